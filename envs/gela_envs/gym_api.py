@@ -1,0 +1,193 @@
+"""Any `World` as a Gymnasium environment, single or natively batched."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.utils.seeding import np_random
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from gela_envs.chance import random_below, random_bits
+from gela_envs.world import Arrays, Ending, World
+from gela_sim_bridge.errors import InputError, require_choice
+
+Info = dict[str, Any]
+
+
+class _Slots:
+    """Deals episodes to a world's slots and steps them: the logic that both classes below share."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.all = np.arange(world.agents)
+        self.endings = np.zeros(world.agents, np.int64)
+        self.seeded = np.zeros(world.agents, bool)
+        self._keys = np.zeros(world.agents, np.uint64)
+        self._dealt = np.zeros(world.agents, np.uint64)
+
+    def seed(self, slot: int, rng: np.random.Generator) -> None:
+        self._keys[slot], self._dealt[slot], self.seeded[slot] = rng.integers(2**63), 0, True
+
+    def start(self, slots: np.ndarray, episode_ids: Sequence[object] | None = None) -> None:
+        """Start the named episodes, or the next of each slot's own random sequence."""
+        tickets = random_bits(self._keys[slots], self._dealt[slots])
+        if episode_ids is None:
+            episodes = random_below(len(self.world.episode_ids), tickets, 0)
+        else:
+            episodes = np.array([self.world.find(str(episode_id)) for episode_id in episode_ids])
+        self.world.start(slots, episodes, random_bits(tickets, 1))
+        self._dealt[slots] += np.uint64(1)
+        self.endings[slots] = Ending.RUNNING
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Step running slots and restart ended ones. Returns rewards, terminated and truncated."""
+        if not self.seeded.all():
+            raise gymnasium.error.ResetNeeded("Call reset() before step().")
+        actions, limit = np.asarray(actions), self.world.action_space.n
+        well_formed = actions.shape == self.all.shape and actions.dtype.kind in "iu"
+        if not (well_formed and actions.min() >= 0 and actions.max() < limit):
+            raise InputError(
+                f"Expected {len(self.all)} whole action(s) from 0 to {limit - 1}, got {actions}."
+            )
+        running, ended = np.flatnonzero(self.endings == Ending.RUNNING), np.flatnonzero(self.endings)
+        rewards = np.zeros(len(self.all))
+        rewards[running], self.endings[running] = self.world.step(running, actions[running].astype(np.int64))
+        if len(ended):
+            self.start(ended)
+        truncated = self.endings == Ending.OUT_OF_STEPS
+        return rewards, (self.endings != Ending.RUNNING) & ~truncated, truncated
+
+    def report(self) -> tuple[Arrays, Arrays]:
+        """Every slot's observation, and the `info` entries that every step has."""
+        observation = self.world.observe(self.all)
+        info = self.world.describe(self.all) | {"action_mask": observation["action_mask"].copy()}
+        if self.world.labelled:
+            info["teacher_action"] = self.world.teach(self.all)
+        return observation, info
+
+
+class WorldEnv(gymnasium.Env[Arrays, np.int64]):
+    """A world with one agent. `reset(options={"episode_id": ...})` picks the episode; else it is random."""
+
+    def __init__(self, world: World, render_mode: str | None = None) -> None:
+        _require_no_rendering(render_mode)
+        self.world = world
+        self.observation_space, self.action_space = world.observation_space, world.action_space
+        self._slots = _Slots(world)
+
+    @property
+    def episode_ids(self) -> Sequence[str]:
+        """Every episode of the split."""
+        return self.world.episode_ids
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Arrays, Info]:
+        super().reset(seed=seed)
+        episode_id = _options(options, "episode_id").get("episode_id")
+        if seed is not None or not self._slots.seeded[0]:
+            self._slots.seed(0, self.np_random)
+        self._slots.start(self._slots.all, None if episode_id is None else [episode_id])
+        return self._report()
+
+    def step(self, action: np.int64 | int) -> tuple[Arrays, float, bool, bool, Info]:
+        if self._slots.endings[0]:
+            raise gymnasium.error.ResetNeeded("The episode has ended; call reset().")
+        rewards, terminated, truncated = self._slots.step([action])
+        observation, info = self._report()
+        if self._slots.endings[0] and self.world.labelled:
+            info["metrics"] = {
+                name: float(rows[0]) for name, rows in self.world.score(self._slots.all).items()
+            }
+        return observation, float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
+
+    def close(self) -> None:
+        self.world.close()
+
+    def _report(self) -> tuple[Arrays, Info]:
+        observation, info = self._slots.report()
+        # Numbers and strings become plain Python values; vectors stay arrays.
+        return (
+            {name: rows[0, ...] for name, rows in observation.items()},
+            {name: rows.item() if rows.ndim == 1 else rows[0] for name, rows in info.items()},
+        )
+
+
+class WorldVectorEnv(VectorEnv):
+    """A world with many agents, stepped in one call. Seed for seed, it matches `SyncVectorEnv`.
+
+    The step after an episode's end ignores that agent's action and starts its next episode.
+    `reset` takes the options "episode_id" (one id, or one per agent) and "reset_mask".
+    """
+
+    def __init__(self, world: World, render_mode: str | None = None) -> None:
+        _require_no_rendering(render_mode)
+        self.world, self.num_envs = world, world.agents
+        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
+        self.single_observation_space, self.single_action_space = world.observation_space, world.action_space
+        self.observation_space = batch_space(world.observation_space, world.agents)
+        self.action_space = batch_space(world.action_space, world.agents)
+        self._slots = _Slots(world)
+
+    @property
+    def episode_ids(self) -> Sequence[str]:
+        """Every episode of the split."""
+        return self.world.episode_ids
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
+    ) -> tuple[Arrays, Info]:
+        options = _options(options, "episode_id", "reset_mask")
+        chosen = self._per_agent("reset_mask", options.get("reset_mask", True)).astype(bool)
+        slots = np.flatnonzero(chosen | ~self._slots.seeded)
+        seeds = self._per_agent(
+            "seed", seed + self._slots.all if isinstance(seed, int | np.integer) else seed
+        )
+        for slot in slots:
+            if seeds[slot] is not None or not self._slots.seeded[slot]:
+                self._slots.seed(slot, np_random(None if seeds[slot] is None else int(seeds[slot]))[0])
+        ids = options.get("episode_id")
+        self._slots.start(slots, None if ids is None else list(self._per_agent("episode_id", ids)[slots]))
+        return self._report()
+
+    def step(self, actions: np.ndarray) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray, Info]:
+        rewards, terminated, truncated = self._slots.step(actions)
+        observation, info = self._report()
+        ended = terminated | truncated
+        if self.world.labelled and ended.any():
+            scores = self.world.score(np.flatnonzero(ended))
+            table = np.zeros((len(scores), self.num_envs))
+            table[:, ended] = list(scores.values())
+            info |= {"metrics": _with_masks(dict(zip(scores, table, strict=True)), ended), "_metrics": ended}
+        return observation, rewards, terminated, truncated, info
+
+    def close_extras(self, **_: Any) -> None:
+        self.world.close()
+
+    def _report(self) -> tuple[Arrays, Info]:
+        observation, info = self._slots.report()
+        return observation, _with_masks(info, np.ones(self.num_envs, bool))
+
+    def _per_agent(self, name: str, value: Any) -> np.ndarray:
+        values = np.asarray(value, object)
+        if values.shape not in ((), (self.num_envs,)):
+            raise InputError(
+                f"{name} has {values.size} entries. Give one, or {self.num_envs}: one per agent."
+            )
+        return np.broadcast_to(values, self.num_envs)
+
+
+def _with_masks(info: Arrays, present: np.ndarray) -> Info:
+    """Gymnasium's convention: "_key" tells which agents have "key"."""
+    return info | {f"_{name}": present.copy() for name in info}
+
+
+def _options(options: Info | None, *known: str) -> Info:
+    for name in options or {}:
+        require_choice("reset option", name, known)
+    return options or {}
+
+
+def _require_no_rendering(render_mode: str | None) -> None:
+    if render_mode is not None:
+        raise InputError(f"These environments do not render; leave out render_mode={render_mode!r}.")

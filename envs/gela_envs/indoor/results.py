@@ -1,0 +1,77 @@
+"""Result files in the leaderboards' format: writing ours, and scoring anyone's."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from gela_envs.files import read_records, write_json
+from gela_envs.indoor.annotations import Task
+from gela_envs.indoor.dataset import Dataset
+from gela_envs.indoor.metrics import cvdn_scores, r2r_scores
+from gela_envs.indoor.world import metric_names
+from gela_envs.trajectory import Trajectory
+from gela_sim_bridge import InputError
+
+
+class _Result(msgspec.Struct):
+    # Each entry is [viewpoint, heading, elevation], or a run of viewpoints (DUET, NavGPT), or one viewpoint.
+    trajectory: list[list[str | float | None] | str]
+    instr_id: str | int | None = None
+    inst_idx: str | int | None = None
+
+    @property
+    def viewpoints(self) -> list[str]:
+        entries = ([entry] if isinstance(entry, str) else entry for entry in self.trajectory)
+        return [item for entry in entries for item in entry if isinstance(item, str)]
+
+
+def write_results(path: Path, task: Task, trajectories: Iterable[Trajectory]) -> None:
+    def identity(episode_id: str) -> dict[str, str | int]:
+        if task == "r2r":
+            return {"instr_id": episode_id}
+        is_number = episode_id.isdecimal() and str(int(episode_id)) == episode_id
+        return {"inst_idx": int(episode_id) if is_number else episode_id}
+
+    write_json(path, [identity(walk.episode_id) | {"trajectory": walk.route} for walk in trajectories])
+
+
+def score_results(path: Path, dataset: Dataset, partial: bool = False) -> dict[str, dict[str, float]]:
+    """Each episode's metrics, by id. Unless `partial`, the file must cover the whole split."""
+    if not dataset.labelled:
+        raise InputError(f"{dataset.source.path} has no goals. Only the leaderboard can score this split.")
+    scores: dict[str, dict[str, float]] = {}
+    for number, result in read_records(path, _Result, "a result file in the leaderboard's format"):
+        given = result.instr_id if result.inst_idx is None else result.inst_idx
+        if given is None:
+            raise InputError(f"{path}, record {number}: no `instr_id` or `inst_idx`. Add the episode's id.")
+        try:
+            if str(given) in scores:
+                raise InputError("this episode is listed twice. Keep one trajectory for it.")
+            scores[str(given)] = _score(dataset, dataset.find(str(given)), result.viewpoints)
+        except InputError as error:
+            raise InputError(f"{path}, record {number} (episode {given}): {error}") from None
+    if not scores:
+        raise InputError(f"{path} holds no trajectories. Check that it is the right file.")
+    if not partial and len(scores) < len(dataset.ids):
+        missing = next(episode_id for episode_id in dataset.ids if episode_id not in scores)
+        raise InputError(
+            f"{path} has {len(scores)} of the split's {len(dataset.ids)} episodes; {missing} is the first "
+            "missing. Add the rest, or pass --partial to score only these."
+        )
+    return scores
+
+
+def _score(dataset: Dataset, episode: int, viewpoints: list[str]) -> dict[str, float]:
+    building = dataset.buildings[dataset.episodes.buildings[episode]]
+    reference = dataset.episodes.references.row(episode)
+    start = building.viewpoints[reference[0]]
+    if viewpoints[:1] != [start]:
+        raise InputError(f"it does not begin at the episode's start. Make {start} its first viewpoint.")
+    path = np.array(building.walk(viewpoints), np.int32)
+    if dataset.task == "r2r":
+        values = r2r_scores(building.distances, path, reference)
+    else:
+        values = cvdn_scores(building.distances, path, reference, dataset.episodes.goals.row(episode))
+    return dict(zip(metric_names(dataset), values, strict=False))

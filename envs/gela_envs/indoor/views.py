@@ -1,0 +1,43 @@
+"""The 36 views of a panorama, and the directions of a viewpoint's neighbours.
+
+The frame is right-handed with z up. Heading 0 looks along +y and grows clockwise, so right is
+positive. Elevation is 0 at the horizon and positive upward. View 12·row + column looks along world
+heading 30°·column and elevation 30°·(row − 1). Angles are in radians.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+COLUMNS = 12
+VIEWS = 36
+VIEW_STEP = np.pi / 6
+VIEW_HEADINGS = np.arange(VIEWS) % COLUMNS * VIEW_STEP
+VIEW_ELEVATIONS = (np.arange(VIEWS) // COLUMNS - 1) * VIEW_STEP
+
+_HALF_SWEEP = np.radians(40)  # MatterSim lists a neighbour once it is this near the camera's heading
+
+
+def wrap(angle: ArrayLike) -> np.ndarray:
+    """The same angle in [−π, π)."""
+    return (np.asarray(angle) + np.pi) % (2 * np.pi) - np.pi
+
+
+def direction(offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """World heading in [0, 2π) and elevation of offsets (..., 3)."""
+    x, y, z = np.moveaxis(offset, -1, 0)
+    return np.arctan2(x, y) % (2 * np.pi), np.arctan2(z, np.hypot(x, y))
+
+
+def snap(heading: ArrayLike, elevation: ArrayLike) -> np.ndarray:
+    """The view nearest to a direction. A heading half-way between two columns goes to the later one."""
+    column = np.floor(np.mod(heading, 2 * np.pi) / VIEW_STEP + 0.5).astype(np.int64) % COLUMNS
+    row = 1 + np.greater(elevation, VIEW_STEP / 2).astype(np.int64) - np.less(elevation, -VIEW_STEP / 2)
+    return COLUMNS * row + column
+
+
+def sighting_order(headings: np.ndarray, elevations: np.ndarray) -> np.ndarray:
+    """HAMT's order of neighbours: as first seen while turning through the bottom row of views."""
+    off_centre = np.abs(wrap(headings[:, None] - VIEW_HEADINGS[:COLUMNS]))
+    column = np.argmax(off_centre <= _HALF_SWEEP, axis=1)
+    nearness = np.hypot(off_centre[np.arange(len(headings)), column], elevations + VIEW_STEP)
+    return np.lexsort((nearness, column))

@@ -1,0 +1,230 @@
+"""R2R and CVDN as a `World`."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from gela_envs.chance import random_below
+from gela_envs.indoor import houses, walking
+from gela_envs.indoor.dataset import Dataset
+from gela_envs.indoor.features import FeatureTable
+from gela_envs.indoor.metrics import CVDN_GOAL_METRICS, CVDN_METRICS, R2R_METRICS
+from gela_envs.indoor.options import BERT, IndoorOptions
+from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
+from gela_envs.text import TURN_BREAK, Vocabulary, truncate
+from gela_envs.world import STOP, Arrays, Ending
+from gela_sim_bridge import InputError
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_BERT_VOCABULARY_SIZE = 30522
+
+
+class IndoorWorld:
+    """Agents walking the buildings of one split. `gela_envs.World` describes the methods."""
+
+    def __init__(self, options: IndoorOptions, agents: int = 1) -> None:
+        if agents < 1:
+            raise InputError(f"There must be at least one agent, not {agents}.")
+        self.options, self.agents = options, agents
+        self.dataset = Dataset(
+            options.task, options.data, options.split, options.supervision, options.tokenizer is None
+        )
+        self.labelled = self.dataset.labelled
+        self.vocabulary = _vocabulary(options, self.dataset)  # None when the file's own ids are used
+        self._tokens = self.dataset.tokens(self.vocabulary)
+        self.features = _feature_table(options, self.dataset)
+        self._feature_rows = self.features.rows(self.dataset.panorama_keys) if self.features else None
+        _require_enough_actions(self.dataset, options.max_candidates)
+        self.action_space = spaces.Discrete(options.max_candidates + 1)
+        self.observation_space = self._observation_space()
+
+        self._dialog = options.task == "cvdn"
+        self._walkers = walking.Walkers.empty(agents, options.step_limit)
+        self._tables = (self.dataset.graph, self.dataset.episodes, self._walkers)
+        self._seeds = np.zeros(agents, np.uint64)
+        self._instructions = np.zeros((agents, options.token_limit), np.int32)
+        self._ids, self._texts = np.empty(agents, object), np.empty(agents, object)
+
+    @property
+    def episode_ids(self) -> Sequence[str]:
+        return self.dataset.ids
+
+    @property
+    def episode_scenes(self) -> np.ndarray:
+        return np.array(self.dataset.scans, object)[self.dataset.episodes.buildings]
+
+    @property
+    def vocabulary_size(self) -> int:
+        return (
+            len(self.vocabulary.tokens)
+            if self.vocabulary
+            else max(_BERT_VOCABULARY_SIZE, self.largest_token + 1)
+        )
+
+    @cached_property
+    def largest_token(self) -> int:
+        return int(self._tokens.values.max())
+
+    def find(self, episode_id: str) -> int:
+        return self.dataset.find(episode_id)
+
+    def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
+        options, dataset = self.options, self.dataset
+        # Looking the ids up first checks the numbers, which compiled code would not.
+        self._ids[slots] = [dataset.ids[episode] for episode in episodes.tolist()]
+        walking.start(dataset.episodes, self._walkers, slots, episodes)
+        self._walkers.targets[slots] = self._teacher_targets(episodes, seeds)
+        self._seeds[slots] = seeds
+        self._instructions[slots] = 0
+        speakers = self._other_episodes[episodes] if options.shuffle_instructions else episodes
+        for slot, speaker in zip(slots.tolist(), speakers.tolist(), strict=True):
+            keep = "end" if self._dialog else "start"
+            ids = truncate(self._tokens.row(speaker), options.token_limit, keep, options.truncation)
+            self._instructions[slot, : len(ids)] = ids
+            self._texts[slot] = dataset.texts[speaker].replace(TURN_BREAK, "\n")
+
+    def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        moved = walking.move(*self._tables, slots, actions)
+        rewards = (
+            walking.reward(*self._tables, slots, moved, self._dialog)
+            if self.labelled
+            else np.zeros(len(slots))
+        )
+        endings = (self._walkers.decisions[slots] >= self.options.step_limit) * Ending.OUT_OF_STEPS.value
+        endings[actions == STOP] = Ending.STOPPED.value
+        return rewards, endings
+
+    def observe(self, slots: np.ndarray) -> Arrays:
+        rows, views = walking.locate(*self._tables, slots)
+        sight = walking.Sight.empty(len(slots), self.options.max_candidates + 1)
+        walking.look(self.dataset.graph, self._walkers, slots, rows, views, sight)
+        observation = sight._asdict() | {
+            "instruction": self._instructions[slots],
+            "view_index": views.astype(np.int32),
+            "previous_action": self._walkers.previous_actions[slots],
+        }
+        if self.features is None or self._feature_rows is None:
+            return observation
+        files = len(self._feature_rows)
+        drawn = (
+            random_below(files, self._seeds[slots], self._walkers.decisions[slots] + 2) if files > 1 else 0
+        )
+        feature_rows = self._feature_rows[drawn, rows]
+        if self.options.observation == "indices":
+            return observation | {"panorama_row": feature_rows}
+        return observation | {"panorama": self.features.panoramas(feature_rows)}
+
+    def teach(self, slots: np.ndarray) -> np.ndarray:
+        return walking.teach(*self._tables, slots)
+
+    def describe(self, slots: np.ndarray) -> Arrays:
+        rows, views = walking.locate(*self._tables, slots)
+        viewpoints, candidates = self._names
+        return {
+            "episode_id": self._ids[slots],
+            "instruction": self._texts[slots],
+            "viewpoint": viewpoints[rows],
+            "view_index": views,
+            "candidates": np.fromiter(map(list, candidates[rows]), object, len(rows)),
+        }
+
+    def score(self, slots: np.ndarray) -> Arrays:
+        if not self.labelled:
+            return {}
+        return dict(
+            zip(metric_names(self.dataset), walking.score(*self._tables, slots, self._dialog), strict=False)
+        )
+
+    def route(self, slot: int) -> list[Any]:
+        graph, episodes, walkers = self._tables
+        first_row, visits = graph.first_row[episodes.buildings[walkers.episodes[slot]]], walkers.visits[slot]
+        return [
+            [self.dataset.viewpoints[first_row + node], VIEW_HEADINGS.item(view), VIEW_ELEVATIONS.item(view)]
+            for node, view in zip(
+                walkers.paths[slot, :visits].tolist(), walkers.views[slot].tolist(), strict=False
+            )
+        ]
+
+    def close(self) -> None:
+        """There is nothing to release but memory maps, which go with the object."""
+
+    def _teacher_targets(self, episodes: np.ndarray, seeds: np.ndarray) -> np.ndarray | int:
+        if self.options.teacher == "goal":
+            return walking.NEAREST_GOAL
+        if self.dataset.source.supervision != "mixed" or not self.labelled:
+            return walking.FOLLOW_REFERENCE
+        # HAMT's supervision: half the time the human's route, else the shortest way to any one goal.
+        goals = self.dataset.episodes.goals
+        first, end = goals.starts[episodes], goals.starts[episodes + 1]
+        any_goal = goals.values[first + random_below(end - first, seeds, 0)]
+        return np.where(random_below(2, seeds, 1), walking.FOLLOW_REFERENCE, any_goal)
+
+    @cached_property
+    def _other_episodes(self) -> np.ndarray:
+        """A fixed shuffle that leaves no episode in its place."""
+        order = np.random.default_rng(0).permutation(len(self.episode_ids))
+        return np.roll(order, 1)[np.argsort(order)]
+
+    @cached_property
+    def _names(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each row of the graph, its viewpoint id and its candidates' ids."""
+        graph, viewpoints = self.dataset.graph, np.array(self.dataset.viewpoints, object)
+        first_rows = np.repeat(graph.first_row[:-1], np.diff(graph.first_row))
+        padded = viewpoints[first_rows[:, None] + graph.neighbours].tolist()
+        candidates = (ids[:degree] for ids, degree in zip(padded, graph.degrees.tolist(), strict=True))
+        return viewpoints, np.fromiter(candidates, object, len(viewpoints))
+
+    def _observation_space(self) -> spaces.Dict:
+        actions = (self.options.max_candidates + 1,)
+        boxes: dict[str, spaces.Space] = {
+            "instruction": spaces.Box(0, self.vocabulary_size - 1, (self.options.token_limit,), np.int32),
+            "view_index": spaces.Box(0, VIEWS - 1, (), np.int32),
+            "previous_action": spaces.Box(0, actions[0] - 1, (), np.int32),
+            "action_mask": spaces.Box(0, 1, actions, np.int8),
+            "candidate_view": spaces.Box(0, VIEWS - 1, actions, np.int8),
+            "candidate_heading": spaces.Box(-np.pi, np.pi, actions, np.float32),
+            "candidate_elevation": spaces.Box(-np.pi / 2, np.pi / 2, actions, np.float32),
+            "candidate_distance": spaces.Box(0, _FLOAT32_MAX, actions, np.float32),
+            "candidate_visited": spaces.Box(0, 1, actions, np.int8),
+        }
+        if self.features and self.options.observation == "indices":
+            boxes["panorama_row"] = spaces.Box(0, len(self.features) - 1, (), np.int64)
+        elif self.features:
+            boxes["panorama"] = spaces.Box(
+                -_FLOAT32_MAX, _FLOAT32_MAX, (VIEWS, self.features.width), np.float32
+            )
+        return spaces.Dict(boxes)
+
+
+def metric_names(dataset: Dataset) -> tuple[str, ...]:
+    """The scores that a split has. Mixed supervision has no one reference path to judge success by."""
+    if dataset.task == "r2r":
+        return R2R_METRICS
+    return CVDN_GOAL_METRICS if dataset.source.supervision == "mixed" else CVDN_METRICS
+
+
+def _vocabulary(options: IndoorOptions, dataset: Dataset) -> Vocabulary | None:
+    if isinstance(options.tokenizer, Vocabulary):
+        return options.tokenizer
+    if options.tokenizer is not None:
+        return Vocabulary.load(options.tokenizer)
+    if options.data is None:
+        return Vocabulary.load(dataset.root / houses.VOCABULARY_FILE)
+    return None if dataset.encoded else Vocabulary.load(BERT)
+
+
+def _feature_table(options: IndoorOptions, dataset: Dataset) -> FeatureTable | None:
+    if options.features == "none":
+        return None
+    return FeatureTable(options.features or dataset.root / houses.FEATURE_FILE, options.mix_features)
+
+
+def _require_enough_actions(dataset: Dataset, max_candidates: int) -> None:
+    busiest = dataset.graph.degrees.argmax()
+    if (degree := dataset.graph.degrees[busiest]) > max_candidates:
+        raise InputError(
+            f"Viewpoint {dataset.panorama_keys[busiest]} has {degree} neighbours. Raise max_candidates to {degree}."
+        )

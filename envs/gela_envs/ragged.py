@@ -1,0 +1,54 @@
+"""Rows of unequal length in two flat arrays, which can be memory-mapped and passed to numba."""
+
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Ragged(NamedTuple):
+    starts: np.ndarray  # (rows + 1,)
+    values: np.ndarray
+
+    @classmethod
+    def named(cls, name: str, arrays: Mapping[str, np.ndarray]) -> "Ragged":
+        return cls(arrays[f"{name}_starts"], arrays[f"{name}_values"])
+
+    def row(self, index: int) -> np.ndarray:
+        return self.values[self.starts[index] : self.starts[index + 1]]
+
+
+class RaggedBuilder:
+    """Collects rows compactly. `typecode` is one of the `array` module's: "i" for int32, "B" for bytes."""
+
+    def __init__(self, typecode: str = "i") -> None:
+        self._starts = array("q", [0])
+        self._values = array(typecode)
+
+    def append(self, row: Iterable[int]) -> None:
+        self._values.extend(row)
+        self._starts.append(len(self._values))
+
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        """What `Ragged.named` reads back."""
+        return {f"{name}_starts": np.asarray(self._starts), f"{name}_values": np.asarray(self._values)}
+
+
+class Strings(Sequence[str]):
+    """Rows of UTF-8 bytes, decoded on use."""
+
+    def __init__(self, rows: Ragged) -> None:
+        self._starts, self._bytes = rows.starts.data, rows.values.data
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        row = range(len(self))[index]
+        if isinstance(row, range):
+            return [self[i] for i in row]
+        return str(self._bytes[self._starts[row] : self._starts[row + 1]], "utf-8")
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.__getitem__, range(len(self)))

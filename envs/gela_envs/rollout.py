@@ -1,0 +1,131 @@
+"""The one loop that runs episodes, for imitation, DAgger, RL and evaluation alike."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from gela_envs.trajectory import NO_LABEL, Trajectory
+from gela_envs.world import Arrays, Ending, World
+from gela_sim_bridge import InputError
+
+
+class Agent(Protocol):
+    """Anything that can act. It keeps no state of its own, so any set of episodes can share a call."""
+
+    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        """Return action logits (episodes, actions), and what to remember for each episode's next call.
+
+        A memory is None at the start of an episode. The caller picks the action, which may be the
+        teacher's: the next observation's "previous_action" tells what was done.
+        """
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """How actions are chosen."""
+
+    teacher_share: float = 0.0  # the chance, at each step, that the teacher's action is executed
+    greedy: bool = False  # take the agent's best action instead of sampling
+    seed: int = 0  # with an episode's number, this fixes all chance in it, whatever runs beside it
+    weights_version: int = 0  # recorded in the trajectories
+
+
+def rollout(
+    world: World, agent: Agent | None, episodes: Iterable[int], behaviour: Behaviour
+) -> Iterator[Trajectory]:
+    """Run each episode once, yielding them as they end. With no agent, the teacher acts.
+
+    A slot takes the next episode as soon as it is free, and idle slots cost nothing.
+    """
+    if not world.labelled and (agent is None or behaviour.teacher_share > 0):
+        raise InputError("This split has no goals, so it has no teacher. Use a labelled split.")
+    waiting = iter(episodes)
+    running: dict[int, _Episode] = {}
+    while True:
+        free = [slot for slot in range(world.agents) if slot not in running]
+        for slot, number in zip(free, waiting, strict=False):
+            rng = np.random.default_rng([behaviour.seed, number])
+            world.start(np.array([slot]), np.array([number]), rng.integers(2**63, size=1, dtype=np.uint64))
+            running[slot] = _Episode(world.episode_ids[number], rng)
+        if not running:
+            return
+        for slot, ending in _step(world, agent, running, behaviour):
+            yield running.pop(slot).finish(world, slot, ending, behaviour.weights_version)
+
+
+@dataclass
+class _Episode:
+    """An episode under way."""
+
+    id: str
+    rng: np.random.Generator
+    memory: Any = None
+    seen: list[tuple[Arrays, int]] = field(default_factory=list)  # a batch, and this episode's row in it
+    done: list[tuple[int, int, float, float]] = field(default_factory=list)  # action, label, reward, log π
+
+    def finish(self, world: World, slot: int, ending: Ending, weights_version: int) -> Trajectory:
+        slots = np.array([slot])
+        if ending == Ending.OUT_OF_STEPS:
+            self.seen.append((world.observe(slots), 0))
+        first, first_row = self.seen[0]
+        per_step = (name for name in first if name != "instruction")
+        actions, labels, rewards, log_probs = zip(*self.done, strict=True)
+        instruction = first["instruction"][first_row]
+        return Trajectory(
+            episode_id=self.id,
+            instruction=instruction[instruction != 0],
+            observations={
+                name: np.array([batch[name][row] for batch, row in self.seen]) for name in per_step
+            },
+            actions=np.array(actions, np.int64),
+            teacher_actions=np.array(labels, np.int64),
+            rewards=np.array(rewards, np.float32),
+            log_probs=np.array(log_probs, np.float32),
+            weights_version=weights_version,
+            ending=ending,
+            route=world.route(slot),
+            metrics={name: float(values[0]) for name, values in world.score(slots).items()},
+        )
+
+
+def _step(
+    world: World, agent: Agent | None, running: dict[int, _Episode], behaviour: Behaviour
+) -> list[tuple[int, Ending]]:
+    """Take one decision in every running episode, and return those that ended."""
+    slots, episodes = np.array(list(running)), list(running.values())
+    observation = world.observe(slots)
+    labels = world.teach(slots) if world.labelled else np.full(len(slots), NO_LABEL)
+    memories: Sequence[Any] = [episode.memory for episode in episodes]
+    if agent is None:
+        actions, log_probs = labels, np.zeros(len(slots))
+    else:
+        logits, memories = agent.act(observation, memories)
+        chances = _action_chances(logits, labels, behaviour)
+        actions = _draw(chances, np.array([episode.rng.random() for episode in episodes]))
+        log_probs = np.log(chances[np.arange(len(slots)), actions])
+    rewards, endings = world.step(slots, actions)
+    for row, episode in enumerate(episodes):
+        episode.memory = memories[row]
+        episode.seen.append((observation, row))
+        episode.done.append((actions[row], labels[row], rewards[row], log_probs[row]))
+    return [(int(slots[row]), Ending(endings[row])) for row in np.flatnonzero(endings)]
+
+
+def _action_chances(logits: np.ndarray, labels: np.ndarray, behaviour: Behaviour) -> np.ndarray:
+    """The mixture β·teacher + (1 − β)·agent, as probabilities (episodes, actions)."""
+    best = logits.max(axis=1, keepdims=True)
+    if not np.isfinite(best).all():
+        raise FloatingPointError(
+            "The policy's logits are not finite. If it is training, lower the learning rate."
+        )
+    one_hot = np.eye(logits.shape[1])
+    weights = one_hot[logits.argmax(axis=1)] if behaviour.greedy else np.exp(logits - best, dtype=np.float64)
+    own = weights / weights.sum(axis=1, keepdims=True)
+    return behaviour.teacher_share * one_hot[labels] + (1 - behaviour.teacher_share) * own
+
+
+def _draw(chances: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    cumulative = chances.cumsum(axis=1)
+    return (cumulative <= uniform[:, None] * cumulative[:, -1:]).sum(axis=1)

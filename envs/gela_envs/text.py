@@ -1,0 +1,94 @@
+"""BERT's WordPiece vocabularies: loading one, making one from a corpus, and encoding with it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+
+from gela_sim_bridge import InputError
+
+SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+TURN_BREAK = "\x1e"  # ASCII's record separator, between a dialog's turns; it is encoded as [SEP]
+
+Truncation = Literal["keep_ends", "hamt"]
+
+
+@dataclass(frozen=True, repr=False)
+class Vocabulary:
+    """Tokens in id order. Id 0 is padding."""
+
+    tokens: tuple[str, ...]
+
+    @classmethod
+    def load(cls, source: str | Path) -> "Vocabulary":
+        """Read a `vocab.txt`, a folder that holds one, or that of a model on the Hugging Face hub."""
+        path = Path(source) / "vocab.txt" if Path(source).is_dir() else Path(source)
+        if not path.exists() and path.suffix != ".txt":
+            path = _download_vocabulary(str(source))
+        try:
+            tokens = tuple(path.read_text(encoding="utf-8-sig").rstrip("\n").split("\n"))
+        except (OSError, UnicodeDecodeError) as error:
+            raise InputError(
+                f"{path}: cannot read the vocabulary ({error}). Give a UTF-8 vocab.txt."
+            ) from None
+        if tokens[0] != "[PAD]" or not {"[UNK]", "[CLS]", "[SEP]"} <= set(tokens):
+            raise InputError(
+                f"{path} is not a BERT vocabulary: it needs [PAD] on line 1, and [UNK], [CLS] and [SEP]."
+            )
+        return cls(tokens)
+
+    @classmethod
+    def from_corpus(cls, texts: Iterable[str], min_count: int = 3) -> "Vocabulary":
+        """The lower-cased words that occur at least `min_count` times, commonest first."""
+        normalizer, splitter = normalizers.BertNormalizer(lowercase=True), pre_tokenizers.BertPreTokenizer()
+        cleaned = (normalizer.normalize_str(text.replace(TURN_BREAK, " ")) for text in texts)
+        counts = Counter(word for text in cleaned for word, _ in splitter.pre_tokenize_str(text))
+        return cls(SPECIAL_TOKENS + tuple(word for word, n in counts.most_common() if n >= min_count))
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {token: index for index, token in enumerate(self.tokens)}
+
+    def tokenizer(self) -> Tokenizer:
+        """The WordPiece tokenizer, which adds no special tokens. It is uncased if the vocabulary is."""
+        cased = any(token.isascii() and token.isalpha() and not token.islower() for token in self.tokens)
+        tokenizer = Tokenizer(models.WordPiece(self.ids, unk_token="[UNK]"))
+        tokenizer.normalizer = normalizers.BertNormalizer(lowercase=not cased)
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        return tokenizer
+
+    def encode(self, texts: Iterable[str]) -> Iterable[list[int]]:
+        """[CLS] text [SEP] for each text; a dialog has one more [SEP] after each turn."""
+        tokenizer = self.tokenizer()
+        for text in texts:
+            ids = [self.ids["[CLS]"]]
+            for turn in text.split(TURN_BREAK):
+                ids += [*tokenizer.encode(turn).ids, self.ids["[SEP]"]]
+            yield ids
+
+
+def truncate(ids: np.ndarray, limit: int, keep: Literal["start", "end"], style: Truncation) -> np.ndarray:
+    """Cut to `limit` ids. HAMT's cut loses [SEP] or [CLS], which its checkpoints expect; ours keeps both."""
+    if len(ids) <= limit:
+        return ids
+    kept = (ids[:limit] if keep == "start" else ids[-limit:]).copy()
+    if style == "keep_ends":
+        kept[0], kept[-1] = ids[0], ids[-1]
+    return kept
+
+
+def _download_vocabulary(model: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(model, "vocab.txt"))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Tokenizer {model!r} is not a file, and the Hugging Face hub gave no vocab.txt for it "
+            f"({type(error).__name__}). Give the path of a vocab.txt."
+        ) from None

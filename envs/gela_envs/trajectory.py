@@ -1,0 +1,56 @@
+"""One finished episode: what actors return, stores keep and learners replay."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from gela_envs.world import Arrays, Ending
+
+NO_LABEL = -1  # the teacher's action on a split without goals
+
+
+class Trajectory(msgspec.Struct, frozen=True, eq=False):
+    """An episode of T decisions. Nothing in it is specific to a task or a policy."""
+
+    episode_id: str
+    instruction: np.ndarray  # (tokens,) ids, without padding
+    observations: Arrays  # T rows; one more after OUT_OF_STEPS, for a critic to value the final state
+    actions: np.ndarray  # (T,) as executed
+    teacher_actions: np.ndarray  # (T,)
+    rewards: np.ndarray  # (T,)
+    log_probs: np.ndarray  # (T,) of each executed action, under the behaviour that chose it
+    weights_version: int  # updates made to the policy that acted
+    ending: Ending
+    route: list[Any]  # the rows of the task's result file
+    metrics: dict[str, float]
+
+    @property
+    def decisions(self) -> int:
+        return len(self.actions)
+
+    @property
+    def states(self) -> int:
+        """The number of rows in `observations`."""
+        return self.decisions + (self.ending == Ending.OUT_OF_STEPS)
+
+    def to_bytes(self) -> bytes:
+        """MessagePack, with each array as [dtype, shape, data]."""
+        return _ENCODER.encode(self)
+
+    @staticmethod
+    def from_bytes(data: bytes | memoryview) -> "Trajectory":
+        return _DECODER.decode(data)
+
+
+def _encode_array(array: np.ndarray) -> tuple[str, tuple[int, ...], bytes]:
+    return array.dtype.str, array.shape, array.tobytes()
+
+
+def _decode_array(_: type, fields: tuple[str, list[int], bytes]) -> np.ndarray:
+    dtype, shape, data = fields
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=_encode_array)
+_DECODER = msgspec.msgpack.Decoder(Trajectory, dec_hook=_decode_array)

@@ -1,0 +1,17 @@
+"""The error that every package raises for a user's mistake."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A bad file or argument. The message names the place and the way out; `gela` exits with code 2."""
+
+
+def require_choice(what: str, name: object, choices: Collection[str]) -> None:
+    """Refuse a name that is not among the choices, suggesting the nearest one."""
+    if name in choices:
+        return
+    nearest = get_close_matches(str(name), choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise InputError(f"Unknown {what} {name!r}.{hint} The choices are: {', '.join(choices)}.")
