@@ -1,0 +1,55 @@
+"""The network's settings. The defaults are the paper's R2R model, with nothing frozen."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gela_sim_bridge import InputError
+
+
+@dataclass(frozen=True)
+class GelaConfig:
+    hidden: int = 768
+    heads: int = 12
+    feed_forward: int = 3072
+    text_layers: int = 9
+    panorama_layers: int = 2  # these summarise a panorama for the history; with 0, its mean feature is used
+    cross_layers: int = 4
+    critic_hidden: int = 512
+    text_positions: int = 512  # the longest instruction, in tokens
+    history_steps: int = 50  # the longest episode, in decisions
+
+    # False is HAMT's `no_lang_ca`, used for CVDN. Text is then encoded once per episode, which is far cheaper.
+    text_sees_vision: bool = True
+    # What an action's token is multiplied by before it is scored. Ignored unless text sees vision.
+    action_context: Literal["text", "history", "both", "none"] = "text"
+
+    dropout: float = 0.1
+    attention_dropout: float = 0.1
+    feature_dropout: float = 0.4  # on raw view features
+    critic_dropout: float = 0.5
+    freeze_text: bool = False
+    freeze_history: bool = False
+
+    # The rest depart from HAMT, to let a small network learn from scratch on a CPU.
+    pre_norm: bool = False  # normalise before each sub-layer instead of after it
+    candidates_only: bool = False  # leave out the views that lead nowhere
+    # Tell actions their distance, whether they lead back, and the step; show STOP the whole panorama;
+    # and remember the view walked into rather than the view faced before turning.
+    extra_cues: bool = False
+    mirror_rate: float = (
+        0.0  # the share of training episodes seen with left and right swapped, in words and angles
+    )
+
+    def __post_init__(self) -> None:
+        sizes = (self.hidden, self.heads, self.feed_forward, self.cross_layers, self.critic_hidden)
+        if min(sizes) < 1 or min(self.text_layers, self.panorama_layers) < 0 or self.hidden % self.heads:
+            raise InputError("The model's sizes must be positive, and `hidden` a multiple of `heads`.")
+        rates = (
+            self.dropout,
+            self.attention_dropout,
+            self.feature_dropout,
+            self.critic_dropout,
+            self.mirror_rate,
+        )
+        if not all(0 <= rate < 1 for rate in rates):
+            raise InputError("The model's dropout and mirror rates must be at least 0 and below 1.")

@@ -1,0 +1,121 @@
+"""Indoor observations and history as tokens."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gela_agent.gela.config import GelaConfig
+from gela_agent.gela.layers import Block, drop, layer_norm
+from gela_agent.gela.sights import OTHER_VIEW, STOP_TOKEN, Layout, Sights
+from gela_agent.gela.tokens import Packing, Tokens
+from gela_envs.indoor.views import VIEWS
+
+
+class Projection(nn.Module):
+    """norm(linear(drop(x))), from numpy."""
+
+    def __init__(self, config: GelaConfig, width: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.linear, self.norm, self.dropout = nn.Linear(width, config.hidden), layer_norm(config), dropout
+
+    def forward(self, array: np.ndarray) -> Tensor:
+        x = torch.as_tensor(array, device=self.linear.weight.device)
+        return self.norm(self.linear(drop(x, self.dropout, self.training)))
+
+
+def _image_projection(config: GelaConfig, width: int) -> Projection | None:
+    return Projection(config, width, config.feature_dropout) if width else None
+
+
+def _look_up(table: nn.Embedding, rows: np.ndarray) -> Tensor:
+    return table(torch.as_tensor(rows, device=table.weight.device))
+
+
+class ObservationEmbedding(nn.Module):
+    def __init__(self, config: GelaConfig, feature_width: int) -> None:
+        super().__init__()
+        self.config = config
+        self.image, self.angle = _image_projection(config, feature_width), Projection(config, 4)
+        self.kinds = nn.Embedding(3, config.hidden)
+        self.norm = layer_norm(config)
+        if config.extra_cues:
+            self.cues, self.steps = (
+                Projection(config, 2),
+                nn.Embedding(config.history_steps + 1, config.hidden),
+            )
+
+    def forward(self, sights: Sights, layout: Layout, steps: np.ndarray, token_type: Tensor) -> Tensor:
+        """One token for each entry of `layout`. `steps` is the number of decisions before each state."""
+        states, actions, views, kinds = layout
+        angles = sights.action_angles(states, actions)
+        if not self.config.candidates_only:
+            angles = np.where(kinds[:, None] == OTHER_VIEW, sights.view_angles(states, views), angles)
+        x = self.angle(angles) + _look_up(self.kinds, kinds) + token_type
+        if self.image:
+            images, stops = sights.images(states, views), kinds == STOP_TOKEN
+            images[stops] = sights.mean_images(states[stops]) if self.config.extra_cues else 0
+            x = x + self.image(images)
+        if self.config.extra_cues:
+            x = x + self.cues(sights.cues(states, actions)) + _look_up(self.steps, steps[states])
+        return drop(self.norm(x), self.config.dropout, self.training)
+
+
+class PanoramaSummary(nn.Module):
+    """The mean of the 36 views after they have attended to each other."""
+
+    def __init__(self, config: GelaConfig, feature_width: int) -> None:
+        super().__init__()
+        self.config = config
+        self.image = _image_projection(config, feature_width)
+        self.angle = Projection(config, 4) if config.panorama_layers else None
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.panorama_layers))
+
+    def forward(self, sights: Sights, states: np.ndarray) -> Tensor | float:
+        if self.angle is None:
+            return self.image(sights.mean_images(states)) if self.image else 0.0
+        every_view = states.repeat(VIEWS), np.tile(np.arange(VIEWS), len(states))
+        x = self.angle(sights.view_angles(*every_view))
+        if self.image:
+            x = x + self.image(sights.images(*every_view))
+        views = Tokens(
+            drop(x, self.config.dropout, self.training), Packing(np.full(len(states), VIEWS), x.device)
+        )
+        for block in self.blocks:
+            views = block(views)
+        return views.packing.pad(views.values).mean(dim=1)
+
+
+class HistoryEmbedding(nn.Module):
+    """A token for each past decision. It depends on no other token, so any number can be made at once."""
+
+    def __init__(self, config: GelaConfig, feature_width: int) -> None:
+        super().__init__()
+        self.config = config
+        self.cls = nn.Parameter(torch.zeros(1, config.hidden))
+        self.token_type = nn.Embedding(1, config.hidden)
+        self.image, self.angle = _image_projection(config, feature_width), Projection(config, 4)
+        self.steps = nn.Embedding(config.history_steps, config.hidden)
+        self.panorama = PanoramaSummary(config, feature_width)
+        self.norm = layer_norm(config)
+        self.requires_grad_(not config.freeze_history)
+
+    def class_token(self) -> Tensor:
+        return self._finish(self.cls)
+
+    def forward(self, sights: Sights, states: np.ndarray, actions: np.ndarray, steps: np.ndarray) -> Tensor:
+        """The tokens for having taken `actions` in `states`, at decisions `steps` of their episodes."""
+        if not len(states):
+            return self.cls[:0]
+        x = self.angle(sights.action_angles(states, actions)) + _look_up(self.steps, steps)
+        if self.image:
+            seen = sights.observation
+            views = (
+                seen["candidate_view"][states, actions]
+                if self.config.extra_cues
+                else seen["view_index"][states]
+            )
+            x = x + self.image(sights.images(states, views))
+        return self._finish(x + self.panorama(sights, states))
+
+    def _finish(self, x: Tensor) -> Tensor:
+        return drop(self.norm(x + self.token_type.weight), self.config.dropout, self.training)

@@ -1,0 +1,97 @@
+"""Transformer parts on packed tokens: BERT's, with pre-norm as an option."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gela_agent.gela.config import GelaConfig
+from gela_agent.gela.tokens import Tokens
+
+
+def layer_norm(config: GelaConfig) -> nn.LayerNorm:
+    return nn.LayerNorm(config.hidden, eps=1e-12)
+
+
+def drop(x: Tensor, rate: float, training: bool) -> Tensor:
+    """Dropout. On a CPU, PyTorch's draws a number per element; cutting each draw in four is three times faster."""
+    if not (training and rate):
+        return x
+    if not x.is_cpu:
+        return functional.dropout(x, rate)
+    draws = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    kept = draws[: x.numel()].view(x.shape) >= int(rate * 2**16) - 2**15
+    return x * kept.view(torch.uint8).to(x.dtype).mul_(1 / (1 - rate))
+
+
+class _Residual(nn.Module):
+    """norm(x + drop(f(x))), or with pre-norm x + drop(f(norm(x)))."""
+
+    def __init__(self, config: GelaConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.norm = layer_norm(config)
+
+    def enter(self, x: Tensor) -> Tensor:
+        return self.norm(x) if self.config.pre_norm else x
+
+    def leave(self, x: Tensor, update: Tensor) -> Tensor:
+        x = x + drop(update, self.config.dropout, self.training)
+        return x if self.config.pre_norm else self.norm(x)
+
+
+class Attention(_Residual):
+    def __init__(self, config: GelaConfig) -> None:
+        super().__init__(config)
+        self.query = nn.Linear(config.hidden, config.hidden)
+        self.key_value = nn.Linear(config.hidden, 2 * config.hidden)
+        self.output = nn.Linear(config.hidden, config.hidden)
+
+    def forward(self, x: Tokens, context: Tokens) -> Tokens:
+        """Each sequence of `x` attends to the same-numbered sequence of `context`."""
+        queries = self.enter(x.values)
+        keys = queries if context is x else self.enter(context.values)
+        sequences, heads = len(x.packing.lengths), self.config.heads
+        head_size = self.config.hidden // heads
+        query = x.packing.pad(self.query(queries)).view(sequences, -1, heads, head_size).transpose(1, 2)
+        key_value = context.packing.pad(self.key_value(keys)).view(sequences, -1, 2, heads, head_size)
+        key, value = key_value.permute(2, 0, 3, 1, 4).unbind()
+        rate = self.config.attention_dropout if self.training else 0.0
+        mixed = functional.scaled_dot_product_attention(query, key, value, context.packing.mask, rate)
+        return x.holding(self.leave(x.values, self.output(x.packing.unpad(mixed.transpose(1, 2)))))
+
+
+class FeedForward(_Residual):
+    def __init__(self, config: GelaConfig) -> None:
+        super().__init__(config)
+        self.expand = nn.Linear(config.hidden, config.feed_forward)
+        self.output = nn.Linear(config.feed_forward, config.hidden)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.leave(x, self.output(functional.gelu(self.expand(self.enter(x)))))
+
+
+class Block(nn.Module):
+    """Self-attention, then a feed-forward layer."""
+
+    def __init__(self, config: GelaConfig) -> None:
+        super().__init__()
+        self.attention = Attention(config)
+        self.feed_forward = FeedForward(config)
+
+    def forward(self, x: Tokens, wanted: Tokens | None = None) -> Tokens:
+        """`wanted` is the part of `x` whose outputs are needed, if not all of it."""
+        attended = self.attention(x if wanted is None else wanted, x)
+        return attended.holding(self.feed_forward(attended.values))
+
+
+class Head(nn.Sequential):
+    """HAMT's prediction head, in which the ReLU comes before the norm."""
+
+    def __init__(self, config: GelaConfig, outputs: int) -> None:
+        super().__init__(
+            nn.Linear(config.hidden, config.hidden),
+            nn.ReLU(),
+            layer_norm(config),
+            nn.Dropout(config.dropout),
+            nn.Linear(config.hidden, outputs),
+        )

@@ -1,0 +1,133 @@
+"""The part of the network that knows no world: text, cross-modal layers, the action head and the critic."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gela_agent.gela.config import GelaConfig
+from gela_agent.gela.layers import Attention, Block, Head, drop, layer_norm
+from gela_agent.gela.tokens import Packing, Tokens, spans
+
+
+class TextEncoder(nn.Module):
+    def __init__(self, config: GelaConfig, vocabulary_size: int) -> None:
+        super().__init__()
+        self.config = config
+        self.words = nn.Embedding(vocabulary_size, config.hidden, padding_idx=0)
+        self.positions = nn.Embedding(config.text_positions, config.hidden)
+        self.norm = layer_norm(config)
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.text_layers))
+
+    def forward(self, ids: Tensor, lengths: np.ndarray, token_type: Tensor) -> Tokens:
+        positions = torch.as_tensor(spans(0, lengths), device=ids.device)
+        embedded = self.norm(self.words(ids) + self.positions(positions) + token_type)
+        text = Tokens(drop(embedded, self.config.dropout, self.training), Packing(lengths, ids.device))
+        for block in self.blocks:
+            text = block(text)
+        return text
+
+
+class CrossLayer(nn.Module):
+    def __init__(self, config: GelaConfig) -> None:
+        super().__init__()
+        self.across = Attention(config)  # one set of weights for both directions
+        self.text = Block(config)
+        self.vision = Block(config)
+
+
+class States(NamedTuple):
+    """The visual side of some states. Each sequence is the history's class token, the actions, then the rest."""
+
+    tokens: Tokens
+    actions: np.ndarray  # (states,) how many action tokens each has
+    per_episode: np.ndarray  # (episodes,) how many states in a row share an instruction
+
+
+class Network(nn.Module):
+    def __init__(self, config: GelaConfig, vocabulary_size: int) -> None:
+        super().__init__()
+        self.config = config
+        self.token_types = nn.Embedding(2, config.hidden)  # text, and observations
+        self.text = TextEncoder(config, vocabulary_size).requires_grad_(not config.freeze_text)
+        self.layers = nn.ModuleList(CrossLayer(config) for _ in range(config.cross_layers))
+        self.final_norm = layer_norm(config) if config.pre_norm else nn.Identity()
+        self.action_head = Head(config, 1)
+
+    def read(self, ids: Tensor, lengths: np.ndarray) -> Tokens:
+        """Encode packed instructions, once per episode.
+
+        If text does not see vision, the result holds what each cross-modal layer attends to, side by side.
+        HAMT does not chain those blocks and never uses the last; its CVDN checkpoints depend on both.
+        """
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not self.config.freeze_text):
+            text = self.text(ids, lengths, self.token_types.weight[0])
+        if self.config.text_sees_vision:
+            return text
+        later = (layer.text(text).values for layer in list(self.layers)[:-1])
+        return text.holding(torch.cat([text.values, *later], dim=1))
+
+    def forward(self, text: Tokens, states: States) -> tuple[Tensor, Tensor]:
+        """A score for each action token, and each state's summary (states, hidden) for the critic."""
+        if self.config.text_sees_vision:
+            text_summary, vision = self._both_ways(text, states)
+        else:
+            text_summary, vision = None, self._one_way(text, states)
+        outputs, starts = self.final_norm(vision.values), vision.packing.starts
+        history_summary = outputs[torch.as_tensor(starts, device=outputs.device)]
+        actions = outputs.index_select(
+            0, torch.as_tensor(spans(starts + 1, states.actions), device=outputs.device)
+        )
+        if text_summary is None:
+            return self.action_head(actions)[:, 0], history_summary
+        if self.config.action_context != "none":
+            contexts = {
+                "text": text_summary,
+                "history": history_summary,
+                "both": text_summary + history_summary,
+            }
+            owners = torch.as_tensor(np.arange(len(starts)).repeat(states.actions), device=outputs.device)
+            actions = actions * contexts[self.config.action_context].index_select(0, owners)
+        return self.action_head(actions)[:, 0], text_summary * history_summary
+
+    def _both_ways(self, text: Tokens, states: States) -> tuple[Tensor, Tokens]:
+        """The output at [CLS], and at each state's class token and actions. The last layer computes no others."""
+        text, vision = text.repeated(states.per_episode), states.tokens
+        for depth, layer in enumerate(self.layers, start=1):
+            text, vision = layer.across(text, vision), layer.across(vision, text)
+            last = depth == len(self.layers)
+            text = layer.text(text, text.leading(np.ones_like(states.actions)) if last else None)
+            vision = layer.vision(vision, vision.leading(1 + states.actions) if last else None)
+        return self.final_norm(text.values), vision
+
+    def _one_way(self, text: Tokens, states: States) -> Tokens:
+        """All of an episode's states attend to its text in one go, so the text is never copied."""
+        vision, by_episode = states.tokens, states.tokens.packing.joined(states.per_episode)
+        contexts = text.values.split(self.config.hidden, dim=1)
+        for depth, (layer, context) in enumerate(zip(self.layers, contexts, strict=True), start=1):
+            vision = vision.holding(
+                layer.across(Tokens(vision.values, by_episode), text.holding(context)).values
+            )
+            last = depth == len(self.layers)
+            vision = layer.vision(vision, vision.leading(1 + states.actions) if last else None)
+        return vision
+
+
+def critic(config: GelaConfig) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(config.hidden, config.critic_hidden),
+        nn.ReLU(),
+        nn.Dropout(config.critic_dropout),
+        nn.Linear(config.critic_hidden, 1),
+    )
+
+
+def initialise(module: nn.Module) -> None:
+    """BERT's initial weights, for `Module.apply`."""
+    if isinstance(module, nn.Linear | nn.Embedding):
+        nn.init.normal_(module.weight, std=0.02)
+    if isinstance(module, nn.Linear):
+        nn.init.zeros_(module.bias)
+    if isinstance(module, nn.Embedding) and module.padding_idx is not None:
+        nn.init.zeros_(module.weight[module.padding_idx])

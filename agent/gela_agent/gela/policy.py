@@ -1,0 +1,157 @@
+"""GELA indoors. Acting step by step and replaying whole episodes go through the same `_decide`."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gela_agent.gela.config import GelaConfig
+from gela_agent.gela.embeddings import HistoryEmbedding, ObservationEmbedding
+from gela_agent.gela.network import Network, States, critic, initialise
+from gela_agent.gela.sights import OTHER_VIEW, Sights
+from gela_agent.gela.tokens import Packing, Tokens, spans
+from gela_agent.interface import Interface
+from gela_agent.policy import Decisions, Policy
+from gela_envs import Trajectory
+from gela_envs.indoor.views import VIEWS
+from gela_envs.indoor.world import IndoorWorld
+from gela_envs.world import Arrays
+from gela_sim_bridge import InputError
+
+
+class _Memory(NamedTuple):
+    text: Tensor  # (tokens, ·)
+    history: Tensor  # (decisions before the last one, hidden)
+    last_seen: Arrays  # its history token waits for the next observation, which tells the action taken
+
+
+class _Past(NamedTuple):
+    """For each state, the history tokens `values[first : first + steps]`."""
+
+    values: Tensor
+    first: np.ndarray
+    steps: np.ndarray
+
+
+class GelaPolicy(Policy):
+    Config = GelaConfig
+    config: GelaConfig
+
+    def __init__(self, interface: Interface, config: GelaConfig) -> None:
+        super().__init__(interface, config)
+        self.network = Network(config, interface.vocabulary_size)
+        self.observation = ObservationEmbedding(config, interface.feature_width)
+        self.history = HistoryEmbedding(config, interface.feature_width)
+        self.apply(initialise)
+        self.critic = critic(config)  # it keeps PyTorch's initial weights
+        self._mirrored_ids = _mirrored_ids(interface) if config.mirror_rate else np.arange(0)
+
+    def attach(self, world: IndoorWorld) -> None:
+        super().attach(world)
+        needs = {"text_positions": self.interface.max_tokens, "history_steps": world.options.step_limit}
+        for setting, needed in needs.items():
+            if getattr(self.config, setting) < needed:
+                raise InputError(
+                    f"The model's {setting} is {getattr(self.config, setting)}, but this task needs {needed}. "
+                    "Raise it, or lower the task's max_tokens or max_steps."
+                )
+
+    def step(self, observation: Arrays, memories: Sequence[Any]) -> tuple[Decisions, Sequence[Any]]:
+        texts, histories = self._recall(observation, memories)
+        text = Tokens(torch.cat(texts), Packing(np.array([len(text) for text in texts]), self.device))
+        steps, ones = np.array([len(history) for history in histories]), np.ones(len(texts), np.int64)
+        past = _Past(torch.cat(histories), steps.cumsum() - steps, steps)
+        decisions = self._decide(text, Sights(observation, self.features, ones), past, per_episode=ones)
+        return decisions, [
+            _Memory(texts[row], histories[row], {name: rows[row] for name, rows in observation.items()})
+            for row in range(len(texts))
+        ]
+
+    def replay(self, trajectories: Sequence[Trajectory]) -> Decisions:
+        states = np.array([trajectory.states for trajectory in trajectories])
+        mirrored = torch.rand(len(states)).numpy() < self.config.mirror_rate * self.training
+        text = self._read(
+            [
+                self._mirrored_ids[trajectory.instruction] if mirror else trajectory.instruction
+                for trajectory, mirror in zip(trajectories, mirrored, strict=True)
+            ]
+        )
+        observation = {
+            name: np.concatenate([trajectory.observations[name] for trajectory in trajectories])
+            for name in trajectories[0].observations
+        }
+        sights = Sights(observation, self.features, np.where(mirrored, -1, 1).repeat(states))
+        steps, moves = spans(0, states), states - 1
+        left = np.flatnonzero(steps > 0) - 1  # the states that another follows
+        history = self.history(sights, left, observation["previous_action"][left + 1], steps[left])
+        return self._decide(
+            text, sights, _Past(history, (moves.cumsum() - moves).repeat(states), steps), states
+        )
+
+    def tokens(self, trajectory: Trajectory) -> int:
+        states, config = trajectory.states, self.config
+        seen = (
+            int(trajectory.observations["action_mask"].sum())
+            if config.candidates_only
+            else states * (VIEWS + 1)
+        )
+        text = len(trajectory.instruction) * (states if config.text_sees_vision else 1)
+        return text + seen + states * (states + 1) // 2
+
+    def _read(self, instructions: Sequence[np.ndarray]) -> Tokens:
+        lengths = np.array([len(ids) for ids in instructions])
+        return self.network.read(self.tensor(np.concatenate(instructions)), lengths)
+
+    def _recall(
+        self, observation: Arrays, memories: Sequence[_Memory | None]
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """Each episode's encoded text and its history up to now."""
+        recalled: dict[int, tuple[Tensor, Tensor]] = {}
+        if fresh := [row for row, memory in enumerate(memories) if memory is None]:
+            text = self._read([ids[ids != 0] for ids in observation["instruction"][fresh]])
+            for row, values in zip(fresh, text.values.split(text.packing.lengths.tolist()), strict=True):
+                recalled[row] = values, values.new_empty(0, self.config.hidden)
+        if going := {row: memory for row, memory in enumerate(memories) if memory is not None}:
+            before = {
+                name: np.array([memory.last_seen[name] for memory in going.values()]) for name in observation
+            }
+            latest = self.history(
+                Sights(before, self.features, np.ones(len(going))),
+                np.arange(len(going)),
+                observation["previous_action"][list(going)],
+                np.array([len(memory.history) for memory in going.values()]),
+            )
+            for (row, memory), token in zip(going.items(), latest.split(1), strict=True):
+                recalled[row] = memory.text, torch.cat([memory.history, token])
+        rows = range(len(memories))
+        return [recalled[row][0] for row in rows], [recalled[row][1] for row in rows]
+
+    def _decide(self, text: Tokens, sights: Sights, past: _Past, per_episode: np.ndarray) -> Decisions:
+        layout, mask = sights.layout(self.config.candidates_only), sights.observation["action_mask"]
+        seen = self.observation(sights, layout, past.steps, self.network.token_types.weight[1])
+        # Attention ignores order, so each state's sequence is: class token, observation, history.
+        every = np.arange(len(mask))
+        owners = np.concatenate([every, layout.states, every.repeat(past.steps)])
+        rows = np.concatenate(
+            [0 * every, 1 + np.arange(len(seen)), 1 + len(seen) + spans(past.first, past.steps)]
+        )
+        pool = torch.cat([self.history.class_token(), seen, past.values])
+        vision = Tokens.gather(pool, rows[np.argsort(owners, kind="stable")], np.bincount(owners))
+        scores, summaries = self.network(text, States(vision, mask.sum(axis=1, dtype=np.int64), per_episode))
+        cells = (layout.states * mask.shape[1] + layout.actions)[layout.kinds != OTHER_VIEW]
+        logits = scores.new_full((mask.size,), -torch.inf).index_copy(0, self.tensor(cells), scores)
+        return Decisions(logits.view(mask.shape), self.critic(summaries)[:, 0])
+
+
+def _mirrored_ids(interface: Interface) -> np.ndarray:
+    """Every token id, with "left" and "right" swapped."""
+    known = interface.vocabulary.ids if interface.vocabulary else {}
+    if not {"left", "right"} <= known.keys():
+        raise InputError(
+            "Mirroring needs a tokenizer that knows 'left' and 'right'. Set the model's mirror_rate to 0."
+        )
+    ids = np.arange(interface.vocabulary_size)
+    ids[known["left"]], ids[known["right"]] = known["right"], known["left"]
+    return ids

@@ -1,0 +1,87 @@
+"""From indoor observations to the arrays that the network embeds. All of this is numpy."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gela_envs.indoor.features import FeatureTable
+from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
+from gela_envs.world import STOP, Arrays
+
+OTHER_VIEW, CANDIDATE, STOP_TOKEN = range(3)  # HAMT's navigation types
+
+
+class Layout(NamedTuple):
+    """One entry for each observation token. Within a state: STOP, the candidates, then the other views."""
+
+    states: np.ndarray
+    actions: np.ndarray  # 0 for the other views too
+    views: np.ndarray
+    kinds: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sights:
+    """A batch of observations. Each method takes the `states` to answer for, which may repeat."""
+
+    observation: Arrays
+    table: FeatureTable | None
+    handedness: np.ndarray  # (states,) −1 where the world is seen in a mirror, else 1
+
+    def layout(self, candidates_only: bool) -> Layout:
+        allowed, shown = self.observation["action_mask"].astype(bool), self.observation["candidate_view"]
+        others = np.full((len(allowed), VIEWS), not candidates_only)
+        states, columns = np.nonzero(allowed[:, 1:])
+        others[states, shown[states, columns + 1]] = False
+        states, columns = np.nonzero(np.concatenate([allowed, others], axis=1))
+        is_action = columns < allowed.shape[1]
+        actions = columns * is_action
+        views = np.where(is_action, shown[states, actions], columns - allowed.shape[1])
+        return Layout(states, actions, views, np.where(columns == STOP, STOP_TOKEN, is_action * CANDIDATE))
+
+    def images(self, states: np.ndarray, views: np.ndarray) -> np.ndarray:
+        if self.table is None or "panorama" in self.observation:
+            return self._whole_panoramas()[states, views]
+        return self.table.views(self.observation["panorama_row"][states], views)
+
+    def mean_images(self, states: np.ndarray) -> np.ndarray:
+        if self.table is None or "panorama" in self.observation:
+            return self._whole_panoramas()[states].mean(axis=1)
+        return self.table.means(self.observation["panorama_row"][states])
+
+    def action_angles(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The exact direction of each move; zeros for STOP and for a masked action."""
+        cell, seen = (states, actions), self.observation
+        moves = (actions != STOP) & (seen["action_mask"][cell] == 1)
+        return (
+            self._angles(states, seen["candidate_heading"][cell], seen["candidate_elevation"][cell])
+            * moves[:, None]
+        )
+
+    def view_angles(self, states: np.ndarray, views: np.ndarray) -> np.ndarray:
+        """The direction of each view's centre."""
+        facing = VIEW_HEADINGS[self.observation["view_index"][states]]
+        return self._angles(states, VIEW_HEADINGS[views] - facing, VIEW_ELEVATIONS[views])
+
+    def cues(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """(len(states), 2): how far each action leads, and whether it leads back."""
+        cell, seen = (states, actions), self.observation
+        return np.stack([np.log1p(seen["candidate_distance"][cell]), seen["candidate_visited"][cell]], axis=1)
+
+    def _angles(self, states: np.ndarray, heading: np.ndarray, elevation: np.ndarray) -> np.ndarray:
+        """Heading is relative to the agent's, but elevation is not."""
+        parts = [
+            np.sin(heading) * self.handedness[states],
+            np.cos(heading),
+            np.sin(elevation),
+            np.cos(elevation),
+        ]
+        return np.array(parts, np.float32).T
+
+    def _whole_panoramas(self) -> np.ndarray:
+        if "panorama" not in self.observation:
+            raise ValueError(
+                'The observation has no "panorama". To read "panorama_row", call policy.attach(world).'
+            )
+        return self.observation["panorama"]

@@ -1,0 +1,69 @@
+"""Sequences of unequal length, packed end to end. Only attention pads them, so padding costs little."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class Packing:
+    """How packed rows divide into sequences. It is planned in numpy, so that a GPU is never waited for."""
+
+    def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
+        self.lengths, self.device = lengths, device
+        self.starts = lengths.cumsum() - lengths
+        self.mask: Tensor | None = None  # (sequences, 1, 1, longest), true on real tokens; None if all are
+        self._shape = (len(lengths), int(lengths.max()))
+        real = np.arange(self._shape[1]) < lengths[:, None]
+        if not real.all():
+            self.mask = torch.as_tensor(real[:, None, None], device=device)
+            self._padded_rows = torch.as_tensor(np.flatnonzero(real), device=device)
+
+    def pad(self, packed: Tensor) -> Tensor:
+        """(tokens, width) to (sequences, longest, width)."""
+        if self.mask is not None:
+            padded = packed.new_zeros(self._shape[0] * self._shape[1], packed.shape[1])
+            packed = padded.index_copy_(0, self._padded_rows, packed)
+        return packed.view(*self._shape, -1)
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        rows = padded.reshape(self._shape[0] * self._shape[1], -1)
+        return rows if self.mask is None else rows.index_select(0, self._padded_rows)
+
+    def joined(self, counts: np.ndarray) -> "Packing":
+        """The same rows, with each run of `counts` sequences as one."""
+        if len(counts) == len(self.lengths):
+            return self
+        return Packing(np.add.reduceat(self.lengths, counts.cumsum() - counts), self.device)
+
+
+class Tokens(NamedTuple):
+    values: Tensor  # (tokens, hidden)
+    packing: Packing
+
+    @classmethod
+    def gather(cls, source: Tensor, rows: np.ndarray, lengths: np.ndarray) -> "Tokens":
+        picked = source.index_select(0, torch.as_tensor(rows, device=source.device))
+        return cls(picked, Packing(lengths, source.device))
+
+    def holding(self, values: Tensor) -> "Tokens":
+        return Tokens(values, self.packing)
+
+    def leading(self, counts: np.ndarray) -> "Tokens":
+        """The first `counts` tokens of each sequence."""
+        return Tokens.gather(self.values, spans(self.packing.starts, counts), counts)
+
+    def repeated(self, counts: np.ndarray) -> "Tokens":
+        """Each sequence `counts` times over."""
+        starts, lengths = self.packing.starts.repeat(counts), self.packing.lengths.repeat(counts)
+        return (
+            self
+            if len(lengths) == len(counts)
+            else Tokens.gather(self.values, spans(starts, lengths), lengths)
+        )
+
+
+def spans(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
+    """The ranges [start, start + length), end to end."""
+    return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)

@@ -1,0 +1,34 @@
+"""Losses for imitation and A2C. Each is a sum over steps, so that micro-batches add up."""
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional
+
+
+def imitation_loss(logits: Tensor, teacher_actions: Tensor) -> Tensor:
+    """−Σ log π(teacher's action). `logits` is (steps, actions), here and below."""
+    return functional.cross_entropy(logits, teacher_actions, reduction="sum")
+
+
+def policy_gradient_loss(logits: Tensor, actions: Tensor, advantages: Tensor) -> Tensor:
+    """−Σ log π(a) · stopgrad(advantage)."""
+    return (functional.cross_entropy(logits, actions, reduction="none") * advantages.detach()).sum()
+
+
+def value_loss(values: Tensor, returns: Tensor) -> Tensor:
+    """Σ ½ (G − V)²."""
+    return 0.5 * (returns - values).square().sum()
+
+
+def entropy(logits: Tensor) -> Tensor:
+    """−Σ π log π, over the steps and the unmasked actions."""
+    log_probs = logits.log_softmax(dim=-1)
+    return -(log_probs.exp() * log_probs.masked_fill(logits.isneginf(), 0)).sum()
+
+
+def discounted_returns(rewards: np.ndarray, tail: float, discount: float) -> np.ndarray:
+    """Gₜ = rₜ + γ·Gₜ₊₁, where `tail` is the value of what follows the last step."""
+    returns = np.empty_like(rewards)
+    for t in reversed(range(len(rewards))):
+        returns[t] = tail = rewards[t] + discount * tail
+    return returns

@@ -1,0 +1,94 @@
+"""The base class of every trainable policy. A subclass needs only `__init__` and `step`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gela_agent.interface import Interface
+from gela_envs import Trajectory
+from gela_envs.indoor.features import FeatureTable
+from gela_envs.indoor.world import IndoorWorld
+from gela_envs.world import Arrays
+
+
+class Decisions(NamedTuple):
+    """A policy's answers in some states."""
+
+    logits: Tensor  # (states, actions); −∞ where an action is masked
+    values: Tensor | None = None  # (states,) from a critic, which only RL needs
+
+
+@dataclass(frozen=True)
+class NoConfig:
+    """The settings of a policy that has none."""
+
+
+class Policy(nn.Module):
+    """A network that acts as a `gela_envs.Agent`, and replays trajectories for the learner.
+
+    Parameters under an attribute named `critic` are left out of gradient clipping, as in HAMT.
+    """
+
+    Config: ClassVar[type] = NoConfig  # a dataclass, stored in checkpoints
+
+    def __init__(self, interface: Interface, config: Any) -> None:
+        super().__init__()
+        self.interface, self.config = interface, config
+        self.features: FeatureTable | None = None  # what an observation's "panorama_row" points into
+
+    def step(self, observation: Arrays, memories: Sequence[Any]) -> tuple[Decisions, Sequence[Any]]:
+        """Decide in one state of each episode. A memory is None at first, then whatever was returned for it."""
+        raise NotImplementedError
+
+    def replay(self, trajectories: Sequence[Trajectory]) -> Decisions:
+        """Decide in every state of every trajectory, in that order. Gradients flow through the memories."""
+        instructions = np.zeros((len(trajectories), self.interface.max_tokens), np.int32)
+        for row, trajectory in zip(instructions, trajectories, strict=True):
+            row[: len(trajectory.instruction)] = trajectory.instruction
+        memories: dict[int, Any] = {}
+        steps, owners = [], []
+        for t in range(max(trajectory.states for trajectory in trajectories)):
+            live = [index for index, trajectory in enumerate(trajectories) if t < trajectory.states]
+            observation = {"instruction": instructions[live]} | {
+                name: np.stack([trajectories[index].observations[name][t] for index in live])
+                for name in trajectories[0].observations
+            }
+            decisions, remembered = self.step(observation, [memories.get(index) for index in live])
+            memories = dict(zip(live, remembered, strict=True))
+            steps.append(decisions)
+            owners += live
+        by_trajectory = self.tensor(np.argsort(owners, kind="stable"))
+        values = [step.values for step in steps if step.values is not None]
+        return Decisions(
+            torch.cat([step.logits for step in steps])[by_trajectory],
+            torch.cat(values)[by_trajectory] if values else None,
+        )
+
+    def tokens(self, trajectory: Trajectory) -> int:
+        """Roughly how many tokens a replay holds in memory. The learner sizes micro-batches by it."""
+        return trajectory.states * (len(trajectory.instruction) + self.interface.actions)
+
+    def attach(self, world: IndoorWorld) -> None:
+        """Get ready to read this world's observations, or refuse it."""
+        self.interface.check(world)
+        self.features = world.features
+
+    @torch.inference_mode()
+    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        """`step` in numpy, without gradients or dropout."""
+        if self.training:
+            self.eval()
+        decisions, memories = self.step(observation, memories)
+        return decisions.logits.float().cpu().numpy(), memories
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        """An array on the policy's device."""
+        return torch.as_tensor(array, device=self.device)
