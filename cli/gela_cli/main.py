@@ -1,0 +1,54 @@
+"""Finds the verb, and turns a user's mistake into a short message and exit code 2."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from gela_sim_bridge.errors import InputError, require_choice
+
+VERBS = {
+    "demo": "Train in the built-in houses, and evaluate in unseen ones",
+    "train": "Train a policy from a preset",
+    "eval": "Run a policy or a baseline over a split",
+    "score": "Score a result file",
+    "features": "Make a view-feature file",
+}
+_TRAIN_EXTRA = {"torch", "ray", "tensorboard"}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    verb, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        if verb in ("-h", "--help"):
+            print(_help())
+        elif verb == "--version":
+            print(version("gela-nav"))
+        else:
+            require_choice("command", verb, VERBS)
+            import_module(f"gela_cli.{verb}").main(rest)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in _TRAIN_EXTRA:
+            raise
+        return _fail(
+            f"`gela {verb}` needs {error.name}. Install gela-nav's `train` extra: pip install '.[train]'", 2
+        )
+    except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError) as error:
+        return _fail(f"{error.filename}: {error.strerror}. Choose another path.", 2)
+    except (OSError, FloatingPointError) as error:
+        return _fail(str(error), 1)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 130)
+    return 0
+
+
+def _help() -> str:
+    verbs = "\n".join(f"  {verb:<10}{summary}" for verb, summary in VERBS.items())
+    return f"usage: gela COMMAND [OPTIONS]\n\n{verbs}\n\n`gela COMMAND --help` lists a command's options."
+
+
+def _fail(message: str, code: int) -> int:
+    print(f"gela: {message}", file=sys.stderr)
+    return code

@@ -1,0 +1,40 @@
+"""Scores on standard output, as a table or as JSON."""
+
+import json
+from collections.abc import Mapping
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from gela_envs.scores import format_scores
+
+
+def print_table(title: str, rows: Mapping[str, Mapping[str, float]], digits: int = 2) -> None:
+    cells = {name: format_scores(scores, digits) for name, scores in rows.items()}
+    table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in next(iter(cells.values())):
+        table.add_column(heading, justify="right")
+    for name, row in cells.items():
+        table.add_row(name, *row.values())
+    # Names are users' text, so they are not markup; and a wide console never shortens a number.
+    console = Console(markup=False, emoji=False, highlight=False, width=1000)
+    console.print(title)
+    console.print(table)
+
+
+def print_scores(name: str, where: str, episodes: int, scores: Mapping[str, float], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({**scores, "episodes": episodes}))
+    elif scores:
+        print_table(
+            f"{episodes:,} episodes of {where}. Distances in metres, rates in percent.", {name: scores}, 3
+        )
+    else:
+        print(
+            f"{episodes:,} episodes of {where}. The split has no goals, so only its leaderboard can score them."
+        )
+
+
+def describe_split(task: str, split: str, data: object) -> str:
+    return f"{task.upper()} {split} in {data or 'the built-in houses'}"

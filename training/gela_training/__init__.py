@@ -1,0 +1,8 @@
+"""Training and evaluation: one trainer, its stages, and the Ray actors that collect for it."""
+
+from gela_training.config import TrainConfig
+from gela_training.evaluation import Evaluation, evaluate
+from gela_training.presets import preset
+from gela_training.trainer import train
+
+__all__ = ["Evaluation", "TrainConfig", "evaluate", "preset", "train"]

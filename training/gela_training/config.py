@@ -1,0 +1,163 @@
+"""Everything that decides a training run. Each field is a flag of `gela train`, and its comment the help."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gela_agent import GelaConfig
+from gela_envs.indoor.annotations import Supervision, Task
+from gela_envs.indoor.options import Teacher
+from gela_envs.text import Truncation
+from gela_sim_bridge import InputError
+
+StageName = Literal["imitation", "dagger", "rl"]
+
+
+def _require_between(low: float, high: float, **settings: float | None) -> None:
+    for name, value in settings.items():
+        if value is not None and not low <= value <= high:
+            bounds = f"at least {low}" if high == float("inf") else f"between {low} and {high}"
+            raise InputError(f"{name} must be {bounds}, not {value}.")
+
+
+def _require_at_least(low: float, **settings: float | None) -> None:
+    _require_between(low, float("inf"), **settings)
+
+
+@dataclass(frozen=True)
+class StageConfig:
+    """What every stage has. Each starts a fresh AdamW from the weights that the stage before it left."""
+
+    steps: int = 0  # updates; 0 skips the stage
+    batch_size: int = 64  # episodes
+    learning_rate: float = 1e-3
+    warmup_steps: int = 0  # the rate rises linearly over these
+    final_rate_share: float = 1.0  # and then falls linearly, to this share of itself at the last step
+    weight_decay: float = 0.01
+    clip_norm: float = 40.0  # of the gradient, the critic's aside
+    validate_every: int = 500  # steps; a stage's last step and the end of a DAgger round validate too
+
+    def __post_init__(self) -> None:
+        _require_at_least(1, batch_size=self.batch_size, validate_every=self.validate_every)
+        _require_at_least(
+            0, steps=self.steps, warmup_steps=self.warmup_steps, learning_rate=self.learning_rate
+        )
+        _require_at_least(0, weight_decay=self.weight_decay, clip_norm=self.clip_norm)
+        _require_between(0, 1, final_rate_share=self.final_rate_share)
+
+    def rate_at(self, step: int) -> float:
+        """The learning rate for a step, counted from 0."""
+        if step < self.warmup_steps:
+            return self.learning_rate * (step + 1) / self.warmup_steps
+        gone = (step - self.warmup_steps) / max(self.steps - self.warmup_steps, 1)
+        return self.learning_rate * (1 - gone * (1 - self.final_rate_share))
+
+
+@dataclass(frozen=True)
+class ImitationConfig(StageConfig):
+    """Cross-entropy on the teacher's own episodes."""
+
+
+@dataclass(frozen=True)
+class DaggerConfig(StageConfig):
+    """Cross-entropy on all episodes so far: the teacher's, then rounds driven by the best policy yet."""
+
+    steps_per_round: int = 100
+    episodes_per_round: int = 2000
+    teacher_episodes: int | None = None  # in round 0; None is the whole training split
+    teacher_share: float = 0.5  # the chance that the teacher's action is executed, in round 1
+    teacher_share_decay: float = 0.5  # each later round multiplies it by this; 1 keeps it constant
+    store_limit_gb: float = 20.0  # a run that would store more is refused; nothing is ever dropped
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_at_least(1, steps_per_round=self.steps_per_round, episodes_per_round=self.episodes_per_round)
+        _require_at_least(1, teacher_episodes=self.teacher_episodes)
+        _require_between(0, 1, teacher_share=self.teacher_share, teacher_share_decay=self.teacher_share_decay)
+
+    @property
+    def rounds(self) -> int:
+        return -(-self.steps // self.steps_per_round)
+
+
+@dataclass(frozen=True)
+class RlConfig(StageConfig):
+    """A2C on one batch of the policy's own episodes, plus imitation on another batch."""
+
+    imitation_weight: float = 0.2  # 0 is A2C alone
+    discount: float = 0.9
+    entropy_weight: float = 0.01
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_at_least(0, imitation_weight=self.imitation_weight, entropy_weight=self.entropy_weight)
+        _require_between(0, 1, discount=self.discount)
+
+
+@dataclass(frozen=True)
+class ValidationConfig:
+    """How the best checkpoint is chosen."""
+
+    split: str = "val_seen"
+    held_out_scenes: int = (
+        0  # if positive, this many training scenes are kept out of training and used instead
+    )
+    episodes: int | None = None  # a fixed random sample of this size; None is all
+    metrics: tuple[str, ...] = ("sr", "spl")  # the checkpoint with the highest sum is the best
+
+    def __post_init__(self) -> None:
+        _require_at_least(0, held_out_scenes=self.held_out_scenes)
+        _require_at_least(1, episodes=self.episodes, metrics=len(self.metrics))
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    task: Task = "r2r"
+    data: str | None = None  # the folder that holds R2R/ and CVDN/; None is the built-in houses
+    features: str | None = None  # an HDF5 or TSV file, or "none" for geometry only
+    mix_features: str | None = (
+        None  # a second file, or "st" or "smo": each training step draws one of the two
+    )
+    split: str = "train"
+    extra_split: str | None = (
+        None  # such as "prevalent": every other update of imitation and RL draws from it
+    )
+    # A model's name, a vocab.txt, or "train" for the training split's own words. None: the ids of `_enc`
+    # files, or else BERT's. With --init, the checkpoint's vocabulary is kept.
+    tokenizer: str | None = None
+    max_tokens: int | None = None  # None: 60 in R2R, 100 in CVDN
+    truncation: Truncation = (
+        "keep_ends"  # "hamt" cuts [CLS] or [SEP] off long texts, as released checkpoints expect
+    )
+    max_steps: int | None = None  # decisions per episode; None: 15 in R2R, 30 in CVDN
+    max_candidates: int = 13
+    teacher: Teacher = "reference"
+    supervision: Supervision | None = (
+        None  # CVDN's reference path; None: "trusted", or "mixed" with HAMT's files
+    )
+
+    policy: str = "gela"  # or my.module:Class
+    model: GelaConfig = GelaConfig()
+    init: str | None = None  # a run or checkpoint to take the first weights from
+
+    stages: tuple[StageName, ...] = ("imitation", "dagger", "rl")  # in the order that they run
+    imitation: ImitationConfig = ImitationConfig()
+    dagger: DaggerConfig = DaggerConfig()
+    rl: RlConfig = RlConfig()
+    validation: ValidationConfig = ValidationConfig()
+
+    envs: int = 8  # Ray actors; 0 collects in this process, on the learner's device
+    agents: int | None = None  # episodes that each runs at once; None: 2 on Ray, 64 without
+    device: str = "auto"  # "cpu", "cuda" or "cuda:N"; "auto" takes a GPU if there is one
+    micro_batch_tokens: int = 16384  # bounds the learner's memory, and does not change the gradient
+    save_every_s: float = 300.0  # besides after each validation and on Ctrl-C
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _require_at_least(0, envs=self.envs, seed=self.seed)
+        _require_at_least(1, agents=self.agents, micro_batch_tokens=self.micro_batch_tokens)
+        if len(set(self.stages)) < len(self.stages) or not self.active_stages:
+            raise InputError("`stages` must name each stage at most once, and one of them must have steps.")
+
+    @property
+    def active_stages(self) -> dict[str, StageConfig]:
+        return {name: getattr(self, name) for name in self.stages if getattr(self, name).steps}

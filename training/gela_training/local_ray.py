@@ -1,0 +1,68 @@
+"""Connecting to Ray, and starting a private one that stays on loopback."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+_OBJECT_STORE_BYTES = 2 * 2**30  # a ceiling; left alone, Ray would reserve 30% of the memory
+_PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # it posts one last report even when disabled
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes loopback the node's address
+}
+
+
+@contextmanager
+def connected() -> Iterator[None]:
+    """Use the Ray that this process has joined, or that `RAY_ADDRESS` names; otherwise start one."""
+    joining = os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+    with _environment({} if joining else _PRIVATE):
+        import ray  # only now, because it reads those settings on import
+
+        if ray.is_initialized():
+            yield
+            return
+        with tempfile.TemporaryDirectory(prefix="gela-ray-") as home:
+            try:
+                if joining:
+                    ray.init(logging_level=logging.ERROR)
+                else:
+                    _start_private(Path(home))
+                yield
+            finally:
+                ray.shutdown(wait_for_processes=True)
+
+
+def _start_private(home: Path) -> None:
+    import ray
+    from ray._private import ray_constants
+
+    ray_constants.ENABLE_RAY_CLUSTER = False  # in case the caller imported Ray before the variable was set
+    # A head asks cloud metadata addresses where it is, unless it finds this file in its home.
+    (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+    workers = {"HOME": str(Path.home())}  # they need the real one, where the caches are
+    with _environment({"HOME": str(home)}):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            logging_level=logging.ERROR,
+            runtime_env={"env_vars": workers | {"RAY_AUTH_TOKEN_PATH": str(home / ".ray" / "auth_token")}},
+        )
+
+
+@contextmanager
+def _environment(settings: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in settings}
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

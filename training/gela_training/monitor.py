@@ -1,0 +1,51 @@
+"""What a person sees of a run: a progress bar and log lines on standard error, and TensorBoard curves."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from torch.utils.tensorboard import SummaryWriter
+
+from gela_envs.scores import format_scores
+
+
+def progress_bar() -> Progress:
+    """It shows on a terminal only, and leaves nothing behind."""
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    note = TextColumn("{task.fields[note]}", markup=False)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn(), note)
+    return Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=2
+    )
+
+
+class Monitor:
+    def __init__(self, bar: Progress, curves: SummaryWriter, done: int, total: int) -> None:
+        self._bar, self._curves, self._total = bar, curves, total
+        self._task = bar.add_task("starting", total=total, completed=done, note="")
+
+    def say(self, message: str) -> None:
+        self._bar.console.print(message)
+
+    def updated(self, stage: str, step: int, figures: Mapping[str, float]) -> None:
+        for name, value in figures.items():
+            self._curves.add_scalar(f"{stage}/{name}", value, step)
+        loss = sum(value for name, value in figures.items() if name.startswith("loss/"))
+        self._bar.update(self._task, description=stage, completed=step, note=f"loss {loss:.3f}")
+
+    def validated(self, stage: str, step: int, metrics: Mapping[str, float], best: bool) -> None:
+        for name, value in metrics.items():
+            self._curves.add_scalar(f"validation/{name}", value, step)
+        self._curves.flush()
+        minutes, seconds = divmod(int(self._bar.tasks[0].elapsed or 0), 60)
+        shown = "  ".join(f"{name} {text}" for name, text in list(format_scores(metrics).items())[:5])
+        self.say(f"{minutes:3}:{seconds:02}  {stage:<9} {step:>6}/{self._total}  {shown}{'  best' * best}")
+
+
+@contextmanager
+def monitoring(folder: Path, done: int, total: int) -> Iterator[Monitor]:
+    # `purge_step` hides what a killed run logged after its last checkpoint.
+    with progress_bar() as bar, closing(SummaryWriter(folder, purge_step=done + 1)) as curves:
+        yield Monitor(bar, curves, done, total)

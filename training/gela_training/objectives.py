@@ -1,0 +1,74 @@
+"""A batch of trajectories with the losses to take on it, already scaled by the whole batch's size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gela_agent import Decisions, losses
+from gela_envs import Trajectory
+from gela_sim_bridge import InputError
+
+
+class Objective(Protocol):
+    @property
+    def trajectories(self) -> Sequence[Trajectory]: ...
+
+    def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
+        """What a part of the trajectories adds to each loss."""
+
+
+@dataclass(frozen=True)
+class Imitate:
+    """weight · cross-entropy against the teacher, summed over steps and averaged over episodes."""
+
+    trajectories: Sequence[Trajectory]
+    weight: float = 1.0
+
+    def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
+        logits = _where_acted(replayed.logits, part)
+        labels = _joined([trajectory.teacher_actions for trajectory in part], logits)
+        return {"imitation": self.weight * losses.imitation_loss(logits, labels) / len(self.trajectories)}
+
+
+@dataclass(frozen=True)
+class ActorCritic:
+    """A2C, averaged over steps. An episode that ran out of steps is continued by the critic's value."""
+
+    trajectories: Sequence[Trajectory]
+    discount: float
+    entropy_weight: float
+
+    def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
+        if replayed.values is None:
+            raise InputError(
+                "RL needs a critic, but the policy returns no values. Add them, or skip that stage."
+            )
+        last_values = replayed.values.detach().cpu().numpy()[np.cumsum([each.states for each in part]) - 1]
+        discounted = [
+            losses.discounted_returns(
+                each.rewards, last if each.states > each.decisions else 0.0, self.discount
+            )
+            for each, last in zip(part, last_values, strict=True)
+        ]
+        logits, values = _where_acted(replayed.logits, part), _where_acted(replayed.values, part)
+        returns, actions = _joined(discounted, logits), _joined([each.actions for each in part], logits)
+        steps = sum(trajectory.decisions for trajectory in self.trajectories)
+        return {
+            "policy": losses.policy_gradient_loss(logits, actions, returns - values) / steps,
+            "value": losses.value_loss(values, returns) / steps,
+            "entropy": -self.entropy_weight * losses.entropy(logits) / steps,
+        }
+
+
+def _where_acted(rows: Tensor, part: Sequence[Trajectory]) -> Tensor:
+    """Leave out each final state in which no action was taken."""
+    acted = np.concatenate([np.arange(trajectory.states) < trajectory.decisions for trajectory in part])
+    return rows[torch.as_tensor(np.flatnonzero(acted), device=rows.device)]
+
+
+def _joined(arrays: Sequence[np.ndarray], beside: Tensor) -> Tensor:
+    return torch.as_tensor(np.concatenate(arrays), device=beside.device)

@@ -1,0 +1,94 @@
+"""DAgger's aggregated trajectories, on disk, so that they survive a resume and never fill the memory."""
+
+import shutil
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from gela_envs import Trajectory
+from gela_envs.files import read_json, replacing, require_version, write_json
+from gela_sim_bridge import InputError
+
+FORMAT_VERSION = 1
+
+
+class _Index(msgspec.Struct):
+    version: int | None = None
+    ends: list[int] = []  # the byte at which each trajectory ends
+
+
+class TrajectoryStore:
+    """Rounds of trajectories. Round n is `n.msgpack`, and exists once `n.json`, its index, does."""
+
+    def __init__(self, folder: Path, limit_bytes: float = np.inf) -> None:
+        self._folder, self._limit_bytes = folder, limit_bytes
+        self._ends: list[np.ndarray] = []
+        self._firsts = [0]  # the number of each round's first trajectory
+        while (path := self._path(self.rounds, "json")).exists():
+            index = read_json(path, _Index, "the index of a trajectory store")
+            require_version(path, "trajectory store", index.version, FORMAT_VERSION)
+            self._register(index.ends)
+
+    @property
+    def rounds(self) -> int:
+        return len(self._ends)
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(int(ends[-1]) for ends in self._ends)
+
+    def count(self, rounds: int) -> int:
+        """The number of trajectories in the first so many rounds."""
+        return self._firsts[rounds]
+
+    def __len__(self) -> int:
+        return self._firsts[-1]
+
+    def __getitem__(self, number: int) -> Trajectory:
+        number = range(len(self))[number]
+        round_number = bisect_right(self._firsts, number) - 1
+        start, end = self._ends[round_number][number - self._firsts[round_number] :][:2]
+        with self._path(round_number, "msgpack").open("rb") as file:
+            file.seek(start)
+            return Trajectory.from_bytes(file.read(end - start))
+
+    def __iter__(self) -> Iterator[Trajectory]:
+        return map(self.__getitem__, range(len(self)))
+
+    def require_room(self, total_bytes: float) -> None:
+        """Refuse to let the store grow to this size, if it is over the limit or the free disk."""
+        existing = next(folder for folder in self._folder.absolute().parents if folder.exists())
+        room = self.size_bytes + shutil.disk_usage(existing).free
+        if total_bytes > min(self._limit_bytes, room):
+            raise InputError(
+                f"{self._folder} would hold {total_bytes / 1e9:.3g} GB, but its limit is "
+                f"{self._limit_bytes / 1e9:.3g} GB and the disk has room for {room / 1e9:.3g}. Collect fewer "
+                "episodes, or raise dagger.store_limit_gb."
+            )
+
+    def add_round(self, trajectories: Iterable[Trajectory]) -> None:
+        """All of them or, if this is interrupted, none."""
+        ends, allowed = [], self._limit_bytes - self.size_bytes
+        with replacing(self._path(self.rounds, "msgpack")) as scratch, scratch.open("wb") as file:
+            for trajectory in trajectories:
+                file.write(trajectory.to_bytes())
+                ends.append(file.tell())
+                if ends[-1] > allowed:
+                    self.require_room(self.size_bytes + ends[-1])
+        write_json(self._path(self.rounds, "json"), _Index(FORMAT_VERSION, ends))
+        self._register(ends)
+
+    def _register(self, ends: list[int]) -> None:
+        data, offsets = self._path(self.rounds, "msgpack"), np.array([0, *ends])
+        if not data.exists() or data.stat().st_size != offsets[-1]:
+            raise InputError(
+                f"{data} is missing or cut off. Copy it again, or delete its index to collect it anew."
+            )
+        self._ends.append(offsets)
+        self._firsts.append(self._firsts[-1] + len(ends))
+
+    def _path(self, round_number: int, suffix: str) -> Path:
+        return self._folder / f"{round_number:03}.{suffix}"

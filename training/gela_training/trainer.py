@@ -1,0 +1,187 @@
+"""The one trainer: for each stage, collect, update, validate and save."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import torch
+
+from gela_agent import GelaConfig, Interface, Policy, load_policy, save_policy
+from gela_agent.checkpoint import Checkpoint
+from gela_agent.registry import policy_class
+from gela_envs import Behaviour
+from gela_envs.indoor.features import EDITED_FILES
+from gela_envs.scores import mean_scores
+from gela_training.actors import collectors
+from gela_training.collector import Collects, Job
+from gela_training.config import TrainConfig
+from gela_training.interrupts import termination_as_interrupt, uninterrupted
+from gela_training.learner import Learner, choose_device
+from gela_training.monitor import Monitor, monitoring
+from gela_training.run import Run, find_checkpoint
+from gela_training.splits import Splits, derive_seed
+from gela_training.stages import Supplies, build_stages
+
+
+def train(config: TrainConfig, out: str | Path, resume: bool = False, stop_after: int | None = None) -> Path:
+    """Train into the folder `out`, and return the path of the best checkpoint.
+
+    All input is checked before the folder is made. `stop_after` pauses the run once it has made that
+    many updates in all; so does Ctrl-C, which is raised again after the run is saved.
+    """
+    run, config = Run(out), _with_absolute_paths(config)
+    if resume:
+        run.require_resumable_with(config)
+    else:
+        run.require_unused()
+    trainer = _Trainer(config, run)
+    with (
+        run.claimed(config, resume),
+        monitoring(run.curves, trainer.progress.total, trainer.planned_steps) as monitor,
+        collectors(config.envs, config.agents) as pool,
+        termination_as_interrupt(),  # after Ray has started, which sets a handler of its own
+    ):
+        trainer.run(pool, monitor, stop_after)
+    return find_checkpoint(run.folder)
+
+
+class _Progress(msgspec.Struct):
+    """Where a run stands. It is stored in the notes of its checkpoints."""
+
+    steps: dict[str, int] = {}  # updates made in each stage
+    stage: str | None = None  # that of the latest update, to which the saved optimiser belongs
+    validation_due: bool = False
+    best_score: float | None = None
+    best_step: int = 0
+    best_metrics: dict[str, float] = {}
+
+    @property
+    def total(self) -> int:
+        return sum(self.steps.values())
+
+
+class _Trainer:
+    def __init__(self, config: TrainConfig, run: Run) -> None:
+        self._config, self._run, device = config, run, choose_device(config.device)
+        resumed = Checkpoint.read(run.last) if run.last.exists() else None
+        start = resumed or (Checkpoint.read(find_checkpoint(config.init)) if config.init else None)
+        self._splits = Splits.open(config, start.blueprint.interface if start else None)
+        self._policy = _build_policy(config, self._splits, start).to(device)
+        self._stages = build_stages(config, self._splits.training, run)
+        self._pretrained = start is not None
+        self.planned_steps = sum(stage.steps for stage in config.active_stages.values())
+        self.progress = msgspec.convert(resumed.notes, _Progress) if resumed else _Progress()
+        self._learner: Learner | None = None
+        if resumed and self.progress.stage:
+            self._learner = self._new_learner(self.progress.stage)
+            self._learner.load_state_dict(resumed.extra_tensors)
+        self._saved_at = time.monotonic()
+
+    def run(self, pool: Collects, monitor: Monitor, stop_after: int | None) -> None:
+        monitor.say(self._summary())
+        try:
+            self._validate_if_due(pool, monitor)
+            for name, stage in self._config.active_stages.items():
+                while self.progress.steps.get(name, 0) < stage.steps:
+                    if stop_after is not None and self.progress.total >= stop_after:
+                        return
+                    self._update(name, pool, monitor)
+                    self._validate_if_due(pool, monitor)
+                    if time.monotonic() - self._saved_at > self._config.save_every_s:
+                        self._save()
+        finally:
+            self._save()
+
+    def _update(self, name: str, pool: Collects, monitor: Monitor) -> None:
+        progress, stage, settings = self.progress, self._stages[name], self._config.active_stages[name]
+        step = progress.steps.get(name, 0)
+        objectives = stage.objectives(step, Supplies(pool, self._policy, progress.total, self._best))
+        learner = self._learner if self._learner and progress.stage == name else self._new_learner(name)
+        torch.manual_seed(derive_seed(self._config.seed, name, step))
+        figures = learner.backpropagate(objectives)
+        done = step + 1
+        with uninterrupted():
+            learner.apply(step)
+            self._learner, progress.stage, progress.steps[name] = learner, name, done
+            regular = done % settings.validate_every == 0 or done == settings.steps
+            progress.validation_due = regular or stage.validates_after(done)
+        monitor.updated(name, progress.total, figures | {"learning_rate": settings.rate_at(step)})
+
+    def _validate_if_due(self, pool: Collects, monitor: Monitor) -> None:
+        progress, episodes = self.progress, self._splits.validation
+        if not progress.validation_due:
+            return
+        job = Job(episodes.world.options, episodes.episodes.tolist(), Behaviour(greedy=True))
+        metrics = mean_scores([trajectory.metrics for trajectory in pool.collect(job, self._policy)])
+        score = sum(metrics[name] for name in self._config.validation.metrics)
+        best = progress.best_score is None or score > progress.best_score
+        with uninterrupted():
+            if best:
+                save_policy(self._policy, self._run.best, {"step": progress.total, "validation": metrics})
+                progress.best_score, progress.best_step, progress.best_metrics = (
+                    score,
+                    progress.total,
+                    metrics,
+                )
+            progress.validation_due = False
+            self._save()
+        monitor.validated(progress.stage or "", progress.total, metrics, best)
+
+    def _best(self) -> tuple[Policy, int]:
+        if self.progress.best_score is None:
+            return self._policy, self.progress.total
+        return load_policy(self._run.best, str(self._policy.device)), self.progress.best_step
+
+    def _save(self) -> None:
+        with uninterrupted():
+            moments = self._learner.state_dict() if self._learner else {}
+            save_policy(self._policy, self._run.last, msgspec.to_builtins(self.progress), moments)
+        self._saved_at = time.monotonic()
+
+    def _new_learner(self, stage: str) -> Learner:
+        return Learner(self._policy, getattr(self._config, stage), self._config.micro_batch_tokens)
+
+    def _summary(self) -> str:
+        config, weights = self._config, list(self._policy.parameters())
+        held_out = config.validation.held_out_scenes
+        summary = (
+            f"Training {sum(map(torch.numel, weights)):,} weights on {self._policy.device}, with "
+            f"{sum(len(pool.episodes) for pool in self._splits.training):,} episodes from "
+            f"{config.data or 'the built-in houses'}. Validating on {len(self._splits.validation.episodes):,} of "
+            f"{f'{held_out} held-out training scenes' if held_out else config.validation.split}."
+        )
+        if not self._pretrained and not all(weight.requires_grad for weight in weights):
+            summary += (
+                "\nWarning: parts of the model are frozen at random weights. Give --init, or unfreeze them."
+            )
+        return summary
+
+
+def _build_policy(config: TrainConfig, splits: Splits, start: Checkpoint | None) -> Policy:
+    interface, kind = Interface.of(splits.training[0].world), policy_class(config.policy)
+    if start:
+        start.blueprint.interface.check(splits.training[0].world)
+        interface = replace(interface, vocabulary_size=start.blueprint.interface.vocabulary_size)
+    torch.manual_seed(derive_seed(config.seed, "weights"))
+    policy = kind(interface, config.model if kind.Config is GelaConfig else kind.Config())
+    if start:
+        start.load_into(policy)
+    for pool in (splits.validation, *reversed(splits.training)):  # each is checked, and the main one kept
+        policy.attach(pool.world)
+    return policy
+
+
+def _with_absolute_paths(config: TrainConfig) -> TrainConfig:
+    """So that the stored config means the same from any folder."""
+
+    def absolute(path: str | None, *keywords: str) -> str | None:
+        return path if path is None or path in keywords else str(Path(path).expanduser().absolute())
+
+    return replace(
+        config,
+        data=absolute(config.data),
+        features=absolute(config.features, "none"),
+        mix_features=absolute(config.mix_features, *EDITED_FILES),
+        init=absolute(config.init),
+    )
