@@ -33,13 +33,9 @@ class RandomWalk:
                 counts[row, STOP] = 1
                 continue
             facings = VIEW_HEADINGS[: COLUMNS if made == 0 else 1, None]
-            straightest = np.abs(wrap(observation["candidate_heading"][row, candidates] - facings)).argmin(
-                axis=1
-            )
+            straightest = np.abs(wrap(observation["candidate_heading"][row, candidates] - facings)).argmin(axis=1)
             np.add.at(counts[row], candidates[straightest], 1)
-        return np.log(counts, out=np.full_like(counts, -np.inf), where=counts > 0), [
-            made + 1 for made in moves
-        ]
+        return np.log(counts, out=np.full_like(counts, -np.inf), where=counts > 0), [made + 1 for made in moves]
 
 
 # With no agent, the rollout loop follows the teacher.

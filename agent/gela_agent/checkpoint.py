@@ -55,13 +55,9 @@ class Checkpoint:
             blueprint = msgspec.json.decode(header["blueprint"], type=Blueprint)
             notes = msgspec.json.decode(header["notes"])
         except (OSError, SafetensorError, KeyError, msgspec.DecodeError) as error:
-            raise InputError(
-                f"{path} is not a whole checkpoint ({error}). Give a run or its .safetensors."
-            ) from None
+            raise InputError(f"{path} is not a whole checkpoint ({error}). Give a run or its .safetensors.") from None
         weights = {
-            name.removeprefix(_WEIGHTS): tensors.pop(name)
-            for name in list(tensors)
-            if name.startswith(_WEIGHTS)
+            name.removeprefix(_WEIGHTS): tensors.pop(name) for name in list(tensors) if name.startswith(_WEIGHTS)
         }
         return cls(path, blueprint, weights, notes, tensors)
 
@@ -85,9 +81,7 @@ def save_policy(
     extra_tensors: Mapping[str, Tensor] | None = None,
 ) -> None:
     """Write a checkpoint atomically."""
-    tensors = {_WEIGHTS + name: tensor for name, tensor in policy.state_dict().items()} | dict(
-        extra_tensors or {}
-    )
+    tensors = {_WEIGHTS + name: tensor for name, tensor in policy.state_dict().items()} | dict(extra_tensors or {})
     header = {
         "gela_checkpoint_version": str(FORMAT_VERSION),
         "blueprint": msgspec.json.encode(Blueprint.of(policy)).decode(),

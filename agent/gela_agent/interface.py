@@ -46,9 +46,7 @@ class Interface:
         width = world.features.width if world.features else 0
         if self.feature_width not in (0, width):
             given = (
-                f"{world.features.paths[0]} has {width} values a view"
-                if world.features
-                else "No features were given"
+                f"{world.features.paths[0]} has {width} values a view" if world.features else "No features were given"
             )
             raise InputError(
                 f"{given}, but the policy reads {self.feature_width}. Use the kind of features it was trained on."

@@ -16,9 +16,7 @@ def policy_class(name: str) -> type[Policy]:
     try:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(
-            f"Cannot import the policy {name} ({error}). Install it, or add it to PYTHONPATH."
-        ) from None
+        raise InputError(f"Cannot import the policy {name} ({error}). Install it, or add it to PYTHONPATH.") from None
     if not (isinstance(found, type) and issubclass(found, Policy)):
         raise InputError(f"{name} is not a policy. Make it a subclass of gela_agent.Policy.")
     return found

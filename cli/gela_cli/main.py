@@ -32,9 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _TRAIN_EXTRA:
             raise
-        return _fail(
-            f"`gela {verb}` needs {error.name}. Install gela-nav's `train` extra: pip install '.[train]'", 2
-        )
+        return _fail(f"`gela {verb}` needs {error.name}. Install gela-nav's `train` extra: pip install '.[train]'", 2)
     except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError) as error:
         return _fail(f"{error.filename}: {error.strerror}. Choose another path.", 2)
     except (OSError, FloatingPointError) as error:

@@ -27,13 +27,9 @@ def print_scores(name: str, where: str, episodes: int, scores: Mapping[str, floa
     if as_json:
         print(json.dumps({**scores, "episodes": episodes}))
     elif scores:
-        print_table(
-            f"{episodes:,} episodes of {where}. Distances in metres, rates in percent.", {name: scores}, 3
-        )
+        print_table(f"{episodes:,} episodes of {where}. Distances in metres, rates in percent.", {name: scores}, 3)
     else:
-        print(
-            f"{episodes:,} episodes of {where}. The split has no goals, so only its leaderboard can score them."
-        )
+        print(f"{episodes:,} episodes of {where}. The split has no goals, so only its leaderboard can score them.")
 
 
 def describe_split(task: str, split: str, data: object) -> str:

@@ -35,9 +35,7 @@ def read_records(path: Path, schema: type[T], what: str) -> Iterator[tuple[int, 
         try:
             yield number, decoder.decode(raw)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise InputError(
-                f"{path}, record {number}: {error}. Mend it, or check that this is {what}."
-            ) from None
+            raise InputError(f"{path}, record {number}: {error}. Mend it, or check that this is {what}.") from None
 
 
 @contextmanager

@@ -48,9 +48,7 @@ class _Slots:
         actions, limit = np.asarray(actions), self.world.action_space.n
         well_formed = actions.shape == self.all.shape and actions.dtype.kind in "iu"
         if not (well_formed and actions.min() >= 0 and actions.max() < limit):
-            raise InputError(
-                f"Expected {len(self.all)} whole action(s) from 0 to {limit - 1}, got {actions}."
-            )
+            raise InputError(f"Expected {len(self.all)} whole action(s) from 0 to {limit - 1}, got {actions}.")
         running, ended = np.flatnonzero(self.endings == Ending.RUNNING), np.flatnonzero(self.endings)
         rewards = np.zeros(len(self.all))
         rewards[running], self.endings[running] = self.world.step(running, actions[running].astype(np.int64))
@@ -96,9 +94,7 @@ class WorldEnv(gymnasium.Env[Arrays, np.int64]):
         rewards, terminated, truncated = self._slots.step([action])
         observation, info = self._report()
         if self._slots.endings[0] and self.world.labelled:
-            info["metrics"] = {
-                name: float(rows[0]) for name, rows in self.world.score(self._slots.all).items()
-            }
+            info["metrics"] = {name: float(rows[0]) for name, rows in self.world.score(self._slots.all).items()}
         return observation, float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
 
     def close(self) -> None:
@@ -140,9 +136,7 @@ class WorldVectorEnv(VectorEnv):
         options = _options(options, "episode_id", "reset_mask")
         chosen = self._per_agent("reset_mask", options.get("reset_mask", True)).astype(bool)
         slots = np.flatnonzero(chosen | ~self._slots.seeded)
-        seeds = self._per_agent(
-            "seed", seed + self._slots.all if isinstance(seed, int | np.integer) else seed
-        )
+        seeds = self._per_agent("seed", seed + self._slots.all if isinstance(seed, int | np.integer) else seed)
         for slot in slots:
             if seeds[slot] is not None or not self._slots.seeded[slot]:
                 self._slots.seed(slot, np_random(None if seeds[slot] is None else int(seeds[slot]))[0])
@@ -171,9 +165,7 @@ class WorldVectorEnv(VectorEnv):
     def _per_agent(self, name: str, value: Any) -> np.ndarray:
         values = np.asarray(value, object)
         if values.shape not in ((), (self.num_envs,)):
-            raise InputError(
-                f"{name} has {values.size} entries. Give one, or {self.num_envs}: one per agent."
-            )
+            raise InputError(f"{name} has {values.size} entries. Give one, or {self.num_envs}: one per agent.")
         return np.broadcast_to(values, self.num_envs)
 
 

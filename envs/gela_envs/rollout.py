@@ -32,9 +32,7 @@ class Behaviour:
     weights_version: int = 0  # recorded in the trajectories
 
 
-def rollout(
-    world: World, agent: Agent | None, episodes: Iterable[int], behaviour: Behaviour
-) -> Iterator[Trajectory]:
+def rollout(world: World, agent: Agent | None, episodes: Iterable[int], behaviour: Behaviour) -> Iterator[Trajectory]:
     """Run each episode once, yielding them as they end. With no agent, the teacher acts.
 
     A slot takes the next episode as soon as it is free, and idle slots cost nothing.
@@ -76,9 +74,7 @@ class _Episode:
         return Trajectory(
             episode_id=self.id,
             instruction=instruction[instruction != 0],
-            observations={
-                name: np.array([batch[name][row] for batch, row in self.seen]) for name in per_step
-            },
+            observations={name: np.array([batch[name][row] for batch, row in self.seen]) for name in per_step},
             actions=np.array(actions, np.int64),
             teacher_actions=np.array(labels, np.int64),
             rewards=np.array(rewards, np.float32),
@@ -117,9 +113,7 @@ def _action_chances(logits: np.ndarray, labels: np.ndarray, behaviour: Behaviour
     """The mixture β·teacher + (1 − β)·agent, as probabilities (episodes, actions)."""
     best = logits.max(axis=1, keepdims=True)
     if not np.isfinite(best).all():
-        raise FloatingPointError(
-            "The policy's logits are not finite. If it is training, lower the learning rate."
-        )
+        raise FloatingPointError("The policy's logits are not finite. If it is training, lower the learning rate.")
     one_hot = np.eye(logits.shape[1])
     weights = one_hot[logits.argmax(axis=1)] if behaviour.greedy else np.exp(logits - best, dtype=np.float64)
     own = weights / weights.sum(axis=1, keepdims=True)

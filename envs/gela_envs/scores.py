@@ -16,8 +16,6 @@ def mean_scores(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
 def format_scores(scores: Mapping[str, float], digits: int = 2) -> dict[str, str]:
     """Column headings and cells: distances in metres, rates in percent."""
     return {
-        _LABELS.get(
-            name, name.upper().replace("_REF", "_ref")
-        ): f"{value * (1 if name in _METRES else 100):.{digits}f}"
+        _LABELS.get(name, name.upper().replace("_REF", "_ref")): f"{value * (1 if name in _METRES else 100):.{digits}f}"
         for name, value in scores.items()
     }

@@ -33,13 +33,9 @@ class Vocabulary:
         try:
             tokens = tuple(path.read_text(encoding="utf-8-sig").rstrip("\n").split("\n"))
         except (OSError, UnicodeDecodeError) as error:
-            raise InputError(
-                f"{path}: cannot read the vocabulary ({error}). Give a UTF-8 vocab.txt."
-            ) from None
+            raise InputError(f"{path}: cannot read the vocabulary ({error}). Give a UTF-8 vocab.txt.") from None
         if tokens[0] != "[PAD]" or not {"[UNK]", "[CLS]", "[SEP]"} <= set(tokens):
-            raise InputError(
-                f"{path} is not a BERT vocabulary: it needs [PAD] on line 1, and [UNK], [CLS] and [SEP]."
-            )
+            raise InputError(f"{path} is not a BERT vocabulary: it needs [PAD] on line 1, and [UNK], [CLS] and [SEP].")
         return cls(tokens)
 
     @classmethod

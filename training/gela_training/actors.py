@@ -84,9 +84,7 @@ class _Pool:
         in_flight: deque[Any] = deque()
         for index, first in enumerate(range(0, len(job.episodes), size)):
             chunk = replace(job, episodes=job.episodes[first : first + size])
-            in_flight.append(
-                self._actors[index % len(self._actors)].collect.remote(chunk, job_number, parcel)
-            )
+            in_flight.append(self._actors[index % len(self._actors)].collect.remote(chunk, job_number, parcel))
             if len(in_flight) == 2 * len(self._actors):
                 yield from _receive(in_flight.popleft())
         for reference in in_flight:

@@ -38,9 +38,7 @@ class StageConfig:
 
     def __post_init__(self) -> None:
         _require_at_least(1, batch_size=self.batch_size, validate_every=self.validate_every)
-        _require_at_least(
-            0, steps=self.steps, warmup_steps=self.warmup_steps, learning_rate=self.learning_rate
-        )
+        _require_at_least(0, steps=self.steps, warmup_steps=self.warmup_steps, learning_rate=self.learning_rate)
         _require_at_least(0, weight_decay=self.weight_decay, clip_norm=self.clip_norm)
         _require_between(0, 1, final_rate_share=self.final_rate_share)
 
@@ -98,9 +96,7 @@ class ValidationConfig:
     """How the best checkpoint is chosen."""
 
     split: str = "val_seen"
-    held_out_scenes: int = (
-        0  # if positive, this many training scenes are kept out of training and used instead
-    )
+    held_out_scenes: int = 0  # if positive, this many training scenes are kept out of training and used instead
     episodes: int | None = None  # a fixed random sample of this size; None is all
     metrics: tuple[str, ...] = ("sr", "spl")  # the checkpoint with the highest sum is the best
 
@@ -114,26 +110,18 @@ class TrainConfig:
     task: Task = "r2r"
     data: str | None = None  # the folder that holds R2R/ and CVDN/; None is the built-in houses
     features: str | None = None  # an HDF5 or TSV file, or "none" for geometry only
-    mix_features: str | None = (
-        None  # a second file, or "st" or "smo": each training step draws one of the two
-    )
+    mix_features: str | None = None  # a second file, or "st" or "smo": each training step draws one of the two
     split: str = "train"
-    extra_split: str | None = (
-        None  # such as "prevalent": every other update of imitation and RL draws from it
-    )
+    extra_split: str | None = None  # such as "prevalent": every other update of imitation and RL draws from it
     # A model's name, a vocab.txt, or "train" for the training split's own words. None: the ids of `_enc`
     # files, or else BERT's. With --init, the checkpoint's vocabulary is kept.
     tokenizer: str | None = None
     max_tokens: int | None = None  # None: 60 in R2R, 100 in CVDN
-    truncation: Truncation = (
-        "keep_ends"  # "hamt" cuts [CLS] or [SEP] off long texts, as released checkpoints expect
-    )
+    truncation: Truncation = "keep_ends"  # "hamt" cuts [CLS] or [SEP] off long texts, as released checkpoints expect
     max_steps: int | None = None  # decisions per episode; None: 15 in R2R, 30 in CVDN
     max_candidates: int = 13
     teacher: Teacher = "reference"
-    supervision: Supervision | None = (
-        None  # CVDN's reference path; None: "trusted", or "mixed" with HAMT's files
-    )
+    supervision: Supervision | None = None  # CVDN's reference path; None: "trusted", or "mixed" with HAMT's files
 
     policy: str = "gela"  # or my.module:Class
     model: GelaConfig = GelaConfig()

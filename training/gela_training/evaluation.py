@@ -53,9 +53,7 @@ def evaluate(
         agent.attach(world)
     else:  # a baseline reads no words, so it should not need a download
         world = IndoorWorld(replace(options, tokenizer=Vocabulary(SPECIAL_TOKENS)))
-    job = Job(
-        world.options, range(len(world.episode_ids)), Behaviour(greedy=isinstance(agent, Policy), seed=seed)
-    )
+    job = Job(world.options, range(len(world.episode_ids)), Behaviour(greedy=isinstance(agent, Policy), seed=seed))
     with collectors(envs, agents) as pool, progress_bar() as bar:
         task_id = bar.add_task("evaluating", note="")
         ended = bar.track(pool.collect(job, agent), len(job.episodes), task_id=task_id)
@@ -69,7 +67,5 @@ def _agent(policy: str | Path | Policy, device: str) -> Agent | None:
     if isinstance(policy, str) and policy in BASELINES:
         return BASELINES[policy]
     if not Path(policy).expanduser().exists():
-        raise InputError(
-            f"{policy} is not a run, a checkpoint or a baseline ({', '.join(BASELINES)}). Check the path."
-        )
+        raise InputError(f"{policy} is not a run, a checkpoint or a baseline ({', '.join(BASELINES)}). Check the path.")
     return load_policy(find_checkpoint(policy), str(choose_device(device)))

@@ -19,9 +19,7 @@ class Learner:
     def __init__(self, policy: Policy, config: StageConfig, micro_batch_tokens: int) -> None:
         self._policy, self._config, self._budget = policy, config, micro_batch_tokens
         self._trained = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
-        self._optimiser = torch.optim.AdamW(
-            self._trained.values(), weight_decay=config.weight_decay, fused=True
-        )
+        self._optimiser = torch.optim.AdamW(self._trained.values(), weight_decay=config.weight_decay, fused=True)
 
     def backpropagate(self, objectives: Sequence[Objective]) -> dict[str, float]:
         """Leave the clipped gradient on the weights. Returns each loss, and the gradient's norm before clipping."""
@@ -67,9 +65,7 @@ class Learner:
         """Episodes of like size go together, which keeps attention's padding small. One is never split."""
         batch: list[Trajectory] = []
         used = 0
-        for tokens, index in sorted(
-            (self._policy.tokens(each), index) for index, each in enumerate(trajectories)
-        ):
+        for tokens, index in sorted((self._policy.tokens(each), index) for index, each in enumerate(trajectories)):
             if batch and used + tokens > self._budget:
                 yield batch
                 batch, used = [], 0

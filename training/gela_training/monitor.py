@@ -16,9 +16,7 @@ def progress_bar() -> Progress:
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     note = TextColumn("{task.fields[note]}", markup=False)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn(), note)
-    return Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=2
-    )
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=2)
 
 
 class Monitor:

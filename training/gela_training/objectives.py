@@ -44,14 +44,10 @@ class ActorCritic:
 
     def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
         if replayed.values is None:
-            raise InputError(
-                "RL needs a critic, but the policy returns no values. Add them, or skip that stage."
-            )
+            raise InputError("RL needs a critic, but the policy returns no values. Add them, or skip that stage.")
         last_values = replayed.values.detach().cpu().numpy()[np.cumsum([each.states for each in part]) - 1]
         discounted = [
-            losses.discounted_returns(
-                each.rewards, last if each.states > each.decisions else 0.0, self.discount
-            )
+            losses.discounted_returns(each.rewards, last if each.states > each.decisions else 0.0, self.discount)
             for each, last in zip(part, last_values, strict=True)
         ]
         logits, values = _where_acted(replayed.logits, part), _where_acted(replayed.values, part)

@@ -34,9 +34,7 @@ def r2r_cpu() -> TrainConfig:
     return TrainConfig(
         tokenizer="train",
         model=_SMALL,
-        imitation=ImitationConfig(
-            steps=800, learning_rate=2e-3, warmup_steps=100, clip_norm=10, validate_every=400
-        ),
+        imitation=ImitationConfig(steps=800, learning_rate=2e-3, warmup_steps=100, clip_norm=10, validate_every=400),
         dagger=DaggerConfig(
             steps=1200,
             learning_rate=2e-3,

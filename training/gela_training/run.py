@@ -39,9 +39,7 @@ class Run:
 
     def require_unused(self) -> None:
         if self.folder.exists() and (not self.folder.is_dir() or any(self.folder.iterdir())):
-            raise InputError(
-                f"{self.folder} already exists. Pass --resume to continue it, or choose another --out."
-            )
+            raise InputError(f"{self.folder} already exists. Pass --resume to continue it, or choose another --out.")
 
     def require_resumable_with(self, config: TrainConfig) -> None:
         stored = self.read_config()

@@ -47,18 +47,14 @@ class Splits:
     def open(cls, config: TrainConfig, inherited: Interface | None) -> "Splits":
         """Read and check all the data. `inherited` is that of the checkpoint that the run starts from."""
         options = _options(config, inherited)
-        worlds = [
-            _labelled(replace(options, split=split)) for split in (config.split, config.extra_split) if split
-        ]
+        worlds = [_labelled(replace(options, split=split)) for split in (config.split, config.extra_split) if split]
         held_out = _held_out_scenes(worlds[0], config.validation.held_out_scenes)
         training = [Pool(world, np.flatnonzero(~_in_scenes(world, held_out))) for world in worlds]
         split = config.split if held_out else config.validation.split
         judge = _labelled(replace(options, split=split, mix_features=None))
         for metric in config.validation.metrics:
             require_choice("validation metric", metric, metric_names(judge.dataset))
-        episodes = (
-            np.flatnonzero(_in_scenes(judge, held_out)) if held_out else np.arange(len(judge.episode_ids))
-        )
+        episodes = np.flatnonzero(_in_scenes(judge, held_out)) if held_out else np.arange(len(judge.episode_ids))
         sample = np.sort(np.random.default_rng(0).permutation(episodes)[: config.validation.episodes])
         return cls(training, Pool(judge, sample))
 
@@ -80,9 +76,7 @@ def _options(config: TrainConfig, inherited: Interface | None) -> IndoorOptions:
     if inherited and inherited.vocabulary:
         return replace(options, tokenizer=inherited.vocabulary)
     if config.tokenizer != "train":
-        return replace(
-            options, tokenizer=None if config.tokenizer is None else Vocabulary.load(config.tokenizer)
-        )
+        return replace(options, tokenizer=None if config.tokenizer is None else Vocabulary.load(config.tokenizer))
     if inherited:  # its word table belongs to the ids of the files, not to a new vocabulary
         return options
     texts = Dataset(config.task, config.data, config.split, config.supervision).texts

@@ -119,12 +119,8 @@ class Reinforcement(Stage):
         pool = self._pools[which]
         episodes = pool.draw(self._seed, turn * config.batch_size, config.batch_size)
         behaviour = Behaviour(seed=derive_seed(self._seed, step), weights_version=supplies.version)
-        sampled = list(
-            supplies.collectors.collect(Job(pool.world.options, episodes, behaviour), supplies.policy)
-        )
+        sampled = list(supplies.collectors.collect(Job(pool.world.options, episodes, behaviour), supplies.policy))
         objectives: list[Objective] = [ActorCritic(sampled, config.discount, config.entropy_weight)]
         if config.imitation_weight:
-            objectives.append(
-                Imitate(self._teacher.batch(step, supplies.collectors), config.imitation_weight)
-            )
+            objectives.append(Imitate(self._teacher.batch(step, supplies.collectors), config.imitation_weight))
         return objectives

@@ -84,9 +84,7 @@ class TrajectoryStore:
     def _register(self, ends: list[int]) -> None:
         data, offsets = self._path(self.rounds, "msgpack"), np.array([0, *ends])
         if not data.exists() or data.stat().st_size != offsets[-1]:
-            raise InputError(
-                f"{data} is missing or cut off. Copy it again, or delete its index to collect it anew."
-            )
+            raise InputError(f"{data} is missing or cut off. Copy it again, or delete its index to collect it anew.")
         self._ends.append(offsets)
         self._firsts.append(self._firsts[-1] + len(ends))
 

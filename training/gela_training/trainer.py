@@ -119,11 +119,7 @@ class _Trainer:
         with uninterrupted():
             if best:
                 save_policy(self._policy, self._run.best, {"step": progress.total, "validation": metrics})
-                progress.best_score, progress.best_step, progress.best_metrics = (
-                    score,
-                    progress.total,
-                    metrics,
-                )
+                progress.best_score, progress.best_step, progress.best_metrics = (score, progress.total, metrics)
             progress.validation_due = False
             self._save()
         monitor.validated(progress.stage or "", progress.total, metrics, best)
@@ -152,9 +148,7 @@ class _Trainer:
             f"{f'{held_out} held-out training scenes' if held_out else config.validation.split}."
         )
         if not self._pretrained and not all(weight.requires_grad for weight in weights):
-            summary += (
-                "\nWarning: parts of the model are frozen at random weights. Give --init, or unfreeze them."
-            )
+            summary += "\nWarning: parts of the model are frozen at random weights. Give --init, or unfreeze them."
         return summary
 
 

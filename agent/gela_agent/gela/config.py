@@ -36,20 +36,12 @@ class GelaConfig:
     # Tell actions their distance, whether they lead back, and the step; show STOP the whole panorama;
     # and remember the view walked into rather than the view faced before turning.
     extra_cues: bool = False
-    mirror_rate: float = (
-        0.0  # the share of training episodes seen with left and right swapped, in words and angles
-    )
+    mirror_rate: float = 0.0  # the share of training episodes seen with left and right swapped, in words and angles
 
     def __post_init__(self) -> None:
         sizes = (self.hidden, self.heads, self.feed_forward, self.cross_layers, self.critic_hidden)
         if min(sizes) < 1 or min(self.text_layers, self.panorama_layers) < 0 or self.hidden % self.heads:
             raise InputError("The model's sizes must be positive, and `hidden` a multiple of `heads`.")
-        rates = (
-            self.dropout,
-            self.attention_dropout,
-            self.feature_dropout,
-            self.critic_dropout,
-            self.mirror_rate,
-        )
+        rates = (self.dropout, self.attention_dropout, self.feature_dropout, self.critic_dropout, self.mirror_rate)
         if not all(0 <= rate < 1 for rate in rates):
             raise InputError("The model's dropout and mirror rates must be at least 0 and below 1.")

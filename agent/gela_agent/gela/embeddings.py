@@ -39,10 +39,7 @@ class ObservationEmbedding(nn.Module):
         self.kinds = nn.Embedding(3, config.hidden)
         self.norm = layer_norm(config)
         if config.extra_cues:
-            self.cues, self.steps = (
-                Projection(config, 2),
-                nn.Embedding(config.history_steps + 1, config.hidden),
-            )
+            self.cues, self.steps = (Projection(config, 2), nn.Embedding(config.history_steps + 1, config.hidden))
 
     def forward(self, sights: Sights, layout: Layout, steps: np.ndarray, token_type: Tensor) -> Tensor:
         """One token for each entry of `layout`. `steps` is the number of decisions before each state."""
@@ -77,9 +74,7 @@ class PanoramaSummary(nn.Module):
         x = self.angle(sights.view_angles(*every_view))
         if self.image:
             x = x + self.image(sights.images(*every_view))
-        views = Tokens(
-            drop(x, self.config.dropout, self.training), Packing(np.full(len(states), VIEWS), x.device)
-        )
+        views = Tokens(drop(x, self.config.dropout, self.training), Packing(np.full(len(states), VIEWS), x.device))
         for block in self.blocks:
             views = block(views)
         return views.packing.pad(views.values).mean(dim=1)
@@ -109,11 +104,7 @@ class HistoryEmbedding(nn.Module):
         x = self.angle(sights.action_angles(states, actions)) + _look_up(self.steps, steps)
         if self.image:
             seen = sights.observation
-            views = (
-                seen["candidate_view"][states, actions]
-                if self.config.extra_cues
-                else seen["view_index"][states]
-            )
+            views = seen["candidate_view"][states, actions] if self.config.extra_cues else seen["view_index"][states]
             x = x + self.image(sights.images(states, views))
         return self._finish(x + self.panorama(sights, states))
 

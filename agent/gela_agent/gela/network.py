@@ -76,17 +76,11 @@ class Network(nn.Module):
             text_summary, vision = None, self._one_way(text, states)
         outputs, starts = self.final_norm(vision.values), vision.packing.starts
         history_summary = outputs[torch.as_tensor(starts, device=outputs.device)]
-        actions = outputs.index_select(
-            0, torch.as_tensor(spans(starts + 1, states.actions), device=outputs.device)
-        )
+        actions = outputs.index_select(0, torch.as_tensor(spans(starts + 1, states.actions), device=outputs.device))
         if text_summary is None:
             return self.action_head(actions)[:, 0], history_summary
         if self.config.action_context != "none":
-            contexts = {
-                "text": text_summary,
-                "history": history_summary,
-                "both": text_summary + history_summary,
-            }
+            contexts = {"text": text_summary, "history": history_summary, "both": text_summary + history_summary}
             owners = torch.as_tensor(np.arange(len(starts)).repeat(states.actions), device=outputs.device)
             actions = actions * contexts[self.config.action_context].index_select(0, owners)
         return self.action_head(actions)[:, 0], text_summary * history_summary
@@ -106,9 +100,7 @@ class Network(nn.Module):
         vision, by_episode = states.tokens, states.tokens.packing.joined(states.per_episode)
         contexts = text.values.split(self.config.hidden, dim=1)
         for depth, (layer, context) in enumerate(zip(self.layers, contexts, strict=True), start=1):
-            vision = vision.holding(
-                layer.across(Tokens(vision.values, by_episode), text.holding(context)).values
-            )
+            vision = vision.holding(layer.across(Tokens(vision.values, by_episode), text.holding(context)).values)
             last = depth == len(self.layers)
             vision = layer.vision(vision, vision.leading(1 + states.actions) if last else None)
         return vision

@@ -86,17 +86,11 @@ class GelaPolicy(Policy):
         steps, moves = spans(0, states), states - 1
         left = np.flatnonzero(steps > 0) - 1  # the states that another follows
         history = self.history(sights, left, observation["previous_action"][left + 1], steps[left])
-        return self._decide(
-            text, sights, _Past(history, (moves.cumsum() - moves).repeat(states), steps), states
-        )
+        return self._decide(text, sights, _Past(history, (moves.cumsum() - moves).repeat(states), steps), states)
 
     def tokens(self, trajectory: Trajectory) -> int:
         states, config = trajectory.states, self.config
-        seen = (
-            int(trajectory.observations["action_mask"].sum())
-            if config.candidates_only
-            else states * (VIEWS + 1)
-        )
+        seen = int(trajectory.observations["action_mask"].sum()) if config.candidates_only else states * (VIEWS + 1)
         text = len(trajectory.instruction) * (states if config.text_sees_vision else 1)
         return text + seen + states * (states + 1) // 2
 
@@ -104,9 +98,7 @@ class GelaPolicy(Policy):
         lengths = np.array([len(ids) for ids in instructions])
         return self.network.read(self.tensor(np.concatenate(instructions)), lengths)
 
-    def _recall(
-        self, observation: Arrays, memories: Sequence[_Memory | None]
-    ) -> tuple[list[Tensor], list[Tensor]]:
+    def _recall(self, observation: Arrays, memories: Sequence[_Memory | None]) -> tuple[list[Tensor], list[Tensor]]:
         """Each episode's encoded text and its history up to now."""
         recalled: dict[int, tuple[Tensor, Tensor]] = {}
         if fresh := [row for row, memory in enumerate(memories) if memory is None]:
@@ -114,9 +106,7 @@ class GelaPolicy(Policy):
             for row, values in zip(fresh, text.values.split(text.packing.lengths.tolist()), strict=True):
                 recalled[row] = values, values.new_empty(0, self.config.hidden)
         if going := {row: memory for row, memory in enumerate(memories) if memory is not None}:
-            before = {
-                name: np.array([memory.last_seen[name] for memory in going.values()]) for name in observation
-            }
+            before = {name: np.array([memory.last_seen[name] for memory in going.values()]) for name in observation}
             latest = self.history(
                 Sights(before, self.features, np.ones(len(going))),
                 np.arange(len(going)),
@@ -134,9 +124,7 @@ class GelaPolicy(Policy):
         # Attention ignores order, so each state's sequence is: class token, observation, history.
         every = np.arange(len(mask))
         owners = np.concatenate([every, layout.states, every.repeat(past.steps)])
-        rows = np.concatenate(
-            [0 * every, 1 + np.arange(len(seen)), 1 + len(seen) + spans(past.first, past.steps)]
-        )
+        rows = np.concatenate([0 * every, 1 + np.arange(len(seen)), 1 + len(seen) + spans(past.first, past.steps)])
         pool = torch.cat([self.history.class_token(), seen, past.values])
         vision = Tokens.gather(pool, rows[np.argsort(owners, kind="stable")], np.bincount(owners))
         scores, summaries = self.network(text, States(vision, mask.sum(axis=1, dtype=np.int64), per_episode))
@@ -149,9 +137,7 @@ def _mirrored_ids(interface: Interface) -> np.ndarray:
     """Every token id, with "left" and "right" swapped."""
     known = interface.vocabulary.ids if interface.vocabulary else {}
     if not {"left", "right"} <= known.keys():
-        raise InputError(
-            "Mirroring needs a tokenizer that knows 'left' and 'right'. Set the model's mirror_rate to 0."
-        )
+        raise InputError("Mirroring needs a tokenizer that knows 'left' and 'right'. Set the model's mirror_rate to 0.")
     ids = np.arange(interface.vocabulary_size)
     ids[known["left"]], ids[known["right"]] = known["right"], known["left"]
     return ids

@@ -54,10 +54,7 @@ class Sights:
         """The exact direction of each move; zeros for STOP and for a masked action."""
         cell, seen = (states, actions), self.observation
         moves = (actions != STOP) & (seen["action_mask"][cell] == 1)
-        return (
-            self._angles(states, seen["candidate_heading"][cell], seen["candidate_elevation"][cell])
-            * moves[:, None]
-        )
+        return self._angles(states, seen["candidate_heading"][cell], seen["candidate_elevation"][cell]) * moves[:, None]
 
     def view_angles(self, states: np.ndarray, views: np.ndarray) -> np.ndarray:
         """The direction of each view's centre."""
@@ -71,17 +68,10 @@ class Sights:
 
     def _angles(self, states: np.ndarray, heading: np.ndarray, elevation: np.ndarray) -> np.ndarray:
         """Heading is relative to the agent's, but elevation is not."""
-        parts = [
-            np.sin(heading) * self.handedness[states],
-            np.cos(heading),
-            np.sin(elevation),
-            np.cos(elevation),
-        ]
+        parts = [np.sin(heading) * self.handedness[states], np.cos(heading), np.sin(elevation), np.cos(elevation)]
         return np.array(parts, np.float32).T
 
     def _whole_panoramas(self) -> np.ndarray:
         if "panorama" not in self.observation:
-            raise ValueError(
-                'The observation has no "panorama". To read "panorama_row", call policy.attach(world).'
-            )
+            raise ValueError('The observation has no "panorama". To read "panorama_row", call policy.attach(world).')
         return self.observation["panorama"]

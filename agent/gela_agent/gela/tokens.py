@@ -57,11 +57,7 @@ class Tokens(NamedTuple):
     def repeated(self, counts: np.ndarray) -> "Tokens":
         """Each sequence `counts` times over."""
         starts, lengths = self.packing.starts.repeat(counts), self.packing.lengths.repeat(counts)
-        return (
-            self
-            if len(lengths) == len(counts)
-            else Tokens.gather(self.values, spans(starts, lengths), lengths)
-        )
+        return self if len(lengths) == len(counts) else Tokens.gather(self.values, spans(starts, lengths), lengths)
 
 
 def spans(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:

@@ -44,9 +44,7 @@ class Source:
     dialogs: Path | None = None  # whole CVDN games, which "mixed" needs beside an official file
 
     @classmethod
-    def find(
-        cls, root: Path, task: Task, split: str, supervision: Supervision | None, encoded: bool
-    ) -> "Source":
+    def find(cls, root: Path, task: Task, split: str, supervision: Supervision | None, encoded: bool) -> "Source":
         """Where a split has both an official file and HAMT's, `encoded` asks for the one with token ids."""
         folder = root / task.upper() / "annotations"
         splits = _splits(folder, task)
@@ -73,9 +71,7 @@ class Source:
                 f"Use the supervision 'mixed', or put the official {name}.json beside it."
             )
         dialogs = root / "CVDN" / "dialogs" / official.name
-        return cls(
-            task, official, supervision, dialogs if supervision == "mixed" and dialogs.exists() else None
-        )
+        return cls(task, official, supervision, dialogs if supervision == "mixed" and dialogs.exists() else None)
 
     def read(self) -> Iterator[Annotation]:
         return _read_r2r(self.path) if self.task == "r2r" else _read_cvdn(self)
@@ -174,9 +170,7 @@ def _read_cvdn(source: Source) -> Iterator[Annotation]:
                 f"{source.path.stem}_enc.json, or the games as CVDN/dialogs/{source.path.name}; or use 'trusted'."
             )
         if path[:1] != [start]:
-            raise InputError(
-                f"{where}: the {source.supervision} path must begin at {start}. Mend the record."
-            )
+            raise InputError(f"{where}: the {source.supervision} path must begin at {start}. Mend the record.")
         turns = [*(turn.message for turn in record.dialog_history), record.target]
         yield Annotation(
             record=number,
@@ -190,9 +184,7 @@ def _read_cvdn(source: Source) -> Iterator[Annotation]:
         )
 
 
-def _supervised_path(
-    record: _Dialog, supervision: Supervision | None, human_routes: dict[str, list[str]]
-) -> list[str]:
+def _supervised_path(record: _Dialog, supervision: Supervision | None, human_routes: dict[str, list[str]]) -> list[str]:
     if supervision == "mixed":
         if record.nav_steps:
             return record.nav_steps[record.nav_idx :]

@@ -13,9 +13,7 @@ from gela_sim_bridge import InputError
 
 _DIRECTIONS = 8  # caption k looks along world heading 45°·k
 _LEVELS = ("down", "middle", "top")  # one line for each row of views
-_FILLER = frozenset(
-    "a an and are at by for from has in is it its of on that the there this to two with".split()
-)
+_FILLER = frozenset("a an and are at by for from has in is it its of on that the there this to two with".split())
 
 
 class CaptionFeatures:
@@ -28,9 +26,7 @@ class CaptionFeatures:
     def __init__(self, folder: Path, width: int) -> None:
         paths = sorted(folder.glob("*.json"))
         if not paths:
-            raise InputError(
-                f"{folder} holds no caption files. Give the folder of {{scan}}.json; see docs/data.md."
-            )
+            raise InputError(f"{folder} holds no caption files. Give the folder of {{scan}}.json; see docs/data.md.")
         if width < 1:
             raise InputError(f"The width must be at least 1, not {width}.")
         self._panoramas = [panorama for path in paths for panorama in _read(path)]
@@ -71,9 +67,7 @@ def _read(path: Path) -> Iterator[tuple[str, str, list[set[str]]]]:
         for text in directions:
             parts = (line.lower().partition(":") for line in text.splitlines())
             lines = {level.strip(): caption for level, _, caption in parts}
-            captions += [
-                set(re.findall(r"\w+", lines[level])) - _FILLER for level in _LEVELS if level in lines
-            ]
+            captions += [set(re.findall(r"\w+", lines[level])) - _FILLER for level in _LEVELS if level in lines]
         if len(directions) != _DIRECTIONS or len(captions) != _DIRECTIONS * len(_LEVELS):
             raise InputError(
                 f"{path}, viewpoint {viewpoint}: expected {_DIRECTIONS} captions, each with the lines "

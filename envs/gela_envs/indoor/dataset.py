@@ -67,8 +67,7 @@ class Dataset:
     def find(self, episode_id: str) -> int:
         if episode_id not in self._numbers:
             raise InputError(
-                f"{self.source.path} has no episode {episode_id!r}. "
-                f"Check the split; its ids look like {self.ids[0]!r}."
+                f"{self.source.path} has no episode {episode_id!r}. Check the split; its ids look like {self.ids[0]!r}."
             )
         return self._numbers[episode_id]
 
@@ -83,9 +82,7 @@ class Dataset:
                 rows.append(ids)
             save_arrays(folder, rows.arrays("tokens"))
 
-        return Ragged.named(
-            "tokens", map_arrays(cached("tokens", (self._folder.name, vocabulary.tokens), encode))
-        )
+        return Ragged.named("tokens", map_arrays(cached("tokens", (self._folder.name, vocabulary.tokens), encode)))
 
     @property
     def panorama_keys(self) -> list[str]:
@@ -119,9 +116,7 @@ def _compile(source: Source, connectivity: Path, folder: Path) -> None:
                 raise InputError(f"record {records[episode.id]} has the same id. Give each its own.")
             reference, goals = _nodes(episode, buildings[episode.scan])
         except InputError as error:
-            raise InputError(
-                f"{source.path}, record {episode.record} (episode {episode.id}): {error}"
-            ) from None
+            raise InputError(f"{source.path}, record {episode.record} (episode {episode.id}): {error}") from None
         records[episode.id] = episode.record
         scans.append(episode.scan)
         headings.append(episode.heading_rad)
@@ -132,17 +127,13 @@ def _compile(source: Source, connectivity: Path, folder: Path) -> None:
         strings["texts"].append(episode.text.encode())
     if not records:
         raise InputError(f"{source.path} has no episodes. Choose another split.")
-    arrays = {
-        key: array for name, rows in (numbers | strings).items() for key, array in rows.arrays(name).items()
-    }
+    arrays = {key: array for name, rows in (numbers | strings).items() for key, array in rows.arrays(name).items()}
     arrays["scans"], arrays["buildings"] = np.unique(scans, return_inverse=True)
     ordered = [buildings[scan] for scan in arrays["scans"]]
     arrays["viewpoints"] = np.concatenate([building.viewpoints for building in ordered])
     arrays["start_views"] = snap(headings, 0.0)
     arrays["labelled"] = np.array([_is_labelled(source, arrays, list(records.values()))])
-    save_arrays(
-        folder, arrays | {f"graph_{name}": table for name, table in Graph.of(ordered)._asdict().items()}
-    )
+    save_arrays(folder, arrays | {f"graph_{name}": table for name, table in Graph.of(ordered)._asdict().items()})
 
 
 def _nodes(episode: Annotation, building: Building) -> tuple[list[int], list[int]]:

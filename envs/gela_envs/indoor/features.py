@@ -17,10 +17,7 @@ _VIT_WIDTH, _IMAGENET_CLASSES = 768, 1000  # HAMT's files can hold class logits 
 _TSV_FIELDS = 6
 
 # The paper's names for EnvEdit's files, which are looked for beside the base file.
-EDITED_FILES = {
-    "st": "CLIP-ViT-B-16-views-st-samefilter.hdf5",
-    "smo": "CLIP-ViT-B-16-views-spade-mask-original.hdf5",
-}
+EDITED_FILES = {"st": "CLIP-ViT-B-16-views-st-samefilter.hdf5", "smo": "CLIP-ViT-B-16-views-spade-mask-original.hdf5"}
 
 
 class FeatureTable:
@@ -85,9 +82,7 @@ def write_features(path: Path, panoramas: Iterable[tuple[str, str, np.ndarray]])
     """Write (scan, viewpoint, (36, width) values) in HAMT's HDF5 format."""
     with replacing(path) as scratch, h5py.File(scratch, "w") as file:
         for scan, viewpoint, values in panoramas:
-            entry = file.create_dataset(
-                f"{scan}_{viewpoint}", data=values, compression="gzip", chunks=values.shape
-            )
+            entry = file.create_dataset(f"{scan}_{viewpoint}", data=values, compression="gzip", chunks=values.shape)
             entry.attrs.update(scanId=scan, viewpointId=viewpoint)
 
 

@@ -46,9 +46,7 @@ class Building:
         kept = [index for index, record in enumerate(records) if record.included]
         viewpoints = [str(records[index].image_id) for index in kept]
         if not kept or len(set(viewpoints)) < len(kept):
-            raise InputError(
-                f"{path}: needs included viewpoints, each with its own `image_id`. Mend the file."
-            )
+            raise InputError(f"{path}: needs included viewpoints, each with its own `image_id`. Mend the file.")
         edges = np.array([record.unobstructed for record in records])[np.ix_(kept, kept)]
         np.fill_diagonal(edges, False)
         for a, b in np.argwhere(edges & ~edges.T)[:1]:

@@ -27,9 +27,7 @@ def r2r_scores(d: np.ndarray, path: np.ndarray, reference: np.ndarray) -> tuple[
 
 
 @njit(cache=True)
-def cvdn_scores(
-    d: np.ndarray, path: np.ndarray, reference: np.ndarray, goals: np.ndarray
-) -> tuple[float, ...]:
+def cvdn_scores(d: np.ndarray, path: np.ndarray, reference: np.ndarray, goals: np.ndarray) -> tuple[float, ...]:
     """`CVDN_METRICS`. Official success is ending near the reference's end; HAMT's (`_ref`) is in the goal room."""
     walked, at_start, at_end = length(d, path), nearest(d, path[0], goals), nearest(d, path[-1], goals)
     in_room, was_in_room = 1.0 if at_end == 0 else 0.0, 0.0

@@ -28,9 +28,7 @@ class IndoorOptions:
     max_steps: int | None = None  # decisions, STOP included; None: 15 in R2R, 30 in CVDN
     max_candidates: int = 13  # no Matterport3D viewpoint has more neighbours
     teacher: Teacher = "reference"
-    supervision: Supervision | None = (
-        None  # CVDN's reference path; None: "trusted", or "mixed" with HAMT's files
-    )
+    supervision: Supervision | None = None  # CVDN's reference path; None: "trusted", or "mixed" with HAMT's files
     shuffle_instructions: bool = False  # give each episode another's words, to see how much they matter
 
     def __post_init__(self) -> None:

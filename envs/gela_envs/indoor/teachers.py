@@ -24,9 +24,7 @@ def toward(d: np.ndarray, node: int, neighbours: np.ndarray, lengths: np.ndarray
 
 
 @njit(cache=True)
-def along(
-    d: np.ndarray, path: np.ndarray, neighbours: np.ndarray, lengths: np.ndarray, reference: np.ndarray
-) -> int:
+def along(d: np.ndarray, path: np.ndarray, neighbours: np.ndarray, lengths: np.ndarray, reference: np.ndarray) -> int:
     """Follow the reference path, detours and loops included. Off it, rejoin the nearest part still ahead."""
     reached = progress(path, reference)
     ahead = reference[min(reached + 1, len(reference) - 1) :]

@@ -63,9 +63,7 @@ def start(episodes: Episodes, walkers: Walkers, slots: np.ndarray, numbers: np.n
 
 
 @njit(cache=True)
-def locate(
-    graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def locate(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each agent's row in the graph's tables, and the view that it faces."""
     rows, views = np.empty(len(slots), np.int64), np.empty(len(slots), np.int64)
     for index, slot in enumerate(slots):
@@ -76,9 +74,7 @@ def locate(
 
 
 @njit(cache=True)
-def move(
-    graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, actions: np.ndarray
-) -> np.ndarray:
+def move(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, actions: np.ndarray) -> np.ndarray:
     """Take the actions, and tell who moved. A masked action costs a decision and changes nothing else."""
     rows, _ = locate(graph, episodes, walkers, slots)
     moved = np.zeros(len(slots), np.bool_)
@@ -106,16 +102,12 @@ def reward(
         if dialog:
             earned[index] = rewards.cvdn_reward(d, path, _row(episodes.goals, episode), stopped, moved[index])
         else:
-            earned[index] = rewards.r2r_reward(
-                d, path, _row(episodes.references, episode), stopped, moved[index]
-            )
+            earned[index] = rewards.r2r_reward(d, path, _row(episodes.references, episode), stopped, moved[index])
     return earned
 
 
 @njit(cache=True)
-def look(
-    graph: Graph, walkers: Walkers, slots: np.ndarray, rows: np.ndarray, views: np.ndarray, sight: Sight
-) -> None:
+def look(graph: Graph, walkers: Walkers, slots: np.ndarray, rows: np.ndarray, views: np.ndarray, sight: Sight) -> None:
     """Fill an empty `sight` for agents that `locate` placed at `rows` and `views`."""
     for index, slot in enumerate(slots):
         row = rows[index]
@@ -146,9 +138,7 @@ def teach(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray)
         elif walkers.targets[slot] == NEAREST_GOAL:
             actions[index] = teachers.toward(d, path[-1], neighbours, lengths, _row(episodes.goals, episode))
         else:
-            actions[index] = teachers.toward(
-                d, path[-1], neighbours, lengths, walkers.targets[slot : slot + 1]
-            )
+            actions[index] = teachers.toward(d, path[-1], neighbours, lengths, walkers.targets[slot : slot + 1])
     return actions
 
 
@@ -172,9 +162,7 @@ def score(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray,
 @njit(cache=True, inline="always")
 def _distances(graph: Graph, building: int) -> np.ndarray:
     nodes = graph.first_row[building + 1] - graph.first_row[building]
-    return graph.distances[graph.first_distance[building] : graph.first_distance[building + 1]].reshape(
-        nodes, nodes
-    )
+    return graph.distances[graph.first_distance[building] : graph.first_distance[building + 1]].reshape(nodes, nodes)
 
 
 @njit(cache=True, inline="always")

@@ -58,11 +58,7 @@ class IndoorWorld:
 
     @property
     def vocabulary_size(self) -> int:
-        return (
-            len(self.vocabulary.tokens)
-            if self.vocabulary
-            else max(_BERT_VOCABULARY_SIZE, self.largest_token + 1)
-        )
+        return len(self.vocabulary.tokens) if self.vocabulary else max(_BERT_VOCABULARY_SIZE, self.largest_token + 1)
 
     @cached_property
     def largest_token(self) -> int:
@@ -88,11 +84,7 @@ class IndoorWorld:
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         moved = walking.move(*self._tables, slots, actions)
-        rewards = (
-            walking.reward(*self._tables, slots, moved, self._dialog)
-            if self.labelled
-            else np.zeros(len(slots))
-        )
+        rewards = walking.reward(*self._tables, slots, moved, self._dialog) if self.labelled else np.zeros(len(slots))
         endings = (self._walkers.decisions[slots] >= self.options.step_limit) * Ending.OUT_OF_STEPS.value
         endings[actions == STOP] = Ending.STOPPED.value
         return rewards, endings
@@ -109,9 +101,7 @@ class IndoorWorld:
         if self.features is None or self._feature_rows is None:
             return observation
         files = len(self._feature_rows)
-        drawn = (
-            random_below(files, self._seeds[slots], self._walkers.decisions[slots] + 2) if files > 1 else 0
-        )
+        drawn = random_below(files, self._seeds[slots], self._walkers.decisions[slots] + 2) if files > 1 else 0
         feature_rows = self._feature_rows[drawn, rows]
         if self.options.observation == "indices":
             return observation | {"panorama_row": feature_rows}
@@ -134,18 +124,14 @@ class IndoorWorld:
     def score(self, slots: np.ndarray) -> Arrays:
         if not self.labelled:
             return {}
-        return dict(
-            zip(metric_names(self.dataset), walking.score(*self._tables, slots, self._dialog), strict=False)
-        )
+        return dict(zip(metric_names(self.dataset), walking.score(*self._tables, slots, self._dialog), strict=False))
 
     def route(self, slot: int) -> list[Any]:
         graph, episodes, walkers = self._tables
         first_row, visits = graph.first_row[episodes.buildings[walkers.episodes[slot]]], walkers.visits[slot]
         return [
             [self.dataset.viewpoints[first_row + node], VIEW_HEADINGS.item(view), VIEW_ELEVATIONS.item(view)]
-            for node, view in zip(
-                walkers.paths[slot, :visits].tolist(), walkers.views[slot].tolist(), strict=False
-            )
+            for node, view in zip(walkers.paths[slot, :visits].tolist(), walkers.views[slot].tolist(), strict=False)
         ]
 
     def close(self) -> None:
@@ -193,9 +179,7 @@ class IndoorWorld:
         if self.features and self.options.observation == "indices":
             boxes["panorama_row"] = spaces.Box(0, len(self.features) - 1, (), np.int64)
         elif self.features:
-            boxes["panorama"] = spaces.Box(
-                -_FLOAT32_MAX, _FLOAT32_MAX, (VIEWS, self.features.width), np.float32
-            )
+            boxes["panorama"] = spaces.Box(-_FLOAT32_MAX, _FLOAT32_MAX, (VIEWS, self.features.width), np.float32)
         return spaces.Dict(boxes)
 
 
