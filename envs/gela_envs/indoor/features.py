@@ -78,11 +78,12 @@ class FeatureTable:
         return taken
 
 
-def write_features(path: Path, panoramas: Iterable[tuple[str, str, np.ndarray]]) -> None:
+def write_features(path: Path, panoramas: Iterable[tuple[str, str, np.ndarray]], compress: bool = True) -> None:
     """Write (scan, viewpoint, (36, width) values) in HAMT's HDF5 format."""
     with replacing(path) as scratch, h5py.File(scratch, "w") as file:
         for scan, viewpoint, values in panoramas:
-            entry = file.create_dataset(f"{scan}_{viewpoint}", data=values, compression="gzip", chunks=values.shape)
+            storage = {"compression": "gzip", "chunks": values.shape} if compress else {}
+            entry = file.create_dataset(f"{scan}_{viewpoint}", data=values, **storage)
             entry.attrs.update(scanId=scan, viewpointId=viewpoint)
 
 

@@ -1,8 +1,20 @@
+"""The built-in houses: seeded buildings and episodes, written in the real formats and read by the real loaders."""
+
 from pathlib import Path
 
+from gela_envs.cache import cached
+
+VERSION = 1  # raise it whenever the generator's output changes
 FEATURE_FILE = "R2R/features/houses.hdf5"
 VOCABULARY_FILE = "vocab.txt"
 
 
 def built_in_root() -> Path:
-    raise NotImplementedError
+    """The data root of the built-in houses, generated on first use."""
+
+    def generate(root: Path) -> None:
+        from gela_envs.indoor.houses.writer import write_houses  # it imports the loaders, which import this module
+
+        write_houses(root)
+
+    return cached("houses", VERSION, generate)

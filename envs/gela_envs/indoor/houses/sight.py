@@ -1,0 +1,122 @@
+"""What each viewpoint of a house sees, found by casting rays: view features, and landmarks' boxes."""
+
+from functools import cache
+from random import Random
+
+import numpy as np
+from numba import njit
+from scipy.sparse import csr_array
+
+from gela_envs.indoor.houses.plan import House, Thing
+from gela_envs.indoor.views import COLUMNS, VIEW_ELEVATIONS, VIEW_HEADINGS, VIEW_STEP, VIEWS, wrap
+
+FEATURE_WIDTH = 64
+
+_PIXELS = (144, 72)  # a panorama's columns from heading 0, and its rows from the top
+_HEADINGS = (np.arange(_PIXELS[0]) + 0.5) / _PIXELS[0] * 2 * np.pi
+_ELEVATIONS = (0.5 - (np.arange(_PIXELS[1]) + 0.5) / _PIXELS[1]) * np.pi
+_HALF_VIEW = np.radians([37.5, 30.0])  # across and up, as Matterport3D's 640×480 views
+_FOCUS = np.radians(15)  # what is in the middle of a view counts for most
+_SALIENCE = {"object": 3.0, "stairs": 2.0, "room": 1.0}
+
+Box = tuple[float, float, float, float]
+
+
+class Sight:
+    def __init__(self, house: House) -> None:
+        self.things = list(dict.fromkeys(house.owners))
+        self._numbers = {thing: number for number, thing in enumerate(self.things)}
+        owners = np.array([self._numbers[owner] for owner in house.owners] + [len(self.things)])  # last: a miss
+        eyes = np.array([spot.position for spot in house.spots])
+        self._panoramas = owners[_cast(np.array(house.boxes), eyes, _HEADINGS, np.tan(_ELEVATIONS))]
+        weights = _view_weights()
+        shares = _shares(self._panoramas.reshape(len(eyes), -1), weights.indptr, weights.indices, weights.data)
+        self.shares = np.zeros((len(eyes), VIEWS, len(self.things)))  # how much of each view each thing fills
+        self.shares[..., : shares.shape[2]] = shares[..., : len(self.things)]
+
+    def features(self) -> np.ndarray:
+        """(viewpoints, 36, width): the codes of the things in each view, weighted by how large they appear."""
+        codes = np.array([_SALIENCE[thing.sort] * _code(thing.look) for thing in self.things])
+        return (np.sqrt(self.shares) @ codes).astype(np.float16)
+
+    def share(self, node: int, view: int, thing: Thing) -> float:
+        return self.shares.item(node, view, self._numbers[thing])
+
+    def box(self, node: int, thing: Thing) -> Box | None:
+        """GEL-R2R's x₁, y₁, x₂, y₂: heading ÷ π, and ½ − elevation ÷ π. Across the seam, x₂ < x₁."""
+        seen = self._panoramas[node] == self._numbers[thing]
+        columns, rows = np.flatnonzero(seen.any(axis=1)), np.flatnonzero(seen.any(axis=0))
+        if not len(columns):
+            return None
+        gaps = np.diff(columns, prepend=columns[-1] - _PIXELS[0])
+        first, last = columns[gaps.argmax()], columns[gaps.argmax() - 1]  # all but the widest gap
+        x1, y1, x2, y2 = (round(float(edge) / _PIXELS[1], 4) for edge in (first, rows[0], last + 1, rows[-1] + 1))
+        return x1, y1, x2, y2
+
+
+def views_under(box: Box) -> list[int]:
+    """A 0/1 mask of the 36 views whose cells overlap a box. The top and bottom rows reach to the poles."""
+    x1, y1, x2, y2 = box
+    width = (x2 - x1 if x2 > x1 else x2 - x1 + 2) * np.pi
+    across = np.abs(wrap(VIEW_HEADINGS[:COLUMNS] - x1 * np.pi - width / 2)) < (width + VIEW_STEP) / 2 - 1e-3
+    top, bottom, edge = (0.5 - y1) * np.pi, (0.5 - y2) * np.pi, VIEW_STEP / 2
+    rows = [bottom < -edge - 1e-3, bottom < edge - 1e-3 and top > 1e-3 - edge, top > edge + 1e-3]
+    return np.outer(rows, across).astype(int).ravel().tolist()
+
+
+@cache
+def _code(look: tuple[str | None, str]) -> np.ndarray:
+    """A fixed random vector for the colour, plus one for the kind, plus a smaller one for the pair."""
+
+    def vector(seed: str) -> np.ndarray:
+        rng = Random(seed)
+        return np.array([rng.choice((-1.0, 1.0)) for _ in range(FEATURE_WIDTH)])
+
+    colour, name = look
+    return vector(name) if colour is None else 0.65 * (vector(colour) + vector(name)) + 0.4 * vector(f"{colour} {name}")
+
+
+@cache
+def _view_weights() -> csr_array:
+    """(36, pixels). Each row sums to 1, and is 0 outside its view."""
+    across = wrap(_HEADINGS - VIEW_HEADINGS[:, None])[:, :, None]
+    up = (_ELEVATIONS - VIEW_ELEVATIONS[:, None])[:, None, :]
+    weights = (np.abs(across) < _HALF_VIEW[0]) * (np.abs(up) < _HALF_VIEW[1]) * np.exp(-0.5 * (across / _FOCUS) ** 2)
+    return csr_array(weights.reshape(VIEWS, -1) / weights.sum(axis=(1, 2))[:, None])
+
+
+@njit(cache=True)
+def _shares(panoramas: np.ndarray, starts: np.ndarray, pixels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    shares = np.zeros((len(panoramas), VIEWS, panoramas.max() + 1))
+    for node in range(len(panoramas)):
+        for view in range(VIEWS):
+            for entry in range(starts[view], starts[view + 1]):
+                shares[node, view, panoramas[node, pixels[entry]]] += weights[entry]
+    return shares
+
+
+@njit(cache=True, error_model="numpy")
+def _cast(boxes: np.ndarray, eyes: np.ndarray, headings: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """(eyes, headings, slopes): the first box that each ray hits, or −1. A column's rays share one ground track."""
+    hits = np.full((len(eyes), len(headings), len(slopes)), -1, np.int32)
+    for node in range(len(eyes)):
+        x, y, z = eyes[node, 0], eyes[node, 1], eyes[node, 2]
+        for column in range(len(headings)):
+            dx, dy = np.sin(headings[column]), np.cos(headings[column])
+            nearest = np.full(len(slopes), np.inf)
+            for box in range(len(boxes)):
+                enter, leave = _crossing(boxes[box, 0] - x, boxes[box, 3] - x, dx, 0.0, np.inf)
+                enter, leave = _crossing(boxes[box, 1] - y, boxes[box, 4] - y, dy, enter, leave)
+                if enter < leave:
+                    for row in range(len(slopes)):
+                        near, far = _crossing(boxes[box, 2] - z, boxes[box, 5] - z, slopes[row], enter, leave)
+                        if near < far and near < nearest[row]:
+                            nearest[row], hits[node, column, row] = near, box
+    return hits
+
+
+@njit(cache=True, error_model="numpy")
+def _crossing(low: float, high: float, rate: float, enter: float, leave: float) -> tuple[float, float]:
+    """The part of [enter, leave] in which low ≤ rate·t ≤ high."""
+    first, second = low / rate, high / rate
+    return max(enter, min(first, second)), min(leave, max(first, second))

@@ -1,0 +1,92 @@
+"""The built-in houses' splits, and the files that hold them."""
+
+from collections import defaultdict
+from itertools import count, islice
+from pathlib import Path
+from random import Random
+
+import msgspec
+
+from gela_envs.files import write_json
+from gela_envs.grammar import Passage
+from gela_envs.indoor.features import write_features
+from gela_envs.indoor.graph import Building, Viewpoint
+from gela_envs.indoor.houses import FEATURE_FILE, VOCABULARY_FILE
+from gela_envs.indoor.houses.directions import Guide, Mention
+from gela_envs.indoor.houses.episodes import Record, cvdn_game, r2r_record, routes
+from gela_envs.indoor.houses.labels import Labeller
+from gela_envs.indoor.houses.plan import build_house
+from gela_envs.text import Vocabulary
+
+# House n is seeded by its name, "house-n". Each group has, per house, so many R2R paths and CVDN games in each split.
+_SPLITS = {
+    range(40): {"train": (100, 30), "val_seen": (5, 2)},
+    range(100, 110): {"val_unseen": (30, 10)},
+    range(200, 203): {"test": (10, 3)},
+}
+_HIDDEN_IN_TEST = ("end_panos", "planner_path", "player_path", "game_idx")
+
+_Path = tuple[Guide, Record, list[int], list[Passage[Mention]]]
+
+
+def write_houses(root: Path) -> None:
+    guides = []
+    paths: dict[str, list[_Path]] = defaultdict(list)
+    games: dict[str, list[tuple[Record, list[Record]]]] = defaultdict(list)
+    ids = count(1)
+    for numbers, splits in _SPLITS.items():
+        for number in numbers:
+            guide, rng = Guide(build_house(f"house-{number}")), Random(f"episodes-{number}")
+            guides.append(guide)
+            unused = routes(guide, rng)
+            for split, (path_count, game_count) in splits.items():
+                for route in islice(unused, path_count):
+                    record, passages = r2r_record(guide, next(ids), route, rng)
+                    paths[split].append((guide, record, route, passages))
+                games[split] += [cvdn_game(guide, next(ids), rng) for _ in range(game_count)]
+    _write_buildings(root, guides)
+    spoken = [turn["message"] for _, instances in games["train"] for turn in instances[-1]["dialog_history"]]
+    vocabulary = Vocabulary.from_corpus([text for _, path, *_ in paths["train"] for text in path["instructions"]] + spoken)
+    (root / VOCABULARY_FILE).write_text("\n".join(vocabulary.tokens) + "\n", encoding="utf-8")
+    labeller, instance_ids = Labeller(vocabulary), count(1)
+    for split in paths:
+        _write_r2r(root / "R2R" / "annotations", split, paths[split], labeller)
+        instances = [{"inst_idx": next(instance_ids)} | each for _, instances in games[split] for each in instances]
+        _write_cvdn(root / "CVDN", split, [game for game, _ in games[split]], instances)
+
+
+def _write_buildings(root: Path, guides: list[Guide]) -> None:
+    for guide in guides:
+        write_json(root / "R2R" / "connectivity" / f"{guide.house.scan}_connectivity.json", _records(guide.building))
+    panoramas = (
+        (guide.house.scan, viewpoint, values)
+        for guide in guides
+        for viewpoint, values in zip(guide.building.viewpoints, guide.sight.features(), strict=True)
+    )
+    write_features(root / FEATURE_FILE, panoramas, compress=False)
+
+
+def _records(building: Building) -> list[Viewpoint]:
+    """The poses turn a skybox's frame (x right, y down, z ahead) to look along +y."""
+    rows = zip(building.viewpoints, building.positions.tolist(), building.edges.tolist(), strict=True)
+    return [Viewpoint(name, [1, 0, 0, x, 0, 0, 1, y, 0, -1, 0, z, 0, 0, 0, 1], True, ways) for name, (x, y, z), ways in rows]
+
+
+def _write_r2r(folder: Path, split: str, paths: list[_Path], labeller: Labeller) -> None:
+    records = [record for _, record, *_ in paths]
+    if split == "test":
+        write_json(folder / "R2R_test.json", [each | {"path": each["path"][:1], "distance": 0} for each in records])
+        return
+    write_json(folder / f"R2R_{split}.json", records)
+    (folder / "pretrain").mkdir(exist_ok=True)
+    labels = msgspec.json.Encoder().encode_lines(labeller.label(*path) for path in paths)
+    (folder / "pretrain" / f"{split}_gel.jsonl").write_bytes(labels)
+
+
+def _write_cvdn(folder: Path, split: str, games: list[Record], instances: list[Record]) -> None:
+    if split == "test":
+        blind = [{key: value for key, value in each.items() if key not in _HIDDEN_IN_TEST} for each in instances]
+        write_json(folder / "annotations" / "test_cleaned.json", blind)
+        return
+    write_json(folder / "annotations" / f"{split}.json", instances)
+    write_json(folder / "dialogs" / f"{split}.json", games)
