@@ -1,6 +1,6 @@
 """The base class of every trainable policy. A subclass needs only `__init__` and `step`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -20,6 +20,11 @@ class Decisions(NamedTuple):
 
     logits: Tensor  # (states, actions); −∞ where an action is masked
     values: Tensor | None = None  # (states,) from a critic, which only RL needs
+    barred: Tensor | None = None  # (states, actions) true for what the policy may learn about but never choose
+
+    @property
+    def acting_logits(self) -> Tensor:
+        return self.logits if self.barred is None else self.logits.masked_fill(self.barred, -torch.inf)
 
 
 @dataclass(frozen=True)
@@ -62,11 +67,10 @@ class Policy(nn.Module):
             steps.append(decisions)
             owners += live
         by_trajectory = self.tensor(np.argsort(owners, kind="stable"))
-        values = [step.values for step in steps if step.values is not None]
-        return Decisions(
-            torch.cat([step.logits for step in steps])[by_trajectory],
-            torch.cat(values)[by_trajectory] if values else None,
-        )
+        fields: Iterable[Any] = zip(*steps, strict=True)
+        logits, values, barred = (None if rows[0] is None else torch.cat(rows)[by_trajectory] for rows in fields)
+        assert logits is not None
+        return Decisions(logits, values, barred)
 
     def tokens(self, trajectory: Trajectory) -> int:
         """Roughly how many tokens a replay holds in memory. The learner sizes micro-batches by it."""
@@ -83,7 +87,7 @@ class Policy(nn.Module):
         if self.training:
             self.eval()
         decisions, memories = self.step(observation, memories)
-        return decisions.logits.float().cpu().numpy(), memories
+        return decisions.acting_logits.float().cpu().numpy(), memories
 
     @property
     def device(self) -> torch.device:

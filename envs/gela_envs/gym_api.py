@@ -66,7 +66,7 @@ class _Slots:
         return observation, info
 
 
-class WorldEnv(gymnasium.Env[Arrays, np.int64]):
+class WorldEnv(gymnasium.Env[Any, np.int64]):
     """A world with one agent. `reset(options={"episode_id": ...})` picks the episode; else it is random."""
 
     def __init__(self, world: World, render_mode: str | None = None) -> None:
@@ -137,7 +137,7 @@ class WorldVectorEnv(VectorEnv):
         chosen = self._per_agent("reset_mask", options.get("reset_mask", True)).astype(bool)
         slots = np.flatnonzero(chosen | ~self._slots.seeded)
         seeds = self._per_agent("seed", seed + self._slots.all if isinstance(seed, int | np.integer) else seed)
-        for slot in slots:
+        for slot in slots.tolist():
             if seeds[slot] is not None or not self._slots.seeded[slot]:
                 self._slots.seed(slot, np_random(None if seeds[slot] is None else int(seeds[slot]))[0])
         ids = options.get("episode_id")

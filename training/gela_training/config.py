@@ -137,12 +137,15 @@ class TrainConfig:
     agents: int | None = None  # episodes that each runs at once; None: 2 on Ray, 64 without
     device: str = "auto"  # "cpu", "cuda" or "cuda:N"; "auto" takes a GPU if there is one
     micro_batch_tokens: int = 16384  # bounds the learner's memory, and does not change the gradient
+    # Micro-batches replayed at once on a CPU, each on one core. That suits small models, whose operations are too
+    # short for PyTorch's own threads. It changes which random numbers are drawn; 1 leaves threading to PyTorch.
+    lanes: int = 1
     save_every_s: float = 300.0  # besides after each validation and on Ctrl-C
     seed: int = 0
 
     def __post_init__(self) -> None:
         _require_at_least(0, envs=self.envs, seed=self.seed)
-        _require_at_least(1, agents=self.agents, micro_batch_tokens=self.micro_batch_tokens)
+        _require_at_least(1, agents=self.agents, micro_batch_tokens=self.micro_batch_tokens, lanes=self.lanes)
         if len(set(self.stages)) < len(self.stages) or not self.active_stages:
             raise InputError("`stages` must name each stage at most once, and one of them must have steps.")
 

@@ -1,38 +1,45 @@
 """Turning trajectories into an update, in micro-batches whose gradients add up to one large batch's."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import count
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from gela_agent import Policy
+from gela_agent import Policy, noise
 from gela_envs import Trajectory
 from gela_sim_bridge import InputError
 from gela_training.config import StageConfig
+from gela_training.lanes import ONE_LANE, Lanes
 from gela_training.objectives import Objective
 
 
 class Learner:
     """One stage's optimiser."""
 
-    def __init__(self, policy: Policy, config: StageConfig, micro_batch_tokens: int) -> None:
-        self._policy, self._config, self._budget = policy, config, micro_batch_tokens
+    def __init__(self, policy: Policy, config: StageConfig, micro_batch_tokens: int, lanes: Lanes = ONE_LANE) -> None:
+        self._policy, self._config, self._budget, self._lanes = policy, config, micro_batch_tokens, lanes
         self._trained = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
         self._optimiser = torch.optim.AdamW(self._trained.values(), weight_decay=config.weight_decay, fused=True)
 
-    def backpropagate(self, objectives: Sequence[Objective]) -> dict[str, float]:
+    def backpropagate(self, objectives: Sequence[Objective], seed: int) -> dict[str, float]:
         """Leave the clipped gradient on the weights. Returns each loss, and the gradient's norm before clipping."""
         if not self._policy.training:
             self._policy.train()
         self._optimiser.zero_grad()
+        torch.manual_seed(seed)
+        work = [(objective, batch) for objective in objectives for batch in self._micro_batches(objective.trajectories)]
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self._policy.device))
-        for objective in objectives:
-            for batch in self._micro_batches(objective.trajectories):
-                losses = objective.losses(self._policy.replay(batch), batch)
-                torch.stack(list(losses.values())).sum().backward()
-                for name, loss in losses.items():
-                    totals[f"loss/{name}"] += loss.detach()
+        for losses, gradients in self._lanes.map(self._differentiate, work, range(seed, seed + len(work))):
+            for name, loss in losses.items():
+                totals[f"loss/{name}"] += loss.detach()
+            for weight, gradient in zip(self._trained.values(), gradients, strict=True):
+                if gradient is not None:  # a copy, because autograd may give two weights the same tensor
+                    weight.grad = (
+                        torch.empty_like(weight).copy_(gradient) if weight.grad is None else weight.grad.add_(gradient)
+                    )
         clipped = [weight for name, weight in self._trained.items() if not name.startswith("critic.")]
         totals["gradient_norm"] = torch.nn.utils.clip_grad_norm_(clipped, self._config.clip_norm)
         report = torch.stack(list(totals.values())).cpu()
@@ -61,17 +68,28 @@ class Learner:
             state[numbers[name]][moment] = value
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": dict(state)})
 
-    def _micro_batches(self, trajectories: Sequence[Trajectory]) -> Iterator[list[Trajectory]]:
-        """Episodes of like size go together, which keeps attention's padding small. One is never split."""
-        batch: list[Trajectory] = []
-        used = 0
-        for tokens, index in sorted((self._policy.tokens(each), index) for index, each in enumerate(trajectories)):
-            if batch and used + tokens > self._budget:
-                yield batch
-                batch, used = [], 0
-            batch.append(trajectories[index])
-            used += tokens
-        yield batch
+    def _differentiate(
+        self, work: tuple[Objective, list[Trajectory]], seed: int
+    ) -> tuple[dict[str, Tensor], Sequence[Tensor | None]]:
+        objective, batch = work
+        with noise.seeded(seed):
+            losses = objective.losses(self._policy.replay(batch), batch)
+        total = torch.stack(list(losses.values())).sum()
+        return losses, torch.autograd.grad(total, list(self._trained.values()), allow_unused=True)
+
+    def _micro_batches(self, trajectories: Sequence[Trajectory]) -> list[list[Trajectory]]:
+        """Equal shares for the lanes, together within the budget unless one episode alone is over it.
+
+        Episodes of like size go together, which keeps attention's padding small.
+        """
+        sizes = np.array([self._policy.tokens(trajectory) for trajectory in trajectories])
+        order, lanes = np.argsort(sizes, kind="stable"), self._lanes.count
+        middles = (sizes[order].cumsum() - sizes[order] / 2) / sizes.sum()
+        for turns in count(-(-sizes.sum() // self._budget)):
+            batches = np.split(order, np.flatnonzero(np.diff((middles * turns * lanes).astype(int))) + 1)
+            if all(len(batch) == 1 or sizes[batch].sum() * lanes <= self._budget for batch in batches):
+                break
+        return [[trajectories[index] for index in batch] for batch in batches]
 
 
 def choose_device(name: str) -> torch.device:

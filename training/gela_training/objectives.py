@@ -50,7 +50,7 @@ class ActorCritic:
             losses.discounted_returns(each.rewards, last if each.states > each.decisions else 0.0, self.discount)
             for each, last in zip(part, last_values, strict=True)
         ]
-        logits, values = _where_acted(replayed.logits, part), _where_acted(replayed.values, part)
+        logits, values = _where_acted(replayed.acting_logits, part), _where_acted(replayed.values, part)
         returns, actions = _joined(discounted, logits), _joined([each.actions for each in part], logits)
         steps = sum(trajectory.decisions for trajectory in self.trajectories)
         return {

@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 
 # Changing any other field would make the saved weights or trajectories mean something else.
 _FREE_ON_RESUME = {"stages", "imitation", "dagger", "rl", "envs", "agents", "device", "micro_batch_tokens"}
-_FREE_ON_RESUME |= {"save_every_s", "data"}
+_FREE_ON_RESUME |= {"lanes", "save_every_s", "data"}
 
 
 class Run:

@@ -17,6 +17,7 @@ from gela_training.actors import collectors
 from gela_training.collector import Collects, Job
 from gela_training.config import TrainConfig
 from gela_training.interrupts import termination_as_interrupt, uninterrupted
+from gela_training.lanes import Lanes, side_by_side
 from gela_training.learner import Learner, choose_device
 from gela_training.monitor import Monitor, monitoring
 from gela_training.run import Run, find_checkpoint
@@ -35,14 +36,16 @@ def train(config: TrainConfig, out: str | Path, resume: bool = False, stop_after
         run.require_resumable_with(config)
     else:
         run.require_unused()
-    trainer = _Trainer(config, run)
-    with (
-        run.claimed(config, resume),
-        monitoring(run.curves, trainer.progress.total, trainer.planned_steps) as monitor,
-        collectors(config.envs, config.agents) as pool,
-        termination_as_interrupt(),  # after Ray has started, which sets a handler of its own
-    ):
-        trainer.run(pool, monitor, stop_after)
+    device = choose_device(config.device)
+    with side_by_side(config.lanes if device.type == "cpu" else 1) as lanes:
+        trainer = _Trainer(config, run, device, lanes)
+        with (
+            run.claimed(config, resume),
+            monitoring(run.curves, trainer.progress.total, trainer.planned_steps) as monitor,
+            collectors(config.envs, config.agents) as pool,
+            termination_as_interrupt(),  # after Ray has started, which sets a handler of its own
+        ):
+            trainer.run(pool, monitor, stop_after)
     return find_checkpoint(run.folder)
 
 
@@ -62,8 +65,8 @@ class _Progress(msgspec.Struct):
 
 
 class _Trainer:
-    def __init__(self, config: TrainConfig, run: Run) -> None:
-        self._config, self._run, device = config, run, choose_device(config.device)
+    def __init__(self, config: TrainConfig, run: Run, device: torch.device, lanes: Lanes) -> None:
+        self._config, self._run, self._lanes = config, run, lanes
         resumed = Checkpoint.read(run.last) if run.last.exists() else None
         start = resumed or (Checkpoint.read(find_checkpoint(config.init)) if config.init else None)
         self._splits = Splits.open(config, start.blueprint.interface if start else None)
@@ -98,8 +101,7 @@ class _Trainer:
         step = progress.steps.get(name, 0)
         objectives = stage.objectives(step, Supplies(pool, self._policy, progress.total, self._best))
         learner = self._learner if self._learner and progress.stage == name else self._new_learner(name)
-        torch.manual_seed(derive_seed(self._config.seed, name, step))
-        figures = learner.backpropagate(objectives)
+        figures = learner.backpropagate(objectives, derive_seed(self._config.seed, name, step))
         done = step + 1
         with uninterrupted():
             learner.apply(step)
@@ -136,7 +138,7 @@ class _Trainer:
         self._saved_at = time.monotonic()
 
     def _new_learner(self, stage: str) -> Learner:
-        return Learner(self._policy, getattr(self._config, stage), self._config.micro_batch_tokens)
+        return Learner(self._policy, getattr(self._config, stage), self._config.micro_batch_tokens, self._lanes)
 
     def _summary(self) -> str:
         config, weights = self._config, list(self._policy.parameters())

@@ -29,6 +29,7 @@ class GelaConfig:
     critic_dropout: float = 0.5
     freeze_text: bool = False
     freeze_history: bool = False
+    no_backtrack: bool = False  # never choose a viewpoint again; imitation still learns the teacher's way back
 
     # The rest depart from HAMT, to let a small network learn from scratch on a CPU.
     pre_norm: bool = False  # normalise before each sub-layer instead of after it

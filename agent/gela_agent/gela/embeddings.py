@@ -5,9 +5,10 @@ import torch
 from torch import Tensor, nn
 
 from gela_agent.gela.config import GelaConfig
-from gela_agent.gela.layers import Block, drop, layer_norm
+from gela_agent.gela.layers import Block, layer_norm
 from gela_agent.gela.sights import OTHER_VIEW, STOP_TOKEN, Layout, Sights
 from gela_agent.gela.tokens import Packing, Tokens
+from gela_agent.noise import drop
 from gela_envs.indoor.views import VIEWS
 
 

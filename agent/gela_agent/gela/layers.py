@@ -1,26 +1,15 @@
 """Transformer parts on packed tokens: BERT's, with pre-norm as an option."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from gela_agent.gela.config import GelaConfig
 from gela_agent.gela.tokens import Tokens
+from gela_agent.noise import Dropout, drop
 
 
 def layer_norm(config: GelaConfig) -> nn.LayerNorm:
     return nn.LayerNorm(config.hidden, eps=1e-12)
-
-
-def drop(x: Tensor, rate: float, training: bool) -> Tensor:
-    """Dropout. On a CPU, PyTorch's draws a number per element; cutting each draw in four is three times faster."""
-    if not (training and rate):
-        return x
-    if not x.is_cpu:
-        return functional.dropout(x, rate)
-    draws = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-    kept = draws[: x.numel()].view(x.shape) >= int(rate * 2**16) - 2**15
-    return x * kept.view(torch.uint8).to(x.dtype).mul_(1 / (1 - rate))
 
 
 class _Residual(nn.Module):
@@ -92,6 +81,6 @@ class Head(nn.Sequential):
             nn.Linear(config.hidden, config.hidden),
             nn.ReLU(),
             layer_norm(config),
-            nn.Dropout(config.dropout),
+            Dropout(config.dropout),
             nn.Linear(config.hidden, outputs),
         )

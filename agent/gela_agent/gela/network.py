@@ -1,14 +1,16 @@
 """The part of the network that knows no world: text, cross-modal layers, the action head and the critic."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from gela_agent.gela.config import GelaConfig
-from gela_agent.gela.layers import Attention, Block, Head, drop, layer_norm
+from gela_agent.gela.layers import Attention, Block, Head, layer_norm
 from gela_agent.gela.tokens import Packing, Tokens, spans
+from gela_agent.noise import Dropout, drop
 
 
 class TextEncoder(nn.Module):
@@ -51,7 +53,8 @@ class Network(nn.Module):
         self.config = config
         self.token_types = nn.Embedding(2, config.hidden)  # text, and observations
         self.text = TextEncoder(config, vocabulary_size).requires_grad_(not config.freeze_text)
-        self.layers = nn.ModuleList(CrossLayer(config) for _ in range(config.cross_layers))
+        layers = nn.ModuleList(CrossLayer(config) for _ in range(config.cross_layers))
+        self.layers = cast(Sequence[CrossLayer], layers)
         self.final_norm = layer_norm(config) if config.pre_norm else nn.Identity()
         self.action_head = Head(config, 1)
 
@@ -110,7 +113,7 @@ def critic(config: GelaConfig) -> nn.Module:
     return nn.Sequential(
         nn.Linear(config.hidden, config.critic_hidden),
         nn.ReLU(),
-        nn.Dropout(config.critic_dropout),
+        Dropout(config.critic_dropout),
         nn.Linear(config.critic_hidden, 1),
     )
 

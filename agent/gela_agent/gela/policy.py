@@ -13,6 +13,7 @@ from gela_agent.gela.network import Network, States, critic, initialise
 from gela_agent.gela.sights import OTHER_VIEW, Sights
 from gela_agent.gela.tokens import Packing, Tokens, spans
 from gela_agent.interface import Interface
+from gela_agent.noise import generator
 from gela_agent.policy import Decisions, Policy
 from gela_envs import Trajectory
 from gela_envs.indoor.views import VIEWS
@@ -71,7 +72,7 @@ class GelaPolicy(Policy):
 
     def replay(self, trajectories: Sequence[Trajectory]) -> Decisions:
         states = np.array([trajectory.states for trajectory in trajectories])
-        mirrored = torch.rand(len(states)).numpy() < self.config.mirror_rate * self.training
+        mirrored = generator().random(len(states)) < self.config.mirror_rate * self.training
         text = self._read(
             [
                 self._mirrored_ids[trajectory.instruction] if mirror else trajectory.instruction
@@ -130,7 +131,8 @@ class GelaPolicy(Policy):
         scores, summaries = self.network(text, States(vision, mask.sum(axis=1, dtype=np.int64), per_episode))
         cells = (layout.states * mask.shape[1] + layout.actions)[layout.kinds != OTHER_VIEW]
         logits = scores.new_full((mask.size,), -torch.inf).index_copy(0, self.tensor(cells), scores)
-        return Decisions(logits.view(mask.shape), self.critic(summaries)[:, 0])
+        barred = self.tensor(sights.observation["candidate_visited"] == 1) if self.config.no_backtrack else None
+        return Decisions(logits.view(mask.shape), self.critic(summaries)[:, 0], barred)
 
 
 def _mirrored_ids(interface: Interface) -> np.ndarray:

@@ -159,7 +159,7 @@ def _read_cvdn(source: Source) -> Iterator[Annotation]:
         where = f"{source.path}, record {number}"
         start, heading = record.start_pano, record.start_heading
         if isinstance(start, _Start):
-            start, heading = start.pano, start.heading
+            heading, start = start.heading, start.pano
         episode_id = record.instr_id if record.inst_idx is None else record.inst_idx
         if episode_id is None or heading is None:
             raise InputError(f"{where}: needs an `inst_idx` and a start heading. Mend the record.")

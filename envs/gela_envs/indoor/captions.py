@@ -13,7 +13,7 @@ from gela_sim_bridge import InputError
 
 _DIRECTIONS = 8  # caption k looks along world heading 45°·k
 _LEVELS = ("down", "middle", "top")  # one line for each row of views
-_FILLER = frozenset("a an and are at by for from has in is it its of on that the there this to two with".split())
+_FILLER = frozenset("a an and are at by for from has in is it its of on that the there this to two with".split())  # noqa: SIM905
 
 
 class CaptionFeatures:

@@ -151,7 +151,7 @@ def _is_labelled(source: Source, arrays: dict[str, np.ndarray], records: Sequenc
     has_goal = np.diff(arrays["goals_starts"]) > 0
     if has_goal.any() and not has_goal.all():
         raise InputError(
-            f"{source.path}, record {records[has_goal.argmin()]}: no `end_panos`, though other records have "
+            f"{source.path}, record {records[int(has_goal.argmin())]}: no `end_panos`, though other records have "
             "them. Keep labelled and unlabelled episodes in separate splits."
         )
     return bool(has_goal.all())

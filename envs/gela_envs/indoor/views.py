@@ -14,7 +14,7 @@ VIEW_STEP = np.pi / 6
 VIEW_HEADINGS = np.arange(VIEWS) % COLUMNS * VIEW_STEP
 VIEW_ELEVATIONS = (np.arange(VIEWS) // COLUMNS - 1) * VIEW_STEP
 
-_HALF_SWEEP = np.radians(40)  # MatterSim lists a neighbour once it is this near the camera's heading
+HALF_SWEEP = np.radians(40)  # MatterSim lists a neighbour once it is this near the camera's heading
 
 
 def wrap(angle: ArrayLike) -> np.ndarray:
@@ -38,6 +38,6 @@ def snap(heading: ArrayLike, elevation: ArrayLike) -> np.ndarray:
 def sighting_order(headings: np.ndarray, elevations: np.ndarray) -> np.ndarray:
     """HAMT's order of neighbours: as first seen while turning through the bottom row of views."""
     off_centre = np.abs(wrap(headings[:, None] - VIEW_HEADINGS[:COLUMNS]))
-    column = np.argmax(off_centre <= _HALF_SWEEP, axis=1)
+    column = np.argmax(off_centre <= HALF_SWEEP, axis=1)
     nearness = np.hypot(off_centre[np.arange(len(headings)), column], elevations + VIEW_STEP)
     return np.lexsort((nearness, column))

@@ -77,8 +77,8 @@ class IndoorWorld:
         self._instructions[slots] = 0
         speakers = self._other_episodes[episodes] if options.shuffle_instructions else episodes
         for slot, speaker in zip(slots.tolist(), speakers.tolist(), strict=True):
-            keep = "end" if self._dialog else "start"
-            ids = truncate(self._tokens.row(speaker), options.token_limit, keep, options.truncation)
+            whole = self._tokens.row(speaker)
+            ids = truncate(whole, options.token_limit, "end" if self._dialog else "start", options.truncation)
             self._instructions[slot, : len(ids)] = ids
             self._texts[slot] = dataset.texts[speaker].replace(TURN_BREAK, "\n")
 

@@ -110,7 +110,9 @@ class _Builder:
         }
 
     def _bounds(self, cell: Cell) -> tuple[np.ndarray, np.ndarray]:
-        low, high = ([self._lines[0][cell[0] + k], self._lines[1][cell[1] + k], (cell[2] + k) * _STOREY_M] for k in (0, 1))
+        low, high = (
+            [self._lines[0][cell[0] + k], self._lines[1][cell[1] + k], (cell[2] + k) * _STOREY_M] for k in (0, 1)
+        )
         return np.array(low), np.array(high)
 
     def _enclose(self, cell: Cell) -> None:

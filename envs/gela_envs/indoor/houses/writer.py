@@ -46,7 +46,9 @@ def write_houses(root: Path) -> None:
                 games[split] += [cvdn_game(guide, next(ids), rng) for _ in range(game_count)]
     _write_buildings(root, guides)
     spoken = [turn["message"] for _, instances in games["train"] for turn in instances[-1]["dialog_history"]]
-    vocabulary = Vocabulary.from_corpus([text for _, path, *_ in paths["train"] for text in path["instructions"]] + spoken)
+    vocabulary = Vocabulary.from_corpus(
+        [text for _, path, *_ in paths["train"] for text in path["instructions"]] + spoken
+    )
     (root / VOCABULARY_FILE).write_text("\n".join(vocabulary.tokens) + "\n", encoding="utf-8")
     labeller, instance_ids = Labeller(vocabulary), count(1)
     for split in paths:
@@ -69,7 +71,9 @@ def _write_buildings(root: Path, guides: list[Guide]) -> None:
 def _records(building: Building) -> list[Viewpoint]:
     """The poses turn a skybox's frame (x right, y down, z ahead) to look along +y."""
     rows = zip(building.viewpoints, building.positions.tolist(), building.edges.tolist(), strict=True)
-    return [Viewpoint(name, [1, 0, 0, x, 0, 0, 1, y, 0, -1, 0, z, 0, 0, 0, 1], True, ways) for name, (x, y, z), ways in rows]
+    return [
+        Viewpoint(name, [1, 0, 0, x, 0, 0, 1, y, 0, -1, 0, z, 0, 0, 0, 1], True, ways) for name, (x, y, z), ways in rows
+    ]
 
 
 def _write_r2r(folder: Path, split: str, paths: list[_Path], labeller: Labeller) -> None:
