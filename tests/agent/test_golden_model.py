@@ -1,0 +1,62 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from gela_agent.gela.hamt import policy_from_hamt
+from gela_envs.indoor.views import VIEW_HEADINGS
+from gela_training import evaluate
+
+
+def observation(io, t, rows):
+    """The environment's arrays for the golden state. HAMT puts STOP after the candidates; we put it first."""
+
+    def with_stop(array):
+        return np.pad(array, ((0, 0), (1, 13 - array.shape[1])))[rows]
+
+    views, facing = io[f"s{t}_cand_view"], io[f"s{t}_view_index"]
+    mask = with_stop(views >= 0).astype(np.int8)
+    mask[:, 0] = 1
+    return {
+        "instruction": io["txt_ids"][rows],
+        "panorama": io[f"s{t}_pano_img"][rows],
+        "view_index": facing[rows],
+        "previous_action": io[f"s{t - 1}_action"][rows] + 1 if t else np.zeros(len(rows), int),
+        "action_mask": mask,
+        "candidate_view": with_stop(np.maximum(views, 0)),
+        "candidate_heading": with_stop(io[f"s{t}_cand_heading"] - VIEW_HEADINGS[facing, None]),
+        "candidate_elevation": with_stop(io[f"s{t}_cand_elevation"]),
+    }
+
+
+@pytest.mark.parametrize("mode", ["r2r", "cvdn", "cvdn4"])
+@torch.no_grad()
+def test_logits_and_values_match_hamt(reference, mode):
+    tensors, io = load_file(reference / "golden/hamt_tiny.safetensors"), np.load(reference / "golden/hamt_tiny_io.npz")
+    for old, new in ((0, 2), (1, 3)) if mode == "cvdn4" else ():
+        tensors |= {name.replace(f"x_layers.{old}.", f"x_layers.{new}."): value for name, value in tensors.items()
+                    if f"x_layers.{old}." in name}  # fmt: skip
+    policy, memories = policy_from_hamt(tensors, heads=4, dialog=mode != "r2r"), {}
+    for t in range(3):
+        rows = np.flatnonzero(io[f"s{t}_active"])
+        (logits, values, _), remembered = policy.step(observation(io, t, rows), [memories.get(row) for row in rows])
+        memories = dict(zip(rows, remembered, strict=True))
+        np.testing.assert_allclose(values, io[f"{mode}_s{t}_value"][rows], atol=1e-5, rtol=0)
+        for ours, theirs in zip(logits.numpy(), io[f"{mode}_s{t}_logits"][rows], strict=True):
+            np.testing.assert_allclose(ours[ours > -np.inf], np.roll(theirs[theirs > -np.inf], 1), atol=1e-5, rtol=0)
+
+
+def test_routes_match_the_original_agents(reference, real_data, tmp_path):
+    replay = reference / "golden" / "replay"
+    (tmp_path / "R2R").mkdir()
+    (tmp_path / "R2R/annotations").symlink_to(replay.absolute())
+    (tmp_path / "R2R/connectivity").symlink_to((real_data / "R2R/connectivity").absolute())
+    policy = policy_from_hamt(load_file(reference / "golden/hamt_tiny.safetensors"), heads=4, dialog=False)
+    result = evaluate(policy, "r2r", "val_seen", data=tmp_path, features=replay / "features.hdf5")
+    routes = {each.episode_id: [row[0] for row in each.route] for each in result.trajectories}
+    expected = json.loads((replay / "expected.json").read_text())
+    clear = {name: each["viewpoints"] for name, each in expected.items() if each["smallest_logit_gap"] > 1e-4}
+    assert len(clear) > 90
+    assert {name: routes[name] for name in clear} == clear

@@ -1,0 +1,78 @@
+"""What every registered environment must do."""
+
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env, data_equivalence
+
+from gela_envs import InputError
+
+ENVIRONMENTS = [("R2R-v0", {}), ("R2R-v0", {"observation": "indices"}), ("CVDN-v0", {"features": "none"})]
+pytestmark = pytest.mark.parametrize(("name", "options"), ENVIRONMENTS)
+
+
+def make(name, options):
+    return gym.make(f"gela_envs:{name}", split="val_unseen", **options)
+
+
+def test_gymnasiums_checker_has_nothing_to_say(name, options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        check_env(make(name, options).unwrapped)
+
+
+def test_sync_async_and_native_batches_give_the_same_rollouts(name, options):
+    def run(mode):
+        extra = {"vector_kwargs": {"context": "spawn"}} if mode == "async" else {}
+        envs = gym.make_vec(f"gela_envs:{name}", 2, mode, split="val_unseen", max_steps=9, **options, **extra)
+        rng, steps = np.random.default_rng(0), [envs.reset(seed=7)]
+        for _ in range(60):
+            actions = np.where(rng.random(2) < 0.7, steps[-1][-1]["teacher_action"], rng.integers(8, size=2))
+            steps.append(envs.step(actions))
+        envs.close()
+        return steps
+
+    native = run("vector_entry_point")
+    assert any(step[2].any() for step in native[1:])
+    assert any(step[3].any() for step in native[1:])
+    for mode in ("sync", "async"):
+        for ours, theirs in zip(native, run(mode), strict=True):
+            assert data_equivalence(ours[0], dict(theirs[0]), exact=True)
+            np.testing.assert_equal(ours[1:-1], theirs[1:-1])
+            np.testing.assert_equal(ours[-1], theirs[-1])
+
+
+def test_the_teacher_succeeds_and_only_the_last_step_has_metrics(name, options):
+    env = make(name, options)
+    for episode_id in env.unwrapped.episode_ids[:20]:
+        (observation, info), done = env.reset(options={"episode_id": episode_id}), False
+        while not done:
+            assert "metrics" not in info
+            assert observation in env.observation_space
+            assert info["action_mask"].dtype == np.int8
+            observation, _, done, truncated, info = env.step(info["teacher_action"])
+            assert not truncated
+        assert (info["episode_id"], info["metrics"]["sr"]) == (episode_id, 1)
+
+
+def test_observations_are_not_overwritten_by_later_steps(name, options):
+    env = make(name, options)
+    first, info = env.reset(seed=0)
+    copy = {key: value.copy() for key, value in first.items()}
+    env.step(info["teacher_action"])
+    env.reset(seed=1)
+    np.testing.assert_equal(first, copy)
+
+
+def test_misuse_is_named(name, options):
+    env = make(name, options).unwrapped
+    with pytest.raises(InputError, match="no episode 'nope'"):
+        env.reset(options={"episode_id": "nope"})
+    env.reset(seed=0)
+    with pytest.raises(InputError, match="from 0 to"):
+        env.step(99)
+    env.step(0)
+    with pytest.raises(gym.error.ResetNeeded):
+        env.step(0)

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis.extra import numpy as arrays
+from msgspec.structs import asdict, replace
+
+from gela_agent.baselines import RandomWalk, Stop
+from gela_envs import Behaviour, Ending, InputError, Trajectory, rollout
+from gela_envs.indoor.options import IndoorOptions
+from gela_envs.indoor.world import IndoorWorld
+
+
+def world(agents=3, split="val_unseen", **options):
+    return IndoorWorld(IndoorOptions("r2r", split=split, observation="indices", **options), agents)
+
+
+def test_each_episode_runs_once_and_alike_whatever_runs_beside_it():
+    def run(agents):
+        ended = rollout(world(agents), RandomWalk(), range(25), Behaviour(teacher_share=0.3, seed=4))
+        return sorted(trajectory.to_bytes() for trajectory in ended)
+
+    assert len(set(run(1))) == 25
+    assert run(1) == run(7)
+
+
+def test_the_mixture_executes_the_teachers_action_at_its_share_and_records_the_chance():
+    ended = list(rollout(world(16), Stop(), range(800), Behaviour(teacher_share=0.75)))
+    followed = np.array([trajectory.actions[0] == trajectory.teacher_actions[0] for trajectory in ended])
+    assert followed.mean() == pytest.approx(0.75, abs=0.05)
+    assert np.exp([each.log_probs[0] for each in ended]) == pytest.approx(np.where(followed, 0.75, 0.25))
+
+
+def test_running_out_of_steps_keeps_the_final_state():
+    (trajectory,) = rollout(world(max_steps=2), None, [0], Behaviour())
+    assert trajectory.ending == Ending.OUT_OF_STEPS
+    assert (trajectory.decisions, len(trajectory.observations["view_index"])) == (2, 3)
+
+
+def test_an_unlabelled_split_has_no_teacher():
+    with pytest.raises(InputError, match="no teacher"):
+        list(rollout(world(split="test"), None, [0], Behaviour()))
+    (trajectory,) = rollout(world(split="test"), RandomWalk(), [0], Behaviour())
+    assert trajectory.metrics == {}
+    assert not trajectory.rewards.any()
+
+
+@pytest.fixture(scope="module")
+def trajectory():
+    return next(rollout(world(), None, [0], Behaviour()))
+
+
+@given(array=arrays.arrays(arrays.floating_dtypes() | arrays.integer_dtypes(), arrays.array_shapes(min_side=0)))
+def test_trajectories_survive_their_codec(trajectory, array):
+    sent = replace(trajectory, observations={"anything": array.T})
+    np.testing.assert_equal(asdict(Trajectory.from_bytes(sent.to_bytes())), asdict(sent))

@@ -1,0 +1,51 @@
+import json
+
+import numpy as np
+import pytest
+
+from gela_envs import InputError
+from gela_envs.indoor.dataset import Dataset
+from gela_envs.text import Vocabulary, truncate
+
+
+def test_every_id_of_r2rs_encoded_file(real_data):
+    dataset = Dataset("r2r", real_data, "val_seen")
+    tokens = dataset.tokens(Vocabulary.load(real_data / "bert"))
+    records = json.loads((real_data / "R2R/annotations/R2R_val_seen_enc.json").read_text())
+    expected = {f"{each['path_id']}_{j}": ids for each in records for j, ids in enumerate(each["instr_encodings"])}
+    assert dataset.source.path.name == "R2R_val_seen.json"
+    assert {name: tokens.row(row).tolist() for row, name in enumerate(dataset.ids)} == expected
+
+
+def test_every_id_of_cvdns_encoded_file(real_data):
+    dataset = Dataset("cvdn", real_data, "val_unseen")
+    tokens = dataset.tokens(Vocabulary.load(real_data / "bert" / "vocab.txt"))
+    records = json.loads((real_data / "CVDN/annotations/val_unseen_enc.json").read_text())
+    expected = {str(each["instr_id"]): each["instr_encoding"] for each in records}
+    assert dataset.source.path.name == "val_unseen.json"
+    assert {name: tokens.row(row).tolist() for row, name in enumerate(dataset.ids)} == expected
+
+
+@pytest.mark.parametrize(
+    ("keep", "style", "expected"),
+    [
+        ("start", "hamt", [101, 1, 2, 3]),
+        ("end", "hamt", [2, 3, 4, 102]),
+        ("start", "keep_ends", [101, 1, 2, 102]),
+        ("end", "keep_ends", [101, 3, 4, 102]),
+    ],
+)
+def test_truncation(keep, style, expected):
+    assert truncate(np.array([101, 1, 2, 3, 4, 102]), 4, keep, style).tolist() == expected
+
+
+def test_a_vocabulary_saved_on_windows_is_the_same(toy):
+    clean = Vocabulary.load(toy.vocabulary)
+    toy.vocabulary.write_text("\r\n".join(clean.tokens) + "\r\n", encoding="utf-8-sig")
+    assert Vocabulary.load(toy.vocabulary) == clean
+    assert list(clean.encode(["Go, Café"])) == [[2, 5, 1, 8, 3]]
+
+
+def test_another_kind_of_file_is_not_a_vocabulary(toy):
+    with pytest.raises(InputError, match="not a BERT vocabulary"):
+        Vocabulary.load(toy.annotations)

@@ -1,0 +1,40 @@
+"""Policies and runs small enough for a test."""
+
+from dataclasses import replace
+
+import torch
+
+from gela_agent import GelaConfig, GelaPolicy, Interface
+from gela_envs.indoor.options import IndoorOptions
+from gela_envs.indoor.world import IndoorWorld
+from gela_training import TrainConfig, preset
+from gela_training.config import DaggerConfig, ImitationConfig, RlConfig, ValidationConfig
+
+HAMT = GelaConfig(
+    hidden=16, heads=2, feed_forward=32, text_layers=1, panorama_layers=1, cross_layers=2, critic_hidden=8
+)
+SMALL = replace(preset("r2r-cpu").model, hidden=16, heads=2, feed_forward=32, text_layers=1, critic_hidden=8)
+
+
+def world_and_policy(config, agents=4, **options):
+    """The weights are large, so that every input shows in the logits."""
+    world = IndoorWorld(IndoorOptions("r2r", split="val_unseen", **{"observation": "indices"} | options), agents)
+    torch.manual_seed(0)
+    policy = GelaPolicy(Interface.of(world), config).eval()
+    for weight in policy.parameters():
+        weight.data += torch.randn_like(weight) * 0.15
+    policy.attach(world)
+    return world, policy
+
+
+def run_config(imitation=0, dagger=0, rl=0, **changes):
+    config = TrainConfig(
+        model=SMALL,
+        envs=0,
+        device="cpu",
+        imitation=ImitationConfig(steps=imitation, batch_size=4),
+        dagger=DaggerConfig(steps=dagger, batch_size=4, steps_per_round=2, episodes_per_round=6, teacher_episodes=6),
+        rl=RlConfig(steps=rl, batch_size=4),
+        validation=ValidationConfig(episodes=8),
+    )
+    return replace(config, **changes)

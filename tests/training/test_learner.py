@@ -1,0 +1,33 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from tests.tiny import HAMT, world_and_policy
+
+from gela_envs import Behaviour, rollout
+from gela_training.config import StageConfig
+from gela_training.lanes import side_by_side
+from gela_training.learner import Learner
+from gela_training.objectives import ActorCritic, Imitate
+
+
+@pytest.mark.parametrize(("budget", "lanes"), [(1, 1), (3000, 1), (3000, 2), (10**9, 3)])
+def test_micro_batches_add_up_to_one_large_batch(budget, lanes):
+    config = replace(HAMT, dropout=0, attention_dropout=0, feature_dropout=0, critic_dropout=0)
+    world, policy = world_and_policy(config, max_steps=5)
+    trajectories = list(rollout(world, policy, range(0, 48, 3), Behaviour()))
+    objectives = [Imitate(trajectories, 0.2), ActorCritic(trajectories, 0.9, 0.01)]
+    sum(sum(each.losses(policy.replay(trajectories), trajectories).values()) for each in objectives).backward()
+    expected = {name: weight.grad for name, weight in policy.named_parameters()}
+    replay, sizes = policy.replay, []
+    policy.replay = lambda batch: (sizes.append([policy.tokens(each) for each in batch]), replay(batch))[1]
+    with side_by_side(lanes) as threads:
+        Learner(policy, StageConfig(clip_norm=1e9), budget, threads).backpropagate(objectives, seed=0)
+    torch.testing.assert_close({name: weight.grad for name, weight in policy.named_parameters()}, expected)
+    assert len(sizes) > 2
+    assert all(len(batch) == 1 or sum(batch) * lanes <= budget for batch in sizes)
+
+
+def test_the_rate_warms_up_and_decays():
+    config = StageConfig(steps=12, learning_rate=2, warmup_steps=2, final_rate_share=0.5)
+    assert [config.rate_at(step) for step in (0, 1, 2, 7)] == [1, 2, 2, 1.5]

@@ -1,0 +1,85 @@
+"""Real Ray. The commands run in a network namespace that has only loopback, where the system allows one."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import uuid
+
+import psutil
+import pytest
+
+from gela_agent.checkpoint import Checkpoint
+from gela_training import evaluate
+from gela_training.run import Run
+
+pytestmark = pytest.mark.slow
+
+GELA = [sys.executable, "-c", "import sys; from gela_cli.main import main; sys.exit(main())"]
+TRAIN = [*GELA, "train", "houses-demo", "--validation.episodes", "16", "--imitation.steps", "2"]
+ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+
+
+@pytest.fixture(scope="module")
+def isolated():
+    if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"], timeout=30).returncode:
+        return []
+    return ISOLATED
+
+
+@pytest.fixture
+def survivors(monkeypatch):
+    """Lists the live processes that this test's commands started."""
+    mark = uuid.uuid4().hex
+    monkeypatch.setenv("GELA_TEST_MARK", mark)
+
+    def marked():
+        processes = psutil.process_iter(["environ", "name"])
+        return [each.info["name"] for each in processes if (each.info["environ"] or {}).get("GELA_TEST_MARK") == mark]
+
+    return marked
+
+
+def test_eight_actors_run_every_stage_and_talk_only_to_loopback(tmp_path, isolated, survivors):
+    if not (isolated and shutil.which("strace")):
+        pytest.skip("needs strace, ip and a network namespace")
+    stages = ["--dagger.steps", "2", "--dagger.episodes-per-round", "16", "--dagger.teacher-episodes", "16"]
+    tracing = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto", "-o", tmp_path / "calls"]
+    command = [*isolated, *tracing, *TRAIN, *stages, "--rl.steps", "2", "--out", tmp_path / "run"]
+    subprocess.run(command, check=True, timeout=600)
+    assert Checkpoint.read(Run(tmp_path / "run").last).notes["steps"] == {"imitation": 2, "dagger": 2, "rl": 2}
+    addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "calls").read_text()))
+    assert addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert not survivors()
+
+
+def test_ctrl_c_leaves_no_process_and_a_run_that_resumes(tmp_path, isolated, survivors):
+    run = Run(tmp_path / "run")
+    command = [*isolated, *TRAIN, "--envs", "2", "--imitation.steps", "9999", "--imitation.validate-every", "5"]
+    with subprocess.Popen([*command, "--out", run.folder], stderr=subprocess.PIPE, text=True, process_group=0) as job:
+        try:
+            deadline = time.monotonic() + 300
+            while not run.best.exists() and job.poll() is None and time.monotonic() < deadline:
+                time.sleep(0.2)
+            assert len(survivors()) > 3
+        finally:
+            os.killpg(job.pid, signal.SIGINT)  # as a terminal does
+        errors = job.communicate(timeout=120)[1]
+    assert (job.returncode, "Traceback" in errors, "--resume" in errors) == (130, False, True)
+    assert not survivors()
+    done = Checkpoint.read(run.last).notes["steps"]["imitation"]
+    resume = ["train", "houses-demo", "--out", run.folder, "--resume", "--envs", "0", "--stop-after", str(done + 1)]
+    subprocess.run([*GELA, *resume], check=True, timeout=300)
+    assert Checkpoint.read(run.last).notes["steps"] == {"imitation": done + 1}
+
+
+def test_actors_score_as_this_process_does(isolated):
+    command = [*isolated, *GELA, "eval", "random", "--task", "cvdn", "--split", "val_unseen", "--envs", "2", "--json"]
+    printed = json.loads(subprocess.run(command, check=True, capture_output=True, timeout=300).stdout)
+    here = evaluate("random", "cvdn")
+    assert printed == here.metrics | {"episodes": len(here.trajectories)}

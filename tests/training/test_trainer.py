@@ -1,0 +1,129 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tests.tiny import HAMT, SMALL, run_config
+
+from gela_agent import load_policy
+from gela_agent.checkpoint import Checkpoint
+from gela_envs import InputError
+from gela_training import evaluate, preset, train
+from gela_training.config import DaggerConfig, ImitationConfig, RlConfig
+from gela_training.presets import PRESETS
+from gela_training.run import Run
+from gela_training.splits import Splits
+from gela_training.store import TrajectoryStore
+
+
+def weights(folder):
+    return load_policy(Run(folder).last).state_dict()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"imitation": 4},
+        {"dagger": 4},
+        {"rl": 4},
+        {"imitation": 1, "dagger": 2, "rl": 1, "lanes": 2},
+        {"rl": 4, "model": HAMT},
+    ],
+    ids=["imitation", "dagger", "rl", "all, in two lanes", "hamt"],
+)
+def test_two_steps_and_a_resume_equal_four_steps(tmp_path, changes):
+    config = run_config(**changes)
+    train(config, tmp_path / "whole")
+    train(config, tmp_path / "parts", stop_after=2)
+    assert not torch.equal(*(weights(tmp_path / name)["observation.norm.weight"] for name in ("whole", "parts")))
+    train(config, tmp_path / "parts", resume=True)
+    torch.testing.assert_close(weights(tmp_path / "parts"), weights(tmp_path / "whole"), atol=0, rtol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("stage", "settings"),
+    [
+        ("imitation", ImitationConfig(steps=150, batch_size=16, learning_rate=5e-3)),
+        (
+            "dagger",
+            DaggerConfig(
+                steps=150,
+                batch_size=16,
+                learning_rate=5e-3,
+                steps_per_round=50,
+                episodes_per_round=300,
+                teacher_episodes=600,
+            ),
+        ),
+        ("rl", RlConfig(steps=150, batch_size=16, learning_rate=3e-3, imitation_weight=0)),
+    ],
+)
+def test_each_stage_alone_improves_a_policy(tmp_path, stage, settings):
+    config = replace(run_config(**{stage: 1}), model=replace(SMALL, hidden=32), **{stage: settings})
+    before = evaluate(train(config, tmp_path, stop_after=0), "r2r").metrics
+    train(config, tmp_path, resume=True)
+    after = evaluate(Run(tmp_path).last, "r2r").metrics
+    assert after["ndtw"] > before["ndtw"] + 0.08
+    assert after["ne"] < before["ne"] - 1
+
+
+def test_dagger_keeps_every_round_and_collects_with_the_best_policy(tmp_path):
+    config = run_config(imitation=1, dagger=6)
+    frozen = replace(config.dagger, learning_rate=0, episodes_per_round=30)  # so the first validation stays the best
+    train(replace(config, dagger=frozen), tmp_path)
+    store = list(TrajectoryStore(Run(tmp_path).store))
+    assert [each.weights_version for each in store] == [0] * 6 + [1] * 90
+    assert all((each.actions == each.teacher_actions).all() for each in store[:6])
+    followed = [(each.actions == each.teacher_actions).tolist() for each in store[6:36]]
+    assert 0.4 < sum(map(sum, followed)) / sum(map(len, followed)) < 0.9
+
+
+def test_a_store_over_its_limit_is_refused_before_training(tmp_path):
+    config = run_config(dagger=2)
+    with pytest.raises(InputError, match="store_limit_gb"):
+        train(replace(config, dagger=replace(config.dagger, store_limit_gb=1e-6)), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_run_holds_its_config_curves_and_checkpoints(tmp_path):
+    config, run = run_config(imitation=3), Run(tmp_path)
+    assert train(config, tmp_path) == run.best
+    assert run.read_config() == config
+    curves = EventAccumulator(str(run.curves)).Reload()
+    assert [event.step for event in curves.Scalars("imitation/loss/imitation")] == [1, 2, 3]
+    assert curves.Scalars("validation/ne")[0].value == pytest.approx(
+        Checkpoint.read(run.best).notes["validation"]["ne"]
+    )
+    with pytest.raises(InputError, match="already exists"):
+        train(config, tmp_path)
+    with pytest.raises(InputError, match="`seed` differs"):
+        train(replace(config, seed=1), tmp_path, resume=True)
+
+
+def test_init_carries_weights_to_another_task(tmp_path):
+    train(run_config(imitation=2), tmp_path / "r2r")
+    config = run_config(imitation=1, task="cvdn", init=str(tmp_path / "r2r"))
+    train(config, tmp_path / "cvdn", stop_after=0)
+    torch.testing.assert_close(weights(tmp_path / "cvdn"), weights(tmp_path / "r2r"))
+
+
+def test_held_out_scenes_are_never_trained_on():
+    splits = Splits.open(preset("r2r-cpu"), None)
+    trained, judged = (
+        set(pool.world.episode_scenes[pool.episodes]) for pool in (splits.training[0], splits.validation)
+    )
+    assert len(judged) == preset("r2r-cpu").validation.held_out_scenes
+    assert not trained & judged
+
+
+@pytest.mark.parametrize("name", [name for name in PRESETS if name.startswith(("r2r", "cvdn"))])
+def test_every_indoor_preset_trains(tmp_path, name):
+    config = preset(name)
+    sizes = {size: getattr(HAMT, size) for size in ("hidden", "heads", "feed_forward", "text_layers")}
+    stages = {stage: replace(getattr(config, stage), steps=1, batch_size=2) for stage in config.active_stages}
+    if "dagger" in stages:
+        stages["dagger"] = run_config(dagger=1).dagger
+    changes = {"envs": 0, "extra_split": config.extra_split and "val_seen", "model": replace(config.model, **sizes)}
+    best = train(replace(config, validation=replace(config.validation, episodes=2), **stages, **changes), tmp_path)
+    assert load_policy(best).interface.task == name.partition("-")[0]
