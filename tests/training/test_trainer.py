@@ -40,32 +40,29 @@ def test_two_steps_and_a_resume_equal_four_steps(tmp_path, changes):
     torch.testing.assert_close(weights(tmp_path / "parts"), weights(tmp_path / "whole"), atol=0, rtol=0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stage", "settings"),
     [
-        ("imitation", ImitationConfig(steps=150, batch_size=16, learning_rate=5e-3)),
-        (
-            "dagger",
-            DaggerConfig(
-                steps=150,
-                batch_size=16,
-                learning_rate=5e-3,
-                steps_per_round=50,
-                episodes_per_round=300,
-                teacher_episodes=600,
-            ),
-        ),
-        ("rl", RlConfig(steps=150, batch_size=16, learning_rate=3e-3, imitation_weight=0)),
+        ("imitation", ImitationConfig(steps=120, batch_size=4, learning_rate=5e-3)),
+        ("dagger", DaggerConfig(120, batch_size=4, learning_rate=5e-3, steps_per_round=40, episodes_per_round=16)),
+        ("rl", RlConfig(steps=150, batch_size=16, learning_rate=2e-3, imitation_weight=0, entropy_weight=0.3)),
     ],
 )
-def test_each_stage_alone_improves_a_policy(tmp_path, stage, settings):
-    config = replace(run_config(**{stage: 1}), model=replace(SMALL, hidden=32), **{stage: settings})
-    before = evaluate(train(config, tmp_path, stop_after=0), "r2r").metrics
-    train(config, tmp_path, resume=True)
-    after = evaluate(Run(tmp_path).last, "r2r").metrics
-    assert after["ndtw"] > before["ndtw"] + 0.08
-    assert after["ne"] < before["ne"] - 1
+def test_each_stage_alone_teaches_a_policy_left_from_right(toy, tmp_path, stage, settings):
+    toy.building("fork", {"S": (0, 0, 0), "J": (0, 4, 0), "L": (-4, 4, 0), "R": (4, 4, 0)}, ["SJ", "JL", "JR"])
+    paths = [toy.path(side, "SJ" + side[0].upper(), scan="fork", instructions=[side]) for side in ("left", "right")]
+    toy.r2r("train", paths)
+    model = replace(SMALL, hidden=32, dropout=0, mirror_rate=0)
+    data = {"data": str(toy.root), "features": "none", "tokenizer": str(toy.vocabulary)}
+    config = replace(run_config(**{stage: 1}), model=model, **data, **{stage: settings})
+
+    def success():
+        return evaluate(Run(tmp_path / "run").last, "r2r", "train", data=toy.root).metrics["sr"]
+
+    train(config, tmp_path / "run", stop_after=0)
+    assert success() <= 0.5
+    train(config, tmp_path / "run", resume=True)
+    assert success() == 1
 
 
 def test_dagger_keeps_every_round_and_collects_with_the_best_policy(tmp_path):
