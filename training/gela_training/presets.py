@@ -11,7 +11,7 @@ _SMALL = GelaConfig(
     hidden=96,
     heads=2,
     feed_forward=192,
-    text_layers=2,
+    text_layers=1,
     panorama_layers=0,
     cross_layers=2,
     critic_hidden=96,
@@ -22,6 +22,10 @@ _SMALL = GelaConfig(
     critic_dropout=0.0,
     no_backtrack=True,
     pre_norm=True,
+    weight_std=0.05,
+    text_window=1,
+    clause_positions=True,
+    gated_reading=True,
     candidates_only=True,
     extra_cues=True,
     mirror_rate=0.5,
@@ -58,9 +62,9 @@ def cvdn_cpu() -> TrainConfig:
 def houses_demo() -> TrainConfig:
     """The indoor half of `gela demo`: a few minutes in the built-in houses."""
     return TrainConfig(
-        model=replace(_SMALL, hidden=64, feed_forward=128, text_layers=1, dropout=0, feature_dropout=0, mirror_rate=0),
+        model=replace(_SMALL, hidden=64, feed_forward=128, text_layers=0, dropout=0, feature_dropout=0, mirror_rate=0),
         imitation=ImitationConfig(
-            steps=1400, batch_size=32, learning_rate=4e-3, warmup_steps=50, clip_norm=5, validate_every=1400
+            steps=1400, batch_size=32, learning_rate=3e-3, warmup_steps=50, clip_norm=5, validate_every=1400
         ),
         dagger=DaggerConfig(
             steps=400,

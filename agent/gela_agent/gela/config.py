@@ -33,6 +33,10 @@ class GelaConfig:
 
     # The rest depart from HAMT, to let a small network learn from scratch on a CPU.
     pre_norm: bool = False  # normalise before each sub-layer instead of after it
+    weight_std: float = 0.02  # of fresh weights; BERT's figure is too small for a narrow network
+    text_window: int = 0  # each word is first mixed with this many on either side, which shows "red sofa" at once
+    clause_positions: bool = False  # a word's position is the number of its clause, not of its token
+    gated_reading: bool = False  # what a token reads across is multiplied by a function of itself, to compare them
     candidates_only: bool = False  # leave out the views that lead nowhere
     # Tell actions their distance, whether they lead back, and the step; show STOP the whole panorama;
     # and remember the view walked into rather than the view faced before turning.
@@ -41,7 +45,11 @@ class GelaConfig:
 
     def __post_init__(self) -> None:
         sizes = (self.hidden, self.heads, self.feed_forward, self.cross_layers, self.critic_hidden)
-        if min(sizes) < 1 or min(self.text_layers, self.panorama_layers) < 0 or self.hidden % self.heads:
+        if (
+            min(sizes) < 1
+            or min(self.text_layers, self.panorama_layers, self.text_window) < 0
+            or self.hidden % self.heads
+        ):
             raise InputError("The model's sizes must be positive, and `hidden` a multiple of `heads`.")
         rates = (self.dropout, self.attention_dropout, self.feature_dropout, self.critic_dropout, self.mirror_rate)
         if not all(0 <= rate < 1 for rate in rates):

@@ -1,5 +1,6 @@
 """Transformer parts on packed tokens: BERT's, with pre-norm as an option."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -29,8 +30,9 @@ class _Residual(nn.Module):
 
 
 class Attention(_Residual):
-    def __init__(self, config: GelaConfig) -> None:
+    def __init__(self, config: GelaConfig, gated: bool = False) -> None:
         super().__init__(config)
+        self.gate = nn.Linear(config.hidden, config.hidden) if gated else None
         self.query = nn.Linear(config.hidden, config.hidden)
         self.key_value = nn.Linear(config.hidden, 2 * config.hidden)
         self.output = nn.Linear(config.hidden, config.hidden)
@@ -46,7 +48,10 @@ class Attention(_Residual):
         key, value = key_value.permute(2, 0, 3, 1, 4).unbind()
         rate = self.config.attention_dropout if self.training else 0.0
         mixed = functional.scaled_dot_product_attention(query, key, value, context.packing.mask, rate)
-        return x.holding(self.leave(x.values, self.output(x.packing.unpad(mixed.transpose(1, 2)))))
+        read = x.packing.unpad(mixed.transpose(1, 2))
+        if self.gate:
+            read = torch.addcmul(read, read, self.gate(queries))
+        return x.holding(self.leave(x.values, self.output(read)))
 
 
 class FeedForward(_Residual):

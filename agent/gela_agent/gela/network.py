@@ -6,35 +6,66 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from gela_agent.gela.config import GelaConfig
 from gela_agent.gela.layers import Attention, Block, Head, layer_norm
 from gela_agent.gela.tokens import Packing, Tokens, spans
+from gela_agent.interface import Interface
 from gela_agent.noise import Dropout, drop
+from gela_sim_bridge import InputError
+
+
+_JOINING_WORDS = (".", ",", ";", "then", "and", "[SEP]")  # a run of these ends a clause
 
 
 class TextEncoder(nn.Module):
-    def __init__(self, config: GelaConfig, vocabulary_size: int) -> None:
+    def __init__(self, config: GelaConfig, interface: Interface) -> None:
         super().__init__()
         self.config = config
-        self.words = nn.Embedding(vocabulary_size, config.hidden, padding_idx=0)
+        if config.clause_positions and interface.vocabulary is None:
+            raise InputError("The model's clause_positions needs to know the words. Give a tokenizer.")
+        known = interface.vocabulary.ids if interface.vocabulary else {}
+        self._joining_ids = [known[word] for word in _JOINING_WORDS if word in known]
+        self.words = nn.Embedding(interface.vocabulary_size, config.hidden, padding_idx=0)
         self.positions = nn.Embedding(config.text_positions, config.hidden)
         self.norm = layer_norm(config)
+        if config.text_window:
+            self.window = nn.Linear((2 * config.text_window + 1) * config.hidden, config.hidden)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.text_layers))
 
-    def forward(self, ids: Tensor, lengths: np.ndarray, token_type: Tensor) -> Tokens:
-        positions = torch.as_tensor(spans(0, lengths), device=ids.device)
+    def forward(self, instructions: Sequence[np.ndarray], token_type: Tensor) -> Tokens:
+        lengths = np.array([len(ids) for ids in instructions])
+        packed = np.concatenate(instructions)
+        ids, positions = (torch.as_tensor(x, device=token_type.device) for x in (packed, self._number(packed, lengths)))
         embedded = self.norm(self.words(ids) + self.positions(positions) + token_type)
+        if self.config.text_window:
+            embedded = embedded + self._mix_neighbours(embedded, lengths)
         text = Tokens(drop(embedded, self.config.dropout, self.training), Packing(lengths, ids.device))
         for block in self.blocks:
             text = block(text)
         return text
 
+    def _number(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Each token's position in its text."""
+        if not self.config.clause_positions:
+            return spans(0, lengths)
+        joins = np.isin(ids, self._joining_ids)
+        clauses = np.cumsum(~joins & np.roll(joins, 1))
+        return clauses - clauses[lengths.cumsum() - lengths].repeat(lengths)
+
+    def _mix_neighbours(self, words: Tensor, lengths: np.ndarray) -> Tensor:
+        """A convolution along each text, whose first and last tokens stand in for what lies beyond them."""
+        first, reach = (lengths.cumsum() - lengths).repeat(lengths)[:, None], self.config.text_window
+        near = np.arange(len(words))[:, None] + np.arange(-reach, reach + 1)
+        rows = torch.as_tensor(near.clip(first, first + lengths.repeat(lengths)[:, None] - 1), device=words.device)
+        return functional.gelu(self.window(words.index_select(0, rows.ravel()).view(len(words), -1)))
+
 
 class CrossLayer(nn.Module):
     def __init__(self, config: GelaConfig) -> None:
         super().__init__()
-        self.across = Attention(config)  # one set of weights for both directions
+        self.across = Attention(config, config.gated_reading)  # one set of weights for both directions
         self.text = Block(config)
         self.vision = Block(config)
 
@@ -48,24 +79,24 @@ class States(NamedTuple):
 
 
 class Network(nn.Module):
-    def __init__(self, config: GelaConfig, vocabulary_size: int) -> None:
+    def __init__(self, config: GelaConfig, interface: Interface) -> None:
         super().__init__()
         self.config = config
         self.token_types = nn.Embedding(2, config.hidden)  # text, and observations
-        self.text = TextEncoder(config, vocabulary_size).requires_grad_(not config.freeze_text)
+        self.text = TextEncoder(config, interface).requires_grad_(not config.freeze_text)
         layers = nn.ModuleList(CrossLayer(config) for _ in range(config.cross_layers))
         self.layers = cast(Sequence[CrossLayer], layers)
         self.final_norm = layer_norm(config) if config.pre_norm else nn.Identity()
         self.action_head = Head(config, 1)
 
-    def read(self, ids: Tensor, lengths: np.ndarray) -> Tokens:
-        """Encode packed instructions, once per episode.
+    def read(self, instructions: Sequence[np.ndarray]) -> Tokens:
+        """Encode instructions, once per episode.
 
         If text does not see vision, the result holds what each cross-modal layer attends to, side by side.
         HAMT does not chain those blocks and never uses the last; its CVDN checkpoints depend on both.
         """
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.config.freeze_text):
-            text = self.text(ids, lengths, self.token_types.weight[0])
+            text = self.text(instructions, self.token_types.weight[0])
         if self.config.text_sees_vision:
             return text
         later = (layer.text(text).values for layer in list(self.layers)[:-1])
@@ -118,11 +149,13 @@ def critic(config: GelaConfig) -> nn.Module:
     )
 
 
-def initialise(module: nn.Module) -> None:
-    """BERT's initial weights, for `Module.apply`."""
-    if isinstance(module, nn.Linear | nn.Embedding):
-        nn.init.normal_(module.weight, std=0.02)
-    if isinstance(module, nn.Linear):
-        nn.init.zeros_(module.bias)
-    if isinstance(module, nn.Embedding) and module.padding_idx is not None:
-        nn.init.zeros_(module.weight[module.padding_idx])
+def initialise(model: nn.Module, config: GelaConfig) -> None:
+    """BERT's initial weights."""
+    for module in model.modules():
+        if isinstance(module, nn.Linear):
+            nn.init.normal_(module.weight, std=config.weight_std)
+            nn.init.zeros_(module.bias)
+        elif isinstance(module, nn.Embedding):
+            nn.init.normal_(module.weight, std=config.weight_std)
+            if module.padding_idx is not None:
+                nn.init.zeros_(module.weight[module.padding_idx])

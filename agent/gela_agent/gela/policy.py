@@ -42,10 +42,13 @@ class GelaPolicy(Policy):
 
     def __init__(self, interface: Interface, config: GelaConfig) -> None:
         super().__init__(interface, config)
-        self.network = Network(config, interface.vocabulary_size)
+        self.network = Network(config, interface)
         self.observation = ObservationEmbedding(config, interface.feature_width)
         self.history = HistoryEmbedding(config, interface.feature_width)
-        self.apply(initialise)
+        initialise(self, config)
+        if config.extra_cues:  # as loud as the normalised projections that they are added to
+            for table in (self.observation.steps, self.observation.kinds, self.history.steps):
+                torch.nn.init.normal_(table.weight)
         self.critic = critic(config)  # it keeps PyTorch's initial weights
         self._mirrored_ids = _mirrored_ids(interface) if config.mirror_rate else np.arange(0)
 
@@ -73,7 +76,7 @@ class GelaPolicy(Policy):
     def replay(self, trajectories: Sequence[Trajectory]) -> Decisions:
         states = np.array([trajectory.states for trajectory in trajectories])
         mirrored = generator().random(len(states)) < self.config.mirror_rate * self.training
-        text = self._read(
+        text = self.network.read(
             [
                 self._mirrored_ids[trajectory.instruction] if mirror else trajectory.instruction
                 for trajectory, mirror in zip(trajectories, mirrored, strict=True)
@@ -95,15 +98,11 @@ class GelaPolicy(Policy):
         text = len(trajectory.instruction) * (states if config.text_sees_vision else 1)
         return text + seen + states * (states + 1) // 2
 
-    def _read(self, instructions: Sequence[np.ndarray]) -> Tokens:
-        lengths = np.array([len(ids) for ids in instructions])
-        return self.network.read(self.tensor(np.concatenate(instructions)), lengths)
-
     def _recall(self, observation: Arrays, memories: Sequence[_Memory | None]) -> tuple[list[Tensor], list[Tensor]]:
         """Each episode's encoded text and its history up to now."""
         recalled: dict[int, tuple[Tensor, Tensor]] = {}
         if fresh := [row for row, memory in enumerate(memories) if memory is None]:
-            text = self._read([ids[ids != 0] for ids in observation["instruction"][fresh]])
+            text = self.network.read([ids[ids != 0] for ids in observation["instruction"][fresh]])
             for row, values in zip(fresh, text.values.split(text.packing.lengths.tolist()), strict=True):
                 recalled[row] = values, values.new_empty(0, self.config.hidden)
         if going := {row: memory for row, memory in enumerate(memories) if memory is not None}:
