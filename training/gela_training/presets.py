@@ -37,16 +37,16 @@ def r2r_cpu() -> TrainConfig:
     return TrainConfig(
         tokenizer="train",
         model=_SMALL,
-        imitation=ImitationConfig(steps=1500, learning_rate=2e-3, warmup_steps=100, clip_norm=10, validate_every=1500),
+        imitation=ImitationConfig(steps=1200, learning_rate=2e-3, warmup_steps=100, clip_norm=10, validate_every=1200),
         dagger=DaggerConfig(
-            steps=2400,
+            steps=2000,
             learning_rate=2e-3,
             warmup_steps=20,
             final_rate_share=0.02,
             clip_norm=10,
             validate_every=400,
             steps_per_round=400,
-            episodes_per_round=6000,
+            episodes_per_round=5000,
             teacher_share_decay=0.7,
         ),
         validation=ValidationConfig(held_out_scenes=5),
@@ -64,16 +64,16 @@ def houses_demo() -> TrainConfig:
     return TrainConfig(
         model=replace(_SMALL, hidden=64, feed_forward=128, text_layers=0, dropout=0, feature_dropout=0, mirror_rate=0),
         imitation=ImitationConfig(
-            steps=1400, batch_size=32, learning_rate=3e-3, warmup_steps=50, clip_norm=5, validate_every=1400
+            steps=1000, batch_size=32, learning_rate=3e-3, warmup_steps=50, clip_norm=5, validate_every=1000
         ),
         dagger=DaggerConfig(
-            steps=400,
+            steps=300,
             batch_size=32,
             learning_rate=3e-3,
             warmup_steps=10,
             final_rate_share=0.02,
             clip_norm=5,
-            steps_per_round=400,
+            steps_per_round=300,
             episodes_per_round=1000,
             teacher_episodes=6000,
         ),
