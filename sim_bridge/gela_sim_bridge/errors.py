@@ -15,3 +15,7 @@ def require_choice(what: str, name: object, choices: Collection[str]) -> None:
     nearest = get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     raise InputError(f"Unknown {what} {name!r}.{hint} The choices are: {', '.join(choices)}.")
+
+
+class SimulatorFault(OSError):
+    """A simulator died, hung, or sent a frame that cannot be trusted. A restart may cure it."""

@@ -1,0 +1,50 @@
+"""`gela sim --port N`."""
+
+import json
+import sys
+from pathlib import Path
+
+import tyro
+
+from gela_sim_bridge import InputError
+from gela_sim_bridge.airsim.client import Dialect
+from gela_sim_bridge.airsim.server import RpcServer
+from gela_sim_bridge.airsim.settings import DEFAULT_PORT, benchmark_settings
+from gela_sim_bridge.city.service import CityService
+from gela_sim_bridge.simulator import SimulatorOptions
+
+
+def command(
+    scene: int = 101,
+    port: int | None = None,
+    settings: Path | None = None,
+    rgb_size: int = 224,
+    depth_size: int = 256,
+    dialect: Dialect = "airsim",
+) -> None:
+    """Serve a built-in city over AirSim's protocol, on loopback. It is not Unreal.
+
+    Args:
+        scene: Any number seeds a city. Built-in episodes are in 101 to 140 (train) and 201 to 208 (val_unseen).
+        port: By default the settings' ApiServerPort, or 41451. 0 takes a free one.
+        settings: An AirSim settings.json, for the port, vehicles and frame sizes. By default, AerialVLN's.
+        rgb_size: Pixels, without --settings.
+        depth_size: Pixels, without --settings.
+        dialect: Answer as AirSim 1.8, Colosseum 2.3 or Cosys-AirSim does.
+    """
+    sizes = SimulatorOptions(rgb_size, depth_size)
+    text = json.dumps(benchmark_settings(DEFAULT_PORT, 2, sizes.rgb_size, sizes.depth_size))
+    try:
+        service = CityService(scene, settings.read_text(encoding="utf-8-sig") if settings else text, dialect)
+    except (OSError, UnicodeDecodeError, InputError) as error:
+        raise InputError(f"{settings}: {error}") from None
+    with RpcServer(service.settings.api_server_port if port is None else port, service.methods()) as server:
+        print(f"airsim://127.0.0.1:{server.port}", flush=True)
+        print(f"Showing built-in city {scene}. Ctrl-C ends it.", file=sys.stderr)
+        server.serve_forever()
+
+
+def main(arguments: list[str]) -> None:
+    unreals = ("-RenderOffscreen", "-NoSound", "-NoVSync", "-GraphicsAdapter=", "-settings=")
+    # Unreal's own flags are ignored, so that an AirVLN.sh can pass all its arguments on.
+    tyro.cli(command, args=[each for each in arguments if not each.startswith(unreals)], prog="gela sim")

@@ -1,0 +1,1 @@
+"""AirSim's protocol, from both ends."""

@@ -1,0 +1,112 @@
+"""Our AirSim client, for AirSim 1.6 to 1.8, Colosseum and Cosys-AirSim."""
+
+import socket
+import time
+from collections.abc import Sequence
+from itertools import count
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec.msgpack import decode
+
+from gela_sim_bridge.airsim import wire
+from gela_sim_bridge.airsim.images import Image, ImageRequest
+from gela_sim_bridge.errors import InputError, SimulatorFault
+from gela_sim_bridge.pose import Pose
+
+# "airsim" covers Colosseum up to 2.2. Later Colosseums send structs as arrays; Cosys sends RGB and has no `external`.
+Dialect = Literal["airsim", "colosseum", "cosys"]
+
+_REPLY_LIMIT_BYTES = 64 << 20
+_FIRST_COSYS_VERSION = 3
+_RawStructs = list[dict[str, msgspec.Raw] | list[msgspec.Raw]]
+
+
+class Refusal(SimulatorFault):
+    """The server answered a call with an error. The connection is still good."""
+
+
+class AirSimClient:
+    def __init__(self, host: str, port: int, deadline_s: float = 60.0) -> None:
+        self._where, self._deadline_s, self._ids = f"The simulator at {host}:{port}", deadline_s, count()
+        try:
+            self._socket = socket.create_connection((host, port), deadline_s)
+        except OSError as error:
+            raise SimulatorFault(f"{self._where} cannot be reached ({error}).") from None
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._replies = wire.Messages(self._socket, _REPLY_LIMIT_BYTES)
+        try:
+            self.dialect = self._detect_dialect()
+        except BaseException:
+            self.close()
+            raise
+        self.sends_rgb, self._arrays = self.dialect == "cosys", self.dialect == "colosseum"
+
+    def call(self, method: str, *arguments: Any, returns: Any = Any) -> Any:
+        """One call, whose whole reply must come within the deadline."""
+        call_id, deadline = next(self._ids) % 2**32, time.monotonic() + self._deadline_s
+        try:
+            self._socket.settimeout(self._deadline_s)
+            self._socket.sendall(wire.pack([wire.REQUEST, call_id, method, arguments]))
+            while True:  # a reply to an earlier call, which timed out, may come first
+                _, reply_id, refusal, result = decode(
+                    self._replies.next(deadline), type=tuple[int, int, Any, returns | None]
+                )
+                if reply_id == call_id:
+                    break
+        except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+            raise SimulatorFault(f"{self._where} gave no usable answer to {method} ({error}).") from None
+        if refusal is not None:
+            raise Refusal(f"{self._where} refused {method}: {refusal}")
+        return result
+
+    def settings(self) -> str:
+        return self.call("getSettingsString", returns=str) or ""
+
+    def vehicles(self) -> list[str]:
+        return self.call("listVehicles", returns=list[str]) or [""]
+
+    def set_pose(self, vehicle: str, pose: Pose) -> None:
+        encoded = wire.struct(wire.POSE, wire.pose_parts(pose, self._arrays), self._arrays)
+        self.call("simSetVehiclePose", encoded, True, vehicle)
+
+    def images(self, vehicle: str, requests: Sequence[ImageRequest]) -> list[Image]:
+        asked = [wire.struct(wire.IMAGE_REQUEST, request, self._arrays) for request in requests]
+        if self.dialect == "cosys":
+            arguments: tuple[Any, ...] = [each | {"annotation_name": ""} for each in asked], vehicle
+        else:
+            arguments = asked, vehicle, False
+        try:
+            return [_image(reply) for reply in self.call("simGetImages", *arguments, returns=_RawStructs) or ()]
+        except (KeyError, TypeError, ValueError, OverflowError, msgspec.DecodeError) as error:
+            raise SimulatorFault(f"{self._where} sent a malformed image ({error!r}).") from None
+
+    def export_voxels(self, centre: Sequence[float], size_m: int, cell_m: float, path: str) -> bool:
+        position = wire.struct(wire.VECTOR, [float(value) for value in centre], self._arrays)
+        return bool(self.call("simCreateVoxelGrid", position, size_m, size_m, size_m, cell_m, path))
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _detect_dialect(self) -> Dialect:
+        self.call("ping")
+        if (self.call("getServerVersion", returns=int) or 0) >= _FIRST_COSYS_VERSION:
+            return "cosys"
+        try:
+            vehicle = self.vehicles()[0]
+        except Refusal:  # listVehicles came with the arguments that we send to simGetImages
+            raise InputError(f"{self._where} is older than AirSim 1.6. Use a build of 1.6 or later.") from None
+        return "colosseum" if isinstance(self.call("simGetVehiclePose", vehicle), list) else "airsim"
+
+
+def _image(reply: dict[str, msgspec.Raw] | list[msgspec.Raw]) -> Image:
+    raw = dict(zip(wire.IMAGE_RESPONSE, wire.fields(wire.IMAGE_RESPONSE, reply), strict=True))
+    if decode(raw["pixels_as_float"], type=bool):
+        data = wire.unpack_floats(raw["image_data_float"])
+    else:
+        data = np.frombuffer(decode(raw["image_data_uint8"], type=memoryview), np.uint8)
+    taken_at = wire.pose_from(decode(raw["camera_position"]), decode(raw["camera_orientation"]))
+    return Image(
+        data, decode(raw["width"], type=int), decode(raw["height"], type=int), taken_at, str(decode(raw["message"]))
+    )

@@ -1,0 +1,49 @@
+"""What both AirSim clients answer with. It needs only numpy, so that it loads beside the official client."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gela_sim_bridge.pose import Pose
+
+
+class ImageType(IntEnum):
+    SCENE = 0
+    DEPTH_PLANAR = 1
+    DEPTH_PERSPECTIVE = 2
+    DEPTH_VIS = 3
+
+
+class ImageRequest(NamedTuple):
+    camera_name: str
+    image_type: ImageType
+    pixels_as_float: bool = False
+    compress: bool = False
+
+
+class Image(NamedTuple):
+    data: np.ndarray  # flat: float32 values, raw colour bytes, or a PNG file's bytes
+    width: int
+    height: int
+    taken_at: Pose  # the camera's
+    message: str
+
+
+class Client(Protocol):
+    """Every call has a deadline, and raises `SimulatorFault` if it fails."""
+
+    sends_rgb: bool  # else raw colour is blue, green, red
+
+    def settings(self) -> str: ...
+
+    def vehicles(self) -> list[str]: ...
+
+    def set_pose(self, vehicle: str, pose: Pose) -> None: ...
+
+    def images(self, vehicle: str, requests: Sequence[ImageRequest]) -> list[Image]: ...
+
+    def export_voxels(self, centre: Sequence[float], size_m: int, cell_m: float, path: str) -> bool: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,55 @@
+"""`airsim://HOST:PORT`: a simulator that someone else has started, showing one scene."""
+
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from gela_sim_bridge.airsim.link import Link
+from gela_sim_bridge.airsim.voxels import scene_occupancy
+from gela_sim_bridge.errors import InputError, SimulatorFault
+from gela_sim_bridge.occupancy import Occupancy
+from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import Frame, SimulatorOptions
+
+_RECONNECT_PAUSE_S = 1.0
+
+
+class RunningAirSim:
+    def __init__(self, host: str, port: int, options: SimulatorOptions, cache: Path) -> None:
+        self._host, self._port, self._options, self._cache = host, port, options, cache
+        self._link: Link | None = None
+        self._grids: dict[int, Occupancy] = {}
+
+    def showable(self, scenes: Collection[int]) -> Collection[int]:
+        try:
+            shown = self._connected().settings.gela_scene
+        except SimulatorFault as error:
+            raise InputError(f"{error} Start it, or check the address.") from None
+        where, listed = f"The simulator at {self._host}:{self._port}", ", ".join(map(str, sorted(scenes)))
+        if shown is None and len(scenes) > 1:
+            raise InputError(f"{where} shows one scene, but the split has {listed}. Say which with `scenes`.")
+        if shown is not None and shown not in scenes:
+            raise InputError(f"{where} shows scene {shown}, but the split has {listed}. Start it with one of those.")
+        return scenes if shown is None else [shown]
+
+    def capture(self, agent: int, scene: int, pose: Pose) -> Frame:
+        try:
+            return self._connected().capture(agent, scene, pose)
+        except SimulatorFault:
+            self.close()
+            time.sleep(_RECONNECT_PAUSE_S)  # it is not ours to restart, but its owner may
+            raise
+
+    def occupancy(self, agent: int, scene: int) -> Occupancy:
+        if scene not in self._grids:
+            self._grids[scene] = scene_occupancy(self._connected, self._cache / f"voxels-{self._port}-{scene}")
+        return self._grids[scene]
+
+    def close(self) -> None:
+        if self._link:
+            self._link.client.close()
+        self._link = None
+
+    def _connected(self) -> Link:
+        self._link = self._link or Link(self._host, self._port, self._options)
+        return self._link

@@ -1,0 +1,65 @@
+"""A MessagePack-RPC server that answers as AirSim's library, rpclib, does."""
+
+import inspect
+import socket
+import socketserver
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from gela_sim_bridge.airsim import wire
+from gela_sim_bridge.errors import InputError
+
+_REQUEST_LIMIT_BYTES = 1 << 20
+_IDLE_DEADLINE_S = 24 * 3600  # a client may wait out a long update between two flights
+_SEND_DEADLINE_S = 60
+
+
+class RpcServer(socketserver.ThreadingTCPServer):
+    """Loopback only, since the protocol has no authentication. Port 0 takes a free one."""
+
+    allow_reuse_address = daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, port: int, methods: Mapping[str, Callable[..., Any]]) -> None:
+        self._methods = methods
+        self._counts = {name: len(inspect.signature(method).parameters) for name, method in methods.items()}
+        try:
+            super().__init__(("127.0.0.1", port), socketserver.BaseRequestHandler)
+        except (OSError, OverflowError) as error:
+            raise InputError(f"Cannot listen on port {port} ({error}). Choose another port.") from None
+
+    @property
+    def port(self) -> int:
+        return self.socket.getsockname()[1]
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        """Serve one connection until it closes, or sends what is not a request."""
+        request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        messages = wire.Messages(request, _REQUEST_LIMIT_BYTES)
+        with suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
+            while True:
+                match msgspec.msgpack.decode(messages.next(time.monotonic() + _IDLE_DEADLINE_S)):
+                    case [wire.REQUEST, int(call_id), str(method), list(arguments)]:
+                        reply = wire.pack([wire.RESPONSE, call_id, *self._answer(method, arguments)])
+                        request.settimeout(_SEND_DEADLINE_S)
+                        request.sendall(reply)
+                    case [wire.NOTIFICATION, str(method), list(arguments)]:
+                        self._answer(method, arguments)
+                    case _:
+                        return
+
+    def _answer(self, method: str, arguments: list[Any]) -> tuple[str | None, Any]:
+        """The error and the result. Clients match on rpclib's words, so errors keep them."""
+        if method not in self._methods:
+            return f"rpclib: server could not find function '{method}' with argument count {len(arguments)}.", None
+        if len(arguments) != self._counts[method]:
+            counts = f"Expected: {self._counts[method]}, got: {len(arguments)}"
+            return f"rpclib: Function '{method}' was called with an invalid number of arguments. {counts}", None
+        try:
+            return None, self._methods[method](*arguments)
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            return f"rpclib: function '{method}' threw an exception: {error}", None

@@ -1,0 +1,116 @@
+"""MessagePack as AirSim uses it: framing, its structs in both encodings, and float images at numpy's speed."""
+
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgpack
+import msgspec
+import numpy as np
+
+from gela_sim_bridge.pose import Pose
+
+REQUEST, RESPONSE, NOTIFICATION = range(3)
+
+# Each struct's fields in wire order, which is all that names them when Colosseum sends arrays.
+VECTOR = ("x_val", "y_val", "z_val")
+QUATERNION = ("w_val", *VECTOR)
+POSE = ("position", "orientation")
+IMAGE_REQUEST = ("camera_name", "image_type", "pixels_as_float", "compress")
+IMAGE_RESPONSE = (
+    *("image_data_uint8", "image_data_float", "camera_position", "camera_name", "camera_orientation"),
+    *("time_stamp", "message", "pixels_as_float", "compress", "width", "height", "image_type"),
+)
+
+_FLOAT32, _ARRAY16, _ARRAY32 = 0xCA, 0xDC, 0xDD
+_TAGGED = np.dtype([("tag", "u1"), ("value", ">f4")])
+
+
+class Messages:
+    """Cuts a socket's stream into messages. There is no length prefix, so each is found by skipping over it."""
+
+    def __init__(self, connection: socket.socket, limit_bytes: int) -> None:
+        self._connection, self._limit_bytes = connection, limit_bytes
+        self._scanner, self._buffer, self._used = msgpack.Unpacker(), bytearray(), 0
+
+    def next(self, deadline: float) -> bytearray:
+        """`deadline` is on the monotonic clock. Raises OSError, or ValueError for what is not MessagePack."""
+        while True:
+            try:
+                self._scanner.skip()
+            except msgpack.OutOfData:
+                self._receive(deadline)
+                continue
+            size, self._used = self._scanner.tell() - self._used, self._scanner.tell()
+            message, self._buffer = self._buffer, self._buffer[size:]
+            del message[size:]
+            return message
+
+    def _receive(self, deadline: float) -> None:
+        if len(self._buffer) > self._limit_bytes:
+            raise ValueError(f"a message is over the limit of {self._limit_bytes:,} bytes")
+        if (remaining := deadline - time.monotonic()) <= 0:
+            raise TimeoutError("timed out")
+        self._connection.settimeout(remaining)
+        if not (data := self._connection.recv(1 << 20)):
+            raise ConnectionResetError("the connection was closed")
+        self._scanner.feed(data)
+        self._buffer += data
+
+
+def pack(value: Any) -> bytes:
+    """Encode as AirSim does, with floats in 32 bits. A numpy array becomes a flat array of them."""
+    packer, parts = msgpack.Packer(use_single_float=True), []
+
+    def add(item: Any) -> None:
+        if isinstance(item, np.ndarray):
+            tagged = np.empty(item.size, _TAGGED)
+            tagged["tag"], tagged["value"] = _FLOAT32, item.ravel()
+            parts.extend([packer.pack_array_header(item.size), tagged.tobytes()])
+        elif isinstance(item, dict):
+            parts.append(packer.pack_map_header(len(item)))
+            for key, each in item.items():
+                add(key)
+                add(each)
+        elif isinstance(item, list | tuple):
+            parts.append(packer.pack_array_header(len(item)))
+            for each in item:
+                add(each)
+        else:
+            parts.append(packer.pack(item))
+
+    add(value)
+    return b"".join(parts)
+
+
+def unpack_floats(raw: msgspec.Raw) -> np.ndarray:
+    """A real server sends five bytes a value, which numpy reads in place; any other array is decoded in full."""
+    data = memoryview(raw)
+    header = {_ARRAY16: 3, _ARRAY32: 5}.get(data[0])
+    if header and len(data) == header + _TAGGED.itemsize * int.from_bytes(data[1:header]):
+        tagged = np.frombuffer(data, _TAGGED, offset=header)
+        if (tagged["tag"] == _FLOAT32).all():
+            return tagged["value"].astype(np.float32)
+    return np.array(msgspec.msgpack.decode(raw, type=list[float]), np.float32)
+
+
+def struct(names: Sequence[str], values: Sequence[Any], as_array: bool) -> Any:
+    return list(values) if as_array else dict(zip(names, values, strict=True))
+
+
+def fields(names: Sequence[str], encoded: Mapping[str, Any] | Sequence[Any]) -> list[Any]:
+    return [encoded[name] for name in names] if isinstance(encoded, Mapping) else list(encoded[: len(names)])
+
+
+def pose_parts(pose: Pose, as_array: bool) -> list[Any]:
+    """The position and the orientation."""
+    return [
+        struct(VECTOR, [float(value) for value in pose.position], as_array),
+        struct(QUATERNION, pose.rotation_wxyz, as_array),
+    ]
+
+
+def pose_from(position: Any, orientation: Any) -> Pose:
+    x, y, z = map(float, fields(VECTOR, position))
+    return Pose.of((x, y, z), list(map(float, fields(QUATERNION, orientation))))

@@ -1,0 +1,178 @@
+"""A built-in city behind AirSim's methods, in ComputerVision mode."""
+
+import json
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import cv2
+import numpy as np
+
+from gela_sim_bridge.airsim import wire
+from gela_sim_bridge.airsim.client import Dialect
+from gela_sim_bridge.airsim.images import ImageRequest, ImageType
+from gela_sim_bridge.airsim.link import DEPTH_VIS_RANGE_M
+from gela_sim_bridge.airsim.settings import Settings
+from gela_sim_bridge.city.plan import build_city
+from gela_sim_bridge.city.render import focal_length, render
+from gela_sim_bridge.occupancy import CELL_M
+from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, Frame
+
+_ORIGIN = Pose(0, 0, 0, 0)
+_FRONT_CAMERAS = ("front_center", "0", "")  # besides those that the settings declare
+_MOST_IMAGES = 16  # in one call
+_COLLISION = ("has_collided", "penetration_depth", "time_stamp", "normal", "impact_point", "position")
+_KINEMATICS = (*wire.POSE, "linear_velocity", "angular_velocity", "linear_acceleration", "angular_acceleration")
+
+
+class CityService:
+    """Vehicles stay level and see no other vehicle. Every camera looks ahead with a 90° field of view."""
+
+    def __init__(self, scene: int, settings_text: str, dialect: Dialect = "airsim") -> None:
+        self.settings = Settings.parse(settings_text, "The settings")
+        self._settings_text = json.dumps(json.loads(settings_text or "{}") | {"GelaScene": scene})
+        self._city, self._cosys, self._arrays = build_city(scene), dialect == "cosys", dialect == "colosseum"
+        self._poses = dict.fromkeys(self.settings.vehicles or ["ComputerVision"], _ORIGIN)
+        self._paused = False
+        render(self._city, _ORIGIN, 8, 8)  # compile now, so that no client waits for it
+
+    def methods(self) -> dict[str, Callable[..., Any]]:
+        cameras: dict[str, Callable[..., Any]] = {
+            "simGetImages": lambda requests, vehicle, _external: self._images(requests, vehicle),
+            "simGetImage": lambda camera, kind, vehicle, _external: self._png(camera, kind, vehicle),
+            "simGetCameraInfo": lambda camera, vehicle, _external: self._camera_info(camera, vehicle),
+        }
+        if self._cosys:
+            cameras |= {"simGetImages": self._images, "simGetCameraInfo": self._camera_info}
+        return cameras | {
+            "ping": lambda: True,
+            "getServerVersion": lambda: 4 if self._cosys else 1,
+            "getMinRequiredClientVersion": lambda: 1,
+            "getSettingsString": lambda: self._settings_text,
+            "listVehicles": lambda: list(self._poses),
+            "reset": lambda: self._poses.update(dict.fromkeys(self._poses, _ORIGIN)),
+            "simPause": lambda paused: setattr(self, "_paused", bool(paused)),
+            "simIsPaused": lambda: self._paused,
+            "simSetVehiclePose": self._teleport,
+            "simGetVehiclePose": lambda vehicle: self._encode_pose(self._pose(vehicle)),
+            "simGetGroundTruthKinematics": self._kinematics,
+            "simGetCollisionInfo": self._collision,
+            "enableApiControl": lambda _enabled, vehicle: _no_vehicle_api(vehicle),
+            "isApiControlEnabled": _no_vehicle_api,
+            "armDisarm": lambda _arm, vehicle: _no_vehicle_api(vehicle),
+            "simRunConsoleCommand": lambda _command: _refuse("runs no console commands"),
+            "simCreateVoxelGrid": lambda _centre, _x, _y, _z, _resolution, _path: _refuse("writes no files"),
+        }
+
+    def _name(self, vehicle: str) -> str:
+        if vehicle != "" and vehicle not in self._poses:
+            raise ValueError(f"Vehicle Sim-API for '{vehicle}' is not available")
+        return vehicle or next(iter(self._poses))
+
+    def _pose(self, vehicle: str) -> Pose:
+        return self._poses[self._name(vehicle)]
+
+    def _teleport(self, encoded: Any, _ignore_collision: bool, vehicle: str) -> None:
+        position, orientation = self._fields(wire.POSE, encoded)
+        numbers = [
+            float(value) for value in self._fields(wire.VECTOR, position) + self._fields(wire.QUATERNION, orientation)
+        ]
+        if not all(abs(value) < 1e9 for value in numbers):
+            raise ValueError("a pose must be finite")
+        rounded = np.array(numbers, np.float32).tolist()
+        self._poses[self._name(vehicle)] = Pose.of(rounded[:3], rounded[3:])
+
+    def _images(self, requests: list[Any], vehicle: str) -> list[Any]:
+        if len(requests) > _MOST_IMAGES:
+            raise ValueError(f"at most {_MOST_IMAGES} images can be asked for at once")
+        pose, frames, replies = self._pose(vehicle), {}, []
+        position, orientation = wire.pose_parts(pose.moved(CAMERA_AHEAD_M), self._arrays)
+        for request in (ImageRequest(*self._fields(wire.IMAGE_REQUEST, each)) for each in requests):
+            camera, kind, as_float, compress = request
+            size = self._size(vehicle, camera, kind)
+            if size not in frames:
+                frames[size] = render(self._city, pose, *size)
+            data = self._encode_image(frames[size], request)
+            payloads = (b"", data) if as_float else (data, [])
+            values = (*payloads, position, camera, orientation, time.time_ns(), "", as_float, compress, *size, kind)
+            replies.append(self._struct(wire.IMAGE_RESPONSE, values))
+        return [reply | {"annotation_name": ""} for reply in replies] if self._cosys else replies
+
+    def _png(self, camera: str, kind: ImageType, vehicle: str) -> Any:
+        frame = render(self._city, self._pose(vehicle), *self._size(vehicle, camera, kind))
+        return self._encode_image(frame, ImageRequest(camera, kind, compress=True))
+
+    def _encode_image(self, frame: Frame, request: ImageRequest) -> bytes | np.ndarray:
+        kind = ImageType(request.image_type)
+        if kind == ImageType.SCENE and not request.pixels_as_float:
+            raw_rgb = self._cosys and not request.compress
+            picture = frame.rgb if raw_rgb else cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2BGR)
+        elif request.pixels_as_float:
+            return _one_channel(frame, kind)
+        else:
+            grey = np.rint(np.clip(_one_channel(frame, kind), 0, 1) * 255).astype(np.uint8)
+            picture = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
+        return (cv2.imencode(".png", picture)[1] if request.compress else picture).tobytes()
+
+    def _size(self, vehicle: str, camera: str, kind: int) -> tuple[int, int]:
+        name = self._name(vehicle)
+        if camera not in (*self.settings.cameras(name), *_FRONT_CAMERAS):
+            raise ValueError(f"vehicle '{name}' has no camera '{camera}'")
+        return self.settings.size(name, camera, kind)
+
+    def _camera_info(self, camera: str, vehicle: str) -> Any:
+        width, height = self._size(vehicle, camera, ImageType.SCENE)
+        f = 2 * focal_length(width) / width
+        matrix = [
+            [0.0, f, 0.0, 0.0],
+            [0.0, 0.0, -f * width / height, 0.0],
+            [0.0, 0.0, 0.0, 10.0],
+            [-1.0, 0.0, 0.0, 0.0],
+        ]
+        pose = self._encode_pose(self._pose(vehicle).moved(CAMERA_AHEAD_M))
+        return self._struct(
+            ("pose", "fov", "proj_mat"), (pose, float(FIELD_OF_VIEW_DEG), self._struct(["matrix"], [matrix]))
+        )
+
+    def _kinematics(self, vehicle: str) -> Any:
+        still = self._struct(wire.VECTOR, [0.0] * 3)
+        return self._struct(_KINEMATICS, [*wire.pose_parts(self._pose(vehicle), self._arrays), *[still] * 4])
+
+    def _collision(self, vehicle: str) -> Any:
+        """Teleports do not sweep, so this tells only whether the vehicle is inside something now."""
+        pose, none = self._pose(vehicle), self._struct(wire.VECTOR, [0.0] * 3)
+        cell = np.ceil(np.divide(pose.position, CELL_M)).astype(np.int64) - 1  # resting on the ground is no collision
+        inside, position = bool(self._city.solid(cell, (1, 1, 1)).item()), wire.pose_parts(pose, self._arrays)[0]
+        values = (inside, 0.0, time.time_ns(), none, position if inside else none, position, "city" * inside, -1)
+        return self._struct((*_COLLISION, "object_name", "object_id"), values)
+
+    def _encode_pose(self, pose: Pose) -> Any:
+        return self._struct(wire.POSE, wire.pose_parts(pose, self._arrays))
+
+    def _struct(self, names: Any, values: Any) -> Any:
+        return wire.struct(names, values, self._arrays)
+
+    def _fields(self, names: tuple[str, ...], encoded: Any) -> list[Any]:
+        if not isinstance(encoded, list if self._arrays else dict) or len(encoded) < len(names):
+            raise TypeError(f"expected {'an array' if self._arrays else 'a map'} of {', '.join(names)}")
+        return wire.fields(names, encoded)
+
+
+def _one_channel(frame: Frame, kind: ImageType) -> np.ndarray:
+    if kind == ImageType.SCENE:
+        return frame.rgb[..., 0] / np.float32(255)
+    if kind == ImageType.DEPTH_PERSPECTIVE:
+        return frame.depth_m
+    height, width = frame.depth_m.shape
+    down, across = (np.arange(size) + 0.5 - size / 2 for size in (height, width))
+    planar = frame.depth_m / np.sqrt(1 + (down[:, None] ** 2 + across**2) / focal_length(width) ** 2)
+    return planar if kind == ImageType.DEPTH_PLANAR else np.minimum(planar / DEPTH_VIS_RANGE_M, 1)
+
+
+def _no_vehicle_api(vehicle: str) -> NoReturn:
+    raise ValueError(f"Vehicle API for '{vehicle}' is not available in ComputerVision mode")
+
+
+def _refuse(what: str) -> NoReturn:
+    raise ValueError(f"this server {what}")

@@ -1,0 +1,83 @@
+"""What turns a pose into pixels, and how an address names one."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from gela_sim_bridge.errors import InputError
+from gela_sim_bridge.occupancy import Occupancy
+from gela_sim_bridge.pose import Pose
+
+CAMERA_AHEAD_M = 0.5
+FIELD_OF_VIEW_DEG = 90
+LARGEST_FRAME = 2048
+SIMULATORS = "'embedded', 'airsim://HOST:PORT', 'unreal://SCENES_FOLDER', or 'none' for poses only"
+
+
+class Frame(NamedTuple):
+    rgb: np.ndarray  # (size, size, 3) uint8
+    depth_m: np.ndarray  # (size, size) float32, along each pixel's ray; planar where the source is DepthVis
+
+
+@dataclass(frozen=True)
+class SimulatorOptions:
+    rgb_size: int = 224  # pixels; frames are square
+    depth_size: int = 256
+    depth_vis_scenes: tuple[int, ...] = (1, 7)  # the benchmark reads their depth from 8-bit DepthVis pictures
+    client: Literal["own", "official"] = "own"  # "official" needs the `airsim` package
+    call_deadline_s: float = 60.0
+    start_deadline_s: float = 180.0  # for a scene to answer after it is started
+    gpus: tuple[int, ...] = (0,)  # Vulkan's adapter numbers; environments take them in turn
+
+    def __post_init__(self) -> None:
+        if not all(8 <= size <= LARGEST_FRAME for size in (self.rgb_size, self.depth_size)):
+            raise InputError(f"rgb_size and depth_size must be between 8 and {LARGEST_FRAME} pixels.")
+        if not (self.call_deadline_s > 0 and self.start_deadline_s > 0 and self.gpus):
+            raise InputError("Deadlines must be positive, and `gpus` must name at least one adapter.")
+        if self.client not in ("own", "official"):
+            raise InputError(f"Unknown client {self.client!r}. The choices are: own, official.")
+
+
+class Simulator(Protocol):
+    """Shows scenes to numbered agents. Nothing starts before the first frame, or stays after `close`.
+
+    A frame depends on nothing but the scene and the pose, so a flight can go on after a restart.
+    """
+
+    def showable(self, scenes: Collection[int]) -> Collection[int]:
+        """Which of a split's scenes to fly. Raises `InputError` if that is none, or one is missing."""
+
+    def capture(self, agent: int, scene: int, pose: Pose) -> Frame:
+        """Raises `SimulatorFault` after dropping what was broken, so that the next call starts it afresh."""
+
+    def occupancy(self, agent: int, scene: int) -> Occupancy: ...
+
+    def close(self) -> None: ...
+
+
+def open_simulator(address: str, options: SimulatorOptions, cache: Path, rank: int = 0) -> Simulator | None:
+    """`cache` is a folder for logs and exported grids. `rank` numbers the environments of a run, to spread GPUs."""
+    scheme, _, rest = address.partition("://")
+    if address == "none":
+        return None
+    if address == "embedded":
+        from gela_sim_bridge.city.embedded import EmbeddedCities
+
+        return EmbeddedCities(options)
+    if scheme == "unreal" and rest:
+        from gela_sim_bridge.unreal.scenes import UnrealScenes
+
+        return UnrealScenes(Path(rest).expanduser(), options, cache, rank)
+    if scheme == "airsim" and rest:
+        from gela_sim_bridge.airsim.running import RunningAirSim
+
+        try:
+            parts = urlsplit(address)
+            return RunningAirSim(parts.hostname or "127.0.0.1", parts.port or 41451, options, cache)
+        except ValueError as error:
+            raise InputError(f"{address}: {error}. Write it as airsim://HOST:PORT.") from None
+    raise InputError(f"Unknown simulator {address!r}. The choices are: {SIMULATORS}.")
