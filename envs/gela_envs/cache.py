@@ -13,12 +13,16 @@ from filelock import FileLock
 BUILD_DEADLINE_S = 3600  # how long to wait for another process that is building the same entry
 
 
+def cache_root() -> Path:
+    return Path(os.environ.get("GELA_CACHE") or platformdirs.user_cache_path("gela-nav"))
+
+
 def cached(kind: str, key: object, build: Callable[[Path], None]) -> Path:
     """Return the folder for `key`, which `build` fills first if no process has yet.
 
     `repr(key)` must cover all that the content depends on, the layout's version included.
     """
-    root = Path(os.environ.get("GELA_CACHE") or platformdirs.user_cache_path("gela-nav"))
+    root = cache_root()
     folder = root / f"{kind}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}"
     if folder.is_dir():
         return folder

@@ -3,7 +3,7 @@
 import codecs
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -30,8 +30,14 @@ def read_json(path: Path, schema: type[T], what: str) -> T:
 
 def read_records(path: Path, schema: type[T], what: str) -> Iterator[tuple[int, T]]:
     """Yield a JSON array's records, numbered from 1. They are decoded one by one, so a million fit."""
+    return decode_records(path, enumerate(read_json(path, list[msgspec.Raw], what), start=1), schema, what)
+
+
+def decode_records(
+    path: Path, records: Iterable[tuple[int, msgspec.Raw]], schema: type[T], what: str
+) -> Iterator[tuple[int, T]]:
     decoder = msgspec.json.Decoder(schema, strict=False)
-    for number, raw in enumerate(read_json(path, list[msgspec.Raw], what), start=1):
+    for number, raw in records:
         try:
             yield number, decoder.decode(raw)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:

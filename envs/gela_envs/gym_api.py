@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 
 from gela_envs.chance import random_below, random_bits
 from gela_envs.world import Arrays, Ending, World
-from gela_sim_bridge.errors import InputError, require_choice
+from gela_sim_bridge.errors import InputError, SimulatorFault, require_choice
 
 Info = dict[str, Any]
 
@@ -59,6 +59,8 @@ class _Slots:
 
     def report(self) -> tuple[Arrays, Arrays]:
         """Every slot's observation, and the `info` entries that every step has."""
+        for fault in self.world.faults.values():
+            raise SimulatorFault(fault)
         observation = self.world.observe(self.all)
         info = self.world.describe(self.all) | {"action_mask": observation["action_mask"].copy()}
         if self.world.labelled:

@@ -1,5 +1,6 @@
 """The one loop that runs episodes, for imitation, DAgger, RL and evaluation alike."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -30,6 +31,7 @@ class Behaviour:
     greedy: bool = False  # take the agent's best action instead of sampling
     seed: int = 0  # with an episode's number, this fixes all chance in it, whatever runs beside it
     weights_version: int = 0  # recorded in the trajectories
+    keep_observations: bool = True  # an evaluation needs none, and frames are large
 
 
 def rollout(world: World, agent: Agent | None, episodes: Iterable[int], behaviour: Behaviour) -> Iterator[Trajectory]:
@@ -50,7 +52,9 @@ def rollout(world: World, agent: Agent | None, episodes: Iterable[int], behaviou
         if not running:
             return
         for slot, ending in _step(world, agent, running, behaviour):
-            yield running.pop(slot).finish(world, slot, ending, behaviour.weights_version)
+            if ending == Ending.FAULT:
+                logging.getLogger(__name__).warning("Giving up episode %s. %s", running[slot].id, world.faults[slot])
+            yield running.pop(slot).finish(world, slot, ending, behaviour)
 
 
 @dataclass
@@ -63,12 +67,12 @@ class _Episode:
     seen: list[tuple[Arrays, int]] = field(default_factory=list)  # a batch, and this episode's row in it
     done: list[tuple[int, int, float, float]] = field(default_factory=list)  # action, label, reward, log π
 
-    def finish(self, world: World, slot: int, ending: Ending, weights_version: int) -> Trajectory:
+    def finish(self, world: World, slot: int, ending: Ending, behaviour: Behaviour) -> Trajectory:
         slots = np.array([slot])
         if ending == Ending.OUT_OF_STEPS:
             self.seen.append((world.observe(slots), 0))
         first, first_row = self.seen[0]
-        per_step = (name for name in first if name != "instruction")
+        per_step = (name for name in first if name != "instruction" and behaviour.keep_observations)
         actions, labels, rewards, log_probs = zip(*self.done, strict=True)
         instruction = first["instruction"][first_row]
         return Trajectory(
@@ -79,7 +83,7 @@ class _Episode:
             teacher_actions=np.array(labels, np.int64),
             rewards=np.array(rewards, np.float32),
             log_probs=np.array(log_probs, np.float32),
-            weights_version=weights_version,
+            weights_version=behaviour.weights_version,
             ending=ending,
             route=world.route(slot),
             metrics={name: float(values[0]) for name, values in world.score(slots).items()},
@@ -104,7 +108,8 @@ def _step(
     rewards, endings = world.step(slots, actions)
     for row, episode in enumerate(episodes):
         episode.memory = memories[row]
-        episode.seen.append((observation, row))
+        if behaviour.keep_observations or not episode.seen:
+            episode.seen.append((observation, row))
         episode.done.append((actions[row], labels[row], rewards[row], log_probs[row]))
     return [(int(slots[row]), Ending(endings[row])) for row in np.flatnonzero(endings)]
 

@@ -1,5 +1,7 @@
-"""BERT's WordPiece vocabularies: loading one, making one from a corpus, and encoding with it."""
+"""Vocabularies, BERT's and AerialVLN's: loading one, making one from a corpus, and encoding with it."""
 
+import re
+import string
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from gela_sim_bridge import InputError
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+AERIAL_SPECIAL_TOKENS = ("<PAD>", "<UNK>")
 TURN_BREAK = "\x1e"  # ASCII's record separator, between a dialog's turns; it is encoded as [SEP]
 
 Truncation = Literal["keep_ends", "hamt"]
@@ -34,8 +37,12 @@ class Vocabulary:
             tokens = tuple(path.read_text(encoding="utf-8-sig").rstrip("\n").split("\n"))
         except (OSError, UnicodeDecodeError) as error:
             raise InputError(f"{path}: cannot read the vocabulary ({error}). Give a UTF-8 vocab.txt.") from None
-        if tokens[0] != "[PAD]" or not {"[UNK]", "[CLS]", "[SEP]"} <= set(tokens):
-            raise InputError(f"{path} is not a BERT vocabulary: it needs [PAD] on line 1, and [UNK], [CLS] and [SEP].")
+        needed = AERIAL_SPECIAL_TOKENS if tokens[0] == "<PAD>" else SPECIAL_TOKENS[:4]
+        if tokens[0] != needed[0] or not set(needed) <= set(tokens):
+            raise InputError(
+                f"{path} is not a vocabulary. BERT's has [PAD] on line 1, and [UNK], [CLS] and [SEP]; "
+                "AerialVLN's has <PAD> on line 1, and <UNK>."
+            )
         return cls(tokens)
 
     @classmethod
@@ -45,6 +52,16 @@ class Vocabulary:
         cleaned = (normalizer.normalize_str(text.replace(TURN_BREAK, " ")) for text in texts)
         counts = Counter(word for text in cleaned for word, _ in splitter.pre_tokenize_str(text))
         return cls(SPECIAL_TOKENS + tuple(word for word, n in counts.most_common() if n >= min_count))
+
+    @classmethod
+    def from_aerial_corpus(cls, texts: Iterable[str]) -> "Vocabulary":
+        """As AerialVLN makes its train_vocab.txt: every word, commonest first."""
+        counts = Counter(word for text in texts for word in aerial_words(text))
+        return cls(AERIAL_SPECIAL_TOKENS + tuple(word for word, _ in counts.most_common()))
+
+    @property
+    def is_bert(self) -> bool:
+        return self.tokens[0] == "[PAD]"
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -59,13 +76,28 @@ class Vocabulary:
         return tokenizer
 
     def encode(self, texts: Iterable[str]) -> Iterable[list[int]]:
-        """[CLS] text [SEP] for each text; a dialog has one more [SEP] after each turn."""
+        """[CLS] text [SEP] for each text; a dialog has one more [SEP] after each turn.
+
+        AerialVLN's vocabularies have no such tokens. There, an empty text is one unknown word.
+        """
+        if not self.is_bert:
+            unknown = self.ids["<UNK>"]
+            yield from ([self.ids.get(word, unknown) for word in aerial_words(text)] or [unknown] for text in texts)
+            return
         tokenizer = self.tokenizer()
         for text in texts:
             ids = [self.ids["[CLS]"]]
             for turn in text.split(TURN_BREAK):
                 ids += [*tokenizer.encode(turn).ids, self.ids["[SEP]"]]
             yield ids
+
+
+def aerial_words(text: str) -> list[str]:
+    """AerialVLN's tokenizer. A run of punctuation is split into characters, unless it is all full stops."""
+    words: list[str] = []
+    for run in (part.strip().lower() for part in re.split(r"(\W+)", text)):
+        words += run if not run.strip(string.punctuation) and run.strip(".") else [run] * bool(run)
+    return words
 
 
 def truncate(ids: np.ndarray, limit: int, keep: Literal["start", "end"], style: Truncation) -> np.ndarray:

@@ -43,6 +43,14 @@ class Trajectory(msgspec.Struct, frozen=True, eq=False):
         return _DECODER.decode(data)
 
 
+def arrays_to_bytes(arrays: Arrays) -> bytes:
+    return _ENCODER.encode(arrays)
+
+
+def arrays_from_bytes(data: bytes) -> Arrays:
+    return msgspec.msgpack.decode(data, type=dict[str, np.ndarray], dec_hook=_decode_array)
+
+
 def _encode_array(array: np.ndarray) -> tuple[str, tuple[int, ...], bytes]:
     return array.dtype.str, array.shape, array.tobytes()
 

@@ -18,6 +18,8 @@ class Ending(IntEnum):
     RUNNING = 0
     STOPPED = 1
     OUT_OF_STEPS = 2
+    COLLIDED = 3
+    FAULT = 4  # the simulator failed, and restarting it did not help
 
 
 class World(Protocol):
@@ -31,13 +33,14 @@ class World(Protocol):
     labelled: bool  # without goals there is no teacher, reward or score
     observation_space: spaces.Dict  # one agent's; it always has "instruction" and "action_mask"
     action_space: spaces.Discrete
+    faults: dict[int, str]  # for each slot whose episode a simulator has cut short, what went wrong
 
     @property
     def episode_ids(self) -> Sequence[str]: ...
 
     @property
     def episode_scenes(self) -> np.ndarray:
-        """The name of each episode's scene."""
+        """The name or number of each episode's scene."""
 
     def find(self, episode_id: str) -> int:
         """An episode's place in `episode_ids`."""

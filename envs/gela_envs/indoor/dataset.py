@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gela_envs.cache import cached, map_arrays, save_arrays, stamps
+from gela_envs.cache import cached, save_arrays, stamps
 from gela_envs.indoor.annotations import Annotation, Source, Supervision, Task
 from gela_envs.indoor.graph import Building, Graph
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.views import snap
-from gela_envs.ragged import Ragged, RaggedBuilder, Strings
+from gela_envs.ragged import Ragged, RaggedBuilder
+from gela_envs.split import Split
 from gela_envs.text import Vocabulary
 from gela_sim_bridge.errors import InputError, require_choice
 
@@ -29,7 +30,7 @@ class Episodes(NamedTuple):
     goals: Ragged  # nodes
 
 
-class Dataset:
+class Dataset(Split):
     """One split. `data` is the root of the real files, or None for the built-in houses."""
 
     def __init__(
@@ -47,8 +48,9 @@ class Dataset:
         connectivity = self.root / "R2R" / "connectivity"
         inputs = [self.source.path, self.source.dialogs, *sorted(connectivity.glob(f"*{_CONNECTIVITY}"))]
         key = (_LAYOUT_VERSION, task, self.source.supervision, stamps(filter(None, inputs)))
-        self._folder = cached("episodes", key, lambda folder: _compile(self.source, connectivity, folder))
-        arrays = map_arrays(self._folder)
+        compiled = cached("episodes", key, lambda folder: _compile(self.source, connectivity, folder))
+        super().__init__(self.source.path, compiled)
+        arrays = self._arrays
         self.graph = Graph(*(arrays[f"graph_{name}"] for name in Graph._fields))
         self.episodes = Episodes(
             arrays["buildings"],
@@ -56,33 +58,14 @@ class Dataset:
             Ragged.named("references", arrays),
             Ragged.named("goals", arrays),
         )
-        self.labelled = bool(arrays["labelled"][0])
         self.scans: list[str] = arrays["scans"].tolist()
         self.viewpoints: list[str] = arrays["viewpoints"].tolist()  # one for each row of the graph
-        self.ids = Strings(Ragged.named("ids", arrays))
-        self.texts = Strings(Ragged.named("texts", arrays))
         self._stored_tokens = Ragged.named("tokens", arrays)
         self.encoded = bool(np.diff(self._stored_tokens.starts).all())  # the file has every episode's ids
 
-    def find(self, episode_id: str) -> int:
-        if episode_id not in self._numbers:
-            raise InputError(
-                f"{self.source.path} has no episode {episode_id!r}. Check the split; its ids look like {self.ids[0]!r}."
-            )
-        return self._numbers[episode_id]
-
     def tokens(self, vocabulary: Vocabulary | None) -> Ragged:
         """Every episode's text as ids, uncut. With no vocabulary, the ids that the file holds."""
-        if vocabulary is None:
-            return self._stored_tokens
-
-        def encode(folder: Path) -> None:
-            rows = RaggedBuilder()
-            for ids in vocabulary.encode(self.texts):
-                rows.append(ids)
-            save_arrays(folder, rows.arrays("tokens"))
-
-        return Ragged.named("tokens", map_arrays(cached("tokens", (self._folder.name, vocabulary.tokens), encode)))
+        return self._stored_tokens if vocabulary is None else self.encode(vocabulary)
 
     @property
     def panorama_keys(self) -> list[str]:
@@ -93,10 +76,6 @@ class Dataset:
     @cached_property
     def buildings(self) -> list[Building]:
         return [self.graph.building(index, scan, self.viewpoints) for index, scan in enumerate(self.scans)]
-
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {episode_id: number for number, episode_id in enumerate(self.ids)}
 
 
 def _compile(source: Source, connectivity: Path, folder: Path) -> None:

@@ -8,6 +8,8 @@ reference path; `goals` is the nodes that count as the goal.
 import numpy as np
 from numba import njit
 
+from gela_envs.warping import warping_cost
+
 SUCCESS_RADIUS_M = 3.0
 
 R2R_METRICS = ("tl", "ne", "sr", "osr", "spl", "spl_ref", "ndtw", "sdtw", "cls")
@@ -58,14 +60,12 @@ def nearest(d: np.ndarray, node: int, others: np.ndarray) -> float:
 
 @njit(cache=True)
 def ndtw(d: np.ndarray, path: np.ndarray, reference: np.ndarray) -> float:
-    """exp(−DTW / (3 m · reference nodes)), where DTW is the cheapest monotonic alignment of the two paths."""
-    costs = np.full(len(reference) + 1, np.inf)  # one row of the alignment table at a time
-    costs[0] = 0.0
-    for node in path:
-        diagonal, costs[0] = costs[0], np.inf
-        for j in range(1, len(costs)):
-            diagonal, costs[j] = costs[j], d[node, reference[j - 1]] + min(diagonal, costs[j], costs[j - 1])
-    return np.exp(-costs[-1] / (SUCCESS_RADIUS_M * len(reference)))
+    """exp(−DTW / (3 m · reference nodes))."""
+    gaps = np.empty((len(path), len(reference)))
+    for i, node in enumerate(path):
+        for j, other in enumerate(reference):
+            gaps[i, j] = d[node, other]
+    return np.exp(-warping_cost(gaps) / (SUCCESS_RADIUS_M * len(reference)))
 
 
 @njit(cache=True)

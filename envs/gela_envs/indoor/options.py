@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from gela_envs.indoor.annotations import Supervision, Task
 from gela_envs.text import Truncation, Vocabulary
 from gela_sim_bridge.errors import InputError, require_choice
+
+if TYPE_CHECKING:
+    from gela_envs.indoor.world import IndoorWorld
 
 Teacher = Literal["reference", "goal"]
 Observation = Literal["features", "indices"]
@@ -53,3 +56,9 @@ class IndoorOptions:
     @property
     def step_limit(self) -> int:
         return self.max_steps or (15 if self.task == "r2r" else 30)
+
+    def open(self, agents: int = 1, rank: int = 0) -> "IndoorWorld":
+        """`rank` matters only to worlds with a simulator."""
+        from gela_envs.indoor.world import IndoorWorld
+
+        return IndoorWorld(self, agents)

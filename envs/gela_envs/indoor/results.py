@@ -11,6 +11,7 @@ from gela_envs.indoor.annotations import Task
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.metrics import cvdn_scores, r2r_scores
 from gela_envs.indoor.world import metric_names
+from gela_envs.scores import require_whole_split
 from gela_envs.trajectory import Trajectory
 from gela_sim_bridge import InputError
 
@@ -39,8 +40,7 @@ def write_results(path: Path, task: Task, trajectories: Iterable[Trajectory]) ->
 
 def score_results(path: Path, dataset: Dataset, partial: bool = False) -> dict[str, dict[str, float]]:
     """Each episode's metrics, by id. Unless `partial`, the file must cover the whole split."""
-    if not dataset.labelled:
-        raise InputError(f"{dataset.source.path} has no goals. Only the leaderboard can score this split.")
+    dataset.require_goals()
     scores: dict[str, dict[str, float]] = {}
     for number, result in read_records(path, _Result, "a result file in the leaderboard's format"):
         given = result.instr_id if result.inst_idx is None else result.inst_idx
@@ -52,14 +52,7 @@ def score_results(path: Path, dataset: Dataset, partial: bool = False) -> dict[s
             scores[str(given)] = _score(dataset, dataset.find(str(given)), result.viewpoints)
         except InputError as error:
             raise InputError(f"{path}, record {number} (episode {given}): {error}") from None
-    if not scores:
-        raise InputError(f"{path} holds no trajectories. Check that it is the right file.")
-    if not partial and len(scores) < len(dataset.ids):
-        missing = next(episode_id for episode_id in dataset.ids if episode_id not in scores)
-        raise InputError(
-            f"{path} has {len(scores)} of the split's {len(dataset.ids)} episodes; {missing} is the first "
-            "missing. Add the rest, or pass --partial to score only these."
-        )
+    require_whole_split(path, scores, dataset.ids, partial)
     return scores
 
 

@@ -32,7 +32,8 @@ class IndoorWorld:
         self.dataset = Dataset(
             options.task, options.data, options.split, options.supervision, options.tokenizer is None
         )
-        self.labelled = self.dataset.labelled
+        self.labelled, self.metric_names = self.dataset.labelled, metric_names(self.dataset)
+        self.faults: dict[int, str] = {}  # there is no simulator to fail
         self.vocabulary = _vocabulary(options, self.dataset)  # None when the file's own ids are used
         self._tokens = self.dataset.tokens(self.vocabulary)
         self.features = _feature_table(options, self.dataset)
@@ -52,7 +53,12 @@ class IndoorWorld:
     def episode_ids(self) -> Sequence[str]:
         return self.dataset.ids
 
-    @property
+    @cached_property
+    def typical_steps(self) -> float:
+        """How many decisions the teacher takes, on average."""
+        return float(np.diff(self.dataset.episodes.references.starts).mean())
+
+    @cached_property
     def episode_scenes(self) -> np.ndarray:
         return np.array(self.dataset.scans, object)[self.dataset.episodes.buildings]
 
@@ -124,7 +130,7 @@ class IndoorWorld:
     def score(self, slots: np.ndarray) -> Arrays:
         if not self.labelled:
             return {}
-        return dict(zip(metric_names(self.dataset), walking.score(*self._tables, slots, self._dialog), strict=False))
+        return dict(zip(self.metric_names, walking.score(*self._tables, slots, self._dialog), strict=False))
 
     def route(self, slot: int) -> list[Any]:
         graph, episodes, walkers = self._tables

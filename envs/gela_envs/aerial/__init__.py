@@ -1,0 +1,1 @@
+"""AerialVLN: flying a drone through a city by an instruction."""

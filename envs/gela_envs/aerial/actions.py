@@ -1,0 +1,25 @@
+"""The drone's eight actions. Each is a teleport: there is no physics, noise or boundary."""
+
+import math
+
+from gela_sim_bridge.pose import Pose
+
+STOP, FORWARD, TURN_LEFT, TURN_RIGHT, UP, DOWN, MOVE_LEFT, MOVE_RIGHT = range(8)
+ACTIONS = 8
+STEP_M, CLIMB_M, TURN_RAD = 5.0, 2.0, math.radians(15)
+
+# Ahead, right, down, turn.
+MOVES = (
+    (0.0, 0.0, 0.0, 0.0),
+    (STEP_M, 0.0, 0.0, 0.0),
+    (0.0, 0.0, 0.0, -TURN_RAD),
+    (0.0, 0.0, 0.0, TURN_RAD),
+    (0.0, 0.0, -CLIMB_M, 0.0),
+    (0.0, 0.0, CLIMB_M, 0.0),
+    (0.0, -STEP_M, 0.0, 0.0),
+    (0.0, STEP_M, 0.0, 0.0),
+)
+
+
+def after(pose: Pose, action: int) -> Pose:
+    return pose.moved(*MOVES[action])

@@ -1,0 +1,63 @@
+"""Frames for a world's agents, from a simulator that may fail."""
+
+import logging
+from collections import Counter
+
+import numpy as np
+
+from gela_sim_bridge import SimulatorFault
+from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import Frame, Simulator
+
+DEPTH_RANGE_M = 100.0
+
+_LOST_IN_A_ROW = 3  # episodes of one scene, after which the rest of it is not tried
+_log = logging.getLogger(__name__)
+
+
+def has_collided(depth: np.ndarray) -> bool:
+    """The benchmark's rule: over a tenth of the normalised depths are below 0.004, which is 0.4 m."""
+    return np.count_nonzero(depth < np.float32(0.004)) > 0.1 * depth.size
+
+
+class Cameras:
+    """Holds each agent's latest frame. After a fault the simulator restarts, and the flight goes on where it was."""
+
+    def __init__(self, simulator: Simulator, agents: int, rgb_size: int, depth_size: int, max_restarts: int) -> None:
+        self.simulator, self._max_restarts = simulator, max_restarts
+        self.rgb = np.zeros((agents, rgb_size, rgb_size, 3), np.uint8)
+        self.depth = np.zeros((agents, depth_size, depth_size, 1), np.float32)  # 1 is 100 m or more
+        self._restarts = [0] * agents
+        self._lost: Counter[int] = Counter()
+        self._has_worked = False
+
+    def look(self, agent: int, scene: int, pose: Pose, new_episode: bool) -> str | None:
+        """Take a frame, or return why the episode cannot go on. A simulator that never worked raises instead."""
+        if new_episode:
+            self._restarts[agent] = 0
+        if self._lost[scene] >= _LOST_IN_A_ROW:
+            return f"Scene {scene} failed in {_LOST_IN_A_ROW} episodes in a row."
+        try:
+            self.rgb[agent], depth_m = self._capture(agent, scene, pose)
+        except SimulatorFault as error:
+            if not self._has_worked:
+                raise
+            self._lost[scene] += 1
+            return str(error)
+        np.divide(depth_m.clip(0, DEPTH_RANGE_M), DEPTH_RANGE_M, out=self.depth[agent, ..., 0])
+        self._has_worked, self._lost[scene] = True, 0
+        return None
+
+    def close(self) -> None:
+        self.simulator.close()
+        self._lost.clear()
+
+    def _capture(self, agent: int, scene: int, pose: Pose) -> Frame:
+        while True:
+            try:
+                return self.simulator.capture(agent, scene, pose)
+            except SimulatorFault as error:
+                if self._restarts[agent] >= self._max_restarts:
+                    raise
+                self._restarts[agent] += 1
+                _log.warning("%s Trying again (%d of %d).", error, self._restarts[agent], self._max_restarts)

@@ -1,0 +1,148 @@
+"""AerialVLN's episode files: checked and compiled once, then memory-mapped by every process."""
+
+import hashlib
+import math
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import msgspec
+import numpy as np
+
+from gela_envs.aerial.actions import ACTIONS, STOP
+from gela_envs.aerial.flights import built_in_folder
+from gela_envs.cache import cached, save_arrays, stamps
+from gela_envs.files import decode_records, read_json
+from gela_envs.ragged import Ragged, RaggedBuilder, Strings
+from gela_envs.split import Split
+from gela_sim_bridge.errors import InputError, require_choice
+from gela_sim_bridge.pose import Pose
+
+_LAYOUT_VERSION = 1
+_WHAT = "an AerialVLN episode file"
+_Number = Annotated[float, msgspec.Meta(ge=-1e7, le=1e7)]  # the bounds only keep out NaN and infinity
+_Point = tuple[_Number, _Number, _Number]
+
+
+class _File(msgspec.Struct):
+    episodes: list[msgspec.Raw]
+
+
+class _Instruction(msgspec.Struct):
+    instruction_text: str
+
+
+class _Goal(msgspec.Struct):
+    position: _Point
+
+
+class _Episode(msgspec.Struct):
+    episode_id: str | int
+    scene_id: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+    instruction: _Instruction
+    start_position: _Point
+    start_rotation: tuple[_Number, _Number, _Number, _Number]  # w, x, y, z
+    trajectory_id: str | int = ""
+    goals: list[_Goal] | None = None
+    reference_path: list[tuple[_Number, _Number, _Number, _Number, _Number, _Number]] | None = None
+    actions: list[Annotated[int, msgspec.Meta(ge=0, lt=ACTIONS)]] | None = None
+
+
+class Flight(NamedTuple):
+    """An episode without its words."""
+
+    scene: int
+    start: Pose
+    goal: tuple[float, ...]  # x, y, z; the start in a split without goals
+    reference: np.ndarray  # (rows, 4) poses
+    actions: np.ndarray  # one for each row, or none
+
+
+class AerialDataset(Split):
+    """One split. `data` is the folder that holds `{split}.json`, or None for the built-in cities.
+
+    "train@500" is the original's name for its fixed sample of 500.
+    """
+
+    def __init__(self, data: str | Path | None, split: str, scenes: tuple[int, ...] | None = None) -> None:
+        name, sampled, size = split.partition("@")
+        if sampled and not (size.isdecimal() and int(size) > 0):
+            raise InputError(f"Bad split {split!r}. A sample is written like 'train@500'.")
+        self.folder = built_in_folder(name) if data is None else Path(data).expanduser()
+        splits = sorted(path.stem for path in self.folder.glob("*.json"))
+        if not splits:
+            raise InputError(f"{self.folder} holds no episode files. Give the folder of train.json; see docs/data.md.")
+        require_choice(f"split in {self.folder}:", name, splits)
+        path, limit = self.folder / f"{name}.json", int(size) if sampled else None
+        key = (_LAYOUT_VERSION, stamps([path]), limit, scenes)
+        super().__init__(path, cached("flights", key, lambda folder: _compile(path, limit, scenes, folder)))
+        self.scenes: np.ndarray = self._arrays["scenes"]
+        self.flights: np.ndarray = self._arrays["flights"]  # episodes that differ only in words share a number
+        self.trajectory_ids = Strings(Ragged.named("trajectory_ids", self._arrays))
+        self.references, self.actions = (Ragged.named(name, self._arrays) for name in ("references", "actions"))
+
+    def flight(self, episode: int) -> Flight:
+        number = self.flights[episode]
+        numbers = self._arrays["starts_and_goals"][episode].tolist()
+        reference = self.references.row(number).reshape(-1, 4)
+        return Flight(
+            int(self.scenes[episode]), Pose(*numbers[:4]), tuple(numbers[4:]), reference, self.actions.row(number)
+        )
+
+
+def _read(path: Path, limit: int | None, scenes: tuple[int, ...] | None) -> Iterator[tuple[int, _Episode]]:
+    records = list(enumerate(read_json(path, _File, _WHAT).episodes, start=1))
+    if limit:
+        random.Random(1).shuffle(records)
+    for number, episode in decode_records(path, records[:limit], _Episode, _WHAT):
+        if scenes is None or episode.scene_id in scenes:
+            yield number, episode
+
+
+def _compile(path: Path, limit: int | None, scenes: tuple[int, ...] | None, folder: Path) -> None:
+    rows = {name: RaggedBuilder("B") for name in ("ids", "texts", "trajectory_ids", "actions")}
+    rows["references"] = RaggedBuilder("d")
+    columns: dict[str, list] = {"scenes": [], "flights": [], "starts_and_goals": []}
+    records: dict[str, int] = {}  # by episode id
+    flights: dict[bytes, int] = {}
+    labelled: dict[bool, int] = {}  # a record of each kind
+    for number, episode in _read(path, limit, scenes):
+        name, start = str(episode.episode_id), Pose.of(episode.start_position, episode.start_rotation)
+        reference, has_goal = episode.reference_path or [], bool(episode.goals and episode.reference_path)
+        labelled.setdefault(has_goal, number)
+        fault = f"record {records[name]} has the same id" if name in records else _fault(episode)
+        if len(labelled) > 1:
+            fault = f"of it and record {labelled[not has_goal]}, only one has `goals` and `reference_path`"
+        if fault:
+            raise InputError(f"{path}, record {number} (episode {name}): {fault}. Mend the record, or remove it.")
+        records[name] = number
+        ends = [*start, *(episode.goals[0].position if episode.goals else start.position)]
+        digest = hashlib.sha256(msgspec.msgpack.encode([episode.scene_id, ends, reference, episode.actions])).digest()
+        if digest not in flights:
+            flights[digest] = len(flights)
+            rows["references"].append(value for row in reference for value in (*row[:3], row[5]))
+            rows["actions"].append(episode.actions or ())
+        for column, value in zip(columns.values(), (episode.scene_id, flights[digest], ends), strict=True):
+            column.append(value)
+        rows["ids"].append(name.encode())
+        rows["texts"].append(episode.instruction.instruction_text.encode())
+        rows["trajectory_ids"].append(str(episode.trajectory_id).encode())
+    if not records:
+        raise InputError(f"{path} has no episodes{f' in scenes {scenes}' if scenes else ''}. Choose others.")
+    arrays = {key: array for name, builder in rows.items() for key, array in builder.arrays(name).items()}
+    columns["labelled"] = list(labelled)
+    save_arrays(folder, arrays | {name: np.array(column) for name, column in columns.items()})
+
+
+def _fault(episode: _Episode) -> str | None:
+    reference, actions = episode.reference_path, episode.actions
+    if abs(math.hypot(*episode.start_rotation) - 1) > 0.05:
+        return "`start_rotation` is not a unit quaternion"
+    if reference and math.dist(reference[0][:3], episode.start_position) > 1:
+        return "`reference_path` does not begin at `start_position`"
+    if reference and actions and len(actions) != len(reference):
+        return f"it has {len(actions)} `actions` but {len(reference)} rows of `reference_path`"
+    if reference and actions and (actions[-1] != STOP or STOP in actions[:-1]):
+        return "`actions` must end in 0 (STOP), and hold no other"
+    return None

@@ -1,0 +1,48 @@
+"""The classes behind `AerialVLN-v0`."""
+
+from typing import Any
+
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.gym_api import WorldEnv, WorldVectorEnv
+
+
+class AerialEnv(WorldEnv):
+    """AerialVLN: fly a drone through a city by an instruction.
+
+    Actions, `Discrete(8)`
+        0 STOP, 1 forward 5 m, 2 and 3 turn left and right 15°, 4 and 5 up and down 2 m, 6 and 7 sidestep
+        left and right 5 m.
+
+    Observation
+        instruction      token ids, padded with 0
+        rgb              (224, 224, 3) uint8, red first; absent with simulator="none"
+        depth            (256, 256, 1) float32, where 1 is 100 m or more; likewise
+        previous_action  0 at the start
+        action_mask      all ones
+
+    Reward
+        A move earns the metres that it takes off the way along the reference path, divided by 5. STOP earns
+        2 + 2·nDTW within 20 m, else −2. A collision earns −2. (The benchmark itself has no reward.)
+
+    Ending
+        Terminated by STOP or a collision; truncated after 500 steps. A simulator that fails beyond
+        `max_restarts` raises `SimulatorFault`.
+
+    Info
+        `episode_id`, `instruction`, `action_mask`, `scene`, `pose` (x north, y east, z down, yaw in radians),
+        `ending` ("running", "stopped", "collided" or "out_of_steps") and `teacher_action`; with a grid,
+        `target_unreachable`. The last step adds `metrics`. A split without goals has no teacher or metrics.
+
+    Arguments
+        The fields of `AerialOptions`: `data`, `split`, `simulator`, `rgb_size`, `collisions` and more.
+    """
+
+    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
+        super().__init__(AerialOptions(**options).open(), render_mode)
+
+
+class AerialVectorEnv(WorldVectorEnv):
+    """`num_envs` drones of `AerialEnv`. Two in the same Unreal scene share its process."""
+
+    def __init__(self, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
+        super().__init__(AerialOptions(**options).open(num_envs), render_mode)

@@ -1,0 +1,40 @@
+"""AerialVLN's scores for one flight."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from gela_envs.warping import warping_cost
+
+SUCCESS_RADIUS_M = 20.0
+METRICS = ("tl", "ne", "sr", "osr", "ndtw", "sdtw", "ne_3d", "sr_3d", "osr_3d", "steps")
+
+Point = Sequence[float]
+
+
+def flight_scores(visited: Sequence[Point], goal: Point, reference: np.ndarray, may_succeed: bool) -> dict[str, float]:
+    """`visited` is the start and then a position for each step. As in the benchmark, NE, SR and OSR ignore height."""
+    path = [position for position, _ in groupby(visited)]
+    flat = [math.dist(position[:2], goal[:2]) for position in path]
+    full = [math.dist(position, goal) for position in path]
+    success, fidelity = float(may_succeed and flat[-1] <= SUCCESS_RADIUS_M), ndtw(np.array(path, float), reference)
+    return {
+        "tl": math.fsum(math.dist(*move) for move in pairwise(path)),
+        "ne": flat[-1],
+        "sr": success,
+        "osr": float(min(flat) <= SUCCESS_RADIUS_M),
+        "ndtw": fidelity,
+        "sdtw": success * fidelity,
+        "ne_3d": full[-1],
+        "sr_3d": float(may_succeed and full[-1] <= SUCCESS_RADIUS_M),
+        "osr_3d": float(min(full) <= SUCCESS_RADIUS_M),
+        "steps": float(len(visited) - 1),
+    }
+
+
+def ndtw(path: np.ndarray, reference: np.ndarray) -> float:
+    """exp(−DTW / (20 m · reference rows)), in 3-D. Rows that turns repeat count, as they do in the benchmark."""
+    gaps = np.linalg.norm(path[:, None] - reference[None, :, :3], axis=-1)
+    return math.exp(-warping_cost(gaps) / (SUCCESS_RADIUS_M * len(reference)))

@@ -1,0 +1,84 @@
+"""Result files as the original's evaluation writes them: an object from episode id to record."""
+
+import math
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from gela_envs.aerial.actions import STEP_M
+from gela_envs.aerial.dataset import AerialDataset, Flight
+from gela_envs.aerial.drone import may_succeed
+from gela_envs.aerial.metrics import SUCCESS_RADIUS_M, flight_scores
+from gela_envs.aerial.options import Success
+from gela_envs.files import read_json, write_json
+from gela_envs.scores import require_whole_split
+from gela_envs.trajectory import Trajectory
+from gela_envs.world import Ending
+from gela_sim_bridge import InputError
+
+_STEP_LIMIT = 500
+_MOST_ROWS = 10_000
+_ORIGINAL_KEYS = {
+    "ne": "distance_to_goal",
+    "sr": "success",
+    "osr": "oracle_success",
+    "ndtw": "ndtw",
+    "sdtw": "sdtw",
+    "tl": "path_length",
+    "steps": "steps_taken",
+}
+_Row = Annotated[list[float], msgspec.Meta(min_length=3)]  # x, y, z, and the quaternion, which is not scored
+
+
+class _Record(msgspec.Struct):
+    trajectory: Annotated[list[_Row], msgspec.Meta(min_length=1, max_length=_MOST_ROWS)]
+    is_collisioned: bool = False
+    ending: Literal["stopped", "out_of_steps", "collided", "fault"] | None = None  # the original does not say
+
+
+def write_flights(path: Path, dataset: AerialDataset, trajectories: Iterable[Trajectory]) -> None:
+    records = {
+        flown.episode_id: {
+            "episode_id": flown.episode_id,
+            "trajectory_id": dataset.trajectory_ids[dataset.find(flown.episode_id)],
+            "trajectory": flown.route,
+            "SUCCESS_DISTANCE": SUCCESS_RADIUS_M,
+            "done": True,
+            "is_collisioned": flown.ending == Ending.COLLIDED,
+            "ending": flown.ending.name.lower(),
+            **{theirs: flown.metrics[ours] for ours, theirs in _ORIGINAL_KEYS.items() if flown.metrics},
+        }
+        for flown in trajectories
+    }
+    write_json(path, records)
+
+
+def score_flights(
+    path: Path, dataset: AerialDataset, partial: bool = False, success: Success = "stop"
+) -> dict[str, dict[str, float]]:
+    """Each episode's metrics, by id, from its trajectory alone: scores in the file are ignored."""
+    dataset.require_goals()
+    scores = {}
+    for episode_id, raw in read_json(path, dict[str, msgspec.Raw], "an AerialVLN result file").items():
+        try:
+            record = msgspec.json.decode(raw, type=_Record, strict=False)
+            scores[episode_id] = _score(record, dataset.flight(dataset.find(episode_id)), success)
+        except (InputError, msgspec.DecodeError) as error:
+            raise InputError(f"{path}, episode {episode_id}: {error}") from None
+    require_whole_split(path, scores, dataset.ids, partial)
+    return scores
+
+
+def _score(record: _Record, flight: Flight, success: Success) -> dict[str, float]:
+    visited = [tuple(row[:3]) for row in record.trajectory]
+    if not math.dist(visited[0], flight.start.position) < 0.1:
+        raise InputError(f"it does not begin at the episode's start. Make {flight.start.position} its first row.")
+    for step, move in enumerate(pairwise(visited), start=1):
+        if not math.dist(*move) < STEP_M + 0.1:
+            raise InputError(f"step {step} jumps {math.dist(*move):.1f} m. List the pose after every action.")
+    guessed = "collided" if record.is_collisioned else "out_of_steps" if len(visited) > _STEP_LIMIT else "stopped"
+    ending = Ending[(record.ending or guessed).upper()]
+    return flight_scores(visited, flight.goal, flight.reference, may_succeed(ending, success))

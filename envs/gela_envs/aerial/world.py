@@ -1,0 +1,182 @@
+"""AerialVLN as a `World`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from gela_envs.aerial.actions import ACTIONS, STOP
+from gela_envs.aerial.cameras import Cameras, has_collided
+from gela_envs.aerial.dataset import AerialDataset
+from gela_envs.aerial.drone import Drone
+from gela_envs.aerial.flights import VOCABULARY_FILE
+from gela_envs.aerial.metrics import METRICS
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.teachers import Teacher
+from gela_envs.cache import cache_root
+from gela_envs.text import Vocabulary, truncate
+from gela_envs.world import Arrays, Ending
+from gela_sim_bridge import InputError
+from gela_sim_bridge.simulator import open_simulator
+
+
+class AerialWorld:
+    """Drones flying the episodes of one split. `gela_envs.World` describes the methods."""
+
+    metric_names = METRICS
+
+    def __init__(self, options: AerialOptions, agents: int = 1, rank: int = 0) -> None:
+        if agents < 1:
+            raise InputError(f"There must be at least one agent, not {agents}.")
+        self.options, self.agents = options, agents
+        self.dataset = AerialDataset(options.data, options.split, options.scenes)
+        self.labelled = self.dataset.labelled
+        if options.teacher == "recorded" and self.labelled and not np.diff(self.dataset.actions.starts).all():
+            raise InputError(f"{self.dataset.path} has episodes without `actions`. Use the teacher 'lag'.")
+        self.vocabulary = _vocabulary(options, self.dataset.folder)
+        self.vocabulary_size = len(self.vocabulary.tokens)
+        self._cameras: Cameras | None = None
+        if simulator := open_simulator(options.simulator, options, cache_root(), rank):
+            scenes = set(self.dataset.scenes.tolist())
+            if set(shown := simulator.showable(scenes)) != scenes:
+                self.dataset = AerialDataset(options.data, options.split, tuple(shown))
+            self._cameras = Cameras(simulator, agents, options.rgb_size, options.depth_size, options.max_restarts)
+        self._tokens = self.dataset.encode(self.vocabulary)
+        self.action_space, self.observation_space = spaces.Discrete(ACTIONS), self._observation_space()
+        self.faults: dict[int, str] = {}
+        self._drones: dict[int, Drone] = {}
+        self._teachers: dict[int, Teacher] = {}
+        self._labels: dict[int, int] = {}  # asking twice at one pose must not move a teacher's plan on
+        self._instructions = np.zeros((agents, options.token_limit), np.int32)
+
+    @property
+    def episode_ids(self) -> Sequence[str]:
+        return self.dataset.ids
+
+    @property
+    def episode_scenes(self) -> np.ndarray:
+        return self.dataset.scenes
+
+    @property
+    def typical_steps(self) -> float:
+        """How many decisions the teacher takes, on average."""
+        return float(np.diff(self.dataset.references.starts).mean() / 4)
+
+    def find(self, episode_id: str) -> int:
+        return self.dataset.find(episode_id)
+
+    def instruction(self, episode: int) -> np.ndarray:
+        style = self.options.truncation if self.vocabulary.is_bert else "hamt"
+        return truncate(self._tokens.row(episode), self.options.token_limit, "start", style)
+
+    def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
+        for slot, episode, seed in zip(slots.tolist(), episodes.tolist(), seeds.tolist(), strict=True):
+            self._drones[slot] = Drone(episode, self.dataset.flight(episode), self.options, seed)
+            ids = self.instruction(episode)
+            self._instructions[slot] = np.pad(ids, (0, self.options.token_limit - len(ids)))
+            self.faults.pop(slot, None)
+            self._teachers.pop(slot, None)
+            self._arrive(slot)
+
+    def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rewards, endings = np.zeros(len(slots)), np.zeros(len(slots), np.int64)
+        for row, (slot, action) in enumerate(zip(slots.tolist(), actions.tolist(), strict=True)):
+            drone = self._drones[slot]
+            drone.previous_action = action
+            if drone.ending == Ending.RUNNING:  # else it started in a collision or without a frame, and ends now
+                if action == STOP:
+                    drone.ending = Ending.STOPPED
+                else:
+                    drone.move(action)
+                    self._arrive(slot)
+            rewards[row], endings[row] = drone.collect_reward() if self.labelled else 0, drone.ending
+        return rewards, endings
+
+    def observe(self, slots: np.ndarray) -> Arrays:
+        observation: Arrays = {
+            "instruction": self._instructions[slots],
+            "previous_action": np.array([self._drones[slot].previous_action for slot in slots.tolist()], np.int32),
+            "action_mask": np.ones((len(slots), ACTIONS), np.int8),
+        }
+        if self._cameras:
+            observation |= {"rgb": self._cameras.rgb[slots], "depth": self._cameras.depth[slots]}
+            if self.options.blank_pixels:
+                observation["rgb"][:] = observation["depth"][:] = 0
+        return observation
+
+    def teach(self, slots: np.ndarray) -> np.ndarray:
+        return np.array([self._label(slot) for slot in slots.tolist()], np.int64)
+
+    def describe(self, slots: np.ndarray) -> Arrays:
+        drones = [self._drones[slot] for slot in slots.tolist()]
+        info = {
+            "episode_id": np.array([self.dataset.ids[drone.episode] for drone in drones], object),
+            "instruction": np.array([self.dataset.texts[drone.episode] for drone in drones], object),
+            "scene": np.array([drone.flight.scene for drone in drones]),
+            "pose": np.array([drone.pose for drone in drones]),
+            "ending": np.array([drone.ending.name.lower() for drone in drones], object),
+        }
+        if self.options.plan_round_obstacles and self.labelled:
+            self.teach(slots)
+            info["target_unreachable"] = np.array([self._teachers[slot].unreachable for slot in slots.tolist()])
+        return info
+
+    def score(self, slots: np.ndarray) -> Arrays:
+        scores = [self._drones[slot].scores() for slot in slots.tolist() if self.labelled]
+        return {name: np.array([score[name] for score in scores]) for name in METRICS if scores}
+
+    def route(self, slot: int) -> list[Any]:
+        """Result files put the quaternion's w last."""
+        return [[*pose.position, *pose.rotation_wxyz[1:], pose.rotation_wxyz[0]] for pose in self._drones[slot].poses]
+
+    def close(self) -> None:
+        """End the simulators. Another episode would start them again."""
+        if self._cameras:
+            self._cameras.close()
+
+    def _arrive(self, slot: int) -> None:
+        drone = self._drones[slot]
+        self._labels.pop(slot, None)
+        if self._cameras is None:
+            return
+        if fault := self._cameras.look(slot, drone.flight.scene, drone.pose, new_episode=not drone.steps):
+            drone.ending, self.faults[slot] = Ending.FAULT, fault
+        elif self.options.collisions and has_collided(self._cameras.depth[slot]):
+            drone.ending = Ending.COLLIDED
+
+    def _label(self, slot: int) -> int:
+        drone = self._drones[slot]
+        if slot not in self._teachers:
+            cameras = self._cameras if self.options.plan_round_obstacles and slot not in self.faults else None
+            self._teachers[slot] = drone.hire_teacher(
+                cameras.simulator.occupancy(slot, drone.flight.scene) if cameras else None
+            )
+        if slot not in self._labels:
+            self._labels[slot] = self._teachers[slot].label(drone.pose, drone.steps)
+        return self._labels[slot]
+
+    def _observation_space(self) -> spaces.Dict:
+        boxes: dict[str, spaces.Space] = {
+            "instruction": spaces.Box(0, self.vocabulary_size - 1, (self.options.token_limit,), np.int32),
+            "previous_action": spaces.Box(0, ACTIONS - 1, (), np.int32),
+            "action_mask": spaces.Box(0, 1, (ACTIONS,), np.int8),
+        }
+        if self._cameras:
+            boxes["rgb"] = spaces.Box(0, 255, self._cameras.rgb.shape[1:], np.uint8)
+            boxes["depth"] = spaces.Box(0, 1, self._cameras.depth.shape[1:], np.float32)
+        return spaces.Dict(boxes)
+
+
+def _vocabulary(options: AerialOptions, folder: Path) -> Vocabulary:
+    if isinstance(options.tokenizer, Vocabulary):
+        return options.tokenizer
+    if options.tokenizer is not None:
+        return Vocabulary.load(options.tokenizer)
+    # AerialVLN-S has no vocabulary of its own, and is published beside the full dataset.
+    for path in (folder / VOCABULARY_FILE, folder.absolute().parent / "aerialvln" / VOCABULARY_FILE):
+        if path.exists():
+            return Vocabulary.load(path)
+    split = "train" if (folder / "train.json").exists() else options.split
+    return Vocabulary.from_aerial_corpus(AerialDataset(folder, split).texts)

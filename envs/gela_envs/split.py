@@ -1,0 +1,44 @@
+"""What the splits of every task share: episode ids and texts, memory-mapped from a cache folder."""
+
+from functools import cached_property
+from pathlib import Path
+
+from gela_envs.cache import cached, map_arrays, save_arrays
+from gela_envs.ragged import Ragged, RaggedBuilder, Strings
+from gela_envs.text import Vocabulary
+from gela_sim_bridge import InputError
+
+
+class Split:
+    def __init__(self, path: Path, compiled: Path) -> None:
+        self.path, self._compiled = path, compiled  # the user's file, and the folder made from it
+        self._arrays = map_arrays(compiled)
+        self.ids = Strings(Ragged.named("ids", self._arrays))
+        self.texts = Strings(Ragged.named("texts", self._arrays))
+        self.labelled = bool(self._arrays["labelled"][0])
+
+    def find(self, episode_id: str) -> int:
+        if episode_id not in self._numbers:
+            raise InputError(
+                f"{self.path} has no episode {episode_id!r}. Check the split; its ids look like {self.ids[0]!r}."
+            )
+        return self._numbers[episode_id]
+
+    def require_goals(self) -> None:
+        if not self.labelled:
+            raise InputError(f"{self.path} has no goals, so it cannot be trained on or scored. Use a labelled split.")
+
+    def encode(self, vocabulary: Vocabulary) -> Ragged:
+        """Every episode's text as ids, uncut."""
+
+        def build(folder: Path) -> None:
+            rows = RaggedBuilder()
+            for ids in vocabulary.encode(self.texts):
+                rows.append(ids)
+            save_arrays(folder, rows.arrays("tokens"))
+
+        return Ragged.named("tokens", map_arrays(cached("tokens", (self._compiled.name, vocabulary.tokens), build)))
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {episode_id: number for number, episode_id in enumerate(self.ids)}

@@ -1,0 +1,26 @@
+"""The tasks, for code that serves them all."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, Literal, get_args
+
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.world import AerialWorld
+from gela_envs.indoor.options import IndoorOptions
+from gela_envs.indoor.world import IndoorWorld
+from gela_sim_bridge.errors import InputError, require_choice
+
+Task = Literal["r2r", "cvdn", "aerial"]
+Options = IndoorOptions | AerialOptions
+TaskWorld = IndoorWorld | AerialWorld
+
+
+def task_options(task: Task, settings: Mapping[str, Any]) -> Options:
+    """A task's options. A setting of None is left at its default, and one that belongs to another task is an error."""
+    require_choice("task", task, get_args(Task))
+    given = {name: value for name, value in settings.items() if value is not None}
+    known = [field.name for field in fields(AerialOptions if task == "aerial" else IndoorOptions)]
+    for name in given:
+        if name not in known:
+            raise InputError(f"The task {task} has no setting `{name}`. Leave it out.")
+    return AerialOptions(**given) if task == "aerial" else IndoorOptions(task, **given)
