@@ -1,13 +1,18 @@
 """Agents that have learnt nothing, to compare with."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gela_envs import Agent
+from gela_envs.aerial.actions import ACTIONS
+from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.indoor.views import COLUMNS, HALF_SWEEP, VIEW_HEADINGS, wrap
 from gela_envs.world import STOP, Arrays
+from gela_sim_bridge.errors import InputError, require_choice
 
 
 class Stop:
@@ -55,5 +60,41 @@ def _look_right(columns: np.ndarray, headings: np.ndarray, elevations: np.ndarra
     return turned, off_centre[turned].argmin(axis=1)
 
 
-# With no agent, the rollout loop follows the teacher.
-BASELINES: dict[str, Agent | None] = {"random": RandomWalk(), "stop": Stop(), "teacher": None}
+@dataclass(frozen=True)
+class ActionSampling:
+    """Draws every action with a fixed chance."""
+
+    shares: tuple[float, ...]
+
+    @classmethod
+    def counted_in(cls, dataset: AerialDataset) -> "ActionSampling":
+        if not len(dataset.actions.values):
+            raise InputError(f"{dataset.path} has no `actions` to count. Use the published shares.")
+        episodes = np.bincount(dataset.flights).repeat(np.diff(dataset.actions.starts))
+        return cls(tuple(np.bincount(dataset.actions.values, episodes, ACTIONS).tolist()))
+
+    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        with np.errstate(divide="ignore"):
+            return np.tile(np.log(self.shares), (len(memories), 1)), memories
+
+
+# In percent, from AerialVLN's supplement: STOP, forward, left, right, up, down, and the two sidesteps.
+_PUBLISHED_SHARES = {
+    "action-sampling": (1, 50, 10, 10, 13, 12, 2, 2),
+    "action-sampling-s": (1, 44, 15, 15, 11, 10, 2, 2),
+}
+BASELINES = ("random", "stop", "teacher", *_PUBLISHED_SHARES, "action-sampling-counted")
+
+
+def baseline(name: str, task: str, data: str | Path | None = None) -> Agent | None:
+    """The teacher is None: with no agent, the rollout loop follows it. Shares are counted in the split "train"."""
+    require_choice("baseline", name, BASELINES)
+    if name in ("stop", "teacher"):
+        return Stop() if name == "stop" else None
+    if name == "random":
+        return ActionSampling((1,) * ACTIONS) if task == "aerial" else RandomWalk()
+    if task != "aerial":
+        raise InputError(f"The baseline {name} is for the aerial task. Indoors, use random, stop or teacher.")
+    if name in _PUBLISHED_SHARES:
+        return ActionSampling(_PUBLISHED_SHARES[name])
+    return ActionSampling.counted_in(AerialDataset(data, "train"))

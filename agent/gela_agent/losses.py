@@ -10,6 +10,16 @@ def imitation_loss(logits: Tensor, teacher_actions: Tensor) -> Tensor:
     return functional.cross_entropy(logits, teacher_actions, reduction="sum")
 
 
+def weighted_imitation_loss(logits: Tensor, teacher_actions: Tensor, weights: Tensor) -> Tensor:
+    """−Σ w · log π(teacher's action)."""
+    return (functional.cross_entropy(logits, teacher_actions, reduction="none") * weights).sum()
+
+
+def inflection_weights(teacher_actions: np.ndarray, coefficient: float) -> np.ndarray:
+    """For one episode: the coefficient at the first step and wherever the label changes, and 1 elsewhere."""
+    return np.where(np.diff(teacher_actions, prepend=-1) != 0, coefficient, 1).astype(np.float32)
+
+
 def policy_gradient_loss(logits: Tensor, actions: Tensor, advantages: Tensor) -> Tensor:
     """−Σ log π(a) · stopgrad(advantage)."""
     return (functional.cross_entropy(logits, actions, reduction="none") * advantages.detach()).sum()

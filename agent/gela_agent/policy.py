@@ -12,6 +12,7 @@ from gela_agent.interface import Interface
 from gela_envs import Trajectory
 from gela_envs.indoor.features import FeatureTable
 from gela_envs.indoor.world import IndoorWorld
+from gela_envs.tasks import TaskWorld
 from gela_envs.world import Arrays
 
 
@@ -76,10 +77,10 @@ class Policy(nn.Module):
         """Roughly how many tokens a replay holds in memory. The learner sizes micro-batches by it."""
         return trajectory.states * (len(trajectory.instruction) + self.interface.actions)
 
-    def attach(self, world: IndoorWorld) -> None:
+    def attach(self, world: TaskWorld) -> None:
         """Get ready to read this world's observations, or refuse it."""
         self.interface.check(world)
-        self.features = world.features
+        self.features = world.features if isinstance(world, IndoorWorld) else None
 
     @torch.inference_mode()
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
@@ -96,3 +97,9 @@ class Policy(nn.Module):
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on the policy's device."""
         return torch.as_tensor(array, device=self.device)
+
+
+def joined_observations(trajectories: Sequence[Trajectory]) -> Arrays:
+    """Every state of every trajectory, in that order."""
+    names = trajectories[0].observations
+    return {name: np.concatenate([each.observations[name] for each in trajectories]) for name in names}

@@ -1,15 +1,44 @@
 """`gela eval POLICY --task T --split S`."""
 
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Annotated, Literal
 
 import tyro
 
 from gela_cli.output import describe_split, print_scores
+from gela_envs.aerial.options import Success
 from gela_envs.files import require_writable
-from gela_envs.indoor.annotations import Supervision, Task
-from gela_envs.indoor.options import Teacher
-from gela_envs.indoor.results import write_results
+from gela_envs.indoor.annotations import Supervision
+from gela_envs.tasks import Task
 from gela_training import evaluate
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What is left out keeps the environment's default."""
+
+    data: Path | None = None  # the folder that holds R2R/ and CVDN/, or AerialVLN's splits; else the built-in world
+    tokenizer: str | None = None  # a model's name or a vocab.txt, for a checkpoint that carries no vocabulary
+    teacher: Literal["reference", "goal", "lag", "recorded"] | None = None  # what the teacher baseline follows
+    max_steps: int | None = None  # by default 15 in R2R, 30 in CVDN and 500 in the air
+    features: str | None = None  # indoors: an HDF5 or TSV file; baselines need none
+    supervision: Supervision | None = None  # CVDN's reference path, which SR and SPL are judged by; by default trusted
+    shuffle_instructions: bool = False  # indoors: give each episode another's words, to see how much they matter
+    simulator: str | None = None  # in the air, as are all below: embedded, airsim://HOST:PORT, unreal://FOLDER or none
+    scenes: tuple[int, ...] | None = None  # fly only these
+    collisions: bool = True  # end a flight by the benchmark's depth rule
+    success: Success | None = None  # by default, success needs STOP
+    blank_pixels: bool = False  # show the policy zeros, to see how much sight matters
+    start_push_m: float | None = None  # start up to this far off the route, at any yaw
+    plan_round_obstacles: bool = False  # give the teacher the scene's occupancy grid
+    rgb_size: int | None = None  # for baselines; a policy knows its own sizes
+    depth_size: int | None = None
+    gpus: tuple[int, ...] | None = None  # Vulkan's adapter numbers, for Unreal
+    client: Literal["own", "official"] | None = None  # for AirSim
+    call_deadline_s: float | None = None
+    start_deadline_s: float | None = None
+    max_restarts: int | None = None  # of the simulator, within one episode
 
 
 def command(
@@ -17,15 +46,9 @@ def command(
     /,
     task: Task,
     split: str,
-    data: Path | None = None,
-    features: str | None = None,
+    environment: Annotated[Environment, tyro.conf.arg(name="")],
     out: Path | None = None,
     json: bool = False,
-    tokenizer: str | None = None,
-    supervision: Supervision | None = None,
-    teacher: Teacher = "reference",
-    max_steps: int | None = None,
-    shuffle_instructions: bool = False,
     envs: int = 0,
     agents: int | None = None,
     device: str = "auto",
@@ -34,44 +57,25 @@ def command(
     """Run a policy over a split, each episode exactly once.
 
     Args:
-        policy: A run, a checkpoint, or a baseline: random, stop or teacher.
+        policy: A run, a checkpoint, or a baseline: random, stop, teacher, and in the air action-sampling
+            (AerialVLN's shares), action-sampling-s (AerialVLN-S's) or action-sampling-counted (the train split's).
         task: The task.
         split: Such as val_seen, val_unseen or test.
-        data: The folder that holds R2R/ and CVDN/. Without it, the built-in houses.
-        features: An HDF5 or TSV file. Baselines need none.
-        out: Write the trajectories here, in the leaderboard's format.
+        out: Write the trajectories here, in the task's result format.
         json: Print one JSON object, with rates as fractions.
-        tokenizer: A model's name or a vocab.txt, for a checkpoint that carries no vocabulary.
-        supervision: CVDN's reference path, which SR and SPL are judged by. By default, trusted.
-        teacher: What the teacher baseline follows.
-        max_steps: Decisions per episode. By default, 15 in R2R and 30 in CVDN.
-        shuffle_instructions: Give each episode another's instruction, to see how much the words matter.
         envs: Ray actors; 0 runs in this process.
-        agents: Episodes that each runs at once. By default, 2 on Ray and 64 without.
+        agents: Episodes that each runs at once. By default 2, or 64 with neither Ray nor a simulator.
         device: auto, cpu, cuda or cuda:N.
-        seed: For the random baseline.
+        seed: For baselines that sample, and for pushed starts.
     """
     if out:
         require_writable(out)
-    result = evaluate(
-        policy,
-        task,
-        split,
-        envs=envs,
-        agents=agents,
-        device=device,
-        seed=seed,
-        data=data,
-        features=features,
-        tokenizer=tokenizer,
-        supervision=supervision,
-        teacher=teacher,
-        max_steps=max_steps,
-        shuffle_instructions=shuffle_instructions,
-    )
+    given = {name: value for name, value in asdict(environment).items() if value != getattr(Environment, name)}
+    result = evaluate(policy, task, split, envs=envs, agents=agents, device=device, seed=seed, **given)
     if out:
-        write_results(out, task, result.trajectories)
-    print_scores(policy, describe_split(task, split, data), len(result.trajectories), result.metrics, json)
+        result.write(out)
+    where = describe_split(task, split, environment.data)
+    print_scores(policy, where, len(result.trajectories), result.metrics, json, result.not_flown)
 
 
 def main(arguments: list[str]) -> None:

@@ -8,11 +8,12 @@ from importlib.metadata import version
 from gela_sim_bridge.errors import InputError, require_choice
 
 VERBS = {
-    "demo": "Train in the built-in houses, and evaluate in unseen ones",
+    "demo": "Train in the built-in houses and cities, and evaluate in unseen ones",
     "train": "Train a policy from a preset",
     "eval": "Run a policy or a baseline over a split",
     "score": "Score a result file",
     "features": "Make a view-feature file",
+    "sim": "Serve a built-in city over AirSim's protocol",
 }
 _TRAIN_EXTRA = {"torch", "ray", "tensorboard"}
 

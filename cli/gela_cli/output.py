@@ -1,7 +1,8 @@
 """Scores on standard output, as a table or as JSON."""
 
 import json
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 
 from rich import box
 from rich.console import Console
@@ -23,14 +24,19 @@ def print_table(title: str, rows: Mapping[str, Mapping[str, float]], digits: int
     console.print(table)
 
 
-def print_scores(name: str, where: str, episodes: int, scores: Mapping[str, float], as_json: bool) -> None:
+def print_scores(
+    name: str, where: str, episodes: int, scores: Mapping[str, float], as_json: bool, not_flown: Sequence[str] = ()
+) -> None:
+    if not_flown:
+        print(f"Could not fly {len(not_flown)}, which count as failures: {', '.join(not_flown)}", file=sys.stderr)
     if as_json:
-        print(json.dumps({**scores, "episodes": episodes}))
+        print(json.dumps({**scores, "episodes": episodes} | ({"not_flown": not_flown} if not_flown else {})))
     elif scores:
         print_table(f"{episodes:,} episodes of {where}. Distances in metres, rates in percent.", {name: scores}, 3)
     else:
-        print(f"{episodes:,} episodes of {where}. The split has no goals, so only its leaderboard can score them.")
+        print(f"{episodes:,} episodes of {where}. The split has no goals, so there are no scores.")
 
 
 def describe_split(task: str, split: str, data: object) -> str:
-    return f"{task.upper()} {split} in {data or 'the built-in houses'}"
+    name, scenes = ("AerialVLN", "cities") if task == "aerial" else (task.upper(), "houses")
+    return f"{name} {split} in {data or f'the built-in {scenes}'}"

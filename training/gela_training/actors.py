@@ -4,41 +4,51 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import count
+from itertools import count, zip_longest
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 
 from gela_agent import Policy
 from gela_agent.checkpoint import Blueprint, copied_to_cpu
 from gela_envs import Agent, Trajectory
-from gela_sim_bridge import InputError
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.tasks import Options
+from gela_sim_bridge import InputError, SimulatorFault
 from gela_training import local_ray
 from gela_training.collector import Collector, Collects, Job
 
-_CHUNK_EPISODES = 64  # enough to hide the cost of a call, and little to lose with an actor
+_CHUNK_EPISODES = 60  # enough to hide the cost of a call, and little to lose with an actor
+_CHUNK_BYTES = 50e6  # two from each actor must fit Ray's object store
 _CHUNK_DEADLINE_S = 3600  # an actor's first chunk may include converting a large feature file
 _RESTARTS = 3
 
 
+def require_collectable(envs: int, agents: int | None, options: Options) -> None:
+    if envs < 0 or (agents is not None and agents < 1):
+        raise InputError(f"envs must be at least 0 and agents at least 1, not {envs} and {agents}.")
+    if envs > 1 and isinstance(options, AerialOptions) and options.simulator.startswith("airsim://"):
+        raise InputError(f"{envs} environments would move the same vehicles in {options.simulator}. Use --envs 0.")
+
+
 @contextmanager
-def collectors(envs: int, agents: int | None) -> Iterator[Collects]:
+def collectors(envs: int, agents: int | None, options: Options) -> Iterator[Collects]:
     """`envs` Ray actors with `agents` agents each, or with no envs, a collector in this process."""
-    if envs < 0:
-        raise InputError(f"envs must be at least 0, not {envs}.")
+    require_collectable(envs, agents, options)
     if envs == 0:
-        with closing(Collector(64 if agents is None else agents)) as collector:
+        with closing(Collector(agents)) as collector:
             yield collector
     else:
-        with local_ray.connected(), closing(_Pool(envs, 2 if agents is None else agents)) as pool:
+        with local_ray.connected(), closing(_Pool(envs, agents or 2)) as pool:
             yield pool
 
 
 class _Actor:
-    def __init__(self, agents: int) -> None:
+    def __init__(self, agents: int, rank: int) -> None:
         torch.set_num_threads(1)
-        self._collector = Collector(agents)
+        self._collector = Collector(agents, rank)
         self._job_number = -1
         self._agent: Agent | None = None
 
@@ -70,7 +80,7 @@ class _Pool:
         actor: Any = ray.remote(_Actor).options(
             num_cpus=0, scheduling_strategy="SPREAD", max_restarts=_RESTARTS, max_task_retries=_RESTARTS
         )
-        self._actors = [actor.remote(agents) for _ in range(envs)]
+        self._actors = [actor.remote(agents, rank) for rank in range(envs)]
         self._job_numbers = count()
 
     def collect(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
@@ -80,13 +90,17 @@ class _Pool:
         if isinstance(agent, Policy):
             sent = Blueprint.of(agent), safetensors.torch.save(copied_to_cpu(agent.state_dict()))
         parcel, job_number = [ray.put(sent)], next(self._job_numbers)
-        size = min(_CHUNK_EPISODES, max(-(-len(job.episodes) // len(self._actors)), 1))
+        # Each actor takes one stretch of the job, and so few scenes. Multiples of three keep flights' twins together.
+        size = int(np.clip(_CHUNK_BYTES / max(job.episode_bytes, 1) // 6 * 6, 6, _CHUNK_EPISODES))
+        stretches = (stretch.tolist() for stretch in np.array_split(job.episodes, len(self._actors)))
+        chunks = ([stretch[first : first + size] for first in range(0, len(stretch), size)] for stretch in stretches)
         in_flight: deque[Any] = deque()
-        for index, first in enumerate(range(0, len(job.episodes), size)):
-            chunk = replace(job, episodes=job.episodes[first : first + size])
-            in_flight.append(self._actors[index % len(self._actors)].collect.remote(chunk, job_number, parcel))
-            if len(in_flight) == 2 * len(self._actors):
-                yield from _receive(in_flight.popleft())
+        for turn in zip_longest(*chunks):
+            for actor, episodes in zip(self._actors, turn, strict=True):
+                if episodes:
+                    in_flight.append(actor.collect.remote(replace(job, episodes=episodes), job_number, parcel))
+                if len(in_flight) == 2 * len(self._actors):
+                    yield from _receive(in_flight.popleft())
         for reference in in_flight:
             yield from _receive(reference)
 
@@ -103,6 +117,6 @@ def _receive(reference: Any) -> Iterator[Trajectory]:
     try:
         return map(Trajectory.from_bytes, ray.get(reference, timeout=_CHUNK_DEADLINE_S))
     except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, InputError | FloatingPointError):
+        if isinstance(error.cause, InputError | SimulatorFault | FloatingPointError):
             raise error.cause from None
         raise

@@ -1,20 +1,45 @@
 """Running episodes to order, in this process. A Ray actor wraps the same `Collector`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Protocol
+
+import msgspec
+import numpy as np
 
 from gela_agent import Policy
 from gela_envs import Agent, Behaviour, Trajectory, rollout
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.indoor.world import IndoorWorld
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.world import AerialWorld
+from gela_envs.tasks import Options, TaskWorld
 
 
 @dataclass(frozen=True)
 class Job:
-    world: IndoorOptions
+    world: Options
     episodes: Sequence[int]
     behaviour: Behaviour
+    episode_bytes: float = 0  # roughly, of a trajectory
+
+    @classmethod
+    def of(
+        cls, world: TaskWorld, episodes: Iterable[int], behaviour: Behaviour, options: Options | None = None
+    ) -> "Job":
+        """Episodes are grouped by scene, so that simulators seldom restart. `options` stand in for the world's."""
+        numbers = np.sort(np.fromiter(episodes, np.int64))
+        by_scene = numbers[np.argsort(world.episode_scenes[numbers], kind="stable")].tolist()
+        return cls(options or world.options, by_scene, behaviour, episode_bytes(world) * behaviour.keep_observations)
+
+
+def episode_bytes(world: TaskWorld) -> float:
+    """About how large one of the teacher's trajectories is."""
+    sizes = {name: box.sample().nbytes for name, box in world.observation_space.items()}
+    return sizes.pop("instruction") + world.typical_steps * (sum(sizes.values()) + 100)
+
+
+def runs_a_simulator(options: Options) -> bool:
+    return isinstance(options, AerialOptions) and "://" in options.simulator
 
 
 class Collects(Protocol):
@@ -23,31 +48,49 @@ class Collects(Protocol):
 
 
 class Collector:
-    """Opens each world when a job first needs it, and keeps it."""
+    """Opens each world when a job first needs it, and keeps it. Only the latest keeps its simulators."""
 
-    def __init__(self, agents: int) -> None:
-        self._agents = agents
-        self._worlds: dict[IndoorOptions, IndoorWorld] = {}
+    def __init__(self, agents: int | None, rank: int = 0) -> None:
+        self._agents, self._rank = agents, rank
+        self._worlds: dict[Options, TaskWorld] = {}
 
     def collect(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
+        self.close(keeping=job.world)
         if job.world not in self._worlds:
-            self._worlds[job.world] = IndoorWorld(job.world, self._agents)
+            agents = self._agents or (2 if runs_a_simulator(job.world) else 64)
+            self._worlds[job.world] = job.world.open(agents, self._rank)
         world = self._worlds[job.world]
-        if not isinstance(agent, Policy):
+        if isinstance(agent, Policy):
+            own_table = agent.features  # a learner's policy must get back the table that it trains on
+            agent.attach(world)
+            try:
+                yield from rollout(world, agent, job.episodes, job.behaviour)
+            finally:
+                agent.features = own_table
+        elif agent is None and isinstance(world, AerialWorld) and not world.options.start_push_m:
+            yield from _each_flight_once(world, job)
+        else:
             yield from rollout(world, agent, job.episodes, job.behaviour)
-            return
-        own_table = agent.features  # a learner's policy must get back the table that it trains on
-        agent.attach(world)
-        try:
-            yield from rollout(world, agent, job.episodes, job.behaviour)
-        finally:
-            agent.features = own_table
 
-    def close(self) -> None:
-        for world in self._worlds.values():
-            world.close()
+    def close(self, keeping: Options | None = None) -> None:
+        for options, world in self._worlds.items():
+            if options != keeping:
+                world.close()
 
 
-def in_job_order(job: Job, world: IndoorWorld, trajectories: Iterator[Trajectory]) -> list[Trajectory]:
+def _each_flight_once(world: AerialWorld, job: Job) -> Iterator[Trajectory]:
+    """The teacher reads no words, so one flight serves all the instructions that were written for it."""
+    runs = [list(run) for _, run in groupby(job.episodes, key=world.dataset.flights.item)]
+    twins: dict[str, list[list[int]]] = {}
+    for run in runs:
+        twins.setdefault(world.episode_ids[run[0]], []).append(run)
+    for flown in rollout(world, None, [run[0] for run in runs], job.behaviour):
+        for twin in twins[flown.episode_id].pop():
+            yield msgspec.structs.replace(
+                flown, episode_id=world.episode_ids[twin], instruction=world.instruction(twin)
+            )
+
+
+def in_order(episodes: Iterable[int], world: TaskWorld, trajectories: Iterable[Trajectory]) -> list[Trajectory]:
     by_id = {trajectory.episode_id: trajectory for trajectory in trajectories}
-    return [by_id[world.episode_ids[episode]] for episode in job.episodes]
+    return [by_id[world.episode_ids[episode]] for episode in episodes]

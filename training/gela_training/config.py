@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gela_agent import GelaConfig
-from gela_envs.indoor.annotations import Supervision, Task
-from gela_envs.indoor.options import Teacher
+from gela_agent.aerial.eyes import Eyes
+from gela_agent.aerial.recurrent import RecurrentConfig
+from gela_envs.indoor.annotations import Supervision
+from gela_envs.tasks import Task
 from gela_envs.text import Truncation
 from gela_sim_bridge import InputError
 
@@ -35,6 +37,7 @@ class StageConfig:
     weight_decay: float = 0.01
     clip_norm: float = 40.0  # of the gradient, the critic's aside
     validate_every: int = 500  # steps; a stage's last step and the end of a DAgger round validate too
+    collisions: bool = False  # in the air: whether they end the flights that this stage collects
 
     def __post_init__(self) -> None:
         _require_at_least(1, batch_size=self.batch_size, validate_every=self.validate_every)
@@ -53,6 +56,8 @@ class StageConfig:
 @dataclass(frozen=True)
 class ImitationConfig(StageConfig):
     """Cross-entropy on the teacher's own episodes."""
+
+    from_store: bool = False  # collect them once, as DAgger's round 0, and not anew for each epoch
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,7 @@ class ValidationConfig:
     held_out_scenes: int = 0  # if positive, this many training scenes are kept out of training and used instead
     episodes: int | None = None  # a fixed random sample of this size; None is all
     metrics: tuple[str, ...] = ("sr", "spl")  # the checkpoint with the highest sum is the best
+    collisions: bool = True  # in the air
 
     def __post_init__(self) -> None:
         _require_at_least(0, held_out_scenes=self.held_out_scenes)
@@ -106,35 +112,54 @@ class ValidationConfig:
 
 
 @dataclass(frozen=True)
+class FlightConfig:
+    """How the simulator is run in the air."""
+
+    scenes: tuple[int, ...] | None = None  # fly only these
+    plan_round_obstacles: bool = False  # give the teacher the scene's occupancy grid
+    gpus: tuple[int, ...] = (0,)  # Vulkan's adapter numbers, which Unreal's processes take in turn
+    depth_vis_scenes: tuple[int, ...] = (1, 7)  # those whose depth is read from 8-bit DepthVis pictures
+    client: Literal["own", "official"] = "own"
+    call_deadline_s: float = 60.0
+    start_deadline_s: float = 180.0
+    max_restarts: int = 3  # within one episode
+
+
+@dataclass(frozen=True)
 class TrainConfig:
     task: Task = "r2r"
-    data: str | None = None  # the folder that holds R2R/ and CVDN/; None is the built-in houses
+    data: str | None = None  # the folder that holds R2R/ and CVDN/, or AerialVLN's train.json; None is built in
     features: str | None = None  # an HDF5 or TSV file, or "none" for geometry only
     mix_features: str | None = None  # a second file, or "st" or "smo": each training step draws one of the two
+    simulator: str | None = None  # in the air: embedded (the default), airsim://HOST:PORT or unreal://SCENES_FOLDER
+    flight: FlightConfig = FlightConfig()
     split: str = "train"
     extra_split: str | None = None  # such as "prevalent": every other update of imitation and RL draws from it
     # A model's name, a vocab.txt, or "train" for the training split's own words. None: the ids of `_enc`
-    # files, or else BERT's. With --init, the checkpoint's vocabulary is kept.
+    # files, or else BERT's; in the air, train_vocab.txt. With --init, the checkpoint's vocabulary is kept.
     tokenizer: str | None = None
-    max_tokens: int | None = None  # None: 60 in R2R, 100 in CVDN
+    max_tokens: int | None = None  # None: 60 in R2R, 100 in CVDN, 300 in the air
     truncation: Truncation = "keep_ends"  # "hamt" cuts [CLS] or [SEP] off long texts, as released checkpoints expect
-    max_steps: int | None = None  # decisions per episode; None: 15 in R2R, 30 in CVDN
-    max_candidates: int = 13
-    teacher: Teacher = "reference"
+    max_steps: int | None = None  # decisions per episode; None: 15 in R2R, 30 in CVDN, 500 in the air
+    max_candidates: int | None = None  # indoors; None: 13
+    teacher: Literal["reference", "goal", "lag", "recorded"] | None = None  # None: "reference"; in the air, "lag"
     supervision: Supervision | None = None  # CVDN's reference path; None: "trusted", or "mixed" with HAMT's files
 
-    policy: str = "gela"  # or my.module:Class
+    policy: str = "gela"  # or my.module:Class; in the air, also seq2seq or cma
     model: GelaConfig = GelaConfig()
+    recurrent: RecurrentConfig = RecurrentConfig()
+    eyes: Eyes = Eyes()
     init: str | None = None  # a run or checkpoint to take the first weights from
 
     stages: tuple[StageName, ...] = ("imitation", "dagger", "rl")  # in the order that they run
+    inflection_weight: float | None = None  # of steps where the label changes; None is HAMT's plain sum over steps
     imitation: ImitationConfig = ImitationConfig()
     dagger: DaggerConfig = DaggerConfig()
     rl: RlConfig = RlConfig()
     validation: ValidationConfig = ValidationConfig()
 
     envs: int = 8  # Ray actors; 0 collects in this process, on the learner's device
-    agents: int | None = None  # episodes that each runs at once; None: 2 on Ray, 64 without
+    agents: int | None = None  # episodes that each runs at once; None: 2, or 64 with neither Ray nor a simulator
     device: str = "auto"  # "cpu", "cuda" or "cuda:N"; "auto" takes a GPU if there is one
     micro_batch_tokens: int = 16384  # bounds the learner's memory, and does not change the gradient
     # Micro-batches replayed at once on a CPU, each on one core. That suits small models, whose operations are too
@@ -146,6 +171,7 @@ class TrainConfig:
     def __post_init__(self) -> None:
         _require_at_least(0, envs=self.envs, seed=self.seed)
         _require_at_least(1, agents=self.agents, micro_batch_tokens=self.micro_batch_tokens, lanes=self.lanes)
+        _require_at_least(1, inflection_weight=self.inflection_weight)
         if len(set(self.stages)) < len(self.stages) or not self.active_stages:
             raise InputError("`stages` must name each stage at most once, and one of them must have steps.")
 

@@ -5,16 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from gela_agent import Policy, load_policy
-from gela_agent.baselines import BASELINES
-from gela_envs import Agent, Behaviour, Trajectory
-from gela_envs.indoor.annotations import Task
+from gela_agent.baselines import BASELINES, baseline
+from gela_envs import Agent, Behaviour, Ending, Trajectory
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.results import write_flights
+from gela_envs.aerial.world import AerialWorld
 from gela_envs.indoor.options import IndoorOptions
-from gela_envs.indoor.world import IndoorWorld
+from gela_envs.indoor.results import write_results
 from gela_envs.scores import mean_scores
+from gela_envs.tasks import Options, Task, TaskWorld, task_options
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 from gela_sim_bridge import InputError
 from gela_training.actors import collectors
-from gela_training.collector import Job, in_job_order
+from gela_training.collector import Job, in_order
 from gela_training.learner import choose_device
 from gela_training.monitor import progress_bar
 from gela_training.run import find_checkpoint
@@ -22,12 +25,25 @@ from gela_training.run import find_checkpoint
 
 @dataclass(frozen=True)
 class Evaluation:
-    trajectories: list[Trajectory]  # in the split's order
+    trajectories: list[Trajectory]  # in the split's order, without their observations
     metrics: dict[str, float]  # empty on a split without goals
+    _world: TaskWorld
+
+    @property
+    def not_flown(self) -> list[str]:
+        """The episodes that a failing simulator cut short. They count as failures, scored where they stood."""
+        return [each.episode_id for each in self.trajectories if each.ending == Ending.FAULT]
+
+    def write(self, path: str | Path) -> None:
+        """The task's result file."""
+        if isinstance(self._world, AerialWorld):
+            write_flights(Path(path), self._world.dataset, self.trajectories)
+        else:
+            write_results(Path(path), self._world.options.task, self.trajectories)
 
 
 def evaluate(
-    policy: str | Path | Policy,
+    policy: str | Path | Agent,
     task: Task,
     split: str = "val_unseen",
     *,
@@ -37,35 +53,48 @@ def evaluate(
     seed: int = 0,
     **environment: Any,
 ) -> Evaluation:
-    """`policy` is a run, a checkpoint, a `Policy` or a baseline's name. Policies act greedily.
+    """`policy` is a run, a checkpoint, a baseline's name or an `Agent`. A `Policy` acts greedily; others sample.
 
-    Other keywords are the environment's, such as `data` and `features`.
+    Other keywords are the environment's, such as `data`, `features` and `simulator`.
     """
     if seed < 0:
         raise InputError(f"seed must be at least 0, not {seed}.")
-    agent = _agent(policy, device)
-    environment |= {"task": task, "split": split, "observation": "indices"}
-    if not (isinstance(agent, Policy) and agent.interface.feature_width):
-        environment |= {"features": "none"}
-    options = IndoorOptions(**environment)
+    named = isinstance(policy, str) and policy in BASELINES
+    agent = baseline(str(policy), task, environment.get("data")) if named else _agent(policy, device)
+    options = _options(agent, named, task, environment | {"split": split})
     if isinstance(agent, Policy):
-        world = IndoorWorld(agent.interface.applied_to(options))
+        options = agent.interface.applied_to(options, "cpu" if envs else str(agent.device))
+    world = options.open()
+    world.close()  # this one only lists the episodes
+    if isinstance(agent, Policy):
         agent.attach(world)
-    else:  # a baseline reads no words, so it should not need a download
-        world = IndoorWorld(replace(options, tokenizer=Vocabulary(SPECIAL_TOKENS)))
-    job = Job(world.options, range(len(world.episode_ids)), Behaviour(greedy=isinstance(agent, Policy), seed=seed))
-    with collectors(envs, agents) as pool, progress_bar() as bar:
-        task_id = bar.add_task("evaluating", note="")
-        ended = bar.track(pool.collect(job, agent), len(job.episodes), task_id=task_id)
-        trajectories = in_job_order(job, world, iter(ended))
-    return Evaluation(trajectories, mean_scores([trajectory.metrics for trajectory in trajectories]))
+    episodes = range(len(world.episode_ids))
+    job = Job.of(world, episodes, Behaviour(greedy=isinstance(agent, Policy), seed=seed, keep_observations=False))
+    with collectors(envs, agents, options) as pool, progress_bar() as bar:
+        ended = bar.track(pool.collect(job, agent), len(episodes), task_id=bar.add_task("evaluating", note=""))
+        trajectories = in_order(episodes, world, ended)
+    return Evaluation(trajectories, mean_scores([trajectory.metrics for trajectory in trajectories]), world)
 
 
-def _agent(policy: str | Path | Policy, device: str) -> Agent | None:
-    if isinstance(policy, Policy):
+def _agent(policy: str | Path | Agent, device: str) -> Agent:
+    if not isinstance(policy, str | Path):
         return policy
-    if isinstance(policy, str) and policy in BASELINES:
-        return BASELINES[policy]
     if not Path(policy).expanduser().exists():
         raise InputError(f"{policy} is not a run, a checkpoint or a baseline ({', '.join(BASELINES)}). Check the path.")
     return load_policy(find_checkpoint(policy), str(choose_device(device)))
+
+
+def _options(agent: Agent | None, is_baseline: bool, task: Task, settings: dict[str, Any]) -> Options:
+    """Ask for no more than the agent reads, so that a baseline needs no features and no download."""
+    blind = is_baseline or (isinstance(agent, Policy) and not agent.interface.feature_width)
+    options = task_options(task, settings | ({"features": "none"} if blind and task != "aerial" else {}))
+    if isinstance(options, IndoorOptions) and isinstance(agent, Policy):
+        options = replace(options, observation="indices")
+    if (
+        isinstance(options, AerialOptions)
+        and is_baseline
+        and "rgb_size" not in settings
+        and options.simulator == "embedded"
+    ):
+        options = replace(options, rgb_size=options.depth_size)  # one size needs one pass, and only depth is used
+    return replace(options, tokenizer=Vocabulary(SPECIAL_TOKENS)) if is_baseline else options

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -43,6 +44,9 @@ def _start_private(home: Path) -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False  # in case the caller imported Ray before the variable was set
     # A head asks cloud metadata addresses where it is, unless it finds this file in its home.
     (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+    token = home / ".ray" / "auth_token"  # Ray would make one, but not quietly
+    token.parent.mkdir()
+    token.write_text(secrets.token_hex(32))
     workers = {"HOME": str(Path.home())}  # they need the real one, where the caches are
     with _environment({"HOME": str(home)}):
         ray.init(
@@ -50,7 +54,7 @@ def _start_private(home: Path) -> None:
             include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES,
             logging_level=logging.ERROR,
-            runtime_env={"env_vars": workers | {"RAY_AUTH_TOKEN_PATH": str(home / ".ray" / "auth_token")}},
+            runtime_env={"env_vars": workers | {"RAY_AUTH_TOKEN_PATH": str(token)}},
         )
 
 

@@ -23,15 +23,24 @@ class Objective(Protocol):
 
 @dataclass(frozen=True)
 class Imitate:
-    """weight · cross-entropy against the teacher, summed over steps and averaged over episodes."""
+    """weight · cross-entropy against the teacher, summed over steps and averaged over episodes.
+
+    With an inflection weight, each episode's sum is AerialVLN's weighted mean instead.
+    """
 
     trajectories: Sequence[Trajectory]
     weight: float = 1.0
+    inflection_weight: float | None = None
 
     def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
         logits = _where_acted(replayed.logits, part)
         labels = _joined([trajectory.teacher_actions for trajectory in part], logits)
-        return {"imitation": self.weight * losses.imitation_loss(logits, labels) / len(self.trajectories)}
+        if self.inflection_weight is None:
+            total = losses.imitation_loss(logits, labels)
+        else:
+            weights = [losses.inflection_weights(each.teacher_actions, self.inflection_weight) for each in part]
+            total = losses.weighted_imitation_loss(logits, labels, _joined([w / w.sum() for w in weights], logits))
+        return {"imitation": self.weight * total / len(self.trajectories)}
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from gela_agent import GelaConfig
+from gela_agent.aerial.eyes import Eyes
+from gela_agent.aerial.recurrent import RecurrentConfig
 from gela_sim_bridge.errors import require_choice
 from gela_training.config import DaggerConfig, ImitationConfig, RlConfig, TrainConfig, ValidationConfig
 
@@ -24,12 +27,17 @@ _SMALL = GelaConfig(
     pre_norm=True,
     weight_std=0.05,
     text_window=1,
-    clause_positions=True,
+    clause_ends=(".", ",", ";", "then", "and", "[SEP]"),
     gated_reading=True,
     candidates_only=True,
     extra_cues=True,
     mirror_rate=0.5,
 )
+
+# The supplement's batch size and rate, in the original's plain Adam. An epoch is the full dataset's 16,386 episodes.
+_AERIAL_EPOCH = 16_386 // 4
+_AERIAL_ADAM: dict[str, Any] = {"batch_size": 4, "learning_rate": 2.5e-4, "weight_decay": 0.0, "clip_norm": 1e9}
+_AERIAL_ADAM["validate_every"] = 5 * _AERIAL_EPOCH
 
 
 def r2r_cpu() -> TrainConfig:
@@ -107,12 +115,102 @@ def cvdn_paper() -> TrainConfig:
     )
 
 
+def aerial_cpu() -> TrainConfig:
+    """A small GELA drone from scratch, on two cores, with 64×64 frames."""
+    model = replace(
+        _SMALL, hidden=64, feed_forward=128, text_layers=0, text_positions=300, dropout=0, feature_dropout=0
+    )
+    return TrainConfig(
+        task="aerial",
+        model=replace(model, text_window=2, clause_ends=(".",), recent_steps=1, pooled_steps=(8,)),
+        recurrent=RecurrentConfig(hidden=128),
+        eyes=Eyes("histogram", rgb_size=64, depth_size=64),
+        inflection_weight=3.0,
+        imitation=ImitationConfig(
+            steps=3000,
+            batch_size=4,
+            learning_rate=2e-3,
+            warmup_steps=50,
+            clip_norm=1,
+            validate_every=3000,
+            from_store=True,
+        ),
+        dagger=DaggerConfig(
+            steps=2000,
+            batch_size=4,
+            learning_rate=1.5e-3,
+            warmup_steps=20,
+            final_rate_share=0.02,
+            clip_norm=1,
+            validate_every=1000,
+            steps_per_round=1000,
+            episodes_per_round=1000,
+            teacher_episodes=4000,
+            teacher_share=0.7,
+            teacher_share_decay=0.7,
+        ),
+        validation=ValidationConfig(episodes=100, metrics=("sr", "ndtw")),
+        lanes=2,
+        micro_batch_tokens=32768,
+    )
+
+
+def cities_demo() -> TrainConfig:
+    """The aerial half of `gela demo`: a few minutes on the built-in cities' short flights."""
+    full = aerial_cpu()
+    return replace(
+        full,
+        split="short_train",
+        imitation=replace(full.imitation, steps=1200, final_rate_share=0.05),
+        dagger=replace(full.dagger, steps=0, teacher_episodes=None),
+        validation=replace(full.validation, split="short_val_seen"),
+    )
+
+
+def aerial_tf() -> TrainConfig:
+    """AerialVLN's CMA by teacher forcing, for real scenes: ten epochs of the full dataset."""
+    return TrainConfig(
+        task="aerial",
+        policy="cma",
+        teacher="recorded",
+        inflection_weight=1.9,
+        imitation=ImitationConfig(steps=10 * _AERIAL_EPOCH, from_store=True, **_AERIAL_ADAM),
+        dagger=DaggerConfig(store_limit_gb=100),
+        validation=ValidationConfig(metrics=("sr", "ndtw")),
+    )
+
+
+def aerial_dagger() -> TrainConfig:
+    """The same by DAgger, with the teacher that heads for the goal."""
+    rounds = DaggerConfig(
+        steps=9 * 5 * _AERIAL_EPOCH,
+        steps_per_round=5 * _AERIAL_EPOCH,
+        episodes_per_round=5000,
+        teacher_share=0.75,
+        teacher_share_decay=0.75,
+        store_limit_gb=800,
+        **_AERIAL_ADAM,
+    )
+    first = aerial_tf()
+    return replace(first, teacher="goal", imitation=replace(first.imitation, steps=5 * _AERIAL_EPOCH), dagger=rounds)
+
+
+def aerial_lag() -> TrainConfig:
+    """The same by DAgger with look-ahead guidance."""
+    return replace(aerial_dagger(), teacher="lag")
+
+
 PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "r2r-cpu": r2r_cpu,
     "cvdn-cpu": cvdn_cpu,
     "r2r-paper": r2r_paper,
     "cvdn-paper": cvdn_paper,
+    "aerial-cpu": aerial_cpu,
+    "aerial-tf": aerial_tf,
+    "aerial-dagger": aerial_dagger,
+    "aerial-lag": aerial_lag,
     "houses-demo": houses_demo,
+    "cities-demo": cities_demo,
 }
 
 

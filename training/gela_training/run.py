@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 
 # Changing any other field would make the saved weights or trajectories mean something else.
 _FREE_ON_RESUME = {"stages", "imitation", "dagger", "rl", "envs", "agents", "device", "micro_batch_tokens"}
-_FREE_ON_RESUME |= {"lanes", "save_every_s", "data"}
+_FREE_ON_RESUME |= {"lanes", "simulator", "flight", "save_every_s", "data"}
 
 
 class Run:
@@ -37,9 +37,9 @@ class Run:
         except msgspec.ValidationError as error:
             raise InputError(f"{self.config}: {error}. Mend the file.") from None
 
-    def require_unused(self) -> None:
+    def require_unused(self, advice: str = "Pass --resume to continue it, or choose another --out.") -> None:
         if self.folder.exists() and (not self.folder.is_dir() or any(self.folder.iterdir())):
-            raise InputError(f"{self.folder} already exists. Pass --resume to continue it, or choose another --out.")
+            raise InputError(f"{self.folder} already exists. {advice}")
 
     def require_resumable_with(self, config: TrainConfig) -> None:
         stored = self.read_config()

@@ -1,21 +1,24 @@
 """The stages of a run. Each is a way to collect, and the objectives to take on what was collected."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from gela_agent import Policy
-from gela_envs import Behaviour, Trajectory, rollout
-from gela_training.collector import Collects, Job, in_job_order
-from gela_training.config import DaggerConfig, ImitationConfig, RlConfig, StageConfig, TrainConfig
+from gela_envs import Behaviour, Ending, Trajectory
+from gela_envs.aerial.options import AerialOptions
+from gela_sim_bridge import SimulatorFault
+from gela_training.collector import Collects, episode_bytes, in_order
+from gela_training.config import DaggerConfig, RlConfig, StageConfig, TrainConfig
 from gela_training.objectives import ActorCritic, Imitate, Objective
 from gela_training.run import Run
 from gela_training.splits import Pool, derive_seed
 from gela_training.store import TrajectoryStore
 
-_TEACHER_BLOCK_EPISODES = 2048  # the teacher needs no weights, so many batches of it are collected at once
+# The teacher needs no weights, so many batches of it are collected at once.
+_TEACHER_BLOCK_EPISODES, _TEACHER_BLOCK_BYTES = 2048, 1e9
 
 
 @dataclass(frozen=True)
@@ -38,64 +41,72 @@ class Stage(Protocol):
 
 
 def build_stages(config: TrainConfig, pools: list[Pool], run: Run) -> dict[str, Stage]:
-    builders: dict[str, Callable[[int], Stage]] = {
-        "imitation": lambda seed: Imitation(config.imitation, pools, seed),
-        "dagger": lambda seed: Dagger(config.dagger, pools[0], seed, run),
-        "rl": lambda seed: Reinforcement(config.rl, pools, seed),
-    }
-    return {name: builders[name](derive_seed(config.seed, name)) for name in config.active_stages}
+    active, weight = config.active_stages, config.inflection_weight
+    stored = "imitation" in active and config.imitation.from_store
+    rounds = _Rounds(config, pools[0], run) if stored or "dagger" in active else None
+    stages: dict[str, Stage] = {}
+    for name, stage in active.items():
+        seed = derive_seed(config.seed, name)
+        if isinstance(stage, RlConfig):
+            stages[name] = Reinforcement(stage, pools, seed, weight)
+        elif rounds and (stored or isinstance(stage, DaggerConfig)):
+            stages[name] = Aggregation(stage, rounds, seed, weight)
+        else:
+            stages[name] = Imitation(_TeacherBatches(stage, pools, seed), weight)
+    return stages
+
+
+def _completed(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
+    """Leave out what a failed simulator cut short; the rollout loop has already said which."""
+    kept = 0
+    for trajectory in trajectories:
+        if trajectory.ending != Ending.FAULT:
+            kept += 1
+            yield trajectory
+    if not kept:
+        raise SimulatorFault("No episode of this batch could be flown. Mend the simulator, and resume the run.")
 
 
 class _TeacherBatches:
     """Batches of the teacher's episodes, taken from each pool in turn."""
 
     def __init__(self, config: StageConfig, pools: list[Pool], seed: int) -> None:
-        self._size, self._pools, self._seed = config.batch_size, pools, seed
+        self._config, self._pools, self._seed = config, pools, seed
+        self._block_episodes = int(min(_TEACHER_BLOCK_EPISODES, _TEACHER_BLOCK_BYTES / episode_bytes(pools[0].world)))
         self._blocks: dict[int, tuple[int, list[Trajectory]]] = {}  # the latest of each pool
 
     def batch(self, step: int, collectors: Collects) -> list[Trajectory]:
         turn, which = divmod(step, len(self._pools))
-        pool = self._pools[which]
-        batches = max(min(_TEACHER_BLOCK_EPISODES, len(pool.episodes)) // self._size, 1)
+        pool, size = self._pools[which], self._config.batch_size
+        batches = max(min(self._block_episodes, len(pool.episodes)) // size, 1)
         block, index = divmod(turn, batches)
         if which not in self._blocks or self._blocks[which][0] != block:
-            episodes = pool.draw(self._seed, block * batches * self._size, batches * self._size)
-            job = Job(pool.world.options, episodes, Behaviour(seed=derive_seed(self._seed, block)))
-            self._blocks[which] = block, in_job_order(job, pool.world, collectors.collect(job, None))
-        return self._blocks[which][1][index * self._size : (index + 1) * self._size]
+            episodes = pool.draw(self._seed, block * batches * size, batches * size)
+            job = pool.job(episodes, Behaviour(seed=derive_seed(self._seed, block)), self._config.collisions)
+            self._blocks[which] = block, in_order(episodes, pool.world, collectors.collect(job, None))
+        return list(_completed(self._blocks[which][1][index * size : (index + 1) * size]))
 
 
-class Imitation(Stage):
-    def __init__(self, config: ImitationConfig, pools: list[Pool], seed: int) -> None:
-        self._teacher = _TeacherBatches(config, pools, seed)
+class _Rounds:
+    """The store, filled on demand. Round 0 is the teacher's, and later ones are DAgger's."""
 
-    def objectives(self, step: int, supplies: Supplies) -> list[Objective]:
-        return [Imitate(self._teacher.batch(step, supplies.collectors))]
+    def __init__(self, config: TrainConfig, pool: Pool, run: Run) -> None:
+        self._config, self._pool, self._seed = config.dagger, pool, derive_seed(config.seed, "rounds")
+        self._teacher_episodes = config.dagger.teacher_episodes or len(pool.episodes)
+        self._store = TrajectoryStore(run.store, config.dagger.store_limit_gb * 1e9)
+        later = config.dagger.rounds * config.dagger.episodes_per_round if "dagger" in config.active_stages else 0
+        first = pool.distinct_routes(pool.draw(self._seed, 0, self._teacher_episodes))
+        self._store.require_room((first + later) * episode_bytes(pool.world))
 
-
-class Dagger(Stage):
-    """Round 0 is the teacher's. Each later round is collected just before its first step."""
-
-    def __init__(self, config: DaggerConfig, pool: Pool, seed: int, run: Run) -> None:
-        self._config, self._pool, self._seed = config, pool, seed
-        self._teacher_episodes = config.teacher_episodes or len(pool.episodes)
-        self._store = TrajectoryStore(run.store, config.store_limit_gb * 1e9)
-        sample = rollout(pool.world, None, pool.draw(seed, 0, 8), Behaviour())
-        episodes = self._teacher_episodes + config.rounds * config.episodes_per_round
-        self._store.require_room(episodes * np.mean([len(trajectory.to_bytes()) for trajectory in sample]))
-
-    def objectives(self, step: int, supplies: Supplies) -> list[Objective]:
-        rounds = 2 + step // self._config.steps_per_round
+    def sample(self, rounds: int, stage: StageConfig, rng: np.random.Generator, supplies: Supplies) -> list[Trajectory]:
+        """A batch from the first so many rounds."""
         while self._store.rounds < rounds:
-            self._store.add_round(self._collect(self._store.rounds, supplies))
-        rng = np.random.default_rng([self._seed, step])
-        picks = rng.integers(self._store.count(rounds), size=self._config.batch_size)
-        return [Imitate([self._store[number] for number in picks.tolist()])]
+            self._store.add_round(_completed(self._collect(self._store.rounds, stage.collisions, supplies)))
+        return [
+            self._store[number] for number in rng.integers(self._store.count(rounds), size=stage.batch_size).tolist()
+        ]
 
-    def validates_after(self, steps: int) -> bool:
-        return steps % self._config.steps_per_round == 0
-
-    def _collect(self, round_number: int, supplies: Supplies) -> Iterator[Trajectory]:
+    def _collect(self, round_number: int, collisions: bool, supplies: Supplies) -> Iterator[Trajectory]:
         config, seed = self._config, derive_seed(self._seed, round_number)
         if round_number == 0:
             policy, count, behaviour = None, self._teacher_episodes, Behaviour(seed=seed)
@@ -104,14 +115,44 @@ class Dagger(Stage):
             share = config.teacher_share * config.teacher_share_decay ** (round_number - 1)
             behaviour = Behaviour(teacher_share=share, seed=seed, weights_version=version)
         episodes = self._pool.draw(self._seed, self._store.count(round_number), count)
-        return supplies.collectors.collect(Job(self._pool.world.options, episodes, behaviour), policy)
+        job = self._pool.job(episodes, behaviour, collisions)
+        if policy is None and isinstance(job.world, AerialOptions):  # round 0 follows the words, whoever labels later
+            job = replace(job, world=replace(job.world, teacher="lag"))
+        return supplies.collectors.collect(job, policy)
+
+
+@dataclass
+class Imitation(Stage):
+    teacher: _TeacherBatches
+    inflection_weight: float | None
+
+    def objectives(self, step: int, supplies: Supplies) -> list[Objective]:
+        return [Imitate(self.teacher.batch(step, supplies.collectors), 1.0, self.inflection_weight)]
+
+
+@dataclass
+class Aggregation(Stage):
+    """Imitation from the store. In DAgger, each new round is collected just before its first step."""
+
+    config: StageConfig
+    rounds: _Rounds
+    seed: int
+    inflection_weight: float | None
+
+    def objectives(self, step: int, supplies: Supplies) -> list[Objective]:
+        rounds = 2 + step // self.config.steps_per_round if isinstance(self.config, DaggerConfig) else 1
+        batch = self.rounds.sample(rounds, self.config, np.random.default_rng([self.seed, step]), supplies)
+        return [Imitate(batch, 1.0, self.inflection_weight)]
+
+    def validates_after(self, steps: int) -> bool:
+        return isinstance(self.config, DaggerConfig) and steps % self.config.steps_per_round == 0
 
 
 class Reinforcement(Stage):
     """Episodes are sampled by the very weights that learn from them, so they need no importance weights."""
 
-    def __init__(self, config: RlConfig, pools: list[Pool], seed: int) -> None:
-        self._config, self._pools, self._seed = config, pools, seed
+    def __init__(self, config: RlConfig, pools: list[Pool], seed: int, inflection_weight: float | None) -> None:
+        self._config, self._pools, self._seed, self._inflection_weight = config, pools, seed, inflection_weight
         self._teacher = _TeacherBatches(config, pools, derive_seed(seed, "teacher"))
 
     def objectives(self, step: int, supplies: Supplies) -> list[Objective]:
@@ -119,8 +160,9 @@ class Reinforcement(Stage):
         pool = self._pools[which]
         episodes = pool.draw(self._seed, turn * config.batch_size, config.batch_size)
         behaviour = Behaviour(seed=derive_seed(self._seed, step), weights_version=supplies.version)
-        sampled = list(supplies.collectors.collect(Job(pool.world.options, episodes, behaviour), supplies.policy))
-        objectives: list[Objective] = [ActorCritic(sampled, config.discount, config.entropy_weight)]
+        sampled = supplies.collectors.collect(pool.job(episodes, behaviour, config.collisions), supplies.policy)
+        objectives: list[Objective] = [ActorCritic(list(_completed(sampled)), config.discount, config.entropy_weight)]
         if config.imitation_weight:
-            objectives.append(Imitate(self._teacher.batch(step, supplies.collectors), config.imitation_weight))
+            batch = self._teacher.batch(step, supplies.collectors)
+            objectives.append(Imitate(batch, config.imitation_weight, self._inflection_weight))
         return objectives

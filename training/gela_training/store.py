@@ -1,5 +1,6 @@
 """DAgger's aggregated trajectories, on disk, so that they survive a resume and never fill the memory."""
 
+import hashlib
 import shutil
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ import numpy as np
 
 from gela_envs import Trajectory
 from gela_envs.files import read_json, replacing, require_version, write_json
+from gela_envs.trajectory import arrays_from_bytes, arrays_to_bytes
 from gela_sim_bridge import InputError
 
 FORMAT_VERSION = 1
@@ -17,28 +19,33 @@ FORMAT_VERSION = 1
 
 class _Index(msgspec.Struct):
     version: int | None = None
-    ends: list[int] = []  # the byte at which each trajectory ends
+    size: int = 0  # bytes
+    # For each trajectory, the offset and length of its observations, and of all the rest of it.
+    entries: list[tuple[int, int, int, int]] = []
 
 
 class TrajectoryStore:
-    """Rounds of trajectories. Round n is `n.msgpack`, and exists once `n.json`, its index, does."""
+    """Rounds of trajectories. Round n is `n.msgpack`, and exists once `n.json`, its index, does.
+
+    Observations that a round has several times, such as one flight's under three instructions, are kept once.
+    """
 
     def __init__(self, folder: Path, limit_bytes: float = np.inf) -> None:
         self._folder, self._limit_bytes = folder, limit_bytes
-        self._ends: list[np.ndarray] = []
+        self._indexes: list[_Index] = []
         self._firsts = [0]  # the number of each round's first trajectory
         while (path := self._path(self.rounds, "json")).exists():
             index = read_json(path, _Index, "the index of a trajectory store")
             require_version(path, "trajectory store", index.version, FORMAT_VERSION)
-            self._register(index.ends)
+            self._register(index)
 
     @property
     def rounds(self) -> int:
-        return len(self._ends)
+        return len(self._indexes)
 
     @property
     def size_bytes(self) -> int:
-        return sum(int(ends[-1]) for ends in self._ends)
+        return sum(index.size for index in self._indexes)
 
     def count(self, rounds: int) -> int:
         """The number of trajectories in the first so many rounds."""
@@ -50,10 +57,14 @@ class TrajectoryStore:
     def __getitem__(self, number: int) -> Trajectory:
         number = range(len(self))[number]
         round_number = bisect_right(self._firsts, number) - 1
-        start, end = self._ends[round_number][number - self._firsts[round_number] :][:2]
+        seen_at, seen_size, rest_at, rest_size = self._indexes[round_number].entries[
+            number - self._firsts[round_number]
+        ]
         with self._path(round_number, "msgpack").open("rb") as file:
-            file.seek(start)
-            return Trajectory.from_bytes(file.read(end - start))
+            file.seek(seen_at)
+            observations = arrays_from_bytes(file.read(seen_size))
+            file.seek(rest_at)
+            return msgspec.structs.replace(Trajectory.from_bytes(file.read(rest_size)), observations=observations)
 
     def __iter__(self) -> Iterator[Trajectory]:
         return map(self.__getitem__, range(len(self)))
@@ -71,22 +82,27 @@ class TrajectoryStore:
 
     def add_round(self, trajectories: Iterable[Trajectory]) -> None:
         """All of them or, if this is interrupted, none."""
-        ends, allowed = [], self._limit_bytes - self.size_bytes
+        index, allowed = _Index(FORMAT_VERSION), self._limit_bytes - self.size_bytes
+        written: dict[bytes, tuple[int, int]] = {}
         with replacing(self._path(self.rounds, "msgpack")) as scratch, scratch.open("wb") as file:
             for trajectory in trajectories:
-                file.write(trajectory.to_bytes())
-                ends.append(file.tell())
-                if ends[-1] > allowed:
-                    self.require_room(self.size_bytes + ends[-1])
-        write_json(self._path(self.rounds, "json"), _Index(FORMAT_VERSION, ends))
-        self._register(ends)
+                seen = arrays_to_bytes(trajectory.observations)
+                if (digest := hashlib.sha256(seen).digest()) not in written:
+                    written[digest] = file.tell(), file.write(seen)
+                rest = msgspec.structs.replace(trajectory, observations={}).to_bytes()
+                index.entries.append((*written[digest], file.tell(), file.write(rest)))
+                index.size = file.tell()
+                if index.size > allowed:
+                    self.require_room(self.size_bytes + index.size)
+        write_json(self._path(self.rounds, "json"), index)
+        self._register(index)
 
-    def _register(self, ends: list[int]) -> None:
-        data, offsets = self._path(self.rounds, "msgpack"), np.array([0, *ends])
-        if not data.exists() or data.stat().st_size != offsets[-1]:
+    def _register(self, index: _Index) -> None:
+        data = self._path(self.rounds, "msgpack")
+        if not data.exists() or data.stat().st_size != index.size:
             raise InputError(f"{data} is missing or cut off. Copy it again, or delete its index to collect it anew.")
-        self._ends.append(offsets)
-        self._firsts.append(self._firsts[-1] + len(ends))
+        self._indexes.append(index)
+        self._firsts.append(self._firsts[-1] + len(index.entries))
 
     def _path(self, round_number: int, suffix: str) -> Path:
         return self._folder / f"{round_number:03}.{suffix}"

@@ -7,14 +7,14 @@ from pathlib import Path
 import msgspec
 import torch
 
-from gela_agent import GelaConfig, Interface, Policy, load_policy, save_policy
+from gela_agent import Interface, Policy, load_policy, save_policy
 from gela_agent.checkpoint import Checkpoint
 from gela_agent.registry import policy_class
 from gela_envs import Behaviour
 from gela_envs.indoor.features import EDITED_FILES
 from gela_envs.scores import mean_scores
-from gela_training.actors import collectors
-from gela_training.collector import Collects, Job
+from gela_training.actors import collectors, require_collectable
+from gela_training.collector import Collects
 from gela_training.config import TrainConfig
 from gela_training.interrupts import termination_as_interrupt, uninterrupted
 from gela_training.lanes import Lanes, side_by_side
@@ -42,7 +42,7 @@ def train(config: TrainConfig, out: str | Path, resume: bool = False, stop_after
         with (
             run.claimed(config, resume),
             monitoring(run.curves, trainer.progress.total, trainer.planned_steps) as monitor,
-            collectors(config.envs, config.agents) as pool,
+            collectors(config.envs, config.agents, trainer.options) as pool,
             termination_as_interrupt(),  # after Ray has started, which sets a handler of its own
         ):
             trainer.run(pool, monitor, stop_after)
@@ -69,7 +69,11 @@ class _Trainer:
         self._config, self._run, self._lanes = config, run, lanes
         resumed = Checkpoint.read(run.last) if run.last.exists() else None
         start = resumed or (Checkpoint.read(find_checkpoint(config.init)) if config.init else None)
-        self._splits = Splits.open(config, start.blueprint.interface if start else None)
+        self._splits = Splits.open(
+            config, start.blueprint.interface if start else None, "cpu" if config.envs else str(device)
+        )
+        self.options = self._splits.training[0].world.options
+        require_collectable(config.envs, config.agents, self.options)
         self._policy = _build_policy(config, self._splits, start).to(device)
         self._stages = build_stages(config, self._splits.training, run)
         self._pretrained = start is not None
@@ -114,7 +118,8 @@ class _Trainer:
         progress, episodes = self.progress, self._splits.validation
         if not progress.validation_due:
             return
-        job = Job(episodes.world.options, episodes.episodes.tolist(), Behaviour(greedy=True))
+        behaviour = Behaviour(greedy=True, keep_observations=False)
+        job = episodes.job(episodes.episodes.tolist(), behaviour, self._config.validation.collisions)
         metrics = mean_scores([trajectory.metrics for trajectory in pool.collect(job, self._policy)])
         score = sum(metrics[name] for name in self._config.validation.metrics)
         best = progress.best_score is None or score > progress.best_score
@@ -146,7 +151,7 @@ class _Trainer:
         summary = (
             f"Training {sum(map(torch.numel, weights)):,} weights on {self._policy.device}, with "
             f"{sum(len(pool.episodes) for pool in self._splits.training):,} episodes from "
-            f"{config.data or 'the built-in houses'}. Validating on {len(self._splits.validation.episodes):,} of "
+            f"{config.data or 'the built-in scenes'}. Validating on {len(self._splits.validation.episodes):,} of "
             f"{f'{held_out} held-out training scenes' if held_out else config.validation.split}."
         )
         if not self._pretrained and not all(weight.requires_grad for weight in weights):
@@ -155,12 +160,14 @@ class _Trainer:
 
 
 def _build_policy(config: TrainConfig, splits: Splits, start: Checkpoint | None) -> Policy:
-    interface, kind = Interface.of(splits.training[0].world), policy_class(config.policy)
+    interface = Interface.of(splits.training[0].world)
+    kind = policy_class("gela-aerial" if (config.policy, config.task) == ("gela", "aerial") else config.policy)
     if start:
         start.blueprint.interface.check(splits.training[0].world)
         interface = replace(interface, vocabulary_size=start.blueprint.interface.vocabulary_size)
     torch.manual_seed(derive_seed(config.seed, "weights"))
-    policy = kind(interface, config.model if kind.Config is GelaConfig else kind.Config())
+    settings = {type(each): each for each in (config.model, config.recurrent)}
+    policy = kind(interface, settings.get(kind.Config) or kind.Config())
     if start:
         start.load_into(policy)
     for pool in (splits.validation, *reversed(splits.training)):  # each is checked, and the main one kept
@@ -174,10 +181,13 @@ def _with_absolute_paths(config: TrainConfig) -> TrainConfig:
     def absolute(path: str | None, *keywords: str) -> str | None:
         return path if path is None or path in keywords else str(Path(path).expanduser().absolute())
 
+    scheme, _, scenes = (config.simulator or "").partition("://")
     return replace(
         config,
         data=absolute(config.data),
         features=absolute(config.features, "none"),
         mix_features=absolute(config.mix_features, *EDITED_FILES),
         init=absolute(config.init),
+        simulator=f"unreal://{absolute(scenes)}" if scheme == "unreal" and scenes else config.simulator,
+        eyes=replace(config.eyes, depth_weights=absolute(config.eyes.depth_weights)),
     )

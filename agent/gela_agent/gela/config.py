@@ -16,7 +16,9 @@ class GelaConfig:
     cross_layers: int = 4
     critic_hidden: int = 512
     text_positions: int = 512  # the longest instruction, in tokens
-    history_steps: int = 50  # the longest episode, in decisions
+    history_steps: int = 50  # the longest episode indoors, in decisions
+    recent_steps: int = 8  # in the air, the history is a token for each of these,
+    pooled_steps: tuple[int, ...] = (16, 64, 256)  # and a running mean over each of these spans
 
     # False is HAMT's `no_lang_ca`, used for CVDN. Text is then encoded once per episode, which is far cheaper.
     text_sees_vision: bool = True
@@ -35,7 +37,8 @@ class GelaConfig:
     pre_norm: bool = False  # normalise before each sub-layer instead of after it
     weight_std: float = 0.02  # of fresh weights; BERT's figure is too small for a narrow network
     text_window: int = 0  # each word is first mixed with this many on either side, which shows "red sofa" at once
-    clause_positions: bool = False  # a word's position is the number of its clause, not of its token
+    # If any are given, a word's position is the number of its clause; a run of these tokens ends one.
+    clause_ends: tuple[str, ...] = ()
     gated_reading: bool = False  # what a token reads across is multiplied by a function of itself, to compare them
     candidates_only: bool = False  # leave out the views that lead nowhere
     # Tell actions their distance, whether they lead back, and the step; show STOP the whole panorama;
@@ -51,6 +54,8 @@ class GelaConfig:
             or self.hidden % self.heads
         ):
             raise InputError("The model's sizes must be positive, and `hidden` a multiple of `heads`.")
+        if self.recent_steps < 1 or min(self.pooled_steps, default=1) < 1:
+            raise InputError("The model's recent_steps and pooled_steps must be at least 1.")
         rates = (self.dropout, self.attention_dropout, self.feature_dropout, self.critic_dropout, self.mirror_rate)
         if not all(0 <= rate < 1 for rate in rates):
             raise InputError("The model's dropout and mirror rates must be at least 0 and below 1.")

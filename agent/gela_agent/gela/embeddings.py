@@ -13,13 +13,13 @@ from gela_envs.indoor.views import VIEWS
 
 
 class Projection(nn.Module):
-    """norm(linear(drop(x))), from numpy."""
+    """norm(linear(drop(x)))."""
 
     def __init__(self, config: GelaConfig, width: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.linear, self.norm, self.dropout = nn.Linear(width, config.hidden), layer_norm(config), dropout
 
-    def forward(self, array: np.ndarray) -> Tensor:
+    def forward(self, array: np.ndarray | Tensor) -> Tensor:
         x = torch.as_tensor(array, device=self.linear.weight.device)
         return self.norm(self.linear(drop(x, self.dropout, self.training)))
 

@@ -16,17 +16,14 @@ from gela_agent.noise import Dropout, drop
 from gela_sim_bridge import InputError
 
 
-_JOINING_WORDS = (".", ",", ";", "then", "and", "[SEP]")  # a run of these ends a clause
-
-
 class TextEncoder(nn.Module):
     def __init__(self, config: GelaConfig, interface: Interface) -> None:
         super().__init__()
         self.config = config
-        if config.clause_positions and interface.vocabulary is None:
-            raise InputError("The model's clause_positions needs to know the words. Give a tokenizer.")
+        if config.clause_ends and interface.vocabulary is None:
+            raise InputError("The model's clause_ends needs to know the words. Give a tokenizer.")
         known = interface.vocabulary.ids if interface.vocabulary else {}
-        self._joining_ids = [known[word] for word in _JOINING_WORDS if word in known]
+        self._joining_ids = [known[word] for word in config.clause_ends if word in known]
         self.words = nn.Embedding(interface.vocabulary_size, config.hidden, padding_idx=0)
         self.positions = nn.Embedding(config.text_positions, config.hidden)
         self.norm = layer_norm(config)
@@ -48,7 +45,7 @@ class TextEncoder(nn.Module):
 
     def _number(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Each token's position in its text."""
-        if not self.config.clause_positions:
+        if not self.config.clause_ends:
             return spans(0, lengths)
         joins = np.isin(ids, self._joining_ids)
         clauses = np.cumsum(~joins & np.roll(joins, 1))

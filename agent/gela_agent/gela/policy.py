@@ -14,10 +14,10 @@ from gela_agent.gela.sights import OTHER_VIEW, Sights
 from gela_agent.gela.tokens import Packing, Tokens, spans
 from gela_agent.interface import Interface
 from gela_agent.noise import generator
-from gela_agent.policy import Decisions, Policy
+from gela_agent.policy import Decisions, Policy, joined_observations
 from gela_envs import Trajectory
 from gela_envs.indoor.views import VIEWS
-from gela_envs.indoor.world import IndoorWorld
+from gela_envs.tasks import TaskWorld
 from gela_envs.world import Arrays
 from gela_sim_bridge import InputError
 
@@ -52,7 +52,7 @@ class GelaPolicy(Policy):
         self.critic = critic(config)  # it keeps PyTorch's initial weights
         self._mirrored_ids = _mirrored_ids(interface) if config.mirror_rate else np.arange(0)
 
-    def attach(self, world: IndoorWorld) -> None:
+    def attach(self, world: TaskWorld) -> None:
         super().attach(world)
         needs = {"text_positions": self.interface.max_tokens, "history_steps": world.options.step_limit}
         for setting, needed in needs.items():
@@ -82,10 +82,7 @@ class GelaPolicy(Policy):
                 for trajectory, mirror in zip(trajectories, mirrored, strict=True)
             ]
         )
-        observation = {
-            name: np.concatenate([trajectory.observations[name] for trajectory in trajectories])
-            for name in trajectories[0].observations
-        }
+        observation = joined_observations(trajectories)
         sights = Sights(observation, self.features, np.where(mirrored, -1, 1).repeat(states))
         steps, moves = spans(0, states), states - 1
         left = np.flatnonzero(steps > 0) - 1  # the states that another follows

@@ -1,0 +1,1 @@
+"""Policies for the air, and what they see with."""

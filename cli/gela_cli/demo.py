@@ -1,0 +1,68 @@
+"""`gela demo`."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import tyro
+
+from gela_cli.output import describe_split, print_table
+from gela_envs.files import write_json
+from gela_training import evaluate, preset, train
+from gela_training.run import Run
+
+# For each world: its preset, the unseen split, and the table's rows after the policy's own.
+_WORLDS: dict[str, tuple[str, dict[str, tuple[str | None, dict[str, Any]]]]] = {
+    "houses": (
+        "val_unseen",
+        {
+            "GELA, instructions shuffled": (None, {"shuffle_instructions": True}),
+            "random": ("random", {}),
+            "teacher": ("teacher", {}),
+        },
+    ),
+    "cities": (
+        "short_val_unseen",
+        {
+            "GELA, pixels blanked": (None, {"blank_pixels": True}),
+            "action sampling": ("action-sampling", {"rgb_size": 64, "depth_size": 64}),
+            "teacher": ("teacher", {"rgb_size": 64, "depth_size": 64}),
+        },
+    ),
+}
+
+
+def command(
+    out: Path | None = None,
+    worlds: tuple[Literal["houses", "cities"], ...] = ("houses", "cities"),
+    envs: int = 8,
+    stop_after: int | None = None,
+) -> None:
+    """Train GELA in the built-in worlds, and evaluate it in scenes that it has never seen.
+
+    Args:
+        out: A new folder for the runs and scores.json. By default, one in runs/.
+        worlds: Which to do.
+        envs: Ray actors; 0 runs without Ray.
+        stop_after: Make only this many updates in each world, for a quick look.
+    """
+    folder = (out or Path("runs") / time.strftime("demo-%Y%m%d-%H%M%S")).expanduser()
+    Run(folder).require_unused("Choose another --out.")
+    scores: dict[str, dict[str, dict[str, float]]] = {}
+    for world in dict.fromkeys(worlds):
+        config, (split, comparisons) = replace(preset(f"{world}-demo"), envs=envs), _WORLDS[world]
+        checkpoint = train(config, folder / world, stop_after=stop_after)
+        results = {
+            name: evaluate(baseline or checkpoint, config.task, split, **settings)
+            for name, (baseline, settings) in ({"GELA": (None, {})} | comparisons).items()
+        }
+        scores[world] = {name: result.metrics for name, result in results.items()}
+        write_json(folder / "scores.json", scores, indent=2)
+        episodes = f"{len(results['GELA'].trajectories):,} episodes of {describe_split(config.task, split, None)}"
+        print_table(f"\n{episodes}, which are not the published benchmark.", scores[world])
+    print(f"\nThe runs are in {folder}")
+
+
+def main(arguments: list[str]) -> None:
+    tyro.cli(command, args=arguments, prog="gela demo")
