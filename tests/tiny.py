@@ -5,6 +5,9 @@ from dataclasses import replace
 import torch
 
 from gela_agent import GelaConfig, GelaPolicy, Interface
+from gela_agent.aerial.eyes import Eyes, SeeingOptions
+from gela_agent.aerial.recurrent import RecurrentConfig
+from gela_envs.aerial.options import AerialOptions
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.world import IndoorWorld
 from gela_training import TrainConfig, preset
@@ -38,3 +41,16 @@ def run_config(imitation=0, dagger=0, rl=0, **changes):
         validation=ValidationConfig(episodes=8),
     )
     return replace(config, **changes)
+
+
+def drone_and_policy(kind, config, encoder="histogram", **options):
+    world = SeeingOptions.of(AerialOptions(split="short_val_unseen", **options), Eyes(encoder, 16, 16)).open(3)
+    torch.manual_seed(0)
+    return world, kind(Interface.of(world), config).eval()
+
+
+def flight_config(**stages):
+    small = run_config(**stages, task="aerial", split="short_val_unseen", eyes=Eyes("histogram", 16, 16), max_steps=60)
+    validation = ValidationConfig("short_val_unseen", episodes=3, metrics=("ndtw",))
+    model = replace(SMALL, text_positions=300)
+    return replace(small, model=model, recurrent=RecurrentConfig(16), validation=validation, inflection_weight=1.9)

@@ -59,7 +59,7 @@ def test_eval_writes_a_leaderboard_file_that_scores_the_same(gela, tmp_path, tas
     assert (len(set(ids)), len(ids), type(ids[0])) == (scores["episodes"], scores["episodes"], kind)
     assert json.loads(gela("score", path, *where)[1]) == pytest.approx(scores)
     code, output, _ = gela("eval", "random", "--task", task, "--split", "test", "--out", path)
-    assert (code, "only its leaderboard" in output) == (0, True)
+    assert (code, "no scores" in output) == (0, True)
 
 
 @pytest.mark.parametrize(
@@ -124,3 +124,12 @@ def test_help_imports_nothing_heavy():
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60).stdout
     assert output.startswith("usage: gela")
     assert output.endswith("set()\n")
+
+
+@pytest.mark.slow
+def test_the_demo_does_both_worlds_and_never_overwrites(gela, tmp_path):
+    code, output, _ = gela("demo", "--out", tmp_path, "--envs", 0, "--stop-after", 0)
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    assert (code, output.count("not the published benchmark")) == (0, 2)
+    assert scores["houses"]["teacher"]["sr"] == scores["cities"]["teacher"]["sr"] == 1
+    assert gela("demo", "--out", tmp_path)[0] == 2

@@ -10,6 +10,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from gela_envs import InputError
 
 ENVIRONMENTS = [("R2R-v0", {}), ("R2R-v0", {"observation": "indices"}), ("CVDN-v0", {"features": "none"})]
+ENVIRONMENTS += [("AerialVLN-v0", {"rgb_size": 16, "depth_size": 24}), ("AerialVLN-v0", {"simulator": "none"})]
 pytestmark = pytest.mark.parametrize(("name", "options"), ENVIRONMENTS)
 
 

@@ -47,5 +47,5 @@ def test_a_vocabulary_saved_on_windows_is_the_same(toy):
 
 
 def test_another_kind_of_file_is_not_a_vocabulary(toy):
-    with pytest.raises(InputError, match="not a BERT vocabulary"):
+    with pytest.raises(InputError, match="not a vocabulary"):
         Vocabulary.load(toy.annotations)

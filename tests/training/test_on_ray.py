@@ -1,17 +1,19 @@
 """Real Ray. The commands run in a network namespace that has only loopback, where the system allows one."""
 
+import contextlib
 import json
 import os
+import random
 import re
 import shutil
 import signal
 import subprocess
-import sys
 import time
 import uuid
 
 import psutil
 import pytest
+from tests.city import GELA, scene_folder, scene_processes, starts
 
 from gela_agent.checkpoint import Checkpoint
 from gela_training import evaluate
@@ -19,7 +21,6 @@ from gela_training.run import Run
 
 pytestmark = pytest.mark.slow
 
-GELA = [sys.executable, "-c", "import sys; from gela_cli.main import main; sys.exit(main())"]
 TRAIN = [*GELA, "train", "houses-demo", "--validation.episodes", "16", "--imitation.steps", "2"]
 ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 
@@ -83,3 +84,26 @@ def test_actors_score_as_this_process_does(isolated):
     printed = json.loads(subprocess.run(command, check=True, capture_output=True, timeout=300).stdout)
     here = evaluate("random", "cvdn")
     assert printed == here.metrics | {"episodes": len(here.trajectories)}
+
+
+def test_simulators_killed_at_random_change_no_score_of_sixteen_agents(tmp_path, isolated, survivors):
+    scenes, rng, killed = scene_folder(tmp_path, range(201, 209)), random.Random(0), 0
+    sizes = ["--rgb-size", "32", "--depth-size", "32", "--max-restarts", "6"]
+    command = [*isolated, *GELA, "eval", "teacher", "--task", "aerial", "--split", "val_unseen@32", *sizes, "--json"]
+    with subprocess.Popen([*command, "--simulator", scenes, "--envs", "8"], stdout=subprocess.PIPE) as job:
+        deadline = time.monotonic() + 600
+        while job.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.1)
+            with contextlib.suppress(psutil.Error):
+                flying = [each for each in scene_processes(tmp_path) if len(each.net_connections()) > 1]
+                if flying and killed < 6:
+                    rng.choice(flying).kill()
+                    killed += 1
+        job.terminate()
+        printed = json.loads(job.stdout.read())
+    undisturbed = evaluate("teacher", "aerial", "val_unseen@32", rgb_size=32, depth_size=32)
+    assert printed == undisturbed.metrics | {"episodes": 32}
+    assert killed == 6
+    assert sum(len(starts(tmp_path, scene)) for scene in range(201, 209)) > 8
+    psutil.wait_procs(scene_processes(tmp_path), timeout=10)
+    assert not survivors()

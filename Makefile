@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test quick lint install
+
+demo: install
+	$(BIN)/gela demo
+
+test: lint .venv-airsim/installed
+	GELA_AIRSIM_PYTHON="$(CURDIR)/.venv-airsim/bin/python" $(BIN)/pytest
+
+quick: install
+	$(BIN)/pytest -m "not slow"
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable ".[train,encoders,dev]"
+	touch $@
+
+# The peer that `gela sim` is tested against. Its msgpack overwrites Ray's, so it has an environment of its own;
+# and its setup.py imports the package, so that must be built without isolation.
+.venv-airsim/installed:
+	$(PYTHON) -m venv .venv-airsim
+	.venv-airsim/bin/python $(PIP_INSTALL) --constraint constraints.txt numpy setuptools wheel msgpack-rpc-python==0.4.1
+	.venv-airsim/bin/python $(PIP_INSTALL) --no-build-isolation --no-deps airsim==1.8.1
+	touch $@

@@ -1,0 +1,121 @@
+import argparse
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from tests.city import episode, write_split
+from tests.tiny import HAMT, SMALL, drone_and_policy
+
+from gela_agent import Interface, Policy, load_policy, losses, save_policy
+from gela_agent.aerial import histograms
+from gela_agent.aerial.eyes import Eyes, SeeingOptions
+from gela_agent.aerial.gela import AerialGela
+from gela_agent.aerial.memory import Log, advance
+from gela_agent.aerial.recurrent import CrossModalAttention, RecurrentConfig, Seq2Seq
+from gela_agent.aerial.resnets import depth_resnet
+from gela_agent.baselines import baseline
+from gela_envs import Behaviour, InputError, rollout
+from gela_envs.aerial.options import AerialOptions
+from gela_sim_bridge.city.plan import build_city
+from gela_sim_bridge.city.render import render
+from gela_sim_bridge.pose import Pose
+
+POLICIES = {
+    "gela": (AerialGela, replace(HAMT, recent_steps=3)),
+    "small gela": (AerialGela, replace(SMALL, text_positions=300)),
+    "seq2seq": (Seq2Seq, RecurrentConfig(16, previous_action=True)),
+    "cma": (CrossModalAttention, RecurrentConfig(16)),
+}
+
+
+@pytest.mark.parametrize("encoder", ["histogram", "pixels"])
+@pytest.mark.parametrize("name", POLICIES)
+@torch.no_grad()
+def test_replay_equals_acting_step_by_step(name, encoder, tmp_path):
+    world, policy = drone_and_policy(*POLICIES[name], encoder, max_steps=25)
+    flights = list(rollout(world, policy, range(0, 40, 7), Behaviour(teacher_share=0.6)))
+    assert len({flown.states for flown in flights}) > 1
+    torch.testing.assert_close(policy.replay(flights), Policy.replay(policy, flights), atol=1e-5, rtol=0)
+    save_policy(policy, tmp_path / "policy")
+    torch.testing.assert_close(load_policy(tmp_path / "policy").replay(flights), policy.replay(flights))
+
+
+def test_a_policy_acts_on_a_gymnasium_envs_raw_frames():
+    world, policy = drone_and_policy(*POLICIES["small gela"])
+    envs = gym.make_vec("gela_envs:AerialVLN-v0", 1, split="short_val_unseen", rgb_size=16, depth_size=16)
+    world.start(np.arange(1), np.array([5]), np.zeros(1, np.uint64))
+    raw = envs.reset(options={"episode_id": world.episode_ids[5]})[0]
+    np.testing.assert_array_equal(policy.act(raw, [None])[0], policy.act(world.observe(np.arange(1)), [None])[0])
+
+
+@pytest.mark.parametrize(("kind", "count"), [(Seq2Seq, 2_961_429), (CrossModalAttention, 6_657_461)])
+def test_the_baselines_have_the_originals_number_of_weights(kind, count):
+    policy = kind(Interface("aerial", 8, 0, 10_038, None, 300, "keep_ends", Eyes()), RecurrentConfig())
+    assert sum(weight.numel() for weight in policy.parameters()) == count
+
+
+def test_inflection_weights():
+    assert losses.inflection_weights(np.array([4, 4, 1, 1, 0]), 1.9) == pytest.approx([1.9, 1, 1.9, 1, 1.9])
+
+
+def test_memory_counts_corners_and_stays_the_same_size():
+    actions = np.array([0, 3, 3, 3, 4] + [1] * 4 + [2] + [1] * 2 + [2] * 3 + [1] * 485)
+    glances = np.arange(500, dtype=np.float32)[:, None]
+    odometry, history, log = advance(Log.empty(3, 1), actions, glances, np.array([2]))
+    assert odometry[[3, 11, 13, 14, 499]].tolist() == [
+        [0, 3, 0, 0],
+        [1, 0, 6, 0],
+        [1, 22, 6, 0],
+        [1, 21, 6, 1],
+        [1, 0, 485, 1],
+    ]
+    assert history[499, :, -1] == pytest.approx([498, 497, 497])
+    assert log.bank.shape == (3, 9)
+
+
+def test_histograms_tell_where_a_colour_is():
+    rgb = np.full((1, 16, 16, 3), 128, np.uint8)
+    rgb[0, :8, 11] = (20, 30, 220)
+    colours, depths = histograms.encode(rgb, np.ones((1, 16, 16, 1), np.float32))
+    assert np.flatnonzero(colours[0, :, 8]).tolist() == [5]
+    assert colours[0, 5, [8, 28 + 8]] == pytest.approx([0.5**0.5, 0.5**1.5])
+    assert depths[0, 0].tolist() == [0] * 11 + [1, 1, 1]
+
+
+def test_shares_are_counted_over_episodes(tmp_path):
+    data = write_split(tmp_path, [episode("A", [1, 1]), episode("B", [1, 1]), episode("C", [4])])
+    assert baseline("action-sampling-counted", "aerial", data).shares == (3, 4, 0, 0, 1, 0, 0, 0)
+
+
+def test_habitats_depth_checkpoint_loads_strictly_and_without_running_code(tmp_path):
+    ours, path = depth_resnet(None).state_dict(), tmp_path / "gibson-2plus-resnet50.pth"
+    assert ours["backbone.layer3.5.convs.6.weight"].shape == (512, 128, 1, 1)
+    assert ours["backbone.layer1.0.downsample.0.weight"].shape == (128, 32, 1, 1)
+    theirs = {f"actor_critic.net.visual_encoder.{name}": tensor + 1 for name, tensor in ours.items()}
+    torch.save(
+        {"state_dict": theirs | {"actor_critic.critic.fc.bias": torch.ones(1)}, "args": argparse.Namespace()}, path
+    )
+    loaded = depth_resnet(str(path))
+    assert torch.equal(loaded.state_dict()["compression.0.weight"], ours["compression.0.weight"] + 1)
+    assert loaded(torch.zeros(1, 1, 256, 256)).shape == (1, 128, 4, 4)
+    for bad in ({"state_dict": dict(list(theirs.items())[1:])}, {"state_dict": theirs, "code": AerialOptions()}):
+        torch.save(bad, path)
+        with pytest.raises(InputError, match="not DD-PPO's depth encoder"):
+            depth_resnet(str(path))
+
+
+@pytest.mark.slow
+def test_the_pretrained_resnet_is_frozen_and_ignores_the_rest_of_its_batch():
+    try:
+        world = SeeingOptions.of(AerialOptions(split="short_val_unseen"), Eyes()).open()
+    except InputError as error:
+        pytest.skip(f"needs the Hugging Face hub: {error}")
+    frames = [render(build_city(1), Pose(0, 0, -40, yaw), 224, 224) for yaw in (0, 2)]
+    rgb, depth = (np.stack(each) for each in zip(*frames, strict=True))
+    both, one = (Eyes().see({"rgb": rgb[:n], "depth": depth[:n, ..., None].clip(0, 100) / 100}) for n in (2, 1))
+    for name, width in {"colour_features": 2048, "depth_features": 128}.items():
+        assert both[name].shape[1:] == world.observation_space[name].shape == (16, width)
+        np.testing.assert_allclose(both[name][:1], one[name], atol=0.02)
+        assert not np.allclose(both[name][0], both[name][1], atol=0.02)

@@ -1,0 +1,130 @@
+"""The one trainer, in the air."""
+
+import json
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pytest
+import torch
+from tests.tiny import SMALL, drone_and_policy, flight_config, run_config
+
+from gela_agent import load_policy
+from gela_agent.aerial.eyes import Eyes
+from gela_agent.aerial.gela import AerialGela
+from gela_envs import Behaviour, Ending, InputError, rollout
+from gela_envs.aerial.options import AerialOptions
+from gela_training import evaluate, preset, train
+from gela_training.collector import Collector, Job
+from gela_training.config import StageConfig
+from gela_training.learner import Learner
+from gela_training.objectives import Imitate
+from gela_training.presets import PRESETS
+from gela_training.run import Run
+from gela_training.store import TrajectoryStore
+
+
+@pytest.mark.parametrize("policy", ["gela", "seq2seq", "cma"])
+def test_every_stage_runs_and_resumes_exactly(tmp_path, policy):
+    config = replace(flight_config(imitation=1, dagger=2, rl=1), policy=policy)
+    train(config, tmp_path / "whole")
+    train(config, tmp_path / "parts", stop_after=2)
+    train(config, tmp_path / "parts", resume=True)
+    whole, parts = (load_policy(Run(tmp_path / name).last).state_dict() for name in ("whole", "parts"))
+    torch.testing.assert_close(parts, whole, atol=0, rtol=0)
+
+
+def test_long_flights_in_micro_batches_give_one_batchs_gradient_in_less_memory():
+    class Circling:
+        def act(self, observation, memories):
+            return np.tile([-np.inf, 1, 0, 1, 0, 0, 0, 0], (len(memories), 1)), memories
+
+    config = replace(SMALL, text_positions=300, dropout=0, feature_dropout=0, recent_steps=2)
+    world, policy = drone_and_policy(AerialGela, config, collisions=False)
+    flights = [
+        msgspec.structs.replace(flown, instruction=np.resize(flown.instruction, 300))
+        for flown in rollout(world, Circling(), range(4), Behaviour())
+    ]
+    assert {flown.decisions for flown in flights} == {500}
+
+    def update(budget):
+        """The gradient, and the most bytes that autograd held at once."""
+        held, peak = [0], [0]
+
+        class Kept:
+            def __init__(self, tensor):
+                self.tensor, held[0] = tensor.detach(), held[0] + tensor.nbytes
+                peak[0] = max(peak[0], held[0])
+
+            def __del__(self):
+                held[0] -= self.tensor.nbytes
+
+        with torch.autograd.graph.saved_tensors_hooks(Kept, lambda kept: kept.tensor):
+            Learner(policy, StageConfig(clip_norm=1e9), budget).backpropagate([Imitate(flights, 1.0, 1.9)], seed=0)
+        return {name: weight.grad for name, weight in policy.named_parameters() if weight.grad is not None}, peak[0]
+
+    (whole, whole_bytes), (parts, part_bytes) = update(10**9), update(policy.tokens(flights[0]))
+    torch.testing.assert_close(parts, whole)
+    assert part_bytes == pytest.approx(whole_bytes / 4, rel=0.05)
+
+
+def test_a_flight_is_flown_and_stored_once_for_its_three_instructions(tmp_path, monkeypatch):
+    world = AerialOptions(split="short_val_unseen", rgb_size=16, depth_size=16).open()
+    job, starts, start = Job.of(world, range(6), Behaviour()), [], type(world).start
+    each = sorted(flown.to_bytes() for flown in rollout(world, None, job.episodes, job.behaviour))
+    monkeypatch.setattr(type(world), "start", lambda *arguments: starts.append(start(*arguments)))
+    TrajectoryStore(tmp_path).add_round(Collector(2).collect(job, None))
+    store = TrajectoryStore(tmp_path)
+    assert (len(starts), sorted(flown.to_bytes() for flown in store)) == (2, each)
+    assert store.size_bytes < 0.4 * sum(map(len, each))
+    with pytest.raises(InputError, match="store_limit_gb"):
+        TrajectoryStore(tmp_path, 1.5 * store.size_bytes).add_round(store)
+    assert (TrajectoryStore(tmp_path).rounds, len(list(tmp_path.iterdir()))) == (1, 2)
+
+
+def test_the_store_can_keep_pixels_to_train_an_encoder(tmp_path):
+    config = replace(flight_config(dagger=2), eyes=Eyes("pixels", 16, 16))
+    before = load_policy(train(config, tmp_path, stop_after=0)).retina.colour[0].weight
+    assert not torch.allclose(
+        load_policy(train(config, tmp_path, resume=True)).retina.colour[0].weight, before, atol=1e-4
+    )
+    assert TrajectoryStore(Run(tmp_path).store)[0].observations["rgb"].shape[1:] == (16, 16, 3)
+
+
+@pytest.mark.parametrize("collisions", [False, True])
+def test_collisions_are_switched_for_each_stage(tmp_path, collisions):
+    config = flight_config(dagger=1)
+    dagger = replace(config.dagger, collisions=collisions, teacher_share=0.9, episodes_per_round=20)
+    train(replace(config, teacher="goal", dagger=dagger), tmp_path)
+    assert any(flown.ending == Ending.COLLIDED for flown in TrajectoryStore(Run(tmp_path).store)) == collisions
+
+
+@pytest.mark.parametrize("name", [name for name, recipe in PRESETS.items() if recipe().task == "aerial"])
+def test_every_aerial_preset_trains(tmp_path, name):
+    config, small = preset(name), flight_config(dagger=1)
+    dagger = replace(small.dagger, steps=min(config.dagger.steps, 1))
+    shrunk = {name: getattr(small, name) for name in ("envs", "split", "eyes", "max_steps", "validation", "recurrent")}
+    best = train(replace(config, imitation=replace(config.imitation, steps=1), dagger=dagger, **shrunk), tmp_path)
+    assert load_policy(best).interface.task == "aerial"
+
+
+def test_a_policy_is_refused_in_the_other_world(tmp_path):
+    with pytest.raises(InputError, match="made for the task r2r"):
+        evaluate(train(run_config(imitation=1), tmp_path / "a"), "aerial")
+    with pytest.raises(InputError, match="aerial task only"):
+        train(run_config(imitation=1, policy="cma"), tmp_path / "b")
+
+
+def test_eval_writes_the_originals_records_which_score_the_same(gela, tmp_path):
+    where, path = ["--task", "aerial", "--split", "short_val_unseen@30", "--json"], tmp_path / "flights.json"
+    scores = json.loads(gela("eval", "action-sampling", *where, "--depth-size", 16, "--rgb-size", 16, "--out", path)[1])
+    assert json.loads(gela("score", path, *where)[1]) == pytest.approx(scores)
+    records = json.loads(path.read_text())
+    assert np.mean([record["distance_to_goal"] for record in records.values()]) == pytest.approx(scores["ne"])
+    assert {record["ending"] for record in records.values()} >= {"stopped", "collided"}
+    assert all(record["trajectory"][0][3:5] == [0, 0] for record in records.values())
+    code, _, errors = gela("eval", "stop", *where, "--features", "x.hdf5")
+    assert (code, "has no setting `features`" in errors) == (2, True)
+    assert json.loads(
+        gela("eval", "stop", "--task", "aerial", "--split", "test", "--simulator", "none", "--json")[1]
+    ) == {"episodes": 120}
