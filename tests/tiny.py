@@ -46,7 +46,10 @@ def run_config(imitation=0, dagger=0, rl=0, **changes):
 def drone_and_policy(kind, config, encoder="histogram", **options):
     world = SeeingOptions.of(AerialOptions(split="short_val_unseen", **options), Eyes(encoder, 16, 16)).open(3)
     torch.manual_seed(0)
-    return world, kind(Interface.of(world), config).eval()
+    policy = kind(Interface.of(world), config).eval()
+    for weight in policy.parameters():
+        weight.data += torch.randn_like(weight) * 0.01
+    return world, policy
 
 
 def flight_config(**stages):

@@ -5,13 +5,8 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def imitation_loss(logits: Tensor, teacher_actions: Tensor) -> Tensor:
-    """−Σ log π(teacher's action). `logits` is (steps, actions), here and below."""
-    return functional.cross_entropy(logits, teacher_actions, reduction="sum")
-
-
-def weighted_imitation_loss(logits: Tensor, teacher_actions: Tensor, weights: Tensor) -> Tensor:
-    """−Σ w · log π(teacher's action)."""
+def imitation_loss(logits: Tensor, teacher_actions: Tensor, weights: Tensor) -> Tensor:
+    """−Σ w · log π(teacher's action). `logits` is (steps, actions), here and below."""
     return (functional.cross_entropy(logits, teacher_actions, reduction="none") * weights).sum()
 
 

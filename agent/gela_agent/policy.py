@@ -22,6 +22,9 @@ class Decisions(NamedTuple):
     logits: Tensor  # (states, actions); −∞ where an action is masked
     values: Tensor | None = None  # (states,) from a critic, which only RL needs
     barred: Tensor | None = None  # (states, actions) true for what the policy may learn about but never choose
+    side_losses: Tensor | None = (
+        None  # (states, actions) what imitation adds to its loss if that is the teacher's action
+    )
 
     @property
     def acting_logits(self) -> Tensor:
@@ -69,9 +72,7 @@ class Policy(nn.Module):
             owners += live
         by_trajectory = self.tensor(np.argsort(owners, kind="stable"))
         fields: Iterable[Any] = zip(*steps, strict=True)
-        logits, values, barred = (None if rows[0] is None else torch.cat(rows)[by_trajectory] for rows in fields)
-        assert logits is not None
-        return Decisions(logits, values, barred)
+        return Decisions._make(None if rows[0] is None else torch.cat(rows)[by_trajectory] for rows in fields)
 
     def tokens(self, trajectory: Trajectory) -> int:
         """Roughly how many tokens a replay holds in memory. The learner sizes micro-batches by it."""

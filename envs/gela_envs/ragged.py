@@ -20,13 +20,13 @@ class Ragged(NamedTuple):
 
 
 class RaggedBuilder:
-    """Collects rows compactly. `typecode` is one of the `array` module's: "i" for int32, "B" for bytes."""
+    """Collects rows compactly. `typecode` is one of the `array` module's: "i", "d", or "B" for bytes."""
 
     def __init__(self, typecode: str = "i") -> None:
         self._starts = array("q", [0])
         self._values = array(typecode)
 
-    def append(self, row: Iterable[int]) -> None:
+    def append(self, row: Iterable[Any]) -> None:
         self._values.extend(row)
         self._starts.append(len(self._values))
 

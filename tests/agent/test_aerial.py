@@ -25,6 +25,7 @@ from gela_sim_bridge.pose import Pose
 POLICIES = {
     "gela": (AerialGela, replace(HAMT, recent_steps=3)),
     "small gela": (AerialGela, replace(SMALL, text_positions=300)),
+    "leg by leg": (AerialGela, replace(SMALL, text_positions=300, clause_ends=(".",), leg_by_leg=True)),
     "seq2seq": (Seq2Seq, RecurrentConfig(16, previous_action=True)),
     "cma": (CrossModalAttention, RecurrentConfig(16)),
 }
@@ -34,8 +35,8 @@ POLICIES = {
 @pytest.mark.parametrize("name", POLICIES)
 @torch.no_grad()
 def test_replay_equals_acting_step_by_step(name, encoder, tmp_path):
-    world, policy = drone_and_policy(*POLICIES[name], encoder, max_steps=25)
-    flights = list(rollout(world, policy, range(0, 40, 7), Behaviour(teacher_share=0.6)))
+    world, policy = drone_and_policy(*POLICIES[name], encoder, max_steps=45)
+    flights = list(rollout(world, policy, range(0, 40, 7), Behaviour(teacher_share=0.85)))
     assert len({flown.states for flown in flights}) > 1
     torch.testing.assert_close(policy.replay(flights), Policy.replay(policy, flights), atol=1e-5, rtol=0)
     save_policy(policy, tmp_path / "policy")
@@ -80,7 +81,7 @@ def test_histograms_tell_where_a_colour_is():
     rgb[0, :8, 11] = (20, 30, 220)
     colours, depths = histograms.encode(rgb, np.ones((1, 16, 16, 1), np.float32))
     assert np.flatnonzero(colours[0, :, 8]).tolist() == [5]
-    assert colours[0, 5, [8, 28 + 8]] == pytest.approx([0.5**0.5, 0.5**1.5])
+    assert colours[0, 5, [8, 28 + 8]] == pytest.approx([4 * 0.5**0.5, 4 * 0.5**1.5])
     assert depths[0, 0].tolist() == [0] * 11 + [1, 1, 1]
 
 

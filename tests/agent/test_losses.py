@@ -10,7 +10,8 @@ LOGITS = torch.tensor([[log(0.25), log(0.75), -inf], [0.0, 0.0, 0.0]])
 
 
 def test_imitation():
-    assert losses.imitation_loss(LOGITS, torch.tensor([1, 2])).item() == pytest.approx(-log(0.75) + log(3))
+    loss = losses.imitation_loss(LOGITS, torch.tensor([1, 2]), torch.tensor([1.0, 2.0]))
+    assert loss.item() == pytest.approx(-log(0.75) + 2 * log(3))
 
 
 def test_policy_gradient_does_not_train_the_critic():

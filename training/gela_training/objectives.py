@@ -35,12 +35,17 @@ class Imitate:
     def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
         logits = _where_acted(replayed.logits, part)
         labels = _joined([trajectory.teacher_actions for trajectory in part], logits)
+        weights = _joined([self._step_weights(each) for each in part], logits) * (self.weight / len(self.trajectories))
+        found = {"imitation": losses.imitation_loss(logits, labels, weights)}
+        if replayed.side_losses is not None:
+            found["side"] = weights @ _where_acted(replayed.side_losses, part).gather(1, labels[:, None])[:, 0]
+        return found
+
+    def _step_weights(self, trajectory: Trajectory) -> np.ndarray:
         if self.inflection_weight is None:
-            total = losses.imitation_loss(logits, labels)
-        else:
-            weights = [losses.inflection_weights(each.teacher_actions, self.inflection_weight) for each in part]
-            total = losses.weighted_imitation_loss(logits, labels, _joined([w / w.sum() for w in weights], logits))
-        return {"imitation": self.weight * total / len(self.trajectories)}
+            return np.ones(trajectory.decisions, np.float32)
+        weights = losses.inflection_weights(trajectory.teacher_actions, self.inflection_weight)
+        return weights / weights.sum()
 
 
 @dataclass(frozen=True)

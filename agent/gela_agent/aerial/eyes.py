@@ -36,6 +36,11 @@ class Eyes:
         """Of a patch's colour and depth features."""
         return {"histogram": histograms.WIDTHS, "resnet": (2048, 128), "pixels": (48, 16)}[self.encoder]
 
+    @property
+    def grid(self) -> tuple[int, int]:
+        """Rows and columns of patches."""
+        return (4, 4) if self.encoder == "resnet" else histograms.GRID
+
     def see(self, observation: Arrays, device: str = "cpu") -> Arrays:
         """An environment's observation as a trajectory keeps it. One that is already so is left alone."""
         if FEATURES[0] in observation:
@@ -68,7 +73,8 @@ class SeeingOptions(AerialOptions):
     @classmethod
     def of(cls, options: AerialOptions, eyes: Eyes, device: str = "cpu") -> Self:
         settings = {field.name: getattr(options, field.name) for field in fields(AerialOptions)}
-        return cls(**settings | {"rgb_size": eyes.rgb_size, "depth_size": eyes.depth_size}, eyes=eyes, device=device)
+        settings.update(rgb_size=eyes.rgb_size, depth_size=eyes.depth_size)
+        return cls(**settings, eyes=eyes, device=device)
 
     def open(self, agents: int = 1, rank: int = 0) -> "SeeingWorld":
         return SeeingWorld(self, agents, rank)

@@ -1,6 +1,7 @@
 """GELA in the air: the indoor backbone, over patches, eight action tokens and a bounded history."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from gela_agent.aerial.eyes import CELLS
 from gela_agent.aerial.memory import HEADINGS, Log, Odometry, advance
+from gela_agent.aerial.reading import LegReader
 from gela_agent.aerial.retina import Retina
 from gela_agent.gela.config import GelaConfig
 from gela_agent.gela.embeddings import Projection
@@ -19,15 +21,17 @@ from gela_agent.interface import Interface
 from gela_agent.noise import drop
 from gela_agent.policy import Decisions, Policy, joined_observations
 from gela_envs import Trajectory
-from gela_envs.aerial.actions import ACTIONS
+from gela_envs.aerial.actions import ACTIONS, FORWARD
 from gela_envs.world import Arrays
 from gela_sim_bridge import InputError
 
+_MATCH_WEIGHT = 0.5  # of the leg reader's loss
 _CLIMBS, _LEGS = range(-16, 48), range(32)  # beyond these, the nearest entry is used
 
 
 class _Memory(NamedTuple):
     text: Tensor
+    words: np.ndarray  # (2, tokens) ids and positions
     log: Log
 
 
@@ -46,13 +50,20 @@ class FlightEmbedding(nn.Module):
         self.amounts = nn.Linear(2, config.hidden)
         self.norm = layer_norm(config)
 
-    def forward(self, patches: Tensor, previous_actions: np.ndarray, odometry: Odometry, history: np.ndarray) -> Tokens:
+    def forward(
+        self,
+        patches: Tensor,
+        previous_actions: np.ndarray,
+        odometry: Odometry,
+        history: np.ndarray,
+        cue: Tensor | float,
+    ) -> Tokens:
         device, states = patches.device, len(patches)
         climbs = odometry.climbs.clip(_CLIMBS[0], _CLIMBS[-1]) - _CLIMBS[0]
         rows = np.stack([previous_actions, climbs, odometry.turns, odometry.legs.clip(0, _LEGS[-1])], axis=1)
         amounts = np.stack([odometry.climbs / 8, np.log1p(odometry.moves)], axis=1, dtype=np.float32)
         reckoned = nn.functional.embedding(torch.as_tensor(rows + self._table_starts[:-1], device=device), self.counts)
-        reckoned = reckoned.sum(dim=1) + self.amounts(torch.as_tensor(amounts, device=device))
+        reckoned = reckoned.sum(dim=1) + self.amounts(torch.as_tensor(amounts, device=device)) + cue
         learned = patches.new_zeros(states, 1 + ACTIONS, self.config.hidden)
         x = torch.cat([learned, self.patches(patches), self.history(history)], dim=1) + self.places + reckoned[:, None]
         packed = drop(self.norm(x), self.config.dropout, self.training).flatten(0, 1)
@@ -69,6 +80,9 @@ class AerialGela(Policy):
             raise InputError(f"Raise the model's text_positions to {interface.max_tokens}, or lower max_tokens.")
         self.retina = Retina(interface.eyes)
         self.network, self.flight = Network(config, interface), FlightEmbedding(config, self.retina)
+        self.reader = (
+            LegReader(config.hidden, interface.vocabulary_size, self.retina.eyes) if config.leg_by_leg else None
+        )
         initialise(self, config)
         self.critic = critic(config)
         self._spans = np.array(config.pooled_steps, np.int64)
@@ -76,40 +90,46 @@ class AerialGela(Policy):
     def step(self, observation: Arrays, memories: Sequence[Any]) -> tuple[Decisions, Sequence[Any]]:
         recalled = list(memories)
         if fresh := [row for row, memory in enumerate(memories) if memory is None]:
-            text = self.network.read([ids[ids != 0] for ids in observation["instruction"][fresh]])
-            for row, values in zip(fresh, text.values.split(text.packing.lengths.tolist()), strict=True):
-                recalled[row] = _Memory(values, self._empty_log())
-        texts, logs = zip(*recalled, strict=True)
-        text = Tokens(torch.cat(texts), Packing(np.array([len(each) for each in texts]), self.device))
-        seen = self.retina.eyes.see(observation, str(self.device))
-        decisions, logs = self._decide(text, seen, logs, per_episode=np.ones(len(texts), np.int64))
-        return decisions, list(map(_Memory, texts, logs))
+            for row, memory in zip(
+                fresh, self._begin([ids[ids != 0] for ids in observation["instruction"][fresh]]), strict=True
+            ):
+                recalled[row] = memory
+        return self._decide(recalled, observation, per_episode=np.ones(len(recalled), np.int64))
 
     def replay(self, trajectories: Sequence[Trajectory]) -> Decisions:
-        text = self.network.read([trajectory.instruction for trajectory in trajectories])
-        seen = self.retina.eyes.see(joined_observations(trajectories), str(self.device))
+        memories = self._begin([trajectory.instruction for trajectory in trajectories])
         states = np.array([trajectory.states for trajectory in trajectories])
-        return self._decide(text, seen, [self._empty_log()] * len(states), states)[0]
+        return self._decide(memories, joined_observations(trajectories), states)[0]
 
     def tokens(self, trajectory: Trajectory) -> int:
         text = len(trajectory.instruction) * (trajectory.states if self.config.text_sees_vision else 1)
         return text + trajectory.states * self.flight.tokens
 
-    def _empty_log(self) -> Log:
-        return Log.empty(self.flight.history_tokens, self.retina.glance_width)
+    def _begin(self, instructions: Sequence[np.ndarray]) -> list[_Memory]:
+        text, log = self.network.read(instructions), Log.empty(self.flight.history_tokens, self.retina.glance_width)
+        words = (np.stack([ids, self.network.text.number(ids, np.array([len(ids)]))]) for ids in instructions)
+        return list(map(_Memory, text.values.split(text.packing.lengths.tolist()), words, repeat(log)))
 
     def _decide(
-        self, text: Tokens, seen: Arrays, logs: Sequence[Log], per_episode: np.ndarray
-    ) -> tuple[Decisions, tuple[Log, ...]]:
-        actions, glances, ends = (
-            seen["previous_action"].astype(np.int64),
-            self.retina.glance(seen),
-            per_episode.cumsum(),
-        )
+        self, memories: Sequence[_Memory], observation: Arrays, per_episode: np.ndarray
+    ) -> tuple[Decisions, list[_Memory]]:
+        """Each episode goes on from its memory through `per_episode` states."""
+        texts, words, logs = zip(*memories, strict=True)
+        seen, ends = self.retina.eyes.see(observation, str(self.device)), per_episode.cumsum()
+        actions, glances = seen["previous_action"].astype(np.int64), self.retina.glance(seen)
         episodes = zip(logs, map(slice, ends - per_episode, ends), strict=True)
-        advanced = (advance(log, actions[rows], glances[rows], self._spans) for log, rows in episodes)
-        odometry, history, after = zip(*advanced, strict=True)
-        patches = torch.cat(self.retina(seen, self.device), dim=2)
-        tokens = self.flight(patches, actions, Odometry(*np.concatenate(odometry).T), np.concatenate(history))
+        counts, history, logs = zip(
+            *(advance(log, actions[rows], glances[rows], self._spans) for log, rows in episodes), strict=True
+        )
+        odometry, patches = Odometry(*np.concatenate(counts).T), torch.cat(self.retina(seen, self.device), dim=2)
+        text = Tokens(torch.cat(texts), Packing(np.array([len(each) for each in texts]), self.device))
+        cue, side_losses = 0.0, None
+        if self.reader:
+            text, per_episode, cue, not_ahead = self.reader(
+                text, np.concatenate(words, axis=1), patches, odometry.legs, per_episode
+            )
+            side_losses = nn.functional.pad(_MATCH_WEIGHT * not_ahead[:, None], (FORWARD, ACTIONS - 1 - FORWARD))
+        tokens = self.flight(patches, actions, odometry, np.concatenate(history), cue)
         scores, summaries = self.network(text, States(tokens, np.full(len(actions), ACTIONS), per_episode))
-        return Decisions(scores.view(-1, ACTIONS), self.critic(summaries)[:, 0]), after
+        decisions = Decisions(scores.view(-1, ACTIONS), self.critic(summaries)[:, 0], side_losses=side_losses)
+        return decisions, list(map(_Memory, texts, words, logs))

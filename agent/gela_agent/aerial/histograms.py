@@ -3,9 +3,10 @@
 import numpy as np
 from numba import njit
 
-_ROWS, _COLUMNS = 2, 8  # above and below the horizon; a column is about one turn wide
+GRID = _ROWS, _COLUMNS = 2, 8  # above and below the horizon; a column is about one turn wide
 _HUES, _GREYS, _DEPTHS = 12, 4, 12
 _COLOURS = 2 * _HUES + _GREYS  # vivid hues, pale hues, greys
+_VIVID_GAIN = 4.0  # vivid colours are rare and small, but they are what people point out
 _NEAREST = 0.015  # depth bins grow geometrically from here to 1
 WIDTHS = (2 * _COLOURS, _DEPTHS + 2)
 
@@ -29,6 +30,7 @@ def _colours(rgb: np.ndarray) -> np.ndarray:
                 sums[frame, patch, 0, colour] += 1
                 sums[frame, patch, 1, colour] += 2 * (across - int(across)) - 1
     scales = 1 / np.sqrt(np.maximum(sums[:, :, :1], 1) * (height * width / (_ROWS * _COLUMNS)))
+    scales[:, :, :, :_HUES] *= _VIVID_GAIN
     return (sums * scales).reshape(frames, _ROWS * _COLUMNS, 2 * _COLOURS)
 
 

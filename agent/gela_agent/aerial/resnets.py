@@ -50,8 +50,8 @@ def _colour_resnet(name: str) -> nn.Module:
         raise InputError(
             f"Cannot load the colour model {name!r} ({type(error).__name__}). Give a name or a folder."
         ) from None
-    if model.config.hidden_sizes[-1] != 2048:
-        raise InputError(f"{name} gives {model.config.hidden_sizes[-1]} features, not 2048. Use a ResNet-50 or larger.")
+    if (width := model.config.to_dict()["hidden_sizes"][-1]) != 2048:
+        raise InputError(f"{name} gives {width} features, not 2048. Use a ResNet-50 or larger.")
     return model
 
 

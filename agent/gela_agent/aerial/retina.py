@@ -19,7 +19,10 @@ class Retina(nn.Module):
         self.eyes = eyes
         self.glance_width = 4 if eyes.encoder == "pixels" else sum(eyes.widths)
         if eyes.encoder == "pixels":
-            self.colour, self.depth = _convolutions(3, eyes.widths[0]), _convolutions(1, eyes.widths[1])
+            self.colour, self.depth = (
+                _convolutions(3, eyes.widths[0], eyes.grid),
+                _convolutions(1, eyes.widths[1], eyes.grid),
+            )
 
     def forward(self, seen: Arrays, device: torch.device) -> tuple[Tensor, Tensor]:
         """Colour and depth features (states, 16, width), from what `Eyes.see` gave."""
@@ -38,12 +41,12 @@ class Retina(nn.Module):
         return np.concatenate(means, axis=1, dtype=np.float32)
 
 
-def _convolutions(channels: int, width: int) -> nn.Module:
+def _convolutions(channels: int, width: int, grid: tuple[int, int]) -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(channels, width // 2, 4, stride=4),
         nn.ReLU(),
         nn.Conv2d(width // 2, width, 3, stride=2, padding=1),
         nn.ReLU(),
-        nn.AdaptiveMaxPool2d((2, 8)),
+        nn.AdaptiveMaxPool2d(grid),
         nn.Flatten(2),
     )

@@ -39,6 +39,9 @@ class GelaConfig:
     text_window: int = 0  # each word is first mixed with this many on either side, which shows "red sofa" at once
     # If any are given, a word's position is the number of its clause; a run of these tokens ends one.
     clause_ends: tuple[str, ...] = ()
+    # In the air, read only the clause numbered like the current leg, and the next; and match the first's words
+    # with the patches. It suits instructions with a clause for each leg, such as the built-in cities'.
+    leg_by_leg: bool = False
     gated_reading: bool = False  # what a token reads across is multiplied by a function of itself, to compare them
     candidates_only: bool = False  # leave out the views that lead nowhere
     # Tell actions their distance, whether they lead back, and the step; show STOP the whole panorama;
@@ -56,6 +59,8 @@ class GelaConfig:
             raise InputError("The model's sizes must be positive, and `hidden` a multiple of `heads`.")
         if self.recent_steps < 1 or min(self.pooled_steps, default=1) < 1:
             raise InputError("The model's recent_steps and pooled_steps must be at least 1.")
+        if self.leg_by_leg and not self.clause_ends:
+            raise InputError("The model's leg_by_leg needs clause_ends, such as '.'.")
         rates = (self.dropout, self.attention_dropout, self.feature_dropout, self.critic_dropout, self.mirror_rate)
         if not all(0 <= rate < 1 for rate in rates):
             raise InputError("The model's dropout and mirror rates must be at least 0 and below 1.")

@@ -34,7 +34,7 @@ class TextEncoder(nn.Module):
     def forward(self, instructions: Sequence[np.ndarray], token_type: Tensor) -> Tokens:
         lengths = np.array([len(ids) for ids in instructions])
         packed = np.concatenate(instructions)
-        ids, positions = (torch.as_tensor(x, device=token_type.device) for x in (packed, self._number(packed, lengths)))
+        ids, positions = (torch.as_tensor(x, device=token_type.device) for x in (packed, self.number(packed, lengths)))
         embedded = self.norm(self.words(ids) + self.positions(positions) + token_type)
         if self.config.text_window:
             embedded = embedded + self._mix_neighbours(embedded, lengths)
@@ -43,7 +43,7 @@ class TextEncoder(nn.Module):
             text = block(text)
         return text
 
-    def _number(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    def number(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Each token's position in its text."""
         if not self.config.clause_ends:
             return spans(0, lengths)

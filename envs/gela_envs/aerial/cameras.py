@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 def has_collided(depth: np.ndarray) -> bool:
     """The benchmark's rule: over a tenth of the normalised depths are below 0.004, which is 0.4 m."""
-    return np.count_nonzero(depth < np.float32(0.004)) > 0.1 * depth.size
+    return int(np.count_nonzero(depth < np.float32(0.004))) > 0.1 * depth.size
 
 
 class Cameras:

@@ -94,7 +94,7 @@ class CityService:
             if size not in frames:
                 frames[size] = render(self._city, pose, *size)
             data = self._encode_image(frames[size], request)
-            payloads = (b"", data) if as_float else (data, [])
+            payloads: tuple[Any, Any] = (b"", data) if as_float else (data, [])
             values = (*payloads, position, camera, orientation, time.time_ns(), "", as_float, compress, *size, kind)
             replies.append(self._struct(wire.IMAGE_RESPONSE, values))
         return [reply | {"annotation_name": ""} for reply in replies] if self._cosys else replies

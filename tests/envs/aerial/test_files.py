@@ -104,4 +104,4 @@ def test_built_in_flights_are_long_roundabout_and_labelled():
     assert all((world.instruction(number) > 1).all() for number in range(len(episodes)))
     # Caches are keyed by the version, and published scores are for these very episodes.
     flown = json.dumps([[each["instruction"], each["actions"]] for each in episodes])
-    assert (VERSION, hashlib.sha256(flown.encode()).hexdigest()[:12]) == (1, "DIGEST")
+    assert (VERSION, hashlib.sha256(flown.encode()).hexdigest()[:12]) == (1, "0e30ba99bc86")
