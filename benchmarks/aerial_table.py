@@ -17,7 +17,7 @@ POLICIES = {"Seq2Seq": "seq2seq", "CMA": "cma", "GELA": "gela"}
 
 
 def recipe(policy: str, dagger: bool, steps: int, envs: int) -> TrainConfig:
-    """Both methods have two stages with the same schedules. Without DAgger, the teacher flies the second's round too."""
+    """Both methods have the same two stages. Without DAgger, the teacher flies the second's round too."""
     demo = preset("cities-demo")
     second = replace(
         demo.dagger,
