@@ -38,7 +38,7 @@ def scene_folder(root, scenes, script=None):
         folder = root / f"env_{scene}" / f"env_{scene}" / "LinuxNoEditor"
         folder.mkdir(parents=True)
         start = f'echo "$@" >> ../starts\n{shlex.join(GELA)} sim --scene {scene} "$@"\nexit $?'
-        (folder / "AirVLN.sh").write_text((script or start).replace("START", start))
+        (folder / "AirVLN.sh").write_text(f'cd "$(dirname "$0")"\n{script or start}')
     return f"unreal://{root}"
 
 

@@ -50,6 +50,8 @@ class Interface:
         """Refuse a world whose observations the policy cannot read."""
         self._require_task(world.options.task)
         if not isinstance(world, IndoorWorld):
+            if self.eyes and isinstance(world.options, SeeingOptions) and not self.eyes.like(world.options.eyes):
+                raise InputError(f"The policy was trained with {self.eyes}, not {world.options.eyes}. Give the same.")
             if world.vocabulary != self.vocabulary:
                 raise InputError(
                     "The policy knows other words than this world's. Use the tokenizer it was trained with."

@@ -15,11 +15,12 @@ _thread = threading.local()
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Within the block, this thread's draws depend on nothing but the seed."""
+    outer = getattr(_thread, "rng", None)
     _thread.rng = np.random.Generator(np.random.SFC64(seed))
     try:
         yield
     finally:
-        del _thread.rng
+        _thread.rng = outer
 
 
 def generator() -> np.random.Generator:

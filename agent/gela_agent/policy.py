@@ -26,6 +26,11 @@ class Decisions(NamedTuple):
         None  # (states, actions) what imitation adds to its loss if that is the teacher's action
     )
 
+    @classmethod
+    def joined(cls, parts: Sequence["Decisions"]) -> "Decisions":
+        fields: Iterable[Any] = zip(*parts, strict=True)
+        return cls._make(None if rows[0] is None else torch.cat(rows) for rows in fields)
+
     @property
     def acting_logits(self) -> Tensor:
         return self.logits if self.barred is None else self.logits.masked_fill(self.barred, -torch.inf)
@@ -71,8 +76,11 @@ class Policy(nn.Module):
             steps.append(decisions)
             owners += live
         by_trajectory = self.tensor(np.argsort(owners, kind="stable"))
-        fields: Iterable[Any] = zip(*steps, strict=True)
-        return Decisions._make(None if rows[0] is None else torch.cat(rows)[by_trajectory] for rows in fields)
+        return Decisions._make(None if rows is None else rows[by_trajectory] for rows in Decisions.joined(steps))
+
+    def replay_long(self, trajectory: Trajectory, budget: int) -> Decisions:
+        """Replay an episode that alone is over the token budget, in less memory if the policy has a way."""
+        return self.replay([trajectory])
 
     def tokens(self, trajectory: Trajectory) -> int:
         """Roughly how many tokens a replay holds in memory. The learner sizes micro-batches by it."""

@@ -34,6 +34,8 @@ class Environment:
     plan_round_obstacles: bool = False  # give the teacher the scene's occupancy grid
     rgb_size: int | None = None  # for baselines; a policy knows its own sizes
     depth_size: int | None = None
+    depth_weights: str | None = None  # where the policy's DD-PPO file is now, if it has moved
+    colour_model: str | None = None  # and its ResNet
     gpus: tuple[int, ...] | None = None  # Vulkan's adapter numbers, for Unreal
     client: Literal["own", "official"] | None = None  # for AirSim
     call_deadline_s: float | None = None

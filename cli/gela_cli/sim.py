@@ -45,6 +45,6 @@ def command(
 
 
 def main(arguments: list[str]) -> None:
-    unreals = ("-RenderOffscreen", "-NoSound", "-NoVSync", "-GraphicsAdapter=", "-settings=")
+    unreals = ("-RenderOffscreen", "-NoSound", "-NoVSync", "-GraphicsAdapter=")
     # Unreal's own flags are ignored, so that an AirVLN.sh can pass all its arguments on.
     tyro.cli(command, args=[each for each in arguments if not each.startswith(unreals)], prog="gela sim")

@@ -59,13 +59,12 @@ class _Slots:
 
     def report(self) -> tuple[Arrays, Arrays]:
         """Every slot's observation, and the `info` entries that every step has."""
+        labels = {"teacher_action": self.world.teach(self.all)} if self.world.labelled else {}
         for fault in self.world.faults.values():
             raise SimulatorFault(fault)
         observation = self.world.observe(self.all)
         info = self.world.describe(self.all) | {"action_mask": observation["action_mask"].copy()}
-        if self.world.labelled:
-            info["teacher_action"] = self.world.teach(self.all)
-        return observation, info
+        return observation, info | labels
 
 
 class WorldEnv(gymnasium.Env[Any, np.int64]):

@@ -1,6 +1,5 @@
 """The one loop that runs episodes, for imitation, DAgger, RL and evaluation alike."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -52,8 +51,6 @@ def rollout(world: World, agent: Agent | None, episodes: Iterable[int], behaviou
         if not running:
             return
         for slot, ending in _step(world, agent, running, behaviour):
-            if ending == Ending.FAULT:
-                logging.getLogger(__name__).warning("Giving up episode %s. %s", running[slot].id, world.faults[slot])
             yield running.pop(slot).finish(world, slot, ending, behaviour)
 
 
@@ -72,7 +69,7 @@ class _Episode:
         if ending == Ending.OUT_OF_STEPS:
             self.seen.append((world.observe(slots), 0))
         first, first_row = self.seen[0]
-        per_step = (name for name in first if name != "instruction" and behaviour.keep_observations)
+        per_step = (name for name in first if name != "instruction")
         actions, labels, rewards, log_probs = zip(*self.done, strict=True)
         instruction = first["instruction"][first_row]
         return Trajectory(
@@ -86,6 +83,7 @@ class _Episode:
             weights_version=behaviour.weights_version,
             ending=ending,
             route=world.route(slot),
+            fault=world.faults.get(slot, ""),
             metrics={name: float(values[0]) for name, values in world.score(slots).items()},
         )
 
@@ -106,10 +104,10 @@ def _step(
         actions = _draw(chances, np.array([episode.rng.random() for episode in episodes]))
         log_probs = np.log(chances[np.arange(len(slots)), actions])
     rewards, endings = world.step(slots, actions)
+    kept = observation if behaviour.keep_observations else {"instruction": observation["instruction"]}
     for row, episode in enumerate(episodes):
         episode.memory = memories[row]
-        if behaviour.keep_observations or not episode.seen:
-            episode.seen.append((observation, row))
+        episode.seen.append((kept, row))
         episode.done.append((actions[row], labels[row], rewards[row], log_probs[row]))
     return [(int(slots[row]), Ending(endings[row])) for row in np.flatnonzero(endings)]
 

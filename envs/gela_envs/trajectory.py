@@ -24,6 +24,7 @@ class Trajectory(msgspec.Struct, frozen=True, eq=False):
     ending: Ending
     route: list[Any]  # the rows of the task's result file
     metrics: dict[str, float]
+    fault: str = ""  # what went wrong, if the ending is FAULT
 
     @property
     def decisions(self) -> int:

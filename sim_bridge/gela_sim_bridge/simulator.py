@@ -15,6 +15,7 @@ from gela_sim_bridge.pose import Pose
 CAMERA_AHEAD_M = 0.5
 FIELD_OF_VIEW_DEG = 90
 LARGEST_FRAME = 2048
+_DAY_S = 86_400
 SIMULATORS = "'embedded', 'airsim://HOST:PORT', 'unreal://SCENES_FOLDER', or 'none' for poses only"
 
 
@@ -36,8 +37,8 @@ class SimulatorOptions:
     def __post_init__(self) -> None:
         if not all(8 <= size <= LARGEST_FRAME for size in (self.rgb_size, self.depth_size)):
             raise InputError(f"rgb_size and depth_size must be between 8 and {LARGEST_FRAME} pixels.")
-        if not (self.call_deadline_s > 0 and self.start_deadline_s > 0 and self.gpus):
-            raise InputError("Deadlines must be positive, and `gpus` must name at least one adapter.")
+        if not (0 < self.call_deadline_s <= _DAY_S and 0 < self.start_deadline_s <= _DAY_S and self.gpus):
+            raise InputError("Deadlines must be positive and at most a day, and `gpus` must name at least one adapter.")
         if self.client not in ("own", "official"):
             raise InputError(f"Unknown client {self.client!r}. The choices are: own, official.")
 

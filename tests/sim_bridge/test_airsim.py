@@ -87,6 +87,22 @@ def test_a_uniform_frame_counts_only_if_it_repeats():
     assert len(made) == 4
 
 
+def test_a_sky_of_one_depth_counts_though_its_colours_move():
+    rng = np.random.default_rng(0)
+    methods, made = spoiling(lambda reply: reply | {"image_data_uint8": rng.bytes(len(reply["image_data_uint8"]))}, 9)
+    with linked(methods) as link:
+        assert link.capture(0, 201, Pose(0, 0, -900, 0)).depth_m.min() > 1000
+    assert len(made) == 2
+
+
+def test_a_vehicle_that_spawns_elsewhere_is_not_used():
+    settings, (methods, made) = benchmark_settings(0, 2, **SIZES), spoiling(None, 0)
+    settings["Vehicles"]["Drone_2"] = settings["Vehicles"]["Drone_2"] | {"Y": 4}
+    with linked(methods | {"getSettingsString": lambda: json.dumps(settings)}) as link:
+        link.capture(1, 201, POSE)
+    assert made == ["Drone_1"]
+
+
 def test_frames_of_another_size_are_the_users_mistake():
     with linked(city_methods(rgb_size=16)) as link, pytest.raises(InputError, match=r"sends 16×16 .* 24×24 is needed"):
         link.capture(0, 201, POSE)

@@ -52,4 +52,5 @@ def test_the_official_client_gets_our_clients_pixels_from_gela_sim(tmp_path):
     for kind in range(4):
         np.testing.assert_array_equal(cv2.imdecode(got[f"png_{kind}"], cv2.IMREAD_COLOR).ravel(), got[f"raw_{kind}"])
     np.testing.assert_allclose(got["raw_3"][1::3].reshape(256, 256) / 2.55, grey_depth, rtol=1e-5)
-    assert got["float_2"][-1, 0] / got["float_1"][-1, 0] == pytest.approx(np.sqrt(3), abs=0.01)
+    assert got["float_1"].shape == (144, 256)  # the settings give planar depth no size, so it has AirSim's default
+    assert got["float_2"][128, 0] / got["float_1"][72, 0] == pytest.approx(np.sqrt(2), abs=0.01)

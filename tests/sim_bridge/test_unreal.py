@@ -64,7 +64,7 @@ def test_two_agents_share_a_process_and_only_one_that_changes_scene_restarts(roo
         assert (len(starts(root, 3)), len(starts(root, 4)), scene_processes(root / "env_3")) == (1, 1, [])
     flags, _, path = starts(root, 3)[0].partition(" --settings ")
     settings = json.loads(Path(path).read_text())
-    assert flags == f"-RenderOffscreen -NoSound -NoVSync -GraphicsAdapter=5 -settings={path}"
+    assert flags == "-RenderOffscreen -NoSound -NoVSync -GraphicsAdapter=5"
     assert (settings["LocalHostIp"], list(settings["Vehicles"])) == ("127.0.0.1", ["Drone_1", "Drone_2"])
 
 

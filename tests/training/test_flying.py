@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 import pytest
 import torch
+from tests.city import episode, write_split
 from tests.tiny import SMALL, drone_and_policy, flight_config, run_config
 
 from gela_agent import load_policy
@@ -21,6 +22,7 @@ from gela_training.learner import Learner
 from gela_training.objectives import Imitate
 from gela_training.presets import PRESETS
 from gela_training.run import Run
+from gela_training.splits import Pool
 from gela_training.store import TrajectoryStore
 
 
@@ -66,6 +68,41 @@ def test_long_flights_in_micro_batches_give_one_batchs_gradient_in_less_memory()
     (whole, whole_bytes), (parts, part_bytes) = update(10**9), update(policy.tokens(flights[0]))
     torch.testing.assert_close(parts, whole)
     assert part_bytes == pytest.approx(whole_bytes / 4, rel=0.05)
+    decide, sizes = policy._decide, []
+    policy._decide = lambda *arguments: (sizes.append(arguments[2].sum()), decide(*arguments))[1]
+    stretches, stretch_bytes = update(policy.tokens(flights[0]) // 10)
+    torch.testing.assert_close(stretches, whole)
+    assert max(sizes) == 50
+    assert stretch_bytes < part_bytes / 10
+
+
+def test_a_long_flights_dropout_is_the_same_when_it_is_computed_again(monkeypatch):
+    world, policy = drone_and_policy(
+        AerialGela, replace(SMALL, text_positions=300, clause_ends=(".",), leg_by_leg=True)
+    )
+    flights = list(rollout(world, None, [0], Behaviour()))
+
+    def gradient():
+        Learner(policy, StageConfig(), 500).backpropagate([Imitate(flights)], seed=0)
+        return policy.flight.places.grad
+
+    recomputed = gradient()
+    monkeypatch.setattr("gela_agent.aerial.gela.checkpoint", lambda function, *arguments, **_: function(*arguments))
+    torch.testing.assert_close(recomputed, gradient())
+
+
+def test_a_flight_longer_than_the_step_limit_keeps_its_stop(tmp_path):
+    data = write_split(tmp_path, [episode("E", [1] * 510)])
+    pool = Pool(AerialOptions(data=data, simulator="none", teacher="goal").open(), np.arange(1))
+    (flown,) = Collector(1).collect(pool.teacher_job([0], Behaviour(), collisions=False), None)
+    assert flown.actions.tolist() == [1] * 510 + [0]
+
+
+def test_init_refuses_other_eyes(tmp_path):
+    config = flight_config(imitation=1)
+    train(config, tmp_path / "first")
+    with pytest.raises(InputError, match="was trained with Eyes"):
+        train(replace(config, init=str(tmp_path / "first"), eyes=Eyes("histogram", 32, 32)), tmp_path / "second")
 
 
 def test_a_flight_is_flown_and_stored_once_for_its_three_instructions(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ import uuid
 
 import psutil
 import pytest
-from tests.city import GELA, scene_folder, scene_processes, starts
+from tests.city import GELA, scene_folder, scene_processes
 
 from gela_agent.checkpoint import Checkpoint
 from gela_training import evaluate
@@ -46,17 +46,20 @@ def survivors(monkeypatch):
 
 
 def test_eight_actors_run_every_stage_and_talk_only_to_loopback(tmp_path, isolated, survivors):
-    if not (isolated and shutil.which("strace")):
-        pytest.skip("needs strace, ip and a network namespace")
-    stages = ["--dagger.steps", "2", "--dagger.episodes-per-round", "16", "--dagger.teacher-episodes", "16"]
+    traced = isolated and shutil.which("strace")
     tracing = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto", "-o", tmp_path / "calls"]
-    command = [*isolated, *tracing, *TRAIN, *stages, "--rl.steps", "2", "--out", tmp_path / "run"]
+    stages = ["--imitation.steps", "2", "--dagger.steps", "2", "--rl.steps", "2", "--rl.batch-size", "4"]
+    sizes = ["--dagger.episodes-per-round", "16", "--dagger.teacher-episodes", "16", "--validation.episodes", "16"]
+    flights = ["cities-demo", "--split", "short_val_unseen", "--max-steps", "30", *stages, *sizes]
+    command = [*isolated, *(tracing if traced else ()), *GELA, "train", *flights, "--out", tmp_path / "run"]
     subprocess.run(command, check=True, timeout=600)
     assert Checkpoint.read(Run(tmp_path / "run").last).notes["steps"] == {"imitation": 2, "dagger": 2, "rl": 2}
+    assert not survivors()
+    if not traced:
+        pytest.skip("the run passed, but checking its addresses needs strace, ip and a network namespace")
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "calls").read_text()))
     assert addresses
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-    assert not survivors()
 
 
 def test_ctrl_c_leaves_no_process_and_a_run_that_resumes(tmp_path, isolated, survivors):
@@ -90,7 +93,12 @@ def test_simulators_killed_at_random_change_no_score_of_sixteen_agents(tmp_path,
     scenes, rng, killed = scene_folder(tmp_path, range(201, 209)), random.Random(0), 0
     sizes = ["--rgb-size", "32", "--depth-size", "32", "--max-restarts", "6"]
     command = [*isolated, *GELA, "eval", "teacher", "--task", "aerial", "--split", "val_unseen@32", *sizes, "--json"]
-    with subprocess.Popen([*command, "--simulator", scenes, "--envs", "8"], stdout=subprocess.PIPE) as job:
+    with (
+        (tmp_path / "errors").open("w") as errors,
+        subprocess.Popen(
+            [*command, "--simulator", scenes, "--envs", "8"], stdout=subprocess.PIPE, stderr=errors
+        ) as job,
+    ):
         deadline = time.monotonic() + 600
         while job.poll() is None and time.monotonic() < deadline:
             time.sleep(0.1)
@@ -104,6 +112,6 @@ def test_simulators_killed_at_random_change_no_score_of_sixteen_agents(tmp_path,
     undisturbed = evaluate("teacher", "aerial", "val_unseen@32", rgb_size=32, depth_size=32)
     assert printed == undisturbed.metrics | {"episodes": 32}
     assert killed == 6
-    assert sum(len(starts(tmp_path, scene)) for scene in range(201, 209)) > 8
+    assert "Trying again" in (tmp_path / "errors").read_text()
     psutil.wait_procs(scene_processes(tmp_path), timeout=10)
     assert not survivors()

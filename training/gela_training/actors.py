@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import count, zip_longest
+from itertools import count, pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,12 @@ from gela_envs.aerial.options import AerialOptions
 from gela_envs.tasks import Options
 from gela_sim_bridge import InputError, SimulatorFault
 from gela_training import local_ray
-from gela_training.collector import Collector, Collects, Job
+from gela_training.collector import Collector, Collects, Job, runs_a_simulator
 
 _CHUNK_EPISODES = 60  # enough to hide the cost of a call, and little to lose with an actor
+_SIMULATED_CHUNK_EPISODES = 8  # a real frame and its encoding can take a large part of a second
 _CHUNK_BYTES = 50e6  # two from each actor must fit Ray's object store
-_CHUNK_DEADLINE_S = 3600  # an actor's first chunk may include converting a large feature file
+_CHUNK_DEADLINE_S = 2 * 3600  # an actor's first chunk may include converting a large feature file
 _RESTARTS = 3
 
 
@@ -81,7 +82,7 @@ class _Pool:
             num_cpus=0, scheduling_strategy="SPREAD", max_restarts=_RESTARTS, max_task_retries=_RESTARTS
         )
         self._actors = [actor.remote(agents, rank) for rank in range(envs)]
-        self._job_numbers = count()
+        self._agents, self._job_numbers = agents, count()
 
     def collect(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
         import ray
@@ -90,15 +91,20 @@ class _Pool:
         if isinstance(agent, Policy):
             sent = Blueprint.of(agent), safetensors.torch.save(copied_to_cpu(agent.state_dict()))
         parcel, job_number = [ray.put(sent)], next(self._job_numbers)
-        # Each actor takes one stretch of the job, and so few scenes. Multiples of three keep flights' twins together.
-        size = int(np.clip(_CHUNK_BYTES / max(job.episode_bytes, 1) // 6 * 6, 6, _CHUNK_EPISODES))
-        stretches = (stretch.tolist() for stretch in np.array_split(job.episodes, len(self._actors)))
-        chunks = ([stretch[first : first + size] for first in range(0, len(stretch), size)] for stretch in stretches)
+        per_chunk = _SIMULATED_CHUNK_EPISODES if runs_a_simulator(job.world) else _CHUNK_EPISODES
+        per_chunk = min(per_chunk, int(_CHUNK_BYTES / max(job.episode_bytes, 1)))
+        size = max(per_chunk * len(job.routes) // len(job.episodes), self._agents)  # in routes
+        # Each actor takes one stretch of the job, and so few scenes.
+        bounds = np.linspace(0, len(job.routes), len(self._actors) + 1).round().astype(int).tolist()
+        chunks = (
+            [job.routes[first : min(first + size, end)] for first in range(begin, end, size)]
+            for begin, end in pairwise(bounds)
+        )
         in_flight: deque[Any] = deque()
         for turn in zip_longest(*chunks):
-            for actor, episodes in zip(self._actors, turn, strict=True):
-                if episodes:
-                    in_flight.append(actor.collect.remote(replace(job, episodes=episodes), job_number, parcel))
+            for actor, routes in zip(self._actors, turn, strict=True):
+                if routes:
+                    in_flight.append(actor.collect.remote(replace(job, routes=routes), job_number, parcel))
                 if len(in_flight) == 2 * len(self._actors):
                     yield from _receive(in_flight.popleft())
         for reference in in_flight:

@@ -1,5 +1,7 @@
 """Running episodes to order, in this process. A Ray actor wraps the same `Collector`."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,12 +15,13 @@ from gela_envs import Agent, Behaviour, Trajectory, rollout
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.tasks import Options, TaskWorld
+from gela_sim_bridge import SimulatorFault
 
 
 @dataclass(frozen=True)
 class Job:
     world: Options
-    episodes: Sequence[int]
+    routes: Sequence[list[int]]  # the episodes; those in one list differ only in their words
     behaviour: Behaviour
     episode_bytes: float = 0  # roughly, of a trajectory
 
@@ -26,10 +29,18 @@ class Job:
     def of(
         cls, world: TaskWorld, episodes: Iterable[int], behaviour: Behaviour, options: Options | None = None
     ) -> "Job":
-        """Episodes are grouped by scene, so that simulators seldom restart. `options` stand in for the world's."""
+        """Flights are grouped by scene, so that simulators seldom restart. `options` stand in for the world's."""
         numbers = np.sort(np.fromiter(episodes, np.int64))
-        by_scene = numbers[np.argsort(world.episode_scenes[numbers], kind="stable")].tolist()
-        return cls(options or world.options, by_scene, behaviour, episode_bytes(world) * behaviour.keep_observations)
+        if isinstance(world, AerialWorld):
+            ordered = numbers[np.lexsort((world.dataset.flights[numbers], world.episode_scenes[numbers]))].tolist()
+            routes = [list(twins) for _, twins in groupby(ordered, key=world.dataset.flights.item)]
+        else:
+            routes = numbers[:, None].tolist()
+        return cls(options or world.options, routes, behaviour, episode_bytes(world) * behaviour.keep_observations)
+
+    @property
+    def episodes(self) -> list[int]:
+        return [episode for route in self.routes for episode in route]
 
 
 def episode_bytes(world: TaskWorld) -> float:
@@ -80,12 +91,9 @@ class Collector:
 
 def _each_flight_once(world: AerialWorld, job: Job) -> Iterator[Trajectory]:
     """The teacher reads no words, so one flight serves all the instructions that were written for it."""
-    runs = [list(run) for _, run in groupby(job.episodes, key=world.dataset.flights.item)]
-    twins: dict[str, list[list[int]]] = {}
-    for run in runs:
-        twins.setdefault(world.episode_ids[run[0]], []).append(run)
-    for flown in rollout(world, None, [run[0] for run in runs], job.behaviour):
-        for twin in twins[flown.episode_id].pop():
+    twins = {world.episode_ids[route[0]]: route for route in job.routes}
+    for flown in rollout(world, None, [route[0] for route in job.routes], job.behaviour):
+        for twin in twins[flown.episode_id]:
             yield msgspec.structs.replace(
                 flown, episode_id=world.episode_ids[twin], instruction=world.instruction(twin)
             )
@@ -94,3 +102,18 @@ def _each_flight_once(world: AerialWorld, job: Job) -> Iterator[Trajectory]:
 def in_order(episodes: Iterable[int], world: TaskWorld, trajectories: Iterable[Trajectory]) -> list[Trajectory]:
     by_id = {trajectory.episode_id: trajectory for trajectory in trajectories}
     return [by_id[world.episode_ids[episode]] for episode in episodes]
+
+
+def require_some_flown(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
+    """Pass trajectories on, saying once why any were lost. If all were, the simulator needs mending first."""
+    faults: Counter[str] = Counter()
+    flown = False
+    for trajectory in trajectories:
+        if trajectory.fault:
+            faults[trajectory.fault] += 1
+        flown |= not trajectory.fault
+        yield trajectory
+    for fault, episodes in faults.items():
+        if not flown:
+            raise SimulatorFault(f"No episode could be flown. {fault}")
+        logging.getLogger(__name__).warning("Gave up %d episode(s). %s", episodes, fault)

@@ -17,7 +17,7 @@ from gela_envs.tasks import Options, Task, TaskWorld, task_options
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 from gela_sim_bridge import InputError
 from gela_training.actors import collectors
-from gela_training.collector import Job, in_order
+from gela_training.collector import Job, in_order, require_some_flown
 from gela_training.learner import choose_device
 from gela_training.monitor import progress_bar
 from gela_training.run import find_checkpoint
@@ -51,10 +51,13 @@ def evaluate(
     agents: int | None = None,
     device: str = "auto",
     seed: int = 0,
+    depth_weights: str | None = None,
+    colour_model: str | None = None,
     **environment: Any,
 ) -> Evaluation:
     """`policy` is a run, a checkpoint, a baseline's name or an `Agent`. A `Policy` acts greedily; others sample.
 
+    `depth_weights` and `colour_model` say where a drone's frozen encoders are now, if they have moved.
     Other keywords are the environment's, such as `data`, `features` and `simulator`.
     """
     if seed < 0:
@@ -63,16 +66,22 @@ def evaluate(
     agent = baseline(str(policy), task, environment.get("data")) if named else _agent(policy, device)
     options = _options(agent, named, task, environment | {"split": split})
     if isinstance(agent, Policy):
-        options = agent.interface.applied_to(options, "cpu" if envs else str(agent.device))
+        interface, places = agent.interface, {"depth_weights": depth_weights, "colour_model": colour_model}
+        if interface.eyes:
+            moved: dict[str, Any] = {name: place for name, place in places.items() if place}
+            interface = replace(interface, eyes=replace(interface.eyes, **moved))
+        options = interface.applied_to(options, "cpu" if envs else str(agent.device))
     world = options.open()
     world.close()  # this one only lists the episodes
     if isinstance(agent, Policy):
         agent.attach(world)
+    if absent := set(environment.get("scenes") or ()) - set(world.episode_scenes.tolist()):
+        raise InputError(f"{world.dataset.path} has no episodes to fly in scene {min(absent)}. Leave it out.")
     episodes = range(len(world.episode_ids))
     job = Job.of(world, episodes, Behaviour(greedy=isinstance(agent, Policy), seed=seed, keep_observations=False))
     with collectors(envs, agents, options) as pool, progress_bar() as bar:
         ended = bar.track(pool.collect(job, agent), len(episodes), task_id=bar.add_task("evaluating", note=""))
-        trajectories = in_order(episodes, world, ended)
+        trajectories = in_order(episodes, world, require_some_flown(ended))
     return Evaluation(trajectories, mean_scores([trajectory.metrics for trajectory in trajectories]), world)
 
 

@@ -72,8 +72,10 @@ class Learner:
         self, work: tuple[Objective, list[Trajectory]], seed: int
     ) -> tuple[dict[str, Tensor], Sequence[Tensor | None]]:
         objective, batch = work
+        policy, budget = self._policy, self._budget // self._lanes.count
         with noise.seeded(seed):
-            losses = objective.losses(self._policy.replay(batch), batch)
+            too_long = policy.tokens(batch[0]) > budget
+            losses = objective.losses(policy.replay_long(batch[0], budget) if too_long else policy.replay(batch), batch)
         total = torch.stack(list(losses.values())).sum()
         return losses, torch.autograd.grad(total, list(self._trained.values()), allow_unused=True)
 

@@ -45,7 +45,8 @@ def _start_private(home: Path) -> None:
     # A head asks cloud metadata addresses where it is, unless it finds this file in its home.
     (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
     token = home / ".ray" / "auth_token"  # Ray would make one, but not quietly
-    token.parent.mkdir()
+    token.parent.mkdir(mode=0o700)
+    token.touch(mode=0o600)
     token.write_text(secrets.token_hex(32))
     workers = {"HOME": str(Path.home())}  # they need the real one, where the caches are
     with _environment({"HOME": str(home)}):

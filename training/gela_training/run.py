@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 
 # Changing any other field would make the saved weights or trajectories mean something else.
 _FREE_ON_RESUME = {"stages", "imitation", "dagger", "rl", "envs", "agents", "device", "micro_batch_tokens"}
-_FREE_ON_RESUME |= {"lanes", "simulator", "flight", "save_every_s", "data"}
+_FREE_ON_RESUME |= {"lanes", "simulator", "flight", "eyes", "save_every_s", "data"}
 
 
 class Run:
@@ -43,6 +43,8 @@ class Run:
 
     def require_resumable_with(self, config: TrainConfig) -> None:
         stored = self.read_config()
+        if stored.flight.scenes != config.flight.scenes or not stored.eyes.like(config.eyes):
+            raise InputError(f"The scenes and the encoder of {self.config} cannot change on resume. Leave them out.")
         for name in (field.name for field in fields(config) if field.name not in _FREE_ON_RESUME):
             if getattr(stored, name) != getattr(config, name):
                 raise InputError(

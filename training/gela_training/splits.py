@@ -53,6 +53,14 @@ class Pool:
         chosen = replace(options, collisions=collisions) if isinstance(options, AerialOptions) else options
         return Job.of(self.world, episodes, behaviour, chosen)
 
+    def teacher_job(self, episodes: list[int], behaviour: Behaviour, collisions: bool) -> Job:
+        """In the air: the recorded flights, whoever labels later rounds. A long one keeps its STOP."""
+        job = self.job(episodes, behaviour, collisions)
+        if not (isinstance(self.world, AerialWorld) and isinstance(job.world, AerialOptions)):
+            return job
+        steps = job.world.max_steps or max(job.world.step_limit, self.world.longest_steps)
+        return replace(job, world=replace(job.world, teacher="lag", max_steps=steps))
+
     def distinct_routes(self, episodes: list[int]) -> int:
         """How many of the teacher's trajectories the store keeps whole, at most."""
         return len(set(self.world.dataset.flights[episodes])) if isinstance(self.world, AerialWorld) else len(episodes)

@@ -1,16 +1,14 @@
 """The stages of a run. Each is a way to collect, and the objectives to take on what was collected."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from gela_agent import Policy
-from gela_envs import Behaviour, Ending, Trajectory
-from gela_envs.aerial.options import AerialOptions
-from gela_sim_bridge import SimulatorFault
-from gela_training.collector import Collects, episode_bytes, in_order
+from gela_envs import Behaviour, Trajectory
+from gela_training.collector import Collects, episode_bytes, in_order, require_some_flown
 from gela_training.config import DaggerConfig, RlConfig, StageConfig, TrainConfig
 from gela_training.objectives import ActorCritic, Imitate, Objective
 from gela_training.run import Run
@@ -57,14 +55,8 @@ def build_stages(config: TrainConfig, pools: list[Pool], run: Run) -> dict[str, 
 
 
 def _completed(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
-    """Leave out what a failed simulator cut short; the rollout loop has already said which."""
-    kept = 0
-    for trajectory in trajectories:
-        if trajectory.ending != Ending.FAULT:
-            kept += 1
-            yield trajectory
-    if not kept:
-        raise SimulatorFault("No episode of this batch could be flown. Mend the simulator, and resume the run.")
+    """Leave out what a failed simulator cut short."""
+    return (trajectory for trajectory in require_some_flown(trajectories) if not trajectory.fault)
 
 
 class _TeacherBatches:
@@ -82,7 +74,7 @@ class _TeacherBatches:
         block, index = divmod(turn, batches)
         if which not in self._blocks or self._blocks[which][0] != block:
             episodes = pool.draw(self._seed, block * batches * size, batches * size)
-            job = pool.job(episodes, Behaviour(seed=derive_seed(self._seed, block)), self._config.collisions)
+            job = pool.teacher_job(episodes, Behaviour(seed=derive_seed(self._seed, block)), self._config.collisions)
             self._blocks[which] = block, in_order(episodes, pool.world, collectors.collect(job, None))
         return list(_completed(self._blocks[which][1][index * size : (index + 1) * size]))
 
@@ -115,10 +107,9 @@ class _Rounds:
             share = config.teacher_share * config.teacher_share_decay ** (round_number - 1)
             behaviour = Behaviour(teacher_share=share, seed=seed, weights_version=version)
         episodes = self._pool.draw(self._seed, self._store.count(round_number), count)
-        job = self._pool.job(episodes, behaviour, collisions)
-        if policy is None and isinstance(job.world, AerialOptions):  # round 0 follows the words, whoever labels later
-            job = replace(job, world=replace(job.world, teacher="lag"))
-        return supplies.collectors.collect(job, policy)
+        if policy is None:
+            return supplies.collectors.collect(self._pool.teacher_job(episodes, behaviour, collisions), None)
+        return supplies.collectors.collect(self._pool.job(episodes, behaviour, collisions), policy)
 
 
 @dataclass

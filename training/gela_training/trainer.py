@@ -14,7 +14,7 @@ from gela_envs import Behaviour
 from gela_envs.indoor.features import EDITED_FILES
 from gela_envs.scores import mean_scores
 from gela_training.actors import collectors, require_collectable
-from gela_training.collector import Collects
+from gela_training.collector import Collects, require_some_flown
 from gela_training.config import TrainConfig
 from gela_training.interrupts import termination_as_interrupt, uninterrupted
 from gela_training.lanes import Lanes, side_by_side
@@ -120,7 +120,9 @@ class _Trainer:
             return
         behaviour = Behaviour(greedy=True, keep_observations=False)
         job = episodes.job(episodes.episodes.tolist(), behaviour, self._config.validation.collisions)
-        metrics = mean_scores([trajectory.metrics for trajectory in pool.collect(job, self._policy)])
+        metrics = mean_scores(
+            [trajectory.metrics for trajectory in require_some_flown(pool.collect(job, self._policy))]
+        )
         score = sum(metrics[name] for name in self._config.validation.metrics)
         best = progress.best_score is None or score > progress.best_score
         with uninterrupted():
@@ -181,6 +183,7 @@ def _with_absolute_paths(config: TrainConfig) -> TrainConfig:
     def absolute(path: str | None, *keywords: str) -> str | None:
         return path if path is None or path in keywords else str(Path(path).expanduser().absolute())
 
+    model = config.eyes.colour_model
     scheme, _, scenes = (config.simulator or "").partition("://")
     return replace(
         config,
@@ -189,5 +192,9 @@ def _with_absolute_paths(config: TrainConfig) -> TrainConfig:
         mix_features=absolute(config.mix_features, *EDITED_FILES),
         init=absolute(config.init),
         simulator=f"unreal://{absolute(scenes)}" if scheme == "unreal" and scenes else config.simulator,
-        eyes=replace(config.eyes, depth_weights=absolute(config.eyes.depth_weights)),
+        eyes=replace(
+            config.eyes,
+            depth_weights=absolute(config.eyes.depth_weights),
+            colour_model=str(absolute(model)) if Path(model).expanduser().is_dir() else model,
+        ),
     )

@@ -1,8 +1,9 @@
 """How frames become features. Frozen encoders run where the frames are made, so that pixels never travel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
+from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
@@ -40,6 +41,16 @@ class Eyes:
     def grid(self) -> tuple[int, int]:
         """Rows and columns of patches."""
         return (4, 4) if self.encoder == "resnet" else histograms.GRID
+
+    def like(self, other: "Eyes") -> bool:
+        """Whether they give the same features, trusting that a file which has moved is still the same file."""
+
+        def placeless(eyes: Eyes) -> Eyes:
+            return replace(
+                eyes, colour_model=Path(eyes.colour_model).name, depth_weights=eyes.depth_weights and "given"
+            )
+
+        return placeless(self) == placeless(other)
 
     def see(self, observation: Arrays, device: str = "cpu") -> Arrays:
         """An environment's observation as a trajectory keeps it. One that is already so is left alone."""

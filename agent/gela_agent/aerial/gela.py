@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from gela_agent.aerial.eyes import CELLS
 from gela_agent.aerial.memory import HEADINGS, Log, Odometry, advance
@@ -18,7 +19,7 @@ from gela_agent.gela.layers import layer_norm
 from gela_agent.gela.network import Network, States, critic, initialise
 from gela_agent.gela.tokens import Packing, Tokens
 from gela_agent.interface import Interface
-from gela_agent.noise import drop
+from gela_agent.noise import drop, generator, seeded
 from gela_agent.policy import Decisions, Policy, joined_observations
 from gela_envs import Trajectory
 from gela_envs.aerial.actions import ACTIONS, FORWARD
@@ -100,6 +101,22 @@ class AerialGela(Policy):
         memories = self._begin([trajectory.instruction for trajectory in trajectories])
         states = np.array([trajectory.states for trajectory in trajectories])
         return self._decide(memories, joined_observations(trajectories), states)[0]
+
+    def replay_long(self, trajectory: Trajectory, budget: int) -> Decisions:
+        """A stretch of states at a time. Only its answers are kept; the rest is computed again for the gradient."""
+
+        def decide(memories: list[_Memory], rows: slice, seed: int) -> tuple[Decisions, list[_Memory]]:
+            observation = {name: values[rows] for name, values in trajectory.observations.items()}
+            with seeded(seed):  # so that dropout repeats itself
+                return self._decide(memories, observation, np.array([len(observation["previous_action"])]))
+
+        size = max(budget * trajectory.states // self.tokens(trajectory), 1)
+        memories, stretches = self._begin([trajectory.instruction]), []
+        for first in range(0, trajectory.states, size):
+            arguments = memories, slice(first, first + size), int(generator().integers(2**62))
+            decisions, memories = checkpoint(decide, *arguments, use_reentrant=False)
+            stretches.append(decisions)
+        return Decisions.joined(stretches)
 
     def tokens(self, trajectory: Trajectory) -> int:
         text = len(trajectory.instruction) * (trajectory.states if self.config.text_sees_vision else 1)

@@ -28,29 +28,31 @@ class Cameras:
         self.rgb = np.zeros((agents, rgb_size, rgb_size, 3), np.uint8)
         self.depth = np.zeros((agents, depth_size, depth_size, 1), np.float32)  # 1 is 100 m or more
         self._restarts = [0] * agents
-        self._lost: Counter[int] = Counter()
-        self._has_worked = False
+        self._lost: Counter[int] = Counter()  # episodes in a row, by scene
+        self._given_up: dict[int, str] = {}
+        self._shown: set[int] = set()  # the scenes that have ever given a frame
 
     def look(self, agent: int, scene: int, pose: Pose, new_episode: bool) -> str | None:
-        """Take a frame, or return why the episode cannot go on. A simulator that never worked raises instead."""
+        """Take a frame, or return why the episode cannot go on."""
         if new_episode:
             self._restarts[agent] = 0
-        if self._lost[scene] >= _LOST_IN_A_ROW:
-            return f"Scene {scene} failed in {_LOST_IN_A_ROW} episodes in a row."
+        if scene in self._given_up:
+            return self._given_up[scene]
         try:
             self.rgb[agent], depth_m = self._capture(agent, scene, pose)
         except SimulatorFault as error:
-            if not self._has_worked:
-                raise
             self._lost[scene] += 1
+            if scene not in self._shown or self._lost[scene] >= _LOST_IN_A_ROW:
+                self._given_up[scene] = str(error)
             return str(error)
         np.divide(depth_m.clip(0, DEPTH_RANGE_M), DEPTH_RANGE_M, out=self.depth[agent, ..., 0])
-        self._has_worked, self._lost[scene] = True, 0
+        self._shown.add(scene)
+        self._lost[scene] = 0
         return None
 
     def close(self) -> None:
         self.simulator.close()
-        self._lost.clear()
+        self._given_up.clear()
 
     def _capture(self, agent: int, scene: int, pose: Pose) -> Frame:
         while True:

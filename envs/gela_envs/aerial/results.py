@@ -20,7 +20,6 @@ from gela_envs.world import Ending
 from gela_sim_bridge import InputError
 
 _STEP_LIMIT = 500
-_MOST_ROWS = 10_000
 _ORIGINAL_KEYS = {
     "ne": "distance_to_goal",
     "sr": "success",
@@ -34,7 +33,7 @@ _Row = Annotated[list[float], msgspec.Meta(min_length=3)]  # x, y, z, and the qu
 
 
 class _Record(msgspec.Struct):
-    trajectory: Annotated[list[_Row], msgspec.Meta(min_length=1, max_length=_MOST_ROWS)]
+    trajectory: Annotated[list[_Row], msgspec.Meta(min_length=1)]
     is_collisioned: bool = False
     ending: Literal["stopped", "out_of_steps", "collided", "fault"] | None = None  # the original does not say
 
@@ -79,6 +78,9 @@ def _score(record: _Record, flight: Flight, success: Success) -> dict[str, float
     for step, move in enumerate(pairwise(visited), start=1):
         if not math.dist(*move) < STEP_M + 0.1:
             raise InputError(f"step {step} jumps {math.dist(*move):.1f} m. List the pose after every action.")
-    guessed = "collided" if record.is_collisioned else "out_of_steps" if len(visited) > _STEP_LIMIT else "stopped"
-    ending = Ending[(record.ending or guessed).upper()]
+    if len(visited) > _STEP_LIMIT + 1:
+        raise InputError(f"it has {len(visited) - 1} steps, but the benchmark allows {_STEP_LIMIT}. Cut it there.")
+    ending = Ending[(record.ending or ("collided" if record.is_collisioned else "stopped")).upper()]
+    if ending == Ending.STOPPED and len(visited) > _STEP_LIMIT:
+        ending = Ending.OUT_OF_STEPS
     return flight_scores(visited, flight.goal, flight.reference, may_succeed(ending, success))

@@ -18,7 +18,7 @@ from gela_envs.aerial.teachers import Teacher
 from gela_envs.cache import cache_root
 from gela_envs.text import Vocabulary, truncate
 from gela_envs.world import Arrays, Ending
-from gela_sim_bridge import InputError
+from gela_sim_bridge import InputError, SimulatorFault
 from gela_sim_bridge.simulator import open_simulator
 
 
@@ -63,6 +63,10 @@ class AerialWorld:
     def typical_steps(self) -> float:
         """How many decisions the teacher takes, on average."""
         return float(np.diff(self.dataset.references.starts).mean() / 4)
+
+    @property
+    def longest_steps(self) -> int:
+        return int(np.diff(self.dataset.references.starts).max() // 4)
 
     def find(self, episode_id: str) -> int:
         return self.dataset.find(episode_id)
@@ -119,8 +123,9 @@ class AerialWorld:
             "ending": np.array([drone.ending.name.lower() for drone in drones], object),
         }
         if self.options.plan_round_obstacles and self.labelled:
-            self.teach(slots)
-            info["target_unreachable"] = np.array([self._teachers[slot].unreachable for slot in slots.tolist()])
+            info["target_unreachable"] = np.array(
+                [slot in self._teachers and self._teachers[slot].unreachable for slot in slots.tolist()]
+            )
         return info
 
     def score(self, slots: np.ndarray) -> Arrays:
@@ -147,15 +152,22 @@ class AerialWorld:
             drone.ending = Ending.COLLIDED
 
     def _label(self, slot: int) -> int:
-        drone = self._drones[slot]
-        if slot not in self._teachers:
-            cameras = self._cameras if self.options.plan_round_obstacles and slot not in self.faults else None
-            self._teachers[slot] = drone.hire_teacher(
-                cameras.simulator.occupancy(slot, drone.flight.scene) if cameras else None
-            )
-        if slot not in self._labels:
-            self._labels[slot] = self._teachers[slot].label(drone.pose, drone.steps)
-        return self._labels[slot]
+        """A teacher with a grid may call the simulator. If that fails, taking the frame again restarts it."""
+        drone, failures = self._drones[slot], 0
+        while slot not in self._labels and slot not in self.faults:
+            try:
+                if slot not in self._teachers:
+                    cameras = self._cameras if self.options.plan_round_obstacles else None
+                    self._teachers[slot] = drone.hire_teacher(
+                        cameras.simulator.occupancy(slot, drone.flight.scene) if cameras else None
+                    )
+                self._labels[slot] = self._teachers[slot].label(drone.pose, drone.steps)
+            except SimulatorFault as error:
+                if (failures := failures + 1) > self.options.max_restarts:
+                    drone.ending, self.faults[slot] = Ending.FAULT, str(error)
+                else:
+                    self._arrive(slot)
+        return self._labels.get(slot, STOP)
 
     def _observation_space(self) -> spaces.Dict:
         boxes: dict[str, spaces.Space] = {

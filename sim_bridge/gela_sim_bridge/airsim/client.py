@@ -32,7 +32,7 @@ class AirSimClient:
         self._where, self._deadline_s, self._ids = f"The simulator at {host}:{port}", deadline_s, count()
         try:
             self._socket = socket.create_connection((host, port), deadline_s)
-        except OSError as error:
+        except (OSError, UnicodeError) as error:  # the latter for a malformed host name
             raise SimulatorFault(f"{self._where} cannot be reached ({error}).") from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._replies = wire.Messages(self._socket, _REPLY_LIMIT_BYTES)

@@ -32,7 +32,9 @@ class Link:
         self.client: Client = kind(host, port, options.call_deadline_s)
         try:
             self.settings = Settings.parse(self.client.settings(), self._where)
-            self._vehicles = self.client.vehicles()
+            names = self.client.vehicles()
+            # A pose is relative to its vehicle's spawn point, so only those that spawn together are interchangeable.
+            self._vehicles = [name for name in names if self.settings.spawn(name) == self.settings.spawn(names[0])]
         except BaseException:
             self.client.close()
             raise
@@ -53,9 +55,10 @@ class Link:
             except _BadFrame as error:
                 fault = str(error)
                 continue
-            if not _is_uniform(frame) or (uniform and all(map(np.array_equal, frame, uniform))):
+            flat = _uniform_values(frame)
+            if flat in ((None, None), uniform):
                 return frame
-            uniform, fault = frame, "uniform and did not repeat"
+            uniform, fault = flat, "uniform and did not repeat"
         raise SimulatorFault(f"{self._where} sent {len(_PAUSES_S)} bad frames in a row; the last was {fault}.")
 
     def _requests(self, vehicle: str, scene: int) -> list[ImageRequest]:
@@ -90,6 +93,9 @@ class Link:
         return Frame(rgb, depth.reshape(depth_size, depth_size))
 
 
-def _is_uniform(frame: Frame) -> bool:
-    colour = frame.rgb.ravel()
-    return np.array_equal(colour[3:], colour[:-3]) or frame.depth_m.min() == frame.depth_m.max()
+def _uniform_values(frame: Frame) -> tuple[bytes | None, float | None]:
+    """The one colour and the one depth, each None if there are several. Clouds can move in a sky of one depth."""
+    colour, nearest = frame.rgb.ravel(), float(frame.depth_m.min())
+    return colour[:3].tobytes() if np.array_equal(
+        colour[3:], colour[:-3]
+    ) else None, nearest if nearest == frame.depth_m.max() else None

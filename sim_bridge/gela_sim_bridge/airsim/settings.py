@@ -51,6 +51,9 @@ class _Camera(msgspec.Struct, rename="pascal"):
 
 class _Vehicle(msgspec.Struct, rename="pascal"):
     cameras: dict[str, _Camera] = {}
+    x: float = 0
+    y: float = 0
+    z: float = 0
 
 
 class Settings(msgspec.Struct, rename="pascal"):
@@ -68,6 +71,10 @@ class Settings(msgspec.Struct, rename="pascal"):
 
     def cameras(self, vehicle: str) -> dict[str, _Camera]:
         return self.vehicles.get(vehicle, _Vehicle()).cameras
+
+    def spawn(self, vehicle: str) -> tuple[float, float, float]:
+        declared = self.vehicles.get(vehicle, _Vehicle())
+        return declared.x, declared.y, declared.z
 
     def size(self, vehicle: str, camera: str, kind: int) -> tuple[int, int]:
         """Width and height."""

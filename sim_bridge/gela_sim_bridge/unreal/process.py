@@ -43,12 +43,13 @@ class SceneProcess:
         settings.write_text(
             json.dumps(benchmark_settings(port, VEHICLES, options.rgb_size, options.depth_size), indent=2)
         )
-        # AirSim 1.8 reads the first spelling. 1.6 and 1.7 read the second, and take the rest of the line as the path.
-        flags = ["-RenderOffscreen", "-NoSound", "-NoVSync", f"-GraphicsAdapter={gpu}", f"-settings={settings}"]
+        # AirSim 1.6 and 1.7 take all that follows the first "-settings" as the path, so 1.8's spelling cannot be added.
+        # 1.8 ignores this one, and finds the file in the folder that it is started from.
+        flags = ["-RenderOffscreen", "-NoSound", "-NoVSync", f"-GraphicsAdapter={gpu}"]
         command = ["bash", "-c", _LIFELINE, "-", str(script.absolute()), *flags, "--settings", str(settings)]
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=log, stderr=log, cwd=script.parent, start_new_session=True
+                command, stdin=subprocess.PIPE, stdout=log, stderr=log, cwd=folder, start_new_session=True
             )
         try:
             self.link = self._connect(port, options)

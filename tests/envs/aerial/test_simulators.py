@@ -1,11 +1,14 @@
 """One environment on every simulator, and what it does when one fails."""
 
+import json
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from tests.city import SIZES, city_methods, episode, scene_folder, serving, write_split
 
 from gela_envs import SimulatorFault
+from gela_sim_bridge.airsim.settings import benchmark_settings
 from gela_training import evaluate
 
 
@@ -55,3 +58,30 @@ def test_a_simulator_that_never_starts_ends_the_command_with_its_advice(gela, tm
     )
     assert (code, "Run as an ordinary user" in errors) == (1, True)
     assert next(tmp_path.rglob("tries")).read_text().count("x") == 4
+
+
+def test_one_scene_that_never_starts_does_not_stop_the_others(tmp_path):
+    scene_folder(tmp_path / "scenes", [3], "exit 1")
+    data = write_split(
+        tmp_path, [episode("A", [1], scene=3), episode("B", [1, 1], scene=3), episode("C", [1], scene=4)]
+    )
+    result = evaluate(
+        "teacher", "aerial", "train", data=data, simulator=scene_folder(tmp_path / "scenes", [4]), **SIZES
+    )
+    assert (result.not_flown, result.metrics["sr"]) == (["A", "B"], pytest.approx(1 / 3))
+
+
+def test_a_failing_grid_export_is_a_fault_like_any_other(tmp_path):
+    unreal = city_methods() | {"getSettingsString": lambda: json.dumps(benchmark_settings(0, 1, **SIZES))}
+    data = write_split(tmp_path, [episode("A", [1])])
+    with serving(unreal) as port, pytest.raises(SimulatorFault, match=r"No episode could be flown.*writes no files"):
+        evaluate(
+            "teacher",
+            "aerial",
+            "train",
+            data=data,
+            simulator=f"airsim://127.0.0.1:{port}",
+            teacher="goal",
+            plan_round_obstacles=True,
+            **SIZES,
+        )
