@@ -34,7 +34,9 @@ class Vocabulary:
         if not path.exists() and path.suffix != ".txt":
             path = _download_vocabulary(str(source))
         try:
-            tokens = tuple(path.read_text(encoding="utf-8-sig").rstrip("\n").split("\n"))
+            tokens = tuple(
+                line.strip(" \t") for line in path.read_text(encoding="utf-8-sig").rstrip(" \t\n").split("\n")
+            )
         except (OSError, UnicodeDecodeError) as error:
             raise InputError(f"{path}: cannot read the vocabulary ({error}). Give a UTF-8 vocab.txt.") from None
         needed = AERIAL_SPECIAL_TOKENS if tokens[0] == "<PAD>" else SPECIAL_TOKENS[:4]

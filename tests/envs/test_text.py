@@ -41,7 +41,7 @@ def test_truncation(keep, style, expected):
 
 def test_a_vocabulary_saved_on_windows_is_the_same(toy):
     clean = Vocabulary.load(toy.vocabulary)
-    toy.vocabulary.write_text("\r\n".join(clean.tokens) + "\r\n", encoding="utf-8-sig")
+    toy.vocabulary.write_text(" \r\n".join(clean.tokens) + "\r\n  \r\n", encoding="utf-8-sig")
     assert Vocabulary.load(toy.vocabulary) == clean
     assert list(clean.encode(["Go, Café"])) == [[2, 5, 1, 8, 3]]
 

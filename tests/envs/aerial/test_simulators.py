@@ -73,7 +73,7 @@ def test_one_scene_that_never_starts_does_not_stop_the_others(tmp_path):
 
 def test_a_failing_grid_export_is_a_fault_like_any_other(tmp_path):
     unreal = city_methods() | {"getSettingsString": lambda: json.dumps(benchmark_settings(0, 1, **SIZES))}
-    data = write_split(tmp_path, [episode("A", [1])])
+    data = write_split(tmp_path, [episode("A", [1] * 5)])
     with serving(unreal) as port, pytest.raises(SimulatorFault, match=r"No episode could be flown.*writes no files"):
         evaluate(
             "teacher",
