@@ -32,7 +32,7 @@ def recipe(policy: str, dagger: bool, steps: int, envs: int) -> TrainConfig:
     return replace(demo, policy=policy, imitation=first, dagger=second, envs=envs)
 
 
-def main(out: Path, steps: int = 1200, envs: int = 0) -> None:
+def main(out: Path, steps: int = 600, envs: int = 0) -> None:
     """Train on the built-in cities' short flights, and print each run's scores in unseen cities.
 
     Args:

@@ -82,11 +82,11 @@ def test_ctrl_c_leaves_no_process_and_a_run_that_resumes(tmp_path, isolated, sur
     assert Checkpoint.read(run.last).notes["steps"] == {"imitation": done + 1}
 
 
-def test_actors_score_as_this_process_does(isolated):
-    command = [*isolated, *GELA, "eval", "random", "--task", "cvdn", "--split", "val_unseen", "--envs", "2", "--json"]
-    printed = json.loads(subprocess.run(command, check=True, capture_output=True, timeout=300).stdout)
-    here = evaluate("random", "cvdn")
-    assert printed == here.metrics | {"episodes": len(here.trajectories)}
+def test_actors_score_as_this_process_does_each_time_that_ray_is_started(isolated):
+    script = "import json; from gela_training import evaluate; "
+    script += "print(json.dumps([evaluate('random', 'cvdn', envs=envs).metrics for envs in (2, 1)]))"
+    printed = subprocess.run([*isolated, sys.executable, "-c", script], check=True, capture_output=True, timeout=300)
+    assert json.loads(printed.stdout) == [evaluate("random", "cvdn").metrics] * 2
 
 
 def test_simulators_killed_at_random_change_no_score_of_sixteen_agents(tmp_path, isolated, survivors):

@@ -83,6 +83,7 @@ class _Pool:
         )
         self._actors = [actor.remote(agents, rank) for rank in range(envs)]
         self._agents, self._job_numbers = agents, count()
+        self._rehearsed: set[type] = set()
 
     def collect(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
         import ray
@@ -91,6 +92,10 @@ class _Pool:
         if isinstance(agent, Policy):
             sent = Blueprint.of(agent), safetensors.torch.save(copied_to_cpu(agent.state_dict()))
         parcel, job_number = [ray.put(sent)], next(self._job_numbers)
+        if type(agent) not in self._rehearsed and not runs_a_simulator(job.world):
+            # One actor fills numba's disk cache first; otherwise they would all compile the same code at once.
+            _receive(self._actors[0].collect.remote(replace(job, routes=job.routes[:1]), job_number, parcel))
+            self._rehearsed.add(type(agent))
         per_chunk = _SIMULATED_CHUNK_EPISODES if runs_a_simulator(job.world) else _CHUNK_EPISODES
         per_chunk = min(per_chunk, int(_CHUNK_BYTES / max(job.episode_bytes, 1)))
         size = max(per_chunk * len(job.routes) // len(job.episodes), self._agents)  # in routes

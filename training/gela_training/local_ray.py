@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 _OBJECT_STORE_BYTES = 2 * 2**30  # a ceiling; left alone, Ray would reserve 30% of the memory
+_TOKEN = secrets.token_hex(32)  # a process reads its token once, so each Ray that it starts must have the same
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # it posts one last report even when disabled
@@ -47,7 +48,7 @@ def _start_private(home: Path) -> None:
     token = home / ".ray" / "auth_token"  # Ray would make one, but not quietly
     token.parent.mkdir(mode=0o700)
     token.touch(mode=0o600)
-    token.write_text(secrets.token_hex(32))
+    token.write_text(_TOKEN)
     workers = {"HOME": str(Path.home())}  # they need the real one, where the caches are
     with _environment({"HOME": str(home)}):
         ray.init(

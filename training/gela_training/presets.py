@@ -72,7 +72,7 @@ def houses_demo() -> TrainConfig:
     return TrainConfig(
         model=replace(_SMALL, hidden=64, feed_forward=128, text_layers=0, dropout=0, feature_dropout=0, mirror_rate=0),
         imitation=ImitationConfig(
-            steps=1000, batch_size=32, learning_rate=3e-3, warmup_steps=50, clip_norm=5, validate_every=1000
+            steps=1200, batch_size=32, learning_rate=3e-3, warmup_steps=50, clip_norm=5, validate_every=1200
         ),
         dagger=DaggerConfig(
             steps=300,
