@@ -25,7 +25,8 @@ _WORLDS: dict[str, tuple[str, dict[str, tuple[str | None, dict[str, Any]]]]] = {
     "cities": (
         "short_val_unseen",
         {
-            "GELA, pixels blanked": (None, {"blank_pixels": True}),
+            # A blind drone seldom stops, so all 360 flights would take minutes.
+            "GELA, pixels blanked (36 episodes)": (None, {"blank_pixels": True, "split": "short_val_unseen@36"}),
             "action sampling": ("action-sampling", {"rgb_size": 64, "depth_size": 64}),
             "teacher": ("teacher", {"rgb_size": 64, "depth_size": 64}),
         },
@@ -54,7 +55,7 @@ def command(
         config, (split, comparisons) = replace(preset(f"{world}-demo"), envs=envs), _WORLDS[world]
         checkpoint = train(config, folder / world, stop_after=stop_after)
         results = {
-            name: evaluate(baseline or checkpoint, config.task, split, **settings)
+            name: evaluate(baseline or checkpoint, config.task, **{"split": split} | settings)
             for name, (baseline, settings) in ({"GELA": (None, {})} | comparisons).items()
         }
         scores[world] = {name: result.metrics for name, result in results.items()}

@@ -25,6 +25,7 @@ class Progress:
         self.points = [rows[run[0]].position for run in runs]
         backwards = (math.dist(*move) for move in pairwise(reversed(self.points)))
         self._remaining_m = list(accumulate(backwards, initial=0.0))[::-1]
+        self._ahead: dict[int, int] = {}
         self.index = 0
         self.row: int | None = -1  # the row that the drone is exactly on, position and yaw; None if it is off the path
 
@@ -47,7 +48,12 @@ class Progress:
 
     def look_ahead(self) -> int:
         """The point up to ten moves on, but never round a corner: cutting it would contradict the instruction."""
-        first, points = self.index, self.points
+        if self.index not in self._ahead:
+            self._ahead[self.index] = self._end_of_straight(self.index)
+        return self._ahead[self.index]
+
+    def _end_of_straight(self, first: int) -> int:
+        points = self.points
         last = min(first + LOOK_AHEAD_MOVES, len(points) - 1)
         for end in range(first + 2, last + 1):
             same_slope = _slope(points[end - 1], points[end]) == _slope(points[first], points[first + 1])
