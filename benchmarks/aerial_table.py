@@ -14,6 +14,7 @@ from gela_training import TrainConfig, evaluate, preset, train
 from gela_training.run import Run
 
 POLICIES = {"Seq2Seq": "seq2seq", "CMA": "cma", "GELA": "gela"}
+SPLIT = "short_val_unseen@100"
 
 
 def recipe(policy: str, dagger: bool, steps: int, envs: int) -> TrainConfig:
@@ -45,8 +46,8 @@ def main(out: Path, steps: int = 600, envs: int = 0) -> None:
         folder = out / f"{policy}-{'lag' if dagger else 'tf'}"
         best = train(recipe(policy, dagger, steps, envs), folder, resume=Run(folder).config.exists())
         method = "LAG DAgger" if dagger else "teacher forcing"
-        rows[f"{name}, {method}"] = evaluate(best, "aerial", "short_val_unseen").metrics
-    print_table(f"short_val_unseen in the built-in cities, after {steps:,} updates each.", rows, digits=1)
+        rows[f"{name}, {method}"] = evaluate(best, "aerial", SPLIT).metrics
+    print_table(f"{SPLIT} in the built-in cities, after {steps:,} updates each.", rows, digits=1)
 
 
 if __name__ == "__main__":
