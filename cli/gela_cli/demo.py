@@ -54,8 +54,9 @@ def command(
     for world in dict.fromkeys(worlds):
         config, (split, comparisons) = replace(preset(f"{world}-demo"), envs=envs), _WORLDS[world]
         checkpoint = train(config, folder / world, stop_after=stop_after)
+        unseen: dict[str, Any] = {"split": split}
         results = {
-            name: evaluate(baseline or checkpoint, config.task, **{"split": split} | settings)
+            name: evaluate(baseline or checkpoint, config.task, **unseen | settings)
             for name, (baseline, settings) in ({"GELA": (None, {})} | comparisons).items()
         }
         scores[world] = {name: result.metrics for name, result in results.items()}
