@@ -46,6 +46,10 @@ class Checkpoint:
     extra_tensors: dict[str, Tensor]  # an optimiser's state
 
     @classmethod
+    def of(cls, policy: Policy, path: Path) -> "Checkpoint":
+        return cls(path, Blueprint.of(policy), policy.state_dict(), {}, {})
+
+    @classmethod
     def read(cls, path: Path) -> "Checkpoint":
         try:
             with safe_open(path, "pt") as file:
@@ -72,6 +76,15 @@ class Checkpoint:
                     f"and {expected.get(name, 'absent')} in the model. Use the settings it was trained with."
                 )
         policy.load_state_dict(self.weights)
+
+
+def is_checkpoint(path: Path) -> bool:
+    """Whether a file is meant to be one of ours, whole or not."""
+    try:
+        with safe_open(path, "pt") as file:
+            return "gela_checkpoint_version" in (file.metadata() or {})
+    except (OSError, SafetensorError):
+        return path.suffix == ".safetensors"
 
 
 def save_policy(

@@ -12,6 +12,14 @@ from gela_sim_bridge import InputError
 
 
 @dataclass(frozen=True)
+class ProxySizes:
+    """The outputs of the pre-training heads that depend on the data."""
+
+    phrase_places: int  # of EPP: the longest text
+    image_classes: int  # of MRC; 0 leaves it out
+
+
+@dataclass(frozen=True)
 class Interface:
     task: str
     actions: int
@@ -21,6 +29,7 @@ class Interface:
     max_tokens: int
     truncation: Truncation
     eyes: Eyes | None = None  # in the air
+    proxy: ProxySizes | None = None  # None: it has no pre-training heads
 
     @classmethod
     def of(cls, world: TaskWorld) -> "Interface":

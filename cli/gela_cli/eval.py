@@ -51,6 +51,8 @@ def command(
     environment: Annotated[Environment, tyro.conf.arg(name="")],
     out: Path | None = None,
     json: bool = False,
+    analysis: bool = False,
+    labels: str | None = None,
     envs: int = 0,
     agents: int | None = None,
     device: str = "auto",
@@ -65,6 +67,10 @@ def command(
         split: Such as val_seen, val_unseen or test.
         out: Write the trajectories here, in the task's result format.
         json: Print one JSON object, with rates as fractions.
+        analysis: Add GELA's accuracy on single steps (SAP), and its Effective Attention from phrases to their
+            landmarks (e2l) and back (l2e).
+        labels: For Effective Attention: a folder of {split}_gel.jsonl, "captions" or "objects" to make labels, or
+            "none". By default, the data's own.
         envs: Ray actors; 0 runs in this process.
         agents: Episodes that each runs at once. By default 2, or 64 with neither Ray nor a simulator.
         device: auto, cpu, cuda or cuda:N.
@@ -73,7 +79,18 @@ def command(
     if out:
         require_writable(out)
     given = {name: value for name, value in asdict(environment).items() if value != getattr(Environment, name)}
-    result = evaluate(policy, task, split, envs=envs, agents=agents, device=device, seed=seed, **given)
+    result = evaluate(
+        policy,
+        task,
+        split,
+        envs=envs,
+        agents=agents,
+        device=device,
+        seed=seed,
+        analysis=analysis or labels is not None,
+        labels=labels,
+        **given,
+    )
     if out:
         result.write(out)
     where = describe_split(task, split, environment.data)

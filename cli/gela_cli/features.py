@@ -1,14 +1,15 @@
-"""`gela features captions SOURCE --out FILE`."""
+"""`gela features images|captions SOURCE --out FILE`."""
 
 from pathlib import Path
+from typing import Any
 
 import tyro
-from rich.console import Console
-from rich.progress import track
 
+from gela_cli.output import tracked
 from gela_envs.files import require_writable
 from gela_envs.indoor.captions import CaptionFeatures
 from gela_envs.indoor.features import write_features
+from gela_sim_bridge import InputError
 
 
 def captions(source: Path, /, out: Path, width: int = 256) -> None:
@@ -20,11 +21,48 @@ def captions(source: Path, /, out: Path, width: int = 256) -> None:
         width: How many of the commonest words get a column.
     """
     require_writable(out)
-    panoramas, console = CaptionFeatures(source, width), Console(stderr=True)
-    shown = track(panoramas, "viewpoints", console=console, transient=True, disable=not console.is_terminal)
-    write_features(out, shown)
+    write_features(out, tracked(CaptionFeatures(source, width), "viewpoints"))
+    print(out)
+
+
+def images(
+    source: Path,
+    /,
+    out: Path,
+    data: Path | None = None,
+    model: str = "google/vit-base-patch16-224",
+    logits: bool = True,
+    scans: tuple[str, ...] = (),
+    batch_size: int = 36,
+    device: str = "auto",
+) -> None:
+    """Render 36 views of each skybox and encode them, as HAMT does. If it is stopped, run it again to go on.
+
+    Args:
+        source: The folder that holds {scan}/matterport_skybox_images, with six faces or one strip for each viewpoint.
+        out: The HDF5 file to write.
+        data: The folder that holds R2R/connectivity. By default, the nearest one from the source upwards.
+        model: An image model: a name on the Hugging Face hub, or a folder.
+        logits: Add a classifier's logits after the features. Only MRC needs them.
+        scans: Do only these.
+        batch_size: Views.
+        device: auto, cpu, cuda or cuda:N.
+    """
+    from gela_agent.encoders.extraction import Extraction, find_panoramas
+    from gela_training.learner import choose_device
+
+    require_writable(out)
+    if batch_size < 1:
+        raise InputError(f"The batch size must be at least 1, not {batch_size}.")
+    roots = [data] if data else [source.absolute(), *source.absolute().parents]
+    if not (found := [folder for root in roots if (folder := root / "R2R" / "connectivity").is_dir()]):
+        raise InputError("Each skybox's pose is in R2R/connectivity. Give the folder that holds it as --data.")
+    extraction = Extraction(find_panoramas(source, found[0], scans), out, model, logits, choose_device(device))
+    for _ in tracked(extraction.run(batch_size), "viewpoints", len(extraction.remaining)):
+        pass
     print(out)
 
 
 def main(arguments: list[str]) -> None:
-    tyro.extras.subcommand_cli_from_dict({"captions": captions}, args=arguments, prog="gela features")
+    verbs: dict[str, Any] = {"images": images, "captions": captions}
+    tyro.extras.subcommand_cli_from_dict(verbs, args=arguments, prog="gela features")

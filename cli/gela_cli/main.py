@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from keyword import iskeyword
 
 from gela_sim_bridge.errors import InputError, require_choice
 
@@ -13,9 +14,12 @@ VERBS = {
     "eval": "Run a policy or a baseline over a split",
     "score": "Score a result file",
     "features": "Make a view-feature file",
+    "data": "Make grounding labels, or write out the built-in houses",
+    "import": "Convert a checkpoint that HAMT or GELA released",
     "sim": "Serve a built-in city over AirSim's protocol",
 }
-_TRAIN_EXTRA = {"torch", "ray", "tensorboard"}
+_EXTRAS = {"torch": "train", "ray": "train", "tensorboard": "train"}
+_EXTRAS |= {"transformers": "encoders", "textblob": "encoders", "PIL": "encoders"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,13 +31,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(version("gela-nav"))
         else:
             require_choice("command", verb, VERBS)
-            import_module(f"gela_cli.{verb}").main(rest)
+            import_module(f"gela_cli.{verb}{'_' * iskeyword(verb)}").main(rest)
     except InputError as error:
         return _fail(str(error), 2)
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in _TRAIN_EXTRA:
+        if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
             raise
-        return _fail(f"`gela {verb}` needs {error.name}. Install gela-nav's `train` extra: pip install '.[train]'", 2)
+        return _fail(
+            f"`gela {verb}` needs {error.name}. Install gela-nav's `{extra}` extra: pip install '.[{extra}]'", 2
+        )
     except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError) as error:
         return _fail(f"{error.filename}: {error.strerror}. Choose another path.", 2)
     except (OSError, FloatingPointError) as error:

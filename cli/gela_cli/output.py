@@ -1,14 +1,24 @@
-"""Scores on standard output, as a table or as JSON."""
+"""What the verbs show: progress, and scores as a table or as JSON."""
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from rich import box
 from rich.console import Console
+from rich.progress import track
 from rich.table import Table
 
 from gela_envs.scores import format_scores
+
+T = TypeVar("T")
+
+
+def tracked(items: Iterable[T], what: str, total: int | None = None) -> Iterable[T]:
+    """The items, with a progress bar on standard error if that is a terminal."""
+    console = Console(stderr=True)
+    return track(items, what, total, console=console, transient=True, disable=not console.is_terminal)
 
 
 def print_table(title: str, rows: Mapping[str, Mapping[str, float]], digits: int = 2) -> None:

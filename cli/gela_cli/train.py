@@ -55,7 +55,7 @@ def _base_config(name: str, flags: list[str]) -> TrainConfig:
 
 
 def _help() -> str:
-    presets = "\n".join(f"  {name:<15}{(recipe.__doc__ or '').splitlines()[0]}" for name, recipe in PRESETS.items())
+    presets = "\n".join(f"  {name:<20}{(recipe.__doc__ or '').splitlines()[0]}" for name, recipe in PRESETS.items())
     return (
         "usage: gela train PRESET --out RUN [--data D] [--features F] [--envs 8] [--agents 2] [--resume] ...\n\n"
         f"{presets}\n\n`gela train PRESET --help` lists every setting."

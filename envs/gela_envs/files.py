@@ -33,15 +33,25 @@ def read_records(path: Path, schema: type[T], what: str) -> Iterator[tuple[int, 
     return decode_records(path, enumerate(read_json(path, list[msgspec.Raw], what), start=1), schema, what)
 
 
+def read_lines(path: Path, schema: type[T], what: str) -> Iterator[tuple[int, T]]:
+    """Yield the records of a JSON Lines file, each with its line's number."""
+    try:
+        with path.open("rb") as file:
+            lines = enumerate((line.removeprefix(codecs.BOM_UTF8) for line in file), start=1)
+            yield from decode_records(path, (each for each in lines if each[1].strip()), schema, what, "line")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Expected {what} there; check the path.") from None
+
+
 def decode_records(
-    path: Path, records: Iterable[tuple[int, msgspec.Raw]], schema: type[T], what: str
+    path: Path, records: Iterable[tuple[int, msgspec.Raw | bytes]], schema: type[T], what: str, unit: str = "record"
 ) -> Iterator[tuple[int, T]]:
     decoder = msgspec.json.Decoder(schema, strict=False)
     for number, raw in records:
         try:
             yield number, decoder.decode(raw)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"{path}, record {number}: {error}. Mend it, or check that this is {what}.") from None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InputError(f"{path}, {unit} {number}: {error}. Mend it, or check that this is {what}.") from None
 
 
 @contextmanager
@@ -62,6 +72,12 @@ def write_json(path: Path, value: object, indent: int = -1) -> None:
     """Write atomically; compact unless an indent is given."""
     with replacing(path) as scratch:
         scratch.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=indent) + b"\n")
+
+
+def write_lines(path: Path, records: Iterable[object]) -> None:
+    """Write JSON Lines atomically."""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.writelines(msgspec.json.encode(record) + b"\n" for record in records)
 
 
 def require_version(path: Path, what: str, found: object, supported: int) -> None:

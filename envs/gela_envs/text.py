@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
+from gela_envs.hub import model_file
 from gela_sim_bridge import InputError
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
@@ -32,7 +33,7 @@ class Vocabulary:
         """Read a `vocab.txt`, a folder that holds one, or that of a model on the Hugging Face hub."""
         path = Path(source) / "vocab.txt" if Path(source).is_dir() else Path(source)
         if not path.exists() and path.suffix != ".txt":
-            path = _download_vocabulary(str(source))
+            path = model_file(str(source), "vocab.txt")
         try:
             tokens = tuple(
                 line.strip(" \t") for line in path.read_text(encoding="utf-8-sig").rstrip(" \t\n").split("\n")
@@ -69,6 +70,21 @@ class Vocabulary:
     def ids(self) -> dict[str, int]:
         return {token: index for index, token in enumerate(self.tokens)}
 
+    def words(self, ids: Iterable[int]) -> list[str]:
+        """The words that ids spell, with their pieces joined."""
+        return " ".join(self.tokens[each] for each in ids).replace(" ##", "").split()
+
+    def word_numbers(self, ids: Iterable[int]) -> np.ndarray:
+        """The word that each id is a piece of."""
+        return np.cumsum([not self.tokens[each].startswith("##") for each in ids])
+
+    def places(self, text: str, start: int, end: int) -> np.ndarray:
+        """Where the whole words of `text[start:end]` are among the text's ids."""
+        if self.is_bert:
+            return 1 + np.flatnonzero([start <= at < end for at, _ in self.tokenizer.encode(text).offsets])
+        return len(aerial_words(text[:start])) + np.arange(len(aerial_words(text[start:end])))
+
+    @cached_property
     def tokenizer(self) -> Tokenizer:
         """The WordPiece tokenizer, which adds no special tokens. It is uncased if the vocabulary is."""
         cased = any(token.isascii() and token.isalpha() and not token.islower() for token in self.tokens)
@@ -86,11 +102,10 @@ class Vocabulary:
             unknown = self.ids["<UNK>"]
             yield from ([self.ids.get(word, unknown) for word in aerial_words(text)] or [unknown] for text in texts)
             return
-        tokenizer = self.tokenizer()
         for text in texts:
             ids = [self.ids["[CLS]"]]
             for turn in text.split(TURN_BREAK):
-                ids += [*tokenizer.encode(turn).ids, self.ids["[SEP]"]]
+                ids += [*self.tokenizer.encode(turn).ids, self.ids["[SEP]"]]
             yield ids
 
 
@@ -110,15 +125,3 @@ def truncate(ids: np.ndarray, limit: int, keep: Literal["start", "end"], style: 
     if style == "keep_ends":
         kept[0], kept[-1] = ids[0], ids[-1]
     return kept
-
-
-def _download_vocabulary(model: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(model, "vocab.txt"))
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Tokenizer {model!r} is not a file, and the Hugging Face hub gave no vocab.txt for it "
-            f"({type(error).__name__}). Give the path of a vocab.txt."
-        ) from None

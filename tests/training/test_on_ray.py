@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 import uuid
+from pathlib import Path
 
 import psutil
 import pytest
@@ -90,6 +91,11 @@ def test_actors_score_as_this_process_does_each_time_that_ray_is_started(isolate
     assert json.loads(printed.stdout) == [evaluate("random", "cvdn").metrics] * 2
 
 
+def sockets(process):
+    """psutil lists no connections of another network namespace."""
+    return sum(link.readlink().name.startswith("socket:") for link in Path(f"/proc/{process.pid}/fd").iterdir())
+
+
 def test_simulators_killed_at_random_change_no_score_of_sixteen_agents(tmp_path, isolated, survivors):
     scenes, rng, killed = scene_folder(tmp_path, range(201, 209)), random.Random(0), 0
     sizes = ["--rgb-size", "32", "--depth-size", "32", "--max-restarts", "6"]
@@ -103,8 +109,8 @@ def test_simulators_killed_at_random_change_no_score_of_sixteen_agents(tmp_path,
         deadline = time.monotonic() + 600
         while job.poll() is None and time.monotonic() < deadline:
             time.sleep(0.1)
-            with contextlib.suppress(psutil.Error):
-                flying = [each for each in scene_processes(tmp_path) if len(each.net_connections()) > 1]
+            with contextlib.suppress(psutil.Error, OSError):
+                flying = [each for each in scene_processes(tmp_path) if sockets(each) > 1]
                 if flying and killed < 6:
                     rng.choice(flying).kill()
                     killed += 1

@@ -12,7 +12,7 @@ from gela_training import evaluate, preset, train
 from gela_training.config import DaggerConfig, ImitationConfig, RlConfig
 from gela_training.presets import PRESETS
 from gela_training.run import Run
-from gela_training.splits import Splits
+from gela_training.splits import open_splits
 from gela_training.store import TrajectoryStore
 
 
@@ -106,7 +106,7 @@ def test_init_carries_weights_to_another_task(tmp_path):
 
 
 def test_held_out_scenes_are_never_trained_on():
-    splits = Splits.open(preset("r2r-cpu"), None)
+    splits = open_splits(preset("r2r-cpu"), None)[""]
     trained, judged = (
         set(pool.world.episode_scenes[pool.episodes]) for pool in (splits.training[0], splits.validation)
     )

@@ -6,12 +6,16 @@ from typing import Literal
 from gela_agent import GelaConfig
 from gela_agent.aerial.eyes import Eyes
 from gela_agent.aerial.recurrent import RecurrentConfig
+from gela_agent.proxy.grounding import BoxFrame, GroundingLoss
+from gela_agent.proxy.losses import Form
 from gela_envs.indoor.annotations import Supervision
+from gela_envs.landmarks import PhraseKind
 from gela_envs.tasks import Task
 from gela_envs.text import Truncation
 from gela_sim_bridge import InputError
 
-StageName = Literal["imitation", "dagger", "rl"]
+StageName = Literal["pretrain", "imitation", "dagger", "rl"]
+_PROXY_TASKS = ("mlm", "mrc", "itm", "sap", "sar", "sprel", "gel")
 
 
 def _require_between(low: float, high: float, **settings: float | None) -> None:
@@ -34,16 +38,21 @@ class StageConfig:
     learning_rate: float = 1e-3
     warmup_steps: int = 0  # the rate rises linearly over these
     final_rate_share: float = 1.0  # and then falls linearly, to this share of itself at the last step
+    betas: tuple[float, float] = (0.9, 0.999)
+    epsilon: float = 1e-8
     weight_decay: float = 0.01
+    decay_vectors: bool = True  # False exempts biases and the norms' gains
     clip_norm: float = 40.0  # of the gradient, the critic's aside
     validate_every: int = 500  # steps; a stage's last step and the end of a DAgger round validate too
     collisions: bool = False  # in the air: whether they end the flights that this stage collects
+    features: str | None = None  # indoors: this stage's own file, in place of the run's features and mix_features
 
     def __post_init__(self) -> None:
         _require_at_least(1, batch_size=self.batch_size, validate_every=self.validate_every)
         _require_at_least(0, steps=self.steps, warmup_steps=self.warmup_steps, learning_rate=self.learning_rate)
         _require_at_least(0, weight_decay=self.weight_decay, clip_norm=self.clip_norm)
-        _require_between(0, 1, final_rate_share=self.final_rate_share)
+        _require_between(0, 1, final_rate_share=self.final_rate_share, epsilon=self.epsilon)
+        _require_between(0, 0.999999, **{"the first beta": self.betas[0], "the second beta": self.betas[1]})
 
     def rate_at(self, step: int) -> float:
         """The learning rate for a step, counted from 0."""
@@ -51,6 +60,48 @@ class StageConfig:
             return self.learning_rate * (step + 1) / self.warmup_steps
         gone = (step - self.warmup_steps) / max(self.steps - self.warmup_steps, 1)
         return self.learning_rate * (1 - gone * (1 - self.final_rate_share))
+
+
+@dataclass(frozen=True)
+class PretrainConfig(StageConfig):
+    """Proxy tasks on the teacher's episodes. Each step draws one task by the weights; 0 leaves a task out."""
+
+    betas: tuple[float, float] = (0.9, 0.98)
+    epsilon: float = 1e-6
+    decay_vectors: bool = False
+    clip_norm: float = 5.0
+
+    mlm: float = 5.0  # masked words
+    mrc: float = 2.0  # the image classes of masked steps; it needs features with logits
+    itm: float = 2.0  # matching the instruction with its path
+    sap: float = 1.0  # the next action
+    sar: float = 1.0  # its angles, and the progress so far
+    sprel: float = 1.0  # the angles between views
+    gel: float = 2.0  # the grounding losses, from one pass
+
+    grounding: tuple[GroundingLoss, ...] = ("epp", "lbp", "elsa")  # with none, the other tasks take their steps
+    form: Form = "code"  # of those losses: as the released code computes them, or as the paper writes them
+    box_frame: BoxFrame = "agent"  # "world" is the released code's, whose x a model can only learn by heart
+    phrases: PhraseKind = "all"
+    # A folder of {split}_gel.jsonl, by default R2R/annotations/pretrain; or "captions" or "objects" to make labels.
+    labels: str | None = None
+    splits: tuple[str, ...] = ()  # pooled, in place of the run's split and extra_split; the first has the labels
+    max_tokens: int | None = 100  # None is the run's
+    feature_dropout: float = 0.0
+    validation_samples: int = 512  # for each task
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_at_least(0, **{name: getattr(self, name) for name in _PROXY_TASKS})
+        _require_at_least(1, validation_samples=self.validation_samples)
+        _require_between(0, 0.99, feature_dropout=self.feature_dropout)
+        if not self.task_weights:
+            raise InputError("Pre-training needs a task whose weight is above 0.")
+
+    @property
+    def task_weights(self) -> dict[str, float]:
+        weights = {name: getattr(self, name) for name in _PROXY_TASKS if name != "gel" or self.grounding}
+        return {name: weight for name, weight in weights.items() if weight}
 
 
 @dataclass(frozen=True)
@@ -134,6 +185,7 @@ class TrainConfig:
     simulator: str | None = None  # in the air: embedded (the default), airsim://HOST:PORT or unreal://SCENES_FOLDER
     flight: FlightConfig = FlightConfig()
     split: str = "train"
+    episodes: int | None = None  # train on a fixed random sample of the split; None is all
     extra_split: str | None = None  # such as "prevalent": every other update of imitation and RL draws from it
     # A model's name, a vocab.txt, or "train" for the training split's own words. None: the ids of `_enc`
     # files, or else BERT's; in the air, train_vocab.txt. With --init, the checkpoint's vocabulary is kept.
@@ -149,10 +201,13 @@ class TrainConfig:
     model: GelaConfig = GelaConfig()
     recurrent: RecurrentConfig = RecurrentConfig()
     eyes: Eyes = Eyes()
-    init: str | None = None  # a run or checkpoint to take the first weights from
+    # The first weights, and with them the model's sizes: a run or a checkpoint of either world, a file that HAMT
+    # or GELA released, "bert", or "bert:MODEL" with a hub name or a folder.
+    init: str | None = None
 
-    stages: tuple[StageName, ...] = ("imitation", "dagger", "rl")  # in the order that they run
+    stages: tuple[StageName, ...] = ("pretrain", "imitation", "dagger", "rl")  # in the order that they run
     inflection_weight: float | None = None  # of steps where the label changes; None is HAMT's plain sum over steps
+    pretrain: PretrainConfig = PretrainConfig()
     imitation: ImitationConfig = ImitationConfig()
     dagger: DaggerConfig = DaggerConfig()
     rl: RlConfig = RlConfig()
@@ -171,9 +226,12 @@ class TrainConfig:
     def __post_init__(self) -> None:
         _require_at_least(0, envs=self.envs, seed=self.seed)
         _require_at_least(1, agents=self.agents, micro_batch_tokens=self.micro_batch_tokens, lanes=self.lanes)
-        _require_at_least(1, inflection_weight=self.inflection_weight)
+        _require_at_least(1, episodes=self.episodes, inflection_weight=self.inflection_weight)
         if len(set(self.stages)) < len(self.stages) or not self.active_stages:
             raise InputError("`stages` must name each stage at most once, and one of them must have steps.")
+        shares_store = self.imitation.from_store and {"imitation", "dagger"} <= self.active_stages.keys()
+        if shares_store and self.imitation.features != self.dagger.features:
+            raise InputError("Imitation from the store shares DAgger's episodes. Give both the same features.")
 
     @property
     def active_stages(self) -> dict[str, StageConfig]:

@@ -17,6 +17,7 @@ from gela_envs.tasks import Options, Task, TaskWorld, task_options
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 from gela_sim_bridge import InputError
 from gela_training.actors import collectors
+from gela_training.analysis import Analysis
 from gela_training.collector import Job, in_order, require_some_flown
 from gela_training.learner import choose_device
 from gela_training.monitor import progress_bar
@@ -51,12 +52,16 @@ def evaluate(
     agents: int | None = None,
     device: str = "auto",
     seed: int = 0,
+    analysis: bool = False,
+    labels: str | None = None,
     depth_weights: str | None = None,
     colour_model: str | None = None,
     **environment: Any,
 ) -> Evaluation:
     """`policy` is a run, a checkpoint, a baseline's name or an `Agent`. A `Policy` acts greedily; others sample.
 
+    `analysis` adds a GELA policy's `sap`, `ea_e2l` and `ea_l2e` to the metrics. For the last two, `labels` is a
+    folder of `{split}_gel.jsonl`, "captions" or "objects" to make some, or "none"; by default, the data's own.
     `depth_weights` and `colour_model` say where a drone's frozen encoders are now, if they have moved.
     Other keywords are the environment's, such as `data`, `features` and `simulator`.
     """
@@ -77,12 +82,14 @@ def evaluate(
         agent.attach(world)
     if absent := set(environment.get("scenes") or ()) - set(world.episode_scenes.tolist()):
         raise InputError(f"{world.dataset.path} has no episodes to fly in scene {min(absent)}. Leave it out.")
+    looking_inside = Analysis(agent, world, labels) if analysis else None
     episodes = range(len(world.episode_ids))
     job = Job.of(world, episodes, Behaviour(greedy=isinstance(agent, Policy), seed=seed, keep_observations=False))
     with collectors(envs, agents, options) as pool, progress_bar() as bar:
         ended = bar.track(pool.collect(job, agent), len(episodes), task_id=bar.add_task("evaluating", note=""))
         trajectories = in_order(episodes, world, require_some_flown(ended))
-    return Evaluation(trajectories, mean_scores([trajectory.metrics for trajectory in trajectories]), world)
+        inside = looking_inside.figures(pool) if looking_inside else {}
+    return Evaluation(trajectories, mean_scores([trajectory.metrics for trajectory in trajectories]) | inside, world)
 
 
 def _agent(policy: str | Path | Agent, device: str) -> Agent:

@@ -1,15 +1,15 @@
-"""Turning trajectories into an update, in micro-batches whose gradients add up to one large batch's."""
+"""Turning a batch into an update, in micro-batches whose gradients add up to one large batch's."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gela_agent import Policy, noise
-from gela_envs import Trajectory
 from gela_sim_bridge import InputError
 from gela_training.config import StageConfig
 from gela_training.lanes import ONE_LANE, Lanes
@@ -21,8 +21,15 @@ class Learner:
 
     def __init__(self, policy: Policy, config: StageConfig, micro_batch_tokens: int, lanes: Lanes = ONE_LANE) -> None:
         self._policy, self._config, self._budget, self._lanes = policy, config, micro_batch_tokens, lanes
-        self._trained = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
-        self._optimiser = torch.optim.AdamW(self._trained.values(), weight_decay=config.weight_decay, fused=True)
+        trained = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
+        exempt = {name: weight for name, weight in trained.items() if weight.ndim == 1 and not config.decay_vectors}
+        decayed = {name: weight for name, weight in trained.items() if name not in exempt}
+        self._trained = decayed | exempt
+        groups = [
+            {"params": list(weights.values()), "weight_decay": decay}
+            for weights, decay in ((decayed, config.weight_decay), (exempt, 0.0))
+        ]
+        self._optimiser = torch.optim.AdamW(groups, betas=config.betas, eps=config.epsilon, fused=True)
 
     def backpropagate(self, objectives: Sequence[Objective], seed: int) -> dict[str, float]:
         """Leave the clipped gradient on the weights. Returns each loss, and the gradient's norm before clipping."""
@@ -30,7 +37,7 @@ class Learner:
             self._policy.train()
         self._optimiser.zero_grad()
         torch.manual_seed(seed)
-        work = [(objective, batch) for objective in objectives for batch in self._micro_batches(objective.trajectories)]
+        work = [(objective, batch) for objective in objectives for batch in self._micro_batches(objective)]
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self._policy.device))
         for losses, gradients in self._lanes.map(self._differentiate, work, range(seed, seed + len(work))):
             for name, loss in losses.items():
@@ -69,29 +76,27 @@ class Learner:
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": dict(state)})
 
     def _differentiate(
-        self, work: tuple[Objective, list[Trajectory]], seed: int
+        self, work: tuple[Objective, list[Any]], seed: int
     ) -> tuple[dict[str, Tensor], Sequence[Tensor | None]]:
         objective, batch = work
-        policy, budget = self._policy, self._budget // self._lanes.count
         with noise.seeded(seed):
-            too_long = policy.tokens(batch[0]) > budget
-            losses = objective.losses(policy.replay_long(batch[0], budget) if too_long else policy.replay(batch), batch)
+            losses = objective.take(self._policy, batch, self._budget // self._lanes.count)
         total = torch.stack(list(losses.values())).sum()
         return losses, torch.autograd.grad(total, list(self._trained.values()), allow_unused=True)
 
-    def _micro_batches(self, trajectories: Sequence[Trajectory]) -> list[list[Trajectory]]:
+    def _micro_batches(self, objective: Objective) -> list[list[Any]]:
         """Equal shares for the lanes, together within the budget unless one episode alone is over it.
 
         Episodes of like size go together, which keeps attention's padding small.
         """
-        sizes = np.array([self._policy.tokens(trajectory) for trajectory in trajectories])
+        sizes = np.array([objective.tokens(self._policy, item) for item in objective.items])
         order, lanes = np.argsort(sizes, kind="stable"), self._lanes.count
         middles = (sizes[order].cumsum() - sizes[order] / 2) / sizes.sum()
         for turns in count(-(-sizes.sum() // self._budget)):
             batches = np.split(order, np.flatnonzero(np.diff((middles * turns * lanes).astype(int))) + 1)
             if all(len(batch) == 1 or sizes[batch].sum() * lanes <= self._budget for batch in batches):
                 break
-        return [[trajectories[index] for index in batch] for batch in batches]
+        return [[objective.items[index] for index in batch] for batch in batches]
 
 
 def choose_device(name: str) -> torch.device:

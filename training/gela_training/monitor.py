@@ -34,12 +34,22 @@ class Monitor:
         self._bar.update(self._task, description=stage, completed=step, note=f"loss {loss:.3f}")
 
     def validated(self, stage: str, step: int, metrics: Mapping[str, float], best: bool) -> None:
-        for name, value in metrics.items():
-            self._curves.add_scalar(f"validation/{name}", value, step)
+        shown = "  ".join(f"{name} {text}" for name, text in list(format_scores(metrics).items())[:5])
+        self._record(stage, step, "validation", metrics, shown + "  best" * best)
+
+    def validated_tasks(self, stage: str, step: int, figures: Mapping[str, float]) -> None:
+        shown = (
+            f"({value:.1%})" if name.endswith("_accuracy") else f" {name.upper()} {value:.3f}"
+            for name, value in figures.items()
+        )
+        self._record(stage, step, f"{stage}_validation", figures, " ".join(shown).strip())
+
+    def _record(self, stage: str, step: int, group: str, figures: Mapping[str, float], shown: str) -> None:
+        for name, value in figures.items():
+            self._curves.add_scalar(f"{group}/{name}", value, step)
         self._curves.flush()
         minutes, seconds = divmod(int(self._bar.tasks[0].elapsed or 0), 60)
-        shown = "  ".join(f"{name} {text}" for name, text in list(format_scores(metrics).items())[:5])
-        self.say(f"{minutes:3}:{seconds:02}  {stage:<9} {step:>6}/{self._total}  {shown}{'  best' * best}")
+        self.say(f"{minutes:3}:{seconds:02}  {stage:<9} {step:>6}/{self._total}  {shown}")
 
 
 @contextmanager

@@ -1,41 +1,76 @@
-"""A batch of trajectories with the losses to take on it, already scaled by the whole batch's size."""
+"""A batch with the losses to take on it, already scaled by the whole batch's size."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gela_agent import Decisions, losses
+from gela_agent import Decisions, Policy, losses
+from gela_agent.proxy.tasks import ACCURACY, Sample, Task
 from gela_envs import Trajectory
 from gela_sim_bridge import InputError
 
 
 class Objective(Protocol):
     @property
-    def trajectories(self) -> Sequence[Trajectory]: ...
+    def items(self) -> Sequence[Any]:
+        """What the learner may divide among micro-batches."""
 
-    def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
-        """What a part of the trajectories adds to each loss."""
+    def tokens(self, policy: Policy, item: Any) -> int: ...
+
+    def take(self, policy: Policy, part: Sequence[Any], budget: int) -> dict[str, Tensor]:
+        """What a part of the items adds to each loss."""
 
 
 @dataclass(frozen=True)
-class Imitate:
+class ProxyBatch:
+    """One of pre-training's tasks, averaged over its units."""
+
+    task: Task
+    items: Sequence[Sample]
+
+    def tokens(self, policy: Policy, item: Sample) -> int:
+        return sum(map(self.task.policy.moment_tokens, item.moments))
+
+    def take(self, policy: Policy, part: Sequence[Sample], budget: int) -> dict[str, Tensor]:
+        units = sum(sample.units for sample in self.items)
+        return {name: total / units for name, total in self.task.score(part).items() if name != ACCURACY}
+
+
+@dataclass(frozen=True)
+class _Replay:
+    """Losses on a policy's answers along whole episodes."""
+
+    items: Sequence[Trajectory]
+
+    def tokens(self, policy: Policy, item: Trajectory) -> int:
+        return policy.tokens(item)
+
+    def take(self, policy: Policy, part: Sequence[Trajectory], budget: int) -> dict[str, Tensor]:
+        too_long = policy.tokens(part[0]) > budget
+        return self.losses(policy.replay_long(part[0], budget) if too_long else policy.replay(part), part)
+
+    def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Imitate(_Replay):
     """weight · cross-entropy against the teacher, summed over steps and averaged over episodes.
 
     With an inflection weight, each episode's sum is AerialVLN's weighted mean instead.
     """
 
-    trajectories: Sequence[Trajectory]
     weight: float = 1.0
     inflection_weight: float | None = None
 
     def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
         logits = _where_acted(replayed.logits, part)
         labels = _joined([trajectory.teacher_actions for trajectory in part], logits)
-        weights = _joined([self._step_weights(each) for each in part], logits) * (self.weight / len(self.trajectories))
+        weights = _joined([self._step_weights(each) for each in part], logits) * (self.weight / len(self.items))
         found = {"imitation": losses.imitation_loss(logits, labels, weights)}
         if replayed.side_losses is not None:
             found["side"] = weights @ _where_acted(replayed.side_losses, part).gather(1, labels[:, None])[:, 0]
@@ -49,10 +84,9 @@ class Imitate:
 
 
 @dataclass(frozen=True)
-class ActorCritic:
+class ActorCritic(_Replay):
     """A2C, averaged over steps. An episode that ran out of steps is continued by the critic's value."""
 
-    trajectories: Sequence[Trajectory]
     discount: float
     entropy_weight: float
 
@@ -66,7 +100,7 @@ class ActorCritic:
         ]
         logits, values = _where_acted(replayed.acting_logits, part), _where_acted(replayed.values, part)
         returns, actions = _joined(discounted, logits), _joined([each.actions for each in part], logits)
-        steps = sum(trajectory.decisions for trajectory in self.trajectories)
+        steps = sum(trajectory.decisions for trajectory in self.items)
         return {
             "policy": losses.policy_gradient_loss(logits, actions, returns - values) / steps,
             "value": losses.value_loss(values, returns) / steps,

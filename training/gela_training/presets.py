@@ -8,7 +8,7 @@ from gela_agent import GelaConfig
 from gela_agent.aerial.eyes import Eyes
 from gela_agent.aerial.recurrent import RecurrentConfig
 from gela_sim_bridge.errors import require_choice
-from gela_training.config import DaggerConfig, ImitationConfig, RlConfig, TrainConfig, ValidationConfig
+from gela_training.config import DaggerConfig, ImitationConfig, PretrainConfig, RlConfig, TrainConfig, ValidationConfig
 
 _SMALL = GelaConfig(
     hidden=96,
@@ -32,6 +32,23 @@ _SMALL = GelaConfig(
     candidates_only=True,
     extra_cues=True,
     mirror_rate=0.5,
+)
+
+# Few steps go further on the tasks nearest to acting. Neither captions nor the houses have the logits that MRC needs.
+_CPU_PRETRAINING = PretrainConfig(
+    steps=1000,
+    learning_rate=2e-3,
+    warmup_steps=50,
+    validate_every=500,
+    mlm=1,
+    mrc=0,
+    itm=0.5,
+    sap=3,
+    sar=0.5,
+    sprel=0.25,
+    gel=5,
+    form="paper",
+    max_tokens=None,
 )
 
 # The supplement's batch size and rate, in the original's plain Adam. An epoch is the full dataset's 16,386 episodes.
@@ -62,6 +79,14 @@ def r2r_cpu() -> TrainConfig:
     )
 
 
+def r2r_cpu_grounded() -> TrainConfig:
+    """The whole recipe on two cores: pre-training on labels made from captions, imitation, DAgger and RL."""
+    rl = RlConfig(
+        steps=150, learning_rate=1e-4, warmup_steps=20, final_rate_share=0.1, clip_norm=10, validate_every=150
+    )
+    return replace(r2r_cpu(), pretrain=replace(_CPU_PRETRAINING, labels="captions", feature_dropout=0.3), rl=rl)
+
+
 def cvdn_cpu() -> TrainConfig:
     """The same network and schedule for CVDN, chosen by goal progress."""
     return replace(r2r_cpu(), task="cvdn", validation=ValidationConfig(held_out_scenes=5, metrics=("gp",)))
@@ -90,6 +115,11 @@ def houses_demo() -> TrainConfig:
     )
 
 
+def houses_grounded() -> TrainConfig:
+    """Pre-training on the built-in houses' true labels, then as houses-demo."""
+    return replace(houses_demo(), pretrain=replace(_CPU_PRETRAINING, batch_size=32, learning_rate=3e-3))
+
+
 def r2r_paper() -> TrainConfig:
     """The paper's R2R fine-tuning, from --init. Like the paper, it selects on val_unseen."""
     return TrainConfig(
@@ -100,6 +130,22 @@ def r2r_paper() -> TrainConfig:
         validation=ValidationConfig(split="val_unseen", metrics=("sr", "spl_ref")),
         envs=0,
     )
+
+
+def r2r_paper_grounded() -> TrainConfig:
+    """GELA itself: the paper's pre-training from --init, then r2r-paper. It too selects on val_unseen."""
+    pretraining = PretrainConfig(
+        steps=200_000,
+        batch_size=128,
+        learning_rate=5e-5,
+        warmup_steps=100,
+        final_rate_share=0.0,
+        validate_every=2000,
+        box_frame="world",
+        splits=("pretrain/train_gel", "pretrain/train_prevalent_generated"),
+        validation_samples=8192,
+    )
+    return replace(r2r_paper(), pretrain=pretraining)
 
 
 def cvdn_paper() -> TrainConfig:
@@ -167,6 +213,12 @@ def cities_demo() -> TrainConfig:
     )
 
 
+def cities_grounded() -> TrainConfig:
+    """Pre-training on the built-in cities' labels, then as cities-demo."""
+    pretraining = replace(_CPU_PRETRAINING, steps=400, mlm=0, itm=0, sar=0, sprel=0, clip_norm=1)
+    return replace(cities_demo(), pretrain=pretraining)
+
+
 def aerial_tf() -> TrainConfig:
     """AerialVLN's CMA by teacher forcing, for real scenes: ten epochs of the full dataset."""
     return TrainConfig(
@@ -202,8 +254,10 @@ def aerial_lag() -> TrainConfig:
 
 PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "r2r-cpu": r2r_cpu,
+    "r2r-cpu-grounded": r2r_cpu_grounded,
     "cvdn-cpu": cvdn_cpu,
     "r2r-paper": r2r_paper,
+    "r2r-paper-grounded": r2r_paper_grounded,
     "cvdn-paper": cvdn_paper,
     "aerial-cpu": aerial_cpu,
     "aerial-tf": aerial_tf,
@@ -211,6 +265,8 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "aerial-lag": aerial_lag,
     "houses-demo": houses_demo,
     "cities-demo": cities_demo,
+    "houses-grounded": houses_grounded,
+    "cities-grounded": cities_grounded,
 }
 
 

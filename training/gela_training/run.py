@@ -16,7 +16,7 @@ from gela_training.config import TrainConfig
 FORMAT_VERSION = 1
 
 # Changing any other field would make the saved weights or trajectories mean something else.
-_FREE_ON_RESUME = {"stages", "imitation", "dagger", "rl", "envs", "agents", "device", "micro_batch_tokens"}
+_FREE_ON_RESUME = {"stages", "pretrain", "imitation", "dagger", "rl", "envs", "agents", "device", "micro_batch_tokens"}
 _FREE_ON_RESUME |= {"lanes", "simulator", "flight", "eyes", "save_every_s", "data"}
 
 
@@ -26,6 +26,7 @@ class Run:
         self.config = self.folder / "config.json"
         self.best = self.folder / "best.safetensors"  # the policy that validated best
         self.last = self.folder / "last.safetensors"  # the latest, with all that resuming needs
+        self.pretrained = self.folder / "pretrained.safetensors"  # as pre-training left it
         self.curves = self.folder / "tensorboard"
         self.store = self.folder / "trajectories"
 
@@ -45,6 +46,8 @@ class Run:
         stored = self.read_config()
         if stored.flight.scenes != config.flight.scenes or not stored.eyes.like(config.eyes):
             raise InputError(f"The scenes and the encoder of {self.config} cannot change on resume. Leave them out.")
+        if any(getattr(stored, name).features != getattr(config, name).features for name in ("imitation", "dagger")):
+            raise InputError(f"Stored episodes point into the features of {self.config}, so those cannot change.")
         for name in (field.name for field in fields(config) if field.name not in _FREE_ON_RESUME):
             if getattr(stored, name) != getattr(config, name):
                 raise InputError(

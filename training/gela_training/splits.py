@@ -1,12 +1,13 @@
 """The episodes that a run trains and validates on, and the order in which it meets them."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from gela_agent import Interface
 from gela_agent.aerial.eyes import SeeingOptions
+from gela_agent.transfer import Donor
 from gela_envs import Behaviour
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.options import AerialOptions
@@ -17,7 +18,7 @@ from gela_envs.tasks import Options, TaskWorld, task_options
 from gela_envs.text import Vocabulary
 from gela_sim_bridge.errors import InputError, require_choice
 from gela_training.collector import Job
-from gela_training.config import TrainConfig
+from gela_training.config import PretrainConfig, StageConfig, TrainConfig
 
 _WORLD_SETTINGS = (
     *("data", "features", "mix_features", "simulator", "max_tokens", "truncation", "max_steps", "max_candidates"),
@@ -72,40 +73,68 @@ class Splits:
     validation: Pool
 
     @classmethod
-    def open(cls, config: TrainConfig, inherited: Interface | None, device: str = "cpu") -> "Splits":
-        """Read and check all the data. `inherited` is that of the checkpoint that the run starts from."""
-        options = _options(config, inherited, device)
-        worlds = [_labelled(replace(options, split=split)) for split in (config.split, config.extra_split) if split]
+    def open(cls, config: TrainConfig, options: Options, splits: Sequence[str] = ()) -> "Splits":
+        """Read and check all the data. `splits` stand in for the config's."""
+        names = splits or [split for split in (config.split, config.extra_split) if split]
+        worlds = [_labelled(replace(options, split=split)) for split in names]
         held_out = _held_out_scenes(worlds[0], config.validation.held_out_scenes)
         training = [Pool(world, np.flatnonzero(~_in_scenes(world, held_out))) for world in worlds]
-        split = config.split if held_out else config.validation.split
+        training[0] = Pool(worlds[0], _sample(training[0].episodes, config.episodes))
+        split = names[0] if held_out else config.validation.split
         unmixed = replace(options, mix_features=None) if isinstance(options, IndoorOptions) else options
         judge = _labelled(replace(unmixed, split=split))
         for metric in config.validation.metrics:
             require_choice("validation metric", metric, judge.metric_names)
         episodes = np.flatnonzero(_in_scenes(judge, held_out)) if held_out else np.arange(len(judge.episode_ids))
-        sample = np.sort(np.random.default_rng(0).permutation(episodes)[: config.validation.episodes])
-        return cls(training, Pool(judge, sample))
+        return cls(training, Pool(judge, _sample(episodes, config.validation.episodes)))
 
 
-def _options(config: TrainConfig, inherited: Interface | None, device: str) -> Options:
+def open_splits(config: TrainConfig, donor: Donor | None, device: str = "cpu") -> dict[str, Splits]:
+    """Those of each stage, and under "" the run's own. `donor` is where the run's first weights come from."""
+    options = _options(config, donor, device)
+    splits = {"": Splits.open(config, options)}
+    for name, stage in config.active_stages.items():
+        own, names = _stage_options(options, stage), stage.splits if isinstance(stage, PretrainConfig) else ()
+        splits[name] = splits[""] if own == options and not names else Splits.open(config, own, names)
+    return splits
+
+
+def _options(config: TrainConfig, donor: Donor | None, device: str) -> Options:
     settings = {name: getattr(config, name) for name in _WORLD_SETTINGS}
     settings |= asdict(config.flight) if config.task == "aerial" else {"observation": "indices"}
-    options = task_options(config.task, settings)
-    options = replace(options, tokenizer=_vocabulary(config, inherited))
+    options = replace(task_options(config.task, settings), tokenizer=_vocabulary(config, donor))
     return SeeingOptions.of(options, config.eyes, device) if isinstance(options, AerialOptions) else options
 
 
-def _vocabulary(config: TrainConfig, inherited: Interface | None) -> Vocabulary | None:
-    if inherited and inherited.vocabulary:
-        return inherited.vocabulary
+def _stage_options(options: Options, stage: StageConfig) -> Options:
+    if isinstance(options, AerialOptions):
+        if stage.features:
+            raise InputError("The task aerial has no feature files. Leave the stage's `features` out.")
+        return options
+    if stage.features:
+        options = replace(options, features=stage.features, mix_features=None)
+    if isinstance(stage, PretrainConfig):
+        return replace(
+            options, mix_features=None, teacher="reference", max_tokens=stage.max_tokens or options.max_tokens
+        )
+    return options
+
+
+def _vocabulary(config: TrainConfig, donor: Donor | None) -> Vocabulary | None:
+    if donor and donor.vocabulary:
+        return donor.vocabulary
     if config.tokenizer != "train":
         return None if config.tokenizer is None else Vocabulary.load(config.tokenizer)
-    if inherited:  # its word table belongs to the ids of the files, not to a new vocabulary
+    if donor and donor.interface:  # its word table belongs to the ids of the files, not to a new vocabulary
         return None
     if config.task == "aerial":
         return Vocabulary.from_aerial_corpus(AerialDataset(config.data, config.split).texts)
     return Vocabulary.from_corpus(Dataset(config.task, config.data, config.split, config.supervision).texts)
+
+
+def _sample(episodes: np.ndarray, size: int | None) -> np.ndarray:
+    """The same whatever the run's seed."""
+    return np.sort(np.random.default_rng(0).permutation(episodes)[:size])
 
 
 def _labelled(options: Options) -> TaskWorld:

@@ -12,7 +12,7 @@ from gela_training.collector import Collects, episode_bytes, in_order, require_s
 from gela_training.config import DaggerConfig, RlConfig, StageConfig, TrainConfig
 from gela_training.objectives import ActorCritic, Imitate, Objective
 from gela_training.run import Run
-from gela_training.splits import Pool, derive_seed
+from gela_training.splits import Pool, Splits, derive_seed
 from gela_training.store import TrajectoryStore
 
 # The teacher needs no weights, so many batches of it are collected at once.
@@ -37,14 +37,21 @@ class Stage(Protocol):
         """Whether the stage needs a validation now, besides the regular ones."""
         return False
 
+    def own_validation(self, collectors: Collects) -> dict[str, float] | None:
+        """The figures of a stage that is not judged by navigating."""
+        return None
 
-def build_stages(config: TrainConfig, pools: list[Pool], run: Run) -> dict[str, Stage]:
-    active, weight = config.active_stages, config.inflection_weight
+
+def navigation_stages(config: TrainConfig, splits: dict[str, Splits], run: Run) -> dict[str, Stage]:
+    """All but pre-training."""
+    active = {name: stage for name, stage in config.active_stages.items() if name != "pretrain"}
+    weight = config.inflection_weight
     stored = "imitation" in active and config.imitation.from_store
-    rounds = _Rounds(config, pools[0], run) if stored or "dagger" in active else None
+    keeper = "dagger" if "dagger" in active else "imitation" if stored else None
+    rounds = _Rounds(config, splits[keeper].training[0], run) if keeper else None
     stages: dict[str, Stage] = {}
     for name, stage in active.items():
-        seed = derive_seed(config.seed, name)
+        seed, pools = derive_seed(config.seed, name), splits[name].training
         if isinstance(stage, RlConfig):
             stages[name] = Reinforcement(stage, pools, seed, weight)
         elif rounds and (stored or isinstance(stage, DaggerConfig)):

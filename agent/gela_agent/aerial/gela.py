@@ -13,21 +13,24 @@ from gela_agent.aerial.eyes import CELLS
 from gela_agent.aerial.memory import HEADINGS, Log, Odometry, advance
 from gela_agent.aerial.reading import LegReader
 from gela_agent.aerial.retina import Retina
+from gela_agent.gela.backbone import Backbone
 from gela_agent.gela.config import GelaConfig
-from gela_agent.gela.embeddings import Projection
+from gela_agent.gela.embeddings import FeatureProjection, Projection
 from gela_agent.gela.layers import layer_norm
-from gela_agent.gela.network import Network, States, critic, initialise
+from gela_agent.gela.network import States, critic, initialise
 from gela_agent.gela.tokens import Packing, Tokens
 from gela_agent.interface import Interface
 from gela_agent.noise import drop, generator, seeded
-from gela_agent.policy import Decisions, Policy, joined_observations
+from gela_agent.policy import Decisions, joined_observations
+from gela_agent.proxy.moments import Inputs, Moment
 from gela_envs import Trajectory
 from gela_envs.aerial.actions import ACTIONS, FORWARD
 from gela_envs.world import Arrays
-from gela_sim_bridge import InputError
 
 _MATCH_WEIGHT = 0.5  # of the leg reader's loss
 _CLIMBS, _LEGS = range(-16, 48), range(32)  # beyond these, the nearest entry is used
+
+_PATCHES = slice(1 + ACTIONS, 1 + ACTIONS + CELLS)  # among a state's tokens
 
 
 class _Memory(NamedTuple):
@@ -43,7 +46,7 @@ class FlightEmbedding(nn.Module):
         super().__init__()
         self.config, self.history_tokens = config, config.recent_steps + len(config.pooled_steps)
         self.tokens = 1 + ACTIONS + CELLS + self.history_tokens
-        self.patches = Projection(config, sum(retina.eyes.widths), config.feature_dropout)
+        self.patches = FeatureProjection(config, sum(retina.eyes.widths))
         self.history = Projection(config, ACTIONS + retina.glance_width)
         self.places = nn.Parameter(torch.randn(self.tokens, config.hidden))
         self._table_starts = np.cumsum([0, ACTIONS, len(_CLIMBS), HEADINGS, len(_LEGS)])
@@ -71,16 +74,11 @@ class FlightEmbedding(nn.Module):
         return Tokens(packed, Packing(np.full(states, self.tokens), device))
 
 
-class AerialGela(Policy):
-    Config = GelaConfig
-    config: GelaConfig
-
+class AerialGela(Backbone):
     def __init__(self, interface: Interface, config: GelaConfig) -> None:
         super().__init__(interface, config)
-        if config.text_positions < interface.max_tokens:
-            raise InputError(f"Raise the model's text_positions to {interface.max_tokens}, or lower max_tokens.")
         self.retina = Retina(interface.eyes)
-        self.network, self.flight = Network(config, interface), FlightEmbedding(config, self.retina)
+        self.flight = FlightEmbedding(config, self.retina)
         self.reader = (
             LegReader(config.hidden, interface.vocabulary_size, self.retina.eyes) if config.leg_by_leg else None
         )
@@ -122,6 +120,31 @@ class AerialGela(Policy):
         text = len(trajectory.instruction) * (trajectory.states if self.config.text_sees_vision else 1)
         return text + trajectory.states * self.flight.tokens
 
+    def lay_out(self, moments: Sequence[Moment], panoramic: bool) -> Inputs:
+        """A moment in the air always has a step, and hides nothing."""
+        texts, words, logs = zip(*self._begin([moment.instruction for moment in moments]), strict=True)
+        flown = [
+            {name: rows[: each.past + 1] for name, rows in each.trajectory.observations.items()} for each in moments
+        ]
+        recalled = [
+            advance(log, seen["previous_action"].astype(np.int64), self.retina.glance(seen), self._spans)
+            for log, seen in zip(logs, flown, strict=True)
+        ]
+        counts, history = (np.array([each[part][-1] for each in recalled]) for part in (0, 1))
+        now = {name: np.array([seen[name][-1] for seen in flown]) for name in flown[0]}
+        odometry, patches = Odometry(*counts.T), torch.cat(self.retina(now, self.device), dim=2)
+        text = Tokens(torch.cat(texts), Packing(np.array([len(each) for each in texts]), self.device))
+        cue, first_words = 0.0, np.zeros(len(moments), np.int64)
+        if self.reader:
+            reading = self.reader(text, np.concatenate(words, axis=1), patches, odometry.legs, first_words + 1)
+            text, cue, first_words = reading.text, reading.cue, reading.first_words - text.packing.starts
+        vision = self.flight(patches, now["previous_action"].astype(np.int64), odometry, history, cue)
+        taught = np.array([each.trajectory.teacher_actions[each.past] for each in moments])
+        return Inputs(text, vision, first_words, _PATCHES, now["action_mask"] == 1, taught)
+
+    def moment_tokens(self, moment: Moment) -> int:
+        return len(moment.instruction) + self.flight.tokens
+
     def _begin(self, instructions: Sequence[np.ndarray]) -> list[_Memory]:
         text, log = self.network.read(instructions), Log.empty(self.flight.history_tokens, self.retina.glance_width)
         words = (np.stack([ids, self.network.text.number(ids, np.array([len(ids)]))]) for ids in instructions)
@@ -142,7 +165,7 @@ class AerialGela(Policy):
         text = Tokens(torch.cat(texts), Packing(np.array([len(each) for each in texts]), self.device))
         cue, side_losses = 0.0, None
         if self.reader:
-            text, per_episode, cue, not_ahead = self.reader(
+            text, per_episode, _, cue, not_ahead = self.reader(
                 text, np.concatenate(words, axis=1), patches, odometry.legs, per_episode
             )
             side_losses = nn.functional.pad(_MATCH_WEIGHT * not_ahead[:, None], (FORWARD, ACTIONS - 1 - FORWARD))

@@ -21,6 +21,7 @@ _LOOK_SCALE = 10.0  # Adam moves a weight by about the learning rate a step, whi
 class Reading(NamedTuple):
     text: Tokens  # for each run of states on one leg: the clause numbered like that leg, and the next
     runs: np.ndarray  # how many states each run has
+    first_words: np.ndarray  # the row of the whole text at which each run's begins
     cue: Tensor  # (states, hidden) where in the frame the leg's clause matches
     not_ahead: Tensor  # (states,) −log of the match's share that lies straight ahead, above the horizon
 
@@ -54,7 +55,7 @@ class LegReader(nn.Module):
         height, width = self._grid
         ahead = matches.view(-1, height, width)[:, : height // 2, width // 2 - 1 : width // 2 + 1]
         return Reading(
-            window.holding(marked), runs, CELLS**0.5 * matches.exp() @ self.places, -ahead.logsumexp(dim=(1, 2))
+            window.holding(marked), runs, begin, CELLS**0.5 * matches.exp() @ self.places, -ahead.logsumexp(dim=(1, 2))
         )
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gela_agent.encoders.loading import pretrained
 from gela_sim_bridge import InputError
 
 _GRID = 4
@@ -40,16 +41,7 @@ def _patches(maps: Tensor) -> np.ndarray:
 
 
 def _colour_resnet(name: str) -> nn.Module:
-    try:
-        import transformers
-    except ImportError:
-        raise InputError("The 'resnet' encoder needs gela-nav's `encoders` extra: pip install '.[encoders]'") from None
-    try:
-        model = transformers.ResNetForImageClassification.from_pretrained(name, use_safetensors=True).resnet
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot load the colour model {name!r} ({type(error).__name__}). Give a name or a folder."
-        ) from None
+    model = pretrained("ResNetForImageClassification", name, use_safetensors=True).resnet
     if (width := model.config.to_dict()["hidden_sizes"][-1]) != 2048:
         raise InputError(f"{name} gives {width} features, not 2048. Use a ResNet-50 or larger.")
     return model

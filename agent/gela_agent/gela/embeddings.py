@@ -6,10 +6,11 @@ from torch import Tensor, nn
 
 from gela_agent.gela.config import GelaConfig
 from gela_agent.gela.layers import Block, layer_norm
-from gela_agent.gela.sights import OTHER_VIEW, STOP_TOKEN, Layout, Sights
+from gela_agent.gela.sights import STOP_TOKEN, Layout, Sights, remembered_views
 from gela_agent.gela.tokens import Packing, Tokens
 from gela_agent.noise import drop
 from gela_envs.indoor.views import VIEWS
+from gela_envs.world import STOP
 
 
 class Projection(nn.Module):
@@ -24,8 +25,15 @@ class Projection(nn.Module):
         return self.norm(self.linear(drop(x, self.dropout, self.training)))
 
 
+class FeatureProjection(Projection):
+    """Of raw image features, whose dropout is its own."""
+
+    def __init__(self, config: GelaConfig, width: int) -> None:
+        super().__init__(config, width, config.feature_dropout)
+
+
 def _image_projection(config: GelaConfig, width: int) -> Projection | None:
-    return Projection(config, width, config.feature_dropout) if width else None
+    return FeatureProjection(config, width) if width else None
 
 
 def _look_up(table: nn.Embedding, rows: np.ndarray) -> Tensor:
@@ -46,8 +54,8 @@ class ObservationEmbedding(nn.Module):
         """One token for each entry of `layout`. `steps` is the number of decisions before each state."""
         states, actions, views, kinds = layout
         angles = sights.action_angles(states, actions)
-        if not self.config.candidates_only:
-            angles = np.where(kinds[:, None] == OTHER_VIEW, sights.view_angles(states, views), angles)
+        if (plain_views := (actions == STOP) & (kinds != STOP_TOKEN)).any():
+            angles = np.where(plain_views[:, None], sights.view_angles(states, views), angles)
         x = self.angle(angles) + _look_up(self.kinds, kinds) + token_type
         if self.image:
             images, stops = sights.images(states, views), kinds == STOP_TOKEN
@@ -63,7 +71,7 @@ class PanoramaSummary(nn.Module):
 
     def __init__(self, config: GelaConfig, feature_width: int) -> None:
         super().__init__()
-        self.config = config
+        self.dropout = config.dropout  # before the blocks; pre-training has none
         self.image = _image_projection(config, feature_width)
         self.angle = Projection(config, 4) if config.panorama_layers else None
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.panorama_layers))
@@ -75,7 +83,7 @@ class PanoramaSummary(nn.Module):
         x = self.angle(sights.view_angles(*every_view))
         if self.image:
             x = x + self.image(sights.images(*every_view))
-        views = Tokens(drop(x, self.config.dropout, self.training), Packing(np.full(len(states), VIEWS), x.device))
+        views = Tokens(drop(x, self.dropout, self.training), Packing(np.full(len(states), VIEWS), x.device))
         for block in self.blocks:
             views = block(views)
         return views.packing.pad(views.values).mean(dim=1)
@@ -100,14 +108,19 @@ class HistoryEmbedding(nn.Module):
 
     def forward(self, sights: Sights, states: np.ndarray, actions: np.ndarray, steps: np.ndarray) -> Tensor:
         """The tokens for having taken `actions` in `states`, at decisions `steps` of their episodes."""
+        return self.placed(self.content(sights, states, actions), steps)
+
+    def content(self, sights: Sights, states: np.ndarray, actions: np.ndarray) -> Tensor:
         if not len(states):
             return self.cls[:0]
-        x = self.angle(sights.action_angles(states, actions)) + _look_up(self.steps, steps)
+        x = self.angle(sights.action_angles(states, actions))
         if self.image:
-            seen = sights.observation
-            views = seen["candidate_view"][states, actions] if self.config.extra_cues else seen["view_index"][states]
+            views = remembered_views(sights.observation, states, actions, self.config.extra_cues)
             x = x + self.image(sights.images(states, views))
-        return self._finish(x + self.panorama(sights, states))
+        return x + self.panorama(sights, states)
+
+    def placed(self, content: Tensor, steps: np.ndarray) -> Tensor:
+        return self._finish(content + _look_up(self.steps, steps))
 
     def _finish(self, x: Tensor) -> Tensor:
         return drop(self.norm(x + self.token_type.weight), self.config.dropout, self.training)

@@ -40,18 +40,27 @@ class Attention(_Residual):
     def forward(self, x: Tokens, context: Tokens) -> Tokens:
         """Each sequence of `x` attends to the same-numbered sequence of `context`."""
         queries = self.enter(x.values)
+        rate = self.config.attention_dropout if self.training else 0.0
+        mixed = functional.scaled_dot_product_attention(*self._heads(queries, x, context), context.packing.mask, rate)
+        read = x.packing.unpad(mixed.transpose(1, 2))
+        if self.gate:
+            read = torch.addcmul(read, read, self.gate(queries))
+        return x.holding(self.leave(x.values, self.output(read)))
+
+    def shares(self, x: Tokens, context: Tokens) -> Tensor:
+        """(sequences, tokens of `x`, tokens of `context`): the attention weights, averaged over the heads."""
+        query, key, _ = self._heads(self.enter(x.values), x, context)
+        scores = query @ key.transpose(2, 3) / query.shape[3] ** 0.5
+        return scores.masked_fill(~context.packing.present[:, None, None], -torch.inf).softmax(dim=3).mean(dim=1)
+
+    def _heads(self, queries: Tensor, x: Tokens, context: Tokens) -> tuple[Tensor, Tensor, Tensor]:
         keys = queries if context is x else self.enter(context.values)
         sequences, heads = len(x.packing.lengths), self.config.heads
         head_size = self.config.hidden // heads
         query = x.packing.pad(self.query(queries)).view(sequences, -1, heads, head_size).transpose(1, 2)
         key_value = context.packing.pad(self.key_value(keys)).view(sequences, -1, 2, heads, head_size)
         key, value = key_value.permute(2, 0, 3, 1, 4).unbind()
-        rate = self.config.attention_dropout if self.training else 0.0
-        mixed = functional.scaled_dot_product_attention(query, key, value, context.packing.mask, rate)
-        read = x.packing.unpad(mixed.transpose(1, 2))
-        if self.gate:
-            read = torch.addcmul(read, read, self.gate(queries))
-        return x.holding(self.leave(x.values, self.output(read)))
+        return query, key, value
 
 
 class FeedForward(_Residual):
@@ -81,11 +90,11 @@ class Block(nn.Module):
 class Head(nn.Sequential):
     """HAMT's prediction head, in which the ReLU comes before the norm."""
 
-    def __init__(self, config: GelaConfig, outputs: int) -> None:
+    def __init__(self, config: GelaConfig, outputs: int, inputs: int | None = None, dropout: bool = True) -> None:
         super().__init__(
-            nn.Linear(config.hidden, config.hidden),
+            nn.Linear(inputs or config.hidden, config.hidden),
             nn.ReLU(),
             layer_norm(config),
-            Dropout(config.dropout),
+            *[Dropout(config.dropout)] * dropout,
             nn.Linear(config.hidden, outputs),
         )

@@ -13,6 +13,7 @@ from gela_agent.gela.layers import Attention, Block, Head, layer_norm
 from gela_agent.gela.tokens import Packing, Tokens, spans
 from gela_agent.interface import Interface
 from gela_agent.noise import Dropout, drop
+from gela_agent.proxy.moments import Fused
 from gela_sim_bridge import InputError
 
 
@@ -92,7 +93,7 @@ class Network(nn.Module):
         If text does not see vision, the result holds what each cross-modal layer attends to, side by side.
         HAMT does not chain those blocks and never uses the last; its CVDN checkpoints depend on both.
         """
-        with torch.set_grad_enabled(torch.is_grad_enabled() and not self.config.freeze_text):
+        with torch.set_grad_enabled(torch.is_grad_enabled() and self.text.words.weight.requires_grad):
             text = self.text(instructions, self.token_types.weight[0])
         if self.config.text_sees_vision:
             return text
@@ -110,11 +111,31 @@ class Network(nn.Module):
         actions = outputs.index_select(0, torch.as_tensor(spans(starts + 1, states.actions), device=outputs.device))
         if text_summary is None:
             return self.action_head(actions)[:, 0], history_summary
-        if self.config.action_context != "none":
+        owners = torch.as_tensor(np.arange(len(starts)).repeat(states.actions), device=outputs.device)
+        contexts = (summary.index_select(0, owners) for summary in (text_summary, history_summary))
+        return self.score(actions, *contexts), text_summary * history_summary
+
+    def score(self, actions: Tensor, text_summary: Tensor, history_summary: Tensor) -> Tensor:
+        if self.config.text_sees_vision and self.config.action_context != "none":
             contexts = {"text": text_summary, "history": history_summary, "both": text_summary + history_summary}
-            owners = torch.as_tensor(np.arange(len(starts)).repeat(states.actions), device=outputs.device)
-            actions = actions * contexts[self.config.action_context].index_select(0, owners)
-        return self.action_head(actions)[:, 0], text_summary * history_summary
+            actions = actions * contexts[self.config.action_context]
+        return self.action_head(actions)[..., 0]
+
+    def fuse(self, text: Tokens, vision: Tokens, attention: bool) -> Fused:
+        """Every output, for pre-training. Each text goes with the same-numbered visual sequence.
+
+        Text that does not see vision in acting does so here, in the last layer, whose text block is otherwise idle.
+        """
+        contexts, both_ways, shares = text.values.split(self.config.hidden, dim=1), self.config.text_sees_vision, None
+        for depth, layer in enumerate(self.layers):
+            read, last = text if both_ways else text.holding(contexts[depth]), depth == len(self.layers) - 1
+            if last and attention:
+                shares = layer.across.shares(read, vision), layer.across.shares(vision, read)
+            if both_ways or last:
+                text = layer.text(layer.across(read, vision))
+            vision = layer.vision(layer.across(vision, read))
+        words, seen = (tokens.packing.pad(self.final_norm(tokens.values)) for tokens in (text, vision))
+        return Fused(words, text.packing.present, seen, shares)
 
     def _both_ways(self, text: Tokens, states: States) -> tuple[Tensor, Tokens]:
         """The output at [CLS], and at each state's class token and actions. The last layer computes no others."""

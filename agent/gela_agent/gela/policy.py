@@ -7,18 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gela_agent.gela.backbone import Backbone
 from gela_agent.gela.config import GelaConfig
 from gela_agent.gela.embeddings import HistoryEmbedding, ObservationEmbedding
-from gela_agent.gela.network import Network, States, critic, initialise
+from gela_agent.gela.network import States, critic, initialise
 from gela_agent.gela.sights import OTHER_VIEW, Sights
 from gela_agent.gela.tokens import Packing, Tokens, spans
+from gela_agent.gela.walks import Walks
 from gela_agent.interface import Interface
 from gela_agent.noise import generator
-from gela_agent.policy import Decisions, Policy, joined_observations
+from gela_agent.policy import Decisions, joined_observations
+from gela_agent.proxy.moments import Inputs, Moment
 from gela_envs import Trajectory
 from gela_envs.indoor.views import VIEWS
 from gela_envs.tasks import TaskWorld
-from gela_envs.world import Arrays
+from gela_envs.world import STOP, Arrays
 from gela_sim_bridge import InputError
 
 
@@ -36,13 +39,9 @@ class _Past(NamedTuple):
     steps: np.ndarray
 
 
-class GelaPolicy(Policy):
-    Config = GelaConfig
-    config: GelaConfig
-
+class GelaPolicy(Backbone):
     def __init__(self, interface: Interface, config: GelaConfig) -> None:
         super().__init__(interface, config)
-        self.network = Network(config, interface)
         self.observation = ObservationEmbedding(config, interface.feature_width)
         self.history = HistoryEmbedding(config, interface.feature_width)
         initialise(self, config)
@@ -54,13 +53,7 @@ class GelaPolicy(Policy):
 
     def attach(self, world: TaskWorld) -> None:
         super().attach(world)
-        needs = {"text_positions": self.interface.max_tokens, "history_steps": world.options.step_limit}
-        for setting, needed in needs.items():
-            if getattr(self.config, setting) < needed:
-                raise InputError(
-                    f"The model's {setting} is {getattr(self.config, setting)}, but this task needs {needed}. "
-                    "Raise it, or lower the task's max_tokens or max_steps."
-                )
+        self._require("history_steps", world.options.step_limit)
 
     def step(self, observation: Arrays, memories: Sequence[Any]) -> tuple[Decisions, Sequence[Any]]:
         texts, histories = self._recall(observation, memories)
@@ -95,6 +88,35 @@ class GelaPolicy(Policy):
         text = len(trajectory.instruction) * (states if config.text_sees_vision else 1)
         return text + seen + states * (states + 1) // 2
 
+    def lay_out(self, moments: Sequence[Moment], panoramic: bool) -> Inputs:
+        walks, steps = Walks(moments, self.features), np.array([moment.past for moment in moments])
+        content = self.history.content(walks.sights, walks.left, walks.actions)
+        history = self.history.placed(content.index_select(0, self.tensor(walks.history_rows)), walks.claimed_steps)
+        text, past, nothing = self._read_once(moments), _Past(history, steps.cumsum() - steps, steps), steps[:0]
+        if moments[0].step is None:
+            return Inputs(text, self._sequences(history[:0], nothing, past), 0 * steps, slice(0), nothing, nothing)
+        now, taught = walks.observed(), np.array([each.trajectory.teacher_actions[each.past] for each in moments])
+        if panoramic:
+            layout, shown = now.panoramic_layout(), now.observation["candidate_view"][np.arange(len(taught)), taught]
+            allowed, taught = (
+                layout.kinds.reshape(len(taught), -1) != OTHER_VIEW,
+                np.where(taught == STOP, VIEWS, shown),
+            )
+        else:
+            layout, mask = now.layout(self.config.candidates_only), now.observation["action_mask"] == 1
+            allowed = mask[:, : mask.sum(axis=1).max()]
+        seen = self.observation(now, layout, steps, self.network.token_types.weight[1])
+        return Inputs(text, self._sequences(seen, layout.states, past), 0 * steps, slice(1, 2 + VIEWS), allowed, taught)
+
+    def moment_tokens(self, moment: Moment) -> int:
+        history = moment.past * (1 + VIEWS * self.config.panorama_layers // (self.config.cross_layers + 1))
+        return len(moment.instruction) + history + (moment.step is not None) * (VIEWS + 1)
+
+    def set_pretraining(self, feature_dropout: float | None) -> None:
+        super().set_pretraining(feature_dropout)
+        self.history.requires_grad_(feature_dropout is not None or not self.config.freeze_history)
+        self.history.panorama.dropout = self.config.dropout if feature_dropout is None else 0.0
+
     def _recall(self, observation: Arrays, memories: Sequence[_Memory | None]) -> tuple[list[Tensor], list[Tensor]]:
         """Each episode's encoded text and its history up to now."""
         recalled: dict[int, tuple[Tensor, Tensor]] = {}
@@ -118,17 +140,20 @@ class GelaPolicy(Policy):
     def _decide(self, text: Tokens, sights: Sights, past: _Past, per_episode: np.ndarray) -> Decisions:
         layout, mask = sights.layout(self.config.candidates_only), sights.observation["action_mask"]
         seen = self.observation(sights, layout, past.steps, self.network.token_types.weight[1])
-        # Attention ignores order, so each state's sequence is: class token, observation, history.
-        every = np.arange(len(mask))
-        owners = np.concatenate([every, layout.states, every.repeat(past.steps)])
-        rows = np.concatenate([0 * every, 1 + np.arange(len(seen)), 1 + len(seen) + spans(past.first, past.steps)])
-        pool = torch.cat([self.history.class_token(), seen, past.values])
-        vision = Tokens.gather(pool, rows[np.argsort(owners, kind="stable")], np.bincount(owners))
+        vision = self._sequences(seen, layout.states, past)
         scores, summaries = self.network(text, States(vision, mask.sum(axis=1, dtype=np.int64), per_episode))
         cells = (layout.states * mask.shape[1] + layout.actions)[layout.kinds != OTHER_VIEW]
         logits = scores.new_full((mask.size,), -torch.inf).index_copy(0, self.tensor(cells), scores)
         barred = self.tensor(sights.observation["candidate_visited"] == 1) if self.config.no_backtrack else None
         return Decisions(logits.view(mask.shape), self.critic(summaries)[:, 0], barred)
+
+    def _sequences(self, seen: Tensor, states: np.ndarray, past: _Past) -> Tokens:
+        """Attention ignores order, so each state's sequence is: class token, observation, history."""
+        every = np.arange(len(past.steps))
+        owners = np.concatenate([every, states, every.repeat(past.steps)])
+        rows = np.concatenate([0 * every, 1 + np.arange(len(seen)), 1 + len(seen) + spans(past.first, past.steps)])
+        pool = torch.cat([self.history.class_token(), seen, past.values])
+        return Tokens.gather(pool, rows[np.argsort(owners, kind="stable")], np.bincount(owners))
 
 
 def _mirrored_ids(interface: Interface) -> np.ndarray:

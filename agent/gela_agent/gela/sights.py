@@ -28,6 +28,13 @@ class Sights:
     observation: Arrays
     table: FeatureTable | None
     handedness: np.ndarray  # (states,) −1 where the world is seen in a mirror, else 1
+    blind: np.ndarray | None = None  # (states,) true where pre-training zeroes the images
+    lost: np.ndarray | None = None  # and the angles
+
+    def only(self, states: np.ndarray) -> "Sights":
+        observation = {name: rows[states] for name, rows in self.observation.items()}
+        blind, lost = (None if hidden is None else hidden[states] for hidden in (self.blind, self.lost))
+        return Sights(observation, self.table, self.handedness[states], blind, lost)
 
     def layout(self, candidates_only: bool) -> Layout:
         allowed, shown = self.observation["action_mask"].astype(bool), self.observation["candidate_view"]
@@ -40,15 +47,24 @@ class Sights:
         views = np.where(is_action, shown[states, actions], columns - allowed.shape[1])
         return Layout(states, actions, views, np.where(columns == STOP, STOP_TOKEN, is_action * CANDIDATE))
 
+    def panoramic_layout(self) -> Layout:
+        """Pre-training's: the 36 views in order, and then STOP. No token is an action's own."""
+        shown = self.observation["candidate_view"]
+        kinds = np.full((len(shown), VIEWS + 1), OTHER_VIEW)
+        states, columns = np.nonzero(self.observation["action_mask"][:, 1:])
+        kinds[states, shown[states, columns + 1]], kinds[:, VIEWS] = CANDIDATE, STOP_TOKEN
+        states, views = np.divmod(np.arange(kinds.size), VIEWS + 1)
+        return Layout(states, 0 * states, views % VIEWS, kinds.ravel())
+
     def images(self, states: np.ndarray, views: np.ndarray) -> np.ndarray:
         if self.table is None or "panorama" in self.observation:
-            return self._whole_panoramas()[states, views]
-        return self.table.views(self.observation["panorama_row"][states], views)
+            return _unless(self.blind, states, self._whole_panoramas()[states, views])
+        return _unless(self.blind, states, self.table.views(self.observation["panorama_row"][states], views))
 
     def mean_images(self, states: np.ndarray) -> np.ndarray:
         if self.table is None or "panorama" in self.observation:
-            return self._whole_panoramas()[states].mean(axis=1)
-        return self.table.means(self.observation["panorama_row"][states])
+            return _unless(self.blind, states, self._whole_panoramas()[states].mean(axis=1))
+        return _unless(self.blind, states, self.table.means(self.observation["panorama_row"][states]))
 
     def action_angles(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The exact direction of each move; zeros for STOP and for a masked action."""
@@ -69,9 +85,20 @@ class Sights:
     def _angles(self, states: np.ndarray, heading: np.ndarray, elevation: np.ndarray) -> np.ndarray:
         """Heading is relative to the agent's, but elevation is not."""
         parts = [np.sin(heading) * self.handedness[states], np.cos(heading), np.sin(elevation), np.cos(elevation)]
-        return np.array(parts, np.float32).T
+        return _unless(self.lost, states, np.array(parts, np.float32).T)
 
     def _whole_panoramas(self) -> np.ndarray:
         if "panorama" not in self.observation:
             raise ValueError('The observation has no "panorama". To read "panorama_row", call policy.attach(world).')
         return self.observation["panorama"]
+
+
+def remembered_views(observation: Arrays, states: np.ndarray, actions: np.ndarray, walked_into: bool) -> np.ndarray:
+    """The view that a history token shows. HAMT's is the one faced before turning."""
+    return observation["candidate_view"][states, actions] if walked_into else observation["view_index"][states]
+
+
+def _unless(hidden: np.ndarray | None, states: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    if hidden is not None:
+        rows[hidden[states]] = 0
+    return rows

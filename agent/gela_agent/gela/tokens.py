@@ -20,6 +20,13 @@ class Packing:
             self.mask = torch.as_tensor(real[:, None, None], device=device)
             self._padded_rows = torch.as_tensor(np.flatnonzero(real), device=device)
 
+    @property
+    def present(self) -> Tensor:
+        """(sequences, longest), false on padding."""
+        return (
+            torch.ones(self._shape, dtype=torch.bool, device=self.device) if self.mask is None else self.mask[:, 0, 0]
+        )
+
     def pad(self, packed: Tensor) -> Tensor:
         """(tokens, width) to (sequences, longest, width)."""
         if self.mask is not None:

@@ -65,6 +65,10 @@ class AerialWorld:
         return float(np.diff(self.dataset.references.starts).mean() / 4)
 
     @property
+    def teacher_steps(self) -> np.ndarray:
+        return np.diff(self.dataset.references.starts)[self.dataset.flights] // 4
+
+    @property
     def longest_steps(self) -> int:
         return int(np.diff(self.dataset.references.starts).max() // 4)
 

@@ -7,7 +7,8 @@ from typing import Annotated, Literal, get_args
 
 import msgspec
 
-from gela_envs.files import read_records
+from gela_envs.files import read_lines, read_records
+from gela_envs.indoor.views import VIEW_HEADINGS, VIEWS
 from gela_envs.text import TURN_BREAK
 from gela_sim_bridge.errors import InputError, require_choice
 
@@ -74,7 +75,14 @@ class Source:
         return cls(task, official, supervision, dialogs if supervision == "mixed" and dialogs.exists() else None)
 
     def read(self) -> Iterator[Annotation]:
+        if not self.has_text:
+            return _read_pretraining(self.path)
         return _read_r2r(self.path) if self.task == "r2r" else _read_cvdn(self)
+
+    @property
+    def has_text(self) -> bool:
+        """HAMT's and GELA's pre-training files hold only token ids."""
+        return self.path.suffix != ".jsonl"
 
 
 def _splits(folder: Path, task: Task) -> dict[str, dict[str, Path]]:
@@ -83,6 +91,8 @@ def _splits(folder: Path, task: Task) -> dict[str, dict[str, Path]]:
         name = path.stem.removeprefix("R2R_") if task == "r2r" else path.stem
         kind = "hamt" if name.endswith("_enc") else "official"
         splits.setdefault(name.removesuffix("_enc"), {})[kind] = path
+    if task == "r2r":
+        splits |= {f"pretrain/{path.stem}": {"hamt": path} for path in folder.glob("pretrain/*.jsonl")}
     return splits
 
 
@@ -114,6 +124,25 @@ def _read_r2r(path: Path) -> Iterator[Annotation]:
                 text=text.replace(TURN_BREAK, " "),
                 token_ids=encodings[index] if encodings else None,
             )
+
+
+class _PretrainingPath(msgspec.Struct):
+    """The file's other fields follow from the graph."""
+
+    scan: str | int
+    path: _Route
+    path_viewindex: Annotated[list[Annotated[int, msgspec.Meta(ge=0, lt=VIEWS)]], msgspec.Meta(min_length=1)]
+    instr_ids: list[str | int]
+    instr_encodings: list[_TokenIds]
+
+
+def _read_pretraining(path: Path) -> Iterator[Annotation]:
+    for number, line in read_lines(path, _PretrainingPath, "a pre-training file"):
+        if len(line.instr_ids) != len(line.instr_encodings):
+            raise InputError(f"{path}, line {number}: give one of `instr_encodings` for each of `instr_ids`.")
+        heading = VIEW_HEADINGS.item(line.path_viewindex[0])
+        for name, ids in zip(line.instr_ids, line.instr_encodings, strict=True):
+            yield Annotation(number, str(name), str(line.scan), heading, line.path, line.path[-1:], "", ids)
 
 
 class _Turn(msgspec.Struct):

@@ -11,8 +11,8 @@ from gela_envs.files import read_json
 from gela_envs.indoor.views import VIEW_HEADINGS, VIEWS, wrap
 from gela_sim_bridge import InputError
 
-_DIRECTIONS = 8  # caption k looks along world heading 45°·k
-_LEVELS = ("down", "middle", "top")  # one line for each row of views
+DIRECTIONS = 8  # caption k looks along world heading 45°·k
+LEVELS = ("down", "middle", "top")  # one line for each row of views
 _FILLER = frozenset("a an and are at by for from has in is it its of on that the there this to two with".split())  # noqa: SIM905
 
 
@@ -29,10 +29,14 @@ class CaptionFeatures:
             raise InputError(f"{folder} holds no caption files. Give the folder of {{scan}}.json; see docs/data.md.")
         if width < 1:
             raise InputError(f"The width must be at least 1, not {width}.")
-        self._panoramas = [panorama for path in paths for panorama in _read(path)]
+        self._panoramas = [
+            (path.stem, viewpoint, [set(re.findall(r"\w+", caption)) - _FILLER for caption in captions])
+            for path in paths
+            for viewpoint, captions in read_captions(path)
+        ]
         counts = Counter(word for *_, captions in self._panoramas for words in captions for word in words)
         self.words = sorted(counts, key=lambda word: (-counts[word], word))[:width]
-        captions = len(self._panoramas) * _DIRECTIONS * len(_LEVELS)
+        captions = len(self._panoramas) * DIRECTIONS * len(LEVELS)
         self._rarity = np.log1p(captions / np.array([counts[word] for word in self.words], float))
         self._width = width
 
@@ -54,23 +58,24 @@ class CaptionFeatures:
 
 def _overlaps() -> np.ndarray:
     """(36, 24): how much each caption, ordered by direction and then level, counts in each view."""
-    step = 2 * np.pi / _DIRECTIONS
-    across = np.maximum(1 - np.abs(wrap(VIEW_HEADINGS[:, None] - step * np.arange(_DIRECTIONS))) / step, 0)
+    step = 2 * np.pi / DIRECTIONS
+    across = np.maximum(1 - np.abs(wrap(VIEW_HEADINGS[:, None] - step * np.arange(DIRECTIONS))) / step, 0)
     # Views are 60° tall and 30° apart, so each sees half of the row above it and of the row below.
-    upward = np.maximum(1 - np.abs(np.arange(VIEWS)[:, None] // 12 - np.arange(len(_LEVELS))) / 2, 0)
+    upward = np.maximum(1 - np.abs(np.arange(VIEWS)[:, None] // 12 - np.arange(len(LEVELS))) / 2, 0)
     return (across[:, :, None] * upward[:, None, :]).reshape(VIEWS, -1).astype(np.float32)
 
 
-def _read(path: Path) -> Iterator[tuple[str, str, list[set[str]]]]:
+def read_captions(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each viewpoint's 24 captions, in lower case, ordered by direction and then level."""
     for viewpoint, directions in read_json(path, dict[str, list[str]], "a caption file").items():
         captions = []
         for text in directions:
             parts = (line.lower().partition(":") for line in text.splitlines())
             lines = {level.strip(): caption for level, _, caption in parts}
-            captions += [set(re.findall(r"\w+", lines[level])) - _FILLER for level in _LEVELS if level in lines]
-        if len(directions) != _DIRECTIONS or len(captions) != _DIRECTIONS * len(_LEVELS):
+            captions += [lines[level] for level in LEVELS if level in lines]
+        if len(directions) != DIRECTIONS or len(captions) != DIRECTIONS * len(LEVELS):
             raise InputError(
-                f"{path}, viewpoint {viewpoint}: expected {_DIRECTIONS} captions, each with the lines "
+                f"{path}, viewpoint {viewpoint}: expected {DIRECTIONS} captions, each with the lines "
                 "'down:', 'middle:' and 'top:'. Mend the entry."
             )
-        yield path.stem, viewpoint, captions
+        yield viewpoint, captions

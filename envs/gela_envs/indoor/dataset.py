@@ -65,7 +65,14 @@ class Dataset(Split):
 
     def tokens(self, vocabulary: Vocabulary | None) -> Ragged:
         """Every episode's text as ids, uncut. With no vocabulary, the ids that the file holds."""
-        return self._stored_tokens if vocabulary is None else self.encode(vocabulary)
+        if vocabulary and self.source.has_text:
+            return self.encode(vocabulary)
+        ids = self._stored_tokens.values
+        if vocabulary and (ids[0] != vocabulary.ids.get("[CLS]") or ids.max() >= len(vocabulary.tokens)):
+            raise InputError(
+                f"{self.path} has only ids, and they are another tokenizer's. Use that one, or R2R's files."
+            )
+        return self._stored_tokens
 
     @property
     def panorama_keys(self) -> list[str]:
@@ -95,7 +102,8 @@ def _compile(source: Source, connectivity: Path, folder: Path) -> None:
                 raise InputError(f"record {records[episode.id]} has the same id. Give each its own.")
             reference, goals = _nodes(episode, buildings[episode.scan])
         except InputError as error:
-            raise InputError(f"{source.path}, record {episode.record} (episode {episode.id}): {error}") from None
+            where = f"{source.path}, {'record' if source.has_text else 'line'} {episode.record}"
+            raise InputError(f"{where} (episode {episode.id}): {error}") from None
         records[episode.id] = episode.record
         scans.append(episode.scan)
         headings.append(episode.heading_rad)

@@ -2,6 +2,8 @@
 
 import base64
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 import h5py
@@ -14,6 +16,7 @@ from gela_sim_bridge import InputError
 
 _LAYOUT_VERSION = 1
 _VIT_WIDTH, _IMAGENET_CLASSES = 768, 1000  # HAMT's files can hold class logits after the features
+_LOGITS = "logit_columns"  # an attribute of our HDF5 files, which says so for any width
 _TSV_FIELDS = 6
 
 # The paper's names for EnvEdit's files, which are looked for beside the base file.
@@ -41,6 +44,17 @@ class FeatureTable:
 
     def __len__(self) -> int:
         return sum(map(len, self._keys))
+
+    @cached_property
+    def logits(self) -> np.ndarray:
+        """(rows, 36, classes) of the base file, which may have no classes. Only MRC reads them."""
+        path, rows = self.paths[0], len(self._keys[0])
+        table = cached(
+            "logits", (_LAYOUT_VERSION, stamps([path])), lambda folder: _copy_logits(path, self.width, folder)
+        )
+        if not (table / "logits.f16").stat().st_size:
+            return np.zeros((rows, VIEWS, 0), np.float16)
+        return np.asarray(np.memmap(table / "logits.f16", np.float16, "r")).reshape(rows, VIEWS, -1)
 
     def rows(self, keys: Sequence[str]) -> np.ndarray:
         """(files, keys): where each "{scan}_{viewpoint}" is in each file."""
@@ -78,9 +92,13 @@ class FeatureTable:
         return taken
 
 
-def write_features(path: Path, panoramas: Iterable[tuple[str, str, np.ndarray]], compress: bool = True) -> None:
-    """Write (scan, viewpoint, (36, width) values) in HAMT's HDF5 format."""
+def write_features(
+    path: Path, panoramas: Iterable[tuple[str, str, np.ndarray]], compress: bool = True, logit_columns: int = 0
+) -> None:
+    """Write (scan, viewpoint, (36, width) values) in HAMT's HDF5 format. The last columns may be class logits."""
     with replacing(path) as scratch, h5py.File(scratch, "w") as file:
+        if logit_columns:
+            file.attrs[_LOGITS] = logit_columns
         for scan, viewpoint, values in panoramas:
             storage = {"compression": "gzip", "chunks": values.shape} if compress else {}
             entry = file.create_dataset(f"{scan}_{viewpoint}", data=values, **storage)
@@ -99,7 +117,7 @@ def _convert(path: Path, folder: Path) -> None:
     means: dict[str, np.ndarray] = {}
     width = None
     with (folder / "values.f32").open("wb") as table:
-        for key, values in _read_hdf5(path) if h5py.is_hdf5(path) else _read_tsv(path):
+        for key, values, classes in _read(path):
             width = width or (values.shape[-1] if values.ndim else None)
             if values.shape != (VIEWS, width):
                 raise InputError(
@@ -109,7 +127,7 @@ def _convert(path: Path, folder: Path) -> None:
             if key in means or not np.isfinite(values).all():
                 fault = "is listed twice" if key in means else "holds NaN or infinity"
                 raise InputError(f"{path}: {key} {fault}. Make the file again.")
-            features = values[:, :_VIT_WIDTH] if width == _VIT_WIDTH + _IMAGENET_CLASSES else values
+            features = values[:, : -classes or None]
             means[key] = features.mean(axis=0)
             table.write(features.tobytes())
     if not means:
@@ -117,18 +135,32 @@ def _convert(path: Path, folder: Path) -> None:
     save_arrays(folder, {"keys": np.array(list(means)), "means": np.array(list(means.values()))})
 
 
-def _read_hdf5(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+def _copy_logits(path: Path, width: int, folder: Path) -> None:
+    with (folder / "logits.f16").open("wb") as table:
+        for _, values, _ in takewhile(lambda entry: entry[2], _read(path)):
+            table.write(values[:, width:].astype(np.float16).tobytes())
+
+
+def _read(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
+    """Each viewpoint's key and values, and how many of the last columns are logits."""
+    for key, values, declared in _read_hdf5(path) if h5py.is_hdf5(path) else _read_tsv(path):
+        like_hamts = values.shape[-1:] == (_VIT_WIDTH + _IMAGENET_CLASSES,)
+        yield key, values, declared or _IMAGENET_CLASSES * like_hamts
+
+
+def _read_hdf5(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
     try:
         with h5py.File(path, "r") as file:
+            classes = int(file.attrs.get(_LOGITS, 0))
             for key, entry in file.items():
                 if not isinstance(entry, h5py.Dataset) or entry.dtype.kind not in "fiu":
                     raise InputError(f"{path}: {key} is not an array of numbers. Give a view-feature file.")
-                yield key, np.asarray(entry[()], np.float32)
+                yield key, np.asarray(entry[()], np.float32), classes
     except OSError as error:
         raise InputError(f"{path} is a damaged HDF5 file ({error}). Download or make it again.") from None
 
 
-def _read_tsv(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+def _read_tsv(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
     # A byte that is not UTF-8 fails below, where the line's number is known.
     with path.open(encoding="utf-8-sig", errors="replace") as lines:
         for number, line in enumerate(lines, start=1):
@@ -143,4 +175,4 @@ def _read_tsv(path: Path) -> Iterator[tuple[str, np.ndarray]]:
                     f"{path}, line {number}: expected {_TSV_FIELDS} tab-separated fields, the last being 36 views "
                     "of float32 in base64. The file is not HDF5 either; download or make it again."
                 ) from None
-            yield f"{scan}_{viewpoint}", values
+            yield f"{scan}_{viewpoint}", values, 0

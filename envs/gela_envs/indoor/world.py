@@ -35,7 +35,7 @@ class IndoorWorld:
         self.labelled, self.metric_names = self.dataset.labelled, metric_names(self.dataset)
         self.faults: dict[int, str] = {}  # there is no simulator to fail
         self.vocabulary = _vocabulary(options, self.dataset)  # None when the file's own ids are used
-        self._tokens = self.dataset.tokens(self.vocabulary)
+        self.tokens = self.dataset.tokens(self.vocabulary)  # uncut
         self.features = _feature_table(options, self.dataset)
         self._feature_rows = self.features.rows(self.dataset.panorama_keys) if self.features else None
         _require_enough_actions(self.dataset, options.max_candidates)
@@ -56,7 +56,11 @@ class IndoorWorld:
     @cached_property
     def typical_steps(self) -> float:
         """How many decisions the teacher takes, on average."""
-        return float(np.diff(self.dataset.episodes.references.starts).mean())
+        return float(self.teacher_steps.mean())
+
+    @property
+    def teacher_steps(self) -> np.ndarray:
+        return np.diff(self.dataset.episodes.references.starts)
 
     @cached_property
     def episode_scenes(self) -> np.ndarray:
@@ -68,10 +72,16 @@ class IndoorWorld:
 
     @cached_property
     def largest_token(self) -> int:
-        return int(self._tokens.values.max())
+        return int(self.tokens.values.max())
 
     def find(self, episode_id: str) -> int:
         return self.dataset.find(episode_id)
+
+    def distances_to_go(self, episode_id: str) -> np.ndarray:
+        """From each viewpoint of an episode's reference path to its last, in metres."""
+        episodes, number = self.dataset.episodes, self.find(episode_id)
+        path = episodes.references.row(number)
+        return self.dataset.buildings[episodes.buildings[number]].distances[path, path[-1]]
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         options, dataset = self.options, self.dataset
@@ -83,7 +93,7 @@ class IndoorWorld:
         self._instructions[slots] = 0
         speakers = self._other_episodes[episodes] if options.shuffle_instructions else episodes
         for slot, speaker in zip(slots.tolist(), speakers.tolist(), strict=True):
-            whole = self._tokens.row(speaker)
+            whole = self.tokens.row(speaker)
             ids = truncate(whole, options.token_limit, "end" if self._dialog else "start", options.truncation)
             self._instructions[slot, : len(ids)] = ids
             self._texts[slot] = dataset.texts[speaker].replace(TURN_BREAK, "\n")

@@ -3,10 +3,11 @@ import json
 
 import numpy as np
 
+from gela_envs.indoor.boxes import views_under
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.houses import VERSION, built_in_root
 from gela_envs.indoor.houses.plan import House, Spot, Thing, build_house
-from gela_envs.indoor.houses.sight import Sight, views_under
+from gela_envs.indoor.houses.sight import Sight
 from gela_envs.text import Vocabulary
 
 

@@ -1,6 +1,6 @@
 """What each viewpoint of a house sees, found by casting rays: view features, and landmarks' boxes."""
 
-from functools import cache
+from functools import cache, cached_property
 from random import Random
 
 import numpy as np
@@ -8,31 +8,41 @@ from numba import njit
 from scipy.sparse import csr_array
 
 from gela_envs.indoor.houses.plan import House, Thing
-from gela_envs.indoor.views import COLUMNS, VIEW_ELEVATIONS, VIEW_HEADINGS, VIEW_STEP, VIEWS, wrap
+from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS, wrap
+from gela_envs.landmarks import Box
 
 FEATURE_WIDTH = 64
 
 _PIXELS = (144, 72)  # a panorama's columns from heading 0, and its rows from the top
-_HEADINGS = (np.arange(_PIXELS[0]) + 0.5) / _PIXELS[0] * 2 * np.pi
-_ELEVATIONS = (0.5 - (np.arange(_PIXELS[1]) + 0.5) / _PIXELS[1]) * np.pi
 _HALF_VIEW = np.radians([37.5, 30.0])  # across and up, as Matterport3D's 640×480 views
 _FOCUS = np.radians(15)  # what is in the middle of a view counts for most
 _SALIENCE = {"object": 3.0, "stairs": 2.0, "room": 1.0}
 
-Box = tuple[float, float, float, float]
+
+def panorama_angles(columns: int = _PIXELS[0]) -> tuple[np.ndarray, np.ndarray]:
+    """The heading of each column, and the elevation of each row."""
+    rows = columns // 2
+    return (np.arange(columns) + 0.5) / columns * 2 * np.pi, (0.5 - (np.arange(rows) + 0.5) / rows) * np.pi
 
 
 class Sight:
-    def __init__(self, house: House) -> None:
+    def __init__(self, house: House, columns: int = _PIXELS[0]) -> None:
+        """Features and boxes need the usual number of columns."""
         self.things = list(dict.fromkeys(house.owners))
         self._numbers = {thing: number for number, thing in enumerate(self.things)}
         owners = np.array([self._numbers[owner] for owner in house.owners] + [len(self.things)])  # last: a miss
-        eyes = np.array([spot.position for spot in house.spots])
-        self._panoramas = owners[_cast(np.array(house.boxes), eyes, _HEADINGS, np.tan(_ELEVATIONS))]
-        weights = _view_weights()
-        shares = _shares(self._panoramas.reshape(len(eyes), -1), weights.indptr, weights.indices, weights.data)
-        self.shares = np.zeros((len(eyes), VIEWS, len(self.things)))  # how much of each view each thing fills
-        self.shares[..., : shares.shape[2]] = shares[..., : len(self.things)]
+        eyes, (headings, elevations) = np.array([spot.position for spot in house.spots]), panorama_angles(columns)
+        # (viewpoints, columns, rows): the number of the thing that each pixel shows
+        self.panoramas = owners[_cast(np.array(house.boxes), eyes, headings, np.tan(elevations))]
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """(viewpoints, 36, things): how much of each view each thing fills."""
+        weights, viewpoints = _view_weights(), len(self.panoramas)
+        found = _shares(self.panoramas.reshape(viewpoints, -1), weights.indptr, weights.indices, weights.data)
+        shares = np.zeros((viewpoints, VIEWS, len(self.things)))
+        shares[..., : found.shape[2]] = found[..., : len(self.things)]
+        return shares
 
     def features(self) -> np.ndarray:
         """(viewpoints, 36, width): the codes of the things in each view, weighted by how large they appear."""
@@ -43,8 +53,8 @@ class Sight:
         return self.shares.item(node, view, self._numbers[thing])
 
     def box(self, node: int, thing: Thing) -> Box | None:
-        """GEL-R2R's x₁, y₁, x₂, y₂: heading ÷ π, and ½ − elevation ÷ π. Across the seam, x₂ < x₁."""
-        seen = self._panoramas[node] == self._numbers[thing]
+        """Around all that a viewpoint sees of a thing."""
+        seen = self.panoramas[node] == self._numbers[thing]
         columns, rows = np.flatnonzero(seen.any(axis=1)), np.flatnonzero(seen.any(axis=0))
         if not len(columns):
             return None
@@ -52,16 +62,6 @@ class Sight:
         first, last = columns[gaps.argmax()], columns[gaps.argmax() - 1]  # all but the widest gap
         x1, y1, x2, y2 = (round(float(edge) / _PIXELS[1], 4) for edge in (first, rows[0], last + 1, rows[-1] + 1))
         return x1, y1, x2, y2
-
-
-def views_under(box: Box) -> list[int]:
-    """A 0/1 mask of the 36 views whose cells overlap a box. The top and bottom rows reach to the poles."""
-    x1, y1, x2, y2 = box
-    width = (x2 - x1 if x2 > x1 else x2 - x1 + 2) * np.pi
-    across = np.abs(wrap(VIEW_HEADINGS[:COLUMNS] - x1 * np.pi - width / 2)) < (width + VIEW_STEP) / 2 - 1e-3
-    top, bottom, edge = (0.5 - y1) * np.pi, (0.5 - y2) * np.pi, VIEW_STEP / 2
-    rows = [bottom < -edge - 1e-3, bottom < edge - 1e-3 and top > 1e-3 - edge, top > edge + 1e-3]
-    return np.outer(rows, across).astype(int).ravel().tolist()
 
 
 @cache
@@ -79,8 +79,9 @@ def _code(look: tuple[str | None, str]) -> np.ndarray:
 @cache
 def _view_weights() -> csr_array:
     """(36, pixels). Each row sums to 1, and is 0 outside its view."""
-    across = wrap(_HEADINGS - VIEW_HEADINGS[:, None])[:, :, None]
-    up = (_ELEVATIONS - VIEW_ELEVATIONS[:, None])[:, None, :]
+    headings, elevations = panorama_angles()
+    across = wrap(headings - VIEW_HEADINGS[:, None])[:, :, None]
+    up = (elevations - VIEW_ELEVATIONS[:, None])[:, None, :]
     weights = (np.abs(across) < _HALF_VIEW[0]) * (np.abs(up) < _HALF_VIEW[1]) * np.exp(-0.5 * (across / _FOCUS) ** 2)
     return csr_array(weights.reshape(VIEWS, -1) / weights.sum(axis=(1, 2))[:, None])
 

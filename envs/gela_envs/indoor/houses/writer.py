@@ -5,9 +5,9 @@ from itertools import count, islice
 from pathlib import Path
 from random import Random
 
-import msgspec
+import numpy as np
 
-from gela_envs.files import write_json
+from gela_envs.files import write_json, write_lines
 from gela_envs.grammar import Passage
 from gela_envs.indoor.features import write_features
 from gela_envs.indoor.graph import Building, Viewpoint
@@ -24,6 +24,7 @@ _SPLITS = {
     range(100, 110): {"val_unseen": (30, 10)},
     range(200, 203): {"test": (10, 3)},
 }
+SKYBOX_TO_WORLD = np.array([(1, 0, 0), (0, 0, 1), (0, -1, 0)])  # face 3 looks along +y, and nothing tilts
 _HIDDEN_IN_TEST = ("end_panos", "planner_path", "player_path", "game_idx")
 
 _Path = tuple[Guide, Record, list[int], list[Passage[Mention]]]
@@ -69,10 +70,10 @@ def _write_buildings(root: Path, guides: list[Guide]) -> None:
 
 
 def _records(building: Building) -> list[Viewpoint]:
-    """The poses turn a skybox's frame (x right, y down, z ahead) to look along +y."""
     rows = zip(building.viewpoints, building.positions.tolist(), building.edges.tolist(), strict=True)
     return [
-        Viewpoint(name, [1, 0, 0, x, 0, 0, 1, y, 0, -1, 0, z, 0, 0, 0, 1], True, ways) for name, (x, y, z), ways in rows
+        Viewpoint(name, [*np.column_stack([SKYBOX_TO_WORLD, position]).ravel().tolist(), 0, 0, 0, 1], True, ways)
+        for name, position, ways in rows
     ]
 
 
@@ -82,9 +83,7 @@ def _write_r2r(folder: Path, split: str, paths: list[_Path], labeller: Labeller)
         write_json(folder / "R2R_test.json", [each | {"path": each["path"][:1], "distance": 0} for each in records])
         return
     write_json(folder / f"R2R_{split}.json", records)
-    (folder / "pretrain").mkdir(exist_ok=True)
-    labels = msgspec.json.Encoder().encode_lines(labeller.label(*path) for path in paths)
-    (folder / "pretrain" / f"{split}_gel.jsonl").write_bytes(labels)
+    write_lines(folder / "pretrain" / f"{split}_gel.jsonl", (labeller.label(*path) for path in paths))
 
 
 def _write_cvdn(folder: Path, split: str, games: list[Record], instances: list[Record]) -> None:

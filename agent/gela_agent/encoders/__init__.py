@@ -1,0 +1,1 @@
+"""Frozen pretrained models that prepare data. They need the `encoders` extra."""

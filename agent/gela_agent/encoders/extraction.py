@@ -1,0 +1,93 @@
+"""From a folder of skyboxes to a feature file, in a way that survives being stopped."""
+
+import shutil
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from gela_agent.encoders.images import ImageEncoder
+from gela_envs.files import read_json, read_records, replacing, write_json
+from gela_envs.indoor.features import write_features
+from gela_envs.indoor.graph import Viewpoint
+from gela_envs.indoor.skybox import read_skybox, render_views, skybox_files
+from gela_envs.indoor.views import VIEWS
+from gela_sim_bridge import InputError
+
+_RENDERERS = 4  # threads, which keep a GPU fed
+_RENDER_DEADLINE_S = 600
+
+
+class Panorama(NamedTuple):
+    scan: str
+    viewpoint: str
+    files: list[Path]
+    rotation: np.ndarray
+
+
+def find_panoramas(scans: Path, connectivity: Path, only: Sequence[str] = ()) -> list[Panorama]:
+    """Every included viewpoint of the scans that the folder has. A missing file is found now, not hours in."""
+    names = only or sorted(path.parent.name for path in scans.glob("*/matterport_skybox_images"))
+    if not names:
+        raise InputError(f"{scans} has no {{scan}}/matterport_skybox_images. Give Matterport3D's v1/scans folder.")
+    return [
+        Panorama(
+            scan,
+            str(each.image_id),
+            skybox_files(scans, scan, str(each.image_id)),
+            np.reshape(each.pose, (4, 4))[:3, :3],
+        )
+        for scan in names
+        for _, each in read_records(connectivity / f"{scan}_connectivity.json", Viewpoint, "a connectivity file")
+        if each.included
+    ]
+
+
+class Extraction:
+    """Each finished viewpoint waits in a folder beside `out`, until all are there."""
+
+    def __init__(self, panoramas: list[Panorama], out: Path, model: str, logits: bool, device: torch.device) -> None:
+        self._panoramas, self._out, self._parts = panoramas, out, out.with_name(f"{out.name}.parts")
+        record, settings = self._parts / "settings.json", {"model": model, "logits": str(logits)}
+        if record.exists() and (begun := read_json(record, dict[str, str], "an extraction's settings")) != settings:
+            raise InputError(f"{self._parts} was begun with {begun}. Give the same, or delete that folder.")
+        self._encoder = ImageEncoder(model, logits, device)
+        write_json(record, settings)
+        self.remaining = [panorama for panorama in panoramas if not self._part(panorama).exists()]
+
+    def run(self, batch_size: int) -> Iterator[Panorama]:
+        """Yield each remaining viewpoint once it is safe, then write the file. `batch_size` is in views."""
+        group = max(batch_size // VIEWS, 1)
+        prepared = self._prepared(ahead=max(group, _RENDERERS))
+        for first in range(0, len(self.remaining), group):
+            panoramas = self.remaining[first : first + group]
+            views = np.concatenate([next(prepared) for _ in panoramas])
+            encoded = np.concatenate(
+                [self._encoder.encode(views[at : at + batch_size]) for at in range(0, len(views), batch_size)]
+            )
+            for panorama, values in zip(panoramas, np.split(encoded, len(panoramas)), strict=True):
+                with replacing(self._part(panorama)) as scratch, scratch.open("wb") as file:
+                    np.save(file, values, allow_pickle=False)
+                yield panorama
+        whole = ((each.scan, each.viewpoint, np.load(self._part(each))) for each in self._panoramas)
+        write_features(self._out, whole, logit_columns=self._encoder.classes)
+        shutil.rmtree(self._parts)
+
+    def _prepared(self, ahead: int) -> Iterator[np.ndarray]:
+        def prepare(panorama: Panorama) -> np.ndarray:
+            return self._encoder.prepare(render_views(read_skybox(panorama.files), panorama.rotation))
+
+        under_way: deque[Future[np.ndarray]] = deque()
+        with ThreadPoolExecutor(_RENDERERS) as threads:
+            for panorama in self.remaining:
+                under_way.append(threads.submit(prepare, panorama))
+                if len(under_way) > ahead:
+                    yield under_way.popleft().result(_RENDER_DEADLINE_S)
+            yield from (future.result(_RENDER_DEADLINE_S) for future in under_way)
+
+    def _part(self, panorama: Panorama) -> Path:
+        return self._parts / panorama.scan / f"{panorama.viewpoint.encode().hex()}.npy"  # an id is not a file name

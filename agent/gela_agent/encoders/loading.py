@@ -1,0 +1,22 @@
+"""Loading a part of a pretrained model."""
+
+from pathlib import Path
+from typing import Any
+
+from gela_sim_bridge import InputError
+
+
+def pretrained(kind: str, model: str, **settings: Any) -> Any:
+    """`kind` is a class of `transformers`, and `model` a folder or a name on the Hugging Face hub."""
+    try:
+        import transformers
+    except ImportError:
+        raise InputError("Pretrained models need gela-nav's `encoders` extra: pip install '.[encoders]'") from None
+    transformers.utils.logging.disable_progress_bar()
+    try:
+        return getattr(transformers, kind).from_pretrained(str(Path(model).expanduser()), **settings)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot load the model {model!r} ({type(error).__name__}). Give a name on the Hugging Face hub, or a "
+            "folder, with safetensors weights."
+        ) from None

@@ -1,0 +1,77 @@
+"""What HAMT, GELA and BERT call each of our weights."""
+
+from gela_agent.gela.config import GelaConfig
+
+Names = dict[str, tuple[str, ...]]  # our module or tensor, and theirs; several of theirs are stacked
+
+_HEADS = {
+    "heads.mlm.dense": "mlm_head.predictions.transform.dense",
+    "heads.mlm.norm": "mlm_head.predictions.transform.LayerNorm",
+    "heads.mlm": "mlm_head.predictions",
+    "heads.mrc": "image_classifier.net",
+    "heads.itm": "itm_head.net",
+    "heads.sar": "regress_action.net",
+    "heads.sprel": "sprel_head.net",
+    "heads.epp": "span_head.net",
+    "heads.lbp": "bbox_head.net",
+    "heads.elsa_views": "con_projection_image",
+    "heads.elsa_words": "con_projection_text",
+}
+_SINGLES = {
+    "network.token_types": "embeddings.token_type_embeddings",
+    "network.text.words": "embeddings.word_embeddings",
+    "network.text.positions": "embeddings.position_embeddings",
+    "network.text.norm": "embeddings.LayerNorm",
+    "network.action_head": "next_action.net",
+    "observation.kinds": "img_embeddings.nav_type_embedding",
+    "observation.norm": "img_embeddings.layer_norm",
+    "history.cls": "hist_embeddings.cls_token",
+    "history.token_type": "hist_embeddings.type_embedding",
+    "history.steps": "hist_embeddings.position_embeddings",
+    "history.norm": "hist_embeddings.layer_norm",
+    "critic": "state2value",
+}
+_PAIRS = {"observation": "img_embeddings.", "history": "hist_embeddings.", "history.panorama": "hist_embeddings.pano_"}
+
+
+class HamtNames:
+    def __init__(self, config: GelaConfig) -> None:
+        self._names: Names = {ours: (theirs,) for ours, theirs in (_SINGLES | _HEADS).items()}
+        for ours, theirs in _PAIRS.items():
+            for kind, short in (("image", "img"), ("angle", "ang")):
+                self._names[f"{ours}.{kind}.linear"] = (f"{theirs}{short}_linear",)
+                self._names[f"{ours}.{kind}.norm"] = (f"{theirs}{short}_layer_norm",)
+        for ours, theirs, layers in (
+            ("network.text.blocks", "encoder.layer", config.text_layers),
+            ("history.panorama.blocks", "hist_embeddings.pano_encoder.layer", config.panorama_layers),
+        ):
+            for n in range(layers):
+                self._names |= _block(f"{ours}.{n}", f"{theirs}.{n}.", "attention", "intermediate")
+        for n in range(config.cross_layers):
+            ours, theirs = f"network.layers.{n}", f"encoder.x_layers.{n}"
+            self._names |= _attention(f"{ours}.across", f"{theirs}.visual_attention", "att")
+            self._names |= _block(f"{ours}.text", f"{theirs}.lang_", "self_att", "inter")
+            self._names |= _block(f"{ours}.vision", f"{theirs}.visn_", "self_att", "inter")
+
+    def of(self, tensor: str) -> tuple[str, ...]:
+        module = tensor
+        while module and module not in self._names:
+            module = module.rpartition(".")[0]
+        return tuple(theirs + tensor.removeprefix(module) for theirs in self._names[module])
+
+
+def _attention(ours: str, theirs: str, inner: str) -> Names:
+    return {
+        f"{ours}.query": (f"{theirs}.{inner}.query",),
+        f"{ours}.key_value": (f"{theirs}.{inner}.key", f"{theirs}.{inner}.value"),
+        f"{ours}.output": (f"{theirs}.output.dense",),
+        f"{ours}.norm": (f"{theirs}.output.LayerNorm",),
+    }
+
+
+def _block(ours: str, prefix: str, attention: str, expand: str) -> Names:
+    return _attention(f"{ours}.attention", prefix + attention, "self") | {
+        f"{ours}.feed_forward.expand": (f"{prefix}{expand}.dense",),
+        f"{ours}.feed_forward.output": (f"{prefix}output.dense",),
+        f"{ours}.feed_forward.norm": (f"{prefix}output.LayerNorm",),
+    }

@@ -1,0 +1,185 @@
+"""GEL-R2R's files: a line for each path, with every phrase's tokens, and its landmark's boxes and views."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from gela_envs.files import read_lines
+from gela_envs.indoor.boxes import views_under, width
+from gela_envs.indoor.graph import Building
+from gela_envs.indoor.options import BERT
+from gela_envs.indoor.views import VIEW_HEADINGS, VIEWS, direction, snap, wrap
+from gela_envs.indoor.world import IndoorWorld
+from gela_envs.landmarks import Box, PhraseKind, Sighting
+from gela_envs.text import Vocabulary
+from gela_envs.trajectory import Trajectory
+from gela_sim_bridge import InputError
+
+_PLACES = (
+    "room hall hallway corridor kitchen bedroom bathroom restroom washroom lounge office study closet garage gym "
+    "library lobby foyer entry entryway entrance balcony patio porch deck terrace area landing pantry den house "
+    "building yard garden courtyard basement attic theater theatre spa sauna walkway"
+)
+
+
+def phrase_kind(words: Sequence[str]) -> PhraseKind:
+    """The published files do not say which phrases name scenes. Here, they are those that end in a place."""
+    return "scene" if words[-1].lower().removesuffix("s") in _PLACES.split() else "object"
+
+
+class _Line(msgspec.Struct):
+    """Indices are the instruction, its phrase, and that phrase's box."""
+
+    path: list[str]
+    instr_ids: list[str | int]
+    instr_encodings: list[list[int]]
+    text_tokenid_indices: list[list[list[int | bool]]]  # despite the names, this and the views are 0/1 masks
+    landmark_source_pano_indices: list[list[list[int]]]
+    landmark_bbox_coords: list[list[list[Box]]]
+    landmark_patches_coords: list[list[list[list[int | bool]]]]
+    landmark_types: list[list[str]] | None = None
+
+
+class GelLabels:
+    """A file's labels for the episodes of a world, in that world's tokens. It is a `Landmarks`."""
+
+    def __init__(self, path: Path, world: IndoorWorld, kind: PhraseKind = "all") -> None:
+        self._world, self._kind = world, kind
+        self.counts = np.zeros(len(world.episode_ids), np.int64)
+        self.skipped: Counter[str] = Counter()
+        self._sightings: dict[str, list[Sighting]] = {}
+        for number, line in read_lines(path, _Line, "a GEL-R2R file"):
+            try:
+                self._add(line)
+            except InputError as error:
+                raise InputError(f"{path}, line {number}: {error}") from None
+
+    def of(self, trajectory: Trajectory) -> list[Sighting]:
+        return [each for each in self._sightings.get(trajectory.episode_id, ()) if each.step < trajectory.decisions]
+
+    def _add(self, line: _Line) -> None:
+        kinds = line.landmark_types or [[""] * len(masks) for masks in line.text_tokenid_indices]
+        per_phrase = line.landmark_source_pano_indices, line.landmark_bbox_coords, line.landmark_patches_coords
+        columns = line.instr_ids, line.instr_encodings, line.text_tokenid_indices, kinds, *per_phrase
+        for name, ids, *phrases in _aligned("instruction", *columns):
+            episode = self._world.find(str(name))
+            found = [each for phrase in _aligned("phrase", *phrases) for each in self._read(line, episode, ids, phrase)]
+            self._sightings[str(name)], self.counts[episode] = found, len(found)
+
+    def _read(self, line: _Line, episode: int, ids: list[int], phrase: tuple[Any, ...]) -> Iterator[Sighting]:
+        mask, kind, *per_box = phrase
+        if len(mask) != len(ids):
+            raise InputError(f"a phrase's mask has {len(mask)} entries, for {len(ids)} ids. Give one for each id.")
+        boxes = list(_aligned("box", *per_box))
+        for step, box, views in boxes:
+            _check(step, len(line.path), box, views)
+        if not any(mask):
+            self.skipped["an empty phrase mask"] += len(boxes)
+            return
+        words, options = self._our_places(np.flatnonzero(mask), ids, episode), self._world.options
+        whole = self._world.tokens.row(episode)
+        if self._kind != "all" and self._kind != (kind or phrase_kind(self._vocabulary.words(whole[words]))):
+            return
+        if len(whole) > options.token_limit:
+            words = words[words < options.token_limit - (options.truncation == "keep_ends")]
+        for step, box, views in boxes:
+            if not len(words):
+                self.skipped["a phrase beyond the token limit"] += 1
+            elif not any(views) or not width(box) or box[1] == box[3]:
+                self.skipped["an empty view mask or box"] += 1
+            else:
+                yield Sighting(step, words, np.flatnonzero(views), box)
+
+    def _our_places(self, places: np.ndarray, ids: list[int], episode: int) -> np.ndarray:
+        """Ids that are not the world's are BERT's. Every WordPiece vocabulary finds the same words in a text."""
+        ours = self._world.tokens.row(episode)
+        if ours[: len(ids) - 1].tolist() == ids[:-1]:
+            return places
+        if self._world.vocabulary and min(ids) >= 0 and max(ids) < len(self._bert.tokens):
+            their_words, our_words = self._bert.word_numbers(ids), self._world.vocabulary.word_numbers(ours)
+            if ids[0] == self._bert.ids["[CLS]"] and their_words[-1] == our_words[-1]:
+                return np.flatnonzero(np.isin(our_words, their_words[places]))
+        raise InputError(
+            f"the ids of {self._world.episode_ids[episode]} do not spell its instruction in {self._world.dataset.path}."
+            " Use labels that were made for this split, with BERT's vocabulary or the policy's."
+        )
+
+    @cached_property
+    def _bert(self) -> Vocabulary:
+        return Vocabulary.load(BERT)
+
+    @property
+    def _vocabulary(self) -> Vocabulary:
+        return self._world.vocabulary or self._bert
+
+
+def _aligned(what: str, *columns: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+    if len(lengths := {len(column) for column in columns}) > 1:
+        raise InputError(f"its fields have from {min(lengths)} to {max(lengths)} entries. Give one for each {what}.")
+    return zip(*columns, strict=True)
+
+
+def _check(step: int, nodes: int, box: Box, views: list[int]) -> None:
+    x1, y1, x2, y2 = box
+    if not 0 <= step < nodes:
+        raise InputError(f"panorama index {step} is not on a path of {nodes} viewpoints. Count from 0.")
+    if not (0 <= x1 <= 2 and 0 <= x2 <= 2 and 0 <= y1 <= y2 <= 1):
+        raise InputError(f"the box {list(box)} is out of range. Give x₁, y₁, x₂, y₂, with x in [0, 2] and y in [0, 1].")
+    if len(views) != VIEWS:
+        raise InputError(f"a view mask has {len(views)} entries. Give one for each of the {VIEWS} views.")
+
+
+class Mention(NamedTuple):
+    """A phrase to be written."""
+
+    span: tuple[int, int]  # characters from and to
+    landmark: str
+    kind: PhraseKind
+    boxes: list[tuple[int, Box]]  # each with its place on the path
+
+
+class GelWriter:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._tokenizer, self._ends = vocabulary.tokenizer, (vocabulary.ids["[CLS]"], vocabulary.ids["[SEP]"])
+
+    def line(
+        self, building: Building, route: list[int], first_view: int, labels: dict[str, tuple[str, list[Mention]]]
+    ) -> dict[str, Any]:
+        """`labels` has each instruction's text and phrases, by its id."""
+        path = [building.viewpoints[node] for node in route]
+        fields = [self._instruction(path, *labelled) for labelled in labels.values()]
+        line = {"scan": building.scan, "path": path, "instr_ids": list(labels), **_moves(building, route, first_view)}
+        return line | {name: [each[name] for each in fields] for name in fields[0]}
+
+    def _instruction(self, path: list[str], text: str, mentions: list[Mention]) -> dict[str, Any]:
+        encoding, spans = self._tokenizer.encode(text), [mention.span for mention in mentions]
+        starts = [start for start, _ in encoding.offsets]
+        return {
+            "instr_encodings": [self._ends[0], *encoding.ids, self._ends[1]],
+            "text_spans": [text[start:end] for start, end in spans],
+            "text_tokenid_indices": [[0, *(int(start <= at < end) for at in starts), 0] for start, end in spans],
+            "landmark_source_pano_indices": [[step for step, _ in each.boxes] for each in mentions],
+            "landmark_source_panos": [path[step] for each in mentions for step, _ in each.boxes],
+            "landmark_bbox_coords": [[box for _, box in each.boxes] for each in mentions],
+            "landmark_patches_coords": [[views_under(box) for _, box in each.boxes] for each in mentions],
+            # These two are not in the published files.
+            "landmark_names": [mention.landmark for mention in mentions],
+            "landmark_types": [mention.kind for mention in mentions],
+        }
+
+
+def _moves(building: Building, route: list[int], first_view: int) -> dict[str, Any]:
+    headings, elevations = direction(np.diff(building.positions[route], axis=0))
+    views = [first_view, *snap(headings, elevations).tolist()]
+    turns = wrap(headings - VIEW_HEADINGS[views[:-1]])
+    return {
+        "path_viewindex": views,
+        "action_viewindex": [*views[1:], -1],
+        "rel_act_angles": [*zip(turns.round(4).tolist(), elevations.round(4).tolist(), strict=True), (0.0, 0.0)],
+        "abs_pos_angles": [*zip(headings.round(4).tolist(), elevations.round(4).tolist(), strict=True), (0.0, 0.0)],
+    }

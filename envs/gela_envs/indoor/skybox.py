@@ -1,0 +1,82 @@
+"""Matterport3D's skyboxes, and the 36 views that MatterSim renders from them."""
+
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
+from gela_sim_bridge import InputError
+
+VIEW_SIZE = _WIDTH, _HEIGHT = 640, 480
+VIEW_FIELD_DEG = 60  # from top to bottom
+FOCAL = _HEIGHT / 2 / np.tan(np.radians(VIEW_FIELD_DEG) / 2)
+
+_FACE = 512  # published features were made from faces of this size
+# For each face, in the skybox's frame (x right, y down, z into face 3): the way it looks, its right, and its down.
+_X, _Y, _Z = np.eye(3, dtype=np.float32)
+FACES = np.array([(-_Y, -_X, -_Z), (-_Z, -_X, _Y), (-_X, _Z, _Y), (_Z, _X, _Y), (_X, -_Z, _Y), (_Y, -_X, _Z)])
+
+
+def view_axes(views: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Forward, right and up (..., 3), in the world."""
+    heading, elevation = VIEW_HEADINGS[np.asarray(views)], VIEW_ELEVATIONS[np.asarray(views)]
+    forward = np.stack(
+        [np.sin(heading) * np.cos(elevation), np.cos(heading) * np.cos(elevation), np.sin(elevation)], -1
+    )
+    right = np.stack([np.cos(heading), -np.sin(heading), 0 * heading], axis=-1)
+    return forward, right, np.cross(right, forward)
+
+
+def view_rays(views: ArrayLike, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The world directions (..., 3) of points in views, in pixels from the top left corner."""
+    forward, right, up = view_axes(views)
+    return FOCAL * forward + (x - _WIDTH / 2)[..., None] * right - (y - _HEIGHT / 2)[..., None] * up
+
+
+def skybox_files(scans: Path, scan: str, viewpoint: str) -> list[Path]:
+    """The strip that MatterSim reads, or else the six faces."""
+    folder = scans / scan / "matterport_skybox_images"
+    strip = [folder / f"{viewpoint}_skybox_small.jpg"]
+    faces = [folder / f"{viewpoint}_skybox{face}_sami.jpg" for face in range(len(FACES))]
+    for files in (strip, faces):
+        if all(path.is_file() for path in files):
+            return files
+    absent = next(path for path in faces if not path.is_file())
+    raise InputError(f"{folder} has neither {strip[0].name} nor {absent.name}. Unzip the scan's skybox images there.")
+
+
+def read_skybox(files: list[Path]) -> np.ndarray:
+    """The six faces side by side, in RGB."""
+    faces, pictures = len(FACES) // len(files), []
+    for path in files:
+        picture = cv2.imread(str(path), cv2.IMREAD_COLOR)
+        if picture is None or picture.shape[1] != faces * picture.shape[0]:
+            raise InputError(f"{path} is not a picture of {faces} square face(s) side by side. Download it again.")
+        pictures.append(cv2.resize(picture, (faces * _FACE, _FACE), interpolation=cv2.INTER_AREA))
+    return cv2.cvtColor(np.hstack(pictures), cv2.COLOR_BGR2RGB)
+
+
+def render_views(strip: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    """(36, 480, 640, 3). `rotation` turns the skybox's frame into the world's, and may tilt."""
+    size, views = len(strip), np.empty((VIEWS, _HEIGHT, _WIDTH, 3), np.uint8)
+    for view, picture in enumerate(views):
+        camera = (np.array(view_axes(view)) @ rotation).astype(np.float32)  # its axes, in the skybox's frame
+        face = (_camera_rays() @ (camera @ FACES[:, 0].T)).argmax(axis=1)
+        along = np.empty((len(face), 3), np.float32)  # each ray along its face's three axes
+        for number in np.flatnonzero(np.bincount(face)):
+            np.copyto(along, _camera_rays() @ (camera @ FACES[number].T), where=(face == number)[:, None])
+        # Clamping keeps the samples at a face's edge out of the next face in the strip.
+        at = ((along[:, 1:] / along[:, :1] + 1) * (size / 2) - 0.5).clip(0, size - 1)
+        at[:, 0] += face * size
+        cv2.remap(strip, at.reshape(_HEIGHT, _WIDTH, 2), np.empty(0), cv2.INTER_LINEAR, picture, cv2.BORDER_REPLICATE)
+    return views
+
+
+@cache
+def _camera_rays() -> np.ndarray:
+    """(pixels, 3): forward, right and up."""
+    rows, columns = np.indices((_HEIGHT, _WIDTH)).reshape(2, -1) + 0.5
+    return np.stack([np.full_like(rows, FOCAL), columns - _WIDTH / 2, _HEIGHT / 2 - rows], axis=1, dtype=np.float32)

@@ -1,0 +1,73 @@
+"""A run's first policy."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from gela_agent import Interface, Policy
+from gela_agent.checkpoint import Checkpoint, is_checkpoint
+from gela_agent.gela.hamt import import_policy
+from gela_agent.interface import ProxySizes
+from gela_agent.registry import policy_class
+from gela_agent.transfer import Bert, Donor, donor_for
+from gela_envs.indoor.options import BERT
+from gela_envs.indoor.world import IndoorWorld
+from gela_sim_bridge import InputError
+from gela_training.config import TrainConfig
+from gela_training.run import find_checkpoint
+from gela_training.splits import Splits, derive_seed
+
+_PHRASE_PLACES = 100  # of the released EPP head; ours grows beyond that with the texts
+
+
+def bert_model(init: str | None) -> str | None:
+    """The model that "bert" or "bert:MODEL" names."""
+    scheme, _, model = (init or "").partition(":")
+    return model or BERT if scheme == "bert" else None
+
+
+def read_donor(config: TrainConfig) -> Donor | None:
+    if config.init is None:
+        return None
+    if model := bert_model(config.init):
+        return Bert(model)
+    path = find_checkpoint(config.init)
+    if is_checkpoint(path):
+        return donor_for(config.task, Checkpoint.read(path))
+    return donor_for(config.task, Checkpoint.of(import_policy(Path(path), None, config.task == "cvdn"), path))
+
+
+def first_policy(config: TrainConfig, splits: dict[str, Splits], donor: Donor | None, resuming: bool) -> Policy:
+    """`splits` are those of each stage, and under "" the run's own."""
+    world, inherited = splits[""].training[0].world, donor.interface if donor else None
+    interface = Interface.of(world)
+    if inherited:
+        inherited.check(world)
+        interface = replace(interface, vocabulary_size=inherited.vocabulary_size)
+    if inherited and inherited.proxy and resuming:
+        interface = replace(interface, proxy=inherited.proxy)
+    elif "pretrain" in splits:
+        interface = replace(interface, proxy=_proxy_sizes(config, splits["pretrain"]))
+    kind = policy_class("gela-aerial" if (config.policy, config.task) == ("gela", "aerial") else config.policy)
+    torch.manual_seed(derive_seed(config.seed, "weights"))
+    settings = {type(each): each for each in (donor.shaped(config.model) if donor else config.model, config.recurrent)}
+    policy = kind(interface, settings.get(kind.Config) or kind.Config())
+    if donor:
+        donor.give(policy)
+    for each in splits.values():
+        for pool in (each.validation, *each.training):
+            policy.attach(pool.world)  # which checks it
+    return policy
+
+
+def _proxy_sizes(config: TrainConfig, splits: Splits) -> ProxySizes:
+    world, classes = splits.training[0].world, 0
+    if isinstance(world, IndoorWorld) and config.pretrain.mrc:
+        classes = world.features.logits.shape[2] if world.features else 0
+        if not classes:
+            raise InputError(
+                f"MRC predicts image classes, but {world.features.paths[0] if world.features else 'geometry'} has no "
+                "logits. Pass --pretrain.mrc 0, or give --pretrain.features a file from `gela features images`."
+            )
+    return ProxySizes(max(_PHRASE_PLACES, world.options.token_limit), classes)
