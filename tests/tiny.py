@@ -31,16 +31,17 @@ def world_and_policy(config, agents=4, **options):
 
 
 def run_config(imitation=0, dagger=0, rl=0, **changes):
-    config = TrainConfig(
-        model=SMALL,
-        envs=0,
-        device="cpu",
-        imitation=ImitationConfig(steps=imitation, batch_size=4),
-        dagger=DaggerConfig(steps=dagger, batch_size=4, steps_per_round=2, episodes_per_round=6, teacher_episodes=6),
-        rl=RlConfig(steps=rl, batch_size=4),
-        validation=ValidationConfig(episodes=8),
-    )
-    return replace(config, **changes)
+    rounds = {"steps_per_round": 2, "episodes_per_round": 6, "teacher_episodes": 6}
+    settings = {
+        "model": SMALL,
+        "envs": 0,
+        "device": "cpu",
+        "imitation": ImitationConfig(steps=imitation, batch_size=4),
+        "dagger": DaggerConfig(steps=dagger, batch_size=4, **rounds),
+        "rl": RlConfig(steps=rl, batch_size=4),
+        "validation": ValidationConfig(episodes=8),
+    }
+    return TrainConfig(**settings | changes)
 
 
 def drone_and_policy(kind, config, encoder="histogram", **options):

@@ -5,8 +5,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import hf_hub_download
 from tests.city import episode, write_split
+from tests.hub import require_model
 from tests.tiny import HAMT, SMALL, drone_and_policy
 
 from gela_agent import Interface, Policy, load_policy, losses, save_policy
@@ -110,10 +110,7 @@ def test_habitats_depth_checkpoint_loads_strictly_and_without_running_code(tmp_p
 
 @pytest.mark.slow
 def test_the_pretrained_resnet_is_frozen_and_ignores_the_rest_of_its_batch():
-    try:
-        hf_hub_download(Eyes().colour_model, "model.safetensors")
-    except OSError as error:
-        pytest.skip(f"needs the Hugging Face hub: {error}")
+    require_model(Eyes().colour_model)
     world = SeeingOptions.of(AerialOptions(split="short_val_unseen"), Eyes()).open()
     frames = [render(build_city(1), Pose(0, 0, -40, yaw), 224, 224) for yaw in (0, 2)]
     rgb, depth = (np.stack(each) for each in zip(*frames, strict=True))

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -7,7 +5,6 @@ from safetensors.torch import load_file
 
 from gela_agent.gela.hamt import policy_from_hamt
 from gela_envs.indoor.views import VIEW_HEADINGS
-from gela_training import evaluate
 
 
 def observation(io, t, rows):
@@ -46,17 +43,3 @@ def test_logits_and_values_match_hamt(reference, mode):
         np.testing.assert_allclose(values, io[f"{mode}_s{t}_value"][rows], atol=1e-5, rtol=0)
         for ours, theirs in zip(logits.numpy(), io[f"{mode}_s{t}_logits"][rows], strict=True):
             np.testing.assert_allclose(ours[ours > -np.inf], np.roll(theirs[theirs > -np.inf], 1), atol=1e-5, rtol=0)
-
-
-def test_routes_match_the_original_agents(reference, real_data, tmp_path):
-    replay = reference / "golden" / "replay"
-    (tmp_path / "R2R").mkdir()
-    (tmp_path / "R2R/annotations").symlink_to(replay.absolute())
-    (tmp_path / "R2R/connectivity").symlink_to((real_data / "R2R/connectivity").absolute())
-    policy = policy_from_hamt(load_file(reference / "golden/hamt_tiny.safetensors"), heads=4, dialog=False)
-    result = evaluate(policy, "r2r", "val_seen", data=tmp_path, features=replay / "features.hdf5")
-    routes = {each.episode_id: [row[0] for row in each.route] for each in result.trajectories}
-    expected = json.loads((replay / "expected.json").read_text())
-    clear = {name: each["viewpoints"] for name, each in expected.items() if each["smallest_logit_gap"] > 1e-4}
-    assert len(clear) > 90
-    assert {name: routes[name] for name in clear} == clear

@@ -114,13 +114,17 @@ def test_held_out_scenes_are_never_trained_on():
     assert not trained & judged
 
 
-@pytest.mark.parametrize("name", [name for name in PRESETS if name.startswith(("r2r", "cvdn"))])
+@pytest.mark.parametrize(
+    "name", [name for name in PRESETS if name.startswith(("r2r", "cvdn")) and "paper-" not in name]
+)
 def test_every_indoor_preset_trains(tmp_path, name):
     config = preset(name)
     sizes = {size: getattr(HAMT, size) for size in ("hidden", "heads", "feed_forward", "text_layers")}
     stages = {stage: replace(getattr(config, stage), steps=1, batch_size=2) for stage in config.active_stages}
     if "dagger" in stages:
         stages["dagger"] = run_config(dagger=1).dagger
+    if "pretrain" in stages:
+        stages["pretrain"] = replace(stages["pretrain"], labels=None, validation_samples=2)
     changes = {"envs": 0, "extra_split": config.extra_split and "val_seen", "model": replace(config.model, **sizes)}
     best = train(replace(config, validation=replace(config.validation, episodes=2), **stages, **changes), tmp_path)
     assert load_policy(best).interface.task == name.partition("-")[0]

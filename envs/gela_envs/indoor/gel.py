@@ -67,9 +67,16 @@ class GelLabels:
         per_phrase = line.landmark_source_pano_indices, line.landmark_bbox_coords, line.landmark_patches_coords
         columns = line.instr_ids, line.instr_encodings, line.text_tokenid_indices, kinds, *per_phrase
         for name, ids, *phrases in _aligned("instruction", *columns):
-            episode = self._world.find(str(name))
+            episode = self._episode(str(name), line.path)
             found = [each for phrase in _aligned("phrase", *phrases) for each in self._read(line, episode, ids, phrase)]
             self._sightings[str(name)], self.counts[episode] = found, len(found)
+
+    def _episode(self, name: str, path: list[str]) -> int:
+        dataset, episode = self._world.dataset, self._world.find(name)
+        viewpoints = dataset.buildings[dataset.episodes.buildings[episode]].viewpoints
+        if path != [viewpoints[node] for node in dataset.episodes.references.row(episode)]:
+            raise InputError(f"{name} has another path in {dataset.path}. Use labels that were made for this split.")
+        return episode
 
     def _read(self, line: _Line, episode: int, ids: list[int], phrase: tuple[Any, ...]) -> Iterator[Sighting]:
         mask, kind, *per_box = phrase

@@ -62,7 +62,7 @@ def read_skybox(files: list[Path]) -> np.ndarray:
 def render_views(strip: np.ndarray, rotation: np.ndarray) -> np.ndarray:
     """(36, 480, 640, 3). `rotation` turns the skybox's frame into the world's, and may tilt."""
     size, views = len(strip), np.empty((VIEWS, _HEIGHT, _WIDTH, 3), np.uint8)
-    for view, picture in enumerate(views):
+    for view in range(VIEWS):
         camera = (np.array(view_axes(view)) @ rotation).astype(np.float32)  # its axes, in the skybox's frame
         face = (_camera_rays() @ (camera @ FACES[:, 0].T)).argmax(axis=1)
         along = np.empty((len(face), 3), np.float32)  # each ray along its face's three axes
@@ -71,7 +71,8 @@ def render_views(strip: np.ndarray, rotation: np.ndarray) -> np.ndarray:
         # Clamping keeps the samples at a face's edge out of the next face in the strip.
         at = ((along[:, 1:] / along[:, :1] + 1) * (size / 2) - 0.5).clip(0, size - 1)
         at[:, 0] += face * size
-        cv2.remap(strip, at.reshape(_HEIGHT, _WIDTH, 2), np.empty(0), cv2.INTER_LINEAR, picture, cv2.BORDER_REPLICATE)
+        x, y = at.T.reshape(2, _HEIGHT, _WIDTH)
+        views[view] = cv2.remap(strip, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return views
 
 

@@ -1,0 +1,65 @@
+import json
+
+import pytest
+from tests.hub import require_model
+
+from gela_agent.encoders.phrases import DEFAULT_MODEL
+from gela_envs.indoor.labelling.phrases import landmark_phrases
+
+TEXT = "Walk past the red couch and the piano, then stop in the kitchen."
+
+
+@pytest.mark.parametrize(
+    ("text", "phrases"),
+    [
+        (TEXT, ["red couch", "piano", "kitchen"]),
+        ("Exit bedroom, turn left and wait at the top of the stairs.", ["bedroom", "stairs"]),
+        ("Go through the living room to the second door on your right", ["living room", "door"]),
+        (" ", []),
+    ],
+)
+def test_phrases_are_things_and_places(text, phrases):
+    assert [text[each.start : each.end] for each in landmark_phrases(text)] == phrases
+
+
+@pytest.fixture
+def ground(gela, toy):
+    """A sofa to the south of A, and another beside D, by which the instruction has moved on."""
+    require_model(DEFAULT_MODEL)
+    for split in ("train", "val_unseen"):
+        toy.r2r(split, [toy.path(1, "ABCD", instructions=[TEXT])])
+    things = {"A": {4: "a red sofa"}, "B": {}, "C": {}, "D": {0: "a sofa", 2: "a kitchen"}}
+    captions = {
+        node: [f"down: a floor\nmiddle: {seen.get(way, 'a wall')}\ntop: a ceiling" for way in range(8)]
+        for node, seen in things.items()
+    }
+    toy.write("R2R/captions/line.json", captions)
+    sofa = {"name": "sofa", "visible_pos": [18], "bbox2d": [[270, 200, 100, 80]]}
+    toy.write("R2R/objects/line.json", {"A": {"1": sofa}, "D": {"2": sofa | {"visible_pos": [12]}}})
+    out = toy.root / "labels" / "train_gel.jsonl"
+    command = ["data", "ground", "--data", toy.root, "--tokenizer", toy.vocabulary, "--out", out, "--json"]
+    return lambda *flags: (*gela(*command, *flags), out)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("source", "found", "box"),
+    [
+        ("captions", {"red couch": [0], "kitchen": [3]}, [0.875, 0.4167, 1.125, 0.5833]),
+        ("objects", {"red couch": [0]}, [0.9619, 0.4695, 1.0381, 0.5305]),
+    ],
+)
+def test_a_phrase_gets_its_synonyms_box_at_the_right_step(ground, source, found, box):
+    _, printed, _, out = ground("--source", source)
+    line = json.loads(out.read_text())
+    assert dict(zip(line["text_spans"][0], line["landmark_source_pano_indices"][0], strict=True)) == found
+    assert line["landmark_bbox_coords"][0][0] == [pytest.approx(box, abs=1e-4)]
+    assert line["action_viewindex"] == [15, 15, 15, -1]
+    assert (json.loads(printed)["phrases"], json.loads(printed)["labelled_phrases"]) == (3, len(found))
+    assert "already exists" in ground("--source", source)[2]
+
+
+@pytest.mark.slow
+def test_true_objects_never_label_unseen_buildings(ground):
+    code, _, errors, out = ground("--source", "objects", "--split", "val_unseen")
+    assert (code, "training buildings only" in errors, out.exists()) == (2, True, False)

@@ -1,0 +1,154 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from tests.released import FULL, TINY, fine_tuning_file, pretraining_file
+
+from gela_agent import load_policy
+from gela_agent.checkpoint import Checkpoint
+from gela_envs.indoor.features import write_features
+from gela_envs.indoor.gel import GelWriter, Mention
+from gela_envs.indoor.options import IndoorOptions
+from gela_training.run import Run
+
+
+@pytest.fixture
+def imported(gela, tmp_path):
+    def run(content, *flags):
+        torch.save(content, tmp_path / "released")
+        return gela("import", tmp_path / "released", "--task", "r2r", "--out", tmp_path / "imported", *flags)
+
+    return run
+
+
+def paper_data(toy, width):
+    """The toy as the paper's files: `_enc` annotations, PREVALENT, pre-training files, and features with logits."""
+    world = IndoorOptions("r2r", **toy.options).open()
+    labels = {"1_0": ("go right", [Mention((3, 8), "right", "object", [(1, (1.9, 0.4, 0.1, 0.6))])])}
+    line = GelWriter(world.vocabulary).line(world.dataset.buildings[0], [0, 1, 2, 3], 12, labels)
+    record = toy.path(1, "ABCD", instr_encodings=line["instr_encodings"])
+    for name in ("R2R_train", "R2R_val_unseen", "prevalent_aug_train"):
+        toy.write(f"R2R/annotations/{name}_enc.json", [record])
+    for name in ("train_gel", "val_unseen_gel", "train_prevalent_generated"):
+        toy.write(f"R2R/annotations/pretrain/{name}.jsonl", line)
+    values = np.random.default_rng(0).random((36, width + 1000), np.float32)
+    write_features(toy.features, (("line", name, values) for name in "ABCDE"), logit_columns=1000)
+    return ["--data", toy.root, "--features", toy.features]
+
+
+def steps(pretraining, fine_tuning):
+    sizes = ["--pretrain.batch-size", 2, "--pretrain.validation-samples", 1, "--rl.batch-size", 1, "--device", "cpu"]
+    return ["--pretrain.steps", pretraining, "--rl.steps", fine_tuning, "--max-steps", 4, *sizes]
+
+
+@pytest.mark.parametrize("container", ["safetensors", "fine-tuning"])
+def test_an_import_walks_the_original_agents_routes(gela, reference, real_data, tmp_path, container):
+    replay, released = reference / "golden/replay", reference / "golden/hamt_tiny.safetensors"
+    if container == "fine-tuning":
+        tensors, released = load_file(released), tmp_path / "best_val_unseen"
+        critic = {name: tensors.pop(name) for name in list(tensors) if "state2value" in name}
+        torch.save({"vln_bert": {"state_dict": tensors}, "critic": {"state_dict": critic}}, released)
+    (tmp_path / "R2R").mkdir()
+    (tmp_path / "R2R/annotations").symlink_to(replay.absolute())
+    (tmp_path / "R2R/connectivity").symlink_to((real_data / "R2R/connectivity").absolute())
+    assert gela("import", released, "--task", "r2r", "--heads", 4, "--out", tmp_path / "imported")[0] == 0
+    where = ["--task", "r2r", "--split", "val_seen", "--data", tmp_path, "--features", replay / "features.hdf5"]
+    assert gela("eval", tmp_path / "imported", *where, "--out", tmp_path / "results.json")[0] == 0
+    results, expected = (json.loads(path.read_text()) for path in (tmp_path / "results.json", replay / "expected.json"))
+    routes = {each["instr_id"]: [row[0] for row in each["trajectory"]] for each in results}
+    clear = {name: each["viewpoints"] for name, each in expected.items() if each["smallest_logit_gap"] > 1e-4}
+    assert len(clear) > 90
+    assert {name: routes[name] for name in clear} == clear
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["pre-training", "fine-tuning"])
+def test_a_full_size_file_imports_and_takes_a_step_of_each_stage(gela, imported, toy, tmp_path, kind):
+    content = pretraining_file(FULL) if kind == "pre-training" else fine_tuning_file(FULL)
+    tensors = [len(content)] if kind == "pre-training" else [len(part["state_dict"]) for part in content.values()]
+    assert tensors in ([437], [387, 4])
+    assert imported(content)[0] == 0
+    before = load_policy(Run(tmp_path / "imported").best).state_dict()
+    assert sum(each.numel() for name, each in before.items() if not name.startswith(("heads", "critic"))) == 170_393_089
+    run, flags = Run(tmp_path / "run"), [*paper_data(toy, 768), *steps(1, 1), "--init", tmp_path / "imported"]
+    assert gela("train", "r2r-paper-grounded", "--out", run.folder, *flags)[0] == 0
+    name = "network.layers.0.across.query.weight"
+    pretrained, tuned = (Checkpoint.read(path).weights[name] for path in (run.pretrained, run.best))
+    assert 0 < (pretrained - before[name]).abs().max() < 1e-6  # the first of 100 warm-up steps to 5e-5
+    assert (tuned - pretrained).abs().max() == pytest.approx(1e-5, rel=0.02)
+    shutil.rmtree(tmp_path)  # 5 GB
+
+
+def test_every_head_is_taken_from_its_own_tensors(imported, tmp_path):
+    content = pretraining_file(TINY)
+    imported(content)
+    ours = load_policy(Run(tmp_path / "imported").best).state_dict()
+    theirs = {"epp.4": "span_head.net.4", "lbp.0": "bbox_head.net.0", "elsa_views": "con_projection_image"}
+    theirs |= {"mrc.3": "image_classifier.net.3", "sar.2": "regress_action.net.2", "mlm": "mlm_head.predictions"}
+    assert all(torch.equal(ours[f"heads.{name}.bias"], content[f"{source}.bias"]) for name, source in theirs.items())
+
+
+def test_init_takes_hamts_own_file_and_adds_grounding_heads(gela, toy, tmp_path):
+    content, run = pretraining_file(TINY, grounded=False), Run(tmp_path / "run")
+    torch.save(content | {"bert.vision_backbone.cls_token": torch.zeros(3)}, tmp_path / "model_step_22000.pt")
+    flags = [*paper_data(toy, 8), *steps(3, 2), "--init", tmp_path / "model_step_22000.pt", "--stop-after", 0]
+    assert gela("train", "r2r-paper-grounded", "--out", run.folder, *flags)[0] == 0
+    assert torch.equal(load_policy(run.last).heads.itm[0].weight, content["itm_head.net.0.weight"])
+    assert gela("train", "r2r-paper-grounded", "--out", run.folder, "--resume")[0] == 0
+    assert {"epp", "lbp", "elsa", "mrc"} < Checkpoint.read(run.pretrained).notes["validation"].keys()
+    assert Checkpoint.read(run.last).notes["steps"] == {"pretrain": 3, "rl": 2}
+
+
+def test_init_takes_berts_embeddings_and_first_layers(gela, toy, tmp_path):
+    from transformers import BertConfig, BertForMaskedLM
+
+    sizes = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 16, "num_hidden_layers": 3}
+    bert = BertForMaskedLM(BertConfig(vocab_size=10, initializer_range=0.3, **sizes)).eval()
+    bert.save_pretrained(tmp_path / "a bert")
+    shutil.copy(toy.vocabulary, tmp_path / "a bert" / "vocab.txt")
+    flags = [*paper_data(toy, 8), *steps(1, 1), "--init", f"bert:{tmp_path / 'a bert'}", "--model.text-layers", 2]
+    assert gela("train", "r2r-paper-grounded", "--out", tmp_path / "run", *flags, "--stop-after", 0)[0] == 0
+    ids = np.array([2, 5, 7, 3])
+    expected = bert.bert(torch.tensor(ids[None]), output_hidden_states=True).hidden_states[2][0]
+    torch.testing.assert_close(load_policy(Run(tmp_path / "run").last).network.read([ids]).values, expected)
+
+
+class _Code:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.folder),)
+
+
+def test_a_file_that_would_run_code_is_refused(imported, tmp_path):
+    code, _, errors = imported(pretraining_file(TINY) | {"args": _Code(tmp_path / "ran")})
+    assert (code, "could run code" in errors) == (2, True)
+    assert [path.name for path in tmp_path.iterdir()] == ["released"]
+
+
+@pytest.mark.parametrize(
+    ("name", "tensor", "message"),
+    [
+        ("bert.encoder.x_layers.1.visn_output.dense.bias", None, "x_layers.1.visn_output.dense.bias is missing"),
+        ("bbox_head.net.4.bias", None, "bbox_head.net.4.bias is missing"),
+        ("bert.pooler.dense.bias", torch.zeros(64), "unknown tensor pooler.dense.bias"),
+        ("next_action.net.0.bias", torch.zeros(3), "next_action.net.0.bias has shape (3,)"),
+    ],
+)
+def test_a_wrong_tensor_is_named(imported, name, tensor, message):
+    content = {key: each for key, each in (pretraining_file(TINY) | {name: tensor}).items() if each is not None}
+    code, _, errors = imported(content)
+    assert (code, message in errors) == (2, True)
+
+
+@pytest.mark.parametrize("kept", [0, 1, 1000])
+def test_a_cut_download_is_refused(gela, tmp_path, kept):
+    torch.save(fine_tuning_file(TINY), path := tmp_path / "best_val_unseen")
+    path.write_bytes(path.read_bytes()[:kept])
+    code, _, errors = gela("import", path, "--task", "r2r", "--out", tmp_path / "out")
+    assert (code, str(path) in errors) == (2, True)

@@ -1,0 +1,176 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tests.tiny import HAMT, SMALL, flight_config, run_config, world_and_policy
+
+from gela_agent import load_policy
+from gela_agent.checkpoint import Checkpoint
+from gela_agent.proxy.moments import Moment
+from gela_envs import Behaviour, InputError, rollout
+from gela_envs.indoor.features import write_features
+from gela_envs.indoor.gel import GelWriter, Mention
+from gela_envs.indoor.options import IndoorOptions
+from gela_training import evaluate, train
+from gela_training.collector import Collector
+from gela_training.config import PretrainConfig, ValidationConfig
+from gela_training.learner import Learner
+from gela_training.pretraining import Pretraining
+from gela_training.run import Run
+from gela_training.splits import open_splits
+from gela_training.stages import Supplies
+from gela_training.starting import first_policy
+
+NO_TASKS = dict.fromkeys(("mlm", "mrc", "itm", "sap", "sar", "sprel", "gel"), 0)
+QUIET = {"dropout": 0, "attention_dropout": 0, "feature_dropout": 0, "mirror_rate": 0}
+
+
+def pretraining(steps, **changes):
+    return PretrainConfig(**{"steps": steps, "batch_size": 4, "validation_samples": 4, "mrc": 0} | changes)
+
+
+def in_houses(pretrain, **changes):
+    """Trained on val_seen, whose labels are few enough to read at once."""
+    validation = ValidationConfig("val_unseen", episodes=64)
+    return run_config(**{"pretrain": pretrain, "split": "val_seen", "validation": validation} | changes)
+
+
+def weights(folder):
+    return load_policy(Run(folder).last).state_dict()
+
+
+@pytest.fixture(scope="module")
+def with_logits(tmp_path_factory):
+    """The houses' features, with the first eight again as the logits of eight classes."""
+    worlds = [IndoorOptions("r2r", split=split).open() for split in ("train", "val_unseen")]
+    keys = [key for world in worlds for key in world.dataset.panorama_keys]
+    values = worlds[0].features.panoramas(worlds[0].features.rows(keys)[0])
+    path = tmp_path_factory.mktemp("logits") / "features.hdf5"
+    panoramas = ((*key.split("_", 1), np.hstack([each, each[:, :8]])) for key, each in zip(keys, values, strict=True))
+    write_features(path, panoramas, compress=False, logit_columns=8)
+    return str(path)
+
+
+def held_out_losses(config, folder):
+    """Each figure before training, and after it."""
+    frozen = replace(config.pretrain, steps=1, learning_rate=0)
+    for name, settings in {"before": frozen, "after": config.pretrain}.items():
+        train(replace(config, pretrain=settings), folder / name)
+        yield Checkpoint.read(Run(folder / name).pretrained).notes["validation"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", list(NO_TASKS))
+def test_each_loss_falls_in_unseen_houses(tmp_path, with_logits, task):
+    settings = pretraining(250 if task == "itm" else 80, batch_size=16, learning_rate=3e-3, validation_samples=256)
+    config = in_houses(replace(settings, **NO_TASKS | {task: 1}), features=with_logits)
+    before, after = held_out_losses(replace(config, model=replace(SMALL, hidden=32, **QUIET)), tmp_path)
+    for loss in ("epp", "lbp", "elsa") if task == "gel" else [task]:
+        assert after[loss] < 0.95 * before[loss], loss
+
+
+@pytest.mark.slow
+def test_each_grounding_loss_falls_in_unseen_cities(tmp_path):
+    settings = pretraining(80, **NO_TASKS | {"gel": 1}, batch_size=16, learning_rate=3e-3, validation_samples=128)
+    config = flight_config(pretrain=settings)
+    config = replace(config, split="short_val_seen", episodes=60, max_steps=None)
+    before, after = held_out_losses(replace(config, validation=replace(config.validation, episodes=30)), tmp_path)
+    assert before.keys() == {"epp", "lbp", "elsa"}
+    assert all(after[loss] < 0.95 * before[loss] for loss in before), (before, after)
+
+
+@pytest.mark.parametrize("model", [HAMT, replace(HAMT, text_sees_vision=False), SMALL], ids=["r2r", "cvdn", "small"])
+@torch.no_grad()
+def test_pretraining_sees_the_network_that_acts(model):
+    world, policy = world_and_policy(model)
+    (walked,) = rollout(world, None, [0], Behaviour())
+    inputs, fused = policy.fuse([Moment(walked, walked.instruction, t) for t in range(walked.decisions)], False)
+    logits = policy.network.score(fused.vision[:, 1:], fused.words[:, :1], fused.vision[:, :1])
+    acting = policy.replay([walked]).logits
+    torch.testing.assert_close(logits[:, : inputs.allowed.shape[1]][inputs.allowed], acting[acting > -torch.inf])
+
+
+@pytest.mark.parametrize("task", list(NO_TASKS))
+def test_micro_batches_add_up_to_one_large_batch(with_logits, task):
+    settings = pretraining(1, **NO_TASKS | {task: 1}, batch_size=8, clip_norm=1e9)
+    config = in_houses(settings, model=replace(HAMT, **QUIET), features=with_logits)
+    splits = open_splits(config, None)
+    policy = first_policy(config, splits, None, resuming=False)
+    batch = Pretraining(settings, splits["pretrain"], policy, 0).objectives(0, Supplies(Collector(8), policy, 0, None))
+    gradients = []
+    for budget in (1, 10**9):
+        Learner(policy, settings, budget).backpropagate(batch, seed=0)
+        gradients.append({name: each.grad for name, each in policy.named_parameters() if each.grad is not None})
+    torch.testing.assert_close(*gradients)
+    assert gradients[0]["network.text.words.weight"].any()
+
+
+def test_a_resumed_run_equals_an_unbroken_one_and_goes_on_to_navigate(tmp_path):
+    config = in_houses(pretraining(8, validate_every=3), imitation=1, model=replace(HAMT, freeze_text=True))
+    train(config, tmp_path / "whole")
+    train(config, tmp_path / "parts", stop_after=4)
+    begun = weights(tmp_path / "parts")["network.text.norm.weight"]
+    assert train(config, tmp_path / "parts", resume=True) == Run(tmp_path / "parts").best
+    torch.testing.assert_close(weights(tmp_path / "parts"), weights(tmp_path / "whole"), atol=0, rtol=0)
+    pretrained = load_policy(Run(tmp_path / "whole").pretrained).network.text.norm.weight
+    assert not torch.equal(pretrained, begun)  # what fine-tuning freezes, pre-training trains
+    assert torch.equal(pretrained, weights(tmp_path / "whole")["network.text.norm.weight"])
+    curves = EventAccumulator(str(Run(tmp_path / "whole").curves)).Reload()
+    assert [event.step for event in curves.Scalars("pretrain_validation/sap_accuracy")] == [3, 6, 8]
+
+
+def test_tasks_are_drawn_by_their_weights(tmp_path):
+    train(in_houses(pretraining(120, **NO_TASKS | {"sar": 3, "gel": 1}, grounding=("lbp",), batch_size=1)), tmp_path)
+    curves = EventAccumulator(str(Run(tmp_path).curves)).Reload()
+    drawn = {tag.rpartition("/")[2]: len(curves.Scalars(tag)) for tag in curves.Tags()["scalars"] if "/loss/" in tag}
+    assert drawn == pytest.approx({"sar": 90, "lbp": 30}, abs=12)
+
+
+def test_mrc_without_logits_is_refused_at_the_start(tmp_path):
+    with pytest.raises(InputError, match=r"no logits\. Pass --pretrain\.mrc 0"):
+        train(in_houses(pretraining(1, mrc=1)), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_pretraining_has_its_own_features_and_reads_files_of_ids(tmp_path, with_logits):
+    settings = pretraining(2, mrc=100, features=with_logits, splits=("pretrain/val_seen_gel", "val_seen"))
+    policy = load_policy(train(in_houses(settings, imitation=1), tmp_path))
+    assert policy.interface.proxy.image_classes == 8
+    assert "mrc" in Checkpoint.read(Run(tmp_path).pretrained).notes["validation"]
+
+
+def test_epp_finds_a_phrase_beyond_the_hundredth_token(toy, tmp_path):
+    text = "go " * 120 + "towel"
+    toy.r2r("train", [toy.path(1, "ABCD", instructions=[text])])
+    world = IndoorOptions("r2r", **toy.options).open()
+    towel = Mention((len(text) - 5, len(text)), "towel", "object", [(1, (0.4, 0.4, 0.6, 0.6))])
+    line = GelWriter(world.vocabulary).line(world.dataset.buildings[0], [0, 1, 2, 3], 12, {"1_0": (text, [towel])})
+    toy.write("R2R/annotations/pretrain/train_gel.jsonl", line)
+    settings = pretraining(40, **NO_TASKS | {"gel": 1}, grounding=("epp",), max_tokens=128, learning_rate=0.03)
+    data = {name: str(value) for name, value in toy.options.items()}
+    config = run_config(pretrain=settings, model=HAMT, validation=ValidationConfig("train"), **data)
+    before, after = held_out_losses(config, tmp_path)
+    assert (before["epp"], after["epp"]) == pytest.approx((np.log(128), 0), abs=0.3)
+
+
+def test_a_drone_starts_from_the_parts_that_an_indoor_policy_shares(tmp_path):
+    indoor = load_policy(train(in_houses(pretraining(2)), tmp_path / "indoor"))
+    config = replace(flight_config(imitation=1), init=str(tmp_path / "indoor"))
+    train(replace(config, model=replace(config.model, hidden=48)), tmp_path / "air", stop_after=0)
+    drone = load_policy(Run(tmp_path / "air").last)
+    torch.testing.assert_close(drone.network.layers.state_dict(), indoor.network.layers.state_dict())
+    reds = (each.network.text.words.weight[each.interface.vocabulary.ids["red"]] for each in (indoor, drone))
+    assert torch.equal(*reds)
+
+
+def test_the_analysis_is_printed_beside_the_scores(gela, tmp_path):
+    best = train(run_config(imitation=1), tmp_path)
+    command = ["eval", best, "--task", "r2r", "--split", "val_seen", "--analysis"]
+    scores = json.loads(gela(*command, "--json")[1])
+    assert all(0 < scores[key] < 0.6 for key in ("sap", "ea_e2l", "ea_l2e"))
+    assert "ea_e2l" not in evaluate(best, "r2r", "val_seen", analysis=True, labels="none").metrics
+    code, _, errors = gela("eval", "random", *command[2:])
+    assert (code, "GELA policy" in errors) == (2, True)
