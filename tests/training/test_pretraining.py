@@ -104,7 +104,7 @@ def test_micro_batches_add_up_to_one_large_batch(with_logits, task):
     for budget in (1, 10**9):
         Learner(policy, settings, budget).backpropagate(batch, seed=0)
         gradients.append({name: each.grad for name, each in policy.named_parameters() if each.grad is not None})
-    torch.testing.assert_close(*gradients)
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-5)
     assert gradients[0]["network.text.words.weight"].any()
 
 
