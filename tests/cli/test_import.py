@@ -115,7 +115,7 @@ def test_init_takes_hamts_own_file_and_adds_grounding_heads(gela, toy, tmp_path)
 def test_a_cell_of_the_papers_tables_is_one_command(gela, toy, tmp_path, flags, losses):
     torch.save(pretraining_file(TINY, grounded=False), start := tmp_path / "model_step_22000.pt")
     data, run = paper_data(toy, 8), Run(tmp_path / "run")
-    shutil.copy(toy.features, toy.features.with_stem(f"{toy.features.stem}-spade-mask-original"))
+    shutil.copy(toy.features, toy.features.with_name("CLIP-ViT-B-16-views-spade-mask-original.hdf5"))
     given = [*data, *steps(2, 2), "--init", start, "--pretrain.features", toy.features, *flags.split()]
     assert gela("train", "r2r-paper-grounded", "--out", run.folder, *given)[0] == 0
     assert Checkpoint.read(run.pretrained).notes["validation"].keys() & {"epp", "lbp", "elsa"} == losses
