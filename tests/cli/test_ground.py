@@ -35,7 +35,8 @@ def ground(gela, toy):
     }
     toy.write("R2R/captions/line.json", captions)
     sofa = {"name": "sofa", "visible_pos": [18], "bbox2d": [[270, 200, 100, 80]]}
-    toy.write("R2R/objects/line.json", {"A": {"1": sofa}, "D": {"2": sofa | {"visible_pos": [12]}}})
+    at_the_end = {"2": sofa | {"visible_pos": [12]}, "3": sofa | {"name": "kitchen"}}  # no object's box is a room's
+    toy.write("R2R/objects/line.json", {"A": {"1": sofa}, "D": at_the_end})
     out = toy.root / "labels" / "train_gel.jsonl"
     command = ["data", "ground", "--data", toy.root, "--tokenizer", toy.vocabulary, "--out", out, "--json"]
     return lambda *flags: (*gela(*command, *flags), out)

@@ -62,7 +62,9 @@ class Labeller:
 
     def _mentions(self, text: str, way: "_Way") -> list[Mention]:
         phrases = landmark_phrases(text)
-        found = [mention for phrase in phrases if (mention := way.match(phrase, phrase.start / len(text)))]
+        # "Bathroom" is near to "toilet" in meaning, but an object's box does not outline a room.
+        sought = [each for each in phrases if self._evidence == "captions" or phrase_kind(each.words) == "object"]
+        found = [mention for phrase in sought if (mention := way.match(phrase, phrase.start / len(text)))]
         self.tally.update(instructions=1, labelled_instructions=bool(found), phrases=len(phrases))
         self.tally.update(labelled_phrases=len(found), boxes=sum(len(mention.boxes) for mention in found))
         return found
