@@ -59,9 +59,8 @@ def _outlined(thing: _Object) -> Landmark:
     columns, rows = x + width * np.array([0, 0.5, 1, 0.5]), y + height * np.array([0.5, 0, 0.5, 1])
     rays = view_rays(np.array(thing.visible_pos)[:, None], columns, rows)
     share = float((width * height).max()) / np.prod(VIEW_SIZE)
-    return Landmark(
-        (thing.name.replace("#", " ").lower(),), box_around(*direction(rays.reshape(-1, 3))), min(4 * share, 1) ** 0.5
-    )
+    name = " ".join(thing.name.replace("#", " ").lower().split())
+    return Landmark((name,), box_around(*direction(rays.reshape(-1, 3))), min(4 * share, 1) ** 0.5)
 
 
 def _mentioned(captions: list[str]) -> Iterator[Landmark]:
