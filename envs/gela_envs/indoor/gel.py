@@ -12,6 +12,7 @@ import numpy as np
 from gela_envs.files import read_lines
 from gela_envs.indoor.boxes import views_under, width
 from gela_envs.indoor.graph import Building
+from gela_envs.indoor.houses import VOCABULARY_FILE
 from gela_envs.indoor.options import BERT
 from gela_envs.indoor.views import VIEW_HEADINGS, VIEWS, direction, snap, wrap
 from gela_envs.indoor.world import IndoorWorld
@@ -103,18 +104,28 @@ class GelLabels:
                 yield Sighting(step, words, np.flatnonzero(views), box)
 
     def _our_places(self, places: np.ndarray, ids: list[int], episode: int) -> np.ndarray:
-        """Ids that are not the world's are BERT's. Every WordPiece vocabulary finds the same words in a text."""
+        """Every WordPiece vocabulary finds the same words in a text, so a phrase carries over by its words."""
         ours = self._world.tokens.row(episode)
         if ours[: len(ids) - 1].tolist() == ids[:-1]:
             return places
-        if self._world.vocabulary and min(ids) >= 0 and max(ids) < len(self._bert.tokens):
-            their_words, our_words = self._bert.word_numbers(ids), self._world.vocabulary.word_numbers(ours)
-            if ids[0] == self._bert.ids["[CLS]"] and their_words[-1] == our_words[-1]:
+        if self._world.vocabulary and (theirs := self._vocabulary_of(ids)):
+            their_words, our_words = theirs.word_numbers(ids), self._world.vocabulary.word_numbers(ours)
+            if their_words[-1] == our_words[-1]:
                 return np.flatnonzero(np.isin(our_words, their_words[places]))
         raise InputError(
             f"the ids of {self._world.episode_ids[episode]} do not spell its instruction in {self._world.dataset.path}."
             " Use labels that were made for this split, with BERT's vocabulary or the policy's."
         )
+
+    def _vocabulary_of(self, ids: list[int]) -> Vocabulary | None:
+        """The built-in houses' labels are in the vocabulary that comes with them, and published ones in BERT's."""
+        theirs = self._houses if self._houses and ids[0] == self._houses.ids["[CLS]"] else self._bert
+        return theirs if ids[0] == theirs.ids["[CLS]"] and min(ids) >= 0 and max(ids) < len(theirs.tokens) else None
+
+    @cached_property
+    def _houses(self) -> Vocabulary | None:
+        path = self._world.dataset.root / VOCABULARY_FILE
+        return Vocabulary.load(path) if path.is_file() else None
 
     @cached_property
     def _bert(self) -> Vocabulary:

@@ -1,4 +1,5 @@
 import json
+from string import ascii_lowercase
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from gela_envs import Behaviour, InputError, rollout
 from gela_envs.indoor.boxes import seen_from, views_under, width
 from gela_envs.indoor.gel import GelLabels
 from gela_envs.indoor.options import IndoorOptions
+from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 
 
 def views(*marked):
@@ -78,6 +80,20 @@ def test_what_cannot_be_used_is_skipped_and_counted(read):
 def test_a_bad_label_is_reported_by_line(read, changes, message):
     with pytest.raises(InputError, match=rf"train_gel\.jsonl, line 3: .*{message}"):
         read(f"{json.dumps(line())}\n\n{json.dumps(line(**changes))}")
+
+
+def test_the_houses_labels_name_the_same_words_in_a_vocabulary_of_letters():
+    def phrases(tokenizer):
+        world = IndoorOptions("r2r", split="val_seen", tokenizer=tokenizer, max_tokens=1000).open()
+        labels = GelLabels(world.dataset.root / "R2R/annotations/pretrain/val_seen_gel.jsonl", world)
+        return [
+            world.vocabulary.words(world.tokens.row(world.find(walk.episode_id))[each.words])
+            for walk in rollout(world, None, range(20), Behaviour())
+            for each in labels.of(walk)
+        ]
+
+    letters = Vocabulary((*SPECIAL_TOKENS, *ascii_lowercase, *(f"##{letter}" for letter in ascii_lowercase)))
+    assert phrases(letters) == phrases(None) != []
 
 
 def test_a_box_across_the_seam_covers_the_views_on_both_sides():
