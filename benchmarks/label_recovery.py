@@ -46,12 +46,13 @@ def main(split: str = "val_seen") -> None:
         split: One of the built-in houses' splits in training buildings.
     """
     dataset, encoder = Dataset("r2r", None, split), PhraseEncoder(DEFAULT_MODEL)
-    path, vocabulary = dataset.path.with_name("pretrain") / f"{split}_gel.jsonl", dataset.root / VOCABULARY_FILE
+    vocabulary = Vocabulary.load(dataset.root / VOCABULARY_FILE)
+    path = dataset.path.with_name("pretrain") / f"{split}_gel.jsonl"
     true = by_phrase(line for _, line in read_lines(path, dict[str, Any], "a GEL-R2R file"))
     print(f"| {len(true):,} true labels, from | Phrase | and step | and a view | Boxes that are true |\n{'|---' * 5}|")
     for evidence in get_args(Evidence):
         labeller = Labeller(dataset, evidence, evidence_folder(None, evidence), encoder)
-        tally = compare(true, by_phrase(labeller.lines(Vocabulary.load(vocabulary))))
+        tally = compare(true, by_phrase(labeller.lines(vocabulary)))
         shares = [*(tally[key] / tally["true"] for key in ("phrase", "step", "view")), tally["view"] / tally["boxes"]]
         print(f"| {evidence} | {' | '.join(f'{100 * share:.1f}' for share in shares)} |")
 

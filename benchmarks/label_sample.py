@@ -23,9 +23,9 @@ def main(labels: Path, /, data: Path, split: str = "train", size: int = 100, see
         seed: Of the sample.
     """
     dataset = Dataset("r2r", data, split)
-    texts = {dataset.ids[episode]: dataset.texts[episode] for episode in range(len(dataset.ids))}
     phrases = [
-        f"{span!r} is {landmark!r} at step {steps[0] + 1} of {len(line['path'])}\n    {name}: {texts[name].strip()}"
+        f"{span!r} is {landmark!r} at step {steps[0] + 1} of {len(line['path'])}\n"
+        f"    {name}: {dataset.texts[dataset.find(name)].strip()}"
         for _, line in read_lines(labels, dict[str, Any], "a GEL-R2R file")
         for name, *fields in zip(line["instr_ids"], *(line[field] for field in _FIELDS), strict=True)
         for span, landmark, steps in zip(*fields, strict=True)
