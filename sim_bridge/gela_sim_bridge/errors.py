@@ -19,3 +19,7 @@ def require_choice(what: str, name: object, choices: Collection[str]) -> None:
 
 class SimulatorFault(OSError):
     """A simulator died, hung, or sent a frame that cannot be trusted. A restart may cure it."""
+
+
+class PolicyFault(OSError):
+    """A policy server gave no answer in time, or has lost an episode. That episode cannot go on."""

@@ -32,13 +32,13 @@ class SimulatorOptions:
     client: Literal["own", "official"] = "own"  # "official" needs the `airsim` package
     call_deadline_s: float = 60.0
     start_deadline_s: float = 180.0  # for a scene to answer after it is started
-    gpus: tuple[int, ...] = (0,)  # Vulkan's adapter numbers; environments take them in turn
+    gpus: tuple[int, ...] = ()  # Vulkan's adapter numbers, taken in turn; empty is 0, or on Ray all the node's GPUs
 
     def __post_init__(self) -> None:
         if not all(8 <= size <= LARGEST_FRAME for size in (self.rgb_size, self.depth_size)):
             raise InputError(f"rgb_size and depth_size must be between 8 and {LARGEST_FRAME} pixels.")
-        if not (0 < self.call_deadline_s <= _DAY_S and 0 < self.start_deadline_s <= _DAY_S and self.gpus):
-            raise InputError("Deadlines must be positive and at most a day, and `gpus` must name at least one adapter.")
+        if not (0 < self.call_deadline_s <= _DAY_S and 0 < self.start_deadline_s <= _DAY_S):
+            raise InputError("Deadlines must be positive and at most a day.")
         if self.client not in ("own", "official"):
             raise InputError(f"Unknown client {self.client!r}. The choices are: own, official.")
 
@@ -76,9 +76,15 @@ def open_simulator(address: str, options: SimulatorOptions, cache: Path, rank: i
     if scheme == "airsim" and rest:
         from gela_sim_bridge.airsim.running import RunningAirSim
 
-        try:
-            parts = urlsplit(address)
-            return RunningAirSim(parts.hostname or "127.0.0.1", parts.port or 41451, options, cache)
-        except ValueError as error:
-            raise InputError(f"{address}: {error}. Write it as airsim://HOST:PORT.") from None
+        return RunningAirSim(*airsim_address(address), options, cache)
     raise InputError(f"Unknown simulator {address!r}. The choices are: {SIMULATORS}.")
+
+
+def airsim_address(address: str) -> tuple[str, int]:
+    """The host and the port."""
+    try:
+        if (parts := urlsplit(address)).scheme != "airsim":
+            raise ValueError("this needs a running simulator")
+        return parts.hostname or "127.0.0.1", parts.port or 41451
+    except ValueError as error:
+        raise InputError(f"{address}: {error}. Write it as airsim://HOST:PORT.") from None

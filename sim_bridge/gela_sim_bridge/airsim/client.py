@@ -67,12 +67,21 @@ class AirSimClient:
     def vehicles(self) -> list[str]:
         return self.call("listVehicles", returns=list[str]) or [""]
 
+    def struct(self, names: Sequence[str], values: Sequence[Any]) -> Any:
+        return wire.struct(names, values, self._arrays)
+
+    def pose(self, vehicle: str) -> Pose:
+        try:
+            return wire.pose_from(*wire.fields(wire.POSE, self.call("simGetVehiclePose", vehicle)))
+        except (KeyError, TypeError, ValueError) as error:
+            raise SimulatorFault(f"{self._where} sent a malformed pose ({error!r}).") from None
+
     def set_pose(self, vehicle: str, pose: Pose) -> None:
-        encoded = wire.struct(wire.POSE, wire.pose_parts(pose, self._arrays), self._arrays)
+        encoded = self.struct(wire.POSE, wire.pose_parts(pose, self._arrays))
         self.call("simSetVehiclePose", encoded, True, vehicle)
 
     def images(self, vehicle: str, requests: Sequence[ImageRequest]) -> list[Image]:
-        asked = [wire.struct(wire.IMAGE_REQUEST, request, self._arrays) for request in requests]
+        asked = [self.struct(wire.IMAGE_REQUEST, request) for request in requests]
         if self.dialect == "cosys":
             arguments: tuple[Any, ...] = [each | {"annotation_name": ""} for each in asked], vehicle
         else:
@@ -83,7 +92,7 @@ class AirSimClient:
             raise SimulatorFault(f"{self._where} sent a malformed image ({error!r}).") from None
 
     def export_voxels(self, centre: Sequence[float], size_m: int, cell_m: float, path: str) -> bool:
-        position = wire.struct(wire.VECTOR, [float(value) for value in centre], self._arrays)
+        position = self.struct(wire.VECTOR, [float(value) for value in centre])
         return bool(self.call("simCreateVoxelGrid", position, size_m, size_m, size_m, cell_m, path))
 
     def close(self) -> None:

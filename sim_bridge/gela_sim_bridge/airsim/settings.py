@@ -6,11 +6,13 @@ import msgspec
 
 from gela_sim_bridge.airsim.images import ImageType
 from gela_sim_bridge.errors import InputError
+from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, LARGEST_FRAME
 
 CAMERA = "front_0"
 DEFAULT_PORT = 41451
 
+_NOT_AHEAD = ("bottom_center", "back_center", "3", "4")  # of AirSim's built-in cameras
 _Pixels = Annotated[int, msgspec.Meta(ge=1, le=2 * LARGEST_FRAME)]
 
 
@@ -43,10 +45,16 @@ class _Capture(msgspec.Struct, rename="pascal"):
     image_type: int = 0
     width: _Pixels = 256
     height: _Pixels = 144
+    field_of_view_deg: Annotated[float, msgspec.Meta(gt=0, lt=360)] = msgspec.field(default=90, name="FOV_Degrees")
 
 
 class _Camera(msgspec.Struct, rename="pascal"):
     capture_settings: list[_Capture] = []
+    x: float = CAMERA_AHEAD_M
+    y: float = 0
+    z: float = 0
+    yaw: float = 0  # degrees, as is the next
+    pitch: float = 0
 
 
 class _Vehicle(msgspec.Struct, rename="pascal"):
@@ -58,6 +66,8 @@ class _Vehicle(msgspec.Struct, rename="pascal"):
 
 class Settings(msgspec.Struct, rename="pascal"):
     api_server_port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = DEFAULT_PORT
+    sim_mode: str = ""
+    clock_speed: Annotated[float, msgspec.Meta(gt=0)] = 1
     camera_defaults: _Camera = msgspec.field(default_factory=_Camera)
     vehicles: dict[str, _Vehicle] = {}
     gela_scene: int | None = None  # `gela sim` says which city it shows; Unreal cannot
@@ -76,8 +86,26 @@ class Settings(msgspec.Struct, rename="pascal"):
         declared = self.vehicles.get(vehicle, _Vehicle())
         return declared.x, declared.y, declared.z
 
+    def front_camera(self, vehicle: str) -> str:
+        """The benchmark's, or else the first declared one that looks straight ahead, or else the built-in one."""
+        cameras = self.cameras(vehicle)
+        ahead = (name for name, each in cameras.items() if not (each.yaw or each.pitch or name in _NOT_AHEAD))
+        return CAMERA if CAMERA in cameras else next(ahead, "front_center")
+
+    def lens(self, vehicle: str, camera: str, pose: Pose) -> Pose | None:
+        """Where a camera is when its vehicle is at `pose`. None unless it is level and faces ahead."""
+        mount = self.cameras(vehicle).get(camera, _Camera())
+        return None if mount.yaw or mount.pitch or camera in _NOT_AHEAD else pose.moved(mount.x, mount.y, mount.z)
+
     def size(self, vehicle: str, camera: str, kind: int) -> tuple[int, int]:
         """Width and height."""
-        captures = self.cameras(vehicle).get(camera, _Camera()).capture_settings + self.camera_defaults.capture_settings
-        capture = next((each for each in captures if each.image_type == kind), _Capture())
+        capture = self._capture(vehicle, camera, kind)
         return capture.width, capture.height
+
+    def field_of_view(self, vehicle: str, camera: str, kind: int) -> float:
+        """Across the image, in degrees."""
+        return self._capture(vehicle, camera, kind).field_of_view_deg
+
+    def _capture(self, vehicle: str, camera: str, kind: int) -> _Capture:
+        captures = self.cameras(vehicle).get(camera, _Camera()).capture_settings + self.camera_defaults.capture_settings
+        return next((each for each in captures if each.image_type == kind), _Capture())

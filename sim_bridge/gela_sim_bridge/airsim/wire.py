@@ -22,6 +22,12 @@ IMAGE_RESPONSE = (
     *("image_data_uint8", "image_data_float", "camera_position", "camera_name", "camera_orientation"),
     *("time_stamp", "message", "pixels_as_float", "compress", "width", "height", "image_type"),
 )
+YAW_MODE = ("is_rate", "yaw_or_rate")
+MULTIROTOR_STATE = ("collision", "kinematics_estimated", "gps_location", "timestamp", "landed_state", "rc_data")
+RC_DATA = (
+    *("timestamp", "pitch", "roll", "throttle", "yaw", "left_z", "right_z", "switches", "vendor_id"),
+    *("is_initialized", "is_valid"),
+)
 
 _FLOAT32, _ARRAY16, _ARRAY32 = 0xCA, 0xDC, 0xDD
 _TAGGED = np.dtype([("tag", "u1"), ("value", ">f4")])

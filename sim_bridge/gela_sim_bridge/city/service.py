@@ -1,4 +1,4 @@
-"""A built-in city behind AirSim's methods, in ComputerVision mode."""
+"""A built-in city behind AirSim's methods."""
 
 import json
 import time
@@ -10,16 +10,16 @@ import numpy as np
 
 from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.airsim.client import Dialect
+from gela_sim_bridge.airsim.frames import DEPTH_VIS_RANGE_M
 from gela_sim_bridge.airsim.images import ImageRequest, ImageType
-from gela_sim_bridge.airsim.link import DEPTH_VIS_RANGE_M
 from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import focal_length, render
-from gela_sim_bridge.occupancy import CELL_M
+from gela_sim_bridge.city.rotors import rotor_methods
+from gela_sim_bridge.city.vehicle import ORIGIN, Vehicle
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, Frame
 
-_ORIGIN = Pose(0, 0, 0, 0)
 _FRONT_CAMERAS = ("front_center", "0", "")  # besides those that the settings declare
 _MOST_IMAGES = 16  # in one call
 _COLLISION = ("has_collided", "penetration_depth", "time_stamp", "normal", "impact_point", "position")
@@ -33,9 +33,11 @@ class CityService:
         self.settings = Settings.parse(settings_text, "The settings")
         self._settings_text = json.dumps(json.loads(settings_text or "{}") | {"GelaScene": scene})
         self._city, self._cosys, self._arrays = build_city(scene), dialect == "cosys", dialect == "colosseum"
-        self._poses = dict.fromkeys(self.settings.vehicles or ["ComputerVision"], _ORIGIN)
+        self._multirotor = self.settings.sim_mode == "Multirotor"
+        names = self.settings.vehicles or ["SimpleFlight" if self._multirotor else "ComputerVision"]
+        self._vehicles = {name: Vehicle(self._city, self.settings.clock_speed) for name in names}
         self._paused = False
-        render(self._city, _ORIGIN, 8, 8)  # compile now, so that no client waits for it
+        render(self._city, ORIGIN, 8, 8)  # compile now, so that no client waits for it
 
     def methods(self) -> dict[str, Callable[..., Any]]:
         cameras: dict[str, Callable[..., Any]] = {
@@ -45,50 +47,58 @@ class CityService:
         }
         if self._cosys:
             cameras |= {"simGetImages": self._images, "simGetCameraInfo": self._camera_info}
-        return cameras | {
+        methods: dict[str, Callable[..., Any]] = cameras | {
             "ping": lambda: True,
             "getServerVersion": lambda: 4 if self._cosys else 1,
             "getMinRequiredClientVersion": lambda: 1,
             "getSettingsString": lambda: self._settings_text,
-            "listVehicles": lambda: list(self._poses),
-            "reset": lambda: self._poses.update(dict.fromkeys(self._poses, _ORIGIN)),
+            "listVehicles": lambda: list(self._vehicles),
+            "reset": self._reset,
             "simPause": lambda paused: setattr(self, "_paused", bool(paused)),
             "simIsPaused": lambda: self._paused,
             "simSetVehiclePose": self._teleport,
             "simGetVehiclePose": lambda vehicle: self._encode_pose(self._pose(vehicle)),
-            "simGetGroundTruthKinematics": self._kinematics,
-            "simGetCollisionInfo": self._collision,
+            "simGetGroundTruthKinematics": self.kinematics,
+            "simGetCollisionInfo": self.collision,
             "enableApiControl": lambda _enabled, vehicle: _no_vehicle_api(vehicle),
             "isApiControlEnabled": _no_vehicle_api,
             "armDisarm": lambda _arm, vehicle: _no_vehicle_api(vehicle),
             "simRunConsoleCommand": lambda _command: _refuse("runs no console commands"),
             "simCreateVoxelGrid": lambda _centre, _x, _y, _z, _resolution, _path: _refuse("writes no files"),
         }
+        return methods | rotor_methods(self) if self._multirotor else methods
+
+    def vehicle(self, name: str) -> Vehicle:
+        return self._vehicles[self._name(name)]
+
+    def _reset(self) -> None:
+        for vehicle in self._vehicles.values():
+            vehicle.reset()
 
     def _name(self, vehicle: str) -> str:
-        if vehicle != "" and vehicle not in self._poses:
+        if vehicle != "" and vehicle not in self._vehicles:
             raise ValueError(f"Vehicle Sim-API for '{vehicle}' is not available")
-        return vehicle or next(iter(self._poses))
+        return vehicle or next(iter(self._vehicles))
 
     def _pose(self, vehicle: str) -> Pose:
-        return self._poses[self._name(vehicle)]
+        return self.vehicle(vehicle).pose
 
     def _teleport(self, encoded: Any, _ignore_collision: bool, vehicle: str) -> None:
-        position, orientation = self._fields(wire.POSE, encoded)
+        position, orientation = self.fields(wire.POSE, encoded)
         numbers = [
-            float(value) for value in self._fields(wire.VECTOR, position) + self._fields(wire.QUATERNION, orientation)
+            float(value) for value in self.fields(wire.VECTOR, position) + self.fields(wire.QUATERNION, orientation)
         ]
         if not all(abs(value) < 1e9 for value in numbers):
             raise ValueError("a pose must be finite")
         rounded = np.array(numbers, np.float32).tolist()
-        self._poses[self._name(vehicle)] = Pose.of(rounded[:3], rounded[3:])
+        self.vehicle(vehicle).place(Pose.of(rounded[:3], rounded[3:]))
 
     def _images(self, requests: list[Any], vehicle: str) -> list[Any]:
         if len(requests) > _MOST_IMAGES:
             raise ValueError(f"at most {_MOST_IMAGES} images can be asked for at once")
         pose, frames, replies = self._pose(vehicle), {}, []
         position, orientation = wire.pose_parts(pose.moved(CAMERA_AHEAD_M), self._arrays)
-        for request in (ImageRequest(*self._fields(wire.IMAGE_REQUEST, each)) for each in requests):
+        for request in (ImageRequest(*self.fields(wire.IMAGE_REQUEST, each)) for each in requests):
             camera, kind, as_float, compress = request
             size = self._size(vehicle, camera, kind)
             if size not in frames:
@@ -96,7 +106,7 @@ class CityService:
             data = self._encode_image(frames[size], request)
             payloads: tuple[Any, Any] = (b"", data) if as_float else (data, [])
             values = (*payloads, position, camera, orientation, time.time_ns(), "", as_float, compress, *size, kind)
-            replies.append(self._struct(wire.IMAGE_RESPONSE, values))
+            replies.append(self.struct(wire.IMAGE_RESPONSE, values))
         return [reply | {"annotation_name": ""} for reply in replies] if self._cosys else replies
 
     def _png(self, camera: str, kind: ImageType, vehicle: str) -> Any:
@@ -131,29 +141,28 @@ class CityService:
             [-1.0, 0.0, 0.0, 0.0],
         ]
         pose = self._encode_pose(self._pose(vehicle).moved(CAMERA_AHEAD_M))
-        return self._struct(
-            ("pose", "fov", "proj_mat"), (pose, float(FIELD_OF_VIEW_DEG), self._struct(["matrix"], [matrix]))
+        return self.struct(
+            ("pose", "fov", "proj_mat"), (pose, float(FIELD_OF_VIEW_DEG), self.struct(["matrix"], [matrix]))
         )
 
-    def _kinematics(self, vehicle: str) -> Any:
-        still = self._struct(wire.VECTOR, [0.0] * 3)
-        return self._struct(_KINEMATICS, [*wire.pose_parts(self._pose(vehicle), self._arrays), *[still] * 4])
+    def kinematics(self, vehicle: str) -> Any:
+        still = self.struct(wire.VECTOR, [0.0] * 3)
+        return self.struct(_KINEMATICS, [*wire.pose_parts(self._pose(vehicle), self._arrays), *[still] * 4])
 
-    def _collision(self, vehicle: str) -> Any:
+    def collision(self, vehicle: str) -> Any:
         """Teleports do not sweep, so this tells only whether the vehicle is inside something now."""
-        pose, none = self._pose(vehicle), self._struct(wire.VECTOR, [0.0] * 3)
-        cell = np.ceil(np.divide(pose.position, CELL_M)).astype(np.int64) - 1  # resting on the ground is no collision
-        inside, position = bool(self._city.solid(cell, (1, 1, 1)).item()), wire.pose_parts(pose, self._arrays)[0]
+        pose, none = self._pose(vehicle), self.struct(wire.VECTOR, [0.0] * 3)
+        inside, position = self.vehicle(vehicle).is_inside(pose), wire.pose_parts(pose, self._arrays)[0]
         values = (inside, 0.0, time.time_ns(), none, position if inside else none, position, "city" * inside, -1)
-        return self._struct((*_COLLISION, "object_name", "object_id"), values)
+        return self.struct((*_COLLISION, "object_name", "object_id"), values)
 
     def _encode_pose(self, pose: Pose) -> Any:
-        return self._struct(wire.POSE, wire.pose_parts(pose, self._arrays))
+        return self.struct(wire.POSE, wire.pose_parts(pose, self._arrays))
 
-    def _struct(self, names: Any, values: Any) -> Any:
+    def struct(self, names: Any, values: Any) -> Any:
         return wire.struct(names, values, self._arrays)
 
-    def _fields(self, names: tuple[str, ...], encoded: Any) -> list[Any]:
+    def fields(self, names: tuple[str, ...], encoded: Any) -> list[Any]:
         if not isinstance(encoded, list if self._arrays else dict) or len(encoded) < len(names):
             raise TypeError(f"expected {'an array' if self._arrays else 'a map'} of {', '.join(names)}")
         return wire.fields(names, encoded)

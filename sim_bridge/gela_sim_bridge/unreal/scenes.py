@@ -62,7 +62,8 @@ class UnrealScenes:
         seats = ((process, vehicle) for process, _ in taken if process.scene == scene for vehicle in range(VEHICLES))
         seat = next((seat for seat in seats if seat not in taken), None)
         if seat is None:
-            gpu = self._options.gpus[(self._rank + agent // VEHICLES) % len(self._options.gpus)]
+            gpus = self._options.gpus or (0,)
+            gpu = gpus[(self._rank + agent // VEHICLES) % len(gpus)]
             seat = SceneProcess(scene, self._scripts[scene], gpu, self._options, self._cache / "unreal-logs"), 0
         self._seats[agent] = seat
         return seat

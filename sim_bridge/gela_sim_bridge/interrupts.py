@@ -1,4 +1,4 @@
-"""Holding Ctrl-C back for the moment that it would leave weights half updated or unsaved."""
+"""Holding Ctrl-C back for the moment that it would leave weights half updated, or a drone adrift."""
 
 import signal
 import threading

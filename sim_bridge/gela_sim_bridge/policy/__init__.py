@@ -1,0 +1,1 @@
+"""The ZeroMQ link to a policy server: its messages, its keys and the light client."""

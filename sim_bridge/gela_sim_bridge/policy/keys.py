@@ -1,0 +1,48 @@
+"""CURVE keys. Each end holds its own secret and the other's public key, so each admits only the other."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+import zmq
+
+from gela_sim_bridge.errors import InputError
+
+Role = Literal["server", "client"]
+_Z85 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-zA-Z.:+=^!/*?&<>()\[\]{}@%$#-]{40}\Z")]
+
+
+class Keys(msgspec.Struct, frozen=True):
+    version: Literal[1]
+    role: Role
+    secret: _Z85
+    peer: _Z85
+
+    @classmethod
+    def pair(cls) -> tuple["Keys", "Keys"]:
+        """A server's and its clients'."""
+        (server_public, server_secret), (client_public, client_secret) = (
+            map(bytes.decode, zmq.curve_keypair()) for _ in range(2)
+        )
+        return cls(1, "server", server_secret, client_public), cls(1, "client", client_secret, server_public)
+
+    @classmethod
+    def read(cls, source: str | Path, role: Role) -> "Keys":
+        """`source` is a key file, or the folder that `gela keys` wrote."""
+        path = Path(source).expanduser()
+        path = path / f"{role}.key" if path.is_dir() else path
+        try:
+            keys = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=cls)
+        except (OSError, ValueError, msgspec.DecodeError, RecursionError) as error:
+            raise InputError(f"{path} is not a key file ({error}). `gela keys FOLDER` makes a pair.") from None
+        if keys.role != role:
+            raise InputError(f"{path} is the {keys.role}'s key. Give {role}.key.")
+        return keys
+
+    def write(self, path: Path) -> None:
+        """Only its owner may read it, and it never replaces a file."""
+        path.touch(mode=0o600, exist_ok=False)
+        path.write_bytes(msgspec.json.encode(self) + b"\n")
+
+    def __repr__(self) -> str:
+        return f"Keys(role={self.role!r})"
