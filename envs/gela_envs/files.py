@@ -1,6 +1,7 @@
 """Reading users' JSON files with errors that name the record, and writing files whole or not at all."""
 
 import codecs
+import errno
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -64,6 +65,10 @@ def replacing(path: Path) -> Iterator[Path]:
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise OSError(f"Cannot write {path}: {error.strerror}. Earlier files are whole; free some space.") from None
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -92,6 +97,8 @@ def require_version(path: Path, what: str, found: object, supported: int) -> Non
 
 def require_writable(path: Path) -> None:
     """Find out before the work, not after it, that its output cannot be saved."""
+    if path.parts and path.parts[0].endswith(":"):  # what is left of a URI
+        raise InputError(f"Cannot write {path}: this must be a local file, not a URI.")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}. Name a file in a folder that you may write to.")

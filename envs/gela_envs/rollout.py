@@ -1,8 +1,8 @@
-"""The one loop that runs episodes, for imitation, DAgger, RL and evaluation alike."""
+"""The one loop that runs episodes, for imitation, DAgger, RL, evaluation and live flights alike."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -33,7 +33,22 @@ class Behaviour:
     keep_observations: bool = True  # an evaluation needs none, and frames are large
 
 
-def rollout(world: World, agent: Agent | None, episodes: Iterable[int], behaviour: Behaviour) -> Iterator[Trajectory]:
+class Step(NamedTuple):
+    """What the running episodes are about to do. Each array has a row for each slot."""
+
+    slots: np.ndarray
+    observation: Arrays
+    logits: np.ndarray | None  # the agent's
+    teacher_actions: np.ndarray
+    actions: np.ndarray
+
+
+Watcher = Callable[[Step], None]
+
+
+def rollout(
+    world: World, agent: Agent | None, episodes: Iterable[int], behaviour: Behaviour, watch: Watcher | None = None
+) -> Iterator[Trajectory]:
     """Run each episode once, yielding them as they end. With no agent, the teacher acts.
 
     A slot takes the next episode as soon as it is free, and idle slots cost nothing.
@@ -50,7 +65,7 @@ def rollout(world: World, agent: Agent | None, episodes: Iterable[int], behaviou
             running[slot] = _Episode(world.episode_ids[number], rng)
         if not running:
             return
-        for slot, ending in _step(world, agent, running, behaviour):
+        for slot, ending in _step(world, agent, running, behaviour, watch):
             yield running.pop(slot).finish(world, slot, ending, behaviour)
 
 
@@ -89,7 +104,7 @@ class _Episode:
 
 
 def _step(
-    world: World, agent: Agent | None, running: dict[int, _Episode], behaviour: Behaviour
+    world: World, agent: Agent | None, running: dict[int, _Episode], behaviour: Behaviour, watch: Watcher | None
 ) -> list[tuple[int, Ending]]:
     """Take one decision in every running episode, and return those that ended."""
     slots, episodes = np.array(list(running)), list(running.values())
@@ -97,12 +112,14 @@ def _step(
     labels = world.teach(slots) if world.labelled else np.full(len(slots), NO_LABEL)
     memories: Sequence[Any] = [episode.memory for episode in episodes]
     if agent is None:
-        actions, log_probs = labels, np.zeros(len(slots))
+        logits, actions, log_probs = None, labels, np.zeros(len(slots))
     else:
         logits, memories = agent.act(observation, memories)
         chances = _action_chances(logits, labels, behaviour)
         actions = _draw(chances, np.array([episode.rng.random() for episode in episodes]))
         log_probs = np.log(chances[np.arange(len(slots)), actions])
+    if watch:
+        watch(Step(slots, observation, logits, labels, actions))
     rewards, endings = world.step(slots, actions)
     kept = observation if behaviour.keep_observations else {"instruction": observation["instruction"]}
     for row, episode in enumerate(episodes):

@@ -6,6 +6,7 @@ from gela_sim_bridge.pose import Pose
 
 STOP, FORWARD, TURN_LEFT, TURN_RIGHT, UP, DOWN, MOVE_LEFT, MOVE_RIGHT = range(8)
 ACTIONS = 8
+NAMES = ("stop", "forward", "turn left", "turn right", "up", "down", "move left", "move right")
 STEP_M, CLIMB_M, TURN_RAD = 5.0, 2.0, math.radians(15)
 
 # Ahead, right, down, turn.

@@ -1,10 +1,10 @@
 """Result files as the original's evaluation writes them: an object from episode id to record."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -39,20 +39,28 @@ class _Record(msgspec.Struct):
 
 
 def write_flights(path: Path, dataset: AerialDataset, trajectories: Iterable[Trajectory]) -> None:
-    records = {
-        flown.episode_id: {
-            "episode_id": flown.episode_id,
-            "trajectory_id": dataset.trajectory_ids[dataset.find(flown.episode_id)],
-            "trajectory": flown.route,
-            "SUCCESS_DISTANCE": SUCCESS_RADIUS_M,
-            "done": True,
-            "is_collisioned": flown.ending == Ending.COLLIDED,
-            "ending": flown.ending.name.lower(),
-            **{theirs: flown.metrics[ours] for ours, theirs in _ORIGINAL_KEYS.items() if flown.metrics},
-        }
-        for flown in trajectories
+    write_json(
+        path,
+        {
+            flown.episode_id: flight_record(dataset, flown.episode_id, flown.route, flown.ending, flown.metrics)
+            for flown in trajectories
+        },
+    )
+
+
+def flight_record(
+    dataset: AerialDataset, episode_id: str, route: list[Any], ending: Ending, metrics: Mapping[str, float]
+) -> dict[str, Any]:
+    return {
+        "episode_id": episode_id,
+        "trajectory_id": dataset.trajectory_ids[dataset.find(episode_id)],
+        "trajectory": route,
+        "SUCCESS_DISTANCE": SUCCESS_RADIUS_M,
+        "done": True,
+        "is_collisioned": ending == Ending.COLLIDED,
+        "ending": ending.name.lower(),
+        **{theirs: metrics[ours] for ours, theirs in _ORIGINAL_KEYS.items() if metrics},
     }
-    write_json(path, records)
 
 
 def score_flights(

@@ -13,13 +13,14 @@ from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.drone import Drone
 from gela_envs.aerial.flights import VOCABULARY_FILE
 from gela_envs.aerial.metrics import METRICS
+from gela_envs.aerial.observations import aerial_space
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.teachers import Teacher
 from gela_envs.cache import cache_root
 from gela_envs.text import Vocabulary, truncate
 from gela_envs.world import Arrays, Ending
 from gela_sim_bridge import InputError, SimulatorFault
-from gela_sim_bridge.simulator import open_simulator
+from gela_sim_bridge.simulator import Simulator, open_simulator
 
 
 class AerialWorld:
@@ -27,7 +28,10 @@ class AerialWorld:
 
     metric_names = METRICS
 
-    def __init__(self, options: AerialOptions, agents: int = 1, rank: int = 0) -> None:
+    def __init__(
+        self, options: AerialOptions, agents: int = 1, rank: int = 0, simulator: Simulator | None = None
+    ) -> None:
+        """A `simulator` stands in for the one that the options name."""
         if agents < 1:
             raise InputError(f"There must be at least one agent, not {agents}.")
         self.options, self.agents = options, agents
@@ -38,13 +42,15 @@ class AerialWorld:
         self.vocabulary = _vocabulary(options, self.dataset.folder)
         self.vocabulary_size = len(self.vocabulary.tokens)
         self._cameras: Cameras | None = None
-        if simulator := open_simulator(options.simulator, options, cache_root(), rank):
+        if simulator := simulator or open_simulator(options.simulator, options, cache_root(), rank):
             scenes = set(self.dataset.scenes.tolist())
             if set(shown := simulator.showable(scenes)) != scenes:
                 self.dataset = AerialDataset(options.data, options.split, tuple(shown))
             self._cameras = Cameras(simulator, agents, options.rgb_size, options.depth_size, options.max_restarts)
         self._tokens = self.dataset.encode(self.vocabulary)
-        self.action_space, self.observation_space = spaces.Discrete(ACTIONS), self._observation_space()
+        sizes = (options.rgb_size, options.depth_size) if self._cameras else None
+        self.observation_space = aerial_space(self.vocabulary_size, options.token_limit, sizes)
+        self.action_space = spaces.Discrete(ACTIONS)
         self.faults: dict[int, str] = {}
         self._drones: dict[int, Drone] = {}
         self._teachers: dict[int, Teacher] = {}
@@ -172,17 +178,6 @@ class AerialWorld:
                 else:
                     self._arrive(slot)
         return self._labels.get(slot, STOP)
-
-    def _observation_space(self) -> spaces.Dict:
-        boxes: dict[str, spaces.Space] = {
-            "instruction": spaces.Box(0, self.vocabulary_size - 1, (self.options.token_limit,), np.int32),
-            "previous_action": spaces.Box(0, ACTIONS - 1, (), np.int32),
-            "action_mask": spaces.Box(0, 1, (ACTIONS,), np.int8),
-        }
-        if self._cameras:
-            boxes["rgb"] = spaces.Box(0, 255, self._cameras.rgb.shape[1:], np.uint8)
-            boxes["depth"] = spaces.Box(0, 1, self._cameras.depth.shape[1:], np.float32)
-        return spaces.Dict(boxes)
 
 
 def _vocabulary(options: AerialOptions, folder: Path) -> Vocabulary:

@@ -12,13 +12,13 @@ from gela_envs.indoor import houses, walking
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.features import FeatureTable
 from gela_envs.indoor.metrics import CVDN_GOAL_METRICS, CVDN_METRICS, R2R_METRICS
+from gela_envs.indoor.observations import indoor_space
 from gela_envs.indoor.options import BERT, IndoorOptions
-from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
+from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS
 from gela_envs.text import TURN_BREAK, Vocabulary, truncate
 from gela_envs.world import STOP, Arrays, Ending
 from gela_sim_bridge import InputError
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _BERT_VOCABULARY_SIZE = 30522
 
 
@@ -180,23 +180,10 @@ class IndoorWorld:
         return viewpoints, np.fromiter(candidates, object, len(viewpoints))
 
     def _observation_space(self) -> spaces.Dict:
-        actions = (self.options.max_candidates + 1,)
-        boxes: dict[str, spaces.Space] = {
-            "instruction": spaces.Box(0, self.vocabulary_size - 1, (self.options.token_limit,), np.int32),
-            "view_index": spaces.Box(0, VIEWS - 1, (), np.int32),
-            "previous_action": spaces.Box(0, actions[0] - 1, (), np.int32),
-            "action_mask": spaces.Box(0, 1, actions, np.int8),
-            "candidate_view": spaces.Box(0, VIEWS - 1, actions, np.int8),
-            "candidate_heading": spaces.Box(-np.pi, np.pi, actions, np.float32),
-            "candidate_elevation": spaces.Box(-np.pi / 2, np.pi / 2, actions, np.float32),
-            "candidate_distance": spaces.Box(0, _FLOAT32_MAX, actions, np.float32),
-            "candidate_visited": spaces.Box(0, 1, actions, np.int8),
-        }
-        if self.features and self.options.observation == "indices":
-            boxes["panorama_row"] = spaces.Box(0, len(self.features) - 1, (), np.int64)
-        elif self.features:
-            boxes["panorama"] = spaces.Box(-_FLOAT32_MAX, _FLOAT32_MAX, (VIEWS, self.features.width), np.float32)
-        return spaces.Dict(boxes)
+        options, features = self.options, self.features
+        rows = len(features) if features and options.observation == "indices" else 0
+        width = features.width if features else 0
+        return indoor_space(self.vocabulary_size, options.token_limit, options.max_candidates + 1, width, rows)
 
 
 def metric_names(dataset: Dataset) -> tuple[str, ...]:

@@ -1,0 +1,54 @@
+"""The parts of a picture of an episode, as RGB arrays: frames, a map and words."""
+
+import textwrap
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+SIDE = 320  # pixels, of a square panel
+
+_PAPER, _INK, _FAINT = (250, 249, 246), (32, 33, 36), (196, 198, 204)
+_ROUTE, _GOAL = (226, 96, 32), (24, 140, 88)
+_LINE, _LETTER = 20, 8.2  # pixels
+_TEXT_LINES = 5
+
+
+def frame_panel(rgb: np.ndarray) -> np.ndarray:
+    return cv2.resize(rgb, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+
+
+def depth_panel(depth: np.ndarray) -> np.ndarray:
+    """Of depths from 0 to 1. Near is bright."""
+    levels = np.rint(255 * (1 - np.sqrt(depth.astype(np.float32).clip(0, 1)))).astype(np.uint8)
+    return frame_panel(cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB))
+
+
+def map_panel(route: np.ndarray, reference: np.ndarray, heading_rad: float, least_m: float) -> np.ndarray:
+    """From above. Points are (rows, 2) metres right and up, and the heading grows clockwise from up."""
+    every = np.concatenate([route, reference])
+    middle, scale = (every.min(axis=0) + every.max(axis=0)) / 2, 0.8 * SIDE / max(np.ptp(every, axis=0).max(), least_m)
+
+    def pixels(points: np.ndarray) -> np.ndarray:
+        return np.rint((points - middle) * (scale, -scale) + SIDE / 2).astype(np.int32)
+
+    panel = np.full((SIDE, SIDE, 3), _PAPER, np.uint8)
+    if len(reference):
+        cv2.polylines(panel, [pixels(reference)], False, _FAINT, 5, cv2.LINE_AA)
+        cv2.circle(panel, pixels(reference)[-1].tolist(), 7, _GOAL, -1, cv2.LINE_AA)
+    cv2.polylines(panel, [pixels(route)], False, _ROUTE, 2, cv2.LINE_AA)
+    corners = heading_rad + np.array([0, 2.5, -2.5])
+    arrow = route[-1] + 10 / scale * np.stack([np.sin(corners), np.cos(corners)], axis=1)
+    cv2.fillPoly(panel, [pixels(arrow)], _INK, cv2.LINE_AA)
+    return panel
+
+
+def captioned(panels: Sequence[np.ndarray], status: str, instruction: str) -> np.ndarray:
+    """Panels side by side, over a status line and as much of the instruction as fits."""
+    top = np.concatenate(panels, axis=1)
+    strip = np.full(((_TEXT_LINES + 2) * _LINE, top.shape[1], 3), _PAPER, np.uint8)
+    lines = textwrap.wrap(instruction, int((top.shape[1] - _LINE) / _LETTER), max_lines=_TEXT_LINES, placeholder=" ...")
+    for number, line in enumerate([status, *lines], start=1):
+        place, colour = (_LINE // 2, number * _LINE + 4), _INK if number > 1 else _ROUTE
+        cv2.putText(strip, line, place, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
+    return np.concatenate([top, strip])
