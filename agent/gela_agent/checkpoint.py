@@ -87,6 +87,15 @@ def is_checkpoint(path: Path) -> bool:
         return path.suffix == ".safetensors"
 
 
+def read_notes(path: Path) -> dict[str, Any]:
+    """Those of a whole checkpoint, without reading its weights."""
+    try:
+        with safe_open(path, "pt") as file:
+            return msgspec.json.decode((file.metadata() or {})["notes"], type=dict[str, Any])
+    except (OSError, SafetensorError, KeyError, msgspec.DecodeError) as error:
+        raise InputError(f"{path} is not a whole checkpoint ({error}). Copy it again, or delete it.") from None
+
+
 def save_policy(
     policy: Policy,
     path: str | Path,

@@ -93,9 +93,11 @@ class Policy(nn.Module):
 
     @torch.inference_mode()
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
-        """`step` in numpy, without gradients or dropout."""
+        """`step` in numpy, without gradients or dropout. In the air, frames first pass through the policy's eyes."""
         if self.training:
             self.eval()
+        if self.interface.eyes:
+            observation = self.interface.eyes.see(observation, str(self.device))
         decisions, memories = self.step(observation, memories)
         return decisions.acting_logits.float().cpu().numpy(), memories
 

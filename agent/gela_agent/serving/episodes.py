@@ -1,0 +1,93 @@
+"""The state of every client's live episodes, and stepping many of them in one call."""
+
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gela_agent.serving.offer import Offer
+from gela_envs.world import Arrays
+from gela_sim_bridge import InputError, PolicyFault
+from gela_sim_bridge.policy.protocol import Limits
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Episode:
+    offer: Offer  # the weights that it began with, since its memory means nothing to others
+    asked_at: float = 0.0
+    answered: int = 0  # steps
+    logits: np.ndarray | None = None  # the latest answer, for a request that comes again
+    memory: Any = None
+
+
+Work = tuple[list[Episode], Arrays]  # episodes of one request that need a step, and their observations
+
+
+class Episodes:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._live: OrderedDict[bytes, Episode] = OrderedDict()  # the longest silent first
+
+    def __len__(self) -> int:
+        return len(self._live)
+
+    def find(self, ids: Sequence[bytes], steps: Sequence[int], offer: Offer) -> list[Episode]:
+        """A request's episodes, of which new ones begin with `offer`. If it is refused, nothing has changed."""
+        if len(set(ids)) != len(ids) or len(steps) != len(ids):
+            raise InputError("Name each episode once, and give each its step.")
+        for name, step in zip(ids, steps, strict=True):
+            episode = self._live.get(name)
+            if episode is None and step:
+                raise PolicyFault("It no longer has this episode: it restarted, or the episode expired. Begin again.")
+            if episode and step not in (episode.answered, episode.answered - 1):
+                raise InputError(f"Step {step} is out of order: the episode's next is {episode.answered}.")
+            if step >= offer.max_steps:
+                raise InputError(f"An episode can have at most {offer.max_steps} steps.")
+        if len(self._live) + sum(name not in self._live for name in ids) > self._limits.episodes:
+            raise PolicyFault(f"It has room for {self._limits.episodes} live episodes. Wait, or raise --max-episodes.")
+        now = time.monotonic()
+        for name in ids:
+            self._live.setdefault(name, Episode(offer)).asked_at = now
+            self._live.move_to_end(name)
+        return [self._live[name] for name in ids]
+
+    def end(self, ids: Iterable[bytes]) -> None:
+        for name in ids:
+            self._live.pop(name, None)
+
+    def expire(self) -> None:
+        oldest = time.monotonic() - self._limits.expiry_s
+        while self._live and next(iter(self._live.values())).asked_at < oldest:
+            self._live.popitem(last=False)
+
+
+def step_together(work: Sequence[Work]) -> None:
+    """If the policy fails, only the request that made it fail is left without its step."""
+    try:
+        answers = list(_answers(work))
+    except Exception as error:  # a user's policy can raise anything, and other clients must not suffer for it
+        if len(work) == 1:
+            _log.warning("The policy failed on a request: %.200r", error)
+        for alone in work if len(work) > 1 else ():
+            step_together([alone])
+        return
+    for episode, logits, memory in answers:
+        episode.logits, episode.memory = logits, memory
+        episode.answered += 1
+
+
+def _answers(work: Sequence[Work]) -> Iterator[tuple[Episode, np.ndarray, Any]]:
+    """One call of the policy for each set of weights that is in use."""
+    episodes = [episode for some, _ in work for episode in some]
+    batch = {name: np.concatenate([observation[name] for _, observation in work]) for name in work[0][1]}
+    for offer in dict.fromkeys(episode.offer for episode in episodes):
+        rows = [row for row, episode in enumerate(episodes) if episode.offer is offer]
+        seen = batch if len(rows) == len(episodes) else {name: values[rows] for name, values in batch.items()}
+        logits, memories = offer.policy.act(seen, [episodes[row].memory for row in rows])
+        yield from zip((episodes[row] for row in rows), logits, memories, strict=True)

@@ -1,0 +1,68 @@
+"""A policy as a server offers it: what it tells clients, and which of their observations it accepts."""
+
+import numpy as np
+from gymnasium import spaces
+
+from gela_agent.gela.policy import GelaPolicy
+from gela_agent.policy import Policy
+from gela_envs.aerial.observations import aerial_space
+from gela_envs.indoor.observations import indoor_space
+from gela_envs.world import STOP, Arrays
+from gela_sim_bridge import InputError
+from gela_sim_bridge.policy.protocol import Description, Layout, Limits, layouts
+
+_MOST_STEPS = 100_000
+
+
+class Offer:
+    """By default the policy reads an environment's own observations: with `policy.features`, those of "indices"."""
+
+    def __init__(self, policy: Policy, weights_version: int = 0, space: spaces.Dict | None = None) -> None:
+        self.policy, self.weights_version = policy, weights_version
+        self.max_steps = policy.config.history_steps if isinstance(policy, GelaPolicy) else _MOST_STEPS
+        boxes = {name: box for name, box in (space or _space(policy)).items() if isinstance(box, spaces.Box)}
+        self._layouts = layouts({name: box.low for name, box in boxes.items()})
+        self._bounds = {name: (box.low.min(), box.high.max()) for name, box in boxes.items()}
+
+    def description(self, limits: Limits = Limits()) -> Description:
+        interface = self.policy.interface
+        return Description(
+            task=interface.task,
+            actions=interface.actions,
+            observation=self._layouts,
+            vocabulary=interface.vocabulary.tokens if interface.vocabulary else None,
+            truncation=interface.truncation,
+            max_steps=self.max_steps,
+            weights_version=self.weights_version,
+            limits=limits,
+        )
+
+    def warm_up(self) -> None:
+        """Take two steps, so that no client waits for a download or a compiler, and a missing encoder shows now."""
+        observation = {name: np.zeros((1, *one.shape), one.dtype) for name, one in self._layouts.items()}
+        observation["instruction"][:, 0] = observation["action_mask"][:, STOP] = 1
+        self.policy.act(observation, self.policy.act(observation, [None])[1])
+
+    def require_layouts(self, listed: dict[str, Layout], episodes: int) -> None:
+        if listed.keys() != self._layouts.keys():
+            raise InputError(f"Send exactly these arrays: {', '.join(self._layouts)}.")
+        for name, one in self._layouts.items():
+            if (listed[name].dtype, listed[name].shape) != (one.dtype, (episodes, *one.shape)):
+                raise InputError(f"`{name}` must be {one.dtype} of shape {(episodes, *one.shape)}.")
+
+    def require_values(self, observation: Arrays) -> None:
+        """On a GPU an index out of range would end every client's episodes, so none gets that far."""
+        for name, (low, high) in self._bounds.items():
+            if not (low <= np.min(observation[name]) and np.max(observation[name]) <= high):
+                raise InputError(f"`{name}` must be between {low:g} and {high:g}.")
+        if not (observation["instruction"].any(axis=1).all() and observation["action_mask"][:, STOP].all()):
+            raise InputError("Each episode needs an instruction, and STOP in its `action_mask`.")
+
+
+def _space(policy: Policy) -> spaces.Dict:
+    interface = policy.interface
+    words = interface.vocabulary_size, interface.max_tokens
+    if interface.eyes:
+        return aerial_space(*words, (interface.eyes.rgb_size, interface.eyes.depth_size))
+    rows = len(policy.features) if policy.features else 0
+    return indoor_space(*words, interface.actions, interface.feature_width, rows)
