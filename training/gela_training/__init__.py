@@ -2,7 +2,7 @@
 
 from gela_training.config import TrainConfig
 from gela_training.evaluation import Evaluation, evaluate
+from gela_training.launch import train
 from gela_training.presets import preset
-from gela_training.trainer import train
 
 __all__ = ["Evaluation", "TrainConfig", "evaluate", "preset", "train"]

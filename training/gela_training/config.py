@@ -168,7 +168,8 @@ class FlightConfig:
 
     scenes: tuple[int, ...] | None = None  # fly only these
     plan_round_obstacles: bool = False  # give the teacher the scene's occupancy grid
-    gpus: tuple[int, ...] = (0,)  # Vulkan's adapter numbers, which Unreal's processes take in turn
+    # Vulkan's adapter numbers, which Unreal's processes take in turn. Empty: every GPU that Ray counts on their node.
+    gpus: tuple[int, ...] = ()
     depth_vis_scenes: tuple[int, ...] = (1, 7)  # those whose depth is read from 8-bit DepthVis pictures
     client: Literal["own", "official"] = "own"
     call_deadline_s: float = 60.0
@@ -215,6 +216,8 @@ class TrainConfig:
 
     envs: int = 8  # Ray actors; 0 collects in this process, on the learner's device
     agents: int | None = None  # episodes that each runs at once; None: 2, or 64 with neither Ray nor a simulator
+    policy_server: bool = False  # actors act through one batching server on the learner's device, and hold no weights
+    learners: int = 1  # with more, Ray Train runs them, each on a GPU if there are any, and they divide every batch
     device: str = "auto"  # "cpu", "cuda" or "cuda:N"; "auto" takes a GPU if there is one
     micro_batch_tokens: int = 16384  # bounds the learner's memory, and does not change the gradient
     # Micro-batches replayed at once on a CPU, each on one core. That suits small models, whose operations are too
@@ -226,7 +229,9 @@ class TrainConfig:
     def __post_init__(self) -> None:
         _require_at_least(0, envs=self.envs, seed=self.seed)
         _require_at_least(1, agents=self.agents, micro_batch_tokens=self.micro_batch_tokens, lanes=self.lanes)
-        _require_at_least(1, episodes=self.episodes, inflection_weight=self.inflection_weight)
+        _require_at_least(1, episodes=self.episodes, inflection_weight=self.inflection_weight, learners=self.learners)
+        if self.policy_server and not self.envs:
+            raise InputError("With no actors, nothing would use the policy server. Pass --no-policy-server.")
         if len(set(self.stages)) < len(self.stages) or not self.active_stages:
             raise InputError("`stages` must name each stage at most once, and one of them must have steps.")
         shares_store = self.imitation.from_store and {"imitation", "dagger"} <= self.active_stages.keys()

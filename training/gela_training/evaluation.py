@@ -1,5 +1,6 @@
 """Running a policy or a baseline over a split, each episode exactly once."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,16 @@ from gela_envs.aerial.world import AerialWorld
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.results import write_results
 from gela_envs.scores import mean_scores
+from gela_envs.served import served_settings
 from gela_envs.tasks import Options, Task, TaskWorld, task_options
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 from gela_sim_bridge import InputError
+from gela_sim_bridge.policy.client import PolicyClient
 from gela_training.actors import collectors
 from gela_training.analysis import Analysis
 from gela_training.collector import Job, in_order, require_some_flown
 from gela_training.learner import choose_device
+from gela_training.mirror import is_uri
 from gela_training.monitor import progress_bar
 from gela_training.run import find_checkpoint
 
@@ -56,10 +60,12 @@ def evaluate(
     labels: str | None = None,
     depth_weights: str | None = None,
     colour_model: str | None = None,
+    keys: str | Path | None = None,
     **environment: Any,
 ) -> Evaluation:
-    """`policy` is a run, a checkpoint, a baseline's name or an `Agent`. A `Policy` acts greedily; others sample.
+    """`policy` is a run, a checkpoint, a policy server's address, a baseline's name or an `Agent`.
 
+    A `Policy` acts greedily, served or not; others sample. `keys` are for a policy server that has some.
     `analysis` adds a GELA policy's `sap`, `ea_e2l` and `ea_l2e` to the metrics. For the last two, `labels` is a
     folder of `{split}_gel.jsonl`, "captions" or "objects" to make some, or "none"; by default, the data's own.
     `depth_weights` and `colour_model` say where a drone's frozen encoders are now, if they have moved.
@@ -67,15 +73,15 @@ def evaluate(
     """
     if seed < 0:
         raise InputError(f"seed must be at least 0, not {seed}.")
+    if isinstance(policy, str) and policy.startswith("tcp://"):
+        with PolicyClient(policy, keys) as client:
+            return evaluate(client, task, split, envs=envs, agents=agents, seed=seed, analysis=analysis, **environment)
     named = isinstance(policy, str) and policy in BASELINES
-    agent = baseline(str(policy), task, environment.get("data")) if named else _agent(policy, device)
+    places = {"depth_weights": depth_weights, "colour_model": colour_model}
+    agent = baseline(str(policy), task, environment.get("data")) if named else _agent(policy, device, places)
     options = _options(agent, named, task, environment | {"split": split})
     if isinstance(agent, Policy):
-        interface, places = agent.interface, {"depth_weights": depth_weights, "colour_model": colour_model}
-        if interface.eyes:
-            moved: dict[str, Any] = {name: place for name, place in places.items() if place}
-            interface = replace(interface, eyes=replace(interface.eyes, **moved))
-        options = interface.applied_to(options, "cpu" if envs else str(agent.device))
+        options = agent.interface.applied_to(options, "cpu" if envs else str(agent.device))
     world = options.open()
     world.close()  # this one only lists the episodes
     if isinstance(agent, Policy):
@@ -84,24 +90,42 @@ def evaluate(
         raise InputError(f"{world.dataset.path} has no episodes to fly in scene {min(absent)}. Leave it out.")
     looking_inside = Analysis(agent, world, labels) if analysis else None
     episodes = range(len(world.episode_ids))
-    job = Job.of(world, episodes, Behaviour(greedy=isinstance(agent, Policy), seed=seed, keep_observations=False))
-    with collectors(envs, agents, options) as pool, progress_bar() as bar:
+    behaviour = Behaviour(greedy=isinstance(agent, Policy | PolicyClient), seed=seed, keep_observations=False)
+    job = Job.of(world, episodes, behaviour)
+    with (
+        collectors(envs, agents, options, type(agent) if isinstance(agent, Policy) else None) as pool,
+        progress_bar() as bar,
+    ):
         ended = bar.track(pool.collect(job, agent), len(episodes), task_id=bar.add_task("evaluating", note=""))
         trajectories = in_order(episodes, world, require_some_flown(ended))
         inside = looking_inside.figures(pool) if looking_inside else {}
     return Evaluation(trajectories, mean_scores([trajectory.metrics for trajectory in trajectories]) | inside, world)
 
 
-def _agent(policy: str | Path | Agent, device: str) -> Agent:
+def open_policy(source: str | Path, device: str, **places: str | None) -> Policy:
+    """That of a run or a checkpoint. `places` are a drone's `depth_weights` and `colour_model`, if they have moved."""
+    return _with_encoders_at(load_policy(find_checkpoint(source), str(choose_device(device))), places)
+
+
+def _with_encoders_at(policy: Policy, places: Mapping[str, str | None]) -> Policy:
+    moved: dict[str, Any] = {name: place for name, place in places.items() if place}
+    if policy.interface.eyes and moved:
+        policy.interface = replace(policy.interface, eyes=replace(policy.interface.eyes, **moved))
+    return policy
+
+
+def _agent(policy: str | Path | Agent, device: str, places: Mapping[str, str | None]) -> Agent:
     if not isinstance(policy, str | Path):
-        return policy
-    if not Path(policy).expanduser().exists():
+        return _with_encoders_at(policy, places) if isinstance(policy, Policy) else policy
+    if not (is_uri(policy) or Path(policy).expanduser().exists()):
         raise InputError(f"{policy} is not a run, a checkpoint or a baseline ({', '.join(BASELINES)}). Check the path.")
-    return load_policy(find_checkpoint(policy), str(choose_device(device)))
+    return open_policy(policy, device, **places)
 
 
 def _options(agent: Agent | None, is_baseline: bool, task: Task, settings: dict[str, Any]) -> Options:
     """Ask for no more than the agent reads, so that a baseline needs no features and no download."""
+    if isinstance(agent, PolicyClient):
+        return task_options(task, settings | served_settings(agent.description, task))
     blind = is_baseline or (isinstance(agent, Policy) and not agent.interface.feature_width)
     options = task_options(task, settings | ({"features": "none"} if blind and task != "aerial" else {}))
     if isinstance(options, IndoorOptions) and isinstance(agent, Policy):

@@ -14,12 +14,16 @@ from gela_sim_bridge import InputError
 from gela_training.config import StageConfig
 from gela_training.lanes import ONE_LANE, Lanes
 from gela_training.objectives import Objective
+from gela_training.team import ALONE, Team
 
 
 class Learner:
     """One stage's optimiser."""
 
-    def __init__(self, policy: Policy, config: StageConfig, micro_batch_tokens: int, lanes: Lanes = ONE_LANE) -> None:
+    def __init__(
+        self, policy: Policy, config: StageConfig, micro_batch_tokens: int, lanes: Lanes = ONE_LANE, team: Team = ALONE
+    ) -> None:
+        self._team = team
         self._policy, self._config, self._budget, self._lanes = policy, config, micro_batch_tokens, lanes
         trained = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
         exempt = {name: weight for name, weight in trained.items() if weight.ndim == 1 and not config.decay_vectors}
@@ -36,10 +40,13 @@ class Learner:
         if not self._policy.training:
             self._policy.train()
         self._optimiser.zero_grad()
-        torch.manual_seed(seed)
+        torch.manual_seed(seed + self._team.rank)
         work = [(objective, batch) for objective in objectives for batch in self._micro_batches(objective)]
+        share = slice(self._team.rank, None, self._team.size)
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self._policy.device))
-        for losses, gradients in self._lanes.map(self._differentiate, work, range(seed, seed + len(work))):
+        for losses, gradients in self._lanes.map(
+            self._differentiate, work[share], range(seed, seed + len(work))[share]
+        ):
             for name, loss in losses.items():
                 totals[f"loss/{name}"] += loss.detach()
             for weight, gradient in zip(self._trained.values(), gradients, strict=True):
@@ -47,12 +54,15 @@ class Learner:
                     weight.grad = (
                         torch.empty_like(weight).copy_(gradient) if weight.grad is None else weight.grad.add_(gradient)
                     )
+        # Each loss is divided by the whole batch's size, so this sum is the average of the learners' own gradients.
+        self._team.add_gradients(list(self._trained.values()))
         clipped = [weight for name, weight in self._trained.items() if not name.startswith("critic.")]
-        totals["gradient_norm"] = torch.nn.utils.clip_grad_norm_(clipped, self._config.clip_norm)
-        report = torch.stack(list(totals.values())).cpu()
-        if not report.isfinite().all():
+        norm = torch.nn.utils.clip_grad_norm_(clipped, self._config.clip_norm)
+        *own, gradient_norm = torch.stack([*totals.values(), norm]).tolist()
+        report = self._team.added(dict(zip(totals, own, strict=True))) | {"gradient_norm": gradient_norm}
+        if not np.isfinite(list(report.values())).all():
             raise FloatingPointError("The loss or its gradient is not finite. Lower the learning rate.")
-        return dict(zip(totals, report.tolist(), strict=True))
+        return report
 
     def apply(self, step: int) -> None:
         for group in self._optimiser.param_groups:
@@ -85,15 +95,16 @@ class Learner:
         return losses, torch.autograd.grad(total, list(self._trained.values()), allow_unused=True)
 
     def _micro_batches(self, objective: Objective) -> list[list[Any]]:
-        """Equal shares for the lanes, together within the budget unless one episode alone is over it.
+        """Equal shares for every learner's lanes, together within the budget unless one episode alone is over it.
 
         Episodes of like size go together, which keeps attention's padding small.
         """
         sizes = np.array([objective.tokens(self._policy, item) for item in objective.items])
         order, lanes = np.argsort(sizes, kind="stable"), self._lanes.count
         middles = (sizes[order].cumsum() - sizes[order] / 2) / sizes.sum()
-        for turns in count(-(-sizes.sum() // self._budget)):
-            batches = np.split(order, np.flatnonzero(np.diff((middles * turns * lanes).astype(int))) + 1)
+        at_once = lanes * self._team.size
+        for turns in count(-(-sizes.sum() // (self._budget * self._team.size))):
+            batches = np.split(order, np.flatnonzero(np.diff((middles * turns * at_once).astype(int))) + 1)
             if all(len(batch) == 1 or sizes[batch].sum() * lanes <= self._budget for batch in batches):
                 break
         return [[objective.items[index] for index in batch] for batch in batches]

@@ -3,10 +3,14 @@
 import logging
 import os
 import secrets
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.metadata import packages_distributions
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 _OBJECT_STORE_BYTES = 2 * 2**30  # a ceiling; left alone, Ray would reserve 30% of the memory
 _TOKEN = secrets.token_hex(32)  # a process reads its token once, so each Ray that it starts must have the same
@@ -18,8 +22,11 @@ _PRIVATE = {
 
 
 @contextmanager
-def connected() -> Iterator[None]:
-    """Use the Ray that this process has joined, or that `RAY_ADDRESS` names; otherwise start one."""
+def connected(policy_class: type | None = None) -> Iterator[None]:
+    """Use the Ray that this process has joined, or that `RAY_ADDRESS` names; otherwise start one.
+
+    A cluster's other nodes are sent the module of a user's own policy.
+    """
     joining = os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
     with _environment({} if joining else _PRIVATE):
         import ray  # only now, because it reads those settings on import
@@ -30,12 +37,30 @@ def connected() -> Iterator[None]:
         with tempfile.TemporaryDirectory(prefix="gela-ray-") as home:
             try:
                 if joining:
-                    ray.init(logging_level=logging.ERROR)
+                    ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": _own_modules(policy_class)})
                 else:
                     _start_private(Path(home))
                 yield
             finally:
                 ray.shutdown(wait_for_processes=True)
+
+
+def start_actor(kind: type, node_id: str, *arguments: object) -> Any:
+    """It reserves nothing: eight actors that each asked for a CPU would never start on two cores."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    there = NodeAffinitySchedulingStrategy(node_id, soft=False)
+    return ray.remote(kind).options(num_cpus=0, scheduling_strategy=there).remote(*arguments)
+
+
+def _own_modules(policy_class: type | None) -> list[ModuleType | str]:
+    """The class's top-level module or package, unless that is installed."""
+    name = policy_class.__module__.partition(".")[0] if policy_class else "__main__"
+    if name == "__main__" or name in packages_distributions() or name == "gela_agent":
+        return []
+    module = sys.modules[name]
+    return [next(iter(module.__path__))] if hasattr(module, "__path__") else [module]
 
 
 def _start_private(home: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -11,9 +12,9 @@ from gela_envs import Behaviour, Trajectory
 from gela_training.collector import Collects, episode_bytes, in_order, require_some_flown
 from gela_training.config import DaggerConfig, RlConfig, StageConfig, TrainConfig
 from gela_training.objectives import ActorCritic, Imitate, Objective
-from gela_training.run import Run
 from gela_training.splits import Pool, Splits, derive_seed
 from gela_training.store import TrajectoryStore
+from gela_training.team import TeamCollectors
 
 # The teacher needs no weights, so many batches of it are collected at once.
 _TEACHER_BLOCK_EPISODES, _TEACHER_BLOCK_BYTES = 2048, 1e9
@@ -23,7 +24,7 @@ _TEACHER_BLOCK_EPISODES, _TEACHER_BLOCK_BYTES = 2048, 1e9
 class Supplies:
     """What the trainer lends a stage for a step."""
 
-    collectors: Collects
+    collectors: TeamCollectors
     policy: Policy
     version: int  # how many updates the policy has had
     best: Callable[[], tuple[Policy, int]]  # the best policy so far, and its version
@@ -42,13 +43,13 @@ class Stage(Protocol):
         return None
 
 
-def navigation_stages(config: TrainConfig, splits: dict[str, Splits], run: Run) -> dict[str, Stage]:
+def navigation_stages(config: TrainConfig, splits: dict[str, Splits], store: Path | None) -> dict[str, Stage]:
     """All but pre-training."""
     active = {name: stage for name, stage in config.active_stages.items() if name != "pretrain"}
     weight = config.inflection_weight
     stored = "imitation" in active and config.imitation.from_store
     keeper = "dagger" if "dagger" in active else "imitation" if stored else None
-    rounds = _Rounds(config, splits[keeper].training[0], run) if keeper else None
+    rounds = _Rounds(config, splits[keeper].training[0], store) if keeper else None
     stages: dict[str, Stage] = {}
     for name, stage in active.items():
         seed, pools = derive_seed(config.seed, name), splits[name].training
@@ -87,25 +88,32 @@ class _TeacherBatches:
 
 
 class _Rounds:
-    """The store, filled on demand. Round 0 is the teacher's, and later ones are DAgger's."""
+    """The store, filled on demand. Round 0 is the teacher's, and later ones are DAgger's.
 
-    def __init__(self, config: TrainConfig, pool: Pool, run: Run) -> None:
+    In a team only the leader has one, and it hands each batch to the others.
+    """
+
+    def __init__(self, config: TrainConfig, pool: Pool, folder: Path | None) -> None:
         self._config, self._pool, self._seed = config.dagger, pool, derive_seed(config.seed, "rounds")
         self._teacher_episodes = config.dagger.teacher_episodes or len(pool.episodes)
-        self._store = TrajectoryStore(run.store, config.dagger.store_limit_gb * 1e9)
+        self._store = None if folder is None else TrajectoryStore(folder, config.dagger.store_limit_gb * 1e9)
         later = config.dagger.rounds * config.dagger.episodes_per_round if "dagger" in config.active_stages else 0
         first = pool.distinct_routes(pool.draw(self._seed, 0, self._teacher_episodes))
-        self._store.require_room((first + later) * episode_bytes(pool.world))
+        if self._store is not None:
+            self._store.require_room((first + later) * episode_bytes(pool.world))
 
     def sample(self, rounds: int, stage: StageConfig, rng: np.random.Generator, supplies: Supplies) -> list[Trajectory]:
         """A batch from the first so many rounds."""
-        while self._store.rounds < rounds:
-            self._store.add_round(_completed(self._collect(self._store.rounds, stage.collisions, supplies)))
-        return [
-            self._store[number] for number in rng.integers(self._store.count(rounds), size=stage.batch_size).tolist()
-        ]
+        if (store := self._store) is None:
+            return supplies.collectors.team.pooled([])
+        while store.rounds < rounds:
+            store.add_round(_completed(self._collect(store, stage.collisions, supplies)))
+        numbers = rng.integers(store.count(rounds), size=stage.batch_size).tolist()
+        return supplies.collectors.team.pooled(store[number] for number in numbers)
 
-    def _collect(self, round_number: int, collisions: bool, supplies: Supplies) -> Iterator[Trajectory]:
+    def _collect(self, store: TrajectoryStore, collisions: bool, supplies: Supplies) -> Iterator[Trajectory]:
+        """The store's next round."""
+        round_number, collectors = store.rounds, supplies.collectors.own
         config, seed = self._config, derive_seed(self._seed, round_number)
         if round_number == 0:
             policy, count, behaviour = None, self._teacher_episodes, Behaviour(seed=seed)
@@ -113,10 +121,10 @@ class _Rounds:
             (policy, version), count = supplies.best(), config.episodes_per_round
             share = config.teacher_share * config.teacher_share_decay ** (round_number - 1)
             behaviour = Behaviour(teacher_share=share, seed=seed, weights_version=version)
-        episodes = self._pool.draw(self._seed, self._store.count(round_number), count)
+        episodes = self._pool.draw(self._seed, len(store), count)
         if policy is None:
-            return supplies.collectors.collect(self._pool.teacher_job(episodes, behaviour, collisions), None)
-        return supplies.collectors.collect(self._pool.job(episodes, behaviour, collisions), policy)
+            return collectors.collect(self._pool.teacher_job(episodes, behaviour, collisions), None)
+        return collectors.collect(self._pool.job(episodes, behaviour, collisions), policy)
 
 
 @dataclass
