@@ -57,12 +57,14 @@ def command(
     agents: int | None = None,
     device: str = "auto",
     seed: int = 0,
+    keys: Path | None = None,
 ) -> None:
     """Run a policy over a split, each episode exactly once.
 
     Args:
-        policy: A run, a checkpoint, or a baseline: random, stop, teacher, and in the air action-sampling
-            (AerialVLN's shares), action-sampling-s (AerialVLN-S's) or action-sampling-counted (the train split's).
+        policy: A run, a checkpoint, the tcp://HOST:PORT of `gela serve`, or a baseline: random, stop, teacher,
+            and in the air action-sampling (AerialVLN's shares), action-sampling-s (AerialVLN-S's) or
+            action-sampling-counted (the train split's).
         task: The task.
         split: Such as val_seen, val_unseen or test.
         out: Write the trajectories here, in the task's result format.
@@ -75,6 +77,7 @@ def command(
         agents: Episodes that each runs at once. By default 2, or 64 with neither Ray nor a simulator.
         device: auto, cpu, cuda or cuda:N.
         seed: For baselines that sample, and for pushed starts.
+        keys: The client.key that `gela keys` made, for a policy server that has keys.
     """
     if out:
         require_writable(out)
@@ -89,6 +92,7 @@ def command(
         seed=seed,
         analysis=analysis or labels is not None,
         labels=labels,
+        keys=keys,
         **given,
     )
     if out:

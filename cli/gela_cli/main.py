@@ -17,6 +17,10 @@ VERBS = {
     "data": "Make grounding labels, or write out the built-in houses",
     "import": "Convert a checkpoint that HAMT or GELA released",
     "sim": "Serve a built-in city over AirSim's protocol",
+    "serve": "Serve a policy over ZeroMQ",
+    "keys": "Make the keys that a policy server needs beyond loopback",
+    "fly": "Fly a policy live in a running simulator",
+    "doctor": "Check a set-up, stage by stage",
 }
 _EXTRAS = {"torch": "train", "ray": "train", "tensorboard": "train"}
 _EXTRAS |= {"transformers": "encoders", "textblob": "encoders", "PIL": "encoders"}
@@ -31,7 +35,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(version("gela-nav"))
         else:
             require_choice("command", verb, VERBS)
-            import_module(f"gela_cli.{verb}{'_' * iskeyword(verb)}").main(rest)
+            if "" not in sys.path:
+                sys.path.append("")  # for my.module:Class in this folder; it comes last, so it hides no package
+            return import_module(f"gela_cli.{verb}{'_' * iskeyword(verb)}").main(rest) or 0
     except InputError as error:
         return _fail(str(error), 2)
     except ModuleNotFoundError as error:

@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from typing import Literal
 
 import tyro
 
@@ -21,6 +22,8 @@ def command(
     rgb_size: int = 224,
     depth_size: int = 256,
     dialect: Dialect = "airsim",
+    mode: Literal["ComputerVision", "Multirotor"] = "ComputerVision",
+    clock_speed: float = 1.0,
 ) -> None:
     """Serve a built-in city over AirSim's protocol, on loopback. It is not Unreal.
 
@@ -31,13 +34,16 @@ def command(
         rgb_size: Pixels, without --settings.
         depth_size: Pixels, without --settings.
         dialect: Answer as AirSim 1.8, Colosseum 2.3 or Cosys-AirSim does.
+        mode: Without --settings. A multirotor must be armed, and its moves take time.
+        clock_speed: Without --settings: how many times faster than real time a multirotor flies.
     """
     sizes = SimulatorOptions(rgb_size, depth_size)
-    text = json.dumps(benchmark_settings(DEFAULT_PORT, 2, sizes.rgb_size, sizes.depth_size))
+    own = benchmark_settings(DEFAULT_PORT, 2, sizes.rgb_size, sizes.depth_size)
+    text = json.dumps(own | {"SimMode": mode, "ClockSpeed": clock_speed})
     try:
         service = CityService(scene, settings.read_text(encoding="utf-8-sig") if settings else text, dialect)
     except (OSError, UnicodeDecodeError, InputError) as error:
-        raise InputError(f"{settings}: {error}") from None
+        raise InputError(f"{settings}: {error}" if settings else str(error)) from None
     with RpcServer(service.settings.api_server_port if port is None else port, service.methods()) as server:
         print(f"airsim://127.0.0.1:{server.port}", flush=True)
         print(f"Showing built-in city {scene}. Ctrl-C ends it.", file=sys.stderr)

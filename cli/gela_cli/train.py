@@ -4,7 +4,6 @@ import argparse
 import shlex
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 import tyro
@@ -19,7 +18,7 @@ from gela_training.run import Run
 class Arguments:
     """Train a policy. Any field of the preset can be overridden."""
 
-    out: Path  # the run's folder, which must be new unless it is resumed
+    out: str  # the run's folder or URI (s3://, gs://), which must be new unless it is resumed
     config: Annotated[TrainConfig, tyro.conf.arg(name="")]
     resume: bool = False  # continue the run in --out, from its own config and any flags given here
     stop_after: int | None = None  # pause once the run has made this many updates

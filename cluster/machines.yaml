@@ -1,0 +1,29 @@
+# Your own machines, each with a GPU. Set the addresses and the user, and run `ray up` from the root of a clone.
+cluster_name: gela-nav
+
+provider:
+  type: local
+  head_ip: 192.0.2.10
+  worker_ips: [192.0.2.11, 192.0.2.12]
+
+auth:
+  ssh_user: gela  # not root: Unreal refuses it
+  ssh_private_key: ~/.ssh/id_ed25519
+
+file_mounts:
+  ~/gela-nav: .
+rsync_filter: [.gitignore]
+rsync_exclude: ["**/.git", "**/.git/**"]
+
+setup_commands:
+  - test -d ~/gela-venv || python3 -m venv ~/gela-venv
+  - cd ~/gela-nav && ~/gela-venv/bin/pip install --constraint constraints.txt ".[train]"
+  - grep -q gela-venv ~/.profile || echo 'export PATH=~/gela-venv/bin:$PATH' >> ~/.profile
+
+# `ray stop` ends every Ray of that user on the machine, so give the cluster a user of its own.
+head_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
