@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test quick lint install
+.PHONY: demo test quick soak lint install
 
 demo: install
 	$(BIN)/gela demo
@@ -12,6 +12,9 @@ test: lint .venv-airsim/installed
 
 quick: install
 	$(BIN)/pytest -m "not slow"
+
+soak: install
+	GELA_SOAK=1 $(BIN)/pytest -m soak --capture=no
 
 lint: install
 	$(BIN)/ruff check .

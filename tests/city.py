@@ -2,11 +2,11 @@
 
 import json
 import shlex
-import sys
 import threading
 from contextlib import contextmanager
 
 import psutil
+from tests.processes import GELA
 
 from gela_envs.aerial.actions import after
 from gela_sim_bridge.airsim.server import RpcServer
@@ -15,7 +15,6 @@ from gela_sim_bridge.city.service import CityService
 from gela_sim_bridge.pose import Pose
 
 SIZES = {"rgb_size": 24, "depth_size": 32}
-GELA = [sys.executable, "-c", "import sys; from gela_cli.main import main; sys.exit(main())"]
 
 
 def city_methods(scene=201, dialect="airsim", rgb_size=24, depth_size=32):

@@ -3,10 +3,19 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from tests.processes import run_isolated
 from tests.toy import Toy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if pyfuncitem.get_closest_marker("isolated") and not os.environ.get("GELA_TEST_ISOLATED"):
+        run_isolated(pyfuncitem)
+        return True
+    return None
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,7 +6,9 @@ import torch
 
 from gela_agent import GelaConfig, GelaPolicy, Interface
 from gela_agent.aerial.eyes import Eyes, SeeingOptions
+from gela_agent.aerial.gela import AerialGela
 from gela_agent.aerial.recurrent import RecurrentConfig
+from gela_envs.aerial.actions import ACTIONS, DOWN, STOP
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.world import IndoorWorld
@@ -17,6 +19,14 @@ HAMT = GelaConfig(
     hidden=16, heads=2, feed_forward=32, text_layers=1, panorama_layers=1, cross_layers=2, critic_hidden=8
 )
 SMALL = replace(preset("r2r-cpu").model, hidden=16, heads=2, feed_forward=32, text_layers=1, critic_hidden=8)
+
+
+class Restless(AerialGela):
+    """Never stops or descends."""
+
+    def step(self, observation, memories):
+        decisions, memories = super().step(observation, memories)
+        return decisions._replace(barred=torch.isin(torch.arange(ACTIONS), torch.tensor([STOP, DOWN]))), memories
 
 
 def world_and_policy(config, agents=4, **options):

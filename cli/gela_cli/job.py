@@ -42,7 +42,7 @@ def _list_flags(settings: type, prefix: str = "--") -> Iterator[str]:
         flag = prefix + name.replace("_", "-")
         if isinstance(hint, type) and is_dataclass(hint):
             yield from _list_flags(hint, f"{flag}.")
-        elif tuple in map(get_origin, (hint, *get_args(hint))):
+        elif any(get_origin(each) is tuple for each in (hint, *get_args(hint))):
             yield flag
 
 

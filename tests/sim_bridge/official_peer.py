@@ -36,4 +36,26 @@ requests = [ImageRequest("front_0", ImageType.SCENE), ImageRequest("front_0", Im
 colour, depth = back_end.images("Drone_1", requests)
 saved |= {"back_end_colour": colour.data, "back_end_depth": depth.data, "back_end_pose": depth.taken_at}
 back_end.close()
+
+drone = airsim.MultirotorClient("127.0.0.1", int(sys.argv[3]), timeout_value=60)
+states = [drone.getMultirotorState()]
+drone.enableApiControl(True)
+saved["armed"] = drone.isApiControlEnabled() and drone.armDisarm(True)
+facing = airsim.YawMode(is_rate=False, yaw_or_rate=90)
+for manoeuvre in (
+    drone.takeoffAsync,
+    lambda: drone.moveToPositionAsync(1, -2, -10, 5, yaw_mode=facing),
+    lambda: drone.rotateToYawAsync(-45),
+    drone.hoverAsync,
+):
+    manoeuvre().join()
+    states.append(drone.getMultirotorState())
+far = drone.moveToPositionAsync(1, -2, -9000, 1)
+drone.cancelLastTask()
+saved["cancelled"] = not far.get()
+drone.enableApiControl(False)
+saved["released"] = not drone.isApiControlEnabled()
+saved["landed"] = [state.landed_state == airsim.LandedState.Landed for state in states]
+moving = [state.kinematics_estimated for state in states]
+saved["flown"] = [[*each.position.to_numpy_array(), airsim.to_eularian_angles(each.orientation)[2]] for each in moving]
 np.savez(out, **saved)

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from tests.city import GELA
+from tests.processes import server
 
 import gela_sim_bridge
 from gela_sim_bridge.airsim.link import Link
@@ -15,27 +15,25 @@ from gela_sim_bridge.simulator import SimulatorOptions
 
 
 @pytest.mark.slow
-def test_the_official_client_gets_our_clients_pixels_from_gela_sim(tmp_path):
+def test_the_official_client_gets_our_clients_pixels_from_gela_sim_and_flies_its_multirotor(tmp_path):
     if not os.environ.get("GELA_AIRSIM_PYTHON"):
         pytest.skip("GELA_AIRSIM_PYTHON does not name an interpreter with `airsim`; `make test` makes one")
     pose = Pose(10, -20.5, -31, 0.7)
-    with subprocess.Popen([*GELA, "sim", "--scene", "201", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            port = server.stdout.readline().strip().rpartition(":")[2]
-            peer = [
-                os.environ["GELA_AIRSIM_PYTHON"],
-                Path(__file__).with_name("official_peer.py"),
-                port,
-                tmp_path / "got",
-            ]
-            bridge = {"PYTHONPATH": str(Path(gela_sim_bridge.__file__).parents[1])}
-            subprocess.run(peer, check=True, timeout=120, env=os.environ | bridge)
-            link = Link("127.0.0.1", int(port), SimulatorOptions())
-            with closing(link.client):
-                (rgb, depth), grey_depth = link.capture(0, 201, pose), link.capture(0, 1, pose).depth_m
-        finally:
-            server.kill()
+    city, rotors = ["sim", "--scene", "201", "--port", "0"], ["--mode", "Multirotor", "--clock-speed", "50"]
+    with server(*city) as (_, address), server(*city, *rotors) as (_, second):
+        port, rotor_port = (each.rpartition(":")[2] for each in (address, second))
+        peer = [os.environ["GELA_AIRSIM_PYTHON"], Path(__file__).with_name("official_peer.py")]
+        bridge = {"PYTHONPATH": str(Path(gela_sim_bridge.__file__).parents[1])}
+        subprocess.run([*peer, port, tmp_path / "got", rotor_port], check=True, timeout=120, env=os.environ | bridge)
+        link = Link("127.0.0.1", int(port), SimulatorOptions())
+        with closing(link.client):
+            (rgb, depth), grey_depth = link.capture(0, 201, pose), link.capture(0, 1, pose).depth_m
+
     got = np.load(tmp_path / "got.npz")
+    assert [got[name] for name in ("armed", "cancelled", "released")] == [True] * 3
+    assert got["landed"].tolist() == [True, False, False, False, False]
+    flown = [[0, 0, 0, 0], [0, 0, -3, 0], [1, -2, -10, np.pi / 2], *[[1, -2, -10, -np.pi / 4]] * 2]
+    np.testing.assert_allclose(got["flown"], flown, atol=1e-5)
     assert got["pose"] == pytest.approx(pose, abs=1e-5)
     assert got["camera"] == pytest.approx([*pose.moved(0.5).position, 90], abs=1e-5)
     assert got["back_end_pose"] == pytest.approx(pose.moved(0.5), abs=1e-5)

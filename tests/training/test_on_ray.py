@@ -15,7 +15,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from tests.city import GELA, scene_folder, scene_processes
+from tests.city import scene_folder, scene_processes
+from tests.processes import GELA
 
 from gela_agent.checkpoint import Checkpoint
 from gela_training import evaluate

@@ -9,7 +9,7 @@ from gela_envs.aerial.observations import aerial_space
 from gela_envs.indoor.observations import indoor_space
 from gela_envs.world import STOP, Arrays
 from gela_sim_bridge import InputError
-from gela_sim_bridge.policy.protocol import Description, Layout, Limits, layouts
+from gela_sim_bridge.policy.protocol import Description, Layout, Limits, blank_observation, layouts
 
 _MOST_STEPS = 100_000
 
@@ -39,8 +39,7 @@ class Offer:
 
     def warm_up(self) -> None:
         """Take two steps, so that no client waits for a download or a compiler, and a missing encoder shows now."""
-        observation = {name: np.zeros((1, *one.shape), one.dtype) for name, one in self._layouts.items()}
-        observation["instruction"][:, 0] = observation["action_mask"][:, STOP] = 1
+        observation = blank_observation(self._layouts)
         self.policy.act(observation, self.policy.act(observation, [None])[1])
 
     def require_layouts(self, listed: dict[str, Layout], episodes: int) -> None:

@@ -98,6 +98,13 @@ def layouts(arrays: Mapping[str, np.ndarray]) -> dict[str, Layout]:
     return {name: Layout(array.dtype.str, array.shape) for name, array in arrays.items()}  # type: ignore[arg-type]
 
 
+def blank_observation(listed: Mapping[str, Layout]) -> dict[str, np.ndarray]:
+    """The least that a server accepts for one episode: one word, and the choice to stop."""
+    observation = {name: np.zeros((1, *layout.shape), layout.dtype) for name, layout in listed.items()}
+    observation["instruction"][:, 0] = observation["action_mask"][:, 0] = 1
+    return observation
+
+
 def read_arrays(listed: Mapping[str, Layout], frames: Sequence[Any]) -> dict[str, np.ndarray]:
     """Views of the frames that follow a header. Raises `InputError` unless they are as it lists them."""
     sizes = [math.prod(layout.shape) * np.dtype(layout.dtype).itemsize for layout in listed.values()]

@@ -1,0 +1,1 @@
+"""What `gela doctor` checks."""

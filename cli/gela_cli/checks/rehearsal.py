@@ -1,0 +1,175 @@
+"""The ten-minute checks: a small rehearsal of days of work. Each stops once its share of the time is spent."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from gela_cli.checks.setup import Finding, Setup, guarded
+from gela_envs import Behaviour, Trajectory, rollout
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.world import AerialWorld
+from gela_envs.cache import cache_root
+from gela_envs.scores import format_scores, mean_scores
+from gela_sim_bridge import SimulatorFault
+from gela_sim_bridge.simulator import open_simulator
+
+_PUSH_M = 10.0  # on the route itself, LAG would only replay the recorded actions
+_LEAST_SR = {"recorded": 0.9, "lag": 0.5}
+_FLIGHTS = 4  # at the least, for each scene and teacher
+_NEIGHBOUR_M = 3.0
+_SAMPLE = 500  # episodes, at the most
+
+
+def scenes(setup: Setup, budget_s: float) -> Iterator[Finding]:
+    """For each scene: frames a second, and the success of the recorded flights and of LAG."""
+    if setup.chosen_task != "aerial":
+        yield Finding("skipped", "Indoor tasks have no simulator.")
+        return
+    with closing(_options(setup).open()) as listing:
+        listing.dataset.require_goals()
+    numbers = sorted(set(listing.episode_scenes.tolist()))
+    deadline = time.monotonic() + budget_s
+    for done, scene in enumerate(numbers):
+        yield from guarded(_scene(setup, scene, (deadline - time.monotonic()) / (len(numbers) - done)))
+
+
+def neighbours(setup: Setup, budget_s: float) -> Iterator[Finding]:
+    """Whether a drone's frames show another drone that shares its simulator, parked just ahead."""
+    if setup.chosen_task != "aerial":
+        yield Finding("skipped", "Indoor agents never share a simulator.")
+        return
+    with closing((options := _options(setup)).open()) as listing:
+        flight = listing.dataset.flight(0)
+    simulator, pose = open_simulator(options.simulator, options, cache_root()), flight.start.moved(down_m=-20)
+    assert simulator is not None
+    with closing(simulator):
+        depths = []
+        for ahead_m in (-100, -100, _NEIGHBOUR_M):  # twice out of sight, to learn what moves by itself
+            simulator.capture(1, flight.scene, pose.moved(ahead_m))
+            depths.append(simulator.capture(0, flight.scene, pose).depth_m)
+    alone, again, together = (np.count_nonzero(depth < _NEIGHBOUR_M + 1) for depth in depths)
+    if together > max(alone, again):
+        yield Finding("failed", "Two agents in one process see each other. Pass --agents 1, with twice the --envs.")
+    else:
+        yield Finding("ok", "two agents in one process do not see each other")
+
+
+def dagger(setup: Setup, budget_s: float) -> Iterator[Finding]:
+    from gela_training import preset
+    from gela_training.forecast import dagger_round
+
+    task = setup.chosen_task
+    name = setup.preset or ("aerial-lag" if task == "aerial" and setup.data else f"{task}-cpu")
+    config = replace(preset(name), data=str(setup.data) if setup.data else None, features=setup.features)
+    if config.task == "aerial":
+        flight = replace(config.flight, scenes=setup.scenes, gpus=setup.gpus)
+        config = replace(config, simulator=setup.simulator, flight=flight, split=setup.split)
+        config = replace(config, validation=replace(config.validation, split=setup.split))
+    cost = dagger_round(config, budget_s)
+    text = (
+        f"a round of {name} ({cost.episodes:,} episodes) would take one actor {cost.seconds / 60:,.1f} minutes "
+        f"and store {cost.gigabytes:.3g} GB, judging by {cost.measured_episodes} episodes"
+    )
+    yield Finding("ok", text, cost._asdict())
+
+
+def checkpoint(setup: Setup, budget_s: float) -> Iterator[Finding]:
+    if setup.checkpoint is None:
+        yield Finding("skipped", "No --checkpoint was given.")
+        return
+    from gela_agent.checkpoint import read_notes
+    from gela_envs.tasks import task_options
+    from gela_training.evaluation import open_policy
+    from gela_training.published import published_scores
+    from gela_training.run import find_checkpoint
+
+    policy, task = open_policy(setup.checkpoint, setup.device), setup.chosen_task
+    indoors = {"data": setup.data, "split": setup.split, "features": setup.features, "observation": "indices"}
+    options = _options(setup) if task == "aerial" else task_options(task, indoors)
+    with closing(policy.interface.applied_to(options, str(policy.device)).open(2 if task == "aerial" else 16)) as world:
+        world.dataset.require_goals()
+        policy.attach(world)
+        sample = np.random.default_rng(0).permutation(len(world.episode_ids))[:_SAMPLE].tolist()
+        if isinstance(world, AerialWorld):
+            sample.sort(key=world.episode_scenes.item)
+        behaviour = Behaviour(greedy=True, keep_observations=False)
+        done = list(rollout(world, policy, _until(budget_s, sample, world.agents), behaviour))
+    metric = "gp" if task == "cvdn" else "sr"
+    values = [each.metrics[metric] for each in done]
+    mean, margin = float(np.mean(values)), 2 * float(np.std(values)) / math.sqrt(len(values))
+    published = {name: row[metric] for name, row in published_scores(task, setup.split).items() if setup.data}
+    text = (
+        f"{metric.upper()} {_shown(metric, mean)} ± {_shown(metric, margin)} on {len(done)} episodes of {setup.split}"
+    )
+    if published:
+        text += ". Published: " + "; ".join(f"{name} {_shown(metric, value)}" for name, value in published.items())
+    released = "imported_from" in read_notes(find_checkpoint(setup.checkpoint))
+    too_low = released and published and mean + 1.5 * margin < min(published.values())
+    advice = ". Use the features that it was trained on, and a fine-tuned file, not a pre-training one."
+    figures = {metric: mean, "margin": margin, "episodes": len(done), "published": published}
+    yield Finding("failed", text + advice, figures) if too_low else Finding("ok", text, figures)
+
+
+def _options(setup: Setup) -> AerialOptions:
+    return AerialOptions(
+        data=setup.data,
+        split=setup.split,
+        simulator=setup.simulator or "embedded",
+        scenes=setup.scenes,
+        gpus=setup.gpus,
+    )
+
+
+def _scene(setup: Setup, scene: int, budget_s: float) -> Iterator[Finding]:
+    options = replace(_options(setup), scenes=(scene,))
+    simulator = open_simulator(options.simulator, options, cache_root())
+    assert simulator is not None
+    with closing(simulator):
+        worlds = {
+            "recorded": AerialWorld(replace(options, teacher="recorded"), 2, simulator=simulator),
+            "lag": AerialWorld(replace(options, start_push_m=_PUSH_M), 2, simulator=simulator),
+        }
+        dataset, began = worlds["lag"].dataset, time.monotonic()
+        simulator.capture(0, scene, dataset.flight(0).start)
+        start_s, began = time.monotonic() - began, time.monotonic()
+        episodes = np.unique(dataset.flights, return_index=True)[1].tolist()
+        flown = {name: _flown(world, episodes, (budget_s - start_s) / 2) for name, world in worlds.items()}
+        rate = sum(len(each.route) for some in flown.values() for each in some) / (time.monotonic() - began)
+    success = {name: mean_scores([each.metrics for each in some])["sr"] for name, some in flown.items()}
+    text = (
+        f"scene {scene}: {rate:,.0f} frames/s; expert replay SR {success['recorded']:.0%} of {len(flown['recorded'])}, "
+        f"LAG SR {success['lag']:.0%} of {len(flown['lag'])} from starts {_PUSH_M:g} m off"
+    )
+    figures = {"scene": scene, "frames_per_s": rate, "expert_sr": success["recorded"], "lag_sr": success["lag"]}
+    if success["recorded"] < _LEAST_SR["recorded"]:
+        yield Finding("failed", f"{text}. Check that this is the episodes' scene, and its depth_vis_scenes.", figures)
+    elif success["lag"] < _LEAST_SR["lag"]:
+        yield Finding("failed", f"{text}. Train with --flight.plan-round-obstacles.", figures)
+    else:
+        yield Finding("ok", text, figures)
+
+
+def _flown(world: AerialWorld, episodes: Sequence[int], budget_s: float) -> list[Trajectory]:
+    """Without those that were pushed into a wall before they began, unless all were."""
+    flown = list(rollout(world, None, _until(budget_s, episodes, _FLIGHTS), Behaviour(keep_observations=False)))
+    for each in flown:
+        if each.fault:
+            raise SimulatorFault(each.fault)
+    return [each for each in flown if len(each.route) > 1 or not world.options.start_push_m] or flown
+
+
+def _until(budget_s: float, episodes: Sequence[int], at_least: int) -> Iterator[int]:
+    """Episodes under way are finished, so that short ones do not count for more."""
+    deadline = time.monotonic() + budget_s
+    for number, episode in enumerate(episodes):
+        if number >= at_least and time.monotonic() > deadline:
+            return
+        yield episode
+
+
+def _shown(metric: str, value: float) -> str:
+    return next(iter(format_scores({metric: value}, 1).values()))

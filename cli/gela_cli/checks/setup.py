@@ -1,0 +1,51 @@
+"""A set-up to check, and what a check finds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from gela_envs.tasks import Task
+from gela_sim_bridge import InputError
+
+
+class Finding(NamedTuple):
+    state: Literal["ok", "failed", "skipped"]
+    text: str  # after a failure, it ends with the fix
+    figures: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """With no flags, the built-in worlds and this machine."""
+
+    task: Task | None = None  # by default aerial if there is a --simulator or the data is AerialVLN's, and else r2r
+    data: Path | None = None  # the folder that holds R2R/ and CVDN/, or AerialVLN's splits
+    split: str = "val_unseen"  # whose episodes are flown or scored
+    features: str | None = None  # indoors: an HDF5 or TSV file
+    simulator: str | None = None  # embedded, airsim://HOST:PORT or unreal://FOLDER
+    scenes: tuple[int, ...] | None = None  # try only these
+    gpus: tuple[int, ...] = ()  # Vulkan's adapter numbers, for Unreal
+    policy: str | None = None  # the tcp://HOST:PORT of `gela serve`
+    keys: Path | None = None  # its client.key, if it has keys
+    device: str = "auto"  # cpu, cuda or cuda:N
+    checkpoint: str | None = None  # for --ten-minutes: a run or a checkpoint to score on a sample
+    preset: str | None = None  # for --ten-minutes: whose DAgger round to project; by default, the data's usual one
+    deadline_s: float = 10.0  # for the policy server's answers
+
+    @property
+    def chosen_task(self) -> Task:
+        in_the_air = self.simulator or (self.data and any(self.data.expanduser().glob("*.json")))
+        return self.task or ("aerial" if in_the_air else "r2r")
+
+
+def guarded(findings: Iterable[Finding]) -> Iterable[Finding]:
+    """Our errors already name their fix, so one that ends a check is its last finding."""
+    try:
+        yield from findings
+    except (InputError, OSError, FloatingPointError) as error:
+        yield Finding("failed", str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in ("torch", "ray"):
+            raise
+        yield Finding("skipped", f"{error.name} is not installed. Training and serving need: pip install '.[train]'")

@@ -1,0 +1,118 @@
+"""The quick checks, from the data to the policy server. None needs PyTorch unless that is what it checks."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from gela_cli.checks.setup import Finding, Setup
+from gela_envs.aerial.dataset import AerialDataset
+from gela_envs.cache import cache_root
+from gela_envs.indoor.dataset import Dataset
+from gela_envs.indoor.options import IndoorOptions
+from gela_envs.text import SPECIAL_TOKENS, Vocabulary
+from gela_sim_bridge import InputError
+from gela_sim_bridge.airsim.live import LiveDrone
+from gela_sim_bridge.policy.client import PolicyClient
+from gela_sim_bridge.policy.protocol import blank_observation
+from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import SimulatorOptions, open_simulator
+from gela_sim_bridge.unreal.scenes import find_scenes
+
+_ABOVE_THE_ORIGIN = Pose(0, 0, -70, 0)
+
+
+def data(setup: Setup) -> Iterator[Finding]:
+    task = setup.chosen_task
+    for split in _splits(setup):
+        dataset = AerialDataset(setup.data, split) if task == "aerial" else Dataset(task, setup.data, split)
+        scenes = len(set(dataset.scenes.tolist()) if isinstance(dataset, AerialDataset) else dataset.scans)
+        where = dataset.path if setup.data else "the built-in world"
+        yield Finding("ok", f"{task} {split}: {len(dataset.ids):,} episodes in {scenes} scenes, from {where}")
+
+
+def features(setup: Setup) -> Iterator[Finding]:
+    if (task := setup.chosen_task) == "aerial":
+        yield Finding("skipped", "In the air, frames come from the simulator.")
+        return
+    words = Vocabulary(SPECIAL_TOKENS)  # so that nothing is downloaded
+    for split in _splits(setup):
+        table = IndoorOptions(task, setup.data, split, setup.features, tokenizer=words).open().features
+        yield Finding("ok", f"every viewpoint of {split} has {table.width if table else 'no'} values a view")
+
+
+def device(setup: Setup) -> Iterator[Finding]:
+    import torch
+
+    from gela_training.learner import choose_device
+
+    chosen = choose_device(setup.device)
+    if setup.device == "auto" and chosen.type == "cpu" and shutil.which("nvidia-smi"):
+        raise InputError(
+            f"This machine has NVIDIA's driver, but PyTorch {torch.__version__} sees no GPU. Install a CUDA build "
+            "that suits the driver and check CUDA_VISIBLE_DEVICES, or pass --device cpu."
+        )
+    try:
+        (torch.ones(64, 64, device=chosen) @ torch.ones(64, 64, device=chosen)).sum().item()
+    except RuntimeError as error:
+        raise InputError(f"{chosen} cannot compute ({error}). Install a PyTorch that is built for it.") from None
+    name = torch.cuda.get_device_name(chosen) if chosen.type == "cuda" else f"{torch.get_num_threads()} threads"
+    yield Finding("ok", f"PyTorch {torch.__version__} computes on {chosen} ({name})")
+
+
+def ray(setup: Setup) -> Iterator[Finding]:
+    from gela_training.survey import survey
+
+    files = [path for path in (setup.data, setup.features) if path and path != "none"]
+    for node in survey(files):
+        yield Finding("failed" if node.fault else "ok", str(node))
+
+
+def simulator(setup: Setup) -> Iterator[Finding]:
+    """A running simulator is only looked through, so this is safe during a flight."""
+    address, options = setup.simulator or "embedded", SimulatorOptions(gpus=setup.gpus)
+    if address.startswith("airsim://"):
+        with closing(LiveDrone(address, options)) as drone:
+            yield Finding("ok", f"{address} has {drone}")
+    elif setup.chosen_task != "aerial":
+        yield Finding("skipped", "Indoor tasks need none.")
+    elif address == "none" or (address == "embedded" and setup.data):
+        raise InputError("Real episodes need frames. Pass --simulator unreal://SCENES_FOLDER or airsim://HOST:PORT.")
+    else:
+        yield _first_frame(setup, address, options)
+
+
+def policy(setup: Setup) -> Iterator[Finding]:
+    if setup.policy is None:
+        yield Finding("skipped", "No --policy was given.")
+        return
+    with PolicyClient(setup.policy, setup.keys, setup.deadline_s) as client:
+        description, began = client.description, time.perf_counter()
+        logits, _ = client.act(blank_observation(description.observation), [None])
+        took_ms = (time.perf_counter() - began) * 1000
+    if not np.isfinite(logits.max()):
+        raise InputError(f"{setup.policy} answers with logits that are not finite. Serve an earlier checkpoint.")
+    what = f"a policy for {description.task}, after {description.weights_version:,} updates"
+    yield Finding("ok", f"{setup.policy} serves {what}, and took a step in {took_ms:.0f} ms")
+
+
+def _splits(setup: Setup) -> list[str]:
+    return list(dict.fromkeys(["train", setup.split]))
+
+
+def _first_frame(setup: Setup, address: str, options: SimulatorOptions) -> Finding:
+    opened = open_simulator(address, options, cache_root())
+    assert opened is not None
+    with closing(opened):
+        if setup.data or address == "embedded":
+            scenes = set(AerialDataset(setup.data, setup.split, setup.scenes).scenes.tolist())
+        else:
+            scenes = set(setup.scenes or find_scenes(Path(address.partition("://")[2]).expanduser())) or {1}
+        scene, began = min(opened.showable(scenes)), time.perf_counter()
+        opened.capture(0, scene, _ABOVE_THE_ORIGIN)
+    return Finding(
+        "ok", f"{address} has {len(scenes)} scenes, and showed {scene} in {time.perf_counter() - began:.1f} s"
+    )

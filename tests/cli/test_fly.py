@@ -1,0 +1,195 @@
+"""Live flights against `gela sim`."""
+
+import json
+import os
+import signal
+import subprocess
+import sysconfig
+import time
+import venv
+from contextlib import closing
+from dataclasses import replace
+from importlib.metadata import distribution, requires
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+import torch
+from packaging.requirements import Requirement
+from tests.city import episode, serving, write_split
+from tests.processes import GELA, running, server
+from tests.tiny import SMALL, Restless, drone_and_policy
+
+from gela_agent import save_policy
+from gela_envs.aerial.actions import NAMES
+from gela_sim_bridge.airsim.client import AirSimClient
+from gela_sim_bridge.airsim.live import as_benchmark_camera
+from gela_sim_bridge.airsim.settings import benchmark_settings
+from gela_sim_bridge.city.plan import build_city
+from gela_sim_bridge.city.render import render
+from gela_sim_bridge.city.service import CityService
+from gela_sim_bridge.pose import Pose
+from gela_training import evaluate
+
+SPLIT, EPISODE = "short_val_unseen", "short_val_unseen-201-0_0"
+FLIGHT = ["--split", SPLIT, "--episode", EPISODE, "--no-collisions"]
+SIM = ["sim", "--scene", "201", "--port", "0", "--rgb-size", "16", "--depth-size", "16"]
+
+
+@pytest.fixture(scope="module")
+def pilot(tmp_path_factory):
+    """A checkpoint whose actions depend on what it sees."""
+    _, policy = drone_and_policy(Restless, replace(SMALL, text_positions=300))
+    for weight in policy.parameters():
+        weight.data += torch.randn_like(weight) * 0.3
+    save_policy(policy, path := tmp_path_factory.mktemp("pilot") / "pilot.safetensors")
+    return path
+
+
+@pytest.fixture
+def high(tmp_path):
+    """The flags of an episode above every roof."""
+    return [
+        "--data",
+        write_split(tmp_path / "data", [episode(EPISODE, [1], scene=201)], "val_unseen"),
+        "--episode",
+        EPISODE,
+    ]
+
+
+def in_process(pilot, steps):
+    flown = evaluate(pilot, "aerial", SPLIT, scenes=(201,), max_steps=steps, collisions=False, agents=1).trajectories
+    return next(each for each in flown if each.episode_id == EPISODE)
+
+
+def steps_of(folder):
+    return [json.loads(line) for line in (folder / "steps.jsonl").read_text().splitlines()]
+
+
+def record_of(folder):
+    return json.loads((folder / "flight.json").read_text())[EPISODE]
+
+
+def city(mode, dialect="airsim", **changes):
+    settings = benchmark_settings(0, 2, 16, 16) | {"SimMode": mode, "ClockSpeed": 500} | changes
+    return CityService(201, json.dumps(settings), dialect)
+
+
+def light_python(folder):
+    """An environment with only what gela-nav needs without extras, linked from this one."""
+    venv.create(folder)
+    packages, wanted, linked = Path(sysconfig.get_path("purelib", vars={"base": folder})), ["gela-nav"], set()
+    for name in wanted:
+        needs = map(Requirement, requires(name) or ())
+        needed = [each.name for each in needs if not each.marker or each.marker.evaluate({"extra": ""})]
+        wanted += [each for each in needed if each not in wanted]
+        for top in {file.parts[0] for file in distribution(name).files} - {"..", "__pycache__"} - linked:
+            (packages / top).symlink_to(distribution(name).locate_file(top))
+            linked.add(top)
+    return folder / "bin" / "python"
+
+
+@pytest.mark.slow
+def test_three_processes_fly_as_evaluation_does_and_the_client_has_no_torch(pilot, tmp_path):
+    python, out = light_python(tmp_path / "light"), tmp_path / "my flight"
+    for heavy in ("torch", "ray"):
+        assert subprocess.run([python, "-c", f"import {heavy}"], capture_output=True, timeout=60).returncode
+    expected = in_process(pilot, 25)
+    with server(*SIM) as (_, simulator), server("serve", pilot, "--bind", "tcp://127.0.0.1:0") as (_, policy):
+        addresses = ["--simulator", simulator, "--policy", policy]
+        subprocess.run([python, *GELA[1:], "doctor", *addresses, "--split", SPLIT], check=True, timeout=120)
+        command = [python, *GELA[1:], "fly", policy, "--simulator", simulator, *FLIGHT, "--max-steps", "25"]
+        done = subprocess.run([*command, "--out", out, "--json"], check=True, capture_output=True, timeout=120)
+    assert len(set(expected.actions)) > 1
+    assert record_of(out)["trajectory"] == expected.route
+    assert json.loads(done.stdout).items() >= expected.metrics.items()
+    assert [step["action"] for step in steps_of(out)] == [NAMES[action] for action in expected.actions]
+    with av.open(out / "flight.mp4") as video:
+        assert (video.streams.video[0].codec.name, len(list(video.decode()))) == ("h264", expected.decisions)
+
+
+@pytest.mark.parametrize("dialect", ["airsim", "colosseum", "cosys"])
+def test_a_multirotor_is_armed_flown_and_released(pilot, high, gela, tmp_path, dialect):
+    service = city("Multirotor", dialect)
+    with serving(service.methods()) as port:
+        flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--vehicle", "Drone_2", "--max-steps", "6"]
+        code, _, errors = gela("fly", pilot, *high, *flags, "--out", tmp_path / "out")
+    assert (code, "Drone_2 in Multirotor mode, camera front_0, colour 16×16" in errors) == (0, True)
+    route, vehicle = record_of(tmp_path / "out")["trajectory"], service.vehicle("Drone_2")
+    measured = [step["pose"][:3] for step in steps_of(tmp_path / "out")]
+    np.testing.assert_allclose(measured, np.array(route)[:6, :3], atol=1e-3)
+    assert len(set(map(tuple, measured))) > 2
+    assert (vehicle.armed, vehicle.controlled, service.vehicle("Drone_1").armed) == (True, False, False)
+
+
+def test_a_multirotor_that_meets_a_wall_ends_its_flight(pilot, gela, tmp_path):
+    service = city("Multirotor")
+    with serving(service.methods()) as port:
+        code, _, errors = gela(
+            "fly", pilot, *FLIGHT, "--simulator", f"airsim://127.0.0.1:{port}", "--out", tmp_path / "a"
+        )
+    assert (code, "Something is in its way" in errors, record_of(tmp_path / "a")["ending"]) == (1, True, "fault")
+    assert not service.vehicle("Drone_1").controlled
+
+
+def test_a_typed_instruction_takes_off_from_where_the_vehicle_is_with_default_settings(pilot, gela, tmp_path):
+    service, text = city("Multirotor", Vehicles={}, CameraDefaults={}), "Fly to the <b>café</b>; $(then) stop."
+    with serving(service.methods()) as port:
+        flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--max-steps", "1", "--out", tmp_path / "out"]
+        code, _, errors = gela("fly", pilot, "--instruction", text, *flags)
+    assert (code, "SimpleFlight in Multirotor mode, camera front_center, colour 256×144" in errors) == (0, True)
+    assert steps_of(tmp_path / "out")[0]["pose"] == pytest.approx([0, 0, -3, 0])
+    assert (
+        json.loads((tmp_path / "out/typed.json").read_text())["episodes"][0]["instruction"]["instruction_text"] == text
+    )
+
+
+def test_a_wide_frame_keeps_its_bearings():
+    pose, town = Pose(10, -20, -20, 0.7), build_city(201)
+    redrawn = as_benchmark_camera(render(town, pose, 256, 144).depth_m, 90, 256)
+    np.testing.assert_array_equal(redrawn[56:200], render(town, pose, 256, 256).depth_m[56:200])
+    narrow = as_benchmark_camera(np.arange(8.0)[None].repeat(8, axis=0), np.degrees(2 * np.arctan(2)), 4)
+    assert narrow[0].tolist() == [2, 3, 4, 5]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mishap", ["ctrl-c", "lost policy"])
+def test_the_drone_holds_its_place_and_control_is_released(pilot, high, tmp_path, mishap):
+    with (
+        server(*SIM, "--mode", "Multirotor", "--clock-speed", "4") as (_, simulator),
+        server("serve", pilot, "--bind", "tcp://127.0.0.1:0") as (served, policy),
+        closing(AirSimClient("127.0.0.1", int(simulator.rpartition(":")[2]))) as watcher,
+    ):
+        flags = ["--simulator", simulator, "--policy-deadline-s", "3", "--out", tmp_path / "out"]
+        with running(*GELA, "fly", policy, *high, *flags, stderr=subprocess.PIPE) as flight:
+            next(line for line in flight.stderr if line.startswith("  2  "))
+            assert watcher.call("isApiControlEnabled", "Drone_1")
+            os.kill(*(flight.pid, signal.SIGINT) if mishap == "ctrl-c" else (served.pid, signal.SIGKILL))
+            errors = flight.communicate(timeout=60)[1]
+        assert (flight.returncode, "Traceback" in errors) == (130 if mishap == "ctrl-c" else 1, False)
+        place = watcher.pose("Drone_1")
+        time.sleep(0.3)
+        assert (watcher.pose("Drone_1"), watcher.call("isApiControlEnabled", "Drone_1")) == (place, False)
+    record = record_of(tmp_path / "out")
+    with av.open(tmp_path / "out/flight.mp4") as video:
+        assert len(list(video.decode())) == len(record["trajectory"]) == len(steps_of(tmp_path / "out")) >= 3
+
+
+def test_mistakes_are_named_before_the_drone_moves(pilot, gela, tmp_path):
+    service = city("ComputerVision")
+    with serving(service.methods()) as port:
+        for flags, cause in {
+            (): "either --instruction or --episode",
+            ("--instruction", " "): "is empty",
+            ("--instruction", "up", "--vehicle", "Drone_3"): "Unknown vehicle",
+            ("--instruction", "up", "--camera", "tail"): "no camera 'tail'",
+            ("--split", SPLIT, "--episode", "short_val_unseen-202-0_0"): "shows scene 201, not 202",
+            ("--split", SPLIT, "--episode", "nine"): "no episode 'nine'",
+        }.items():
+            code, _, errors = gela(
+                "fly", pilot, "--simulator", f"airsim://127.0.0.1:{port}", "--out", tmp_path / "a", *flags
+            )
+            assert (code, cause in errors) == (2, True), errors
+    assert service.vehicle("Drone_1").pose == Pose(0, 0, 0, 0)
+    assert not (tmp_path / "a").exists()

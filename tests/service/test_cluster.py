@@ -1,0 +1,135 @@
+"""Real Ray clusters: jobs over ssh and HTTP, two nodes, and two learners."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+import yaml
+from tests.processes import GELA, named, running, wait_for
+from tests.service.hosts import BIN, HEAD, QUIET, SMALL_STORE, WORKER, private_home, run, two_nodes
+
+from gela_agent.checkpoint import Checkpoint
+from gela_cli.job import rejoined
+from gela_training import evaluate
+from gela_training.run import Run
+from gela_training.store import TrajectoryStore
+
+ROOT = Path(__file__).parents[2]
+SHORT = ["--imitation.steps", "2", "--dagger.steps", "0", "--validation.episodes", "8", "--episodes", "64"]
+isolated, slow = pytest.mark.isolated, pytest.mark.slow
+
+
+def test_words_that_ray_submit_split_are_joined_again_unless_they_are_a_list():
+    given = "houses-demo --out my first run --stages imitation rl --data=a b --flight.gpus 0 1 --resume"
+    expected = "houses-demo|--out|my first run|--stages|imitation|rl|--data=a b|--flight.gpus|0|1|--resume"
+    assert rejoined(given.split()) == expected.split("|")
+    assert rejoined(["my", "run", "--task", "r2r"]) == ["my run", "--task", "r2r"]
+
+
+@pytest.mark.parametrize("name", ["machines", "aws"])
+def test_cluster_files_fit_rays_schema_and_their_nodes_have_gpus(name):
+    from ray.autoscaler._private.util import validate_config
+
+    config = yaml.safe_load((ROOT / "cluster" / f"{name}.yaml").read_text())
+    own_machines = {"available_node_types": {"node": {"node_config": {}, "resources": {}}}, "head_node_type": "node"}
+    validate_config(own_machines | {"max_workers": 2} | config)
+    assert all(
+        each["node_config"]["InstanceType"][0] == "g" for each in config.get("available_node_types", {}).values()
+    )
+
+
+@slow
+@isolated
+@pytest.mark.skipif(not (shutil.which("sshd") and shutil.which("rsync")), reason="apt install openssh-server rsync")
+@pytest.mark.skipif(os.getuid() != 0, reason="sshd needs root, even in a namespace")
+def test_ray_submit_trains_and_ray_job_submit_evaluates(tmp_path):
+    home = private_home(tmp_path / "home")
+    settings = QUIET | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GELA_CACHE": os.environ["GELA_CACHE"]}
+    settings["PATH"] = f"{BIN}:{os.environ['PATH']}"
+    for name in (".bashrc", ".bash_profile"):
+        (home / name).write_text("".join(f"export {key}='{value}'\n" for key, value in settings.items()))
+    for key in ("host", "user"):
+        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key)
+    run("mount", "-t", "tmpfs", "none", "/run")
+    Path("/run/sshd").mkdir()
+    options = {"ListenAddress": "127.0.0.1", "HostKey": tmp_path / "host", "AuthorizedKeysFile": tmp_path / "user.pub"}
+    options |= {"StrictModes": "no", "UsePAM": "no", "SetEnv": f"HOME={home}"}
+
+    cluster = yaml.safe_load((ROOT / "cluster" / "machines.yaml").read_text())
+    start = cluster["head_start_ray_commands"][-1].rpartition("; ")[2]
+    cluster |= {"cluster_name": tmp_path.parent.name, "setup_commands": [], "file_mounts": {}}
+    cluster |= {"head_start_ray_commands": [f"{start} {SMALL_STORE}"], "worker_start_ray_commands": []}
+    cluster["provider"] |= {"head_ip": "127.0.0.1", "worker_ips": []}
+    cluster["auth"] = {"ssh_user": "root", "ssh_private_key": str(tmp_path / "user")}
+    (file := tmp_path / "cluster.yaml").write_text(yaml.safe_dump(cluster))
+
+    laptop = os.environ | settings | {"HOME": str(home), "RAY_TMPDIR": str(tmp_path)}
+    with running(
+        shutil.which("sshd"), "-D", "-f", "/dev/null", *(f"-o{key}={value}" for key, value in options.items())
+    ):
+        wait_for(lambda: not socket.socket().connect_ex(("127.0.0.1", 22)), 30)
+        run(BIN / "ray", "up", "-y", "--no-config-cache", file, env=laptop)
+        job = ["train", "houses-demo", *SHORT, "--envs", "2", "--out", "my runs/first one"]
+        run(BIN / "ray", "submit", "--no-config-cache", file, ROOT / "cluster" / "submit.py", "--", *job, env=laptop)
+        job = [
+            "eval",
+            "my runs/first one",
+            "--task",
+            "cvdn",
+            "--split",
+            "val_seen",
+            "--out",
+            "my results.json",
+            "--json",
+        ]
+        where = ["--address", "http://127.0.0.1:8265", "--working-dir", ROOT / "cluster"]
+        printed = run(BIN / "ray", "job", "submit", *where, "--", "python", "submit.py", *job, env=laptop)
+    scores = json.loads(next(line for line in printed.splitlines() if line.startswith("{")))
+    assert scores.items() >= evaluate(home / "my runs/first one", "cvdn", "val_seen").metrics.items()
+    assert len(json.loads((home / "my results.json").read_text())) == scores["episodes"]
+
+
+@slow
+@isolated
+def test_a_users_policy_trains_on_two_nodes_and_losing_one_changes_nothing(tmp_path):
+    shutil.copy(ROOT / "examples" / "wanderer.py", tmp_path)
+    rounds = ["--dagger.steps", "12", "--dagger.steps-per-round", "2", "--dagger.episodes-per-round", "100"]
+    command = [*GELA, "train", "houses-demo", "--policy", "wanderer:Wanderer", *SHORT, *rounds, "--rl.steps", "2"]
+    command += ["--dagger.teacher-episodes", "64", "--envs", "2", "--out"]
+    hit, calm = Run(tmp_path / "hit"), Run(tmp_path / "calm")
+    with two_nodes(tmp_path) as (head, worker):
+        doctor = run(*GELA, "doctor", "--only", "ray", env=head)
+        assert (HEAD in doctor, WORKER in doctor) == (True, True)
+        with running(*command, hit.folder, env=head, cwd=tmp_path, stderr=subprocess.PIPE) as job:
+            wait_for(lambda: (hit.store / "002.json").exists() or job.poll() is not None)
+            remote = {each.pid for each in psutil.Process(worker.pid).children(recursive=True)}
+            places = sorted(each.pid in remote for each in named("ray::CollectorActor"))
+            worker.kill()
+            errors = job.communicate(timeout=600)[1]
+        assert (job.returncode, places, "Another takes over" in errors) == (0, [False, True], True), errors
+        run(*command, calm.folder, env=head, cwd=tmp_path)
+    assert [each.to_bytes() for each in TrajectoryStore(hit.store)] == [
+        each.to_bytes() for each in TrajectoryStore(calm.store)
+    ]
+    torch.testing.assert_close(Checkpoint.read(hit.last).weights, Checkpoint.read(calm.last).weights, rtol=0, atol=0)
+
+
+@slow
+@isolated
+def test_two_learners_have_the_gradients_of_one_on_the_joined_batch(tmp_path):
+    """AdamW's first moment is a running mean of the gradients, and with no learning rate the weights stay alike."""
+    stages = ["--dagger.steps", "1", "--dagger.teacher-episodes", "32", "--dagger.episodes-per-round", "16"]
+    stages += ["--rl.steps", "2", "--rl.batch-size", "8", "--envs", "0", "--lanes", "1"]
+    stages += [word for name in ("imitation", "dagger", "rl") for word in (f"--{name}.learning-rate", "0")]
+    for learners in ("1", "2"):
+        run(*GELA, "train", "houses-demo", *SHORT, *stages, "--learners", learners, "--out", tmp_path / learners)
+    one, two = (Checkpoint.read(Run(tmp_path / name).last) for name in "12")
+    assert one.notes == two.notes
+    assert sum(tensor.abs().sum() for name, tensor in one.extra_tensors.items() if name.endswith("exp_avg")) > 1
+    torch.testing.assert_close(two.extra_tensors, one.extra_tensors, rtol=1e-3, atol=1e-6)
