@@ -23,7 +23,7 @@ def run_isolated(item):
     """Run a test again in network, process and mount namespaces, where it can reach and kill nothing else."""
     if not _has_namespaces():
         pytest.skip("this needs `unshare`, `ip` (apt install util-linux iproute2) and the right to make namespaces")
-    inner = [sys.executable, "-m", "pytest", "-q", "-s", "-p", "no:cacheprovider", item.nodeid]
+    inner = [sys.executable, "-m", "pytest", "-q", "-s", "--tb=short", "-p", "no:cacheprovider", item.nodeid]
     settings = {"GELA_TEST_ISOLATED": "1", "GELA_TEST_CACHE": os.environ["GELA_CACHE"]}
     done = subprocess.run(
         [*_ISOLATED, *inner],

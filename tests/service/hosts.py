@@ -49,8 +49,9 @@ def two_nodes(folder):
     with running(*host, folder, BIN / "ray", env=common | own_cache, **pipes) as worker:
         assert worker.stdout.readline() == "ready\n"
         run("ip", "link", "add", "wire0", "type", "veth", "peer", "name", "wire1", "netns", worker.pid)
-        run("ip", "address", "add", f"{HEAD}/24", "dev", "wire0")
+        run("ip", "address", "add", f"{HEAD}/32", "dev", "lo")  # the wire goes when the worker does
         run("ip", "link", "set", "wire0", "up")
+        run("ip", "route", "add", WORKER, "dev", "wire0", "src", HEAD)
         head = [f"--node-ip-address={HEAD}", "--num-cpus=2", "--include-dashboard=false", SMALL_STORE]
         run(BIN / "ray", "start", "--head", *head, env=common)
         worker.stdin.write("\n")

@@ -38,7 +38,7 @@ def test_cluster_files_fit_rays_schema_and_their_nodes_have_gpus(name):
 
     config = yaml.safe_load((ROOT / "cluster" / f"{name}.yaml").read_text())
     own_machines = {"available_node_types": {"node": {"node_config": {}, "resources": {}}}, "head_node_type": "node"}
-    validate_config(own_machines | {"max_workers": 2} | config)
+    validate_config(own_machines | {"max_workers": 2, "cluster_synced_files": []} | config)
     assert all(
         each["node_config"]["InstanceType"][0] == "g" for each in config.get("available_node_types", {}).values()
     )

@@ -95,14 +95,14 @@ def test_a_run_goes_on_or_resumes_whatever_is_killed(tmp_path):
 
 
 def test_a_full_disk_ends_a_run_with_a_message_and_it_resumes(tmp_path):
-    run("mount", "-t", "tmpfs", "-o", "size=64m", "none", tmp_path)
+    run("mount", "-t", "tmpfs", "-o", "size=200m", "none", tmp_path)
     ledger = Ledger(tmp_path / "run")
-    command = [*GELA, "train", *ENDLESS, "--envs", "0", "--out", ledger.run.folder]
+    command = [*GELA, "train", *ENDLESS, "--dagger.steps", "400", "--envs", "0", "--out", ledger.run.folder]
     with running(*command, stderr=subprocess.PIPE) as job:
         ledger.wait_for_a_round(job)
         with suppress(OSError), (tmp_path / "ballast").open("wb", buffering=0) as ballast:
             while True:
-                ballast.write(bytes(4096))
+                ballast.write(bytes(1 << 16))
         errors = job.communicate(timeout=120)[1]
     assert (job.returncode, "No space left" in errors, "Traceback" in errors) == (1, True, False), errors
     saved = ledger.check()

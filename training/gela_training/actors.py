@@ -146,6 +146,8 @@ class _Pool:
                 else:
                     raise
                 fault = str(error.cause)
+            except ray.exceptions.RuntimeEnvSetupError as error:
+                raise InputError(f"Ray cannot prepare an actor. Mend the job's runtime_env. {error}") from None
             except ray.exceptions.RayError as error:  # the actor or its node died, or it hangs
                 fault = str(error).partition("\n")[0]
                 if chunk.actor is self._actors[chunk.lane]:

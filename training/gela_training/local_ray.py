@@ -3,14 +3,17 @@
 import logging
 import os
 import secrets
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import packages_distributions
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+import psutil
 
 _OBJECT_STORE_BYTES = 2 * 2**30  # a ceiling; left alone, Ray would reserve 30% of the memory
 _TOKEN = secrets.token_hex(32)  # a process reads its token once, so each Ray that it starts must have the same
@@ -34,15 +37,15 @@ def connected(policy_class: type | None = None) -> Iterator[None]:
         if ray.is_initialized():
             yield
             return
-        with tempfile.TemporaryDirectory(prefix="gela-ray-") as home:
-            try:
-                if joining:
-                    ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": _own_modules(policy_class)})
-                else:
-                    _start_private(Path(home))
-                yield
-            finally:
-                ray.shutdown(wait_for_processes=True)
+        with tempfile.TemporaryDirectory(prefix="gela-ray-") as home, ExitStack() as held:
+            held.callback(ray.shutdown, wait_for_processes=True)
+            if joining:
+                modules = _own_modules(policy_class)
+                ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": modules} if modules else None)
+            else:
+                _start_private(Path(home))
+                held.enter_context(_lifeline())
+            yield
 
 
 def start_actor(kind: type, node_id: str, *arguments: object) -> Any:
@@ -83,6 +86,25 @@ def _start_private(home: Path) -> None:
             logging_level=logging.ERROR,
             runtime_env={"env_vars": workers | {"RAY_AUTH_TOKEN_PATH": str(token)}},
         )
+
+
+@contextmanager
+def _lifeline() -> Iterator[None]:
+    """If this process is killed, Ray's agents would outlive it by a minute, trying to report that. This ends them."""
+    raylets = [child for child in psutil.Process().children() if child.name() == "raylet"]
+    agents = [str(child.pid) for raylet in raylets for child in raylet.children() if _is_agent(child)]
+    command = ["sh", "-c", 'read -r _ || kill -s KILL "$@"', "-", *agents]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True) as watcher:
+        try:
+            yield
+        finally:
+            watcher.kill()
+
+
+def _is_agent(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return any(word.endswith(("Agent", "agent.py", "agent/main.py")) for word in process.cmdline())
+    return False
 
 
 @contextmanager

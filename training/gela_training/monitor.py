@@ -6,9 +6,9 @@ from pathlib import Path
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from torch.utils.tensorboard import SummaryWriter
 
 from gela_envs.scores import format_scores
+from gela_training.curves import CurveWriter
 
 
 def progress_bar() -> Progress:
@@ -20,7 +20,7 @@ def progress_bar() -> Progress:
 
 
 class Monitor:
-    def __init__(self, bar: Progress, curves: SummaryWriter, done: int, total: int) -> None:
+    def __init__(self, bar: Progress, curves: CurveWriter, done: int, total: int) -> None:
         self._bar, self._curves, self._total = bar, curves, total
         self._task = bar.add_task("starting", total=total, completed=done, note="")
 
@@ -28,8 +28,7 @@ class Monitor:
         self._bar.console.print(message)
 
     def updated(self, stage: str, step: int, figures: Mapping[str, float]) -> None:
-        for name, value in figures.items():
-            self._curves.add_scalar(f"{stage}/{name}", value, step)
+        self._curves.add(stage, step, figures)
         loss = sum(value for name, value in figures.items() if name.startswith("loss/"))
         self._bar.update(self._task, description=stage, completed=step, note=f"loss {loss:.3f}")
 
@@ -45,15 +44,12 @@ class Monitor:
         self._record(stage, step, f"{stage}_validation", figures, " ".join(shown).strip())
 
     def _record(self, stage: str, step: int, group: str, figures: Mapping[str, float], shown: str) -> None:
-        for name, value in figures.items():
-            self._curves.add_scalar(f"{group}/{name}", value, step)
-        self._curves.flush()
+        self._curves.add(group, step, figures)
         minutes, seconds = divmod(int(self._bar.tasks[0].elapsed or 0), 60)
         self.say(f"{minutes:3}:{seconds:02}  {stage:<9} {step:>6}/{self._total}  {shown}")
 
 
 @contextmanager
 def monitoring(folder: Path, done: int, total: int) -> Iterator[Monitor]:
-    # `purge_step` hides what a killed run logged after its last checkpoint.
-    with progress_bar() as bar, closing(SummaryWriter(folder, purge_step=done + 1)) as curves:
+    with progress_bar() as bar, closing(CurveWriter(folder, done)) as curves:
         yield Monitor(bar, curves, done, total)

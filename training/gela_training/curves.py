@@ -1,0 +1,29 @@
+"""A run's curves, in TensorBoard's event files. Its own writer has a thread, which a full disk would crash."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+
+class CurveWriter:
+    def __init__(self, folder: Path, done: int) -> None:
+        """What a killed run wrote after update `done`, its last checkpoint, is hidden from now on."""
+        folder.mkdir(parents=True, exist_ok=True)
+        self._records = RecordWriter((folder / f"events.out.tfevents.{time.time():.6f}").open("xb", buffering=0))
+        self._write(file_version="brain.Event:2")
+        self._write(step=done + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def add(self, group: str, step: int, figures: Mapping[str, float]) -> None:
+        values = [Summary.Value(tag=f"{group}/{name}", simple_value=value) for name, value in figures.items()]
+        self._write(step=step, summary=Summary(value=values))
+
+    def close(self) -> None:
+        self._records.close()
+
+    def _write(self, **fields: Any) -> None:
+        self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
