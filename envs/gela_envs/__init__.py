@@ -3,11 +3,22 @@
 import gymnasium
 
 from gela_envs.rollout import Agent, Behaviour, rollout
+from gela_envs.served import served_settings
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Ending, World
 from gela_sim_bridge import InputError, SimulatorFault
 
-__all__ = ["Agent", "Behaviour", "Ending", "InputError", "SimulatorFault", "Trajectory", "World", "rollout"]
+__all__ = [
+    "Agent",
+    "Behaviour",
+    "Ending",
+    "InputError",
+    "SimulatorFault",
+    "Trajectory",
+    "World",
+    "rollout",
+    "served_settings",
+]
 
 for _name, _class in {"R2R": "indoor.env:R2R", "CVDN": "indoor.env:CVDN", "AerialVLN": "aerial.env:Aerial"}.items():
     gymnasium.register(f"{_name}-v0", f"gela_envs.{_class}Env", vector_entry_point=f"gela_envs.{_class}VectorEnv")
