@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gela_agent.devices import Precision, computing_in, on_device
 from gela_agent.interface import Interface
 from gela_envs import Trajectory
 from gela_envs.indoor.features import FeatureTable
@@ -31,6 +32,9 @@ class Decisions(NamedTuple):
         fields: Iterable[Any] = zip(*parts, strict=True)
         return cls._make(None if rows[0] is None else torch.cat(rows) for rows in fields)
 
+    def in_float32(self) -> "Decisions":
+        return Decisions._make(rows.float() if rows is not None and rows.is_floating_point() else rows for rows in self)
+
     @property
     def acting_logits(self) -> Tensor:
         return self.logits if self.barred is None else self.logits.masked_fill(self.barred, -torch.inf)
@@ -53,6 +57,7 @@ class Policy(nn.Module):
         super().__init__()
         self.interface, self.config = interface, config
         self.features: FeatureTable | None = None  # what an observation's "panorama_row" points into
+        self.precision: Precision = "float32"  # of acting and learning; a checkpoint does not keep it
 
     def step(self, observation: Arrays, memories: Sequence[Any]) -> tuple[Decisions, Sequence[Any]]:
         """Decide in one state of each episode. A memory is None at first, then whatever was returned for it."""
@@ -98,7 +103,8 @@ class Policy(nn.Module):
             self.eval()
         if self.interface.eyes:
             observation = self.interface.eyes.see(observation, str(self.device))
-        decisions, memories = self.step(observation, memories)
+        with computing_in(self.precision, self.device):
+            decisions, memories = self.step(observation, memories)
         return decisions.acting_logits.float().cpu().numpy(), memories
 
     @property
@@ -107,7 +113,7 @@ class Policy(nn.Module):
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array on the policy's device."""
-        return torch.as_tensor(array, device=self.device)
+        return on_device(array, self.device)
 
 
 def joined_observations(trajectories: Sequence[Trajectory]) -> Arrays:

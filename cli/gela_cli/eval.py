@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import tyro
 
+from gela_agent.devices import Precision
 from gela_cli.output import describe_split, print_scores
 from gela_envs.aerial.options import Success
 from gela_envs.files import require_writable
@@ -58,6 +59,7 @@ def command(
     device: str = "auto",
     seed: int = 0,
     keys: Path | None = None,
+    precision: Precision = "float32",
 ) -> None:
     """Run a policy over a split, each episode exactly once.
 
@@ -78,6 +80,7 @@ def command(
         device: auto, cpu, cuda or cuda:N.
         seed: For baselines that sample, and for pushed starts.
         keys: The client.key that `gela keys` made, for a policy server that has keys.
+        precision: Without --envs: bfloat16 is faster on GPUs and on CPUs that have it, and changes a few actions.
     """
     if out:
         require_writable(out)
@@ -93,6 +96,7 @@ def command(
         analysis=analysis or labels is not None,
         labels=labels,
         keys=keys,
+        precision=precision,
         **given,
     )
     if out:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import tyro
 
+from gela_agent.devices import Precision
 from gela_agent.serving.server import PolicyServer
 from gela_sim_bridge import InputError
 from gela_sim_bridge.interrupts import termination_as_interrupt
@@ -28,6 +29,7 @@ def command(
     expiry_s: float = Limits().expiry_s,
     depth_weights: str | None = None,
     colour_model: str | None = None,
+    precision: Precision = "float32",
 ) -> None:
     """Serve a policy of either world over ZeroMQ, batching its clients' requests.
 
@@ -43,11 +45,12 @@ def command(
         expiry_s: An episode is dropped after so long with no request.
         depth_weights: Where a drone's DD-PPO file is now, if it has moved.
         colour_model: And its ResNet.
+        precision: bfloat16 is faster on GPUs and on CPUs that have it, and changes a few actions.
     """
     if not (max_episodes >= 1 and 1 <= max_message_mb <= 2048 and expiry_s > 0):
         raise InputError("The limits must be positive, and a message at most 2048 MB.")
     limits, own_keys = Limits(max_message_mb << 20, max_episodes, expiry_s), Keys.read(keys, "server") if keys else None
-    source = Source(policy, device, features, {"depth_weights": depth_weights, "colour_model": colour_model})
+    source = Source(policy, device, precision, features, {"depth_weights": depth_weights, "colour_model": colour_model})
     with PolicyServer(source.offer(), bind, own_keys, limits) as server, termination_as_interrupt():
         if follow:
             threading.Thread(target=source.follow, args=[server], daemon=True).start()

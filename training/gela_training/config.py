@@ -6,6 +6,7 @@ from typing import Literal
 from gela_agent import GelaConfig
 from gela_agent.aerial.eyes import Eyes
 from gela_agent.aerial.recurrent import RecurrentConfig
+from gela_agent.devices import Precision
 from gela_agent.proxy.grounding import BoxFrame, GroundingLoss
 from gela_agent.proxy.losses import Form
 from gela_envs.indoor.annotations import Supervision
@@ -225,6 +226,8 @@ class TrainConfig:
     lanes: int = 1
     save_every_s: float = 300.0  # besides after each validation and on Ctrl-C
     seed: int = 0
+    precision: Precision = "float32"  # on the learner's device; bfloat16 is faster on GPUs and on CPUs that have it
+    compile: bool = False  # fuse GELA's feed-forward layers with torch.compile, which needs a C compiler
 
     def __post_init__(self) -> None:
         _require_at_least(0, envs=self.envs, seed=self.seed)

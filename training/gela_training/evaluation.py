@@ -7,6 +7,7 @@ from typing import Any
 
 from gela_agent import Policy, load_policy
 from gela_agent.baselines import BASELINES, baseline
+from gela_agent.devices import Precision
 from gela_envs import Agent, Behaviour, Ending, Trajectory
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.results import write_flights
@@ -61,11 +62,13 @@ def evaluate(
     depth_weights: str | None = None,
     colour_model: str | None = None,
     keys: str | Path | None = None,
+    precision: Precision | None = None,
     **environment: Any,
 ) -> Evaluation:
     """`policy` is a run, a checkpoint, a policy server's address, a baseline's name or an `Agent`.
 
     A `Policy` acts greedily, served or not; others sample. `keys` are for a policy server that has some.
+    `precision` is for a policy in this process; actors use float32.
     `analysis` adds a GELA policy's `sap`, `ea_e2l` and `ea_l2e` to the metrics. For the last two, `labels` is a
     folder of `{split}_gel.jsonl`, "captions" or "objects" to make some, or "none"; by default, the data's own.
     `depth_weights` and `colour_model` say where a drone's frozen encoders are now, if they have moved.
@@ -81,6 +84,7 @@ def evaluate(
     agent = baseline(str(policy), task, environment.get("data")) if named else _agent(policy, device, places)
     options = _options(agent, named, task, environment | {"split": split})
     if isinstance(agent, Policy):
+        agent.precision = precision or agent.precision
         options = agent.interface.applied_to(options, "cpu" if envs else str(agent.device))
     world = options.open()
     world.close()  # this one only lists the episodes

@@ -27,7 +27,13 @@ class HostedServer:
         self._actor, self._offered = self._start(), tuple[Any, ...]()
 
     def offer(self, policy: Policy, job: Job) -> Served:
-        self._offered = Weights.of(policy), job.world, job.behaviour.weights_version, str(policy.device)
+        self._offered = (
+            Weights.of(policy),
+            job.world,
+            job.behaviour.weights_version,
+            str(policy.device),
+            policy.precision,
+        )
         self.revive()
         return Served(self._address, self._client_keys)
 

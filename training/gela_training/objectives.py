@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from gela_agent import Decisions, Policy, losses
+from gela_agent.devices import computing_in, on_device
 from gela_agent.proxy.tasks import ACCURACY, Sample, Task
 from gela_envs import Trajectory
 from gela_sim_bridge import InputError
@@ -51,7 +51,9 @@ class _Replay:
 
     def take(self, policy: Policy, part: Sequence[Trajectory], budget: int) -> dict[str, Tensor]:
         too_long = policy.tokens(part[0]) > budget
-        return self.losses(policy.replay_long(part[0], budget) if too_long else policy.replay(part), part)
+        with computing_in(policy.precision, policy.device):
+            replayed = policy.replay_long(part[0], budget) if too_long else policy.replay(part)
+        return self.losses(replayed.in_float32(), part)
 
     def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
         raise NotImplementedError
@@ -93,13 +95,11 @@ class ActorCritic(_Replay):
     def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
         if replayed.values is None:
             raise InputError("RL needs a critic, but the policy returns no values. Add them, or skip that stage.")
-        last_values = replayed.values.detach().cpu().numpy()[np.cumsum([each.states for each in part]) - 1]
-        discounted = [
-            losses.discounted_returns(each.rewards, last if each.states > each.decisions else 0.0, self.discount)
-            for each, last in zip(part, last_values, strict=True)
-        ]
         logits, values = _where_acted(replayed.acting_logits, part), _where_acted(replayed.values, part)
-        returns, actions = _joined(discounted, logits), _joined([each.actions for each in part], logits)
+        returns, actions = (
+            self._returns(replayed.values.detach(), part),
+            _joined([each.actions for each in part], logits),
+        )
         steps = sum(trajectory.decisions for trajectory in self.items)
         return {
             "policy": losses.policy_gradient_loss(logits, actions, returns - values) / steps,
@@ -107,12 +107,21 @@ class ActorCritic(_Replay):
             "entropy": -self.entropy_weight * losses.entropy(logits) / steps,
         }
 
+    def _returns(self, values: Tensor, part: Sequence[Trajectory]) -> Tensor:
+        """A return is linear in the final state's value, so that value need not leave the device."""
+        earned = [losses.discounted_returns(each.rewards, 0.0, self.discount) for each in part]
+        shares = [
+            losses.discounted_returns(0 * each.rewards, each.states - each.decisions, self.discount) for each in part
+        ]
+        lasts = (np.cumsum([each.states for each in part]) - 1).repeat([each.decisions for each in part])
+        return _joined(earned, values) + _joined(shares, values) * values[on_device(lasts, values.device)]
+
 
 def _where_acted(rows: Tensor, part: Sequence[Trajectory]) -> Tensor:
     """Leave out each final state in which no action was taken."""
     acted = np.concatenate([np.arange(trajectory.states) < trajectory.decisions for trajectory in part])
-    return rows[torch.as_tensor(np.flatnonzero(acted), device=rows.device)]
+    return rows[on_device(np.flatnonzero(acted), rows.device)]
 
 
 def _joined(arrays: Sequence[np.ndarray], beside: Tensor) -> Tensor:
-    return torch.as_tensor(np.concatenate(arrays), device=beside.device)
+    return on_device(np.concatenate(arrays), beside.device)

@@ -9,6 +9,7 @@ import torch
 from gela_agent import Policy, save_policy
 from gela_agent.checkpoint import Checkpoint
 from gela_agent.gela.backbone import Backbone
+from gela_agent.gela.layers import compile_feed_forward
 from gela_agent.transfer import donor_for
 from gela_sim_bridge.interrupts import uninterrupted
 from gela_training.actors import require_collectable
@@ -56,6 +57,9 @@ class Replica:
         self.options = self.splits[""].training[0].world.options
         require_collectable(config.envs, config.agents, self.options)
         self.policy = first_policy(config, self.splits, donor, resuming=resumed is not None).to(device)
+        self.policy.precision = config.precision
+        if config.compile:
+            compile_feed_forward(self.policy)
         self.stages = navigation_stages(config, self.splits, store)
         if "pretrain" in self.splits:
             seed = derive_seed(config.seed, "pretrain")

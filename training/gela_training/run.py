@@ -24,6 +24,7 @@ _LOCK, _PARTIAL = ".lock", ".*.partial"
 # Changing any other field would make the saved weights or trajectories mean something else.
 _FREE_ON_RESUME = {"stages", "pretrain", "imitation", "dagger", "rl", "envs", "agents", "device", "micro_batch_tokens"}
 _FREE_ON_RESUME |= {"lanes", "simulator", "flight", "eyes", "save_every_s", "data", "learners", "policy_server"}
+_FREE_ON_RESUME |= {"precision", "compile"}
 
 
 class Run:

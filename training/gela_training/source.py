@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gela_agent.checkpoint import read_notes
+from gela_agent.devices import Precision
 from gela_agent.serving.offer import Offer
 from gela_agent.serving.server import PolicyServer
 from gela_envs.cache import stamps
@@ -18,9 +19,11 @@ _log = logging.getLogger(__name__)
 
 
 class Source:
-    def __init__(self, policy: str, device: str, features: Path | None, places: Mapping[str, str | None]) -> None:
+    def __init__(
+        self, policy: str, device: str, precision: Precision, features: Path | None, places: Mapping[str, str | None]
+    ) -> None:
         """`places` say where frozen encoders are now."""
-        self._policy, self._device, self._places = policy, device, places
+        self._policy, self._device, self._precision, self._places = policy, device, precision, places
         self._features = FeatureTable(features) if features else None
         self._loaded: object = None
 
@@ -33,7 +36,7 @@ class Source:
                 f"{self._features.paths[0]} has {self._features.width} values a view, but the policy reads "
                 f"{policy.interface.feature_width}. Use the kind of features it was trained on."
             )
-        policy.features = self._features
+        policy.features, policy.precision = self._features, self._precision
         offer = Offer(policy, notes.get("step") or sum(notes.get("steps", {}).values()))
         offer.warm_up()
         return offer

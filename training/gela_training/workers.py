@@ -10,6 +10,7 @@ import torch
 
 from gela_agent import Policy
 from gela_agent.checkpoint import Blueprint, copied_to_cpu
+from gela_agent.devices import Precision
 from gela_agent.serving.offer import Offer
 from gela_agent.serving.server import PolicyServer
 from gela_envs import Agent
@@ -76,10 +77,11 @@ class ServerActor:
         self._settings = address, keys, limits
         self._server: PolicyServer | None = None
 
-    def offer(self, weights: Weights, options: Options, version: int, device: str) -> str:
+    def offer(self, weights: Weights, options: Options, version: int, device: str, precision: Precision) -> str:
         """Serve these weights to the agents of that world, and return the address. No job may be under way."""
         policy, world = weights.loaded(self._server and self._server.offer.policy).to(device), _listing(options)
         policy.attach(world)
+        policy.precision = precision
         offer = Offer(policy, version, world.observation_space)
         if self._server is None:
             offer.warm_up()

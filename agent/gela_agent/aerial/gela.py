@@ -13,6 +13,7 @@ from gela_agent.aerial.eyes import CELLS
 from gela_agent.aerial.memory import HEADINGS, Log, Odometry, advance
 from gela_agent.aerial.reading import LegReader
 from gela_agent.aerial.retina import Retina
+from gela_agent.devices import on_device
 from gela_agent.gela.backbone import Backbone
 from gela_agent.gela.config import GelaConfig
 from gela_agent.gela.embeddings import FeatureProjection, Projection
@@ -66,8 +67,8 @@ class FlightEmbedding(nn.Module):
         climbs = odometry.climbs.clip(_CLIMBS[0], _CLIMBS[-1]) - _CLIMBS[0]
         rows = np.stack([previous_actions, climbs, odometry.turns, odometry.legs.clip(0, _LEGS[-1])], axis=1)
         amounts = np.stack([odometry.climbs / 8, np.log1p(odometry.moves)], axis=1, dtype=np.float32)
-        reckoned = nn.functional.embedding(torch.as_tensor(rows + self._table_starts[:-1], device=device), self.counts)
-        reckoned = reckoned.sum(dim=1) + self.amounts(torch.as_tensor(amounts, device=device)) + cue
+        reckoned = nn.functional.embedding(on_device(rows + self._table_starts[:-1], device), self.counts)
+        reckoned = reckoned.sum(dim=1) + self.amounts(on_device(amounts, device)) + cue
         learned = patches.new_zeros(states, 1 + ACTIONS, self.config.hidden)
         x = torch.cat([learned, self.patches(patches), self.history(history)], dim=1) + self.places + reckoned[:, None]
         packed = drop(self.norm(x), self.config.dropout, self.training).flatten(0, 1)

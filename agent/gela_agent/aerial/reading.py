@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gela_agent.aerial.eyes import CELLS, Eyes
+from gela_agent.devices import on_device
 from gela_agent.gela.tokens import Tokens, spans
 
 _LOOK_SCALE = 10.0  # Adam moves a weight by about the learning rate a step, which alone would be too slow here
@@ -40,7 +41,7 @@ class LegReader(nn.Module):
         """`words` is (2, tokens): ids and clause numbers. `patches` is (states, 16, width), and `legs` (states,)."""
 
         def tensor(array: np.ndarray) -> Tensor:
-            return torch.as_tensor(array, device=patches.device)
+            return on_device(array, patches.device)
 
         runs, (begin, middle, end) = _windows(words[1], text.packing.lengths, legs, per_episode)
         rows, own = spans(begin, end - begin), middle - begin

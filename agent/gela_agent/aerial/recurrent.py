@@ -84,7 +84,7 @@ class _Recurrent(Policy):
         return len(trajectory.instruction) + trajectory.states * 2 * CELLS
 
     def _read(self, instructions: Sequence[np.ndarray]) -> list[Tensor]:
-        words = [self.words(torch.tensor(ids, device=self.device)) for ids in instructions]
+        words = [self.words(self.tensor(ids.copy())) for ids in instructions]
         padded, lengths = rnn.pad_packed_sequence(self.reader(rnn.pack_sequence(words, enforce_sorted=False))[0], True)
         return [text[:length] for text, length in zip(padded, lengths.tolist(), strict=True)]
 
@@ -100,7 +100,7 @@ class _Recurrent(Policy):
         padded = (rnn.pad_sequence(list(rows.split(steps)), batch_first=True) for rows in per_step)
         inputs = _Inputs(rnn.pad_sequence(list(texts), batch_first=True), real([len(text) for text in texts]), *padded)
         features, state = self.think(inputs, state.contiguous())
-        features = features[real(steps)]
+        features = torch.cat([episode[:count] for episode, count in zip(features, steps, strict=True)])
         return Decisions(self.action_head(features), self.critic(features)[:, 0]), state
 
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from gela_agent.aerial.eyes import FEATURES, Eyes
+from gela_agent.devices import on_device
 from gela_envs.world import Arrays
 from gela_sim_bridge import InputError
 
@@ -27,9 +28,9 @@ class Retina(nn.Module):
     def forward(self, seen: Arrays, device: torch.device) -> tuple[Tensor, Tensor]:
         """Colour and depth features (states, 16, width), from what `Eyes.see` gave."""
         if self.eyes.encoder != "pixels":
-            colour, depth = (torch.tensor(seen[name], device=device).float() for name in FEATURES)
+            colour, depth = (on_device(seen[name].copy(), device).float() for name in FEATURES)
             return colour, depth
-        rgb, depth = (torch.tensor(seen[name], device=device).permute(0, 3, 1, 2).float() for name in ("rgb", "depth"))
+        rgb, depth = (on_device(seen[name].copy(), device).permute(0, 3, 1, 2).float() for name in ("rgb", "depth"))
         return self.colour(rgb / 127.5 - 1).transpose(1, 2), self.depth(2 * depth - 1).transpose(1, 2)
 
     def glance(self, seen: Arrays) -> np.ndarray:

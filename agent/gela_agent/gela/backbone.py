@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gela_agent.devices import computing_in
 from gela_agent.gela.config import GelaConfig
 from gela_agent.gela.embeddings import FeatureProjection
 from gela_agent.gela.network import Network
@@ -39,8 +40,10 @@ class Backbone(Policy):
         raise NotImplementedError
 
     def fuse(self, moments: Sequence[Moment], panoramic: bool = True, attention: bool = False) -> tuple[Inputs, Fused]:
-        inputs = self.lay_out(moments, panoramic)
-        return inputs, self.network.fuse(inputs.text, inputs.vision, attention)
+        with computing_in(self.precision, self.device):
+            inputs = self.lay_out(moments, panoramic)
+            fused = self.network.fuse(inputs.text, inputs.vision, attention)
+        return inputs, fused._replace(words=fused.words.float(), vision=fused.vision.float())
 
     def set_pretraining(self, feature_dropout: float | None) -> None:
         """Pre-training freezes nothing, and has a feature dropout of its own. None goes back to the config's ways."""

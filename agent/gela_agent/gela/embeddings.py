@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gela_agent.devices import on_device
 from gela_agent.gela.config import GelaConfig
 from gela_agent.gela.layers import Block, layer_norm
 from gela_agent.gela.sights import STOP_TOKEN, Layout, Sights, remembered_views
@@ -21,7 +22,7 @@ class Projection(nn.Module):
         self.linear, self.norm, self.dropout = nn.Linear(width, config.hidden), layer_norm(config), dropout
 
     def forward(self, array: np.ndarray | Tensor) -> Tensor:
-        x = torch.as_tensor(array, device=self.linear.weight.device)
+        x = array if isinstance(array, Tensor) else on_device(array, self.linear.weight.device)
         return self.norm(self.linear(drop(x, self.dropout, self.training)))
 
 
@@ -37,7 +38,7 @@ def _image_projection(config: GelaConfig, width: int) -> Projection | None:
 
 
 def _look_up(table: nn.Embedding, rows: np.ndarray) -> Tensor:
-    return table(torch.as_tensor(rows, device=table.weight.device))
+    return table(on_device(rows, table.weight.device))
 
 
 class ObservationEmbedding(nn.Module):
@@ -58,8 +59,11 @@ class ObservationEmbedding(nn.Module):
             angles = np.where(plain_views[:, None], sights.view_angles(states, views), angles)
         x = self.angle(angles) + _look_up(self.kinds, kinds) + token_type
         if self.image:
-            images, stops = sights.images(states, views), kinds == STOP_TOKEN
-            images[stops] = sights.mean_images(states[stops]) if self.config.extra_cues else 0
+            images, stops = sights.images(states, views), np.flatnonzero(kinds == STOP_TOKEN)
+            shown = (
+                sights.mean_images(states[stops]) if self.config.extra_cues else torch.zeros_like(images[: len(stops)])
+            )
+            images.index_copy_(0, on_device(stops, images.device), shown)
             x = x + self.image(images)
         if self.config.extra_cues:
             x = x + self.cues(sights.cues(states, actions)) + _look_up(self.steps, steps[states])

@@ -73,6 +73,13 @@ class FeedForward(_Residual):
         return self.leave(x, self.output(functional.gelu(self.expand(self.enter(x)))))
 
 
+def compile_feed_forward(model: nn.Module) -> None:
+    """Only these layers see nothing but tensors, whatever the packing. The weights keep their names."""
+    for module in model.modules():
+        if isinstance(module, FeedForward):
+            module.compile(dynamic=True)
+
+
 class Block(nn.Module):
     """Self-attention, then a feed-forward layer."""
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gela_agent.devices import on_device
 from gela_agent.gela.config import GelaConfig
 from gela_agent.gela.layers import Attention, Block, Head, layer_norm
 from gela_agent.gela.tokens import Packing, Tokens, spans
@@ -35,7 +36,7 @@ class TextEncoder(nn.Module):
     def forward(self, instructions: Sequence[np.ndarray], token_type: Tensor) -> Tokens:
         lengths = np.array([len(ids) for ids in instructions])
         packed = np.concatenate(instructions)
-        ids, positions = (torch.as_tensor(x, device=token_type.device) for x in (packed, self.number(packed, lengths)))
+        ids, positions = (on_device(x, token_type.device) for x in (packed, self.number(packed, lengths)))
         embedded = self.norm(self.words(ids) + self.positions(positions) + token_type)
         if self.config.text_window:
             embedded = embedded + self._mix_neighbours(embedded, lengths)
@@ -56,7 +57,7 @@ class TextEncoder(nn.Module):
         """A convolution along each text, whose first and last tokens stand in for what lies beyond them."""
         first, reach = (lengths.cumsum() - lengths).repeat(lengths)[:, None], self.config.text_window
         near = np.arange(len(words))[:, None] + np.arange(-reach, reach + 1)
-        rows = torch.as_tensor(near.clip(first, first + lengths.repeat(lengths)[:, None] - 1), device=words.device)
+        rows = on_device(near.clip(first, first + lengths.repeat(lengths)[:, None] - 1), words.device)
         return functional.gelu(self.window(words.index_select(0, rows.ravel()).view(len(words), -1)))
 
 
@@ -107,11 +108,11 @@ class Network(nn.Module):
         else:
             text_summary, vision = None, self._one_way(text, states)
         outputs, starts = self.final_norm(vision.values), vision.packing.starts
-        history_summary = outputs[torch.as_tensor(starts, device=outputs.device)]
-        actions = outputs.index_select(0, torch.as_tensor(spans(starts + 1, states.actions), device=outputs.device))
+        history_summary = outputs[on_device(starts, outputs.device)]
+        actions = outputs.index_select(0, on_device(spans(starts + 1, states.actions), outputs.device))
         if text_summary is None:
             return self.action_head(actions)[:, 0], history_summary
-        owners = torch.as_tensor(np.arange(len(starts)).repeat(states.actions), device=outputs.device)
+        owners = on_device(np.arange(len(starts)).repeat(states.actions), outputs.device)
         contexts = (summary.index_select(0, owners) for summary in (text_summary, history_summary))
         return self.score(actions, *contexts), text_summary * history_summary
 

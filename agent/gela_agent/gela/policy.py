@@ -10,6 +10,7 @@ from torch import Tensor
 from gela_agent.gela.backbone import Backbone
 from gela_agent.gela.config import GelaConfig
 from gela_agent.gela.embeddings import HistoryEmbedding, ObservationEmbedding
+from gela_agent.gela.gallery import Gallery
 from gela_agent.gela.network import States, critic, initialise
 from gela_agent.gela.sights import OTHER_VIEW, Sights
 from gela_agent.gela.tokens import Packing, Tokens, spans
@@ -60,7 +61,7 @@ class GelaPolicy(Backbone):
         text = Tokens(torch.cat(texts), Packing(np.array([len(text) for text in texts]), self.device))
         steps, ones = np.array([len(history) for history in histories]), np.ones(len(texts), np.int64)
         past = _Past(torch.cat(histories), steps.cumsum() - steps, steps)
-        decisions = self._decide(text, Sights(observation, self.features, ones), past, per_episode=ones)
+        decisions = self._decide(text, Sights(observation, self._gallery, ones), past, per_episode=ones)
         return decisions, [
             _Memory(texts[row], histories[row], {name: rows[row] for name, rows in observation.items()})
             for row in range(len(texts))
@@ -76,7 +77,7 @@ class GelaPolicy(Backbone):
             ]
         )
         observation = joined_observations(trajectories)
-        sights = Sights(observation, self.features, np.where(mirrored, -1, 1).repeat(states))
+        sights = Sights(observation, self._gallery, np.where(mirrored, -1, 1).repeat(states))
         steps, moves = spans(0, states), states - 1
         left = np.flatnonzero(steps > 0) - 1  # the states that another follows
         history = self.history(sights, left, observation["previous_action"][left + 1], steps[left])
@@ -89,7 +90,7 @@ class GelaPolicy(Backbone):
         return text + seen + states * (states + 1) // 2
 
     def lay_out(self, moments: Sequence[Moment], panoramic: bool) -> Inputs:
-        walks, steps = Walks(moments, self.features), np.array([moment.past for moment in moments])
+        walks, steps = Walks(moments, self._gallery), np.array([moment.past for moment in moments])
         content = self.history.content(walks.sights, walks.left, walks.actions)
         history = self.history.placed(content.index_select(0, self.tensor(walks.history_rows)), walks.claimed_steps)
         text, past, nothing = self._read_once(moments), _Past(history, steps.cumsum() - steps, steps), steps[:0]
@@ -117,6 +118,10 @@ class GelaPolicy(Backbone):
         self.history.requires_grad_(feature_dropout is not None or not self.config.freeze_history)
         self.history.panorama.dropout = self.config.dropout if feature_dropout is None else 0.0
 
+    @property
+    def _gallery(self) -> Gallery:
+        return Gallery(self.features, self.device)
+
     def _recall(self, observation: Arrays, memories: Sequence[_Memory | None]) -> tuple[list[Tensor], list[Tensor]]:
         """Each episode's encoded text and its history up to now."""
         recalled: dict[int, tuple[Tensor, Tensor]] = {}
@@ -127,7 +132,7 @@ class GelaPolicy(Backbone):
         if going := {row: memory for row, memory in enumerate(memories) if memory is not None}:
             before = {name: np.array([memory.last_seen[name] for memory in going.values()]) for name in observation}
             latest = self.history(
-                Sights(before, self.features, np.ones(len(going))),
+                Sights(before, self._gallery, np.ones(len(going))),
                 np.arange(len(going)),
                 observation["previous_action"][list(going)],
                 np.array([len(memory.history) for memory in going.values()]),

@@ -1,11 +1,13 @@
-"""From indoor observations to the arrays that the network embeds. All of this is numpy."""
+"""From indoor observations to the arrays that the network embeds. All but the images are numpy."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
-from gela_envs.indoor.features import FeatureTable
+from gela_agent.devices import on_device
+from gela_agent.gela.gallery import Gallery
 from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
 from gela_envs.world import STOP, Arrays
 
@@ -26,7 +28,7 @@ class Sights:
     """A batch of observations. Each method takes the `states` to answer for, which may repeat."""
 
     observation: Arrays
-    table: FeatureTable | None
+    gallery: Gallery
     handedness: np.ndarray  # (states,) −1 where the world is seen in a mirror, else 1
     blind: np.ndarray | None = None  # (states,) true where pre-training zeroes the images
     lost: np.ndarray | None = None  # and the angles
@@ -34,7 +36,7 @@ class Sights:
     def only(self, states: np.ndarray) -> "Sights":
         observation = {name: rows[states] for name, rows in self.observation.items()}
         blind, lost = (None if hidden is None else hidden[states] for hidden in (self.blind, self.lost))
-        return Sights(observation, self.table, self.handedness[states], blind, lost)
+        return Sights(observation, self.gallery, self.handedness[states], blind, lost)
 
     def layout(self, candidates_only: bool) -> Layout:
         allowed, shown = self.observation["action_mask"].astype(bool), self.observation["candidate_view"]
@@ -56,15 +58,11 @@ class Sights:
         states, views = np.divmod(np.arange(kinds.size), VIEWS + 1)
         return Layout(states, 0 * states, views % VIEWS, kinds.ravel())
 
-    def images(self, states: np.ndarray, views: np.ndarray) -> np.ndarray:
-        if self.table is None or "panorama" in self.observation:
-            return _unless(self.blind, states, self._whole_panoramas()[states, views])
-        return _unless(self.blind, states, self.table.views(self.observation["panorama_row"][states], views))
+    def images(self, states: np.ndarray, views: np.ndarray) -> Tensor:
+        return self._unless_blind(states, self.gallery.views(self.observation, states, views))
 
-    def mean_images(self, states: np.ndarray) -> np.ndarray:
-        if self.table is None or "panorama" in self.observation:
-            return _unless(self.blind, states, self._whole_panoramas()[states].mean(axis=1))
-        return _unless(self.blind, states, self.table.means(self.observation["panorama_row"][states]))
+    def mean_images(self, states: np.ndarray) -> Tensor:
+        return self._unless_blind(states, self.gallery.means(self.observation, states))
 
     def action_angles(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The exact direction of each move; zeros for STOP and for a masked action."""
@@ -85,20 +83,17 @@ class Sights:
     def _angles(self, states: np.ndarray, heading: np.ndarray, elevation: np.ndarray) -> np.ndarray:
         """Heading is relative to the agent's, but elevation is not."""
         parts = [np.sin(heading) * self.handedness[states], np.cos(heading), np.sin(elevation), np.cos(elevation)]
-        return _unless(self.lost, states, np.array(parts, np.float32).T)
+        angles = np.array(parts, np.float32).T
+        if self.lost is not None:
+            angles[self.lost[states]] = 0
+        return angles
 
-    def _whole_panoramas(self) -> np.ndarray:
-        if "panorama" not in self.observation:
-            raise ValueError('The observation has no "panorama". To read "panorama_row", call policy.attach(world).')
-        return self.observation["panorama"]
+    def _unless_blind(self, states: np.ndarray, images: Tensor) -> Tensor:
+        if self.blind is None:
+            return images
+        return images.index_fill_(0, on_device(np.flatnonzero(self.blind[states]), images.device), 0)
 
 
 def remembered_views(observation: Arrays, states: np.ndarray, actions: np.ndarray, walked_into: bool) -> np.ndarray:
     """The view that a history token shows. HAMT's is the one faced before turning."""
     return observation["candidate_view"][states, actions] if walked_into else observation["view_index"][states]
-
-
-def _unless(hidden: np.ndarray | None, states: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    if hidden is not None:
-        rows[hidden[states]] = 0
-    return rows

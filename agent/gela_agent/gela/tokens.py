@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gela_agent.devices import on_device
+
 
 class Packing:
     """How packed rows divide into sequences. It is planned in numpy, so that a GPU is never waited for."""
@@ -17,8 +19,8 @@ class Packing:
         self._shape = (len(lengths), int(lengths.max()))
         real = np.arange(self._shape[1]) < lengths[:, None]
         if not real.all():
-            self.mask = torch.as_tensor(real[:, None, None], device=device)
-            self._padded_rows = torch.as_tensor(np.flatnonzero(real), device=device)
+            self.mask = on_device(real[:, None, None], device)
+            self._padded_rows = on_device(np.flatnonzero(real), device)
 
     @property
     def present(self) -> Tensor:
@@ -51,7 +53,7 @@ class Tokens(NamedTuple):
 
     @classmethod
     def gather(cls, source: Tensor, rows: np.ndarray, lengths: np.ndarray) -> "Tokens":
-        picked = source.index_select(0, torch.as_tensor(rows, device=source.device))
+        picked = source.index_select(0, on_device(rows, source.device))
         return cls(picked, Packing(lengths, source.device))
 
     def holding(self, values: Tensor) -> "Tokens":

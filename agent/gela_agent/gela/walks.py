@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gela_agent.gela.gallery import Gallery
 from gela_agent.gela.sights import Sights
 from gela_agent.gela.tokens import spans
 from gela_agent.policy import joined_observations
 from gela_agent.proxy.moments import Moment
-from gela_envs.indoor.features import FeatureTable
 
 
 class Walks:
     """Moments that share a history, in whatever order, share its rows: each panorama is summarised once."""
 
-    def __init__(self, moments: Sequence[Moment], table: FeatureTable | None) -> None:
+    def __init__(self, moments: Sequence[Moment], gallery: Gallery) -> None:
         keys = [(id(moment.trajectory), moment.step, moment.no_images, moment.no_angles) for moment in moments]
         distinct = dict(zip(keys, moments, strict=True))
         numbers = {key: number for number, key in enumerate(distinct)}
@@ -24,7 +24,7 @@ class Walks:
         for first, each in zip(firsts.tolist(), walks, strict=True):
             blind[first:][list(each.no_images)] = lost[first:][list(each.no_angles)] = True
         observation = joined_observations([each.trajectory for each in walks])
-        self.sights = Sights(observation, table, np.ones(len(blind)), blind, lost)
+        self.sights = Sights(observation, gallery, np.ones(len(blind)), blind, lost)
         # The states that histories are made of, and how each was left.
         self.left = spans(firsts, past)
         self.actions = np.concatenate([each.trajectory.actions[: each.past] for each in walks])

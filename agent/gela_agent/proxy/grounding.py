@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gela_agent.devices import on_device
 from gela_agent.gela.backbone import Backbone
 from gela_agent.proxy.losses import Form, alignment_loss, box_loss, masked_mean, phrase_loss
 from gela_agent.proxy.moments import Fused, Inputs, Moment
@@ -52,7 +53,7 @@ class Grounding(Task):
             found["epp"] = self._phrase_loss(policy.heads.epp(masked_mean(views, landmark)), fused, phrase)
         if "lbp" in self.losses:
             shares = policy.heads.lbp(masked_mean(fused.words, phrase)).sigmoid()
-            corners = shares.new_tensor([sighting.box for sighting in sightings])
+            corners = policy.tensor(np.array([sighting.box for sighting in sightings], np.float32))
             found["lbp"] = box_loss(shares, corners, self.form, self._panoramic)
         if "elsa" in self.losses:
             seen = functional.normalize(policy.heads.elsa_views(views), dim=2)
@@ -87,7 +88,7 @@ def effective_attention(policy: Backbone, moments: Sequence[Moment], sightings: 
     to_views, to_words = fused.attention[0][:, :, inputs.views], fused.attention[1][:, inputs.views]
     phrase, landmark = _masks(inputs, fused, sightings)
     shares = masked_mean(to_views, phrase) * landmark, masked_mean(to_words, landmark) * phrase
-    return torch.stack([share.sum(dim=1) for share in shares]).cpu().numpy()
+    return torch.stack([share.sum(dim=1) for share in shares]).float().cpu().numpy()
 
 
 def _masks(inputs: Inputs, fused: Fused, sightings: Sequence[Sighting]) -> tuple[Tensor, Tensor]:
@@ -97,4 +98,4 @@ def _masks(inputs: Inputs, fused: Fused, sightings: Sequence[Sighting]) -> tuple
     for row, sighting in enumerate(sightings):
         phrase[row], landmark[row, sighting.views] = (places[row, :, None] == sighting.words).any(axis=1), True
     device = fused.words.device
-    return torch.as_tensor(phrase, device=device) & fused.present, torch.as_tensor(landmark, device=device)
+    return on_device(phrase, device) & fused.present, on_device(landmark, device)

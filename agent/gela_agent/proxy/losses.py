@@ -49,7 +49,7 @@ def box_loss(shares: Tensor, corners: Tensor, form: Form, panoramic: bool) -> Te
         centre = centre + functional.pad(2 * turns, (0, 1))
     target = torch.cat([centre, size], dim=1)
     if form == "paper":
-        predicted, target = shares, target / target.new_tensor([2, 1, 2, 1])
+        predicted, target = shares, torch.stack([target[:, ::2] / 2, target[:, 1::2]], dim=2).flatten(1)
     else:
         predicted = 2 * shares
     ours, theirs = _corners(predicted), _corners(target)

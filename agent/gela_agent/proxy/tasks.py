@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gela_agent.devices import on_device
 from gela_agent.gela.backbone import Backbone
 from gela_agent.gela.sights import remembered_views
 from gela_agent.proxy.losses import class_divergence
@@ -206,13 +207,13 @@ def _any_step(walk: Walk, rng: np.random.Generator, hiding: bool) -> Moment:
 def _at_targets(tokens: Tensor, samples: Sequence[Sample]) -> Tensor:
     """The tokens at the places that each sample's target lists."""
     rows = np.concatenate([row * tokens.shape[1] + sample.target for row, sample in enumerate(samples)])
-    return tokens.flatten(0, 1).index_select(0, torch.as_tensor(rows, device=tokens.device))
+    return tokens.flatten(0, 1).index_select(0, on_device(rows, tokens.device))
 
 
 def _choice(name: str, logits: Tensor, truth: np.ndarray) -> dict[str, Tensor]:
-    right = torch.as_tensor(truth, dtype=torch.long, device=logits.device)
+    right = on_device(np.asarray(truth, np.int64), logits.device)
     return {name: functional.cross_entropy(logits, right, reduction="sum"), ACCURACY: (logits.argmax(1) == right).sum()}
 
 
 def _squared_error(predicted: Tensor, targets: Sequence[np.ndarray]) -> Tensor:
-    return (predicted - predicted.new_tensor(np.stack(targets))).square().sum()
+    return (predicted - on_device(np.stack(targets, dtype=np.float32), predicted.device)).square().sum()

@@ -35,6 +35,7 @@ class FeatureTable:
             named = EDITED_FILES.get(str(second))
             self.paths.append(self.paths[0].with_name(named) if named else Path(second).expanduser())
         self._keys, self._values, self._means = zip(*map(_open, self.paths), strict=True)
+        self._stamps = tuple(stamps(self.paths))
         self.width: int = self._values[0].shape[2]
         if self._values[-1].shape[2] != self.width:
             raise InputError(
@@ -44,6 +45,13 @@ class FeatureTable:
 
     def __len__(self) -> int:
         return sum(map(len, self._keys))
+
+    def __eq__(self, other: object) -> bool:
+        """Worlds that open the same files can share one copy on a GPU."""
+        return isinstance(other, FeatureTable) and self._stamps == other._stamps
+
+    def __hash__(self) -> int:
+        return hash(self._stamps)
 
     @cached_property
     def logits(self) -> np.ndarray:

@@ -1,0 +1,95 @@
+"""What the GPU path relies on, as far as it can be shown without one."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from tests.tiny import HAMT, SMALL, drone_and_policy, flight_config, run_config, world_and_policy
+
+from gela_agent import load_policy
+from gela_agent.aerial.gela import AerialGela
+from gela_agent.gela import gallery
+from gela_envs import Behaviour, rollout
+from gela_envs.indoor.features import FeatureTable
+from gela_training import evaluate, train
+from gela_training.collector import Collector
+from gela_training.config import PretrainConfig
+from gela_training.objectives import ActorCritic, Imitate
+from gela_training.pretraining import Pretraining
+from gela_training.run import Run
+from gela_training.splits import open_splits
+from gela_training.stages import Supplies
+from gela_training.starting import first_policy
+
+LEG_BY_LEG = replace(SMALL, text_positions=300, clause_ends=(".",), leg_by_leg=True)
+POLICIES = {
+    "paper": lambda: world_and_policy(HAMT, max_steps=4),
+    "small": lambda: world_and_policy(SMALL, max_steps=4),
+    "drone": lambda: drone_and_policy(AerialGela, LEG_BY_LEG, max_steps=6),
+}
+
+
+def differentiate(policy, objectives):
+    for objective in objectives:
+        sum(objective.take(policy, objective.items, 10**9).values()).backward()
+    return [weight.grad for weight in policy.parameters() if weight.grad is not None]
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_learning_never_reads_from_the_device(name):
+    """PyTorch's meta device holds no values, so whatever would wait for a GPU fails there."""
+    world, policy = POLICIES[name]()
+    walked = list(rollout(world, policy, range(6), Behaviour()))
+    gradients = differentiate(policy.to("meta").train(), [Imitate(walked), ActorCritic(walked, 0.9, 0.01)])
+    assert {gradient.device.type for gradient in gradients} == {"meta"}
+
+
+@pytest.mark.parametrize("task", ["mlm", "itm", "sap", "sar", "sprel", "gel"])
+def test_nor_does_pretraining(task):
+    weights = dict.fromkeys(("mlm", "mrc", "itm", "sap", "sar", "sprel", "gel"), 0) | {task: 1}
+    config = run_config(pretrain=PretrainConfig(steps=1, batch_size=4, form="paper", **weights), split="val_seen")
+    splits = open_splits(config, None)
+    policy = first_policy(config, splits, None, resuming=False).to("meta")
+    stage = Pretraining(config.pretrain, splits["pretrain"], policy, seed=0)
+    assert differentiate(policy, stage.objectives(0, Supplies(Collector(4), policy, 0, None)))
+
+
+def test_a_resident_table_holds_the_same_views_and_is_shared_between_worlds():
+    table = world_and_policy(SMALL)[0].features
+    rows, views, cpu = np.array([0, 300, len(table) - 1]), np.array([35, 0, 7]), torch.device("cpu")
+    resident = gallery._resident(table, cpu)
+    np.testing.assert_array_equal(resident[0][rows * 36 + views], table.views(rows, views))
+    np.testing.assert_array_equal(resident[1][rows], table.means(rows))
+    assert gallery._resident(FeatureTable(table.paths[0]), cpu) is resident
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_bfloat16_changes_gradients_a_little(name):
+    world, policy = POLICIES[name]()
+    objectives = [Imitate(list(rollout(world, None, range(6), Behaviour())))]
+    exact = torch.cat([each.flatten() for each in differentiate(policy, objectives)])
+    policy.zero_grad()
+    policy.precision = "bfloat16"
+    rough = torch.cat([each.flatten() for each in differentiate(policy, objectives)])
+    assert 0 < (rough - exact).norm() / exact.norm() < 0.2
+
+
+@pytest.mark.parametrize("policy", ["indoors", "gela", "cma"])
+def test_every_stage_trains_in_bfloat16_and_keeps_float32_weights(tmp_path, policy):
+    stages = {"imitation": 1, "dagger": 1, "rl": 1}
+    if policy == "indoors":
+        config = run_config(**stages, split="val_seen", pretrain=PretrainConfig(4, 4, mrc=0, validation_samples=4))
+    else:
+        config = replace(flight_config(**stages), policy=policy, max_steps=10)
+    train(replace(config, precision="bfloat16"), tmp_path)
+    assert {weight.dtype for weight in load_policy(Run(tmp_path).last).parameters()} == {torch.float32}
+
+
+def test_evaluation_in_bfloat16_takes_mostly_the_same_first_actions():
+    policy = world_and_policy(SMALL)[1]
+    exact, rough = (
+        [each.actions[0] for each in evaluate(policy, "r2r", max_steps=1, precision=precision).trajectories]
+        for precision in ("float32", "bfloat16")
+    )
+    assert 0.9 < np.mean(np.equal(exact, rough)) < 1
