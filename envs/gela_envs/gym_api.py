@@ -14,6 +14,7 @@ from gela_envs.world import Arrays, Ending, World
 from gela_sim_bridge.errors import InputError, SimulatorFault, require_choice
 
 Info = dict[str, Any]
+_RUNNING, _OUT_OF_STEPS = int(Ending.RUNNING), int(Ending.OUT_OF_STEPS)  # numpy is slow with an enum's members
 
 
 class _Slots:
@@ -39,7 +40,7 @@ class _Slots:
             episodes = np.array([self.world.find(str(episode_id)) for episode_id in episode_ids])
         self.world.start(slots, episodes, random_bits(tickets, 1))
         self._dealt[slots] += np.uint64(1)
-        self.endings[slots] = Ending.RUNNING
+        self.endings[slots] = _RUNNING
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Step running slots and restart ended ones. Returns rewards, terminated and truncated."""
@@ -49,13 +50,13 @@ class _Slots:
         well_formed = actions.shape == self.all.shape and actions.dtype.kind in "iu"
         if not (well_formed and actions.min() >= 0 and actions.max() < limit):
             raise InputError(f"Expected {len(self.all)} whole action(s) from 0 to {limit - 1}, got {actions}.")
-        running, ended = np.flatnonzero(self.endings == Ending.RUNNING), np.flatnonzero(self.endings)
+        running, ended = (self.endings == _RUNNING).nonzero()[0], self.endings.nonzero()[0]
         rewards = np.zeros(len(self.all))
         rewards[running], self.endings[running] = self.world.step(running, actions[running].astype(np.int64))
         if len(ended):
             self.start(ended)
-        truncated = self.endings == Ending.OUT_OF_STEPS
-        return rewards, (self.endings != Ending.RUNNING) & ~truncated, truncated
+        truncated = self.endings == _OUT_OF_STEPS
+        return rewards, (self.endings != _RUNNING) & ~truncated, truncated
 
     def report(self) -> tuple[Arrays, Arrays]:
         """Every slot's observation, and the `info` entries that every step has."""
@@ -172,7 +173,7 @@ class WorldVectorEnv(VectorEnv):
 
 def _with_masks(info: Arrays, present: np.ndarray) -> Info:
     """Gymnasium's convention: "_key" tells which agents have "key"."""
-    return info | {f"_{name}": present.copy() for name in info}
+    return info | dict(zip([f"_{name}" for name in info], present[None].repeat(len(info), axis=0), strict=True))
 
 
 def _options(options: Info | None, *known: str) -> Info:

@@ -1,7 +1,7 @@
 """Rows of unequal length in two flat arrays, which can be memory-mapped and passed to numba."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,15 +40,34 @@ class Strings(Sequence[str]):
 
     def __init__(self, rows: Ragged) -> None:
         self._starts, self._bytes = rows.starts.data, rows.values.data
+        self._rows = range(len(rows.starts) - 1)
 
     def __len__(self) -> int:
-        return len(self._starts) - 1
+        return len(self._rows)
 
     def __getitem__(self, index: Any) -> Any:
-        row = range(len(self))[index]
+        row = self._rows[index]
         if isinstance(row, range):
             return [self[i] for i in row]
         return str(self._bytes[self._starts[row] : self._starts[row + 1]], "utf-8")
 
     def __iter__(self) -> Iterator[str]:
-        return map(self.__getitem__, range(len(self)))
+        return map(self.__getitem__, self._rows)
+
+
+class RecentStrings:
+    """Looks up many strings at once. It keeps a fixed number decoded, however many there are."""
+
+    _PLACES = 1 << 15
+
+    def __init__(self, decode: Callable[[int], str]) -> None:
+        self._decode, self._numbers, self._strings = decode, np.full(self._PLACES, -1), np.empty(self._PLACES, object)
+
+    def __getitem__(self, numbers: np.ndarray) -> np.ndarray:
+        places = numbers % self._PLACES
+        found, missing = self._strings[places], np.flatnonzero(self._numbers[places] != numbers)
+        for row in missing.tolist():
+            number, place = numbers.item(row), places.item(row)
+            found[row] = self._strings[place] = self._decode(number)
+            self._numbers[place] = number
+        return found

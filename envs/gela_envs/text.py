@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numba import njit
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from gela_envs.hub import model_file
@@ -117,11 +118,17 @@ def aerial_words(text: str) -> list[str]:
     return words
 
 
-def truncate(ids: np.ndarray, limit: int, keep: Literal["start", "end"], style: Truncation) -> np.ndarray:
-    """Cut to `limit` ids. HAMT's cut loses [SEP] or [CLS], which its checkpoints expect; ours keeps both."""
-    if len(ids) <= limit:
-        return ids
-    kept = (ids[:limit] if keep == "start" else ids[-limit:]).copy()
-    if style == "keep_ends":
-        kept[0], kept[-1] = ids[0], ids[-1]
-    return kept
+@njit(cache=True)
+def cut_and_pad(
+    starts: np.ndarray, ids: np.ndarray, texts: np.ndarray, limit: int, from_end: bool, keep_ends: bool
+) -> np.ndarray:
+    """(texts, limit) of a `Ragged`'s rows. HAMT's cut loses [SEP] or [CLS]; with `keep_ends`, both stay."""
+    rows = np.zeros((len(texts), limit), np.int32)
+    for row, text in enumerate(texts):
+        first, end = starts[text], starts[text + 1]
+        size = min(end - first, limit)
+        for place in range(size):
+            rows[row, place] = ids[(end - size if from_end else first) + place]
+        if keep_ends and size:
+            rows[row, 0], rows[row, size - 1] = ids[first], ids[end - 1]
+    return rows

@@ -1,11 +1,13 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from gela_envs.cache import cached
 from gela_envs.files import replacing
 from gela_envs.indoor.dataset import Dataset
+from gela_envs.ragged import RecentStrings
 
 
 def test_racing_builders_build_once(tmp_path):
@@ -38,3 +40,11 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(ZeroDivisionError), replacing(tmp_path / "file") as scratch:
         scratch.write_text("new") / 0
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_recent_strings_that_want_one_place_are_told_apart():
+    decoded = []
+    strings = RecentStrings(lambda number: decoded.append(number) or str(number))
+    for numbers in ([5, 5 + 2**15, 7], [5 + 2**15, 5, 7]):
+        assert strings[np.array(numbers)].tolist() == list(map(str, numbers))
+    assert decoded == [5, 5 + 2**15, 7, 5]

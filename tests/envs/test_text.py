@@ -5,7 +5,7 @@ import pytest
 
 from gela_envs import InputError
 from gela_envs.indoor.dataset import Dataset
-from gela_envs.text import Vocabulary, truncate
+from gela_envs.text import Vocabulary, cut_and_pad
 
 
 def test_every_id_of_r2rs_encoded_file(real_data):
@@ -36,7 +36,8 @@ def test_every_id_of_cvdns_encoded_file(real_data):
     ],
 )
 def test_truncation(keep, style, expected):
-    assert truncate(np.array([101, 1, 2, 3, 4, 102]), 4, keep, style).tolist() == expected
+    texts = np.array([0, 6, 9]), np.array([101, 1, 2, 3, 4, 102, 101, 7, 102]), np.array([1, 0])
+    assert cut_and_pad(*texts, 4, keep == "end", style == "keep_ends").tolist() == [[101, 7, 102, 0], expected]
 
 
 def test_a_vocabulary_saved_on_windows_is_the_same(toy):

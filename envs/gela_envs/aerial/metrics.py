@@ -37,4 +37,4 @@ def flight_scores(visited: Sequence[Point], goal: Point, reference: np.ndarray, 
 def ndtw(path: np.ndarray, reference: np.ndarray) -> float:
     """exp(−DTW / (20 m · reference rows)), in 3-D. Rows that turns repeat count, as they do in the benchmark."""
     gaps = np.linalg.norm(path[:, None] - reference[None, :, :3], axis=-1)
-    return math.exp(-warping_cost(gaps) / (SUCCESS_RADIUS_M * len(reference)))
+    return math.exp(-warping_cost(gaps, *map(np.arange, gaps.shape)) / (SUCCESS_RADIUS_M * len(reference)))

@@ -17,7 +17,7 @@ from gela_envs.aerial.observations import aerial_space
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.teachers import Teacher
 from gela_envs.cache import cache_root
-from gela_envs.text import Vocabulary, truncate
+from gela_envs.text import Vocabulary, cut_and_pad
 from gela_envs.world import Arrays, Ending
 from gela_sim_bridge import InputError, SimulatorFault
 from gela_sim_bridge.simulator import Simulator, open_simulator
@@ -82,8 +82,9 @@ class AerialWorld:
         return self.dataset.find(episode_id)
 
     def instruction(self, episode: int) -> np.ndarray:
-        style = self.options.truncation if self.vocabulary.is_bert else "hamt"
-        return truncate(self._tokens.row(episode), self.options.token_limit, "start", style)
+        keep_ends = self.vocabulary.is_bert and self.options.truncation == "keep_ends"
+        (ids,) = cut_and_pad(*self._tokens, np.array([episode]), self.options.token_limit, False, keep_ends)
+        return ids[: len(self._tokens.row(episode))]
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         for slot, episode, seed in zip(slots.tolist(), episodes.tolist(), seeds.tolist(), strict=True):

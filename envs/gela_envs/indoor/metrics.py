@@ -60,12 +60,13 @@ def nearest(d: np.ndarray, node: int, others: np.ndarray) -> float:
 
 @njit(cache=True)
 def ndtw(d: np.ndarray, path: np.ndarray, reference: np.ndarray) -> float:
-    """exp(−DTW / (3 m · reference nodes))."""
-    gaps = np.empty((len(path), len(reference)))
-    for i, node in enumerate(path):
-        for j, other in enumerate(reference):
-            gaps[i, j] = d[node, other]
-    return np.exp(-warping_cost(gaps) / (SUCCESS_RADIUS_M * len(reference)))
+    return normalised(warping_cost(d, path, reference), reference)
+
+
+@njit(cache=True)
+def normalised(cost: float, reference: np.ndarray) -> float:
+    """nDTW = exp(−DTW / (3 m · reference nodes))."""
+    return np.exp(-cost / (SUCCESS_RADIUS_M * len(reference)))
 
 
 @njit(cache=True)

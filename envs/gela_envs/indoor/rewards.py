@@ -3,20 +3,25 @@
 import numpy as np
 from numba import njit
 
-from gela_envs.indoor.metrics import SUCCESS_RADIUS_M, ndtw, nearest
+from gela_envs.indoor.metrics import SUCCESS_RADIUS_M, nearest, normalised
 
 
 @njit(cache=True)
-def r2r_reward(d: np.ndarray, path: np.ndarray, reference: np.ndarray, stopped: bool, moved: bool) -> float:
-    """STOP earns 2 + 2·nDTW on success, else −2. A move earns ±1 for progress, plus its change in nDTW."""
-    after, fidelity = d[path[-1], reference[-1]], ndtw(d, path, reference)
+def r2r_reward(
+    d: np.ndarray, path: np.ndarray, reference: np.ndarray, stopped: bool, moved: bool, old_cost: float, cost: float
+) -> float:
+    """STOP earns 2 + 2·nDTW on success, else −2. A move earns ±1 for progress, plus its change in nDTW.
+
+    The costs are the path's warping costs before and after the action.
+    """
+    after, fidelity = d[path[-1], reference[-1]], normalised(cost, reference)
     if stopped:
         return 2 + 2 * fidelity if after < SUCCESS_RADIUS_M else -2.0
     if not moved:
         return 0.0
     before = d[path[-2], reference[-1]]
     missed_the_goal = 2 * (1 - before) if after > before and before <= 1 else 0.0
-    return np.sign(before - after) + fidelity - ndtw(d, path[:-1], reference) - missed_the_goal
+    return np.sign(before - after) + fidelity - normalised(old_cost, reference) - missed_the_goal
 
 
 @njit(cache=True)

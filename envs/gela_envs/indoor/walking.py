@@ -10,11 +10,15 @@ from gela_envs.indoor.dataset import Episodes
 from gela_envs.indoor.graph import Graph
 from gela_envs.indoor.views import VIEW_HEADINGS
 from gela_envs.ragged import Ragged
+from gela_envs.warping import begin_alignment, extend_alignment
 from gela_envs.world import STOP
 
 # Values of `Walkers.targets` other than these two are a node, to which the teacher takes the shortest way.
 FOLLOW_REFERENCE = -1
 NEAREST_GOAL = -2
+
+# For loops that allocate nothing. Counting references to the slices that they take would be most of their time.
+_in_place = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
 
 
 class Walkers(NamedTuple):
@@ -22,16 +26,20 @@ class Walkers(NamedTuple):
 
     episodes: np.ndarray
     targets: np.ndarray  # what the teacher aims for
+    rows: np.ndarray  # where it is, in the graph's tables
+    facing: np.ndarray  # a view
     paths: np.ndarray  # (slots, longest path) nodes
     views: np.ndarray  # (slots, longest path) the view faced on reaching each of them
     visits: np.ndarray  # how much of `paths` is in use
     decisions: np.ndarray
     previous_actions: np.ndarray
+    alignments: np.ndarray  # (slots, longest reference + 1) of the path with its reference
 
     @classmethod
-    def empty(cls, slots: int, max_steps: int) -> "Walkers":
+    def empty(cls, slots: int, max_steps: int, longest_reference: int) -> "Walkers":
         shapes = {"paths": (slots, max_steps + 1), "views": (slots, max_steps + 1)}
-        return cls(*(np.zeros(shapes.get(name, slots), np.int32) for name in cls._fields))
+        counts = {name: np.zeros(shapes.get(name, slots), np.int32) for name in cls._fields[:-1]}
+        return cls(**counts, alignments=np.zeros((slots, longest_reference + 1)))
 
 
 class Sight(NamedTuple):
@@ -47,77 +55,62 @@ class Sight(NamedTuple):
     @classmethod
     def empty(cls, agents: int, actions: int) -> "Sight":
         dtypes = (np.int8, np.int8, np.float32, np.float32, np.float32, np.int8)
-        return cls(*(np.zeros((agents, actions), dtype) for dtype in dtypes))
+        return cls(*[np.zeros((agents, actions), dtype) for dtype in dtypes])
 
 
 @njit(cache=True)
-def start(episodes: Episodes, walkers: Walkers, slots: np.ndarray, numbers: np.ndarray) -> None:
+def start(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, numbers: np.ndarray) -> None:
     for index, slot in enumerate(slots):
         episode = numbers[index]
-        walkers.episodes[slot] = episode
-        walkers.paths[slot, 0] = _row(episodes.references, episode)[0]
-        walkers.views[slot, 0] = episodes.start_views[episode]
-        walkers.visits[slot] = 1
-        walkers.decisions[slot] = 0
-        walkers.previous_actions[slot] = STOP
+        if not 0 <= episode < len(episodes.buildings):  # nothing else in compiled code would notice
+            raise IndexError("The split has no episode of that number.")
+        walkers.episodes[slot], walkers.previous_actions[slot] = episode, STOP
+        walkers.visits[slot] = walkers.decisions[slot] = 0
+        begin_alignment(walkers.alignments[slot])
+        _arrive(graph, episodes, walkers, slot, _row(episodes.references, episode)[0], episodes.start_views[episode])
 
 
-@njit(cache=True)
-def locate(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each agent's row in the graph's tables, and the view that it faces."""
-    rows, views = np.empty(len(slots), np.int64), np.empty(len(slots), np.int64)
+@_in_place
+def move(
+    graph: Graph,
+    episodes: Episodes,
+    walkers: Walkers,
+    slots: np.ndarray,
+    actions: np.ndarray,
+    dialog: bool,
+    earned: np.ndarray,
+) -> None:
+    """Take the actions, and note their rewards. A masked action costs a decision and changes nothing else."""
     for index, slot in enumerate(slots):
-        last = walkers.visits[slot] - 1
-        rows[index] = graph.first_row[episodes.buildings[walkers.episodes[slot]]] + walkers.paths[slot, last]
-        views[index] = walkers.views[slot, last]
-    return rows, views
-
-
-@njit(cache=True)
-def move(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """Take the actions, and tell who moved. A masked action costs a decision and changes nothing else."""
-    rows, _ = locate(graph, episodes, walkers, slots)
-    moved = np.zeros(len(slots), np.bool_)
-    for index, slot in enumerate(slots):
-        row, action, visits = rows[index], actions[index], walkers.visits[slot]
+        episode, row, action = walkers.episodes[slot], walkers.rows[slot], actions[index]
+        reference = _row(episodes.references, episode)
+        before = after = walkers.alignments[slot, len(reference)]
         walkers.decisions[slot] += 1
         walkers.previous_actions[slot] = action
-        if 1 <= action <= graph.degrees[row] and visits < walkers.paths.shape[1]:
-            walkers.paths[slot, visits] = graph.neighbours[row, action - 1]
-            walkers.views[slot, visits] = graph.views[row, action - 1]
-            walkers.visits[slot] += 1
-            moved[index] = True
-    return moved
-
-
-@njit(cache=True)
-def reward(
-    graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, moved: np.ndarray, dialog: bool
-) -> np.ndarray:
-    """The reward for the action just taken."""
-    earned = np.empty(len(slots))
-    for index, slot in enumerate(slots):
-        episode, stopped = walkers.episodes[slot], walkers.previous_actions[slot] == STOP
+        moved = 1 <= action <= graph.degrees[row] and walkers.visits[slot] < walkers.paths.shape[1]
+        if moved:
+            after = _arrive(
+                graph, episodes, walkers, slot, graph.neighbours[row, action - 1], graph.views[row, action - 1]
+            )
         d, path = _distances(graph, episodes.buildings[episode]), walkers.paths[slot, : walkers.visits[slot]]
         if dialog:
-            earned[index] = rewards.cvdn_reward(d, path, _row(episodes.goals, episode), stopped, moved[index])
+            earned[index] = rewards.cvdn_reward(d, path, _row(episodes.goals, episode), action == STOP, moved)
         else:
-            earned[index] = rewards.r2r_reward(d, path, _row(episodes.references, episode), stopped, moved[index])
-    return earned
+            earned[index] = rewards.r2r_reward(d, path, reference, action == STOP, moved, before, after)
 
 
-@njit(cache=True)
-def look(graph: Graph, walkers: Walkers, slots: np.ndarray, rows: np.ndarray, views: np.ndarray, sight: Sight) -> None:
-    """Fill an empty `sight` for agents that `locate` placed at `rows` and `views`."""
+@_in_place
+def look(graph: Graph, walkers: Walkers, slots: np.ndarray, sight: Sight) -> None:
+    """Fill an empty `sight`."""
     for index, slot in enumerate(slots):
-        row = rows[index]
+        row = walkers.rows[slot]
         sight.action_mask[index, STOP] = 1
         for column in range(graph.degrees[row]):
             cell = (index, column + 1)
-            turn = graph.headings[row, column] - VIEW_HEADINGS[views[index]]
+            turn = graph.headings[row, column] - VIEW_HEADINGS[walkers.facing[slot]]
             sight.action_mask[cell] = 1
             sight.candidate_view[cell] = graph.views[row, column]
-            sight.candidate_heading[cell] = (turn + np.pi) % (2 * np.pi) - np.pi
+            sight.candidate_heading[cell] = turn - 2 * np.pi * np.floor((turn + np.pi) / (2 * np.pi))
             sight.candidate_elevation[cell] = graph.elevations[row, column]
             sight.candidate_distance[cell] = graph.lengths[row, column]
             for visit in range(walkers.visits[slot]):
@@ -125,12 +118,10 @@ def look(graph: Graph, walkers: Walkers, slots: np.ndarray, rows: np.ndarray, vi
                     sight.candidate_visited[cell] = 1
 
 
-@njit(cache=True)
-def teach(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray) -> np.ndarray:
-    rows, _ = locate(graph, episodes, walkers, slots)
-    actions = np.empty(len(slots), np.int64)
+@_in_place
+def teach(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, actions: np.ndarray) -> None:
     for index, slot in enumerate(slots):
-        episode, row = walkers.episodes[slot], rows[index]
+        episode, row = walkers.episodes[slot], walkers.rows[slot]
         d, path = _distances(graph, episodes.buildings[episode]), walkers.paths[slot, : walkers.visits[slot]]
         neighbours, lengths = graph.neighbours[row, : graph.degrees[row]], graph.lengths[row]
         if walkers.targets[slot] == FOLLOW_REFERENCE:
@@ -139,7 +130,6 @@ def teach(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray)
             actions[index] = teachers.toward(d, path[-1], neighbours, lengths, _row(episodes.goals, episode))
         else:
             actions[index] = teachers.toward(d, path[-1], neighbours, lengths, walkers.targets[slot : slot + 1])
-    return actions
 
 
 @njit(cache=True)
@@ -157,6 +147,17 @@ def score(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray,
         for metric, value in enumerate(scores):
             table[metric, index] = value
     return table
+
+
+@njit(cache=True, inline="always")
+def _arrive(graph: Graph, episodes: Episodes, walkers: Walkers, slot: int, node: int, view: int) -> float:
+    """Returns the path's warping cost."""
+    episode, visits = walkers.episodes[slot], walkers.visits[slot]
+    building = episodes.buildings[episode]
+    walkers.paths[slot, visits], walkers.views[slot, visits], walkers.visits[slot] = node, view, visits + 1
+    walkers.rows[slot], walkers.facing[slot] = graph.first_row[building] + node, view
+    gaps = _distances(graph, building)[node]
+    return extend_alignment(walkers.alignments[slot], gaps, _row(episodes.references, episode))
 
 
 @njit(cache=True, inline="always")

@@ -15,7 +15,8 @@ from gela_envs.indoor.metrics import CVDN_GOAL_METRICS, CVDN_METRICS, R2R_METRIC
 from gela_envs.indoor.observations import indoor_space
 from gela_envs.indoor.options import BERT, IndoorOptions
 from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS
-from gela_envs.text import TURN_BREAK, Vocabulary, truncate
+from gela_envs.ragged import RecentStrings
+from gela_envs.text import TURN_BREAK, Vocabulary, cut_and_pad
 from gela_envs.world import STOP, Arrays, Ending
 from gela_sim_bridge import InputError
 
@@ -43,11 +44,10 @@ class IndoorWorld:
         self.observation_space = self._observation_space()
 
         self._dialog = options.task == "cvdn"
-        self._walkers = walking.Walkers.empty(agents, options.step_limit)
+        self._walkers = walking.Walkers.empty(agents, options.step_limit, int(self.teacher_steps.max()))
         self._tables = (self.dataset.graph, self.dataset.episodes, self._walkers)
         self._seeds = np.zeros(agents, np.uint64)
         self._instructions = np.zeros((agents, options.token_limit), np.int32)
-        self._ids, self._texts = np.empty(agents, object), np.empty(agents, object)
 
     @property
     def episode_ids(self) -> Sequence[str]:
@@ -84,57 +84,48 @@ class IndoorWorld:
         return self.dataset.buildings[episodes.buildings[number]].distances[path, path[-1]]
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
-        options, dataset = self.options, self.dataset
-        # Looking the ids up first checks the numbers, which compiled code would not.
-        self._ids[slots] = [dataset.ids[episode] for episode in episodes.tolist()]
-        walking.start(dataset.episodes, self._walkers, slots, episodes)
+        walking.start(*self._tables, slots, episodes)
         self._walkers.targets[slots] = self._teacher_targets(episodes, seeds)
         self._seeds[slots] = seeds
-        self._instructions[slots] = 0
-        speakers = self._other_episodes[episodes] if options.shuffle_instructions else episodes
-        for slot, speaker in zip(slots.tolist(), speakers.tolist(), strict=True):
-            whole = self.tokens.row(speaker)
-            ids = truncate(whole, options.token_limit, "end" if self._dialog else "start", options.truncation)
-            self._instructions[slot, : len(ids)] = ids
-            self._texts[slot] = dataset.texts[speaker].replace(TURN_BREAK, "\n")
+        limit, keep_ends = self.options.token_limit, self.options.truncation == "keep_ends"
+        self._instructions[slots] = cut_and_pad(*self.tokens, self._speakers(episodes), limit, self._dialog, keep_ends)
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        moved = walking.move(*self._tables, slots, actions)
-        rewards = walking.reward(*self._tables, slots, moved, self._dialog) if self.labelled else np.zeros(len(slots))
-        endings = (self._walkers.decisions[slots] >= self.options.step_limit) * Ending.OUT_OF_STEPS.value
-        endings[actions == STOP] = Ending.STOPPED.value
-        return rewards, endings
+        walking.move(*self._tables, slots, actions, self._dialog, rewards := np.empty(len(slots)))
+        endings = (self._walkers.decisions[slots] >= self.options.step_limit) * int(Ending.OUT_OF_STEPS)
+        endings[actions == STOP] = int(Ending.STOPPED)
+        return rewards if self.labelled else np.zeros(len(slots)), endings
 
     def observe(self, slots: np.ndarray) -> Arrays:
-        rows, views = walking.locate(*self._tables, slots)
         sight = walking.Sight.empty(len(slots), self.options.max_candidates + 1)
-        walking.look(self.dataset.graph, self._walkers, slots, rows, views, sight)
+        walking.look(self.dataset.graph, self._walkers, slots, sight)
         observation = sight._asdict() | {
-            "instruction": self._instructions[slots],
-            "view_index": views.astype(np.int32),
+            "instruction": self._instructions.take(slots, axis=0),
+            "view_index": self._walkers.facing[slots],
             "previous_action": self._walkers.previous_actions[slots],
         }
         if self.features is None or self._feature_rows is None:
             return observation
         files = len(self._feature_rows)
         drawn = random_below(files, self._seeds[slots], self._walkers.decisions[slots] + 2) if files > 1 else 0
-        feature_rows = self._feature_rows[drawn, rows]
+        feature_rows = self._feature_rows[drawn, self._walkers.rows[slots]]
         if self.options.observation == "indices":
             return observation | {"panorama_row": feature_rows}
         return observation | {"panorama": self.features.panoramas(feature_rows)}
 
     def teach(self, slots: np.ndarray) -> np.ndarray:
-        return walking.teach(*self._tables, slots)
+        walking.teach(*self._tables, slots, actions := np.empty(len(slots), np.int64))
+        return actions
 
     def describe(self, slots: np.ndarray) -> Arrays:
-        rows, views = walking.locate(*self._tables, slots)
-        viewpoints, candidates = self._names
+        rows, views = self._walkers.rows[slots], self._walkers.facing[slots].astype(np.int64)
+        (viewpoints, candidates), (ids, texts), episodes = self._names, self._strings, self._walkers.episodes[slots]
         return {
-            "episode_id": self._ids[slots],
-            "instruction": self._texts[slots],
+            "episode_id": ids[episodes],
+            "instruction": texts[self._speakers(episodes)],
             "viewpoint": viewpoints[rows],
             "view_index": views,
-            "candidates": np.fromiter(map(list, candidates[rows]), object, len(rows)),
+            "candidates": np.fromiter(map(list.copy, candidates[rows].tolist()), object, len(rows)),
         }
 
     def score(self, slots: np.ndarray) -> Arrays:
@@ -163,6 +154,15 @@ class IndoorWorld:
         first, end = goals.starts[episodes], goals.starts[episodes + 1]
         any_goal = goals.values[first + random_below(end - first, seeds, 0)]
         return np.where(random_below(2, seeds, 1), walking.FOLLOW_REFERENCE, any_goal)
+
+    def _speakers(self, episodes: np.ndarray) -> np.ndarray:
+        """The episodes whose words these are given."""
+        return self._other_episodes[episodes] if self.options.shuffle_instructions else episodes
+
+    @cached_property
+    def _strings(self) -> tuple[RecentStrings, RecentStrings]:
+        ids, texts = self.dataset.ids, self.dataset.texts
+        return RecentStrings(ids.__getitem__), RecentStrings(lambda number: texts[number].replace(TURN_BREAK, "\n"))
 
     @cached_property
     def _other_episodes(self) -> np.ndarray:
