@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test quick soak lint install
+.PHONY: demo test quick soak bench lint install
 
 demo: install
 	$(BIN)/gela demo
@@ -15,6 +15,9 @@ quick: install
 
 soak: install
 	GELA_SOAK=1 $(BIN)/pytest -m soak --capture=no
+
+bench: install .venv-airsim/installed .venv-airsim-new/installed
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -29,10 +32,12 @@ install: .venv/installed
 	$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable ".[train,encoders,dev]"
 	touch $@
 
-# The peer that `gela sim` is tested against. Its msgpack overwrites Ray's, so it has an environment of its own;
-# and its setup.py imports the package, so that must be built without isolation.
-.venv-airsim/installed:
-	$(PYTHON) -m venv .venv-airsim
-	.venv-airsim/bin/python $(PIP_INSTALL) --constraint constraints.txt numpy setuptools wheel msgpack-rpc-python==0.4.1
-	.venv-airsim/bin/python $(PIP_INSTALL) --no-build-isolation --no-deps airsim==1.8.1
+# The official client, on each of its transports. The first's msgpack overwrites Ray's, so each has an environment of
+# its own; and its setup.py imports the package, so that must be built without isolation.
+.venv-airsim/installed: TRANSPORT := msgpack-rpc-python==0.4.1
+.venv-airsim-new/installed: TRANSPORT := rpc-msgpack==0.6
+.venv-airsim/installed .venv-airsim-new/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP_INSTALL) --constraint constraints.txt numpy setuptools wheel $(TRANSPORT)
+	$(@D)/bin/python $(PIP_INSTALL) --no-build-isolation --no-deps airsim==1.8.1
 	touch $@

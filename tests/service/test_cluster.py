@@ -5,13 +5,14 @@ import os
 import shutil
 import socket
 import subprocess
+from contextlib import nullcontext
 from pathlib import Path
 
 import psutil
 import pytest
 import torch
 import yaml
-from tests.processes import GELA, named, running, wait_for
+from tests.processes import GELA, SOAK, named, running, wait_for
 from tests.service.hosts import BIN, HEAD, QUIET, SMALL_STORE, WORKER, private_home, run, two_nodes
 
 from gela_agent.checkpoint import Checkpoint
@@ -122,13 +123,26 @@ def test_a_users_policy_trains_on_two_nodes_and_losing_one_changes_nothing(tmp_p
 
 @slow
 @isolated
+@pytest.mark.soak
 def test_two_learners_have_the_gradients_of_one_on_the_joined_batch(tmp_path):
-    """AdamW's first moment is a running mean of the gradients, and with no learning rate the weights stay alike."""
+    """AdamW's first moment is a running mean of the gradients, and with no learning rate the weights stay alike.
+
+    At full size the learners are on two nodes, and one of them is killed.
+    """
     stages = ["--dagger.steps", "1", "--dagger.teacher-episodes", "32", "--dagger.episodes-per-round", "16"]
     stages += ["--rl.steps", "2", "--rl.batch-size", "8", "--envs", "0", "--lanes", "1"]
     stages += [word for name in ("imitation", "dagger", "rl") for word in (f"--{name}.learning-rate", "0")]
-    for learners in ("1", "2"):
-        run(*GELA, "train", "houses-demo", *SHORT, *stages, "--learners", learners, "--out", tmp_path / learners)
+    command = [*GELA, "train", "houses-demo", *SHORT, *stages, "--out"]
+    run(*command, tmp_path / "1")
+    with (
+        two_nodes(tmp_path) if SOAK else nullcontext((None, None)) as (head, worker),
+        running(*command, tmp_path / "2", "--learners", "2", env=head) as job,
+    ):
+        if worker:
+            wait_for(Run(tmp_path / "2").best.exists)
+            remote = psutil.Process(worker.pid).children(recursive=True)
+            next(each for each in named("ray::RayTrainWorker") if each in remote).kill()
+        assert job.wait(600) == 0
     one, two = (Checkpoint.read(Run(tmp_path / name).last) for name in "12")
     assert one.notes == two.notes
     assert sum(tensor.abs().sum() for name, tensor in one.extra_tensors.items() if name.endswith("exp_avg")) > 1

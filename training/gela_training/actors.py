@@ -1,6 +1,7 @@
 """Collection on Ray. Actors return whole episodes, and share no disk with the learner."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -137,7 +138,7 @@ class _Pool:
 
         for _ in range(_CHUNK_TRIES):
             try:
-                return map(Trajectory.from_bytes, ray.get(chunk.result, timeout=_CHUNK_DEADLINE_S))
+                return map(Trajectory.from_bytes, self._wait(chunk))
             except ray.exceptions.RayTaskError as error:
                 if isinstance(error.cause, PolicyFault) and self._server:
                     self._server.revive()
@@ -155,6 +156,15 @@ class _Pool:
                     self._replace(chunk.lane)
             self._send(chunk)
         raise ChildProcessError(f"The same episodes failed {_CHUNK_TRIES} times. Check the memory. Last time: {fault}")
+
+    def _wait(self, chunk: _Chunk) -> list[bytes]:
+        """Meanwhile a dead policy server is replaced, so that its clients need not run out their deadline."""
+        import ray
+
+        deadline = time.monotonic() + _CHUNK_DEADLINE_S
+        while self._server and time.monotonic() < deadline and not ray.wait([chunk.result], timeout=1)[0]:
+            self._server.revive()
+        return ray.get(chunk.result, timeout=max(deadline - time.monotonic(), 0))
 
     def _replace(self, lane: int) -> None:
         import ray

@@ -34,20 +34,24 @@ class HostedServer:
             str(policy.device),
             policy.precision,
         )
-        self.revive()
+        self._serve(fresh=True)
         return Served(self._address, self._client_keys)
 
     def revive(self) -> None:
-        """See that it serves the latest offer. After a crash it comes back at the same address."""
+        """If it has died, another serves the latest offer at the same address."""
+        self._serve(fresh=False)
+
+    def _serve(self, fresh: bool) -> None:
         import ray
 
         for _ in range(_TRIES):
             with suppress(ray.exceptions.RayActorError):
-                self._address = ray.get(self._actor.offer.remote(*self._offered), timeout=_DEADLINE_S)
+                call = self._actor.offer.remote(*self._offered) if fresh else self._actor.address.remote()
+                self._address = ray.get(call, timeout=_DEADLINE_S)
                 return
             _log.warning("The policy server is lost. Starting another.")
             self.close()
-            self._actor = self._start()
+            self._actor, fresh = self._start(), True
         raise ChildProcessError(f"The policy server died {_TRIES} times in a row. Check the memory.")
 
     def close(self) -> None:

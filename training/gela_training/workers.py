@@ -88,6 +88,10 @@ class ServerActor:
             self._server = PolicyServer(offer, *self._settings)
             threading.Thread(target=self._server.serve, daemon=True).start()
         self._server.offer = offer
+        return self.address()
+
+    def address(self) -> str:
+        assert self._server is not None
         return self._server.address
 
 

@@ -1,0 +1,1 @@
+"""gela-nav's speed, beside what it replaces. Run `python -m benchmarks.speed --help`."""

@@ -1,0 +1,63 @@
+"""Prints a Markdown table. Each case runs in a process of its own, so that it has its own peak memory."""
+
+import multiprocessing
+import pkgutil
+import sys
+from pathlib import Path
+
+import tyro
+from benchmarks.speed.harness import Settings
+
+from gela_envs.indoor.options import BERT
+from gela_sim_bridge.errors import require_choice
+
+CASES = {
+    "env": "environments:stepping",
+    "open": "environments:opening",
+    "evaluation": "model:evaluation",
+    "update": "model:update",
+    "airsim": "wire:clients",
+    "city": "collection:city",
+    "ray": "collection:ray",
+    "server": "acting:server",
+    "long-flight": "acting:long_flight",
+    "growth": "growth:growth",
+    "sharing": "growth:sharing",
+    "long-run": "growth:long_run",
+}
+
+
+def main(
+    data: Path,
+    routes: Path,
+    tokenizer: str = BERT,
+    device: str = "cpu",
+    only: tuple[str, ...] = tuple(CASES),
+    rounds: int | None = None,
+) -> int:
+    """Measure gela-nav beside its baselines. It keeps 2.4 GB of random features in the cache.
+
+    Args:
+        data: The folder that holds real R2R.
+        routes: A model's result file for R2R's val_seen, which both forms of the network follow.
+        tokenizer: BERT's: a model's name or a vocab.txt.
+        device: Of the model and the policy server: cpu, cuda or cuda:N.
+        only: The cases to run.
+        rounds: Of every case, in place of its own number.
+    """
+    for name in only:
+        require_choice("case", name, CASES)
+    print("| Work | Result | Target | Details |\n|---|---|---|---|", flush=True)
+    failed = False
+    for name in only:
+        case = pkgutil.resolve_name(f"benchmarks.speed.{CASES[name]}")
+        settings = Settings(data, routes, tokenizer, device, rounds)
+        process = multiprocessing.get_context("spawn").Process(target=case, args=[settings])
+        process.start()
+        process.join()
+        failed |= process.exitcode != 0
+    return failed
+
+
+if __name__ == "__main__":
+    sys.exit(tyro.cli(main))

@@ -1,0 +1,93 @@
+"""A drone's policy at work: behind the policy server, and late in a long flight."""
+
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import psutil
+from benchmarks.speed.collection import untrained
+from benchmarks.speed.harness import Settings, Side, Timing, interleaved, print_ratio, print_row, repeated
+
+from gela_agent import Policy, save_policy
+from gela_envs import Agent
+from gela_envs.aerial.actions import FORWARD, TURN_LEFT
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.world import Arrays
+from gela_sim_bridge.policy import PolicyClient
+from gela_training.learner import choose_device
+
+_CLIENTS, _STEPS = 16, 40
+GELA = [sys.executable, "-c", "import sys; from gela_cli.main import main; sys.exit(main())"]
+
+
+def server(settings: Settings) -> None:
+    """The clients are threads of this process, and send whole frames. Both sides have PyTorch's default threads."""
+    policy, frames = _drone(settings)
+    with ExitStack() as held:
+        save_policy(policy, path := Path(held.enter_context(tempfile.TemporaryDirectory())) / "policy.safetensors")
+        command = [*GELA, "serve", path, "--bind", "tcp://127.0.0.1:0", "--device", settings.device]
+        served = held.enter_context(
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+        )
+        held.callback(served.terminate)
+        address, threads = served.stdout.readline().strip(), held.enter_context(ThreadPoolExecutor(_CLIENTS))
+        clients = [held.enter_context(PolicyClient(address)) for _ in range(_CLIENTS)]
+        works = {
+            "many": lambda: sum(threads.map(_fly, clients, [frames] * _CLIENTS)),
+            "lone": lambda: sum(_fly(clients[0], frames) for _ in range(5)),
+        }
+        sides = {name: Side(work, lambda: [psutil.Process(served.pid)]) for name, work in works.items()}
+        sides["unbatched"] = repeated(lambda: _fly(policy, frames), _CLIENTS, _STEPS)
+        timings = interleaved(sides, settings.rounds or 9)
+    print_ratio(
+        "Policy server, 16 clients; against unbatched calls", timings["many"], timings["unbatched"], "steps", 1.5
+    )
+    extra = _milliseconds(timings["lone"]) - _milliseconds(timings["unbatched"])
+    print_row(
+        "A lone client's extra wait",
+        f"{np.median(extra):.2f} ms ({extra.min():.2f} to {extra.max():.2f})",
+        ("≤ 1 ms", np.median(extra) <= 1),
+        f"A step takes {1000 / timings['unbatched'].rate:.2f} ms in process",
+    )
+
+
+def long_flight(settings: Settings) -> None:
+    (policy, frames), memories, sides = _drone(settings), [None], {}
+    for step in range(1, 501):
+        if step in (50, 500):
+            sides[step] = repeated(lambda memories=memories: policy.act(frames[-1], memories), 200)
+        memories = policy.act(frames[min(step - 1, 1 + step % (_STEPS - 1))], memories)[1]
+    timings = interleaved(sides, settings.rounds or 9)
+    ratios = _milliseconds(timings[500]) / _milliseconds(timings[50])
+    print_row(
+        "Aerial policy: step 500's time against step 50's",
+        f"{np.median(ratios):.2f}× ({ratios.min():.2f} to {ratios.max():.2f})",
+        ("≤ 1.2×", np.median(ratios) <= 1.2),
+        f"{1000 / timings[500].rate:.2f} ms; {timings[500].megabytes:,.0f} MB",
+    )
+
+
+def _drone(settings: Settings) -> tuple[Policy, list[Arrays]]:
+    """The policy of `aerial-cpu`, and the observations along a curve."""
+    policy, slot, frames = untrained("cities-demo")[0], np.zeros(1, np.int64), []
+    world = AerialOptions(split="short_train", rgb_size=64, depth_size=64, collisions=False).open()
+    world.start(slot, slot, slot.astype(np.uint64))
+    for step in range(_STEPS):
+        frames.append(world.observe(slot))
+        world.step(slot, slot + (FORWARD if step % 3 else TURN_LEFT))
+    return policy.to(choose_device(settings.device)), frames
+
+
+def _fly(agent: Agent, frames: list[Arrays]) -> int:
+    memories = [None]
+    for observation in frames:
+        memories = agent.act(observation, memories)[1]
+    return len(frames)
+
+
+def _milliseconds(timing: Timing) -> np.ndarray:
+    return 1000 / np.array(timing.rates)

@@ -1,0 +1,91 @@
+"""Measuring several sides in turn, and printing their ratios."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Path  # holds R2R/ with its annotations and connectivity
+    routes: Path  # a result file for R2R's val_seen
+    tokenizer: str
+    device: str
+    rounds: int | None  # None: each case's own number
+
+
+class Side(NamedTuple):
+    work: Callable[[], float]  # returns how many units it did
+    helpers: Callable[[], Iterable[psutil.Process]] = tuple  # the other processes that it uses
+
+
+@dataclass
+class Timing:
+    rates: list[float] = field(default_factory=list)  # units a second, in each round
+    megabytes: float = 0
+
+    @property
+    def rate(self) -> float:
+        return float(np.median(self.rates))
+
+
+def interleaved(sides: Mapping[str, Side], rounds: int, warm_up: bool = True) -> dict[str, Timing]:
+    """Each round runs every side once, in alternating order, so that a machine's drift falls on all alike.
+
+    Memory is this process's peak during the side's turn, plus its helpers' proportional shares at the end of it.
+    """
+    timings = {name: Timing() for name in sides}
+    for side in sides.values() if warm_up else ():
+        side.work()
+    for number in range(rounds):
+        for name in list(sides)[:: -1 if number % 2 else 1]:
+            forget_peak()
+            began = time.perf_counter()
+            timings[name].rates.append(sides[name].work() / (time.perf_counter() - began))
+            shared = sum(each.memory_full_info().pss for each in sides[name].helpers()) / 1e6
+            timings[name].megabytes = max(timings[name].megabytes, peak_megabytes() + shared)
+    return timings
+
+
+def forget_peak() -> None:
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak_megabytes() -> float:
+    line = next(each for each in Path("/proc/self/status").read_text().splitlines() if each.startswith("VmHWM"))
+    return int(line.split()[1]) * 1024 / 1e6
+
+
+def print_ratio(work: str, ours: Timing, theirs: Timing, unit: str, target: float | None) -> None:
+    """The median of the rounds' ratios, then the lowest and the highest."""
+    ratios = np.divide(ours.rates, theirs.rates)
+    print_row(
+        work,
+        f"{np.median(ratios):.3g}× ({ratios.min():.3g} to {ratios.max():.3g})",
+        (f"≥ {target:.3g}×", np.median(ratios) >= target) if target else None,
+        f"{figure(ours.rate)} against {figure(theirs.rate)} {unit}/s; "
+        f"{ours.megabytes:,.0f} and {theirs.megabytes:,.0f} MB",
+    )
+
+
+def print_row(work: str, result: str, target: tuple[str, bool] | None = None, details: str = "") -> None:
+    verdict = f"{target[0]}, {'met' if target[1] else '**missed**'}" if target else ""
+    print(f"| {work} | {result} | {verdict} | {details} |", flush=True)
+
+
+def figure(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def repeated(action: Callable[[], object], times: int, units: int = 1) -> Side:
+    def work() -> float:
+        for _ in range(times):
+            action()
+        return times * units
+
+    return Side(work)

@@ -1,0 +1,171 @@
+"""The paper-size model, against its plain form. Both sides follow the routes of one result file."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+from benchmarks.speed.harness import Settings, Side, interleaved, print_ratio, print_row
+from benchmarks.speed.plain import Plain, Step
+from benchmarks.speed.r2r import r2r_options
+
+from gela_agent import GelaPolicy, Interface, losses
+from gela_agent.gela.layers import compile_feed_forward
+from gela_envs import Behaviour, Trajectory, rollout
+from gela_envs.files import read_json
+from gela_envs.indoor.world import IndoorWorld
+from gela_envs.world import STOP, Arrays
+from gela_training import preset
+from gela_training.learner import Learner, choose_device
+from gela_training.objectives import ActorCritic, Imitate
+
+PAPER = preset("r2r-paper")
+BATCH = PAPER.rl.batch_size
+Routes = dict[int, list[int]]  # each episode's actions
+
+
+class Follower:
+    """Lets the policy decide, notes its choice, and then keeps to the route."""
+
+    def __init__(self, policy: GelaPolicy, world: IndoorWorld, routes: Routes) -> None:
+        self._policy, self._waiting, self._world, self._routes = policy, iter(routes.values()), world, routes
+        self.choices: list[int] = []
+
+    def walk(self) -> list[Trajectory]:
+        return list(rollout(self._world, self, self._routes, Behaviour(greedy=True)))
+
+    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        routes, own = zip(*(memory or (iter(next(self._waiting)), None) for memory in memories), strict=True)
+        logits, own = self._policy.act(observation, own)
+        self.choices += logits.argmax(axis=1).tolist()
+        return np.eye(logits.shape[1])[list(map(next, routes))], list(zip(routes, own, strict=True))
+
+
+def evaluation(settings: Settings) -> None:
+    policy, world, routes = _prepare(settings)
+    routes, choices = dict(list(routes.items())[: 4 * BATCH]), {}
+
+    @torch.no_grad()
+    def plain() -> float:
+        for first in range(0, len(routes), BATCH):
+            Plain(policy.eval()).follow(world, dict(list(routes.items())[first : first + BATCH]))
+        return len(routes)
+
+    def ours(precision: str) -> Side:
+        def work() -> float:
+            policy.precision, follower = precision, Follower(policy, world, routes)
+            choices[precision] = follower.choices
+            return len(follower.walk())
+
+        return Side(work)
+
+    sides = {"plain": Side(plain)} | {precision: ours(precision) for precision in _precisions(policy.device)}
+    timings = interleaved(sides, settings.rounds or 3, warm_up=policy.device.type == "cuda")
+    for precision in _precisions(policy.device):
+        target = {"float32": 2, "bfloat16": 4}[precision]
+        print_ratio(f"Paper-size evaluation, {precision}", timings[precision], timings["plain"], "episodes", target)
+    if "bfloat16" not in choices:
+        print_row("Paper-size evaluation and update, bfloat16", "unmeasured", details="This processor only emulates it")
+        routes = dict(list(routes.items())[:BATCH])
+        for precision in ("float32", "bfloat16"):
+            ours(precision).work()
+    changed = np.not_equal(choices["float32"], choices["bfloat16"])
+    print_row(
+        "Actions that bfloat16 changes", f"{changed.mean():.1%}", details=f"Of {len(changed)}, with random weights"
+    )
+
+
+def update(settings: Settings) -> None:
+    """One iteration of the paper's fine-tuning: imitation on one batch, A2C on another, and a step of AdamW."""
+    policy, world, routes = _prepare(settings)
+    sampled, taught = dict(list(routes.items())[:BATCH]), list(routes)[BATCH : 2 * BATCH]
+    demonstrated = {
+        world.find(each.episode_id): each.actions.tolist() for each in rollout(world, None, taught, Behaviour())
+    }
+    learner, stage = Learner(policy, PAPER.rl, PAPER.micro_batch_tokens), PAPER.rl
+    optimiser = torch.optim.AdamW(
+        [weight for weight in policy.parameters() if weight.requires_grad], stage.learning_rate
+    )
+
+    def plain() -> float:
+        model = Plain(policy.train())
+        optimiser.zero_grad()
+        # The original holds both graphs at once, which takes no longer, but twice the memory.
+        (stage.imitation_weight * plain_imitation(model, model.follow(world, demonstrated))).backward()
+        plain_actor_critic(model, model.follow(world, sampled)).backward()
+        torch.nn.utils.clip_grad_norm_(policy.parameters(), stage.clip_norm)
+        optimiser.step()
+        return _finished(policy.device)
+
+    def ours(precision: str) -> Side:
+        def work() -> float:
+            policy.precision = precision
+            objectives = [
+                Imitate(list(rollout(world, None, taught, Behaviour())), stage.imitation_weight),
+                ActorCritic(Follower(policy, world, sampled).walk(), stage.discount, stage.entropy_weight),
+            ]
+            learner.backpropagate(objectives, seed=0)
+            learner.apply(0)
+            return _finished(policy.device)
+
+        return Side(work)
+
+    on_gpu = policy.device.type == "cuda"
+    sides = {"plain": Side(plain)} | {precision: ours(precision) for precision in _precisions(policy.device)}
+    timings = interleaved(sides, settings.rounds or (20 if on_gpu else 3), warm_up=on_gpu)
+    for precision in _precisions(policy.device):
+        target = {"float32": 1.5, "bfloat16": 2.4}[precision]
+        print_ratio(f"Paper-size update, {precision}", timings[precision], timings["plain"], "iterations", target)
+    if on_gpu:  # last, since it changes the layers that the plain form uses too
+        compile_feed_forward(policy)
+        timings |= interleaved({"bfloat16, compiled": ours("bfloat16")}, settings.rounds or 20)
+    for name, timing in timings.items():
+        details = f"{stage.steps / timing.rate / 3600:,.1f} hours for the paper's {stage.steps:,}"
+        print_row(f"An iteration on {policy.device}: {name}", f"{1 / timing.rate:.3g} s", details=details)
+    if on_gpu:
+        print_row("Peak memory on the GPU", f"{torch.cuda.max_memory_allocated(policy.device) / 1e9:.1f} GB")
+
+
+def _prepare(settings: Settings) -> tuple[GelaPolicy, IndoorWorld, Routes]:
+    """The routes come in a fixed random order, as the original's shuffled batches do."""
+    world = r2r_options(settings, split="val_seen", observation="indices", truncation="hamt").open(BATCH)
+    torch.manual_seed(0)
+    policy = GelaPolicy(Interface.of(world), PAPER.model).to(choose_device(settings.device))
+    policy.attach(world)
+    records, routes, slot = read_json(settings.routes, list[dict[str, Any]], "a result file"), {}, np.zeros(1, np.int64)
+    for index in np.random.default_rng(0).permutation(len(records)):
+        episode, actions = world.find(records[index]["instr_id"]), []
+        world.start(slot, slot + episode, slot.astype(np.uint64))
+        for viewpoint, _ in list(groupby(row[0] for row in records[index]["trajectory"]))[1:]:
+            actions.append(world.describe(slot)["candidates"][0].index(viewpoint) + 1)
+            world.step(slot, slot + actions[-1])
+        routes[episode] = [*actions, STOP][: world.options.step_limit]
+    return policy, world, routes
+
+
+def _precisions(device: torch.device) -> list[str]:
+    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    return ["float32", "bfloat16"] if native else ["float32"]
+
+
+def _finished(device: torch.device) -> float:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return 1
+
+
+def plain_imitation(model: Plain, steps: list[Step]) -> torch.Tensor:
+    terms = (losses.imitation_loss(each.logits, *map(model.tensor, (each.actions, each.running))) for each in steps)
+    return sum(terms) / BATCH
+
+
+def plain_actor_critic(model: Plain, steps: list[Step]) -> torch.Tensor:
+    total, returns = 0.0, np.zeros(BATCH, np.float32)
+    for step in reversed(steps):
+        returns = (step.rewards + PAPER.rl.discount * returns).astype(np.float32)
+        rows = model.tensor(np.flatnonzero(step.running))
+        logits, values, earned = step.logits[rows], step.values[rows], model.tensor(returns)[rows]
+        total += losses.policy_gradient_loss(logits, model.tensor(step.actions)[rows], earned - values)
+        total += losses.value_loss(values, earned) - PAPER.rl.entropy_weight * losses.entropy(logits)
+    return total / sum(step.running.sum() for step in steps)
