@@ -23,6 +23,7 @@ def test_the_plain_form_has_our_logits_values_and_losses():
     assert [each.actions.tolist() for each in walked] == list(routes.values())
     assert len({each.decisions for each in walked}) > 2
 
+    walked = [msgspec.structs.replace(each, teacher_actions=each.actions) for each in walked]
     steps, ours = Plain(policy).follow(world, routes), policy.replay(walked)
     states = [(step, row) for row in range(len(routes)) for step in steps if step.running[row]]
     torch.testing.assert_close(torch.stack([step.logits[row, :14] for step, row in states]), ours.logits)
@@ -30,7 +31,7 @@ def test_the_plain_form_has_our_logits_values_and_losses():
     for plain, objective in (
         (
             model.plain_imitation,
-            Imitate([msgspec.structs.replace(each, teacher_actions=each.actions) for each in walked]),
+            Imitate(walked),
         ),
         (model.plain_actor_critic, ActorCritic(walked, model.PAPER.rl.discount, model.PAPER.rl.entropy_weight)),
     ):
