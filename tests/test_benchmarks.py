@@ -11,6 +11,7 @@ from benchmarks.speed.plain import Plain
 from tests.tiny import HAMT, world_and_policy
 
 from gela_envs import Behaviour, rollout
+from gela_envs.replay import replay
 from gela_training.objectives import ActorCritic, Imitate
 
 
@@ -19,7 +20,7 @@ def test_the_plain_form_has_our_logits_values_and_losses():
     wandering = rollout(world, policy, range(0, 900, 7), Behaviour(teacher_share=0.9))
     routes = {world.find(each.episode_id): each.actions.tolist() for each in wandering if each.actions[-1] == 0}
     routes = dict(sorted(routes.items())[: model.BATCH])
-    walked = sorted(model.Follower(policy, world, routes).walk(), key=lambda each: world.find(each.episode_id))
+    walked = sorted(replay(world, routes, policy), key=lambda each: world.find(each.episode_id))
     assert [each.actions.tolist() for each in walked] == list(routes.values())
     assert len({each.decisions for each in walked}) > 2
 

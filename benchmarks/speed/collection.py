@@ -15,6 +15,7 @@ from benchmarks.speed.harness import Settings, Side, figure, interleaved, print_
 from gela_agent import Policy
 from gela_envs import Behaviour, rollout
 from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.results import row_pose
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
 from gela_sim_bridge.pose import Pose
@@ -34,7 +35,7 @@ def city(settings: Settings) -> None:
     flights = list({flight: episode for episode, flight in enumerate(world.dataset.flights.tolist())}.values())[::4]
     flown = rollout(poses_only, None, flights, Behaviour())
     poses = [
-        (scene, Pose.of(row[:3], [row[6], *row[3:6]]))
+        (scene, row_pose(row))
         for scene, each in zip(world.episode_scenes[flights].tolist(), flown, strict=True)
         for row in each.route
     ]

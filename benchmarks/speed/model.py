@@ -1,6 +1,5 @@
 """The paper-size model, against its plain form. Both sides follow the routes of one result file."""
 
-from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
@@ -12,10 +11,11 @@ from benchmarks.speed.r2r import r2r_options
 
 from gela_agent import GelaPolicy, Interface, losses
 from gela_agent.gela.layers import compile_feed_forward
-from gela_envs import Behaviour, Trajectory, rollout
+from gela_envs import Behaviour, rollout
 from gela_envs.files import read_json
 from gela_envs.indoor.world import IndoorWorld
-from gela_envs.world import STOP, Arrays
+from gela_envs.replay import replay
+from gela_envs.world import STOP
 from gela_training import preset
 from gela_training.learner import Learner, choose_device
 from gela_training.objectives import ActorCritic, Imitate
@@ -23,23 +23,6 @@ from gela_training.objectives import ActorCritic, Imitate
 PAPER = preset("r2r-paper")
 BATCH = PAPER.rl.batch_size
 Routes = dict[int, list[int]]  # each episode's actions
-
-
-class Follower:
-    """Lets the policy decide, notes its choice, and then keeps to the route."""
-
-    def __init__(self, policy: GelaPolicy, world: IndoorWorld, routes: Routes) -> None:
-        self._policy, self._waiting, self._world, self._routes = policy, iter(routes.values()), world, routes
-        self.choices: list[int] = []
-
-    def walk(self) -> list[Trajectory]:
-        return list(rollout(self._world, self, self._routes, Behaviour(greedy=True)))
-
-    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
-        routes, own = zip(*(memory or (iter(next(self._waiting)), None) for memory in memories), strict=True)
-        logits, own = self._policy.act(observation, own)
-        self.choices += logits.argmax(axis=1).tolist()
-        return np.eye(logits.shape[1])[list(map(next, routes))], list(zip(routes, own, strict=True))
 
 
 def evaluation(settings: Settings) -> None:
@@ -54,9 +37,9 @@ def evaluation(settings: Settings) -> None:
 
     def ours(precision: str) -> Side:
         def work() -> float:
-            policy.precision, follower = precision, Follower(policy, world, routes)
-            choices[precision] = follower.choices
-            return len(follower.walk())
+            policy.precision, choices[precision] = precision, []
+            walks = replay(world, routes, policy, lambda step: choices[precision].extend(step.logits.argmax(axis=1)))
+            return len(list(walks))
 
         return Side(work)
 
@@ -103,7 +86,7 @@ def update(settings: Settings) -> None:
             policy.precision = precision
             objectives = [
                 Imitate(list(rollout(world, None, taught, Behaviour())), stage.imitation_weight),
-                ActorCritic(Follower(policy, world, sampled).walk(), stage.discount, stage.entropy_weight),
+                ActorCritic(list(replay(world, sampled, policy)), stage.discount, stage.entropy_weight),
             ]
             learner.backpropagate(objectives, seed=0)
             learner.apply(0)

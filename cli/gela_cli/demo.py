@@ -7,9 +7,12 @@ from typing import Any, Literal
 
 import tyro
 
+from gela_agent import load_policy
 from gela_cli.output import describe_split, print_table
 from gela_envs.files import write_json
 from gela_training import evaluate, preset, train
+from gela_training.learner import choose_device
+from gela_training.report import Entry, write_report
 from gela_training.run import Run
 
 # For each world: its preset, the unseen split, and the table's rows after the policy's own.
@@ -43,7 +46,7 @@ def command(
     """Train GELA in the built-in worlds, and evaluate it in scenes that it has never seen.
 
     Args:
-        out: A new folder for the runs and scores.json. By default, one in runs/.
+        out: A new folder for the runs, scores.json and report.html. By default, one in runs/.
         worlds: Which to do.
         envs: Ray actors; 0 runs without Ray.
         stop_after: Make only this many updates in each world, for a quick look.
@@ -51,19 +54,24 @@ def command(
     folder = (out or Path("runs") / time.strftime("demo-%Y%m%d-%H%M%S")).expanduser()
     Run(folder).require_unused("Choose another --out.")
     scores: dict[str, dict[str, dict[str, float]]] = {}
+    entries: list[Entry] = []
+    baselines: list[Entry] = []
     for world in dict.fromkeys(worlds):
         config, (split, comparisons) = replace(preset(f"{world}-demo"), envs=envs), _WORLDS[world]
-        checkpoint = train(config, folder / world, stop_after=stop_after)
+        policy = load_policy(train(config, folder / world, stop_after=stop_after), str(choose_device("auto")))
         unseen: dict[str, Any] = {"split": split}
         results = {
-            name: evaluate(baseline or checkpoint, config.task, **unseen | settings)
+            name: evaluate(baseline or policy, config.task, **unseen | settings)
             for name, (baseline, settings) in ({"GELA": (None, {})} | comparisons).items()
         }
         scores[world] = {name: result.metrics for name, result in results.items()}
         write_json(folder / "scores.json", scores, indent=2)
         episodes = f"{len(results['GELA'].trajectories):,} episodes of {describe_split(config.task, split, None)}"
         print_table(f"\n{episodes}, which are not the published benchmark.", scores[world])
-    print(f"\nThe runs are in {folder}")
+        entries.append(Entry.evaluated("GELA", results.pop("GELA"), policy, Run(folder / world)))
+        baselines += [Entry.evaluated(name, result) for name, result in results.items()]
+    write_report(folder / "report.html", entries, baselines, episodes=100)
+    print(f"\nThe runs are in {folder}. Open {folder / 'report.html'} in a browser.")
 
 
 def main(arguments: list[str]) -> None:

@@ -12,6 +12,7 @@ from gela_envs.aerial.options import Success
 from gela_envs.files import require_writable
 from gela_envs.indoor.annotations import Supervision
 from gela_envs.tasks import Task
+from gela_sim_bridge import InputError
 from gela_training import evaluate
 
 
@@ -60,6 +61,8 @@ def command(
     seed: int = 0,
     keys: Path | None = None,
     precision: Precision = "float32",
+    video: Path | None = None,
+    video_episodes: int = 8,
 ) -> None:
     """Run a policy over a split, each episode exactly once.
 
@@ -81,9 +84,13 @@ def command(
         seed: For baselines that sample, and for pushed starts.
         keys: The client.key that `gela keys` made, for a policy server that has keys.
         precision: Without --envs: bfloat16 is faster on GPUs and on CPUs that have it, and changes a few actions.
+        video: Write the first episodes here as an MP4: colour, depth, map and instruction; indoors, the graph.
+        video_episodes: How many.
     """
-    if out:
-        require_writable(out)
+    for path in filter(None, (out, video)):
+        require_writable(path)
+    if video_episodes < 1:
+        raise InputError(f"--video-episodes must be at least 1, not {video_episodes}.")
     given = {name: value for name, value in asdict(environment).items() if value != getattr(Environment, name)}
     result = evaluate(
         policy,
@@ -101,6 +108,8 @@ def command(
     )
     if out:
         result.write(out)
+    if video:
+        result.film(video, video_episodes)
     where = describe_split(task, split, environment.data)
     print_scores(policy, where, len(result.trajectories), result.metrics, json, result.not_flown)
 

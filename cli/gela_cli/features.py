@@ -48,7 +48,8 @@ def images(
         batch_size: Views.
         device: auto, cpu, cuda or cuda:N.
     """
-    from gela_agent.encoders.extraction import Extraction, find_panoramas
+    from gela_agent.encoders.extraction import Extraction
+    from gela_envs.indoor.skybox import find_panoramas
     from gela_training.learner import choose_device
 
     require_writable(out)

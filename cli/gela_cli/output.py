@@ -50,3 +50,8 @@ def print_scores(
 def describe_split(task: str, split: str, data: object) -> str:
     name, scenes = ("AerialVLN", "cities") if task == "aerial" else (task.upper(), "houses")
     return f"{name} {split} in {data or f'the built-in {scenes}'}"
+
+
+def announce_page(address: str) -> None:
+    print(address, flush=True)
+    print("Open that in a browser. Ctrl-C ends it, and what was finished is kept.", file=sys.stderr)

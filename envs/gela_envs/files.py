@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+from filelock import FileLock, Timeout
 
 from gela_sim_bridge import InputError
 
 T = TypeVar("T")
+LOCK = ".lock"
 
 
 def read_json(path: Path, schema: type[T], what: str) -> T:
@@ -102,3 +104,21 @@ def require_writable(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}. Name a file in a folder that you may write to.")
+
+
+def require_new(path: Path) -> None:
+    if path.exists():  # it might be published labels, or a day's work
+        raise InputError(f"{path} already exists. Choose another --out.")
+    require_writable(path)
+
+
+@contextmanager
+def exclusively(folder: Path) -> Iterator[None]:
+    """Hold a folder against our other processes, which would overwrite this one's work."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another process is working in {folder}. Stop it first.") from None
+    with lock:
+        yield

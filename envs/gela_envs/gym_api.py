@@ -14,6 +14,7 @@ from gela_envs.world import Arrays, Ending, World
 from gela_sim_bridge.errors import InputError, SimulatorFault, require_choice
 
 Info = dict[str, Any]
+_METADATA: Info = {"render_modes": ["rgb_array"], "render_fps": 5}
 _RUNNING, _OUT_OF_STEPS = int(Ending.RUNNING), int(Ending.OUT_OF_STEPS)  # numpy is slow with an enum's members
 
 
@@ -58,6 +59,11 @@ class _Slots:
         truncated = self.endings == _OUT_OF_STEPS
         return rewards, (self.endings != _RUNNING) & ~truncated, truncated
 
+    def pictures(self) -> tuple[np.ndarray, ...]:
+        if not self.seeded.all():
+            raise gymnasium.error.ResetNeeded("Call reset() before render().")
+        return tuple(map(self.world.picture, self.all.tolist()))
+
     def report(self) -> tuple[Arrays, Arrays]:
         """Every slot's observation, and the `info` entries that every step has."""
         labels = {"teacher_action": self.world.teach(self.all)} if self.world.labelled else {}
@@ -71,8 +77,10 @@ class _Slots:
 class WorldEnv(gymnasium.Env[Any, np.int64]):
     """A world with one agent. `reset(options={"episode_id": ...})` picks the episode; else it is random."""
 
+    metadata = _METADATA
+
     def __init__(self, world: World, render_mode: str | None = None) -> None:
-        _require_no_rendering(render_mode)
+        self.render_mode = _checked(render_mode)
         self.world = world
         self.observation_space, self.action_space = world.observation_space, world.action_space
         self._slots = _Slots(world)
@@ -99,6 +107,9 @@ class WorldEnv(gymnasium.Env[Any, np.int64]):
             info["metrics"] = {name: float(rows[0]) for name, rows in self.world.score(self._slots.all).items()}
         return observation, float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
 
+    def render(self) -> Any:
+        return self._slots.pictures()[0] if self.render_mode else None
+
     def close(self) -> None:
         self.world.close()
 
@@ -118,10 +129,11 @@ class WorldVectorEnv(VectorEnv):
     `reset` takes the options "episode_id" (one id, or one per agent) and "reset_mask".
     """
 
+    metadata = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+
     def __init__(self, world: World, render_mode: str | None = None) -> None:
-        _require_no_rendering(render_mode)
+        self.render_mode = _checked(render_mode)
         self.world, self.num_envs = world, world.agents
-        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
         self.single_observation_space, self.single_action_space = world.observation_space, world.action_space
         self.observation_space = batch_space(world.observation_space, world.agents)
         self.action_space = batch_space(world.action_space, world.agents)
@@ -157,6 +169,9 @@ class WorldVectorEnv(VectorEnv):
             info |= {"metrics": _with_masks(dict(zip(scores, table, strict=True)), ended), "_metrics": ended}
         return observation, rewards, terminated, truncated, info
 
+    def render(self) -> Any:
+        return self._slots.pictures() if self.render_mode else None
+
     def close_extras(self, **_: Any) -> None:
         self.world.close()
 
@@ -182,6 +197,7 @@ def _options(options: Info | None, *known: str) -> Info:
     return options or {}
 
 
-def _require_no_rendering(render_mode: str | None) -> None:
+def _checked(render_mode: str | None) -> str | None:
     if render_mode is not None:
-        raise InputError(f"These environments do not render; leave out render_mode={render_mode!r}.")
+        require_choice("render_mode", render_mode, _METADATA["render_modes"])
+    return render_mode

@@ -30,9 +30,12 @@ def mean_scores(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
 
 def format_scores(scores: Mapping[str, float], digits: int = 2) -> dict[str, str]:
     """Column headings and cells: distances in metres, rates in percent."""
-    return {
-        _LABELS.get(
-            name, name.upper().replace("_REF", "_ref")
-        ): f"{value * (1 if name in _AMOUNTS else 100):.{digits}f}"
-        for name, value in scores.items()
-    }
+    return {metric_label(name): f"{value * metric_scale(name):.{digits}f}" for name, value in scores.items()}
+
+
+def metric_label(name: str) -> str:
+    return _LABELS.get(name, name.upper().replace("_REF", "_ref"))
+
+
+def metric_scale(name: str) -> int:
+    return 1 if name in _AMOUNTS else 100

@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
+from pathlib import Path
 from typing import Any, Literal, get_args
 
+from gela_envs.aerial.flights import SPLITS
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.world import AerialWorld
+from gela_envs.indoor.annotations import official_splits
+from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.world import IndoorWorld
 from gela_sim_bridge.errors import InputError, require_choice
@@ -24,3 +28,14 @@ def task_options(task: Task, settings: Mapping[str, Any]) -> Options:
         if name not in known:
             raise InputError(f"The task {task} has no setting `{name}`. Leave it out.")
     return AerialOptions(**given) if task == "aerial" else IndoorOptions(task, **given)
+
+
+def split_names(task: Task, data: Path | None) -> list[str]:
+    """Those that a data folder has, or the built-in world."""
+    if task == "aerial":
+        names = sorted(path.stem for path in data.expanduser().glob("*.json")) if data else list(SPLITS)
+    else:
+        names = official_splits(data.expanduser() if data else built_in_root(), task)
+    if not names:
+        raise InputError(f"{data} holds no splits of {task}. See docs/data.md for where they go.")
+    return sorted(names, key=lambda name: name.startswith("test"))

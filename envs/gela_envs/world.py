@@ -65,4 +65,7 @@ class World(Protocol):
     def route(self, slot: int) -> list[Any]:
         """Where the agent has been, as the rows of the task's result file."""
 
+    def picture(self, slot: int) -> np.ndarray:
+        """The agent's situation in RGB, for people. It shows the reference path, so no policy may see it."""
+
     def close(self) -> None: ...

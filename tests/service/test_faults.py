@@ -2,7 +2,6 @@
 
 import hashlib
 import random
-import signal
 import subprocess
 import time
 from contextlib import ExitStack, suppress
@@ -84,7 +83,7 @@ def test_a_run_goes_on_or_resumes_whatever_is_killed(tmp_path):
                 with suppress(psutil.NoSuchProcess):
                     rng.choice(wait_for(lambda: named(PARTS[victim]))).kill()  # noqa: B023 (called at once)
         ledger.wait_for_a_round(job)
-        job.send_signal(signal.SIGINT)
+        job.terminate()
         assert job.wait(120) == 130
     wait_for(lambda: not others(), 60)
     ledger.check()

@@ -27,3 +27,13 @@ class CurveWriter:
 
     def _write(self, **fields: Any) -> None:
         self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+
+
+def read_curves(folder: Path) -> dict[str, list[tuple[int, float]]]:
+    """Each tag's steps and values."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator  # slow to import
+
+    if not folder.is_dir():
+        return {}
+    events = EventAccumulator(str(folder), {"scalars": 0}).Reload()
+    return {tag: [(each.step, each.value) for each in events.Scalars(tag)] for tag in events.Tags()["scalars"]}

@@ -1,6 +1,7 @@
 """Running a policy or a baseline over a split, each episode exactly once."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ from gela_envs import Agent, Behaviour, Ending, Trajectory
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.results import write_flights
 from gela_envs.aerial.world import AerialWorld
+from gela_envs.files import replacing
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.results import write_results
+from gela_envs.replay import replay
 from gela_envs.scores import mean_scores
 from gela_envs.served import served_settings
 from gela_envs.tasks import Options, Task, TaskWorld, task_options
@@ -28,12 +31,20 @@ from gela_training.mirror import is_uri
 from gela_training.monitor import progress_bar
 from gela_training.run import find_checkpoint
 
+_LAST_PICTURES = 5  # a second on each episode's end
+
 
 @dataclass(frozen=True)
 class Evaluation:
     trajectories: list[Trajectory]  # in the split's order, without their observations
     metrics: dict[str, float]  # empty on a split without goals
     _world: TaskWorld
+    _seed: int = 0
+
+    @property
+    def world(self) -> TaskWorld:
+        """Closed, so good only for its options and its dataset."""
+        return self._world
 
     @property
     def not_flown(self) -> list[str]:
@@ -46,6 +57,17 @@ class Evaluation:
             write_flights(Path(path), self._world.dataset, self.trajectories)
         else:
             write_results(Path(path), self._world.options.task, self.trajectories)
+
+    def film(self, path: str | Path, episodes: int = 8) -> None:
+        """Run the first episodes again, one after another, and write them as an MP4."""
+        from gela_envs.pictures.video import recording
+
+        actions = {number: each.actions.tolist() for number, each in enumerate(self.trajectories[:episodes])}
+        behaviour = Behaviour(seed=self._seed, keep_observations=False)
+        with closing(self._world.options.open()) as world, replacing(Path(path)) as scratch, recording(scratch) as add:
+            for _ in replay(world, actions, None, lambda _: add(world.picture(0)), behaviour):
+                for _ in range(_LAST_PICTURES):
+                    add(world.picture(0))
 
 
 def evaluate(
@@ -103,7 +125,9 @@ def evaluate(
         ended = bar.track(pool.collect(job, agent), len(episodes), task_id=bar.add_task("evaluating", note=""))
         trajectories = in_order(episodes, world, require_some_flown(ended))
         inside = looking_inside.figures(pool) if looking_inside else {}
-    return Evaluation(trajectories, mean_scores([trajectory.metrics for trajectory in trajectories]) | inside, world)
+    return Evaluation(
+        trajectories, mean_scores([trajectory.metrics for trajectory in trajectories]) | inside, world, seed
+    )
 
 
 def open_policy(source: str | Path, device: str, **places: str | None) -> Policy:

@@ -1,4 +1,6 @@
-"""The scores in GELA's paper (tables 2 to 4), under our names for the metrics."""
+"""The scores in GELA's paper (tables 2 to 4), and AerialVLN's, under our names for the metrics."""
+
+from pathlib import Path
 
 # For each task and split: each row's figures, in metres or percent. HAMT's and GELA's SPL is `spl_ref`.
 _ROWS: dict[tuple[str, str], dict[str, dict[str, float]]] = {
@@ -14,12 +16,24 @@ _ROWS: dict[tuple[str, str], dict[str, dict[str, float]]] = {
     },
     ("cvdn", "val_seen"): {"HAMT": {"gp": 6.91}, "GELA": {"gp": 8.57}},
     ("cvdn", "val_unseen"): {"HAMT": {"gp": 5.13}, "GELA": {"gp": 5.86}},
+    # As reprinted in OpenBMB/SimpleNav's benchmark notes. Its other tables are not at hand.
+    ("aerial-s", "val_seen"): {
+        "Seq2Seq": {"ne": 146.0, "sr": 4.8, "osr": 19.8, "sdtw": 1.6},
+        "CMA": {"ne": 121.0, "sr": 3.0, "osr": 23.2, "sdtw": 0.6},
+        "Seq2Seq, DAgger": {"ne": 85.5, "sr": 9.9, "osr": 24.1, "sdtw": 4.5},
+        "CMA, DAgger": {"ne": 92.2, "sr": 9.9, "osr": 26.5, "sdtw": 3.7},
+        "LAG": {"ne": 90.2, "sr": 7.2, "osr": 15.7, "sdtw": 2.4},
+    },
 }
 _PERCENT = {"sr", "osr", "spl_ref", "sdtw"}
 
 
-def published_scores(task: str, split: str) -> dict[str, dict[str, float]]:
-    """Rates are fractions, as everywhere in Python."""
+def published_scores(task: str, split: str, data: str | Path | None) -> dict[str, dict[str, float]]:
+    """Rates are fractions. The built-in worlds have none; AerialVLN-S is known by its folder."""
+    if data is None:
+        return {}
+    if task == "aerial" and Path(data).absolute().name.lower().endswith("-s"):
+        task = "aerial-s"
     return {
         method: {name: value / 100 if name in _PERCENT else value for name, value in row.items()}
         for method, row in _ROWS.get((task, split), {}).items()

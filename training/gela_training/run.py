@@ -9,17 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from gela_agent.checkpoint import read_notes
 from gela_envs.cache import stamps
-from gela_envs.files import read_json, require_version, write_json
+from gela_envs.files import LOCK, exclusively, read_json, require_version, write_json
 from gela_sim_bridge import InputError
 from gela_training.config import TrainConfig
 from gela_training.mirror import Mirror, is_uri
 
 FORMAT_VERSION = 1
-_LOCK, _PARTIAL = ".lock", ".*.partial"
+_PARTIAL = ".*.partial"
 
 # Changing any other field would make the saved weights or trajectories mean something else.
 _FREE_ON_RESUME = {"stages", "pretrain", "imitation", "dagger", "rl", "envs", "agents", "device", "micro_batch_tokens"}
@@ -58,7 +57,7 @@ class Run:
         if self._mirror and self._mirror.files():
             raise InputError(f"{self.location} already exists. {advice}")
         # A run that was killed before it wrote its config has left nothing else.
-        ours = {self.folder / _LOCK, *self.folder.glob(_PARTIAL)}
+        ours = {self.folder / LOCK, *self.folder.glob(_PARTIAL)}
         if self.folder.exists() and (not self.folder.is_dir() or set(self.folder.iterdir()) - ours):
             raise InputError(f"{self.folder} already exists. {advice}")
 
@@ -78,7 +77,7 @@ class Run:
     @contextmanager
     def claimed(self, config: TrainConfig, resume: bool) -> Iterator[None]:
         """Hold the folder against other trainers, and record the config."""
-        with self._locked():
+        with exclusively(self.folder):
             if not resume and self.config.exists():  # another run began while this one read its data
                 self.require_unused()
             for leftover in (*self.folder.rglob(_PARTIAL), self.stop_request):
@@ -97,7 +96,7 @@ class Run:
         """Bring a run back from its URI, unless this machine's copy has come further."""
         if not self._mirror:
             return
-        with self._locked():
+        with exclusively(self.folder):
             files, theirs = self._mirror.files(), self._mirror.fetched([self.last.name])
             if self.last.exists() and (theirs is None or _updates(self.last) > _updates(theirs)):
                 return
@@ -128,16 +127,6 @@ class Run:
 
     def _files(self) -> list[Path]:
         return [path for path in self.folder.rglob("[!.]*") if path.is_file()]
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.folder / _LOCK).acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another process is training in {self.folder}. Stop it first.") from None
-        with lock:
-            yield
 
 
 def find_checkpoint(source: str | Path) -> Path:

@@ -2,49 +2,22 @@
 
 import shutil
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from gela_agent.encoders.images import ImageEncoder
-from gela_envs.files import read_json, read_records, replacing, write_json
+from gela_envs.files import read_json, replacing, write_json
 from gela_envs.indoor.features import write_features
-from gela_envs.indoor.graph import Viewpoint
-from gela_envs.indoor.skybox import read_skybox, render_views, skybox_files
+from gela_envs.indoor.skybox import Panorama, read_skybox, render_views
 from gela_envs.indoor.views import VIEWS
 from gela_sim_bridge import InputError
 
 _RENDERERS = 4  # threads, which keep a GPU fed
 _RENDER_DEADLINE_S = 600
-
-
-class Panorama(NamedTuple):
-    scan: str
-    viewpoint: str
-    files: list[Path]
-    rotation: np.ndarray
-
-
-def find_panoramas(scans: Path, connectivity: Path, only: Sequence[str] = ()) -> list[Panorama]:
-    """Every included viewpoint of the scans that the folder has. A missing file is found now, not hours in."""
-    names = only or sorted(path.parent.name for path in scans.glob("*/matterport_skybox_images"))
-    if not names:
-        raise InputError(f"{scans} has no {{scan}}/matterport_skybox_images. Give Matterport3D's v1/scans folder.")
-    return [
-        Panorama(
-            scan,
-            str(each.image_id),
-            skybox_files(scans, scan, str(each.image_id)),
-            np.reshape(each.pose, (4, 4))[:3, :3],
-        )
-        for scan in names
-        for _, each in read_records(connectivity / f"{scan}_connectivity.json", Viewpoint, "a connectivity file")
-        if each.included
-    ]
 
 
 class Extraction:

@@ -101,7 +101,7 @@ def checkpoint(setup: Setup, budget_s: float) -> Iterator[Finding]:
     metric = "gp" if task == "cvdn" else "sr"
     values = [each.metrics[metric] for each in done]
     mean, margin = float(np.mean(values)), 2 * float(np.std(values)) / math.sqrt(len(values))
-    published = {name: row[metric] for name, row in published_scores(task, setup.split).items() if setup.data}
+    published = {name: row[metric] for name, row in published_scores(task, setup.split, setup.data).items()}
     text = (
         f"{metric.upper()} {_shown(metric, mean)} ± {_shown(metric, margin)} on {len(done)} episodes of {setup.split}"
     )

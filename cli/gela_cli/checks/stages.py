@@ -10,6 +10,7 @@ import numpy as np
 
 from gela_cli.checks.setup import Finding, Setup
 from gela_envs.aerial.dataset import AerialDataset
+from gela_envs.aerial.options import AerialOptions
 from gela_envs.cache import cache_root
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.options import IndoorOptions
@@ -79,7 +80,7 @@ def simulator(setup: Setup) -> Iterator[Finding]:
             yield Finding("ok", f"{address} has {drone}")
     elif setup.chosen_task != "aerial":
         yield Finding("skipped", "Indoor tasks need none.")
-    elif address == "none" or (address == "embedded" and setup.data):
+    elif address == "none" or (address == "embedded" and not AerialOptions(data=setup.data, simulator="none").built_in):
         raise InputError("Real episodes need frames. Pass --simulator unreal://SCENES_FOLDER or airsim://HOST:PORT.")
     else:
         yield _first_frame(setup, address, options)

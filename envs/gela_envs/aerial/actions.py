@@ -24,3 +24,13 @@ MOVES = (
 
 def after(pose: Pose, action: int) -> Pose:
     return pose.moved(*MOVES[action])
+
+
+def action_between(pose: Pose, later: Pose) -> int:
+    """The move that comes nearest to leading from one pose to the other."""
+
+    def miss(action: int) -> float:
+        moved = after(pose, action)
+        return math.dist(moved.position, later.position) + abs(math.remainder(moved.yaw - later.yaw, math.tau))
+
+    return min(range(FORWARD, ACTIONS), key=miss)

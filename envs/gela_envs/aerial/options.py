@@ -12,6 +12,7 @@ from gela_sim_bridge.simulator import SIMULATORS, SimulatorOptions
 if TYPE_CHECKING:
     from gela_envs.aerial.world import AerialWorld
 
+BUILT_IN_MARK = "BUILT_IN_CITIES"  # an empty file in a data folder
 Success = Literal["stop", "any_ending"]
 
 
@@ -47,11 +48,16 @@ class AerialOptions(SimulatorOptions):
         for name, least in (("max_tokens", 2), ("max_steps", 1), ("start_push_m", 0), ("max_restarts", 0)):
             if (value := getattr(self, name)) is not None and not value >= least:
                 raise InputError(f"{name} must be at least {least}, not {value}.")
-        if self.data is not None and self.simulator == "embedded":
+        if self.simulator == "embedded" and not self.built_in:
             choices = SIMULATORS.removeprefix("'embedded', ")
             raise InputError(f"Real episodes cannot be flown in the built-in city. Give a simulator: {choices}.")
         if self.plan_round_obstacles and self.simulator == "none":
             raise InputError("Planning round obstacles needs a simulator to get the grid from.")
+
+    @property
+    def built_in(self) -> bool:
+        """Whether the episodes are in the built-in cities: our own, or those that a user made there."""
+        return self.data is None or (Path(self.data).expanduser() / BUILT_IN_MARK).exists()
 
     @property
     def token_limit(self) -> int:

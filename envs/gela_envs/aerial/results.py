@@ -1,7 +1,7 @@
 """Result files as the original's evaluation writes them: an object from episode id to record."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,6 +18,7 @@ from gela_envs.scores import require_whole_split
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Ending
 from gela_sim_bridge import InputError
+from gela_sim_bridge.pose import Pose
 
 _STEP_LIMIT = 500
 _ORIGINAL_KEYS = {
@@ -63,23 +64,39 @@ def flight_record(
     }
 
 
+def row_pose(row: Sequence[float]) -> Pose:
+    """Of a trajectory's row, whose quaternion has its w last."""
+    return Pose.of(row[:3], (row[6], *row[3:6]))
+
+
 def score_flights(
     path: Path, dataset: AerialDataset, partial: bool = False, success: Success = "stop"
 ) -> dict[str, dict[str, float]]:
     """Each episode's metrics, by id, from its trajectory alone: scores in the file are ignored."""
+    flown = read_flights(path, dataset, partial)
+    return {name: score_flight(dataset.flight(dataset.find(name)), *flown[name], success) for name in flown}
+
+
+def read_flights(path: Path, dataset: AerialDataset, partial: bool) -> dict[str, tuple[list[list[float]], Ending]]:
+    """Each episode's rows and ending, by id."""
     dataset.require_goals()
-    scores = {}
+    flown = {}
     for episode_id, raw in read_json(path, dict[str, msgspec.Raw], "an AerialVLN result file").items():
         try:
             record = msgspec.json.decode(raw, type=_Record, strict=False)
-            scores[episode_id] = _score(record, dataset.flight(dataset.find(episode_id)), success)
+            flown[episode_id] = record.trajectory, _ending(record, dataset.flight(dataset.find(episode_id)))
         except (InputError, msgspec.DecodeError) as error:
             raise InputError(f"{path}, episode {episode_id}: {error}") from None
-    require_whole_split(path, scores, dataset.ids, partial)
-    return scores
+    require_whole_split(path, flown, dataset.ids, partial)
+    return flown
 
 
-def _score(record: _Record, flight: Flight, success: Success) -> dict[str, float]:
+def score_flight(flight: Flight, rows: list[list[float]], ending: Ending, success: Success) -> dict[str, float]:
+    return flight_scores([tuple(row[:3]) for row in rows], flight.goal, flight.reference, may_succeed(ending, success))
+
+
+def _ending(record: _Record, flight: Flight) -> Ending:
+    """It also checks that the flight keeps the benchmark's rules."""
     visited = [tuple(row[:3]) for row in record.trajectory]
     if not math.dist(visited[0], flight.start.position) < 0.1:
         raise InputError(f"it does not begin at the episode's start. Make {flight.start.position} its first row.")
@@ -89,6 +106,4 @@ def _score(record: _Record, flight: Flight, success: Success) -> dict[str, float
     if len(visited) > _STEP_LIMIT + 1:
         raise InputError(f"it has {len(visited) - 1} steps, but the benchmark allows {_STEP_LIMIT}. Cut it there.")
     ending = Ending[(record.ending or ("collided" if record.is_collisioned else "stopped")).upper()]
-    if ending == Ending.STOPPED and len(visited) > _STEP_LIMIT:
-        ending = Ending.OUT_OF_STEPS
-    return flight_scores(visited, flight.goal, flight.reference, may_succeed(ending, success))
+    return Ending.OUT_OF_STEPS if ending == Ending.STOPPED and len(visited) > _STEP_LIMIT else ending

@@ -147,6 +147,15 @@ class AerialWorld:
         """Result files put the quaternion's w last."""
         return [[*pose.position, *pose.rotation_wxyz[1:], pose.rotation_wxyz[0]] for pose in self._drones[slot].poses]
 
+    def frames(self, slot: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """The latest colour and depth, whatever the observations hold. None without a simulator."""
+        return (self._cameras.rgb[slot], self._cameras.depth[slot]) if self._cameras else None
+
+    def picture(self, slot: int) -> np.ndarray:
+        from gela_envs.pictures.episodes import flight_picture  # OpenCV is slow to import
+
+        return flight_picture(self, slot)
+
     def close(self) -> None:
         """End the simulators. Another episode would start them again."""
         if self._cameras:

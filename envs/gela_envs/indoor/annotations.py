@@ -85,6 +85,11 @@ class Source:
         return self.path.suffix != ".jsonl"
 
 
+def official_splits(root: Path, task: Task) -> list[str]:
+    """Those with text, which leaves out pre-training's."""
+    return [name for name in _splits(root / task.upper() / "annotations", task) if not name.startswith("pretrain/")]
+
+
 def _splits(folder: Path, task: Task) -> dict[str, dict[str, Path]]:
     splits: dict[str, dict[str, Path]] = {}
     for path in sorted([*folder.glob("ndh/*.json"), *folder.glob("*.json")]):

@@ -74,6 +74,9 @@ class Dataset(Split):
             )
         return self._stored_tokens
 
+    def building_of(self, episode: int) -> Building:
+        return self.buildings[self.episodes.buildings[episode]]
+
     @property
     def panorama_keys(self) -> list[str]:
         """Each row of the graph as feature files name it."""

@@ -74,7 +74,7 @@ class GelLabels:
 
     def _episode(self, name: str, path: list[str]) -> int:
         dataset, episode = self._world.dataset, self._world.find(name)
-        viewpoints = dataset.buildings[dataset.episodes.buildings[episode]].viewpoints
+        viewpoints = dataset.building_of(episode).viewpoints
         if path != [viewpoints[node] for node in dataset.episodes.references.row(episode)]:
             raise InputError(f"{name} has another path in {dataset.path}. Use labels that were made for this split.")
         return episode
@@ -134,6 +134,12 @@ class GelLabels:
     @property
     def _vocabulary(self) -> Vocabulary:
         return self._world.vocabulary or self._bert
+
+
+def count_labels(path: Path) -> dict[str, int]:
+    lines = (line for _, line in read_lines(path, _Line, "a GEL-R2R file"))
+    boxes = [len(phrase) for line in lines for instruction in line.landmark_bbox_coords for phrase in instruction]
+    return {"phrases": len(boxes), "boxes": sum(boxes)}
 
 
 def _aligned(what: str, *columns: Sequence[Any]) -> Iterator[tuple[Any, ...]]:

@@ -40,29 +40,38 @@ def write_results(path: Path, task: Task, trajectories: Iterable[Trajectory]) ->
 
 def score_results(path: Path, dataset: Dataset, partial: bool = False) -> dict[str, dict[str, float]]:
     """Each episode's metrics, by id. Unless `partial`, the file must cover the whole split."""
+    return {name: score_walk(dataset, name, walk) for name, walk in read_walks(path, dataset, partial).items()}
+
+
+def read_walks(path: Path, dataset: Dataset, partial: bool) -> dict[str, np.ndarray]:
+    """Each episode's nodes, by id."""
     dataset.require_goals()
-    scores: dict[str, dict[str, float]] = {}
+    walks: dict[str, np.ndarray] = {}
     for number, result in read_records(path, _Result, "a result file in the leaderboard's format"):
         given = result.instr_id if result.inst_idx is None else result.inst_idx
         if given is None:
             raise InputError(f"{path}, record {number}: no `instr_id` or `inst_idx`. Add the episode's id.")
         try:
-            if str(given) in scores:
+            if str(given) in walks:
                 raise InputError("this episode is listed twice. Keep one trajectory for it.")
-            scores[str(given)] = _score(dataset, dataset.find(str(given)), result.viewpoints)
+            walks[str(given)] = _nodes(dataset, dataset.find(str(given)), result.viewpoints)
         except InputError as error:
             raise InputError(f"{path}, record {number} (episode {given}): {error}") from None
-    require_whole_split(path, scores, dataset.ids, partial)
-    return scores
+    require_whole_split(path, walks, dataset.ids, partial)
+    return walks
 
 
-def _score(dataset: Dataset, episode: int, viewpoints: list[str]) -> dict[str, float]:
-    building = dataset.buildings[dataset.episodes.buildings[episode]]
-    reference = dataset.episodes.references.row(episode)
-    start = building.viewpoints[reference[0]]
+def _nodes(dataset: Dataset, episode: int, viewpoints: list[str]) -> np.ndarray:
+    building = dataset.building_of(episode)
+    start = building.viewpoints[dataset.episodes.references.row(episode)[0]]
     if viewpoints[:1] != [start]:
         raise InputError(f"it does not begin at the episode's start. Make {start} its first viewpoint.")
-    path = np.array(building.walk(viewpoints), np.int32)
+    return np.array(building.walk(viewpoints), np.int32)
+
+
+def score_walk(dataset: Dataset, episode_id: str, path: np.ndarray) -> dict[str, float]:
+    episode = dataset.find(episode_id)
+    building, reference = dataset.building_of(episode), dataset.episodes.references.row(episode)
     if dataset.task == "r2r":
         values = r2r_scores(building.distances, path, reference)
     else:

@@ -1,12 +1,16 @@
 """Matterport3D's skyboxes, and the 36 views that MatterSim renders from them."""
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gela_envs.files import read_records
+from gela_envs.indoor.graph import Viewpoint
 from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
 from gela_sim_bridge import InputError
 
@@ -48,6 +52,31 @@ def skybox_files(scans: Path, scan: str, viewpoint: str) -> list[Path]:
     raise InputError(f"{folder} has neither {strip[0].name} nor {absent.name}. Unzip the scan's skybox images there.")
 
 
+class Panorama(NamedTuple):
+    scan: str
+    viewpoint: str
+    files: list[Path]
+    rotation: np.ndarray
+
+
+def find_panoramas(scans: Path, connectivity: Path, only: Sequence[str] = ()) -> list[Panorama]:
+    """Every included viewpoint of the scans that the folder has. A missing file is found now, not hours in."""
+    names = only or sorted(path.parent.name for path in scans.glob("*/matterport_skybox_images"))
+    if not names:
+        raise InputError(f"{scans} has no {{scan}}/matterport_skybox_images. Give Matterport3D's v1/scans folder.")
+    return [
+        Panorama(
+            scan,
+            str(each.image_id),
+            skybox_files(scans, scan, str(each.image_id)),
+            np.reshape(each.pose, (4, 4))[:3, :3],
+        )
+        for scan in names
+        for _, each in read_records(connectivity / f"{scan}_connectivity.json", Viewpoint, "a connectivity file")
+        if each.included
+    ]
+
+
 def read_skybox(files: list[Path]) -> np.ndarray:
     """The six faces side by side, in RGB."""
     faces, pictures = len(FACES) // len(files), []
@@ -61,19 +90,29 @@ def read_skybox(files: list[Path]) -> np.ndarray:
 
 def render_views(strip: np.ndarray, rotation: np.ndarray) -> np.ndarray:
     """(36, 480, 640, 3). `rotation` turns the skybox's frame into the world's, and may tilt."""
-    size, views = len(strip), np.empty((VIEWS, _HEIGHT, _WIDTH, 3), np.uint8)
-    for view in range(VIEWS):
-        camera = (np.array(view_axes(view)) @ rotation).astype(np.float32)  # its axes, in the skybox's frame
-        face = (_camera_rays() @ (camera @ FACES[:, 0].T)).argmax(axis=1)
-        along = np.empty((len(face), 3), np.float32)  # each ray along its face's three axes
-        for number in np.flatnonzero(np.bincount(face)):
-            np.copyto(along, _camera_rays() @ (camera @ FACES[number].T), where=(face == number)[:, None])
-        # Clamping keeps the samples at a face's edge out of the next face in the strip.
-        at = ((along[:, 1:] / along[:, :1] + 1) * (size / 2) - 0.5).clip(0, size - 1)
-        at[:, 0] += face * size
-        x, y = at.T.reshape(2, _HEIGHT, _WIDTH)
-        views[view] = cv2.remap(strip, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    return views
+    cameras = ((np.array(view_axes(view)) @ rotation).astype(np.float32) for view in range(VIEWS))
+    return np.stack([_sampled(strip, _camera_rays(), camera, _WIDTH) for camera in cameras])
+
+
+def render_panorama(strip: np.ndarray, rotation: np.ndarray, width: int, first_heading_rad: float = 0) -> np.ndarray:
+    """(width / 2, width, 3): all headings from left to right, and all elevations from the top down."""
+    rows, columns = (np.indices((width // 2, width)).reshape(2, -1) + 0.5) * 2 * np.pi / width
+    heading, elevation = first_heading_rad + columns, np.pi / 2 - rows
+    rays = np.stack([np.sin(heading) * np.cos(elevation), np.cos(heading) * np.cos(elevation), np.sin(elevation)], 1)
+    return _sampled(strip, rays.astype(np.float32), rotation.astype(np.float32), width)
+
+
+def _sampled(strip: np.ndarray, rays: np.ndarray, axes: np.ndarray, width: int) -> np.ndarray:
+    """`rays` (pixels, 3) are given along `axes`, whose rows are in the skybox's frame."""
+    size, face = len(strip), (rays @ (axes @ FACES[:, 0].T)).argmax(axis=1)
+    along = np.empty((len(face), 3), np.float32)  # each ray along its face's three axes
+    for number in np.flatnonzero(np.bincount(face)):
+        np.copyto(along, rays @ (axes @ FACES[number].T), where=(face == number)[:, None])
+    # Clamping keeps the samples at a face's edge out of the next face in the strip.
+    at = ((along[:, 1:] / along[:, :1] + 1) * (size / 2) - 0.5).clip(0, size - 1)
+    at[:, 0] += face * size
+    x, y = at.T.reshape(2, -1, width)
+    return cv2.remap(strip, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 @cache

@@ -81,7 +81,7 @@ class IndoorWorld:
         """From each viewpoint of an episode's reference path to its last, in metres."""
         episodes, number = self.dataset.episodes, self.find(episode_id)
         path = episodes.references.row(number)
-        return self.dataset.buildings[episodes.buildings[number]].distances[path, path[-1]]
+        return self.dataset.building_of(number).distances[path, path[-1]]
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         walking.start(*self._tables, slots, episodes)
@@ -140,6 +140,11 @@ class IndoorWorld:
             [self.dataset.viewpoints[first_row + node], VIEW_HEADINGS.item(view), VIEW_ELEVATIONS.item(view)]
             for node, view in zip(walkers.paths[slot, :visits].tolist(), walkers.views[slot].tolist(), strict=False)
         ]
+
+    def picture(self, slot: int) -> np.ndarray:
+        from gela_envs.pictures.episodes import walk_picture  # OpenCV is slow to import
+
+        return walk_picture(self, slot)
 
     def close(self) -> None:
         """There is nothing to release but memory maps, which go with the object."""

@@ -1,6 +1,7 @@
 """The parts of a picture of an episode, as RGB arrays: frames, a map and words."""
 
 import textwrap
+from base64 import b64encode
 from collections.abc import Sequence
 
 import cv2
@@ -9,32 +10,44 @@ import numpy as np
 SIDE = 320  # pixels, of a square panel
 
 _PAPER, _INK, _FAINT = (250, 249, 246), (32, 33, 36), (196, 198, 204)
-_ROUTE, _GOAL = (226, 96, 32), (24, 140, 88)
+_ROUTE, _REFERENCE, _GOAL = (226, 96, 32), (160, 208, 184), (24, 140, 88)
 _LINE, _LETTER = 20, 8.2  # pixels
 _TEXT_LINES = 5
 
 
-def frame_panel(rgb: np.ndarray) -> np.ndarray:
-    return cv2.resize(rgb, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+def frame_panel(rgb: np.ndarray, side: int = SIDE) -> np.ndarray:
+    return cv2.resize(rgb, (side, side), interpolation=cv2.INTER_AREA)
 
 
-def depth_panel(depth: np.ndarray) -> np.ndarray:
+def depth_panel(depth: np.ndarray, side: int = SIDE) -> np.ndarray:
     """Of depths from 0 to 1. Near is bright."""
     levels = np.rint(255 * (1 - np.sqrt(depth.astype(np.float32).clip(0, 1)))).astype(np.uint8)
-    return frame_panel(cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB))
+    return frame_panel(cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB), side)
 
 
-def map_panel(route: np.ndarray, reference: np.ndarray, heading_rad: float, least_m: float) -> np.ndarray:
-    """From above. Points are (rows, 2) metres right and up, and the heading grows clockwise from up."""
-    every = np.concatenate([route, reference])
+def map_panel(
+    route: np.ndarray,
+    reference: np.ndarray,
+    heading_rad: float,
+    least_m: float,
+    edges: np.ndarray | None = None,
+    framing: np.ndarray | None = None,
+) -> np.ndarray:
+    """From above. Points are (rows, 2) metres right and up, and the heading grows clockwise from up.
+
+    `edges` are a graph's pairs of points. It shows the agent and all of `framing`, which by default is both paths.
+    """
+    every = np.concatenate([route, reference] if framing is None else [route[-1:], framing])
     middle, scale = (every.min(axis=0) + every.max(axis=0)) / 2, 0.8 * SIDE / max(np.ptp(every, axis=0).max(), least_m)
 
     def pixels(points: np.ndarray) -> np.ndarray:
         return np.rint((points - middle) * (scale, -scale) + SIDE / 2).astype(np.int32)
 
     panel = np.full((SIDE, SIDE, 3), _PAPER, np.uint8)
+    if edges is not None:
+        cv2.polylines(panel, list(pixels(edges)), False, _FAINT, 1, cv2.LINE_AA)
     if len(reference):
-        cv2.polylines(panel, [pixels(reference)], False, _FAINT, 5, cv2.LINE_AA)
+        cv2.polylines(panel, [pixels(reference)], False, _REFERENCE, 5, cv2.LINE_AA)
         cv2.circle(panel, pixels(reference)[-1].tolist(), 7, _GOAL, -1, cv2.LINE_AA)
     cv2.polylines(panel, [pixels(route)], False, _ROUTE, 2, cv2.LINE_AA)
     corners = heading_rad + np.array([0, 2.5, -2.5])
@@ -52,3 +65,11 @@ def captioned(panels: Sequence[np.ndarray], status: str, instruction: str) -> np
         place, colour = (_LINE // 2, number * _LINE + 4), _INK if number > 1 else _ROUTE
         cv2.putText(strip, line, place, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
     return np.concatenate([top, strip])
+
+
+def as_jpeg(rgb: np.ndarray, quality: int = 85) -> bytes:
+    return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def as_data_uri(rgb: np.ndarray, quality: int = 85) -> str:
+    return f"data:image/jpeg;base64,{b64encode(as_jpeg(rgb, quality)).decode()}"

@@ -76,6 +76,11 @@ class AirSimClient:
         except (KeyError, TypeError, ValueError) as error:
             raise SimulatorFault(f"{self._where} sent a malformed pose ({error!r}).") from None
 
+    def last_collision(self, vehicle: str) -> int | None:
+        """Its time stamp, if the vehicle has had one."""
+        collided, _, time_stamp = wire.fields(wire.COLLISION[:3], self.call("simGetCollisionInfo", vehicle))
+        return time_stamp if collided else None
+
     def set_pose(self, vehicle: str, pose: Pose) -> None:
         encoded = self.struct(wire.POSE, wire.pose_parts(pose, self._arrays))
         self.call("simSetVehiclePose", encoded, True, vehicle)

@@ -22,6 +22,10 @@ IMAGE_RESPONSE = (
     *("image_data_uint8", "image_data_float", "camera_position", "camera_name", "camera_orientation"),
     *("time_stamp", "message", "pixels_as_float", "compress", "width", "height", "image_type"),
 )
+COLLISION = (
+    *("has_collided", "penetration_depth", "time_stamp", "normal", "impact_point", "position"),
+    *("object_name", "object_id"),
+)
 YAW_MODE = ("is_rate", "yaw_or_rate")
 MULTIROTOR_STATE = ("collision", "kinematics_estimated", "gps_location", "timestamp", "landed_state", "rc_data")
 RC_DATA = (

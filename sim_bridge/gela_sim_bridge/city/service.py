@@ -22,7 +22,6 @@ from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, Frame
 
 _FRONT_CAMERAS = ("front_center", "0", "")  # besides those that the settings declare
 _MOST_IMAGES = 16  # in one call
-_COLLISION = ("has_collided", "penetration_depth", "time_stamp", "normal", "impact_point", "position")
 _KINEMATICS = (*wire.POSE, "linear_velocity", "angular_velocity", "linear_acceleration", "angular_acceleration")
 
 
@@ -154,7 +153,7 @@ class CityService:
         pose, none = self._pose(vehicle), self.struct(wire.VECTOR, [0.0] * 3)
         inside, position = self.vehicle(vehicle).is_inside(pose), wire.pose_parts(pose, self._arrays)[0]
         values = (inside, 0.0, time.time_ns(), none, position if inside else none, position, "city" * inside, -1)
-        return self.struct((*_COLLISION, "object_name", "object_id"), values)
+        return self.struct(wire.COLLISION, values)
 
     def _encode_pose(self, pose: Pose) -> Any:
         return self.struct(wire.POSE, wire.pose_parts(pose, self._arrays))

@@ -47,11 +47,17 @@ def described_root() -> Path:
     return cached("house-scenery", VERSION, generate)
 
 
+def house_panoramas(scan: str, width: int) -> np.ndarray:
+    """(viewpoints, width / 2, width, 3), from heading 0, in the skyboxes' colours."""
+    sight = Sight(build_house(scan), columns=width)
+    return _palette(sight)[np.asarray(sight.panoramas)].transpose(0, 2, 1, 3)
+
+
 def write_skyboxes(scans: Path, scan: str) -> None:
     """Flat colours, a pale one for each kind of room."""
     house = build_house(scan)
     sight = Sight(house, columns=4 * _FACE)
-    palette = np.array([*map(_colour, sight.things), (0, 0, 0)], np.uint8)
+    palette = _palette(sight)
     down, right = (np.indices((_FACE, _FACE))[..., None, None] + 0.5) / _FACE * 2 - 1
     rays = (FACES[:, 0] + right * FACES[:, 1] + down * FACES[:, 2]).transpose(0, 2, 1, 3).reshape(_FACE, -1, 3)
     headings, elevations = direction(rays @ SKYBOX_TO_WORLD.T)
@@ -62,6 +68,10 @@ def write_skyboxes(scans: Path, scan: str) -> None:
     for viewpoint, panorama in zip(house.building().viewpoints, sight.panoramas, strict=True):
         with replacing(scans / scan / "matterport_skybox_images" / f"{viewpoint}_skybox_small.jpg") as scratch:
             scratch.write_bytes(cv2.imencode(".jpg", palette[panorama[pixels]][..., ::-1])[1].tobytes())
+
+
+def _palette(sight: Sight) -> np.ndarray:
+    return np.array([*map(_colour, sight.things), (0, 0, 0)], np.uint8)
 
 
 def _colour(thing: Thing) -> tuple[int, ...]:

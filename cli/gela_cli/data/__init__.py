@@ -1,0 +1,24 @@
+"""`gela data VERB`."""
+
+from typing import Any
+
+import tyro
+
+from gela_cli.data import aerial, checking, indoor
+
+VERBS: dict[str, Any] = {
+    "validate": checking.validate,
+    "stats": checking.stats,
+    "record": aerial.record,
+    "discretise": aerial.discretise,
+    "instruct": aerial.instruct,
+    "split": aerial.split,
+    "export-tasks": indoor.export_tasks,
+    "import-labels": indoor.import_labels,
+    "ground": indoor.ground,
+    "houses": indoor.houses,
+}
+
+
+def main(arguments: list[str]) -> int | None:
+    return tyro.extras.subcommand_cli_from_dict(VERBS, args=arguments, prog="gela data")

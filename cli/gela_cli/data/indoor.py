@@ -1,0 +1,139 @@
+"""Labels for R2R, made by a program or by people; and the built-in houses as files."""
+
+import shutil
+import sys
+from json import dumps
+from pathlib import Path
+
+from gela_cli.output import tracked
+from gela_envs.files import replacing, require_new, write_json, write_lines
+from gela_envs.indoor.dataset import Dataset
+from gela_envs.indoor.gel import count_labels
+from gela_envs.indoor.houses import VOCABULARY_FILE, built_in_root
+from gela_envs.indoor.houses.scenery import built_in_scans, described_root, write_skyboxes
+from gela_envs.indoor.labelling import Evidence
+from gela_envs.indoor.options import BERT
+from gela_envs.indoor.studio.annotations import StudioLabels
+from gela_envs.indoor.studio.tasks import CONFIG, read_sub_instructions, studio_tasks
+from gela_envs.text import Vocabulary
+from gela_sim_bridge.errors import InputError, require_choice
+
+
+def ground(
+    out: Path,
+    data: Path | None = None,
+    split: str = "train",
+    source: Evidence = "captions",
+    tokenizer: str | None = None,
+    model: str = "sentence-transformers/all-MiniLM-L6-v2",
+    json: bool = False,
+) -> None:
+    """Label an R2R split's phrases with their landmarks, in GEL-R2R's format and with no annotators.
+
+    Args:
+        out: The file to write. Training looks for {split}_gel.jsonl in the folder --pretrain.labels.
+        data: The folder that holds R2R/. By default, the built-in houses.
+        split: Any that has goals.
+        source: R2R/captions, or REVERIE's boxes in R2R/objects, which are for training buildings only.
+        tokenizer: A model's name or a vocab.txt. By default BERT's, or the built-in houses' own.
+        model: The sentence encoder that compares names: a name on the Hugging Face hub, or a folder.
+        json: Print the counts as one JSON object.
+    """
+    from gela_agent.encoders.phrases import PhraseEncoder
+    from gela_envs.indoor.labelling.evidence import evidence_folder
+    from gela_envs.indoor.labelling.labeller import Labeller
+
+    require_new(out)
+    dataset, folder = Dataset("r2r", data, split), evidence_folder(data, source)
+    vocabulary = _vocabulary(tokenizer, data, dataset)
+    labeller = Labeller(dataset, source, folder, PhraseEncoder(model))
+    write_lines(out, tracked(labeller.lines(vocabulary), "paths"))
+    tally = labeller.tally
+    print(
+        dumps(tally)
+        if json
+        else f"Labelled {tally['labelled_phrases']:,} of {tally['phrases']:,} phrases with {tally['boxes']:,} boxes, "
+        f"in {tally['labelled_instructions']:,} of {tally['instructions']:,} instructions: {out}"
+    )
+
+
+def houses(out: Path, skyboxes: tuple[str, ...] = ()) -> None:
+    """Write the built-in houses as a data folder, with their features, true labels, object boxes and captions.
+
+    Args:
+        out: A new folder.
+        skyboxes: Also render these houses, such as house-100, into scans/.
+    """
+    require_new(out)
+    for scan in skyboxes:
+        require_choice("house", scan, built_in_scans())
+    for root in (built_in_root(), described_root()):
+        shutil.copytree(root, out, dirs_exist_ok=True)
+    for scan in tracked(skyboxes, "skyboxes"):
+        write_skyboxes(out / "scans", scan)
+    print(out)
+
+
+def export_tasks(
+    scans: Path,
+    out: Path,
+    data: Path | None = None,
+    split: str = "train",
+    only: tuple[str, ...] = (),
+    sub_instructions: Path | None = None,
+    width: int = 2048,
+) -> None:
+    """Write R2R's panoramas as Label Studio tasks, with the next move marked, and their labelling config.
+
+    Args:
+        scans: The folder that holds {scan}/matterport_skybox_images.
+        out: A new folder for tasks.json, config.xml and images/.
+        data: The folder that holds R2R/. By default, the built-in houses.
+        split: Any that has goals.
+        only: Export only these scans.
+        sub_instructions: Fine-Grained R2R's file for the split, to show each viewpoint's part of the instruction.
+        width: Of a panorama, in pixels.
+    """
+    require_new(out)
+    if not (64 <= width <= 8192 and width % 2 == 0):
+        raise InputError(f"--width must be even, and from 64 to 8192, not {width}.")
+    (dataset := Dataset("r2r", data, split)).require_goals()
+    for scan in only:
+        require_choice(f"scan of {split}:", scan, dataset.scans)
+    episodes = [each for each in range(len(dataset.ids)) if not only or dataset.building_of(each).scan in only]
+    parts = read_sub_instructions(sub_instructions) if sub_instructions else {}
+    tasks = list(tracked(studio_tasks(dataset, episodes, scans, out, width, parts), "tasks"))
+    with replacing(out / "config.xml") as scratch:
+        scratch.write_text(CONFIG, encoding="utf-8")
+    write_json(out / "tasks.json", tasks)
+    print(f"{len(tasks):,} tasks for {len(episodes):,} instructions: {out}")
+
+
+def import_labels(
+    export: Path, /, out: Path, data: Path | None = None, split: str = "train", tokenizer: str | None = None
+) -> None:
+    """Turn Label Studio's JSON export into a GEL-R2R file. What breaks the paper's rules is listed and left out.
+
+    Args:
+        export: Of the tasks that `gela data export-tasks` wrote.
+        out: The file to write. Training looks for {split}_gel.jsonl in the folder --pretrain.labels.
+        data: The folder that holds R2R/. By default, the built-in houses.
+        split: The one that was exported.
+        tokenizer: A model's name or a vocab.txt. By default BERT's, or the built-in houses' own.
+    """
+    require_new(out)
+    labels = StudioLabels(export, dataset := Dataset("r2r", data, split))
+    for record, label, rule in labels.breaches:
+        print(f"{export}, record {record}, {label}: {rule}.", file=sys.stderr)
+    if not (lines := list(labels.lines(_vocabulary(tokenizer, data, dataset)))):
+        raise InputError(f"{export} has no label that keeps the rules. Label some tasks, and export them as JSON.")
+    write_lines(out, lines)
+    phrases, boxes = count_labels(out).values()
+    print(f"{phrases:,} phrases with {boxes:,} boxes; {len(labels.breaches):,} label(s) left out: {out}")
+
+
+def _vocabulary(tokenizer: str | None, data: Path | None, dataset: Dataset) -> Vocabulary:
+    vocabulary = Vocabulary.load(tokenizer or (BERT if data else dataset.root / VOCABULARY_FILE))
+    if not vocabulary.is_bert:
+        raise InputError(f"{tokenizer} is one of AerialVLN's vocabularies. Give one like BERT's.")
+    return vocabulary

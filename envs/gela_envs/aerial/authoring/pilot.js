@@ -1,0 +1,43 @@
+// Name, key, what the button says of the key, and the action's number.
+const CONTROLS = [
+  ["Turn left", "arrowleft", "←", 2], ["Forward", "w", "W", 1], ["Turn right", "arrowright", "→", 3],
+  ["Move left", "a", "A", 6], ["Up", "arrowup", "↑", 4], ["Move right", "d", "D", 7],
+  ["Down", "arrowdown", "↓", 5], ["STOP", "x", "X", 0],
+];
+const ENDINGS = { stopped: "You stopped", collided: "You collided", out_of_steps: "You ran out of steps" };
+let view = null, busy = false;
+
+function show(next) {
+  if (!next) return;
+  view = next;
+  byId("cockpit").hidden = !view.frames;
+  byId("ending").hidden = !view.ending;
+  fill(byId("progress"), view.progress, view.frames && ` · ${view.episode} · step ${view.steps} of at most ${view.limit}`);
+  if (view.frames) {
+    [byId("colour").src, byId("depth").src] = view.frames;
+    return fill(byId("instruction"), view.instruction);
+  }
+  const { ne, sr } = view.metrics;
+  fill(byId("ending"), el("h2", {}, sr ? "Success" : ENDINGS[view.ending]),
+    el("p", {}, ne != null && `The goal was ${ne.toFixed(1)} m away. `, "The flight is saved."),
+    view.last ? el("p", {}, "That was the last one.") : el("button", { class: "main", onclick: () => press(0) }, "Next episode"));
+  byId("ending").querySelector("button")?.focus();
+}
+
+/** Presses that come while a frame is on its way are dropped, so the drone never flies on unseen. */
+async function press(action) {
+  if (busy) return;
+  busy = true;
+  show(await ask("/press", { turn: view.turn, action }));
+  busy = false;
+}
+
+fill(byId("keys"), CONTROLS.map(([name, , label, action]) =>
+  el("button", { class: action === 0 && "stop", onclick: () => press(action) }, name, el("small", {}, label))));
+addEventListener("keydown", (event) => {
+  const control = CONTROLS.find(([, key]) => key === event.key.toLowerCase());
+  if (!control || !view?.frames || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  press(control[3]);
+});
+show(await ask("/look"));

@@ -1,0 +1,34 @@
+const SVG_TAGS = new Set(["svg", "g", "path", "polyline", "circle", "rect", "line", "text", "image"]);
+
+/** An element. Its children are elements or plain text, never markup; `on…` attributes are listeners. */
+function el(tag, attributes = {}, ...children) {
+  const node = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) node.setAttribute(name, value);
+  }
+  return fill(node, ...children);
+}
+
+function fill(node, ...children) {
+  node.replaceChildren();
+  for (const child of children.flat(Infinity)) if (child || child === 0) node.append(child);
+  return node;
+}
+
+const byId = (id) => document.getElementById(id);
+
+/** Ask the local server. If it cannot answer, the page says so and the result is null. */
+async function ask(route, question = {}) {
+  try {
+    const headers = { "Content-Type": "application/json" };
+    const answer = await (await fetch(route, { method: "POST", headers, body: JSON.stringify(question) })).json();
+    fill(byId("trouble"), answer.error);
+    return answer.error ? null : answer;
+  } catch {
+    fill(byId("trouble"), "The server has stopped. What was finished is saved; start it again to go on.");
+    return null;
+  }
+}
