@@ -9,7 +9,7 @@ from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from gela_envs.chance import random_below, random_bits
+from gela_envs.chance import deal
 from gela_envs.world import Arrays, Ending, World
 from gela_sim_bridge.errors import InputError, SimulatorFault, require_choice
 
@@ -34,22 +34,20 @@ class _Slots:
 
     def start(self, slots: np.ndarray, episode_ids: Sequence[object] | None = None) -> None:
         """Start the named episodes, or the next of each slot's own random sequence."""
-        tickets = random_bits(self._keys[slots], self._dealt[slots])
-        if episode_ids is None:
-            episodes = random_below(len(self.world.episode_ids), tickets, 0)
-        else:
+        episodes, seeds = deal(self._keys, self._dealt, slots, len(self.world.episode_ids))
+        if episode_ids is not None:
             episodes = np.array([self.world.find(str(episode_id)) for episode_id in episode_ids])
-        self.world.start(slots, episodes, random_bits(tickets, 1))
-        self._dealt[slots] += np.uint64(1)
+        self.world.start(slots, episodes, seeds)
         self.endings[slots] = _RUNNING
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Step running slots and restart ended ones. Returns rewards, terminated and truncated."""
-        if not self.seeded.all():
+        if not self.seeded[0]:  # the first reset seeds them all
             raise gymnasium.error.ResetNeeded("Call reset() before step().")
         actions, limit = np.asarray(actions), self.world.action_space.n
         well_formed = actions.shape == self.all.shape and actions.dtype.kind in "iu"
-        if not (well_formed and actions.min() >= 0 and actions.max() < limit):
+        # As unsigned numbers, negative ones are too large.
+        if not (well_formed and not np.count_nonzero(actions.astype(np.uint64) >= int(limit))):
             raise InputError(f"Expected {len(self.all)} whole action(s) from 0 to {limit - 1}, got {actions}.")
         running, ended = (self.endings == _RUNNING).nonzero()[0], self.endings.nonzero()[0]
         rewards = np.zeros(len(self.all))
@@ -162,10 +160,10 @@ class WorldVectorEnv(VectorEnv):
         rewards, terminated, truncated = self._slots.step(actions)
         observation, info = self._report()
         ended = terminated | truncated
-        if self.world.labelled and ended.any():
-            scores = self.world.score(np.flatnonzero(ended))
+        if self.world.labelled and np.count_nonzero(ended):
+            scores = self.world.score(slots := ended.nonzero()[0])
             table = np.zeros((len(scores), self.num_envs))
-            table[:, ended] = list(scores.values())
+            table[:, slots] = list(scores.values())
             info |= {"metrics": _with_masks(dict(zip(scores, table, strict=True)), ended), "_metrics": ended}
         return observation, rewards, terminated, truncated, info
 

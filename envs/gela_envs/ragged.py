@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_DECODED = 1 << 15  # strings
+
 
 class Ragged(NamedTuple):
     starts: np.ndarray  # (rows + 1,)
@@ -55,16 +57,19 @@ class Strings(Sequence[str]):
         return map(self.__getitem__, self._rows)
 
 
-class RecentStrings:
-    """Looks up many strings at once. It keeps a fixed number decoded, however many there are."""
+def string_table(decode: Callable[[int], str], count: int) -> "np.ndarray | RecentStrings":
+    """To index with an array of numbers."""
+    return np.fromiter(map(decode, range(count)), object, count) if count <= _DECODED else RecentStrings(decode)
 
-    _PLACES = 1 << 15
+
+class RecentStrings:
+    """Keeps a fixed number decoded, however many there are."""
 
     def __init__(self, decode: Callable[[int], str]) -> None:
-        self._decode, self._numbers, self._strings = decode, np.full(self._PLACES, -1), np.empty(self._PLACES, object)
+        self._decode, self._numbers, self._strings = decode, np.full(_DECODED, -1), np.empty(_DECODED, object)
 
     def __getitem__(self, numbers: np.ndarray) -> np.ndarray:
-        places = numbers % self._PLACES
+        places = numbers % _DECODED
         found, missing = self._strings[places], np.flatnonzero(self._numbers[places] != numbers)
         for row in missing.tolist():
             number, place = numbers.item(row), places.item(row)

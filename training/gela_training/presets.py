@@ -59,6 +59,14 @@ _AERIAL_ADAM["validate_every"] = 5 * _AERIAL_EPOCH
 
 def r2r_cpu() -> TrainConfig:
     """A small R2R policy from scratch, on two cores."""
+    longer = _small_from_scratch()
+    imitation = replace(longer.imitation, steps=800, validate_every=800)
+    return replace(
+        longer, imitation=imitation, dagger=replace(longer.dagger, steps=1600, episodes_per_round=4000), agents=16
+    )
+
+
+def _small_from_scratch() -> TrainConfig:
     return TrainConfig(
         tokenizer="train",
         model=_SMALL,
@@ -84,12 +92,14 @@ def r2r_cpu_grounded() -> TrainConfig:
     rl = RlConfig(
         steps=150, learning_rate=1e-4, warmup_steps=20, final_rate_share=0.1, clip_norm=10, validate_every=150
     )
-    return replace(r2r_cpu(), pretrain=replace(_CPU_PRETRAINING, labels="captions", feature_dropout=0.3), rl=rl)
+    return replace(
+        _small_from_scratch(), pretrain=replace(_CPU_PRETRAINING, labels="captions", feature_dropout=0.3), rl=rl
+    )
 
 
 def cvdn_cpu() -> TrainConfig:
-    """The same network and schedule for CVDN, chosen by goal progress."""
-    return replace(r2r_cpu(), task="cvdn", validation=ValidationConfig(held_out_scenes=5, metrics=("gp",)))
+    """The same network for CVDN, chosen by goal progress."""
+    return replace(_small_from_scratch(), task="cvdn", validation=ValidationConfig(held_out_scenes=5, metrics=("gp",)))
 
 
 def houses_demo() -> TrainConfig:

@@ -1,6 +1,5 @@
 """A policy as a server offers it: what it tells clients, and which of their observations it accepts."""
 
-import numpy as np
 from gymnasium import spaces
 
 from gela_agent.gela.policy import GelaPolicy
@@ -52,7 +51,7 @@ class Offer:
     def require_values(self, observation: Arrays) -> None:
         """On a GPU an index out of range would end every client's episodes, so none gets that far."""
         for name, (low, high) in self._bounds.items():
-            if not (low <= np.min(observation[name]) and np.max(observation[name]) <= high):
+            if not (low <= observation[name].min() and observation[name].max() <= high):
                 raise InputError(f"`{name}` must be between {low:g} and {high:g}.")
         if not (observation["instruction"].any(axis=1).all() and observation["action_mask"][:, STOP].all()):
             raise InputError("Each episode needs an instruction, and STOP in its `action_mask`.")

@@ -45,7 +45,8 @@ class Cameras:
             if scene not in self._shown or self._lost[scene] >= _LOST_IN_A_ROW:
                 self._given_up[scene] = str(error)
             return str(error)
-        np.divide(depth_m.clip(0, DEPTH_RANGE_M), DEPTH_RANGE_M, out=self.depth[agent, ..., 0])
+        depth = depth_m.clip(0, DEPTH_RANGE_M, out=self.depth[agent].reshape(depth_m.shape))
+        depth /= DEPTH_RANGE_M
         self._shown.add(scene)
         self._lost[scene] = 0
         return None

@@ -26,6 +26,7 @@ class Walkers(NamedTuple):
 
     episodes: np.ndarray
     targets: np.ndarray  # what the teacher aims for
+    labels: np.ndarray  # and its action here
     rows: np.ndarray  # where it is, in the graph's tables
     facing: np.ndarray  # a view
     paths: np.ndarray  # (slots, longest path) nodes
@@ -118,20 +119,6 @@ def look(graph: Graph, walkers: Walkers, slots: np.ndarray, sight: Sight) -> Non
                     sight.candidate_visited[cell] = 1
 
 
-@_in_place
-def teach(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, actions: np.ndarray) -> None:
-    for index, slot in enumerate(slots):
-        episode, row = walkers.episodes[slot], walkers.rows[slot]
-        d, path = _distances(graph, episodes.buildings[episode]), walkers.paths[slot, : walkers.visits[slot]]
-        neighbours, lengths = graph.neighbours[row, : graph.degrees[row]], graph.lengths[row]
-        if walkers.targets[slot] == FOLLOW_REFERENCE:
-            actions[index] = teachers.along(d, path, neighbours, lengths, _row(episodes.references, episode))
-        elif walkers.targets[slot] == NEAREST_GOAL:
-            actions[index] = teachers.toward(d, path[-1], neighbours, lengths, _row(episodes.goals, episode))
-        else:
-            actions[index] = teachers.toward(d, path[-1], neighbours, lengths, walkers.targets[slot : slot + 1])
-
-
 @njit(cache=True)
 def score(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, dialog: bool) -> np.ndarray:
     """(metrics, slots), in the order of `R2R_METRICS` or `CVDN_METRICS`."""
@@ -151,13 +138,21 @@ def score(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray,
 
 @njit(cache=True, inline="always")
 def _arrive(graph: Graph, episodes: Episodes, walkers: Walkers, slot: int, node: int, view: int) -> float:
-    """Returns the path's warping cost."""
+    """Notes the place and the teacher's action there, and returns the path's warping cost."""
     episode, visits = walkers.episodes[slot], walkers.visits[slot]
     building = episodes.buildings[episode]
     walkers.paths[slot, visits], walkers.views[slot, visits], walkers.visits[slot] = node, view, visits + 1
     walkers.rows[slot], walkers.facing[slot] = graph.first_row[building] + node, view
-    gaps = _distances(graph, building)[node]
-    return extend_alignment(walkers.alignments[slot], gaps, _row(episodes.references, episode))
+    d, reference = _distances(graph, building), _row(episodes.references, episode)
+    row, target = walkers.rows[slot], walkers.targets[slot : slot + 1]
+    neighbours, lengths = graph.neighbours[row, : graph.degrees[row]], graph.lengths[row]
+    if target[0] == FOLLOW_REFERENCE:
+        walkers.labels[slot] = teachers.along(d, walkers.paths[slot, : visits + 1], neighbours, lengths, reference)
+    elif target[0] == NEAREST_GOAL:
+        walkers.labels[slot] = teachers.toward(d, node, neighbours, lengths, _row(episodes.goals, episode))
+    else:
+        walkers.labels[slot] = teachers.toward(d, node, neighbours, lengths, target)
+    return extend_alignment(walkers.alignments[slot], d[node], reference)
 
 
 @njit(cache=True, inline="always")

@@ -15,7 +15,7 @@ from gela_envs.indoor.metrics import CVDN_GOAL_METRICS, CVDN_METRICS, R2R_METRIC
 from gela_envs.indoor.observations import indoor_space
 from gela_envs.indoor.options import BERT, IndoorOptions
 from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS
-from gela_envs.ragged import RecentStrings
+from gela_envs.ragged import string_table
 from gela_envs.text import TURN_BREAK, Vocabulary, cut_and_pad
 from gela_envs.world import STOP, Arrays, Ending
 from gela_sim_bridge import InputError
@@ -84,8 +84,8 @@ class IndoorWorld:
         return self.dataset.building_of(number).distances[path, path[-1]]
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
-        walking.start(*self._tables, slots, episodes)
         self._walkers.targets[slots] = self._teacher_targets(episodes, seeds)
+        walking.start(*self._tables, slots, episodes)
         self._seeds[slots] = seeds
         limit, keep_ends = self.options.token_limit, self.options.truncation == "keep_ends"
         self._instructions[slots] = cut_and_pad(*self.tokens, self._speakers(episodes), limit, self._dialog, keep_ends)
@@ -114,8 +114,7 @@ class IndoorWorld:
         return observation | {"panorama": self.features.panoramas(feature_rows)}
 
     def teach(self, slots: np.ndarray) -> np.ndarray:
-        walking.teach(*self._tables, slots, actions := np.empty(len(slots), np.int64))
-        return actions
+        return self._walkers.labels[slots].astype(np.int64)
 
     def describe(self, slots: np.ndarray) -> Arrays:
         rows, views = self._walkers.rows[slots], self._walkers.facing[slots].astype(np.int64)
@@ -165,9 +164,12 @@ class IndoorWorld:
         return self._other_episodes[episodes] if self.options.shuffle_instructions else episodes
 
     @cached_property
-    def _strings(self) -> tuple[RecentStrings, RecentStrings]:
+    def _strings(self) -> tuple[Any, Any]:
         ids, texts = self.dataset.ids, self.dataset.texts
-        return RecentStrings(ids.__getitem__), RecentStrings(lambda number: texts[number].replace(TURN_BREAK, "\n"))
+        return (
+            string_table(ids.__getitem__, len(ids)),
+            string_table(lambda number: texts[number].replace(TURN_BREAK, "\n"), len(ids)),
+        )
 
     @cached_property
     def _other_episodes(self) -> np.ndarray:

@@ -43,6 +43,7 @@ class Messages:
     def __init__(self, connection: socket.socket, limit_bytes: int) -> None:
         self._connection, self._limit_bytes = connection, limit_bytes
         self._scanner, self._buffer, self._used = msgpack.Unpacker(), bytearray(), 0
+        self._landing = memoryview(bytearray(1 << 16))  # small enough to be scanned while it is still in the cache
 
     def next(self, deadline: float) -> bytearray:
         """`deadline` is on the monotonic clock. Raises OSError, or ValueError for what is not MessagePack."""
@@ -63,7 +64,7 @@ class Messages:
         if (remaining := deadline - time.monotonic()) <= 0:
             raise TimeoutError("timed out")
         self._connection.settimeout(remaining)
-        if not (data := self._connection.recv(1 << 20)):
+        if not (data := self._landing[: self._connection.recv_into(self._landing)]):
             raise ConnectionResetError("the connection was closed")
         self._scanner.feed(data)
         self._buffer += data
