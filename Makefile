@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test quick soak bench lint install
@@ -8,10 +9,10 @@ demo: install
 	$(BIN)/gela demo
 
 test: lint .venv-airsim/installed
-	GELA_AIRSIM_PYTHON="$(CURDIR)/.venv-airsim/bin/python" $(BIN)/pytest
+	GELA_AIRSIM_PYTHON="$(CURDIR)/.venv-airsim/bin/python" $(PYTEST)
 
 quick: install
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 soak: install
 	GELA_SOAK=1 $(BIN)/pytest -m soak --capture=no

@@ -22,8 +22,10 @@ def pytest_pyfunc_call(pyfuncitem):
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     """Tests never touch the user's cache. Set GELA_TEST_CACHE to keep theirs between runs."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GELA_CACHE", os.environ.get("GELA_TEST_CACHE") or str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("GELA_CACHE", os.environ.get("GELA_TEST_CACHE") or str(shared / "cache"))
         yield
 
 

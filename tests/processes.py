@@ -16,7 +16,8 @@ SOAK = bool(os.environ.get("GELA_SOAK"))  # the full size of each test that is m
 
 _UNSHARE = ["unshare", *["--map-root-user"] * (os.getuid() != 0), "--net", "--pid", "--fork", "--kill-child"]
 # The shell stays as process 1, to reap orphans. When it ends, so does everything in the namespaces.
-_ISOLATED = [*_UNSHARE, "--mount-proc", "bash", "-c", 'ip link set lo up && "$@"; exit $?', "-"]
+_PREPARE = "ip link set lo up && mkdir -p /tmp/ray && mount -t tmpfs none /tmp/ray"  # where Ray notes its clusters
+_ISOLATED = [*_UNSHARE, "--mount-proc", "bash", "-c", f'{_PREPARE} && "$@"; exit $?', "-"]
 
 
 def run_isolated(item):

@@ -15,6 +15,7 @@ CASES = {
     "env": "environments:stepping",
     "open": "environments:opening",
     "evaluation": "model:evaluation",
+    "rounding": "model:rounding",
     "update": "model:update",
     "airsim": "wire:clients",
     "city": "collection:city",

@@ -42,7 +42,7 @@ def server(settings: Settings) -> None:
         }
         sides = {name: Side(work, lambda: [psutil.Process(served.pid)]) for name, work in works.items()}
         sides["unbatched"] = repeated(lambda: _fly(policy, frames), _CLIENTS, _STEPS)
-        timings = interleaved(sides, settings.rounds or 9)
+        timings = interleaved(sides, settings.rounds or 5)
     print_ratio(
         "Policy server, 16 clients; against unbatched calls", timings["many"], timings["unbatched"], "steps", 1.5
     )
@@ -61,7 +61,7 @@ def long_flight(settings: Settings) -> None:
         if step in (50, 500):
             sides[step] = repeated(lambda memories=memories: policy.act(frames[-1], memories), 200)
         memories = policy.act(frames[min(step - 1, 1 + step % (_STEPS - 1))], memories)[1]
-    timings = interleaved(sides, settings.rounds or 9)
+    timings = interleaved(sides, settings.rounds or 5)
     ratios = _milliseconds(timings[500]) / _milliseconds(timings[50])
     print_row(
         "Aerial policy: step 500's time against step 50's",

@@ -43,7 +43,7 @@ def city(settings: Settings) -> None:
     with ExitStack() as held:
         bare = _in_plain_processes(held, _render, [poses[core::CORES] for core in range(CORES)])
         ours = _on_ray(held, job, None)
-        timings = interleaved({"ours": ours, "bare": bare}, settings.rounds or 5)
+        timings = interleaved({"ours": ours, "bare": bare}, settings.rounds or 3)
     print_ratio("Built-in city, 8 × 2; against the bare renderer", timings["ours"], timings["bare"], "frames", 0.7)
     details = "The supplement has 400 to 1,600 for Unreal on 4 A100s, whose picture is far richer"
     print_row("Its frames a second", figure(timings["ours"].rate), details=details)
@@ -52,12 +52,12 @@ def city(settings: Settings) -> None:
 def ray(settings: Settings) -> None:
     """A round of DAgger in the houses. Each plain process has two agents too, and sends its trajectories back."""
     policy, pool = untrained("houses-demo")
-    job = pool.job(pool.episodes[:1500].tolist(), Behaviour(teacher_share=0.5), False)
+    job = pool.job(pool.episodes[:1000].tolist(), Behaviour(teacher_share=0.5), False)
     with ExitStack() as held:
         plain = _in_plain_processes(
             held, _collect, [replace(job, routes=job.routes[core::CORES]) for core in range(CORES)]
         )
-        timings = interleaved({"ours": _on_ray(held, job, policy), "plain": plain}, settings.rounds or 5)
+        timings = interleaved({"ours": _on_ray(held, job, policy), "plain": plain}, settings.rounds or 3)
     work = f"Collection on Ray, 8 × 2, with a policy; against {CORES} plain processes"
     print_ratio(work, timings["ours"], timings["plain"], "steps", 0.85)
 

@@ -27,7 +27,7 @@ Routes = dict[int, list[int]]  # each episode's actions
 
 def evaluation(settings: Settings) -> None:
     policy, world, routes = _prepare(settings)
-    routes, choices = dict(list(routes.items())[: 4 * BATCH]), {}
+    routes = dict(list(routes.items())[: 3 * BATCH])
 
     @torch.no_grad()
     def plain() -> float:
@@ -37,22 +37,26 @@ def evaluation(settings: Settings) -> None:
 
     def ours(precision: str) -> Side:
         def work() -> float:
-            policy.precision, choices[precision] = precision, []
-            walks = replay(world, routes, policy, lambda step: choices[precision].extend(step.logits.argmax(axis=1)))
-            return len(list(walks))
+            policy.precision = precision
+            return len(list(replay(world, routes, policy)))
 
         return Side(work)
 
     sides = {"plain": Side(plain)} | {precision: ours(precision) for precision in _precisions(policy.device)}
-    timings = interleaved(sides, settings.rounds or 3, warm_up=policy.device.type == "cuda")
+    timings = interleaved(sides, settings.rounds or 2, warm_up=policy.device.type == "cuda")
     for precision in _precisions(policy.device):
         target = {"float32": 2, "bfloat16": 4}[precision]
         print_ratio(f"Paper-size evaluation, {precision}", timings[precision], timings["plain"], "episodes", target)
-    if "bfloat16" not in choices:
+    if "bfloat16" not in timings:
         print_row("Paper-size evaluation and update, bfloat16", "unmeasured", details="This processor only emulates it")
-        routes = dict(list(routes.items())[:BATCH])
-        for precision in ("float32", "bfloat16"):
-            ours(precision).work()
+
+
+def rounding(settings: Settings) -> None:
+    """This needs no bfloat16 in the processor."""
+    policy, world, routes = _prepare(settings)
+    routes, choices = dict(list(routes.items())[:BATCH]), {"float32": [], "bfloat16": []}
+    for policy.precision, chosen in choices.items():
+        list(replay(world, routes, policy, lambda step, chosen=chosen: chosen.extend(step.logits.argmax(axis=1))))
     changed = np.not_equal(choices["float32"], choices["bfloat16"])
     print_row(
         "Actions that bfloat16 changes", f"{changed.mean():.1%}", details=f"Of {len(changed)}, with random weights"
@@ -96,7 +100,7 @@ def update(settings: Settings) -> None:
 
     on_gpu = policy.device.type == "cuda"
     sides = {"plain": Side(plain)} | {precision: ours(precision) for precision in _precisions(policy.device)}
-    timings = interleaved(sides, settings.rounds or (20 if on_gpu else 3), warm_up=on_gpu)
+    timings = interleaved(sides, settings.rounds or (20 if on_gpu else 2), warm_up=on_gpu)
     for precision in _precisions(policy.device):
         target = {"float32": 1.5, "bfloat16": 2.4}[precision]
         print_ratio(f"Paper-size update, {precision}", timings[precision], timings["plain"], "iterations", target)

@@ -43,7 +43,7 @@ for line in sys.stdin:
 def clients(settings: Settings) -> None:
     with ExitStack() as held:
         sides = {name: _client(name, held) for name in _CLIENTS}
-        timings = interleaved(sides, settings.rounds or 7)
+        timings = interleaved(sides, settings.rounds or 5)
     for name, (*_, target) in list(_CLIENTS.items())[1:]:
         print_ratio(
             f"AirSim client; against the official one on `{name}`", timings["ours"], timings[name], "pairs", target

@@ -134,6 +134,7 @@ def test_the_demo_does_both_worlds_and_never_overwrites(gela, tmp_path):
     scores = json.loads((tmp_path / "scores.json").read_text())
     assert (code, output.count("not the published benchmark")) == (0, 2)
     assert scores["houses"]["teacher"]["sr"] == scores["cities"]["teacher"]["sr"] == 1
+    assert (tmp_path / "report.html").read_text().count("which are not the published benchmark") == 2
     assert gela("demo", "--out", tmp_path)[0] == 2
 
 

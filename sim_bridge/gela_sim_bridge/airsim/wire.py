@@ -33,6 +33,7 @@ RC_DATA = (
     *("is_initialized", "is_valid"),
 )
 
+_READ_BYTES = 1 << 17  # few enough to be scanned while they are still in the processor's cache
 _FLOAT32, _ARRAY16, _ARRAY32 = 0xCA, 0xDC, 0xDD
 _TAGGED = np.dtype([("tag", "u1"), ("value", ">f4")])
 
@@ -42,8 +43,8 @@ class Messages:
 
     def __init__(self, connection: socket.socket, limit_bytes: int) -> None:
         self._connection, self._limit_bytes = connection, limit_bytes
-        self._scanner, self._buffer, self._used = msgpack.Unpacker(), bytearray(), 0
-        self._landing = memoryview(bytearray(1 << 16))  # small enough to be scanned while it is still in the cache
+        self._scanner, self._used = msgpack.Unpacker(), 0
+        self._buffer, self._filled = bytearray(_READ_BYTES), 0  # kept, since fresh memory is slower than a copy
 
     def next(self, deadline: float) -> bytearray:
         """`deadline` is on the monotonic clock. Raises OSError, or ValueError for what is not MessagePack."""
@@ -54,20 +55,22 @@ class Messages:
                 self._receive(deadline)
                 continue
             size, self._used = self._scanner.tell() - self._used, self._scanner.tell()
-            message, self._buffer = self._buffer, self._buffer[size:]
-            del message[size:]
+            message, rest = self._buffer[:size], self._buffer[size : self._filled]
+            self._buffer[: len(rest)], self._filled = rest, len(rest)
             return message
 
     def _receive(self, deadline: float) -> None:
-        if len(self._buffer) > self._limit_bytes:
+        if self._filled > self._limit_bytes:
             raise ValueError(f"a message is over the limit of {self._limit_bytes:,} bytes")
         if (remaining := deadline - time.monotonic()) <= 0:
             raise TimeoutError("timed out")
         self._connection.settimeout(remaining)
-        if not (data := self._landing[: self._connection.recv_into(self._landing)]):
-            raise ConnectionResetError("the connection was closed")
-        self._scanner.feed(data)
-        self._buffer += data
+        self._buffer += bytes(max(self._filled + _READ_BYTES - len(self._buffer), 0))
+        with memoryview(self._buffer)[self._filled :] as room:
+            if not (count := self._connection.recv_into(room, _READ_BYTES)):
+                raise ConnectionResetError("the connection was closed")
+            self._scanner.feed(room[:count])
+        self._filled += count
 
 
 def pack(value: Any) -> bytes:
