@@ -41,6 +41,8 @@ for line in sys.stdin:
 
 
 def clients(settings: Settings) -> None:
+    if missing := [python for python, *_ in _CLIENTS.values() if not Path(python).exists()]:
+        sys.exit(f"{missing[0]} does not exist. `make bench` makes it.")
     with ExitStack() as held:
         sides = {name: _client(name, held) for name in _CLIENTS}
         timings = interleaved(sides, settings.rounds or 5)
@@ -62,6 +64,7 @@ def _client(name: str, held: ExitStack) -> Side:
         env={"PYTHONPATH": str(Path(gela_sim_bridge.__file__).parents[1])},
     )
     held.enter_context(peer)
+    held.callback(peer.kill)  # a later server's fork holds its input open
 
     def work() -> float:
         print(pairs, file=peer.stdin, flush=True)
