@@ -165,7 +165,7 @@ function mapView(scene, route, reference, heading) {
   const storey = (scene?.edges ?? []).map((edge) => edge.map((node) => scene.nodes[node]))
     .filter((ends) => ends.some((end) => Math.abs(end[2] - here[2]) < 1.5));
   return el("svg", { viewBox: "0 0 400 300", class: "picture", role: "img", "aria-label": "The route from above" },
-    scene?.image && el("image", { href: scene.image, x: corner[0], y: corner[1], width: scene.side * scale, opacity: 0.7 }),
+    scene?.image && el("image", { href: scene.image, x: corner[0], y: corner[1], width: scene.side * scale, opacity: 0.55, class: "cells" }),
     el("path", { d: storey.map((ends) => `M${ends.map(place).join("L")}`).join(""), stroke: "var(--soft)", opacity: 0.35 }),
     el("circle", { cx, cy, r: scale * (state.section.aerial ? 20 : 3), fill: "var(--good)", opacity: 0.16 }),
     line(reference.map(place), "var(--good)", 7, { opacity: 0.55 }), el("circle", { cx, cy, r: 6, fill: "var(--good)" }),

@@ -1,9 +1,11 @@
 """What a report draws routes on and through: buildings' graphs, cities from above, and panoramas."""
 
+from base64 import b64encode
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from gela_envs.aerial.world import AerialWorld
@@ -33,7 +35,8 @@ def maps(world: TaskWorld, records: Iterable[dict[str, Any]], scans: Path | None
 def _city(scene: int) -> dict[str, Any]:
     city = build_city(scene)
     shaded = PALETTE[city.materials] * (0.75 + city.heights_m / 160)[..., None]
-    return {"image": as_data_uri(shaded[::-1].clip(0, 255).astype(np.uint8), 80), "side": CELLS * CELL_M}
+    png = cv2.imencode(".png", shaded[::-1, :, ::-1].clip(0, 255).astype(np.uint8), [cv2.IMWRITE_PNG_COMPRESSION, 9])[1]
+    return {"image": f"data:image/png;base64,{b64encode(png.tobytes()).decode()}", "side": CELLS * CELL_M}
 
 
 def _building(world: IndoorWorld, scan: str, nodes: list[int], scans: Path | None) -> dict[str, Any]:

@@ -12,7 +12,8 @@ function show(next) {
   view = next;
   byId("cockpit").hidden = !view.frames;
   byId("ending").hidden = !view.ending;
-  fill(byId("progress"), view.progress, view.frames && ` · ${view.episode} · step ${view.steps} of at most ${view.limit}`);
+  fill(byId("progress"), view.progress, view.frames &&
+    ` · ${view.episode} · step ${view.steps} of at most ${view.limit} · ${Math.round(view.climbed_m)} m above the start`);
   if (view.frames) {
     [byId("colour").src, byId("depth").src] = view.frames;
     return fill(byId("instruction"), view.instruction);

@@ -78,7 +78,8 @@ class _Pilot:
             "episode": info["episode_id"][0],
             "frames": list(map(panels.as_data_uri, frames)),
         }
-        action = self.ask(view | {"steps": steps, "limit": self._world.options.step_limit})
+        climbed_m = self._world.route(0)[0][2] - info["pose"].item(0, 2)  # which a policy knows from its own moves too
+        action = self.ask(view | {"steps": steps, "limit": self._world.options.step_limit, "climbed_m": climbed_m})
         return np.eye(ACTIONS)[[action]], [steps + 1]
 
     def ask(self, view: dict[str, Any]) -> int:
