@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_DECODED = 1 << 15  # strings
+_MOST_DECODED = 1 << 15  # strings
 
 
 class Ragged(NamedTuple):
@@ -57,19 +57,20 @@ class Strings(Sequence[str]):
         return map(self.__getitem__, self._rows)
 
 
-def string_table(decode: Callable[[int], str], count: int) -> "np.ndarray | RecentStrings":
-    """To index with an array of numbers."""
-    return np.fromiter(map(decode, range(count)), object, count) if count <= _DECODED else RecentStrings(decode)
+def string_table(decode: Callable[[int], str], count: int, agents: int) -> "np.ndarray | RecentStrings":
+    """To index with an array of numbers. More agents meet more episodes, so more are kept decoded for them."""
+    room = min(1024 * agents, _MOST_DECODED)
+    return np.fromiter(map(decode, range(count)), object, count) if count <= room else RecentStrings(decode, room)
 
 
 class RecentStrings:
     """Keeps a fixed number decoded, however many there are."""
 
-    def __init__(self, decode: Callable[[int], str]) -> None:
-        self._decode, self._numbers, self._strings = decode, np.full(_DECODED, -1), np.empty(_DECODED, object)
+    def __init__(self, decode: Callable[[int], str], room: int) -> None:
+        self._decode, self._numbers, self._strings = decode, np.full(room, -1), np.empty(room, object)
 
     def __getitem__(self, numbers: np.ndarray) -> np.ndarray:
-        places = numbers % _DECODED
+        places = numbers % len(self._numbers)
         found, missing = self._strings[places], np.flatnonzero(self._numbers[places] != numbers)
         for row in missing.tolist():
             number, place = numbers.item(row), places.item(row)

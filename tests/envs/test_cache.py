@@ -44,7 +44,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 def test_recent_strings_that_want_one_place_are_told_apart():
     decoded = []
-    strings = RecentStrings(lambda number: decoded.append(number) or str(number))
+    strings = RecentStrings(lambda number: decoded.append(number) or str(number), 2**15)
     for numbers in ([5, 5 + 2**15, 7], [5 + 2**15, 5, 7]):
         assert strings[np.array(numbers)].tolist() == list(map(str, numbers))
     assert decoded == [5, 5 + 2**15, 7, 5]

@@ -167,8 +167,8 @@ class IndoorWorld:
     def _strings(self) -> tuple[Any, Any]:
         ids, texts = self.dataset.ids, self.dataset.texts
         return (
-            string_table(ids.__getitem__, len(ids)),
-            string_table(lambda number: texts[number].replace(TURN_BREAK, "\n"), len(ids)),
+            string_table(ids.__getitem__, len(ids), self.agents),
+            string_table(lambda number: texts[number].replace(TURN_BREAK, "\n"), len(ids), self.agents),
         )
 
     @cached_property
