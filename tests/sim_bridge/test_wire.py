@@ -45,7 +45,12 @@ def test_messages_are_found_however_the_stream_is_cut(values, size):
     pieces = iter([stream[first : first + size] for first in range(0, len(stream), size)])
 
     class Dribble:
-        settimeout, recv = staticmethod(lambda _: None), staticmethod(lambda _: next(pieces))
+        settimeout = staticmethod(lambda _: None)
+
+        def recv_into(self, room, _):
+            piece = next(pieces)
+            room[: len(piece)] = piece
+            return len(piece)
 
     messages = wire.Messages(Dribble(), 1 << 20)
     assert [msgpack.unpackb(messages.next(time.monotonic() + 9)) for _ in values] == values

@@ -39,7 +39,8 @@ class HostedServer:
 
     def revive(self) -> None:
         """If it has died, another serves the latest offer at the same address."""
-        self._serve(fresh=False)
+        if self._offered:  # the teacher's episodes may come before any policy's
+            self._serve(fresh=False)
 
     def _serve(self, fresh: bool) -> None:
         import ray
