@@ -3,7 +3,6 @@
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import tyro
 
 from gela_cli.output import announce_page
@@ -45,7 +44,7 @@ def command(
         rgb_size, depth_size, data=data, split=split, simulator=simulator, scenes=scenes, tokenizer=words
     )
     with closing(options.open()) as world, termination_as_interrupt():
-        firsts = sorted(np.unique(world.dataset.flights, return_index=True)[1].tolist(), key=world.episode_scenes.item)
+        firsts = sorted(world.dataset.first_episodes, key=world.episode_scenes.item)
         logbook = pilot(
             world, list(map(world.find, dict.fromkeys(episodes))) or firsts, out.expanduser(), port, announce_page
         )

@@ -30,8 +30,7 @@ def summarise(dataset: Dataset | AerialDataset, labels: Path | None = None) -> d
 
 
 def _flights(dataset: AerialDataset) -> dict[str, Any]:
-    firsts = np.unique(dataset.flights, return_index=True)[1]
-    paths = [dataset.flight(episode).reference[:, :3] for episode in firsts.tolist()]
+    paths = [dataset.flight(episode).reference[:, :3] for episode in dataset.first_episodes]
     return {
         "scenes": len(set(dataset.scenes.tolist())),
         "paths": len(paths),

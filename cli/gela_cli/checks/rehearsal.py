@@ -136,7 +136,7 @@ def _scene(setup: Setup, scene: int, budget_s: float) -> Iterator[Finding]:
         dataset, began = worlds["lag"].dataset, time.monotonic()
         simulator.capture(0, scene, dataset.flight(0).start)
         start_s, began = time.monotonic() - began, time.monotonic()
-        episodes = np.unique(dataset.flights, return_index=True)[1].tolist()
+        episodes = dataset.first_episodes
         flown = {name: _flown(world, episodes, (budget_s - start_s) / 2) for name, world in worlds.items()}
         rate = sum(len(each.route) for some in flown.values() for each in some) / (time.monotonic() - began)
     success = {name: mean_scores([each.metrics for each in some])["sr"] for name, some in flown.items()}

@@ -3,8 +3,6 @@
 from json import dumps
 from pathlib import Path
 
-import numpy as np
-
 from gela_envs.aerial.actions import after
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.files import replacing, require_writable
@@ -101,7 +99,7 @@ def _labels_file(folder: Path | None, split: str) -> Path | None:
 def _require_flyable(dataset: Dataset | AerialDataset) -> None:
     """That each recorded action leads to the next row of the reference path."""
     assert isinstance(dataset, AerialDataset)
-    for episode in np.unique(dataset.flights, return_index=True)[1].tolist():
+    for episode in dataset.first_episodes:
         flight = dataset.flight(episode)
         poses = [Pose(*row) for row in flight.reference.tolist()]
         for step, (pose, action, later) in enumerate(zip(poses, flight.actions.tolist(), poses[1:], strict=False)):

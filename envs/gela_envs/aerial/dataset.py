@@ -82,6 +82,11 @@ class AerialDataset(Split):
         self.trajectory_ids = Strings(Ragged.named("trajectory_ids", self._arrays))
         self.references, self.actions = (Ragged.named(name, self._arrays) for name in ("references", "actions"))
 
+    @property
+    def first_episodes(self) -> list[int]:
+        """One for each flight."""
+        return np.unique(self.flights, return_index=True)[1].tolist()
+
     def flight(self, episode: int) -> Flight:
         number = self.flights[episode]
         numbers = self._arrays["starts_and_goals"][episode].tolist()

@@ -23,6 +23,7 @@ from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 from gela_sim_bridge import InputError
 from gela_sim_bridge.pose import Pose
 from gela_training.evaluation import Evaluation, evaluate, open_policy
+from gela_training.mirror import is_uri
 from gela_training.run import Run
 
 _USUAL_SPLITS = ("val_unseen", "val_seen", "short_val_unseen", "short_val_seen", "train")
@@ -73,7 +74,7 @@ def open_entry(source: str, task: Task | None, split: str | None, device: str, *
         return _from_file(path, task, split, given)
     policy, run = open_policy(source, device), None if path.is_file() else Run(source)
     settings: dict[str, Any] = {}
-    if run and (run.config.exists() or "://" in source):
+    if run and (run.config.exists() or is_uri(source)):
         config = run.read_config()
         settings = {name: getattr(config, name) for name in ("data", "features", "simulator")}
         split = split or ("short_val_unseen" if config.split.startswith("short_") else None)
