@@ -16,7 +16,8 @@ import torch
 import tyro
 
 from gela_agent.proxy.grounding import GroundingLoss
-from gela_envs.files import read_json, write_json
+from gela_envs.files import write_json
+from gela_sim_bridge.reading import read_json
 from gela_training import TrainConfig, evaluate, preset, train
 from gela_training.run import Run
 

@@ -5,7 +5,7 @@ max_workers: 2
 
 provider:
   type: aws
-  region: us-west-2  # Ray picks that region's Deep Learning image, which has NVIDIA's driver
+  region: us-west-2
   cache_stopped_nodes: false
 
 auth:
@@ -15,6 +15,8 @@ available_node_types:
   head:  # the first learner runs here, so it has a GPU too
     node_config: &machine
       InstanceType: g5.4xlarge
+      # It has NVIDIA's driver. Ray's default is Ubuntu 18.04, which is too old for PyTorch's wheels.
+      ImageId: resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-22.04/latest/ami-id
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 1000, VolumeType: gp3}
@@ -38,6 +40,7 @@ setup_commands:
   - cd ~/gela-nav && ~/gela-venv/bin/pip install --constraint constraints.txt ".[train]" boto3
   - grep -q gela-venv ~/.profile || echo 'export PATH=~/gela-venv/bin:$PATH' >> ~/.profile
   # Every machine needs the data at one path. For example: aws s3 sync s3://BUCKET/data ~/data
+  # Ray gives only the head a role. For a private bucket, add an IamInstanceProfile to the worker's node_config.
 
 head_start_ray_commands:
   - ray stop

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import torch
 
-from gela_agent import GelaConfig, GelaPolicy, Interface
+from gela_agent import GelaConfig, GelaPolicy, Interface, RecurrentConfig
 from gela_agent.aerial.eyes import Eyes, SeeingOptions
 from gela_agent.aerial.gela import AerialGela
-from gela_agent.aerial.recurrent import RecurrentConfig
 from gela_envs.aerial.actions import ACTIONS, DOWN, STOP
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.indoor.options import IndoorOptions

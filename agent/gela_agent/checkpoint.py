@@ -13,8 +13,9 @@ from torch import Tensor
 from gela_agent.interface import Interface
 from gela_agent.policy import Policy
 from gela_agent.registry import policy_class, policy_name
-from gela_envs.files import replacing, require_version
+from gela_envs.files import replacing
 from gela_sim_bridge import InputError
+from gela_sim_bridge.reading import require_version
 
 FORMAT_VERSION = 1
 _WEIGHTS = "policy."  # other tensors are a trainer's
@@ -59,7 +60,9 @@ class Checkpoint:
             blueprint = msgspec.json.decode(header["blueprint"], type=Blueprint)
             notes = msgspec.json.decode(header["notes"])
         except (OSError, SafetensorError, KeyError, msgspec.DecodeError) as error:
-            raise InputError(f"{path} is not a whole checkpoint ({error}). Give a run or its .safetensors.") from None
+            raise InputError(
+                f"{path} is not a whole checkpoint ({error}). Give a file such as a run's best.safetensors."
+            ) from None
         weights = {
             name.removeprefix(_WEIGHTS): tensors.pop(name) for name in list(tensors) if name.startswith(_WEIGHTS)
         }
@@ -94,6 +97,12 @@ def read_notes(path: Path) -> dict[str, Any]:
             return msgspec.json.decode((file.metadata() or {})["notes"], type=dict[str, Any])
     except (OSError, SafetensorError, KeyError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is not a whole checkpoint ({error}). Copy it again, or delete it.") from None
+
+
+def updates_of(path: Path) -> int:
+    """How many its weights have had. A checkpoint that can be resumed counts them by stage."""
+    notes = read_notes(path)
+    return notes.get("step") or sum(notes.get("steps", {}).values())
 
 
 def save_policy(

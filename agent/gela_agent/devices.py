@@ -1,4 +1,4 @@
-"""Moving arrays to a device, and computing there, without ever waiting for it."""
+"""Choosing a device, moving arrays to it, and computing there, without ever waiting for it."""
 
 from typing import Literal, get_args
 
@@ -6,9 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gela_sim_bridge.errors import require_choice
+from gela_sim_bridge.errors import InputError, require_choice
 
 Precision = Literal["float32", "bfloat16"]
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, number = name.partition(":")
+    if name != "cpu" and not (kind == "cuda" and (number or "0").isdecimal()):
+        raise InputError(f"Unknown device {name!r}. The choices are: auto, cpu, cuda, cuda:N.")
+    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+        raise InputError(f"PyTorch sees no GPU {name!r} here. Use --device cpu, or install a CUDA build.")
+    return torch.device(name)
 
 
 def on_device(array: np.ndarray, device: torch.device) -> Tensor:

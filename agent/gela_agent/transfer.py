@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
+import msgspec
 import safetensors.torch
 from torch import Tensor
 
+from gela_agent.aerial.eyes import Eyes
 from gela_agent.checkpoint import Checkpoint
 from gela_agent.gela.backbone import Backbone
 from gela_agent.gela.config import GelaConfig
@@ -15,18 +17,21 @@ from gela_agent.gela.hamt import fill
 from gela_agent.gela.hamt_names import HamtNames
 from gela_agent.interface import Interface
 from gela_agent.policy import Policy
-from gela_envs.files import read_json
-from gela_envs.hub import model_file
-from gela_envs.indoor.options import BERT
+from gela_agent.registry import policy_class
+from gela_envs.hub import BERT, model_file
 from gela_envs.text import Vocabulary
 from gela_sim_bridge import InputError
+from gela_sim_bridge.reading import read_json
 
 # The settings that weights depend on: those of the network that both worlds share, and those of the rest.
 _SHARED_SHAPE = (
     *("hidden", "heads", "feed_forward", "text_layers", "cross_layers"),
     *("pre_norm", "text_window", "gated_reading"),
 )
-_OWN_SHAPE = ("panorama_layers", "critic_hidden", "text_positions", "history_steps", "extra_cues")
+_OWN_SHAPE = (
+    *("panorama_layers", "critic_hidden", "text_positions", "history_steps", "extra_cues"),
+    *("clause_ends", "leg_by_leg", "recent_steps", "pooled_steps"),
+)
 _SHARED_HEADS = ("heads.epp.", "heads.lbp.", "heads.elsa_")
 _WORDS = "network.text.words.weight"
 
@@ -45,14 +50,18 @@ class Donor(Protocol):
     def give(self, policy: Policy) -> None: ...
 
 
-def donor_for(task: str, checkpoint: Checkpoint) -> Donor:
-    same_world = (task == "aerial") == (checkpoint.blueprint.interface.task == "aerial")
+def donor_for(task: str, eyes: Eyes, checkpoint: Checkpoint) -> Donor:
+    """A drone that sees with another encoder, as in real scenes after the built-in cities, is in another world."""
+    theirs = checkpoint.blueprint.interface.eyes
+    same_world = theirs is not None and theirs.like(eyes) if task == "aerial" else theirs is None
     return _SameWorld(checkpoint) if same_world else _OtherWorld(checkpoint)
 
 
 def _with_settings(config: GelaConfig, checkpoint: Checkpoint, names: tuple[str, ...]) -> GelaConfig:
-    stored = checkpoint.blueprint.config
-    return replace(config, **{name: stored[name] for name in names if checkpoint.blueprint.policy.startswith("gela")})
+    if not issubclass(policy_class(checkpoint.blueprint.policy), Backbone):
+        return config
+    stored = msgspec.convert(checkpoint.blueprint.config, GelaConfig)
+    return replace(config, **{name: getattr(stored, name) for name in names})
 
 
 def _copy_rows(source: Tensor, target: Tensor) -> None:
@@ -100,7 +109,7 @@ class _OtherWorld:
         theirs, ours = self.checkpoint.weights, policy.state_dict()
         if not isinstance(policy, Backbone) or _WORDS not in theirs:
             raise InputError(
-                f"{self.checkpoint.path} is from the other world, and only GELA has parts that both share."
+                f"{self.checkpoint.path} is from another world or encoder, and only GELA has parts that both share."
             )
         for name in ours.keys() & theirs.keys() - {_WORDS}:
             if name.startswith(("network.", *_SHARED_HEADS)):

@@ -8,7 +8,7 @@ from pathlib import Path
 import tyro
 from benchmarks.speed.harness import Settings
 
-from gela_envs.indoor.options import BERT
+from gela_envs.hub import BERT
 from gela_sim_bridge.errors import require_choice
 
 CASES = {

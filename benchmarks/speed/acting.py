@@ -13,12 +13,12 @@ from benchmarks.speed.collection import untrained
 from benchmarks.speed.harness import Settings, Side, Timing, interleaved, print_ratio, print_row, repeated
 
 from gela_agent import Policy, save_policy
+from gela_agent.devices import choose_device
 from gela_envs import Agent
 from gela_envs.aerial.actions import FORWARD, TURN_LEFT
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.world import Arrays
 from gela_sim_bridge.policy import PolicyClient
-from gela_training.learner import choose_device
 
 _CLIENTS, _STEPS = 16, 40
 GELA = [sys.executable, "-c", "import sys; from gela_cli.main import main; sys.exit(main())"]

@@ -8,7 +8,7 @@ from benchmarks.speed.harness import Settings
 
 from gela_envs.cache import cached
 from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.features import write_features
+from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.views import VIEWS
 

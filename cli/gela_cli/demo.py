@@ -8,11 +8,12 @@ from typing import Any, Literal
 import tyro
 
 from gela_agent import load_policy
+from gela_agent.devices import choose_device
 from gela_cli.output import describe_split, print_table
 from gela_envs.files import write_json
 from gela_training import evaluate, preset, train
-from gela_training.learner import choose_device
-from gela_training.report import Entry, write_report
+from gela_training.report.entries import Entry
+from gela_training.report.page import write_report
 from gela_training.run import Run
 
 # For each world: its preset, the unseen split, and the table's rows after the policy's own.
@@ -65,7 +66,7 @@ def command(
             for name, (baseline, settings) in ({"GELA": (None, {})} | comparisons).items()
         }
         scores[world] = {name: result.metrics for name, result in results.items()}
-        write_json(folder / "scores.json", scores, indent=2)
+        write_json(folder / "scores.json", {"version": 1, **scores}, indent=2)
         episodes = f"{len(results['GELA'].trajectories):,} episodes of {describe_split(config.task, split, None)}"
         print_table(f"\n{episodes}, which are not the published benchmark.", scores[world])
         entries.append(Entry.evaluated("GELA", results.pop("GELA"), policy, Run(folder / world)))

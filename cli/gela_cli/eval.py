@@ -36,6 +36,7 @@ class Environment:
     plan_round_obstacles: bool = False  # give the teacher the scene's occupancy grid
     rgb_size: int | None = None  # for baselines; a policy knows its own sizes
     depth_size: int | None = None
+    depth_vis_scenes: tuple[int, ...] | None = None  # whose depth is read from DepthVis; by default 1 and 7
     depth_weights: str | None = None  # where the policy's DD-PPO file is now, if it has moved
     colour_model: str | None = None  # and its ResNet
     gpus: tuple[int, ...] | None = None  # Vulkan's adapter numbers, for Unreal

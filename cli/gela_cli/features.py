@@ -7,8 +7,9 @@ import tyro
 
 from gela_cli.output import tracked
 from gela_envs.files import require_writable
+from gela_envs.hub import IMAGE_MODEL
 from gela_envs.indoor.captions import CaptionFeatures
-from gela_envs.indoor.features import write_features
+from gela_envs.indoor.feature_files import write_features
 from gela_sim_bridge import InputError
 
 
@@ -30,7 +31,7 @@ def images(
     /,
     out: Path,
     data: Path | None = None,
-    model: str = "google/vit-base-patch16-224",
+    model: str = IMAGE_MODEL,
     logits: bool = True,
     scans: tuple[str, ...] = (),
     batch_size: int = 36,
@@ -48,9 +49,9 @@ def images(
         batch_size: Views.
         device: auto, cpu, cuda or cuda:N.
     """
+    from gela_agent.devices import choose_device
     from gela_agent.encoders.extraction import Extraction
     from gela_envs.indoor.skybox import find_panoramas
-    from gela_training.learner import choose_device
 
     require_writable(out)
     if batch_size < 1:

@@ -11,6 +11,7 @@ import tyro
 
 from gela_cli.output import print_table
 from gela_envs import Agent
+from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.aerial.live import fly_episode, fly_instruction
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.files import require_writable
@@ -35,8 +36,9 @@ def command(
     vehicle: str | None = None,
     camera: str | None = None,
     speed_m_s: float = 3.0,
-    max_steps: int = 500,
+    max_steps: int = STEP_LIMIT,
     collisions: bool = True,
+    depth_vis_scenes: tuple[int, ...] = AerialOptions.depth_vis_scenes,
     policy_deadline_s: float = 15.0,
     call_deadline_s: float = 60.0,
     device: str = "auto",
@@ -58,6 +60,7 @@ def command(
         speed_m_s: Of a multirotor.
         max_steps: End the flight after so many.
         collisions: End it by the benchmark's depth rule.
+        depth_vis_scenes: Those whose depth is read from DepthVis pictures, as the policy was trained.
         policy_deadline_s: For each of the policy server's answers.
         call_deadline_s: For each of the simulator's. A multirotor has half of it for each move.
         device: For a run or a checkpoint: auto, cpu, cuda or cuda:N.
@@ -77,6 +80,7 @@ def command(
             simulator=simulator,
             max_steps=max_steps,
             collisions=collisions,
+            depth_vis_scenes=depth_vis_scenes,
             call_deadline_s=call_deadline_s,
         )
         with closing(LiveDrone(simulator, options, vehicle, camera, speed_m_s)) as drone:

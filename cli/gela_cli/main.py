@@ -6,6 +6,7 @@ from importlib import import_module
 from importlib.metadata import version
 from keyword import iskeyword
 
+from gela_cli.extras import missing_extra
 from gela_sim_bridge.errors import InputError, require_choice
 
 VERBS = {
@@ -24,8 +25,6 @@ VERBS = {
     "fly": "Fly a policy live in a running simulator",
     "doctor": "Check a set-up, stage by stage",
 }
-_EXTRAS = {"torch": "train", "ray": "train", "tensorboard": "train"}
-_EXTRAS |= {"transformers": "encoders", "textblob": "encoders", "PIL": "encoders"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,11 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         return _fail(str(error), 2)
     except ModuleNotFoundError as error:
-        if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
-            raise
-        return _fail(
-            f"`gela {verb}` needs {error.name}. Install gela-nav's `{extra}` extra: pip install '.[{extra}]'", 2
-        )
+        return _fail(f"`gela {verb}` {missing_extra(error)}", 2)
     except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError) as error:
         return _fail(f"{error.filename}: {error.strerror}. Choose another path.", 2)
     except (OSError, FloatingPointError) as error:

@@ -7,8 +7,8 @@ import tyro
 from gela_envs.files import require_writable
 from gela_envs.tasks import Task
 from gela_sim_bridge import InputError
-from gela_training.report import open_entry, write_report
-from gela_training.report.page import PICTURED
+from gela_training.report.entries import open_entry
+from gela_training.report.page import PICTURED, write_report
 
 
 def command(

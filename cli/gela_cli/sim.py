@@ -7,10 +7,9 @@ from typing import Literal
 
 import tyro
 
-from gela_sim_bridge import InputError
 from gela_sim_bridge.airsim.client import Dialect
 from gela_sim_bridge.airsim.server import RpcServer
-from gela_sim_bridge.airsim.settings import DEFAULT_PORT, benchmark_settings
+from gela_sim_bridge.airsim.settings import DEFAULT_PORT, benchmark_settings, read_settings
 from gela_sim_bridge.city.service import CityService
 from gela_sim_bridge.simulator import SimulatorOptions
 
@@ -40,10 +39,7 @@ def command(
     sizes = SimulatorOptions(rgb_size, depth_size)
     own = benchmark_settings(DEFAULT_PORT, 2, sizes.rgb_size, sizes.depth_size)
     text = json.dumps(own | {"SimMode": mode, "ClockSpeed": clock_speed})
-    try:
-        service = CityService(scene, settings.read_text(encoding="utf-8-sig") if settings else text, dialect)
-    except (OSError, UnicodeDecodeError, InputError) as error:
-        raise InputError(f"{settings}: {error}" if settings else str(error)) from None
+    service = CityService(scene, read_settings(settings)[1] if settings else text, dialect)
     with RpcServer(service.settings.api_server_port if port is None else port, service.methods()) as server:
         print(f"airsim://127.0.0.1:{server.port}", flush=True)
         print(f"Showing built-in city {scene}. Ctrl-C ends it.", file=sys.stderr)

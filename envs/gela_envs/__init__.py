@@ -2,7 +2,7 @@
 
 import gymnasium
 
-from gela_envs.rollout import Agent, Behaviour, rollout
+from gela_envs.rollout import Agent, Behaviour, Step, rollout
 from gela_envs.served import served_settings
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Ending, World
@@ -14,6 +14,7 @@ __all__ = [
     "Ending",
     "InputError",
     "SimulatorFault",
+    "Step",
     "Trajectory",
     "World",
     "rollout",

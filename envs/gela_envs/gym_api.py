@@ -1,6 +1,8 @@
 """Any `World` as a Gymnasium environment, single or natively batched."""
 
 from collections.abc import Sequence
+from copy import copy
+from functools import cache
 from typing import Any
 
 import gymnasium
@@ -24,6 +26,7 @@ class _Slots:
     def __init__(self, world: World) -> None:
         self.world = world
         self.all = np.arange(world.agents)
+        self._legal = frozenset(range(world.action_space.n))
         self.endings = np.zeros(world.agents, np.int64)
         self.seeded = np.zeros(world.agents, bool)
         self._keys = np.zeros(world.agents, np.uint64)
@@ -46,8 +49,7 @@ class _Slots:
             raise gymnasium.error.ResetNeeded("Call reset() before step().")
         actions, limit = np.asarray(actions), self.world.action_space.n
         well_formed = actions.shape == self.all.shape and actions.dtype.kind in "iu"
-        # As unsigned numbers, negative ones are too large.
-        if not (well_formed and not np.count_nonzero(actions.astype(np.uint64) >= int(limit))):
+        if not (well_formed and self._legal.issuperset(actions.tolist())):
             raise InputError(f"Expected {len(self.all)} whole action(s) from 0 to {limit - 1}, got {actions}.")
         running, ended = (self.endings == _RUNNING).nonzero()[0], self.endings.nonzero()[0]
         rewards = np.zeros(len(self.all))
@@ -55,7 +57,7 @@ class _Slots:
         if len(ended):
             self.start(ended)
         truncated = self.endings == _OUT_OF_STEPS
-        return rewards, (self.endings != _RUNNING) & ~truncated, truncated
+        return rewards, (self.endings != _RUNNING) ^ truncated, truncated
 
     def pictures(self) -> tuple[np.ndarray, ...]:
         if not self.seeded.all():
@@ -105,6 +107,10 @@ class WorldEnv(gymnasium.Env[Any, np.int64]):
             info["metrics"] = {name: float(rows[0]) for name, rows in self.world.score(self._slots.all).items()}
         return observation, float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
 
+    def action_masks(self) -> np.ndarray:
+        """The latest `action_mask`, under the name that Stable-Baselines3 asks for."""
+        return self.world.observe(self._slots.all)["action_mask"][0].astype(bool)
+
     def render(self) -> Any:
         return self._slots.pictures()[0] if self.render_mode else None
 
@@ -116,7 +122,7 @@ class WorldEnv(gymnasium.Env[Any, np.int64]):
         # Numbers and strings become plain Python values; vectors stay arrays.
         return (
             {name: rows[0, ...] for name, rows in observation.items()},
-            {name: rows.item() if rows.ndim == 1 else rows[0] for name, rows in info.items()},
+            {name: copy(rows.item()) if rows.ndim == 1 else rows[0] for name, rows in info.items()},
         )
 
 
@@ -175,7 +181,7 @@ class WorldVectorEnv(VectorEnv):
 
     def _report(self) -> tuple[Arrays, Info]:
         observation, info = self._slots.report()
-        return observation, _with_masks(info, np.ones(self.num_envs, bool))
+        return observation, _with_masks(info, self._slots.seeded.copy())  # which all are, after a reset
 
     def _per_agent(self, name: str, value: Any) -> np.ndarray:
         values = np.asarray(value, object)
@@ -186,7 +192,12 @@ class WorldVectorEnv(VectorEnv):
 
 def _with_masks(info: Arrays, present: np.ndarray) -> Info:
     """Gymnasium's convention: "_key" tells which agents have "key"."""
-    return info | dict(zip([f"_{name}" for name in info], present[None].repeat(len(info), axis=0), strict=True))
+    return info | dict.fromkeys(_mask_names(*info), present)
+
+
+@cache
+def _mask_names(*names: str) -> list[str]:
+    return [f"_{name}" for name in names]
 
 
 def _options(options: Info | None, *known: str) -> Info:

@@ -4,6 +4,10 @@ from pathlib import Path
 
 from gela_sim_bridge import InputError
 
+BERT = "google-bert/bert-base-uncased"
+IMAGE_MODEL = "google/vit-base-patch16-224"
+PHRASE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
 
 def model_file(model: str, name: str) -> Path:
     """A file of a model, which is a folder or a name on the Hugging Face hub."""
@@ -15,8 +19,9 @@ def model_file(model: str, name: str) -> Path:
 
     try:
         return Path(hf_hub_download(model, name))
-    except (OSError, ValueError) as error:
+    except Exception as error:  # its HTTP library's errors come through, and which library that is has changed
         raise InputError(
             f"{model!r} is not a file or folder, and the Hugging Face hub gave no {name} for it "
-            f"({type(error).__name__}). Check the name, or give a path."
+            f"({type(error).__name__}). Check the name and the connection, or give a path. "
+            "With HF_HUB_OFFLINE=1, an earlier download is used."
         ) from None

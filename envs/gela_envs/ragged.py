@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -77,3 +77,16 @@ class RecentStrings:
             found[row] = self._strings[place] = self._decode(number)
             self._numbers[place] = number
         return found
+
+
+class SharedList(list[str]):
+    """A list that every step hands out again, so nobody may change it. Its copies are plain lists."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("A batch's agents share this list. Change a copy: list(it).")
+
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+    __delitem__ = __iadd__ = __imul__ = __setitem__ = _refuse
+
+    def __reduce__(self) -> tuple[type, tuple[tuple[str, ...]]]:
+        return list, (tuple(self),)

@@ -8,6 +8,8 @@ from gela_envs.ragged import Ragged, RaggedBuilder, Strings
 from gela_envs.text import Vocabulary
 from gela_sim_bridge import InputError
 
+_TOKENS_VERSION = 1  # raise it whenever a text gets other ids
+
 
 class Split:
     def __init__(self, path: Path, compiled: Path) -> None:
@@ -37,7 +39,9 @@ class Split:
                 rows.append(ids)
             save_arrays(folder, rows.arrays("tokens"))
 
-        return Ragged.named("tokens", map_arrays(cached("tokens", (self._compiled.name, vocabulary.tokens), build)))
+        return Ragged.named(
+            "tokens", map_arrays(cached("tokens", (_TOKENS_VERSION, self._compiled.name, vocabulary.tokens), build))
+        )
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

@@ -5,6 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from gela_envs.aerial.dataset import splits_in
 from gela_envs.aerial.flights import SPLITS
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.world import AerialWorld
@@ -33,9 +34,16 @@ def task_options(task: Task, settings: Mapping[str, Any]) -> Options:
 def split_names(task: Task, data: Path | None) -> list[str]:
     """Those that a data folder has, or the built-in world."""
     if task == "aerial":
-        names = sorted(path.stem for path in data.expanduser().glob("*.json")) if data else list(SPLITS)
+        names = splits_in(data.expanduser()) if data else list(SPLITS)
     else:
         names = official_splits(data.expanduser() if data else built_in_root(), task)
     if not names:
         raise InputError(f"{data} holds no splits of {task}. See docs/data.md for where they go.")
     return sorted(names, key=lambda name: name.startswith("test"))
+
+
+def listing(options: Options) -> TaskWorld:
+    """A closed world, which holds no simulator. It is good for its episodes and spaces."""
+    world = options.open()
+    world.close()
+    return world

@@ -2,6 +2,7 @@
 
 import re
 import string
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,11 +16,13 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from gela_envs.hub import model_file
 from gela_sim_bridge import InputError
+from gela_sim_bridge.reading import text_lines
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 AERIAL_SPECIAL_TOKENS = ("<PAD>", "<UNK>")
 TURN_BREAK = "\x1e"  # ASCII's record separator, between a dialog's turns; it is encoded as [SEP]
 
+_LIMIT_BYTES = 50 * 10**6  # of a vocabulary; multilingual BERT's takes one
 Truncation = Literal["keep_ends", "hamt"]
 
 
@@ -35,12 +38,8 @@ class Vocabulary:
         path = Path(source) / "vocab.txt" if Path(source).is_dir() else Path(source)
         if not path.exists() and path.suffix != ".txt":
             path = model_file(str(source), "vocab.txt")
-        try:
-            tokens = tuple(
-                line.strip(" \t") for line in path.read_text(encoding="utf-8-sig").rstrip(" \t\n").split("\n")
-            )
-        except (OSError, UnicodeDecodeError) as error:
-            raise InputError(f"{path}: cannot read the vocabulary ({error}). Give a UTF-8 vocab.txt.") from None
+        lines = "\n".join(line.strip(" \t") for _, line in text_lines(path, "a vocabulary", _LIMIT_BYTES))
+        tokens = tuple(lines.rstrip("\n").split("\n"))
         needed = AERIAL_SPECIAL_TOKENS if tokens[0] == "<PAD>" else SPECIAL_TOKENS[:4]
         if tokens[0] != needed[0] or not set(needed) <= set(tokens):
             raise InputError(
@@ -113,7 +112,7 @@ class Vocabulary:
 def aerial_words(text: str) -> list[str]:
     """AerialVLN's tokenizer. A run of punctuation is split into characters, unless it is all full stops."""
     words: list[str] = []
-    for run in (part.strip().lower() for part in re.split(r"(\W+)", text)):
+    for run in (part.strip().lower() for part in re.split(r"(\W+)", unicodedata.normalize("NFC", text))):
         words += run if not run.strip(string.punctuation) and run.strip(".") else [run] * bool(run)
     return words
 

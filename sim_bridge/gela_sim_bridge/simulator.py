@@ -76,7 +76,7 @@ def open_simulator(address: str, options: SimulatorOptions, cache: Path, rank: i
     if scheme == "airsim" and rest:
         from gela_sim_bridge.airsim.running import RunningAirSim
 
-        return RunningAirSim(*airsim_address(address), options, cache)
+        return RunningAirSim(*airsim_address(address), options)
     raise InputError(f"Unknown simulator {address!r}. The choices are: {SIMULATORS}.")
 
 

@@ -17,7 +17,7 @@ from gela_agent.proxy.grounding import Grounding, effective_attention
 from gela_agent.proxy.losses import alignment_loss, box_loss, class_divergence, phrase_loss
 from gela_agent.proxy.moments import Moment
 from gela_envs import Behaviour, rollout
-from gela_envs.indoor.features import write_features
+from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.landmarks import Sighting
 

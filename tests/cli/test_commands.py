@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gela_envs.indoor.features import FeatureTable, write_features
+from gela_envs.indoor.feature_files import write_features
+from gela_envs.indoor.features import FeatureTable
 
 TINY = ["--envs", 0, "--imitation.steps", 2, "--dagger.steps", 0, "--rl.steps", 0, "--model.mirror-rate", 0]
 TINY += ["--validation.held-out-scenes", 0, "--validation.episodes", 4]
@@ -105,7 +106,7 @@ def test_train_resume_and_eval_on_a_data_folder(gela, toy, tmp_path):
         (["r2r-cpu", "--device", "cuda:99"], "no GPU"),
         (["r2r-cpu", "--init", "missing"], "neither a checkpoint nor a run"),
         (["r2r-cpu", "--policy", "no.such:Class"], "Cannot import the policy"),
-        (["r2r-cpu", "--resume"], "the config of a run to resume"),
+        (["r2r-cpu", "--resume"], "Expected a run's config there"),
     ],
 )
 def test_a_mistake_stops_training_before_it_starts(gela, tmp_path, arguments, message):

@@ -7,7 +7,7 @@ from tests.city import city_methods, scene_folder, serving
 from tests.tiny import SMALL, world_and_policy
 
 from gela_agent import save_policy
-from gela_envs.indoor.features import write_features
+from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.houses import FEATURE_FILE, built_in_root
 
 AIR = ["--task", "aerial", "--split", "short_val_unseen", "--minutes", "0"]

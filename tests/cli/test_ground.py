@@ -3,7 +3,7 @@ import json
 import pytest
 from tests.hub import require_model
 
-from gela_agent.encoders.phrases import DEFAULT_MODEL
+from gela_envs.hub import PHRASE_MODEL
 from gela_envs.indoor.labelling.phrases import landmark_phrases
 
 TEXT = "Walk past the red couch and the piano, then stop in the kitchen."
@@ -25,7 +25,7 @@ def test_phrases_are_things_and_places(text, phrases):
 @pytest.fixture
 def ground(gela, toy):
     """A sofa to the south of A, and another beside D, by which the instruction has moved on."""
-    require_model(DEFAULT_MODEL)
+    require_model(PHRASE_MODEL)
     for split in ("train", "val_unseen"):
         toy.r2r(split, [toy.path(1, "ABCD", instructions=[TEXT])])
     things = {"A": {4: "a red sofa"}, "B": {}, "C": {}, "D": {0: "a sofa", 2: "a kitchen"}}

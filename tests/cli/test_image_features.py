@@ -10,7 +10,8 @@ from scipy.spatial.transform import Rotation
 from tests.hub import require_model
 
 from gela_agent.encoders import extraction
-from gela_agent.encoders.images import DEFAULT_MODEL, ImageEncoder
+from gela_agent.encoders.images import ImageEncoder
+from gela_envs.hub import IMAGE_MODEL
 from gela_envs.indoor.features import FeatureTable
 from gela_envs.indoor.skybox import read_skybox, render_views, skybox_files
 
@@ -113,10 +114,10 @@ def test_a_damaged_or_missing_skybox_is_named(images, tmp_path):
 def test_the_real_vit_gives_its_class_token_and_then_its_logits():
     from transformers import ViTForImageClassification
 
-    require_model(DEFAULT_MODEL)
-    encoder = ImageEncoder(DEFAULT_MODEL, logits=True, device=torch.device("cpu"))
+    require_model(IMAGE_MODEL)
+    encoder = ImageEncoder(IMAGE_MODEL, logits=True, device=torch.device("cpu"))
     prepared = encoder.prepare(np.random.default_rng(0).integers(256, size=(1, 480, 640, 3), dtype=np.uint8))
-    vit, pixels = ViTForImageClassification.from_pretrained(DEFAULT_MODEL), torch.tensor(prepared) / 127.5 - 1
+    vit, pixels = ViTForImageClassification.from_pretrained(IMAGE_MODEL), torch.tensor(prepared) / 127.5 - 1
     with torch.no_grad():
         token = vit.vit(pixels.permute(0, 3, 1, 2)).last_hidden_state[:, 0]
         np.testing.assert_allclose(encoder.encode(prepared), torch.cat([token, vit.classifier(token)], 1), atol=1e-4)

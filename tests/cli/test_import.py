@@ -10,7 +10,7 @@ from tests.released import FULL, TINY, fine_tuning_file, pretraining_file
 
 from gela_agent import load_policy
 from gela_agent.checkpoint import Checkpoint
-from gela_envs.indoor.features import write_features
+from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.gel import GelWriter, Mention
 from gela_envs.indoor.options import IndoorOptions
 from gela_training.run import Run

@@ -10,8 +10,7 @@ from gela_envs import Ending
 from gela_envs.aerial.options import AerialOptions
 from gela_training import evaluate, train
 from gela_training.config import PretrainConfig
-from gela_training.report import open_entry
-from gela_training.report.entries import Attempt
+from gela_training.report.entries import Attempt, open_entry
 from gela_training.report.figures import interval
 from gela_training.report.outcomes import outcome
 

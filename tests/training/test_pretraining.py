@@ -11,7 +11,7 @@ from gela_agent import load_policy
 from gela_agent.checkpoint import Checkpoint
 from gela_agent.proxy.moments import Moment
 from gela_envs import Behaviour, InputError, rollout
-from gela_envs.indoor.features import write_features
+from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.gel import GelWriter, Mention
 from gela_envs.indoor.options import IndoorOptions
 from gela_training import evaluate, train

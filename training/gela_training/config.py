@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gela_agent import GelaConfig
+from gela_agent import GelaConfig, RecurrentConfig
 from gela_agent.aerial.eyes import Eyes
-from gela_agent.aerial.recurrent import RecurrentConfig
 from gela_agent.devices import Precision
 from gela_agent.proxy.grounding import BoxFrame, GroundingLoss
 from gela_agent.proxy.losses import Form
+from gela_envs.aerial.options import AerialOptions
 from gela_envs.indoor.annotations import Supervision
 from gela_envs.landmarks import PhraseKind
 from gela_envs.tasks import Task
@@ -171,11 +171,11 @@ class FlightConfig:
     plan_round_obstacles: bool = False  # give the teacher the scene's occupancy grid
     # Vulkan's adapter numbers, which Unreal's processes take in turn. Empty: every GPU that Ray counts on their node.
     gpus: tuple[int, ...] = ()
-    depth_vis_scenes: tuple[int, ...] = (1, 7)  # those whose depth is read from 8-bit DepthVis pictures
+    depth_vis_scenes: tuple[int, ...] = AerialOptions.depth_vis_scenes  # whose depth is read from DepthVis
     client: Literal["own", "official"] = "own"
-    call_deadline_s: float = 60.0
-    start_deadline_s: float = 180.0
-    max_restarts: int = 3  # within one episode
+    call_deadline_s: float = AerialOptions.call_deadline_s
+    start_deadline_s: float = AerialOptions.start_deadline_s
+    max_restarts: int = AerialOptions.max_restarts  # within one episode
 
 
 @dataclass(frozen=True)
@@ -200,6 +200,7 @@ class TrainConfig:
     supervision: Supervision | None = None  # CVDN's reference path; None: "trusted", or "mixed" with HAMT's files
 
     policy: str = "gela"  # or my.module:Class; in the air, also seq2seq or cma
+    policy_settings: tuple[str, ...] = ()  # NAME=VALUE, for fields of the `Config` of your own policy
     model: GelaConfig = GelaConfig()
     recurrent: RecurrentConfig = RecurrentConfig()
     eyes: Eyes = Eyes()

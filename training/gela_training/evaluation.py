@@ -8,7 +8,7 @@ from typing import Any
 
 from gela_agent import Policy, load_policy
 from gela_agent.baselines import BASELINES, baseline
-from gela_agent.devices import Precision
+from gela_agent.devices import Precision, choose_device
 from gela_envs import Agent, Behaviour, Ending, Trajectory
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.results import write_flights
@@ -19,14 +19,13 @@ from gela_envs.indoor.results import write_results
 from gela_envs.replay import replay
 from gela_envs.scores import mean_scores
 from gela_envs.served import served_settings
-from gela_envs.tasks import Options, Task, TaskWorld, task_options
+from gela_envs.tasks import Options, Task, TaskWorld, listing, task_options
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 from gela_sim_bridge import InputError
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_training.actors import collectors
 from gela_training.analysis import Analysis
 from gela_training.collector import Job, in_order, require_some_flown
-from gela_training.learner import choose_device
 from gela_training.mirror import is_uri
 from gela_training.monitor import progress_bar
 from gela_training.run import find_checkpoint
@@ -108,8 +107,7 @@ def evaluate(
     if isinstance(agent, Policy):
         agent.precision = precision or agent.precision
         options = agent.interface.applied_to(options, "cpu" if envs else str(agent.device))
-    world = options.open()
-    world.close()  # this one only lists the episodes
+    world = listing(options)
     if isinstance(agent, Policy):
         agent.attach(world)
     if absent := set(environment.get("scenes") or ()) - set(world.episode_scenes.tolist()):

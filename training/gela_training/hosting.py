@@ -46,7 +46,7 @@ class HostedServer:
         import ray
 
         for _ in range(_TRIES):
-            with suppress(ray.exceptions.RayActorError):
+            with suppress(ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError):
                 call = self._actor.offer.remote(*self._offered) if fresh else self._actor.address.remote()
                 self._address = ray.get(call, timeout=_DEADLINE_S)
                 return

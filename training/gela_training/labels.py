@@ -8,9 +8,9 @@ from gela_envs.aerial.landmarks import FlightLabels
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.cache import cached, stamps
 from gela_envs.files import write_lines
+from gela_envs.hub import BERT, PHRASE_MODEL
 from gela_envs.indoor.gel import GelLabels
 from gela_envs.indoor.labelling import VERSION, Evidence
-from gela_envs.indoor.options import BERT
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.landmarks import Landmarks, PhraseKind
 from gela_envs.tasks import TaskWorld
@@ -41,7 +41,7 @@ def open_labels(world: TaskWorld, interface: Interface, source: str | None, kind
 
 def _made_from(evidence: Evidence, world: IndoorWorld) -> Path:
     # These need the `encoders` extra.
-    from gela_agent.encoders.phrases import DEFAULT_MODEL, PhraseEncoder
+    from gela_agent.encoders.phrases import PhraseEncoder
     from gela_envs.indoor.labelling.evidence import evidence_folder
     from gela_envs.indoor.labelling.labeller import Labeller
 
@@ -50,7 +50,7 @@ def _made_from(evidence: Evidence, world: IndoorWorld) -> Path:
 
     def build(entry: Path) -> None:
         write_lines(
-            entry / "labels.jsonl", Labeller(dataset, evidence, folder, PhraseEncoder(DEFAULT_MODEL)).lines(vocabulary)
+            entry / "labels.jsonl", Labeller(dataset, evidence, folder, PhraseEncoder(PHRASE_MODEL)).lines(vocabulary)
         )
 
     key = VERSION, evidence, vocabulary.tokens, stamps([dataset.path, *sorted(folder.glob("*.json"))])

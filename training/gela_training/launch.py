@@ -6,11 +6,11 @@ from typing import Any, get_args
 
 import torch
 
+from gela_agent.devices import choose_device
 from gela_envs.indoor.features import EDITED_FILES
 from gela_envs.indoor.labelling import Evidence
 from gela_training.config import StageName, TrainConfig
 from gela_training.lanes import side_by_side
-from gela_training.learner import choose_device
 from gela_training.mirror import is_uri
 from gela_training.ray_train import train_together
 from gela_training.replica import Replica

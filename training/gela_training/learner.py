@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from gela_agent import Policy, noise
-from gela_sim_bridge import InputError
 from gela_training.config import StageConfig
 from gela_training.lanes import ONE_LANE, Lanes
 from gela_training.objectives import Objective
@@ -108,14 +107,3 @@ class Learner:
             if all(len(batch) == 1 or sizes[batch].sum() * lanes <= self._budget for batch in batches):
                 break
         return [[objective.items[index] for index in batch] for batch in batches]
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    kind, _, number = name.partition(":")
-    if name != "cpu" and not (kind == "cuda" and (number or "0").isdecimal()):
-        raise InputError(f"Unknown device {name!r}. The choices are: auto, cpu, cuda, cuda:N.")
-    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
-        raise InputError(f"PyTorch sees no GPU {name!r} here. Use --device cpu, or install a CUDA build.")
-    return torch.device(name)

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from gela_agent import GelaConfig
+from gela_agent import GelaConfig, RecurrentConfig
 from gela_agent.aerial.eyes import Eyes
-from gela_agent.aerial.recurrent import RecurrentConfig
 from gela_sim_bridge.errors import require_choice
 from gela_training.config import DaggerConfig, ImitationConfig, PretrainConfig, RlConfig, TrainConfig, ValidationConfig
 

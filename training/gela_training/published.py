@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from gela_envs.scores import metric_scale
+
 # For each task and split: each row's figures, in metres or percent. HAMT's and GELA's SPL is `spl_ref`.
 _ROWS: dict[tuple[str, str], dict[str, dict[str, float]]] = {
     ("r2r", "val_seen"): {
@@ -25,7 +27,6 @@ _ROWS: dict[tuple[str, str], dict[str, dict[str, float]]] = {
         "LAG": {"ne": 90.2, "sr": 7.2, "osr": 15.7, "sdtw": 2.4},
     },
 }
-_PERCENT = {"sr", "osr", "spl_ref", "sdtw"}
 
 
 def published_scores(task: str, split: str, data: str | Path | None) -> dict[str, dict[str, float]]:
@@ -35,6 +36,6 @@ def published_scores(task: str, split: str, data: str | Path | None) -> dict[str
     if task == "aerial" and Path(data).absolute().name.lower().endswith("-s"):
         task = "aerial-s"
     return {
-        method: {name: value / 100 if name in _PERCENT else value for name, value in row.items()}
+        method: {name: value / metric_scale(name) for name, value in row.items()}
         for method, row in _ROWS.get((task, split), {}).items()
     }

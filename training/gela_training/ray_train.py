@@ -27,6 +27,7 @@ from gela_training.team import Team
 from gela_training.trainer import follow, lead
 
 _RESTARTS = 3  # of the whole group, each from the last checkpoint
+_STARTS = 10  # tries of a minute each, to find room for the group
 _PATIENCE = timedelta(days=2)  # the others wait while the leader collects a whole round of DAgger
 _STOP_DEADLINE_S = 60
 _log = logging.getLogger(__name__)
@@ -61,16 +62,21 @@ def _fit(config: TrainConfig, run: Run, stop_after: int | None) -> None:
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     here, scaling = ray.get_runtime_context().get_node_id(), _scaling(config)
     scaling["label_selector"] = [{"ray.io/node-id": here}, *[{}] * (config.learners - 1)]
+    giving_up = train.FailureConfig(controller_failure_limit=_STARTS)  # by default it waits for ever
     for restarts in range(_RESTARTS + 1):
         with tempfile.TemporaryDirectory(prefix="gela-train-") as unused:  # a run keeps its own checkpoints
             try:
                 TorchTrainer(
                     lambda: _work(config, Run(run.location), stop_after, scaling["use_gpu"]),
                     scaling_config=train.ScalingConfig(**scaling),
-                    run_config=train.RunConfig(storage_path=unused),
+                    run_config=train.RunConfig(storage_path=unused, failure_config=giving_up),
                     torch_config=_no_process_group(),
                 ).fit()
                 return
+            except train.ControllerError as error:
+                raise ChildProcessError(
+                    f"Ray could not start {config.learners} learners. Check that their GPUs are free. {error}"
+                ) from None
             except train.WorkerGroupError as error:
                 if isinstance(first := error.worker_failures.get(0), InputError | OSError | FloatingPointError):
                     raise first from None

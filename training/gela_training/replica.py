@@ -32,7 +32,6 @@ class Progress(msgspec.Struct):
     validation_due: bool = False
     best_score: float | None = None
     best_step: int = 0
-    best_metrics: dict[str, float] = {}
 
     @property
     def total(self) -> int:
@@ -52,7 +51,7 @@ class Replica:
         """Reads and checks all the input. It resumes from `last` if that exists. Only a team's leader has a store."""
         self.config, self.team, self._lanes = config, team, lanes
         resumed = Checkpoint.read(last) if last.exists() else None
-        donor = donor_for(config.task, resumed) if resumed else read_donor(config)
+        donor = donor_for(config.task, config.eyes, resumed) if resumed else read_donor(config)
         self.splits = open_splits(config, donor, "cpu" if config.envs else str(device))
         self.options = self.splits[""].training[0].world.options
         require_collectable(config.envs, config.agents, self.options)

@@ -2,19 +2,21 @@
 
 import logging
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from gela_agent.checkpoint import read_notes
+from gela_agent.checkpoint import updates_of
 from gela_envs.cache import stamps
-from gela_envs.files import LOCK, exclusively, read_json, require_version, write_json
+from gela_envs.files import LOCK, exclusively, write_json
 from gela_sim_bridge import InputError
+from gela_sim_bridge.reading import read_own
 from gela_training.config import TrainConfig
+from gela_training.curves import read_curves
 from gela_training.mirror import Mirror, is_uri
 
 FORMAT_VERSION = 1
@@ -24,6 +26,11 @@ _PARTIAL = ".*.partial"
 _FREE_ON_RESUME = {"stages", "pretrain", "imitation", "dagger", "rl", "envs", "agents", "device", "micro_batch_tokens"}
 _FREE_ON_RESUME |= {"lanes", "simulator", "flight", "eyes", "save_every_s", "data", "learners", "policy_server"}
 _FREE_ON_RESUME |= {"precision", "compile"}
+
+
+class _Record(msgspec.Struct):
+    version: int
+    config: TrainConfig
 
 
 class Run:
@@ -46,12 +53,16 @@ class Run:
         path = (self._mirror and self._mirror.fetched([self.config.name])) or self.config
         if self._mirror and not path.exists():
             raise InputError(f"There is no run at {self.location}. Check the URI.")
-        stored = read_json(path, dict[str, Any], "the config of a run to resume")
-        require_version(path, "run", stored.get("version"), FORMAT_VERSION)
-        try:
-            return msgspec.convert(stored.get("config"), TrainConfig)
-        except msgspec.ValidationError as error:
-            raise InputError(f"{path}: {error}. Mend the file.") from None
+        return read_own(path, _Record, "run's config", FORMAT_VERSION).config
+
+    def read_curves(self) -> dict[str, list[tuple[int, float]]]:
+        if not self._mirror:
+            return read_curves(self.curves)
+        with tempfile.TemporaryDirectory() as folder:
+            for name in map(Path, self._mirror.files()):
+                if name.parent.name == self.curves.name:
+                    self._mirror.download(name.as_posix(), Path(folder) / name.name)
+            return read_curves(Path(folder))
 
     def require_unused(self, advice: str = "Pass --resume to continue it, or choose another --out.") -> None:
         if self._mirror and self._mirror.files():
@@ -82,7 +93,7 @@ class Run:
                 self.require_unused()
             for leftover in (*self.folder.rglob(_PARTIAL), self.stop_request):
                 leftover.unlink(missing_ok=True)
-            write_json(self.config, {"version": FORMAT_VERSION, "config": config}, indent=2)
+            write_json(self.config, _Record(FORMAT_VERSION, config), indent=2)
             self._upload()
             yield
             if self._mirror:
@@ -98,7 +109,7 @@ class Run:
             return
         with exclusively(self.folder):
             files, theirs = self._mirror.files(), self._mirror.fetched([self.last.name])
-            if self.last.exists() and (theirs is None or _updates(self.last) > _updates(theirs)):
+            if self.last.exists() and (theirs is None or updates_of(self.last) > updates_of(theirs)):
                 return
             for stale in set(self._files()) - {self.folder / name for name in files}:
                 stale.unlink()
@@ -140,7 +151,3 @@ def find_checkpoint(source: str | Path) -> Path:
     if found is None:
         raise InputError(f"{source} is neither a checkpoint nor a run that has saved one. Check the path.")
     return found
-
-
-def _updates(last: Path) -> int:
-    return sum(read_notes(last).get("steps", {}).values())

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
-from gela_agent.checkpoint import read_notes
+from gela_agent.checkpoint import updates_of
 from gela_agent.devices import Precision
 from gela_agent.serving.offer import Offer
 from gela_agent.serving.server import PolicyServer
@@ -30,14 +30,15 @@ class Source:
     def offer(self) -> Offer:
         """Its weights' version is the number of updates that they have had."""
         path = find_checkpoint(self._policy)
-        self._loaded, policy, notes = stamps([path]), open_policy(path, self._device, **self._places), read_notes(path)
+        self._loaded, updates = stamps([path]), updates_of(path)
+        policy = open_policy(path, self._device, **self._places)
         if self._features and self._features.width != policy.interface.feature_width:
             raise InputError(
                 f"{self._features.paths[0]} has {self._features.width} values a view, but the policy reads "
                 f"{policy.interface.feature_width}. Use the kind of features it was trained on."
             )
         policy.features, policy.precision = self._features, self._precision
-        offer = Offer(policy, notes.get("step") or sum(notes.get("steps", {}).values()))
+        offer = Offer(policy, updates)
         offer.warm_up()
         return offer
 

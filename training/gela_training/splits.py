@@ -14,7 +14,7 @@ from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.options import IndoorOptions
-from gela_envs.tasks import Options, TaskWorld, task_options
+from gela_envs.tasks import Options, TaskWorld, listing, task_options
 from gela_envs.text import Vocabulary
 from gela_sim_bridge.errors import InputError, require_choice
 from gela_training.collector import Job
@@ -91,6 +91,9 @@ class Splits:
 
 def open_splits(config: TrainConfig, donor: Donor | None, device: str = "cpu") -> dict[str, Splits]:
     """Those of each stage, and under "" the run's own. `donor` is where the run's first weights come from."""
+    from_store = {"dagger", *["imitation"] * config.imitation.from_store}
+    if config.extra_split and config.active_stages.keys() <= from_store:
+        raise InputError("The store holds only the main split, so no stage would draw from extra_split. Leave it out.")
     options = _options(config, donor, device)
     splits = {"": Splits.open(config, options)}
     for name, stage in config.active_stages.items():
@@ -138,8 +141,7 @@ def _sample(episodes: np.ndarray, size: int | None) -> np.ndarray:
 
 
 def _labelled(options: Options) -> TaskWorld:
-    world = options.open()
-    world.close()  # the learner's worlds only list episodes
+    world = listing(options)
     world.dataset.require_goals()
     return world
 

@@ -1,8 +1,10 @@
 """A run's first policy."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import torch
 
 from gela_agent import Interface, Policy
@@ -11,9 +13,10 @@ from gela_agent.gela.hamt import import_policy
 from gela_agent.interface import ProxySizes
 from gela_agent.registry import policy_class
 from gela_agent.transfer import Bert, Donor, donor_for
-from gela_envs.indoor.options import BERT
+from gela_envs.hub import BERT
 from gela_envs.indoor.world import IndoorWorld
 from gela_sim_bridge import InputError
+from gela_sim_bridge.errors import require_choice
 from gela_training.config import TrainConfig
 from gela_training.run import find_checkpoint
 from gela_training.splits import Splits, derive_seed
@@ -34,8 +37,10 @@ def read_donor(config: TrainConfig) -> Donor | None:
         return Bert(model)
     path = find_checkpoint(config.init)
     if is_checkpoint(path):
-        return donor_for(config.task, Checkpoint.read(path))
-    return donor_for(config.task, Checkpoint.of(import_policy(Path(path), None, config.task == "cvdn"), path))
+        return donor_for(config.task, config.eyes, Checkpoint.read(path))
+    return donor_for(
+        config.task, config.eyes, Checkpoint.of(import_policy(Path(path), None, config.task == "cvdn"), path)
+    )
 
 
 def first_policy(config: TrainConfig, splits: dict[str, Splits], donor: Donor | None, resuming: bool) -> Policy:
@@ -51,14 +56,28 @@ def first_policy(config: TrainConfig, splits: dict[str, Splits], donor: Donor | 
         interface = replace(interface, proxy=_proxy_sizes(config, splits["pretrain"]))
     kind = policy_class("gela-aerial" if (config.policy, config.task) == ("gela", "aerial") else config.policy)
     torch.manual_seed(derive_seed(config.seed, "weights"))
-    settings = {type(each): each for each in (donor.shaped(config.model) if donor else config.model, config.recurrent)}
-    policy = kind(interface, settings.get(kind.Config) or kind.Config())
+    policy = kind(interface, _settings(kind, config, donor))
     if donor:
         donor.give(policy)
     for each in splits.values():
         for pool in (each.validation, *each.training):
             policy.attach(pool.world)  # which checks it
     return policy
+
+
+def _settings(kind: type[Policy], config: TrainConfig, donor: Donor | None) -> Any:
+    built_in = {type(each): each for each in (donor.shaped(config.model) if donor else config.model, config.recurrent)}
+    if kind.Config in built_in:
+        if config.policy_settings:
+            raise InputError(f"The settings of {config.policy} are the --model. or --recurrent. flags. Use those.")
+        return built_in[kind.Config]
+    given = dict(setting.partition("=")[::2] for setting in config.policy_settings)
+    for name in given:
+        require_choice(f"setting of {config.policy}:", name, [field.name for field in fields(kind.Config)])
+    try:
+        return msgspec.convert(given, kind.Config, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"The settings of {config.policy}: {error}. Write each as NAME=VALUE.") from None
 
 
 def _proxy_sizes(config: TrainConfig, splits: Splits) -> ProxySizes:

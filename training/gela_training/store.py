@@ -10,15 +10,16 @@ import msgspec
 import numpy as np
 
 from gela_envs import Trajectory
-from gela_envs.files import read_json, replacing, require_version, write_json
+from gela_envs.files import replacing, write_json
 from gela_envs.trajectory import arrays_from_bytes, arrays_to_bytes
 from gela_sim_bridge import InputError
+from gela_sim_bridge.reading import read_own
 
 FORMAT_VERSION = 1
 
 
 class _Index(msgspec.Struct):
-    version: int | None = None
+    version: int
     size: int = 0  # bytes
     # For each trajectory, the offset and length of its observations, and of all the rest of it.
     entries: list[tuple[int, int, int, int]] = []
@@ -35,9 +36,7 @@ class TrajectoryStore:
         self._indexes: list[_Index] = []
         self._firsts = [0]  # the number of each round's first trajectory
         while (path := self._path(self.rounds, "json")).exists():
-            index = read_json(path, _Index, "the index of a trajectory store")
-            require_version(path, "trajectory store", index.version, FORMAT_VERSION)
-            self._register(index)
+            self._register(read_own(path, _Index, "trajectory store's index", FORMAT_VERSION))
 
     @property
     def rounds(self) -> int:

@@ -95,8 +95,7 @@ class _Trainer:
         return sum(metrics[name] for name in self._config.validation.metrics)
 
     def _record_best(self, step: int, metrics: dict[str, float]) -> None:
-        progress = self._progress
-        progress.best_score, progress.best_step, progress.best_metrics = self._score(metrics), step, metrics
+        self._progress.best_score, self._progress.best_step = self._score(metrics), step
 
     def _best(self) -> tuple[Policy, int]:
         if self._progress.best_score is None:

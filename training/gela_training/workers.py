@@ -15,7 +15,7 @@ from gela_agent.serving.offer import Offer
 from gela_agent.serving.server import PolicyServer
 from gela_envs import Agent
 from gela_envs.aerial.options import AerialOptions
-from gela_envs.tasks import Options, TaskWorld
+from gela_envs.tasks import Options, listing
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.keys import Keys
 from gela_sim_bridge.policy.protocol import Limits
@@ -23,6 +23,7 @@ from gela_training.collector import Collector, Job
 from gela_training.placement import Seat
 
 _FETCH_DEADLINE_S = 3600
+_listing = cache(listing)
 
 
 class Weights(NamedTuple):
@@ -93,10 +94,3 @@ class ServerActor:
     def address(self) -> str:
         assert self._server is not None
         return self._server.address
-
-
-@cache
-def _listing(options: Options) -> TaskWorld:
-    world = options.open()
-    world.close()
-    return world

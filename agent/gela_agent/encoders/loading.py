@@ -15,8 +15,8 @@ def pretrained(kind: str, model: str, **settings: Any) -> Any:
     transformers.utils.logging.disable_progress_bar()
     try:
         return getattr(transformers, kind).from_pretrained(str(Path(model).expanduser()), **settings)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # the hub's HTTP library's errors come through
         raise InputError(
             f"Cannot load the model {model!r} ({type(error).__name__}). Give a name on the Hugging Face hub, or a "
-            "folder, with safetensors weights."
+            "folder, with safetensors weights; and check the connection."
         ) from None

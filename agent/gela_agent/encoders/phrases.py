@@ -8,7 +8,6 @@ from torch.nn import functional
 
 from gela_agent.encoders.loading import pretrained
 
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _BATCH = 256
 
 

@@ -161,7 +161,8 @@ class ActionRegression(Task):
         for walk in walks:
             moment, (walked, world) = _any_step(walk, rng, self.training), walk
             assert isinstance(world, IndoorWorld)
-            cell, left_m = (moment.past, walked.actions[moment.past]), world.distances_to_go(walked.episode_id)
+            cell = moment.past, walked.actions[moment.past]
+            left_m = world.distances_to_go(walked.episode_id, walked.route)
             progress = 1.0 if moment.past == len(left_m) - 1 else 1 - left_m[moment.past] / max(left_m[0], 0.1)
             angles = (walked.observations[f"candidate_{name}"][cell] for name in ("heading", "elevation"))
             yield Sample([moment], np.array([*angles, progress * (moment.past > 0 or len(left_m) == 1)]), 3)

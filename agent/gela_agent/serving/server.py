@@ -73,7 +73,8 @@ class PolicyServer:
             try:
                 socket.bind(address)
             except zmq.ZMQError as error:
-                raise InputError(f"Cannot listen on {address} ({error.strerror}). Choose another address.") from None
+                advice = "Give a free port, and an IP address of this machine: ZeroMQ does not look names up."
+                raise InputError(f"Cannot listen on {address} ({error.strerror}). {advice}") from None
             self._socket, self._held = socket, held.pop_all()
         self.address = socket.getsockopt_string(zmq.LAST_ENDPOINT)
 

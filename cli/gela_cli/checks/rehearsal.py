@@ -66,7 +66,7 @@ def dagger(setup: Setup, budget_s: float) -> Iterator[Finding]:
     name = setup.preset or ("aerial-lag" if task == "aerial" and setup.data else f"{task}-cpu")
     config = replace(preset(name), data=str(setup.data) if setup.data else None, features=setup.features)
     if config.task == "aerial":
-        flight = replace(config.flight, scenes=setup.scenes, gpus=setup.gpus)
+        flight = replace(config.flight, scenes=setup.scenes, gpus=setup.gpus, depth_vis_scenes=setup.depth_vis_scenes)
         config = replace(config, simulator=setup.simulator, flight=flight, split=setup.split)
         config = replace(config, validation=replace(config.validation, split=setup.split))
     cost = dagger_round(config, budget_s)
@@ -121,6 +121,7 @@ def _options(setup: Setup) -> AerialOptions:
         simulator=setup.simulator or "embedded",
         scenes=setup.scenes,
         gpus=setup.gpus,
+        depth_vis_scenes=setup.depth_vis_scenes,
     )
 
 
@@ -146,7 +147,7 @@ def _scene(setup: Setup, scene: int, budget_s: float) -> Iterator[Finding]:
     )
     figures = {"scene": scene, "frames_per_s": rate, "expert_sr": success["recorded"], "lag_sr": success["lag"]}
     if success["recorded"] < _LEAST_SR["recorded"]:
-        yield Finding("failed", f"{text}. Check that this is the episodes' scene, and its depth_vis_scenes.", figures)
+        yield Finding("failed", f"{text}. Check that this is the episodes' scene, and --depth-vis-scenes.", figures)
     elif success["lag"] < _LEAST_SR["lag"]:
         yield Finding("failed", f"{text}. Train with --flight.plan-round-obstacles.", figures)
     else:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from gela_cli.extras import missing_extra
 from gela_envs.tasks import Task
 from gela_sim_bridge import InputError
+from gela_sim_bridge.simulator import SimulatorOptions
 
 
 class Finding(NamedTuple):
@@ -26,6 +28,7 @@ class Setup:
     simulator: str | None = None  # embedded, airsim://HOST:PORT or unreal://FOLDER
     scenes: tuple[int, ...] | None = None  # try only these
     gpus: tuple[int, ...] = ()  # Vulkan's adapter numbers, for Unreal
+    depth_vis_scenes: tuple[int, ...] = SimulatorOptions.depth_vis_scenes  # whose depth is read from DepthVis
     policy: str | None = None  # the tcp://HOST:PORT of `gela serve`
     keys: Path | None = None  # its client.key, if it has keys
     device: str = "auto"  # cpu, cuda or cuda:N
@@ -46,6 +49,4 @@ def guarded(findings: Iterable[Finding]) -> Iterable[Finding]:
     except (InputError, OSError, FloatingPointError) as error:
         yield Finding("failed", str(error))
     except ModuleNotFoundError as error:
-        if error.name not in ("torch", "ray"):
-            raise
-        yield Finding("skipped", f"{error.name} is not installed. Training and serving need: pip install '.[train]'")
+        yield Finding("skipped", f"This {missing_extra(error)}")

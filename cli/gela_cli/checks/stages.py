@@ -48,7 +48,7 @@ def features(setup: Setup) -> Iterator[Finding]:
 def device(setup: Setup) -> Iterator[Finding]:
     import torch
 
-    from gela_training.learner import choose_device
+    from gela_agent.devices import choose_device
 
     chosen = choose_device(setup.device)
     if setup.device == "auto" and chosen.type == "cpu" and shutil.which("nvidia-smi"):
@@ -74,7 +74,10 @@ def ray(setup: Setup) -> Iterator[Finding]:
 
 def simulator(setup: Setup) -> Iterator[Finding]:
     """A running simulator is only looked through, so this is safe during a flight."""
-    address, options = setup.simulator or "embedded", SimulatorOptions(gpus=setup.gpus)
+    address, options = (
+        setup.simulator or "embedded",
+        SimulatorOptions(gpus=setup.gpus, depth_vis_scenes=setup.depth_vis_scenes),
+    )
     if address.startswith("airsim://"):
         with closing(LiveDrone(address, options)) as drone:
             yield Finding("ok", f"{address} has {drone}")

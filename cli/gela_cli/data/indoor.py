@@ -7,12 +7,12 @@ from pathlib import Path
 
 from gela_cli.output import tracked
 from gela_envs.files import replacing, require_new, write_json, write_lines
+from gela_envs.hub import BERT, PHRASE_MODEL
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.gel import count_labels
 from gela_envs.indoor.houses import VOCABULARY_FILE, built_in_root
 from gela_envs.indoor.houses.scenery import built_in_scans, described_root, write_skyboxes
 from gela_envs.indoor.labelling import Evidence
-from gela_envs.indoor.options import BERT
 from gela_envs.indoor.studio.annotations import StudioLabels
 from gela_envs.indoor.studio.tasks import CONFIG, read_sub_instructions, studio_tasks
 from gela_envs.text import Vocabulary
@@ -25,7 +25,7 @@ def ground(
     split: str = "train",
     source: Evidence = "captions",
     tokenizer: str | None = None,
-    model: str = "sentence-transformers/all-MiniLM-L6-v2",
+    model: str = PHRASE_MODEL,
     json: bool = False,
 ) -> None:
     """Label an R2R split's phrases with their landmarks, in GEL-R2R's format and with no annotators.

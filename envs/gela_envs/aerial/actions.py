@@ -1,12 +1,15 @@
 """The drone's eight actions. Each is a teleport: there is no physics, noise or boundary."""
 
 import math
+from collections.abc import Iterable
+from itertools import accumulate
 
 from gela_sim_bridge.pose import Pose
 
 STOP, FORWARD, TURN_LEFT, TURN_RIGHT, UP, DOWN, MOVE_LEFT, MOVE_RIGHT = range(8)
 ACTIONS = 8
 NAMES = ("stop", "forward", "turn left", "turn right", "up", "down", "move left", "move right")
+STEP_LIMIT = 500  # the benchmark's, for an episode
 STEP_M, CLIMB_M, TURN_RAD = 5.0, 2.0, math.radians(15)
 
 # Ahead, right, down, turn.
@@ -24,6 +27,10 @@ MOVES = (
 
 def after(pose: Pose, action: int) -> Pose:
     return pose.moved(*MOVES[action])
+
+
+def poses_along(start: Pose, moves: Iterable[int]) -> list[Pose]:
+    return list(accumulate(moves, after, initial=start))
 
 
 def action_between(pose: Pose, later: Pose) -> int:

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 
 import numpy as np
+from numba import njit
 
 from gela_sim_bridge import SimulatorFault
 from gela_sim_bridge.pose import Pose
@@ -15,9 +16,20 @@ _LOST_IN_A_ROW = 3  # episodes of one scene, after which the rest of it is not t
 _log = logging.getLogger(__name__)
 
 
+@njit(cache=True)
 def has_collided(depth: np.ndarray) -> bool:
     """The benchmark's rule: over a tenth of the normalised depths are below 0.004, which is 0.4 m."""
-    return int(np.count_nonzero(depth < np.float32(0.004))) > 0.1 * depth.size
+    values, near = depth.ravel(), 0
+    for index in range(len(values)):
+        near += values[index] < np.float32(0.004)
+    return near > 0.1 * len(values)
+
+
+@njit(cache=True)
+def _normalise(depth_m: np.ndarray, depth: np.ndarray) -> None:
+    """numpy would take three passes, and a tenth of a built-in frame's time."""
+    for index in range(len(depth)):
+        depth[index] = min(max(depth_m[index], np.float32(0)), np.float32(DEPTH_RANGE_M)) / np.float32(DEPTH_RANGE_M)
 
 
 class Cameras:
@@ -45,8 +57,7 @@ class Cameras:
             if scene not in self._shown or self._lost[scene] >= _LOST_IN_A_ROW:
                 self._given_up[scene] = str(error)
             return str(error)
-        depth = depth_m.clip(0, DEPTH_RANGE_M, out=self.depth[agent].reshape(depth_m.shape))
-        depth /= DEPTH_RANGE_M
+        _normalise(depth_m.ravel(), self.depth[agent].ravel())
         self._shown.add(scene)
         self._lost[scene] = 0
         return None

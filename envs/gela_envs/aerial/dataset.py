@@ -13,16 +13,18 @@ import numpy as np
 from gela_envs.aerial.actions import ACTIONS, STOP
 from gela_envs.aerial.flights import built_in_folder
 from gela_envs.cache import cached, save_arrays, stamps
-from gela_envs.files import decode_records, read_json
 from gela_envs.ragged import Ragged, RaggedBuilder, Strings
 from gela_envs.split import Split
 from gela_sim_bridge.errors import InputError, require_choice
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.reading import decode_records, read_json
 
 _LAYOUT_VERSION = 1
 _WHAT = "an AerialVLN episode file"
 _Number = Annotated[float, msgspec.Meta(ge=-1e7, le=1e7)]  # the bounds only keep out NaN and infinity
 _Point = tuple[_Number, _Number, _Number]
+_Row = tuple[_Number, _Number, _Number, _Number, _Number, _Number]
+_MOST_ROWS = 20_000  # nDTW compares each with every step
 
 
 class _File(msgspec.Struct):
@@ -45,7 +47,7 @@ class _Episode(msgspec.Struct):
     start_rotation: tuple[_Number, _Number, _Number, _Number]  # w, x, y, z
     trajectory_id: str | int = ""
     goals: list[_Goal] | None = None
-    reference_path: list[tuple[_Number, _Number, _Number, _Number, _Number, _Number]] | None = None
+    reference_path: Annotated[list[_Row], msgspec.Meta(max_length=_MOST_ROWS)] | None = None
     actions: list[Annotated[int, msgspec.Meta(ge=0, lt=ACTIONS)]] | None = None
 
 
@@ -70,7 +72,7 @@ class AerialDataset(Split):
         if sampled and not (size.isdecimal() and int(size) > 0):
             raise InputError(f"Bad split {split!r}. A sample is written like 'train@500'.")
         self.folder = built_in_folder(name) if data is None else Path(data).expanduser()
-        splits = sorted(path.stem for path in self.folder.glob("*.json"))
+        splits = splits_in(self.folder)
         if not splits:
             raise InputError(f"{self.folder} holds no episode files. Give the folder of train.json; see docs/data.md.")
         require_choice(f"split in {self.folder}:", name, splits)
@@ -94,6 +96,11 @@ class AerialDataset(Split):
         return Flight(
             int(self.scenes[episode]), Pose(*numbers[:4]), tuple(numbers[4:]), reference, self.actions.row(number)
         )
+
+
+def splits_in(folder: Path) -> list[str]:
+    """A pilot's folder has its results beside its split."""
+    return sorted(path.stem for path in folder.glob("[!.]*.json") if path.name != "results.json")
 
 
 def _read(path: Path, limit: int | None, scenes: tuple[int, ...] | None) -> Iterator[tuple[int, _Episode]]:

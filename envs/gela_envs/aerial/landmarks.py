@@ -8,12 +8,13 @@ from itertools import product
 import msgspec
 import numpy as np
 
+from gela_envs.aerial.results import row_pose
 from gela_envs.aerial.world import AerialWorld
-from gela_envs.files import read_json
 from gela_envs.landmarks import Box, Sighting
 from gela_envs.trajectory import Trajectory
 from gela_sim_bridge import InputError
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.reading import read_json
 from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG
 
 _TURNING_STEPS = 3  # a landmark comes into view this many turns before the drone faces it
@@ -60,10 +61,9 @@ class FlightLabels:
         words = self._world.vocabulary.places(text, *phrase.span)
         words, (first, last) = words[words < len(trajectory.instruction)], phrase.steps
         for step in (*range(first - _TURNING_STEPS, first), *range(first, last, _STRIDE)):
-            if len(words) and 0 <= step < trajectory.decisions:
-                *position, x, y, z, w = trajectory.route[step]
-                if box := in_frame(phrase.box, Pose.of(position, (w, x, y, z))):
-                    yield Sighting(step, words, patches_under(box, self._grid), box)
+            flown = len(words) and 0 <= step < trajectory.decisions
+            if flown and (box := in_frame(phrase.box, row_pose(trajectory.route[step]))):
+                yield Sighting(step, words, patches_under(box, self._grid), box)
 
 
 def in_frame(corners: tuple[_Point, _Point], pose: Pose) -> Box | None:

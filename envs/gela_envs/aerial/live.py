@@ -27,6 +27,7 @@ from gela_sim_bridge.pose import Pose
 
 TYPED = "typed"  # the split, and the episode, that a typed instruction becomes
 _LEAST_MAP_M = 100.0
+_STEPS_VERSION = 1  # of the lines of steps.jsonl
 
 
 class Decision(NamedTuple):
@@ -89,7 +90,7 @@ def _recorded(
             decision = Decision(len(poses), NAMES[action], softmax(step.logits[0])[action].item(), drone.pose)
             with uninterrupted():
                 poses.append(drone.pose)
-                steps.write(msgspec.json.encode(decision._asdict()) + b"\n")
+                steps.write(msgspec.json.encode({"version": _STEPS_VERSION} | decision._asdict()) + b"\n")
                 route = panels.map_panel(np.array(poses)[:, 1::-1], reference[:, 1::-1], drone.pose.yaw, _LEAST_MAP_M)
                 seen = panels.frame_panel(step.observation["rgb"][0]), panels.depth_panel(step.observation["depth"][0])
                 film(panels.captioned([*seen, route], " ".join(str(decision).split()), text))

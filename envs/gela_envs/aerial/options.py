@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, get_args
 
+from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.aerial.teachers import TeacherName
 from gela_envs.text import Truncation, Vocabulary
 from gela_sim_bridge.errors import InputError, require_choice
@@ -65,7 +66,7 @@ class AerialOptions(SimulatorOptions):
 
     @property
     def step_limit(self) -> int:
-        return self.max_steps or 500
+        return self.max_steps or STEP_LIMIT
 
     def open(self, agents: int = 1, rank: int = 0) -> "AerialWorld":
         """`rank` numbers the environments of a run, which take the GPUs in turn."""

@@ -8,19 +8,19 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from gela_envs.aerial.actions import STEP_M
+from gela_envs.aerial.actions import STEP_LIMIT, STEP_M
 from gela_envs.aerial.dataset import AerialDataset, Flight
 from gela_envs.aerial.drone import may_succeed
 from gela_envs.aerial.metrics import SUCCESS_RADIUS_M, flight_scores
 from gela_envs.aerial.options import Success
-from gela_envs.files import read_json, write_json
+from gela_envs.files import write_json
 from gela_envs.scores import require_whole_split
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Ending
 from gela_sim_bridge import InputError
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.reading import read_json
 
-_STEP_LIMIT = 500
 _ORIGINAL_KEYS = {
     "ne": "distance_to_goal",
     "sr": "success",
@@ -103,7 +103,7 @@ def _ending(record: _Record, flight: Flight) -> Ending:
     for step, move in enumerate(pairwise(visited), start=1):
         if not math.dist(*move) < STEP_M + 0.1:
             raise InputError(f"step {step} jumps {math.dist(*move):.1f} m. List the pose after every action.")
-    if len(visited) > _STEP_LIMIT + 1:
-        raise InputError(f"it has {len(visited) - 1} steps, but the benchmark allows {_STEP_LIMIT}. Cut it there.")
+    if len(visited) > STEP_LIMIT + 1:
+        raise InputError(f"it has {len(visited) - 1} steps, but the benchmark allows {STEP_LIMIT}. Cut it there.")
     ending = Ending[(record.ending or ("collided" if record.is_collisioned else "stopped")).upper()]
-    return Ending.OUT_OF_STEPS if ending == Ending.STOPPED and len(visited) > _STEP_LIMIT else ending
+    return Ending.OUT_OF_STEPS if ending == Ending.STOPPED and len(visited) > STEP_LIMIT else ending

@@ -65,7 +65,7 @@ class CVDNEnv(WorldEnv):
 
 
 class R2RVectorEnv(WorldVectorEnv):
-    """`num_envs` agents of `R2REnv`, sharing one copy of the data."""
+    """`num_envs` agents of `R2REnv`, sharing one copy of the data. Their `candidates` are read-only."""
 
     def __init__(self, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
         super().__init__(IndoorWorld(IndoorOptions("r2r", **options), num_envs), render_mode)

@@ -1,23 +1,18 @@
-"""View features: HDF5 and TSV files, converted once into a table that a machine's processes share."""
+"""View features, converted once from their file into a table that a machine's processes share."""
 
-import base64
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from gela_envs.cache import cached, map_arrays, save_arrays, stamps
-from gela_envs.files import replacing
+from gela_envs.indoor.feature_files import read_features
 from gela_envs.indoor.views import VIEWS
 from gela_sim_bridge import InputError
 
 _LAYOUT_VERSION = 1
-_VIT_WIDTH, _IMAGENET_CLASSES = 768, 1000  # HAMT's files can hold class logits after the features
-_LOGITS = "logit_columns"  # an attribute of our HDF5 files, which says so for any width
-_TSV_FIELDS = 6
 
 # The paper's names for EnvEdit's files, which are looked for beside the base file.
 EDITED_FILES = {"st": "CLIP-ViT-B-16-views-st-samefilter.hdf5", "smo": "CLIP-ViT-B-16-views-spade-mask-original.hdf5"}
@@ -100,19 +95,6 @@ class FeatureTable:
         return taken
 
 
-def write_features(
-    path: Path, panoramas: Iterable[tuple[str, str, np.ndarray]], compress: bool = True, logit_columns: int = 0
-) -> None:
-    """Write (scan, viewpoint, (36, width) values) in HAMT's HDF5 format. The last columns may be class logits."""
-    with replacing(path) as scratch, h5py.File(scratch, "w") as file:
-        if logit_columns:
-            file.attrs[_LOGITS] = logit_columns
-        for scan, viewpoint, values in panoramas:
-            storage = {"compression": "gzip", "chunks": values.shape} if compress else {}
-            entry = file.create_dataset(f"{scan}_{viewpoint}", data=values, **storage)
-            entry.attrs.update(scanId=scan, viewpointId=viewpoint)
-
-
 def _open(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if not path.is_file():
         raise InputError(f"{path}: no such feature file. Give an HDF5 or TSV file; see docs/data.md.")
@@ -125,7 +107,7 @@ def _convert(path: Path, folder: Path) -> None:
     means: dict[str, np.ndarray] = {}
     width = None
     with (folder / "values.f32").open("wb") as table:
-        for key, values, classes in _read(path):
+        for key, values, classes in read_features(path):
             width = width or (values.shape[-1] if values.ndim else None)
             if values.shape != (VIEWS, width):
                 raise InputError(
@@ -145,42 +127,5 @@ def _convert(path: Path, folder: Path) -> None:
 
 def _copy_logits(path: Path, width: int, folder: Path) -> None:
     with (folder / "logits.f16").open("wb") as table:
-        for _, values, _ in takewhile(lambda entry: entry[2], _read(path)):
+        for _, values, _ in takewhile(lambda entry: entry[2], read_features(path)):
             table.write(values[:, width:].astype(np.float16).tobytes())
-
-
-def _read(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
-    """Each viewpoint's key and values, and how many of the last columns are logits."""
-    for key, values, declared in _read_hdf5(path) if h5py.is_hdf5(path) else _read_tsv(path):
-        like_hamts = values.shape[-1:] == (_VIT_WIDTH + _IMAGENET_CLASSES,)
-        yield key, values, declared or _IMAGENET_CLASSES * like_hamts
-
-
-def _read_hdf5(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
-    try:
-        with h5py.File(path, "r") as file:
-            classes = int(file.attrs.get(_LOGITS, 0))
-            for key, entry in file.items():
-                if not isinstance(entry, h5py.Dataset) or entry.dtype.kind not in "fiu":
-                    raise InputError(f"{path}: {key} is not an array of numbers. Give a view-feature file.")
-                yield key, np.asarray(entry[()], np.float32), classes
-    except OSError as error:
-        raise InputError(f"{path} is a damaged HDF5 file ({error}). Download or make it again.") from None
-
-
-def _read_tsv(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
-    # A byte that is not UTF-8 fails below, where the line's number is known.
-    with path.open(encoding="utf-8-sig", errors="replace") as lines:
-        for number, line in enumerate(lines, start=1):
-            fields = line.strip().split("\t")
-            if fields[0] in ("", "scanId"):
-                continue
-            try:
-                scan, viewpoint, _width, _height, _vfov, encoded = fields
-                values = np.frombuffer(base64.b64decode(encoded, validate=True), "<f4").reshape(VIEWS, -1)
-            except ValueError:
-                raise InputError(
-                    f"{path}, line {number}: expected {_TSV_FIELDS} tab-separated fields, the last being 36 views "
-                    "of float32 in base64. The file is not HDF5 either; download or make it again."
-                ) from None
-            yield f"{scan}_{viewpoint}", values, 0

@@ -9,10 +9,11 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
-from gela_envs.files import read_records
 from gela_envs.indoor.views import direction, sighting_order, snap
 from gela_sim_bridge import InputError
+from gela_sim_bridge.reading import read_records
 
+_MOST_VIEWPOINTS = 3000  # distances take the square of it; real buildings have a few hundred
 _SHORTEST_EDGE_M = 1e-9  # two viewpoints at one spot are still joined, and a route never circles between them
 
 
@@ -37,6 +38,8 @@ class Building:
     @classmethod
     def read(cls, scan: str, path: Path) -> "Building":
         records = [record for _, record in read_records(path, Viewpoint, "a connectivity file")]
+        if len(records) > _MOST_VIEWPOINTS:
+            raise InputError(f"{path} is over the limit of {_MOST_VIEWPOINTS:,} viewpoints. Divide the building.")
         for number, record in enumerate(records, start=1):
             if len(record.unobstructed) != len(records) or not np.isfinite(record.pose).all():
                 raise InputError(

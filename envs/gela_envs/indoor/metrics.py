@@ -20,10 +20,16 @@ CVDN_GOAL_METRICS = CVDN_METRICS[:5]  # those that need no planner or player pat
 @njit(cache=True)
 def r2r_scores(d: np.ndarray, path: np.ndarray, reference: np.ndarray) -> tuple[float, ...]:
     """`R2R_METRICS`. `spl` compares with the shortest route, `spl_ref` with the reference path, as HAMT does."""
+    return r2r_scores_at(d, path, reference, warping_cost(d, path, reference))
+
+
+@njit(cache=True)
+def r2r_scores_at(d: np.ndarray, path: np.ndarray, reference: np.ndarray, cost: float) -> tuple[float, ...]:
+    """The same, for a path whose warping cost is known."""
     walked, reference_length = length(d, path), length(d, reference)
     error, success, oracle_success, spl = _official_scores(d, path, reference[-1])
     spl_ref = success * reference_length / max(walked, reference_length, 0.01)
-    fidelity = ndtw(d, path, reference)
+    fidelity = normalised(cost, reference)
     coverage = _coverage_weighted_by_length(d, path, reference)
     return walked, error, success, oracle_success, spl, spl_ref, fidelity, success * fidelity, coverage
 
@@ -56,11 +62,6 @@ def nearest(d: np.ndarray, node: int, others: np.ndarray) -> float:
     for other in others:
         best = min(best, d[node, other])
     return best
-
-
-@njit(cache=True)
-def ndtw(d: np.ndarray, path: np.ndarray, reference: np.ndarray) -> float:
-    return normalised(warping_cost(d, path, reference), reference)
 
 
 @njit(cache=True)

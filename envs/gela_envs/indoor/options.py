@@ -14,8 +14,6 @@ if TYPE_CHECKING:
 Teacher = Literal["reference", "goal"]
 Observation = Literal["features", "indices"]
 
-BERT = "google-bert/bert-base-uncased"
-
 
 @dataclass(frozen=True)
 class IndoorOptions:

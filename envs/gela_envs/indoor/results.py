@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from gela_envs.files import read_records, write_json
+from gela_envs.files import write_json
 from gela_envs.indoor.annotations import Task
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.metrics import cvdn_scores, r2r_scores
@@ -14,6 +14,7 @@ from gela_envs.indoor.world import metric_names
 from gela_envs.scores import require_whole_split
 from gela_envs.trajectory import Trajectory
 from gela_sim_bridge import InputError
+from gela_sim_bridge.reading import read_records
 
 
 class _Result(msgspec.Struct):

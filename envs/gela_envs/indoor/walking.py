@@ -11,7 +11,7 @@ from gela_envs.indoor.graph import Graph
 from gela_envs.indoor.views import VIEW_HEADINGS
 from gela_envs.ragged import Ragged
 from gela_envs.warping import begin_alignment, extend_alignment
-from gela_envs.world import STOP
+from gela_envs.world import STOP, Ending
 
 # Values of `Walkers.targets` other than these two are a node, to which the teacher takes the shortest way.
 FOLLOW_REFERENCE = -1
@@ -59,7 +59,7 @@ class Sight(NamedTuple):
         return cls(*[np.zeros((agents, actions), dtype) for dtype in dtypes])
 
 
-@njit(cache=True)
+@_in_place
 def start(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, numbers: np.ndarray) -> None:
     for index, slot in enumerate(slots):
         episode = numbers[index]
@@ -80,14 +80,17 @@ def move(
     actions: np.ndarray,
     dialog: bool,
     earned: np.ndarray,
+    endings: np.ndarray,
 ) -> None:
-    """Take the actions, and note their rewards. A masked action costs a decision and changes nothing else."""
+    """Act, and note the rewards and endings. A masked action costs a decision and changes nothing else."""
     for index, slot in enumerate(slots):
         episode, row, action = walkers.episodes[slot], walkers.rows[slot], actions[index]
         reference = _row(episodes.references, episode)
         before = after = walkers.alignments[slot, len(reference)]
         walkers.decisions[slot] += 1
         walkers.previous_actions[slot] = action
+        out_of_steps = walkers.decisions[slot] >= walkers.paths.shape[1] - 1
+        endings[index] = Ending.STOPPED if action == STOP else Ending.OUT_OF_STEPS if out_of_steps else Ending.RUNNING
         moved = 1 <= action <= graph.degrees[row] and walkers.visits[slot] < walkers.paths.shape[1]
         if moved:
             after = _arrive(
@@ -119,10 +122,11 @@ def look(graph: Graph, walkers: Walkers, slots: np.ndarray, sight: Sight) -> Non
                     sight.candidate_visited[cell] = 1
 
 
-@njit(cache=True)
-def score(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, dialog: bool) -> np.ndarray:
-    """(metrics, slots), in the order of `R2R_METRICS` or `CVDN_METRICS`."""
-    table = np.empty((len(metrics.CVDN_METRICS) if dialog else len(metrics.R2R_METRICS), len(slots)))
+@_in_place
+def score(
+    graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, dialog: bool, table: np.ndarray
+) -> None:
+    """Fill a table (metrics, slots) with the first so many of `R2R_METRICS` or `CVDN_METRICS`."""
     for index, slot in enumerate(slots):
         episode = walkers.episodes[slot]
         d, path = _distances(graph, episodes.buildings[episode]), walkers.paths[slot, : walkers.visits[slot]]
@@ -130,10 +134,9 @@ def score(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray,
         if dialog:
             scores = metrics.cvdn_scores(d, path, reference, _row(episodes.goals, episode))
         else:
-            scores = metrics.r2r_scores(d, path, reference)
-        for metric, value in enumerate(scores):
-            table[metric, index] = value
-    return table
+            scores = metrics.r2r_scores_at(d, path, reference, walkers.alignments[slot, len(reference)])
+        for metric in range(len(table)):
+            table[metric, index] = scores[metric]
 
 
 @njit(cache=True, inline="always")

@@ -8,16 +8,17 @@ import numpy as np
 from gymnasium import spaces
 
 from gela_envs.chance import random_below
+from gela_envs.hub import BERT
 from gela_envs.indoor import houses, walking
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.features import FeatureTable
 from gela_envs.indoor.metrics import CVDN_GOAL_METRICS, CVDN_METRICS, R2R_METRICS
 from gela_envs.indoor.observations import indoor_space
-from gela_envs.indoor.options import BERT, IndoorOptions
+from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS
-from gela_envs.ragged import string_table
+from gela_envs.ragged import SharedList, string_table
 from gela_envs.text import TURN_BREAK, Vocabulary, cut_and_pad
-from gela_envs.world import STOP, Arrays, Ending
+from gela_envs.world import Arrays
 from gela_sim_bridge import InputError
 
 _BERT_VOCABULARY_SIZE = 30522
@@ -77,11 +78,11 @@ class IndoorWorld:
     def find(self, episode_id: str) -> int:
         return self.dataset.find(episode_id)
 
-    def distances_to_go(self, episode_id: str) -> np.ndarray:
-        """From each viewpoint of an episode's reference path to its last, in metres."""
-        episodes, number = self.dataset.episodes, self.find(episode_id)
-        path = episodes.references.row(number)
-        return self.dataset.building_of(number).distances[path, path[-1]]
+    def distances_to_go(self, episode_id: str, route: Sequence[Any]) -> np.ndarray:
+        """From each viewpoint of a trajectory's route to its last, in metres."""
+        building = self.dataset.building_of(self.find(episode_id))
+        path = [building.node(row[0]) for row in route]
+        return building.distances[path, path[-1]]
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         self._walkers.targets[slots] = self._teacher_targets(episodes, seeds)
@@ -91,9 +92,8 @@ class IndoorWorld:
         self._instructions[slots] = cut_and_pad(*self.tokens, self._speakers(episodes), limit, self._dialog, keep_ends)
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        walking.move(*self._tables, slots, actions, self._dialog, rewards := np.empty(len(slots)))
-        endings = (self._walkers.decisions[slots] >= self.options.step_limit) * int(Ending.OUT_OF_STEPS)
-        endings[actions == STOP] = int(Ending.STOPPED)
+        rewards, endings = np.empty(len(slots)), np.empty(len(slots), np.int64)
+        walking.move(*self._tables, slots, actions, self._dialog, rewards, endings)
         return rewards if self.labelled else np.zeros(len(slots)), endings
 
     def observe(self, slots: np.ndarray) -> Arrays:
@@ -124,13 +124,14 @@ class IndoorWorld:
             "instruction": texts[self._speakers(episodes)],
             "viewpoint": viewpoints[rows],
             "view_index": views,
-            "candidates": np.fromiter(map(list.copy, candidates[rows].tolist()), object, len(rows)),
+            "candidates": candidates[rows],
         }
 
     def score(self, slots: np.ndarray) -> Arrays:
         if not self.labelled:
             return {}
-        return dict(zip(self.metric_names, walking.score(*self._tables, slots, self._dialog), strict=False))
+        walking.score(*self._tables, slots, self._dialog, table := np.empty((len(self.metric_names), len(slots))))
+        return dict(zip(self.metric_names, table, strict=True))
 
     def route(self, slot: int) -> list[Any]:
         graph, episodes, walkers = self._tables
@@ -183,7 +184,7 @@ class IndoorWorld:
         graph, viewpoints = self.dataset.graph, np.array(self.dataset.viewpoints, object)
         first_rows = np.repeat(graph.first_row[:-1], np.diff(graph.first_row))
         padded = viewpoints[first_rows[:, None] + graph.neighbours].tolist()
-        candidates = (ids[:degree] for ids, degree in zip(padded, graph.degrees.tolist(), strict=True))
+        candidates = (SharedList(ids[:degree]) for ids, degree in zip(padded, graph.degrees.tolist(), strict=True))
         return viewpoints, np.fromiter(candidates, object, len(viewpoints))
 
     def _observation_space(self) -> spaces.Dict:

@@ -2,7 +2,8 @@
 
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import count
 from typing import Any, Literal
 
@@ -50,9 +51,7 @@ class AirSimClient:
             self._socket.settimeout(self._deadline_s)
             self._socket.sendall(wire.pack([wire.REQUEST, call_id, method, arguments]))
             while True:  # a reply to an earlier call, which timed out, may come first
-                _, reply_id, refusal, result = decode(
-                    self._replies.next(deadline), type=tuple[int, int, Any, returns | None]
-                )
+                _, reply_id, refusal, result = self._replies.decoded(deadline, _decoder(returns))
                 if reply_id == call_id:
                     break
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
@@ -112,6 +111,11 @@ class AirSimClient:
         except Refusal:  # listVehicles came with the arguments that we send to simGetImages
             raise InputError(f"{self._where} is older than AirSim 1.6. Use a build of 1.6 or later.") from None
         return "colosseum" if isinstance(self.call("simGetVehiclePose", vehicle), list) else "airsim"
+
+
+@cache
+def _decoder(returns: Any) -> Callable[[bytearray], Any]:
+    return msgspec.msgpack.Decoder(tuple[int, int, Any, returns | None]).decode
 
 
 def _image(reply: dict[str, msgspec.Raw] | list[msgspec.Raw]) -> Image:

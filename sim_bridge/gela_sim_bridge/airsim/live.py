@@ -67,10 +67,12 @@ class LiveDrone:
         However the block ends, the drone is left holding its place, and control is released.
         """
         try:
+            if self.multirotor:  # first, since one that is put in the air with idle motors falls
+                self._rotors().take_off()
             if start:
                 self._connected().set_pose(self.vehicle, start)
-            if self.multirotor:
-                self._rotors().take_off()
+            if start and self.multirotor:
+                self._rotors().hover()  # or its controller would fly back
             yield start or self._connected().pose(self.vehicle)
         finally:
             with uninterrupted():

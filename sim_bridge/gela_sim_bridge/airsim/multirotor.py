@@ -13,6 +13,7 @@ from gela_sim_bridge.pose import Pose
 _LANDED, _ANY_DIRECTION = 0, 0  # of AirSim's LandedState and DrivetrainType
 _AUTOMATIC_LOOKAHEAD = (-1.0, 1.0)
 _YAW_MARGIN_DEG = 1.0
+_SOUTHMOST_DEG = 180 - _YAW_MARGIN_DEG  # AirSim does not wrap the gap to its target, so it could wait at 180°
 _THERE = (0.3, math.radians(2 * _YAW_MARGIN_DEG))  # no need to move
 _NEAR_ENOUGH = (1.0, math.radians(7.5))  # half of the smallest move
 _APPROACHES = 3
@@ -40,9 +41,12 @@ class Multirotor:
                     raise
                 time.sleep(0.2)
 
+    def hover(self) -> None:
+        self._call("hover")
+
     def fly_to(self, target: Pose, speed_m_s: float) -> None:
         """AirSim often answers false after a good move, and overshoots. So the pose is what counts."""
-        yaw_deg = math.degrees(target.yaw)
+        yaw_deg = min(max(math.degrees(target.yaw), -_SOUTHMOST_DEG), _SOUTHMOST_DEG)
         facing = self._client.struct(wire.YAW_MODE, [False, yaw_deg])
         pose = self._client.pose(self._vehicle)
         for approach in range(_APPROACHES):
@@ -64,7 +68,7 @@ class Multirotor:
         """
         try:
             self._call("cancelLastTask")
-            self._call("hover")
+            self.hover()
             with suppress(Refusal):
                 *_, has_pilot = wire.fields(wire.RC_DATA, self._state()["rc_data"])
                 if not has_pilot:

@@ -1,7 +1,9 @@
 """`airsim://HOST:PORT`: a simulator that someone else has started, showing one scene."""
 
+import tempfile
 import time
 from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 
 from gela_sim_bridge.airsim.link import Link
@@ -15,8 +17,8 @@ _RECONNECT_PAUSE_S = 1.0
 
 
 class RunningAirSim:
-    def __init__(self, host: str, port: int, options: SimulatorOptions, cache: Path) -> None:
-        self._host, self._port, self._options, self._cache = host, port, options, cache
+    def __init__(self, host: str, port: int, options: SimulatorOptions) -> None:
+        self._host, self._port, self._options = host, port, options
         self._link: Link | None = None
         self._grids: dict[int, Occupancy] = {}
 
@@ -42,13 +44,18 @@ class RunningAirSim:
 
     def occupancy(self, agent: int, scene: int) -> Occupancy:
         if scene not in self._grids:
-            self._grids[scene] = scene_occupancy(self._connected, self._cache / f"voxels-{self._port}-{scene}")
+            self._grids[scene] = scene_occupancy(self._connected, Path(self._scratch.name) / str(scene))
         return self._grids[scene]
 
     def close(self) -> None:
         if self._link:
             self._link.client.close()
         self._link = None
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        """For exported grids. Tomorrow the same port may show another map, so they are not kept."""
+        return tempfile.TemporaryDirectory(prefix="gela-voxels-")
 
     def _connected(self) -> Link:
         self._link = self._link or Link(self._host, self._port, self._options)

@@ -1,5 +1,6 @@
 """AirSim's settings.json: writing the benchmark's, and reading the parts that we need from anyone's."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -7,12 +8,14 @@ import msgspec
 from gela_sim_bridge.airsim.images import ImageType
 from gela_sim_bridge.errors import InputError
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.reading import text_lines
 from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, LARGEST_FRAME
 
 CAMERA = "front_0"
 DEFAULT_PORT = 41451
 
 _NOT_AHEAD = ("bottom_center", "back_center", "3", "4")  # of AirSim's built-in cameras
+_LIMIT_BYTES = 10**6
 _Pixels = Annotated[int, msgspec.Meta(ge=1, le=2 * LARGEST_FRAME)]
 
 
@@ -109,3 +112,9 @@ class Settings(msgspec.Struct, rename="pascal"):
     def _capture(self, vehicle: str, camera: str, kind: int) -> _Capture:
         captures = self.cameras(vehicle).get(camera, _Camera()).capture_settings + self.camera_defaults.capture_settings
         return next((each for each in captures if each.image_type == kind), _Capture())
+
+
+def read_settings(path: Path) -> tuple[Settings, str]:
+    """A file's settings, and its text."""
+    text = "\n".join(line for _, line in text_lines(path, "AirSim's settings.json", _LIMIT_BYTES))
+    return Settings.parse(text, str(path)), text

@@ -2,8 +2,8 @@
 
 import socket
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import msgpack
 import msgspec
@@ -11,6 +11,7 @@ import numpy as np
 
 from gela_sim_bridge.pose import Pose
 
+T = TypeVar("T")
 REQUEST, RESPONSE, NOTIFICATION = range(3)
 
 # Each struct's fields in wire order, which is all that names them when Colosseum sends arrays.
@@ -33,7 +34,8 @@ RC_DATA = (
     *("is_initialized", "is_valid"),
 )
 
-_READ_BYTES = 1 << 17  # few enough to be scanned while they are still in the processor's cache
+_READ_BYTES = 1 << 19
+_TRIED_BYTES = 1 << 20  # beyond this, decoding a message again and again would cost more than skipping over it
 _FLOAT32, _ARRAY16, _ARRAY32 = 0xCA, 0xDC, 0xDD
 _TAGGED = np.dtype([("tag", "u1"), ("value", ">f4")])
 
@@ -44,11 +46,14 @@ class Messages:
     def __init__(self, connection: socket.socket, limit_bytes: int) -> None:
         self._connection, self._limit_bytes = connection, limit_bytes
         self._scanner, self._used = msgpack.Unpacker(), 0
-        self._buffer, self._filled = bytearray(_READ_BYTES), 0  # kept, since fresh memory is slower than a copy
+        self._buffer = bytearray(_READ_BYTES)  # kept, since fresh memory is slower than a copy
+        self._filled = self._scanned = 0
 
     def next(self, deadline: float) -> bytearray:
         """`deadline` is on the monotonic clock. Raises OSError, or ValueError for what is not MessagePack."""
         while True:
+            self._scanner.feed(memoryview(self._buffer)[self._scanned : self._filled])
+            self._scanned = self._filled
             try:
                 self._scanner.skip()
             except msgpack.OutOfData:
@@ -56,8 +61,24 @@ class Messages:
                 continue
             size, self._used = self._scanner.tell() - self._used, self._scanner.tell()
             message, rest = self._buffer[:size], self._buffer[size : self._filled]
-            self._buffer[: len(rest)], self._filled = rest, len(rest)
+            self._buffer[: len(rest)], self._filled, self._scanned = rest, len(rest), len(rest)
             return message
+
+    def decoded(self, deadline: float, decode: Callable[[bytearray], T]) -> T:
+        """`decode(next(deadline))`. Skipping over a depth image takes twice as long as decoding it, so if only one
+        message is under way, this just tries to decode whenever more has come.
+        """
+        while not self._scanned:
+            self._receive(deadline)
+            try:
+                message = decode(self._buffer[: self._filled])
+            except msgspec.DecodeError as error:
+                if "truncated" not in str(error) or self._filled > _TRIED_BYTES:
+                    break
+            else:
+                self._filled = 0
+                return message
+        return decode(self.next(deadline))
 
     def _receive(self, deadline: float) -> None:
         if self._filled > self._limit_bytes:
@@ -69,7 +90,6 @@ class Messages:
         with memoryview(self._buffer)[self._filled :] as room:
             if not (count := self._connection.recv_into(room, _READ_BYTES)):
                 raise ConnectionResetError("the connection was closed")
-            self._scanner.feed(room[:count])
         self._filled += count
 
 

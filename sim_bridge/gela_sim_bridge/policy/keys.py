@@ -7,13 +7,15 @@ import msgspec
 import zmq
 
 from gela_sim_bridge.errors import InputError
+from gela_sim_bridge.reading import read_own
 
+FORMAT_VERSION = 1
 Role = Literal["server", "client"]
 _Z85 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-zA-Z.:+=^!/*?&<>()\[\]{}@%$#-]{40}\Z")]
 
 
 class Keys(msgspec.Struct, frozen=True):
-    version: Literal[1]
+    version: int
     role: Role
     secret: _Z85
     peer: _Z85
@@ -24,7 +26,9 @@ class Keys(msgspec.Struct, frozen=True):
         (server_public, server_secret), (client_public, client_secret) = (
             map(bytes.decode, zmq.curve_keypair()) for _ in range(2)
         )
-        return cls(1, "server", server_secret, client_public), cls(1, "client", client_secret, server_public)
+        return cls(FORMAT_VERSION, "server", server_secret, client_public), cls(
+            FORMAT_VERSION, "client", client_secret, server_public
+        )
 
     @classmethod
     def read(cls, source: str | Path, role: Role) -> "Keys":
@@ -32,9 +36,9 @@ class Keys(msgspec.Struct, frozen=True):
         path = Path(source).expanduser()
         path = path / f"{role}.key" if path.is_dir() else path
         try:
-            keys = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=cls)
-        except (OSError, ValueError, msgspec.DecodeError, RecursionError) as error:
-            raise InputError(f"{path} is not a key file ({error}). `gela keys FOLDER` makes a pair.") from None
+            keys = read_own(path, cls, "key file", FORMAT_VERSION)
+        except InputError:  # whose message could quote the secret
+            raise InputError(f"{path} is not this release's key file. `gela keys FOLDER` makes a pair.") from None
         if keys.role != role:
             raise InputError(f"{path} is the {keys.role}'s key. Give {role}.key.")
         return keys

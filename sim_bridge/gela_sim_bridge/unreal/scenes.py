@@ -46,7 +46,8 @@ class UnrealScenes:
             return self._seat(agent, scene)[0].link
 
         if (agent, scene) not in self._grids:
-            build = zlib.crc32(os.fsencode(self._scripts[scene].absolute()))
+            script = self._scripts[scene].absolute()
+            build = zlib.crc32(repr((script, script.stat().st_mtime_ns)).encode())
             self._grids[agent, scene] = scene_occupancy(link, self._cache / f"voxels-{build:08x}-{scene}")
         return self._grids[agent, scene]
 

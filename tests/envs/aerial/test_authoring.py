@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gela_envs.aerial.actions import DOWN, FORWARD, MOVE_RIGHT, TURN_LEFT, UP
+from gela_envs.aerial.actions import DOWN, FORWARD, MOVE_RIGHT, TURN_LEFT, UP, poses_along
 from gela_envs.aerial.authoring.discretising import discretise
-from gela_envs.aerial.authoring.episodes import poses_along
 from gela_envs.aerial.authoring.flights import Draft
 from gela_envs.aerial.authoring.recordings import read_recording
 from gela_envs.aerial.authoring.review import review

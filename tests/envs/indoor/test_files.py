@@ -1,6 +1,7 @@
 """Annotations, graphs and features as users have them, sound or not."""
 
 import base64
+import copy
 import json
 import tracemalloc
 
@@ -11,7 +12,8 @@ import pytest
 
 from gela_envs import InputError
 from gela_envs.indoor.captions import CaptionFeatures
-from gela_envs.indoor.features import EDITED_FILES, FeatureTable, write_features
+from gela_envs.indoor.feature_files import write_features
+from gela_envs.indoor.features import EDITED_FILES, FeatureTable
 
 
 def make(toy, **changes):
@@ -133,3 +135,13 @@ def test_a_captions_words_fall_in_the_views_that_look_its_way(toy):
     assert (np.flatnonzero(column).tolist(), column.argmax()) == ([14, 15, 16, 26, 27, 28], 27)
     with pytest.raises(InputError, match="viewpoint A: expected 8 captions"):
         CaptionFeatures(toy.write("captions/line.json", {"A": captions[1:]}).parent, width=6)
+
+
+def test_nobody_can_change_the_candidates_that_a_later_step_shows(toy):
+    single, batch = make(toy), gym.make_vec("gela_envs:R2R-v0", 2, **toy.options)
+    single.reset()[1]["candidates"].append("mine")
+    shared = batch.reset()[1]["candidates"][0]
+    with pytest.raises(TypeError, match="Change a copy"):
+        shared.append("mine")
+    copy.deepcopy(shared).append("mine")
+    assert single.reset()[1]["candidates"] == shared == ["B"]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tests.toy import go
 
-from gela_envs.indoor.metrics import ndtw
+from gela_envs.indoor.metrics import R2R_METRICS, r2r_scores
 
 
 def dialog(**changes):
@@ -106,4 +106,4 @@ def test_ndtw_is_the_cheapest_alignment(path, reference):
         return d[path[i], reference[j]] + min(cost(i - 1, j), cost(i, j - 1), cost(i - 1, j - 1))
 
     expected = np.exp(-cost(len(path) - 1, len(reference) - 1) / 3 / len(reference))
-    assert ndtw(d, np.array(path), np.array(reference)) == pytest.approx(expected)
+    assert r2r_scores(d, np.array(path), np.array(reference))[R2R_METRICS.index("ndtw")] == pytest.approx(expected)

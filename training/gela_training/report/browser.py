@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from gela_envs import Behaviour, Ending, Trajectory
+from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.indoor.views import VIEW_HEADINGS
@@ -25,7 +26,7 @@ from gela_training.report.outcomes import outcome
 
 _FRAMES = 900  # for each entry; about 4 MB
 _FRAME = 128
-_LONGEST = 500  # steps that are shown
+_LONGEST = STEP_LIMIT  # steps that are shown
 
 
 def browse(entry: Entry, episodes: int, pictured: int) -> list[dict[str, Any]]:

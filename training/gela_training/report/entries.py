@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,13 +16,15 @@ from gela_envs import Ending
 from gela_envs.aerial.actions import action_between
 from gela_envs.aerial.results import read_flights, row_pose, score_flight
 from gela_envs.aerial.world import AerialWorld
-from gela_envs.files import read_json
+from gela_envs.hub import BERT
 from gela_envs.indoor.results import read_walks, score_walk
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.tasks import Task, TaskWorld, task_options
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 from gela_sim_bridge import InputError
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.reading import read_json
+from gela_training.config import PretrainConfig
 from gela_training.evaluation import Evaluation, evaluate, open_policy
 from gela_training.mirror import is_uri
 from gela_training.run import Run
@@ -54,6 +57,15 @@ class Entry:
             for episode, each in enumerate(result.trajectories)
         ]
         return cls(name, world, attempts, policy, run)
+
+    @cached_property
+    def pretraining(self) -> PretrainConfig:
+        """A checkpoint does not say how its box head was taught. Without a run, assume the released code's way."""
+        return self.run.read_config().pretrain if self.run else PretrainConfig(box_frame="world")
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return self.world.vocabulary or Vocabulary.load(BERT)
 
     def actions(self, attempt: Attempt) -> list[int]:
         """Those that retrace its route, without the STOP."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from gela_envs.scores import metric_label, metric_scale
 from gela_training.config import StageName
-from gela_training.curves import read_curves
 from gela_training.evaluation import evaluate
 from gela_training.published import published_scores
 from gela_training.report.entries import Entry
@@ -47,7 +46,7 @@ def score_table(entries: Sequence[Entry], others: Mapping[str, Entry]) -> dict[s
 
 def charts(run: Run) -> list[dict[str, Any]]:
     """The loss and the validation scores, with a line for each stage."""
-    curves, losses = read_curves(run.curves), dict[str, dict[int, float]]()
+    curves, losses = run.read_curves(), dict[str, dict[int, float]]()
     for tag, points in curves.items():
         if (stage := tag.partition("/loss/")[0]) in get_args(StageName):
             for step, value in points:

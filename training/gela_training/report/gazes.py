@@ -7,11 +7,8 @@ import numpy as np
 from gela_agent.gela.backbone import Backbone
 from gela_agent.proxy.inspection import attends_to_views, gaze
 from gela_envs import Trajectory
-from gela_envs.indoor.options import BERT
 from gela_envs.indoor.views import VIEW_HEADINGS
 from gela_envs.phrases import noun_phrases
-from gela_envs.text import Vocabulary
-from gela_training.config import PretrainConfig
 from gela_training.report.entries import Entry
 
 _MOST_PHRASES = 16
@@ -21,8 +18,7 @@ def gazes(entry: Entry, trajectory: Trajectory) -> dict[str, Any]:
     """Heat is in percent. A box is its centre and size, as shares of the frame or of a panorama from heading 0."""
     if not (isinstance(policy := entry.policy, Backbone) and (phrases := _phrases(entry, trajectory))):
         return {}
-    # A checkpoint does not say how its box head was taught. Without a run, assume the released code's way.
-    taught = entry.run.read_config().pretrain if entry.run else PretrainConfig(box_frame="world")
+    taught = entry.pretraining
     heat, boxes = gaze(policy, trajectory, list(phrases.values()), taught.form)
     if boxes is not None:
         if "view_index" in trajectory.observations and taught.box_frame == "agent":
@@ -42,7 +38,7 @@ def gazes(entry: Entry, trajectory: Trajectory) -> dict[str, Any]:
 def _phrases(entry: Entry, trajectory: Trajectory) -> dict[tuple[int, int], np.ndarray]:
     """For each phrase that the policy reads: its characters from and to, and its places among the ids."""
     world = entry.world
-    text, vocabulary = world.dataset.texts[world.find(trajectory.episode_id)], world.vocabulary or Vocabulary.load(BERT)
+    text, vocabulary = world.dataset.texts[world.find(trajectory.episode_id)], entry.vocabulary
     (whole,), read = vocabulary.encode([text]), len(trajectory.instruction)
     cut = len(whole) - read if world.options.task == "cvdn" else 0
     found = {}

@@ -1,18 +1,13 @@
 """Writing flights that people made as AerialVLN's episode files."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from gela_envs.aerial.actions import STOP, after
+from gela_envs.aerial.actions import STOP, poses_along
 from gela_envs.aerial.options import BUILT_IN_MARK
 from gela_envs.files import write_json
 from gela_sim_bridge.pose import Pose
-
-
-def poses_along(start: Pose, moves: Iterable[int]) -> list[Pose]:
-    return list(accumulate(moves, after, initial=start))
 
 
 def episode_record(name: str, flight: str, scene: int, text: str, start: Pose, moves: Sequence[int]) -> dict[str, Any]:

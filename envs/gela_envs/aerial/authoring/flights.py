@@ -7,25 +7,21 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from gela_envs.aerial.actions import ACTIONS
+from gela_envs.aerial.actions import ACTIONS, STEP_LIMIT, poses_along
 from gela_envs.aerial.authoring.discretising import discretise
-from gela_envs.aerial.authoring.episodes import poses_along
 from gela_envs.aerial.authoring.recordings import Recording
 from gela_envs.aerial.cameras import Cameras, has_collided
 from gela_envs.cache import cache_root
-from gela_envs.files import read_json, replacing, require_version, write_json
+from gela_envs.files import replacing, write_json
 from gela_envs.pictures.plots import path_plot
 from gela_sim_bridge import InputError, SimulatorFault
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.reading import read_own
 from gela_sim_bridge.simulator import SimulatorOptions, open_simulator
 
 FORMAT_VERSION = 1
 _SUFFIX = ".flight.json"
-_MOST_MOVES = 499  # and a STOP, which is the benchmark's limit
-
-
-class _Versioned(msgspec.Struct):
-    version: int | str | None = None
+_MOST_MOVES = STEP_LIMIT - 1  # and a STOP
 
 
 class Draft(msgspec.Struct):
@@ -48,10 +44,8 @@ def draft_path(folder: Path, name: str) -> Path:
 
 
 def read_drafts(folder: Path) -> dict[str, Draft]:
-    drafts = {}
-    for path in sorted(folder.glob(f"[!.]*{_SUFFIX}")):
-        require_version(path, "flight", read_json(path, _Versioned, "a flight").version, FORMAT_VERSION)
-        drafts[path.name.removesuffix(_SUFFIX)] = read_json(path, Draft, "a flight")
+    paths = sorted(folder.glob(f"[!.]*{_SUFFIX}"))
+    drafts = {path.name.removesuffix(_SUFFIX): read_own(path, Draft, "flight", FORMAT_VERSION) for path in paths}
     if not drafts:
         raise InputError(f"{folder} holds no flights. `gela data discretise` makes them.")
     return drafts

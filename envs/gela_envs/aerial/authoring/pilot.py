@@ -15,7 +15,7 @@ from gela_envs.aerial.actions import ACTIONS, action_between
 from gela_envs.aerial.authoring.episodes import episode_record, write_episodes
 from gela_envs.aerial.results import flight_record, row_pose
 from gela_envs.aerial.world import AerialWorld
-from gela_envs.files import exclusively, read_json, write_json
+from gela_envs.files import exclusively, write_json
 from gela_envs.pages import whole_page
 from gela_envs.pages.server import serving
 from gela_envs.pictures import panels
@@ -23,6 +23,7 @@ from gela_envs.rollout import Behaviour, rollout
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Arrays
 from gela_sim_bridge import InputError, SimulatorFault
+from gela_sim_bridge.reading import read_json
 
 _PATIENCE_S = 24 * 3600  # with a pilot
 _FRAME_DEADLINE_S = 1800  # a new scene may have to start, several times

@@ -12,6 +12,7 @@ from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.errors import InputError, require_choice
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.reading import text_lines
 
 _NUMBERS = ("TimeStamp", "POS_X", "POS_Y", "POS_Z", "Q_W", "Q_X", "Q_Y", "Q_Z")  # milliseconds, metres
 _LONGEST_GAP_S, _FASTEST_M_S = 1.0, 200.0
@@ -84,16 +85,7 @@ def _came_down(rows: list[_Row], touched: _Row) -> bool:
 
 
 def _cells(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    try:
-        if path.stat().st_size > _LIMIT_BYTES:
-            raise InputError(f"{path} is over the limit of {_LIMIT_BYTES // 10**6} MB. Cut it into flights.")
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            yield from _table(path, enumerate(file, start=1))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Expected a recording there; check the path.") from None
-
-
-def _table(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, dict[str, str]]]:
+    lines = text_lines(path, "a recording", _LIMIT_BYTES, "replace")  # only names and paths can be other than ASCII
     known = {name.lower(): name for name in ("VehicleName", *_NUMBERS, "Collided", "GelaScene")}
     header = next((text for _, text in lines if "pos_x" in text.lower()), "")
     separator = next((each for each in "\t;,|" if each in header), " ")

@@ -48,10 +48,7 @@ class Route:
     legs: list[Leg]
 
     def then(self, moves: list[int]) -> "Route":
-        poses = list(self.poses)
-        for action in moves:
-            poses.append(actions.after(poses[-1], action))
-        return Route(poses, self.actions + moves, self.legs)
+        return Route(self.poses[:-1] + actions.poses_along(self.poses[-1], moves), self.actions + moves, self.legs)
 
 
 def plan_route(city: City, recipe: Recipe, rng: Random) -> Route:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gela_envs.files import write_json, write_lines
 from gela_envs.grammar import Passage
-from gela_envs.indoor.features import write_features
+from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.graph import Building, Viewpoint
 from gela_envs.indoor.houses import FEATURE_FILE, VOCABULARY_FILE
 from gela_envs.indoor.houses.directions import Guide, Mention

@@ -8,7 +8,6 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
-from gela_envs.files import read_json
 from gela_envs.indoor.boxes import box_around
 from gela_envs.indoor.captions import DIRECTIONS, LEVELS, read_captions
 from gela_envs.indoor.houses.scenery import described_root
@@ -18,6 +17,7 @@ from gela_envs.indoor.skybox import VIEW_SIZE, view_rays
 from gela_envs.indoor.views import VIEW_STEP, VIEWS, direction
 from gela_envs.landmarks import Box
 from gela_sim_bridge import InputError
+from gela_sim_bridge.reading import read_json
 
 
 class Landmark(NamedTuple):

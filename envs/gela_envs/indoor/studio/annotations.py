@@ -8,13 +8,13 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from gela_envs.files import read_records
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.gel import GelWriter, Mention, phrase_kind
 from gela_envs.landmarks import Box
 from gela_envs.phrases import noun_phrases
 from gela_envs.text import Vocabulary
 from gela_sim_bridge import InputError
+from gela_sim_bridge.reading import read_records
 
 _SAME_BOX = 0.85  # of intersection over union
 _Percent = Annotated[float, msgspec.Meta(ge=-100, le=200)]

@@ -11,12 +11,13 @@ import cv2
 import msgspec
 import numpy as np
 
-from gela_envs.files import read_records, replacing
+from gela_envs.files import replacing
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.skybox import find_panoramas, read_skybox, render_panorama
 from gela_envs.indoor.views import VIEW_HEADINGS, direction
 from gela_envs.pictures.panels import as_jpeg
 from gela_sim_bridge import InputError
+from gela_sim_bridge.reading import read_records
 
 _LABELS = "\n".join(f'    <Label value="Landmark {number}"/>' for number in range(1, 10))
 CONFIG = f"""<View>

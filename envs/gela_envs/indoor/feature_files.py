@@ -1,0 +1,69 @@
+"""Files of view features: HAMT's HDF5, and MatterSim's TSV."""
+
+import base64
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from gela_envs.files import replacing
+from gela_envs.indoor.views import VIEWS
+from gela_sim_bridge import InputError
+from gela_sim_bridge.reading import text_lines
+
+_VIT_WIDTH, _IMAGENET_CLASSES = 768, 1000  # HAMT's files can hold class logits after the features
+_LOGITS = "logit_columns"  # an attribute of our HDF5 files, which says so for any width
+_WIDEST = 65_536  # values a view; a compressed file could otherwise ask for any amount of memory
+
+
+def write_features(
+    path: Path, panoramas: Iterable[tuple[str, str, np.ndarray]], compress: bool = True, logit_columns: int = 0
+) -> None:
+    """Write (scan, viewpoint, (36, width) values) in HAMT's HDF5 format. The last columns may be class logits."""
+    with replacing(path) as scratch, h5py.File(scratch, "w") as file:
+        if logit_columns:
+            file.attrs[_LOGITS] = logit_columns
+        for scan, viewpoint, values in panoramas:
+            storage = {"compression": "gzip", "chunks": values.shape} if compress else {}
+            entry = file.create_dataset(f"{scan}_{viewpoint}", data=values, **storage)
+            entry.attrs.update(scanId=scan, viewpointId=viewpoint)
+
+
+def read_features(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
+    """Each viewpoint's key and values, and how many of the last columns are logits."""
+    for key, values, declared in _read_hdf5(path) if h5py.is_hdf5(path) else _read_tsv(path):
+        like_hamts = values.shape[-1:] == (_VIT_WIDTH + _IMAGENET_CLASSES,)
+        yield key, values, declared or _IMAGENET_CLASSES * like_hamts
+
+
+def _read_hdf5(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
+    try:
+        with h5py.File(path, "r") as file:
+            classes = int(file.attrs.get(_LOGITS, 0))
+            for key, entry in file.items():
+                if not isinstance(entry, h5py.Dataset) or entry.dtype.kind not in "fiu":
+                    raise InputError(f"{path}: {key} is not an array of numbers. Give a view-feature file.")
+                if (entry.size or 0) > VIEWS * _WIDEST:
+                    raise InputError(f"{path}: {key} is over the limit of {_WIDEST:,} values a view. Give another.")
+                yield key, np.asarray(entry[()], np.float32), classes
+    except (OSError, RuntimeError, KeyError, UnicodeDecodeError) as error:  # h5py has no error of its own
+        raise InputError(f"{path} is a damaged HDF5 file ({error}). Download or make it again.") from None
+
+
+def _read_tsv(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
+    # It is read a line at a time, so it may have any size. A byte that is not UTF-8 fails where its line is known.
+    for number, line in text_lines(path, "an HDF5 or TSV file of features", math.inf, "replace"):
+        fields = line.strip().split("\t")
+        if fields[0] in ("", "scanId"):
+            continue
+        try:
+            scan, viewpoint, _width, _height, _vfov, encoded = fields
+            values = np.frombuffer(base64.b64decode(encoded, validate=True), "<f4").reshape(VIEWS, -1)
+        except ValueError:
+            raise InputError(
+                f"{path}, line {number}: expected 6 tab-separated fields, the last being 36 views "
+                "of float32 in base64. The file is not HDF5 either; download or make it again."
+            ) from None
+        yield f"{scan}_{viewpoint}", values, 0

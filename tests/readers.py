@@ -1,0 +1,184 @@
+"""Every reader of users' text files, with a small sample that it reads and a way to see all that it found."""
+
+import base64
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from tests.city import episode
+
+from gela_envs import Behaviour, rollout
+from gela_envs.aerial.authoring.flights import read_drafts
+from gela_envs.aerial.authoring.recordings import read_recording
+from gela_envs.aerial.dataset import AerialDataset
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.results import score_flights
+from gela_envs.indoor.captions import CaptionFeatures
+from gela_envs.indoor.dataset import Dataset
+from gela_envs.indoor.features import FeatureTable
+from gela_envs.indoor.gel import GelLabels
+from gela_envs.indoor.graph import Building
+from gela_envs.indoor.labelling.evidence import read_landmarks
+from gela_envs.indoor.options import IndoorOptions
+from gela_envs.indoor.results import score_results
+from gela_envs.indoor.studio.annotations import StudioLabels
+from gela_envs.indoor.studio.tasks import read_sub_instructions
+from gela_envs.text import SPECIAL_TOKENS, Vocabulary
+from gela_sim_bridge.airsim.settings import benchmark_settings, read_settings
+from gela_sim_bridge.policy.keys import Keys
+from gela_training import preset
+from gela_training.run import Run
+
+TEXT = "Go to the café, then 左 at the towel"
+
+
+class Reader(NamedTuple):
+    name: str  # in a toy data root
+    sample: str
+    read: Callable  # of the toy and the path
+
+
+def _json(value):
+    return json.dumps(value, ensure_ascii=False, indent=1) + "\n"
+
+
+def _lines(*values):
+    return "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in values)
+
+
+def _walked(options):
+    """What an agent is told and earns on the teacher's way through every episode."""
+    world = options.open()
+    walked = rollout(world, None, range(len(world.episode_ids)), Behaviour()) if world.labelled else ()
+    return list(world.dataset.texts), [(each.episode_id, each.instruction, each.route, each.metrics) for each in walked]
+
+
+def _indoors(task, split):
+    return lambda toy, _: _walked(IndoorOptions(task, split=split, **toy.options))
+
+
+def _graph(_, path):
+    building = Building.read("line", path)
+    return building.viewpoints, building.distances
+
+
+def _features(_, path):
+    table = FeatureTable(path)
+    return table.panoramas(table.rows(["line_A", "line_B"])[0])
+
+
+def _labels(toy, path):
+    world = IndoorOptions("r2r", **toy.options).open()
+    return GelLabels(path, world).of(next(rollout(world, None, [0], Behaviour())))
+
+
+def _flight_scores(toy, path):
+    folder = toy.write("air/train.json", {"episodes": [episode("7", [1, 1])]}).parent
+    return score_flights(path, AerialDataset(folder, "train"))
+
+
+def _studio(toy, path):
+    labels = StudioLabels(path, Dataset("r2r", toy.root, "train"))
+    return list(labels.lines(Vocabulary.load(toy.vocabulary))), labels.breaches
+
+
+_PATH = {"scan": "line", "path_id": 1, "path": list("ABC"), "heading": 1.5, "instructions": [TEXT, "go left"]}
+_DIALOG = {
+    **{"inst_idx": 3, "game_idx": 4, "scan": "line", "target": "towel", "dialog_history": [{"message": TEXT}]},
+    **{"start_pano": {"pano": "A", "heading": 1.5}, "end_panos": ["C", "D"]},
+    **{"planner_path": list("ABC"), "player_path": list("ABE")},
+}
+_LINE = {"scan": "line", "path": list("ABCD"), "path_viewindex": [12, 15, 15, 15], "instr_ids": ["1_0"]}
+_LINE["instr_encodings"] = [[2, 5, 7, 3]]
+_LABEL = {
+    "text_tokenid_indices": [[[0, 0, 1, 0]]],
+    "landmark_source_pano_indices": [[[1]]],
+    "landmark_bbox_coords": [[[[1.95, 0.45, 0.1, 0.55]]]],
+    "landmark_patches_coords": [[[[0] * 12 + [1] + [0] * 23]]],
+}
+_VIEWPOINTS = [
+    {"image_id": name, "pose": [1, 0, 0, x, *[0] * 11, 1], "included": True, "unobstructed": [x > 0, x == 0]}
+    for name, x in (("A", 0), ("B", 2.5))
+]
+_VIEWS = base64.b64encode(np.arange(36, dtype="<f4").tobytes()).decode()
+_REGIONS = [
+    {"value": {"start": 3, "end": 8, "text": "right", "labels": ["Landmark 1"]}},
+    {"value": {"x": 45.5, "y": 40, "width": 10, "height": 20, "rectanglelabels": ["Landmark 1"]}},
+]
+_TASK = {"instr_id": "1_0", "step": 1, "text": "go right", "left_heading_rad": 1.5}
+_DRAFT = {"version": 1, "scene": 5, "scenario": "café", "built_in": True, "start": [0, 0, -9.5, 0], "moves": [1, 2]}
+_RECORDING = "VehicleName\tTimeStamp\tPOS_X\tPOS_Y\tPOS_Z\tQ_W\tQ_X\tQ_Y\tQ_Z\tImageFile\n"
+_RECORDING += "".join(f"Drone\t{1000 + 500 * n}\t{1.5 * n}\t0\t-3.25\t1\t0\t0\t0\tcafé_{n}.png\n" for n in range(4))
+
+READERS = {
+    "r2r": Reader("R2R/annotations/R2R_mine.json", _json([_PATH, _PATH | {"path_id": 2}]), _indoors("r2r", "mine")),
+    "cvdn": Reader("CVDN/annotations/mine.json", _json([_DIALOG]), _indoors("cvdn", "mine")),
+    "pre-training": Reader(
+        "R2R/annotations/pretrain/mine.jsonl",
+        _lines(_LINE, _LINE | {"instr_ids": ["2_0"]}),
+        _indoors("r2r", "pretrain/mine"),
+    ),
+    "graph": Reader("graph.json", _json(_VIEWPOINTS), _graph),
+    "features": Reader("features.tsv", "".join(f"line\t{name}\t640\t480\t60\t{_VIEWS}\n" for name in "AB"), _features),
+    "vocabulary": Reader(
+        "words.txt", "\n".join([*SPECIAL_TOKENS, "go", "café", "左", ""]), lambda _, path: Vocabulary.load(path).tokens
+    ),
+    "captions": Reader(
+        "captions/line.json",
+        _json({"A": ["down: a rug\nmiddle: a café\ntop: a lamp"] * 8}),
+        lambda _, path: list(CaptionFeatures(path.parent, 3)),
+    ),
+    "objects": Reader(
+        "objects.json",
+        _json({"A": {"1": {"name": "café#table", "visible_pos": [13], "bbox2d": [[100, 120.5, 50, 60]]}}}),
+        lambda _, path: read_landmarks(path, "objects"),
+    ),
+    "labels": Reader("train_gel.jsonl", _lines(_LINE | _LABEL), _labels),
+    "walks": Reader(
+        "results.json",
+        _json([{"instr_id": "1_0", "trajectory": [["A", 0, 0], ["B", 1.5, 0], ["C", 1.5, 0]]}]),
+        lambda toy, path: score_results(path, Dataset("r2r", toy.root, "train")),
+    ),
+    "episodes": Reader(
+        "air/mine.json",
+        _json({"episodes": [episode("7", [4, 1], instruction={"instruction_text": TEXT}), episode("8", [3])]}),
+        lambda _, path: _walked(AerialOptions(data=path.parent, split="mine", simulator="none", max_steps=9)),
+    ),
+    "flights": Reader(
+        "flown.json", _json({"7": {"trajectory": [[x, 0, -70, 0, 0, 0, 1] for x in (0, 5.0)]}}), _flight_scores
+    ),
+    "recording": Reader("airsim_rec.tsv", _RECORDING, lambda _, path: read_recording(path)),
+    "draft": Reader(
+        "flights/a.flight.json",
+        _json(_DRAFT | {"deviation_m": [1.5, 0.5], "instructions": [TEXT]}),
+        lambda _, path: read_drafts(path.parent),
+    ),
+    "label-studio": Reader("export.json", _json([{"data": _TASK, "annotations": [{"result": _REGIONS}]}]), _studio),
+    "sub-instructions": Reader(
+        "parts.json",
+        _json([{"path_id": 1, "new_instructions": "[[['go'], ['café']]]", "chunk_view": [[[1, 2], [2, 4]]]}]),
+        lambda _, path: read_sub_instructions(path),
+    ),
+    "config": Reader(
+        "run/config.json",
+        _json(msgspec.to_builtins({"version": 1, "config": replace(preset("r2r-cpu"), data="/données")})),
+        lambda _, path: Run(path.parent).read_config(),
+    ),
+    "settings": Reader("settings.json", _json(benchmark_settings(9, 1, 8, 8)), lambda _, path: read_settings(path)[0]),
+    "keys": Reader(
+        "client.json",
+        _json({"version": 1, "role": "client", "secret": "a" * 40, "peer": "b" * 40}),
+        lambda _, path: msgspec.structs.astuple(Keys.read(path, "client")),
+    ),
+}
+
+
+def read(toy, kind, content):
+    """What a reader finds in these bytes, as text."""
+    reader = READERS[kind]
+    (path := toy.root / reader.name).parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return repr(reader.read(toy, path))
