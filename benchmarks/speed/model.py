@@ -18,6 +18,7 @@ from gela_envs.replay import replay
 from gela_envs.world import STOP
 from gela_sim_bridge.reading import read_json
 from gela_training import preset
+from gela_training.collector import AGENTS_ALONE
 from gela_training.learner import Learner
 from gela_training.objectives import ActorCritic, Imitate
 
@@ -28,7 +29,9 @@ Routes = dict[int, list[int]]  # each episode's actions
 
 def evaluation(settings: Settings) -> None:
     policy, world, routes = _prepare(settings)
-    routes = dict(list(routes.items())[: 3 * BATCH])
+    routes = dict(list(routes.items())[: 6 * BATCH])
+
+    slots = world.options.open(AGENTS_ALONE)  # as `gela eval` has
 
     @torch.no_grad()
     def plain() -> float:
@@ -39,7 +42,7 @@ def evaluation(settings: Settings) -> None:
     def ours(precision: str) -> Side:
         def work() -> float:
             policy.precision = precision
-            return len(list(replay(world, routes, policy)))
+            return len(list(replay(slots, routes, policy)))
 
         return Side(work)
 

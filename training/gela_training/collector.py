@@ -17,6 +17,8 @@ from gela_envs.aerial.world import AerialWorld
 from gela_envs.tasks import Options, TaskWorld
 from gela_sim_bridge import SimulatorFault
 
+AGENTS_ALONE = 64  # with neither Ray nor a simulator
+
 
 @dataclass(frozen=True)
 class Job:
@@ -68,7 +70,7 @@ class Collector:
     def collect(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
         self.close(keeping=job.world)
         if job.world not in self._worlds:
-            agents = self._agents or (2 if runs_a_simulator(job.world) else 64)
+            agents = self._agents or (2 if runs_a_simulator(job.world) else AGENTS_ALONE)
             self._worlds[job.world] = job.world.open(agents, self._rank)
         world = self._worlds[job.world]
         if isinstance(agent, Policy):

@@ -10,7 +10,7 @@ from gela_agent.gela.layers import Block, layer_norm
 from gela_agent.gela.sights import STOP_TOKEN, Layout, Sights, remembered_views
 from gela_agent.gela.tokens import Packing, Tokens
 from gela_agent.noise import drop
-from gela_envs.indoor.views import VIEWS
+from gela_envs.indoor.views import COLUMNS, VIEWS
 from gela_envs.world import STOP
 
 
@@ -83,6 +83,16 @@ class PanoramaSummary(nn.Module):
     def forward(self, sights: Sights, states: np.ndarray) -> Tensor | float:
         if self.angle is None:
             return self.image(sights.mean_images(states)) if self.image else 0.0
+        if self.training or sights.blind is not None or "panorama_row" not in sights.observation:
+            return self._summaries(sights, states)
+        # Without dropout it depends only on the panorama and the heading, which a path's instructions often share.
+        keys = sights.observation["panorama_row"][states] * COLUMNS + sights.observation["view_index"][states] % COLUMNS
+        _, firsts, twins = np.unique(keys, return_index=True, return_inverse=True)
+        summaries = self._summaries(sights, states[firsts])
+        return summaries.index_select(0, on_device(twins, summaries.device))
+
+    def _summaries(self, sights: Sights, states: np.ndarray) -> Tensor:
+        assert self.angle is not None
         every_view = states.repeat(VIEWS), np.tile(np.arange(VIEWS), len(states))
         x = self.angle(sights.view_angles(*every_view))
         if self.image:

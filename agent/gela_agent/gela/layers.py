@@ -13,6 +13,13 @@ def layer_norm(config: GelaConfig) -> nn.LayerNorm:
     return nn.LayerNorm(config.hidden, eps=1e-12)
 
 
+def gelu(x: Tensor) -> Tensor:
+    """On a CPU, PyTorch compiles and keeps a kernel for each shape of a contiguous input, and packed tokens have a new
+    shape at every step. That pays only for a wide layer. A transposed view gets the ordinary kernel.
+    """
+    return functional.gelu(x) if x.shape[-1] >= 1024 else functional.gelu(x.mT).mT
+
+
 class _Residual(nn.Module):
     """norm(x + drop(f(x))), or with pre-norm x + drop(f(norm(x)))."""
 
@@ -57,8 +64,8 @@ class Attention(_Residual):
         keys = queries if context is x else self.enter(context.values)
         sequences, heads = len(x.packing.lengths), self.config.heads
         head_size = self.config.hidden // heads
-        query = x.packing.pad(self.query(queries)).view(sequences, -1, heads, head_size).transpose(1, 2)
-        key_value = context.packing.pad(self.key_value(keys)).view(sequences, -1, 2, heads, head_size)
+        query = x.packing.pad_for_attention(self.query(queries)).view(sequences, -1, heads, head_size).transpose(1, 2)
+        key_value = context.packing.pad_for_attention(self.key_value(keys)).view(sequences, -1, 2, heads, head_size)
         key, value = key_value.permute(2, 0, 3, 1, 4).unbind()
         return query, key, value
 
@@ -70,7 +77,7 @@ class FeedForward(_Residual):
         self.output = nn.Linear(config.feed_forward, config.hidden)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.leave(x, self.output(functional.gelu(self.expand(self.enter(x)))))
+        return self.leave(x, self.output(gelu(self.expand(self.enter(x)))))
 
 
 def compile_feed_forward(model: nn.Module) -> None:

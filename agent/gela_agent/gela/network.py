@@ -6,11 +6,10 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from gela_agent.devices import on_device
 from gela_agent.gela.config import GelaConfig
-from gela_agent.gela.layers import Attention, Block, Head, layer_norm
+from gela_agent.gela.layers import Attention, Block, Head, gelu, layer_norm
 from gela_agent.gela.tokens import Packing, Tokens, spans
 from gela_agent.interface import Interface
 from gela_agent.noise import Dropout, drop
@@ -58,7 +57,7 @@ class TextEncoder(nn.Module):
         first, reach = (lengths.cumsum() - lengths).repeat(lengths)[:, None], self.config.text_window
         near = np.arange(len(words))[:, None] + np.arange(-reach, reach + 1)
         rows = on_device(near.clip(first, first + lengths.repeat(lengths)[:, None] - 1), words.device)
-        return functional.gelu(self.window(words.index_select(0, rows.ravel()).view(len(words), -1)))
+        return gelu(self.window(words.index_select(0, rows.ravel()).view(len(words), -1)))
 
 
 class CrossLayer(nn.Module):

@@ -1,5 +1,6 @@
 """Sequences of unequal length, packed end to end. Only attention pads them, so padding costs little."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,17 @@ class Packing:
             padded = packed.new_zeros(self._shape[0] * self._shape[1], packed.shape[1])
             packed = padded.index_copy_(0, self._padded_rows, packed)
         return packed.view(*self._shape, -1)
+
+    def pad_for_attention(self, packed: Tensor) -> Tensor:
+        """Attention ignores what padding holds. With no gradient to carry back, one gather is the faster way."""
+        if self.mask is None or packed.requires_grad:
+            return self.pad(packed)
+        return packed.index_select(0, self._nearest_rows).view(*self._shape, -1)
+
+    @cached_property
+    def _nearest_rows(self) -> Tensor:
+        places = np.minimum(np.arange(self._shape[1]), self.lengths[:, None] - 1)
+        return on_device((self.starts[:, None] + places).ravel(), self.device)
 
     def unpad(self, padded: Tensor) -> Tensor:
         rows = padded.reshape(self._shape[0] * self._shape[1], -1)

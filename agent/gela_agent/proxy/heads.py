@@ -4,7 +4,7 @@ from torch import Tensor, nn, zeros
 from torch.nn import functional
 
 from gela_agent.gela.config import GelaConfig
-from gela_agent.gela.layers import Head, layer_norm
+from gela_agent.gela.layers import Head, gelu, layer_norm
 from gela_agent.interface import Interface
 
 _ALIGNMENT_WIDTH = 64
@@ -19,7 +19,7 @@ class WordHead(nn.Module):
         self.bias = nn.Parameter(zeros(vocabulary_size))
 
     def forward(self, x: Tensor, table: Tensor) -> Tensor:
-        return functional.linear(self.norm(functional.gelu(self.dense(x))), table, self.bias)
+        return functional.linear(self.norm(gelu(self.dense(x))), table, self.bias)
 
 
 class ProxyHeads(nn.Module):

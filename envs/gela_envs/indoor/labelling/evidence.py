@@ -19,6 +19,9 @@ from gela_envs.landmarks import Box
 from gela_sim_bridge import InputError
 from gela_sim_bridge.reading import read_json
 
+_Place = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
+_Size = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+
 
 class Landmark(NamedTuple):
     names: tuple[str, ...]  # all that it is called
@@ -29,7 +32,7 @@ class Landmark(NamedTuple):
 class _Object(msgspec.Struct):
     name: str
     visible_pos: list[Annotated[int, msgspec.Meta(ge=0, lt=VIEWS)]]
-    bbox2d: list[tuple[float, float, float, float]]  # x, y, width, height in each of those views
+    bbox2d: list[tuple[_Place, _Place, _Size, _Size]]  # x, y, width, height in each of those views
 
 
 def evidence_folder(data: str | Path | None, evidence: Evidence) -> Path:
