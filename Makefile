@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test quick soak bench lint install
+.PHONY: demo test quick soak faults bench lint install
 
 demo: install
 	$(BIN)/gela demo
@@ -16,6 +16,9 @@ quick: install
 
 soak: install
 	GELA_SOAK=1 $(BIN)/pytest -m soak --capture=no
+
+faults: install
+	$(BIN)/python -m tests.seeded_faults
 
 bench: install .venv-airsim/installed .venv-airsim-new/installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -17,8 +17,9 @@ from gela_sim_bridge.pose import Pose
 SIZES = {"rgb_size": 24, "depth_size": 32}
 
 
-def city_methods(scene=201, dialect="airsim", rgb_size=24, depth_size=32):
-    return CityService(scene, json.dumps(benchmark_settings(0, 2, rgb_size, depth_size)), dialect).methods()
+def city_methods(scene=201, dialect="airsim", rgb_size=24, depth_size=32, mode="ComputerVision"):
+    settings = benchmark_settings(0, 2, rgb_size, depth_size) | {"SimMode": mode}
+    return CityService(scene, json.dumps(settings), dialect).methods()
 
 
 @contextmanager

@@ -28,8 +28,12 @@ Routes = dict[int, list[int]]  # each episode's actions
 
 
 def evaluation(settings: Settings) -> None:
+    """The sample is of whole paths. The original shuffles their instructions, and `gela eval` keeps their order."""
     policy, world, routes = _prepare(settings)
-    routes = dict(list(routes.items())[: 6 * BATCH])
+    path_of = {episode: world.episode_ids[episode].rpartition("_")[0] for episode in routes}
+    paths = list(dict.fromkeys(path_of.values()))[: 2 * BATCH]
+    sample = np.random.default_rng(0).permutation([episode for episode in routes if path_of[episode] in paths])
+    routes = {episode: routes[episode] for episode in sample[: 6 * BATCH].tolist()}
 
     slots = world.options.open(AGENTS_ALONE)  # as `gela eval` has
 
@@ -42,7 +46,7 @@ def evaluation(settings: Settings) -> None:
     def ours(precision: str) -> Side:
         def work() -> float:
             policy.precision = precision
-            return len(list(replay(slots, routes, policy)))
+            return len(list(replay(slots, dict(sorted(routes.items())), policy)))
 
         return Side(work)
 

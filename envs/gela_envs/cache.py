@@ -40,10 +40,10 @@ def cached(kind: str, key: object, build: Callable[[Path], None]) -> Path:
     return folder
 
 
-def stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
-    """A cache key that changes when any of the files does."""
+def stamps(paths: Iterable[Path]) -> list[tuple[str, int, int, int]]:
+    """A cache key that changes when any of the files does, even by a copy that keeps its times."""
     statuses = ((path.absolute(), path.stat()) for path in paths)
-    return [(str(path), status.st_size, status.st_mtime_ns) for path, status in statuses]
+    return [(str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns) for path, status in statuses]
 
 
 def save_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:

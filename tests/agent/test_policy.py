@@ -88,3 +88,18 @@ def test_bad_checkpoints_are_named(tmp_path):
     path.write_bytes(whole[:-9])
     with pytest.raises(InputError, match="not a whole checkpoint"):
         load_policy(path)
+
+
+def test_twins_that_share_a_panoramas_summary_answer_as_they_do_alone():
+    world, policy = world_and_policy(HAMT, 6)
+    walked = list(rollout(world, None, range(6), Behaviour()))
+    alone = torch.cat([policy.replay([each]).logits for each in walked])
+    torch.testing.assert_close(policy.replay(walked).logits, alone, atol=1e-4, rtol=1e-4)
+
+
+def test_a_large_batch_goes_through_in_pieces_with_the_same_answers(monkeypatch):
+    world, policy = world_and_policy(HAMT)
+    walked = list(rollout(world, None, range(4), Behaviour()))
+    whole = policy.replay(walked).logits
+    monkeypatch.setattr("gela_agent.gela.layers._CPU_PIECE_VALUES", 50 * HAMT.feed_forward)
+    torch.testing.assert_close(policy.replay(walked).logits, whole, atol=1e-4, rtol=1e-4)

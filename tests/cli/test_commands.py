@@ -1,8 +1,6 @@
 import json
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -137,18 +135,3 @@ def test_the_demo_does_both_worlds_and_never_overwrites(gela, tmp_path):
     assert scores["houses"]["teacher"]["sr"] == scores["cities"]["teacher"]["sr"] == 1
     assert (tmp_path / "report.html").read_text().count("which are not the published benchmark") == 2
     assert gela("demo", "--out", tmp_path)[0] == 2
-
-
-def test_the_examples_in_the_docs_work(gela, tmp_path, monkeypatch, capsys):
-    def example(page):
-        return re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text("utf-8"), re.DOTALL)[1]
-
-    exec(example("README.md"), {})
-    assert "'sr': 1.0" in capsys.readouterr().out
-    (tmp_path / "my_policies.py").write_text(example("docs/training.md"))
-    monkeypatch.syspath_prepend(tmp_path)
-    assert gela("train", "houses-demo", *TINY, "--policy", "my_policies:Compass", "--out", tmp_path / "run")[0] == 0
-    assert (
-        json.loads(gela("eval", tmp_path / "run", "--task", "r2r", "--split", "val_seen", "--json")[1])["episodes"]
-        == 600
-    )

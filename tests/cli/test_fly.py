@@ -4,20 +4,16 @@ import json
 import os
 import signal
 import subprocess
-import sysconfig
 import time
-import venv
 from contextlib import closing
 from dataclasses import replace
-from importlib.metadata import distribution, requires
-from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 import torch
-from packaging.requirements import Requirement
 from tests.city import episode, serving, write_split
+from tests.installing import linked_python
 from tests.processes import GELA, running, server
 from tests.tiny import SMALL, Restless, drone_and_policy
 
@@ -76,23 +72,9 @@ def city(mode, dialect="airsim", **changes):
     return CityService(201, json.dumps(settings), dialect)
 
 
-def light_python(folder):
-    """An environment with only what gela-nav needs without extras, linked from this one."""
-    venv.create(folder)
-    packages, wanted, linked = Path(sysconfig.get_path("purelib", vars={"base": folder})), ["gela-nav"], set()
-    for name in wanted:
-        needs = map(Requirement, requires(name) or ())
-        needed = [each.name for each in needs if not each.marker or each.marker.evaluate({"extra": ""})]
-        wanted += [each for each in needed if each not in wanted]
-        for top in {file.parts[0] for file in distribution(name).files} - {"..", "__pycache__"} - linked:
-            (packages / top).symlink_to(distribution(name).locate_file(top))
-            linked.add(top)
-    return folder / "bin" / "python"
-
-
 @pytest.mark.slow
 def test_three_processes_fly_as_evaluation_does_and_the_client_has_no_torch(pilot, tmp_path):
-    python, out = light_python(tmp_path / "light"), tmp_path / "my flight"
+    python, out = linked_python(tmp_path / "light"), tmp_path / "my flight"
     for heavy in ("torch", "ray"):
         assert subprocess.run([python, "-c", f"import {heavy}"], capture_output=True, timeout=60).returncode
     expected = in_process(pilot, 25)

@@ -1,26 +1,48 @@
-import time
-from concurrent.futures import ThreadPoolExecutor
+import os
+import sys
+from contextlib import ExitStack
+from subprocess import PIPE
 
 import numpy as np
 import pytest
+from tests.processes import running
 
 from gela_envs.cache import cached
 from gela_envs.files import replacing
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.ragged import RecentStrings
 
+RACER = """
+import sys, time
+from gela_envs.cache import cached
+def build(folder):
+    print("building")
+    time.sleep(1)
+    (folder / "done").touch()
+print("ready", flush=True)
+input()
+assert (cached("race", sys.argv[1], build) / "done").exists()
+"""
 
-def test_racing_builders_build_once(tmp_path):
-    builds = []
 
-    def build(folder):
-        builds.append(folder)
-        time.sleep(0.1)
-        (folder / "done").touch()
+def test_racing_processes_build_once(tmp_path):
+    with ExitStack() as held:
+        command = sys.executable, "-c", RACER, tmp_path
+        racers = [held.enter_context(running(*command, stdin=PIPE, stdout=PIPE)) for _ in range(3)]
+        assert [racer.stdout.readline() for racer in racers] == ["ready\n"] * 3
+        for racer in racers:
+            print(file=racer.stdin, flush=True)
+        assert sorted((racer.stdout.read(), racer.wait(60)) for racer in racers) == [
+            ("", 0),
+            ("", 0),
+            ("building\n", 0),
+        ]
 
-    with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(lambda _: (cached("race", tmp_path, build) / "done").exists(), range(4)))
-    assert len(builds) == 1
+
+def test_the_cache_is_in_the_users_cache_folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("GELA_CACHE")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert cached("place", 1, lambda folder: None).parent == tmp_path / "gela-nav"
 
 
 def test_a_failed_build_leaves_no_entry(tmp_path):
@@ -31,8 +53,10 @@ def test_a_failed_build_leaves_no_entry(tmp_path):
 
 def test_a_changed_source_is_noticed(toy):
     assert list(Dataset("r2r", toy.root, "train").ids) == ["1_0"]
-    toy.r2r("train", [toy.path("other", "AB")])
-    assert list(Dataset("r2r", toy.root, "train").ids) == ["other_0"]
+    before = toy.annotations.stat()
+    toy.r2r("train", [toy.path(2, "ABCD")])
+    os.utime(toy.annotations, ns=(before.st_atime_ns, before.st_mtime_ns))  # the same size and time, as by `cp -p`
+    assert list(Dataset("r2r", toy.root, "train").ids) == ["2_0"]
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

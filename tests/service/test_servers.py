@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import pytest
 import zmq
+from tests.damage import damaged
 from tests.processes import SOAK, megabytes, server, wait_for
 from tests.tiny import SMALL, world_and_policy
 
@@ -26,7 +27,6 @@ pytestmark = pytest.mark.slow
 
 MESSAGES = 10_000 if SOAK else 1000
 FLAT_MB = 25
-ODDITIES = [None, -1, 2**63, 1e308, float("nan"), "", "é" * 5000, b"\xff", [], {}, [[[[]]]], {"a": {}}, True]
 encode = msgspec.msgpack.encode
 
 
@@ -43,29 +43,6 @@ def served(tmp_path_factory):
 
 def walked(world, agent, episodes):
     return {each.episode_id: each.route for each in rollout(world, agent, episodes, Behaviour(greedy=True))}
-
-
-def spoilt(value, rng):
-    """With one part, at any depth, replaced by something odd."""
-    if not isinstance(value, dict | list) or not value or rng.random() < 0.15:
-        return rng.choice(ODDITIES)
-    copy, key = value.copy(), rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
-    copy[key] = spoilt(value[key], rng)
-    return copy
-
-
-def damaged(message, rng):
-    data, at = encode(message), rng.randrange(len(encode(message)))
-    return rng.choice(
-        [
-            encode(spoilt(message, rng)),
-            encode(spoilt(message, rng)),
-            data[:at],
-            data[:at] + rng.randbytes(1) + data[at + 1 :],
-            rng.randbytes(rng.randrange(200)),
-            rng.choice([b"\x91" * 100_000, b"\xdd\xff\xff\xff\xff", b"\xc6\x7f\xff\xff\xff", b"\x81\xa1a" * 30_000]),
-        ]
-    )
 
 
 @contextmanager

@@ -98,11 +98,13 @@ def test_a_flight_longer_than_the_step_limit_keeps_its_stop(tmp_path):
     assert flown.actions.tolist() == [1] * 510 + [0]
 
 
-def test_init_refuses_other_eyes(tmp_path):
+def test_a_drone_with_other_eyes_gets_the_shared_layers_and_its_own_words(tmp_path):
     config = flight_config(imitation=1)
-    train(config, tmp_path / "first")
-    with pytest.raises(InputError, match="was trained with Eyes"):
-        train(replace(config, init=str(tmp_path / "first"), eyes=Eyes("histogram", 32, 32)), tmp_path / "second")
+    first = load_policy(train(replace(config, model=replace(config.model, leg_by_leg=True)), tmp_path / "first"))
+    other = replace(config, init=str(tmp_path / "first"), eyes=Eyes("pixels", 32, 32), tokenizer="train")
+    second = load_policy(train(other, tmp_path / "second", stop_after=0))
+    torch.testing.assert_close(second.network.layers.state_dict(), first.network.layers.state_dict())
+    assert (second.reader, second.interface.vocabulary == first.interface.vocabulary) == (None, False)
 
 
 def test_a_flight_is_flown_and_stored_once_for_its_three_instructions(tmp_path, monkeypatch):

@@ -59,7 +59,7 @@ def test_eight_actors_run_every_stage_and_talk_only_to_loopback(tmp_path, isolat
     assert Checkpoint.read(Run(tmp_path / "run").last).notes["steps"] == {"imitation": 2, "dagger": 2, "rl": 2}
     assert not survivors()
     if not traced:
-        pytest.skip("the run passed, but checking its addresses needs strace, ip and a network namespace")
+        pytest.skip("the run passed, but checking its addresses needs a network namespace: apt install strace iproute2")
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "calls").read_text()))
     assert addresses
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}

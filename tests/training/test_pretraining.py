@@ -8,7 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tests.tiny import HAMT, SMALL, flight_config, run_config, world_and_policy
 
 from gela_agent import load_policy
-from gela_agent.checkpoint import Checkpoint
+from gela_agent.checkpoint import Checkpoint, read_notes
 from gela_agent.proxy.moments import Moment
 from gela_envs import Behaviour, InputError, rollout
 from gela_envs.indoor.feature_files import write_features
@@ -174,3 +174,9 @@ def test_the_analysis_is_printed_beside_the_scores(gela, tmp_path):
     assert "ea_e2l" not in evaluate(best, "r2r", "val_seen", analysis=True, labels="none").metrics
     code, _, errors = gela("eval", "random", *command[2:])
     assert (code, "GELA policy" in errors) == (2, True)
+
+
+def test_progress_is_measured_along_the_walk_when_it_is_not_the_reference_path(tmp_path):
+    only_sar = pretraining(3, **NO_TASKS | {"sar": 1, "batch_size": 200})
+    train(in_houses(only_sar, task="cvdn", supervision="mixed"), tmp_path / "run")
+    assert read_notes(Run(tmp_path / "run").pretrained)["validation"]["sar"] < 10

@@ -128,3 +128,23 @@ def test_every_indoor_preset_trains(tmp_path, name):
     changes = {"envs": 0, "extra_split": config.extra_split and "val_seen", "model": replace(config.model, **sizes)}
     best = train(replace(config, validation=replace(config.validation, episodes=2), **stages, **changes), tmp_path)
     assert load_policy(best).interface.task == name.partition("-")[0]
+
+
+def test_first_weights_bring_the_way_that_they_number_words_and_a_resume_keeps_it(tmp_path):
+    train(run_config(imitation=1, model=replace(SMALL, clause_ends=())), tmp_path / "first")
+    config = run_config(imitation=2, init=str(tmp_path / "first"))
+    train(config, tmp_path / "second", stop_after=1)
+    assert load_policy(train(config, tmp_path / "second", resume=True)).config.clause_ends == () != SMALL.clause_ends
+
+
+def test_a_users_policy_takes_its_own_settings(tmp_path):
+    config = run_config(imitation=1, policy="examples.wanderer:Wanderer", policy_settings=("hidden=5",))
+    assert load_policy(train(config, tmp_path / "run")).config.hidden == 5
+    for setting, message in {"hiden=5": "Did you mean 'hidden'", "hidden=wide": "Expected `int`"}.items():
+        with pytest.raises(InputError, match=message):
+            train(replace(config, policy_settings=(setting,)), tmp_path / "other")
+
+
+def test_an_extra_split_that_no_stage_would_draw_from_is_refused(tmp_path):
+    with pytest.raises(InputError, match="extra_split"):
+        train(run_config(dagger=1, extra_split="val_seen"), tmp_path / "run")

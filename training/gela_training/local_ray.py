@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ _TOKEN = secrets.token_hex(32)  # a process reads its token once, so each Ray th
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # it posts one last report even when disabled
+    "RAY_enable_worker_prestart": "0",  # those workers would lack our runtime_env, so no actor could use them
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes loopback the node's address
 }
 
@@ -84,7 +86,10 @@ def _start_private(home: Path) -> None:
             include_dashboard=False,
             object_store_memory=_OBJECT_STORE_BYTES,
             logging_level=logging.ERROR,
-            runtime_env={"env_vars": workers | {"RAY_AUTH_TOKEN_PATH": str(token)}},
+            runtime_env={
+                "env_vars": workers | {"RAY_AUTH_TOKEN_PATH": str(token)},
+                "py_executable": shlex.quote(sys.executable),  # Ray gives it to a shell as it is, spaces and all
+            },
         )
 
 

@@ -62,7 +62,7 @@ def _fit(config: TrainConfig, run: Run, stop_after: int | None) -> None:
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     here, scaling = ray.get_runtime_context().get_node_id(), _scaling(config)
     scaling["label_selector"] = [{"ray.io/node-id": here}, *[{}] * (config.learners - 1)]
-    giving_up = train.FailureConfig(controller_failure_limit=_STARTS)  # by default it waits for ever
+    giving_up = train.FailureConfig(controller_failure_limit=_STARTS)  # type: ignore[call-arg]  # else it never does
     for restarts in range(_RESTARTS + 1):
         with tempfile.TemporaryDirectory(prefix="gela-train-") as unused:  # a run keeps its own checkpoints
             try:

@@ -8,6 +8,9 @@ from gela_agent.gela.config import GelaConfig
 from gela_agent.gela.tokens import Tokens
 from gela_agent.noise import Dropout, drop
 
+# malloc reuses a tensor of this size. For a much larger one it maps fresh pages each time, which costs a tenth more.
+_CPU_PIECE_VALUES = 3 << 20
+
 
 def layer_norm(config: GelaConfig) -> nn.LayerNorm:
     return nn.LayerNorm(config.hidden, eps=1e-12)
@@ -98,7 +101,11 @@ class Block(nn.Module):
     def forward(self, x: Tokens, wanted: Tokens | None = None) -> Tokens:
         """`wanted` is the part of `x` whose outputs are needed, if not all of it."""
         attended = self.attention(x if wanted is None else wanted, x)
-        return attended.holding(self.feed_forward(attended.values))
+        rows = _CPU_PIECE_VALUES // self.feed_forward.config.feed_forward
+        if not attended.values.is_cpu or len(attended.values) <= rows:
+            return attended.holding(self.feed_forward(attended.values))
+        pieces = attended.values.chunk(-(-len(attended.values) // rows))
+        return attended.holding(torch.cat([self.feed_forward(piece) for piece in pieces]))
 
 
 class Head(nn.Sequential):

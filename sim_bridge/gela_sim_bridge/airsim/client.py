@@ -69,6 +69,13 @@ class AirSimClient:
     def struct(self, names: Sequence[str], values: Sequence[Any]) -> Any:
         return wire.struct(names, values, self._arrays)
 
+    def fields(self, names: Sequence[str], encoded: Any) -> dict[str, Any]:
+        """The first fields of a struct that the server sent."""
+        try:
+            return dict(zip(names, wire.fields(names, encoded), strict=True))
+        except (KeyError, TypeError, ValueError):
+            raise SimulatorFault(f"{self._where} sent a malformed struct, without {', '.join(names)}.") from None
+
     def pose(self, vehicle: str) -> Pose:
         try:
             return wire.pose_from(*wire.fields(wire.POSE, self.call("simGetVehiclePose", vehicle)))
@@ -77,8 +84,8 @@ class AirSimClient:
 
     def last_collision(self, vehicle: str) -> int | None:
         """Its time stamp, if the vehicle has had one."""
-        collided, _, time_stamp = wire.fields(wire.COLLISION[:3], self.call("simGetCollisionInfo", vehicle))
-        return time_stamp if collided else None
+        collision = self.fields(wire.COLLISION[:3], self.call("simGetCollisionInfo", vehicle))
+        return collision["time_stamp"] if collision["has_collided"] else None
 
     def set_pose(self, vehicle: str, pose: Pose) -> None:
         encoded = self.struct(wire.POSE, wire.pose_parts(pose, self._arrays))

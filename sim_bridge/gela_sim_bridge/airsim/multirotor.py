@@ -70,8 +70,7 @@ class Multirotor:
             self._call("cancelLastTask")
             self.hover()
             with suppress(Refusal):
-                *_, has_pilot = wire.fields(wire.RC_DATA, self._state()["rc_data"])
-                if not has_pilot:
+                if not self._client.fields(wire.RC_DATA, self._state()["rc_data"])["is_valid"]:
                     self._client.call("simPause", True)
                     return True
             return False
@@ -79,8 +78,7 @@ class Multirotor:
             self._call("enableApiControl", False)
 
     def _state(self) -> dict[str, Any]:
-        state = self._call("getMultirotorState")
-        return dict(zip(wire.MULTIROTOR_STATE, wire.fields(wire.MULTIROTOR_STATE, state), strict=True))
+        return self._client.fields(wire.MULTIROTOR_STATE, self._call("getMultirotorState"))
 
     def _call(self, method: str, *arguments: Any) -> Any:
         return self._client.call(method, *arguments, self._vehicle)

@@ -66,6 +66,8 @@ class PolicyClient:
             id=next(self._ids) % 2**31,
         )
         reply, frames = self._ask(request, list(arrays.values()), Logits)
+        if reply.arrays != {"logits": protocol.Layout("<f4", (len(memories), self.description.actions))}:
+            raise PolicyFault(f"{self.address} did not answer with logits. Check that it is `gela serve`.")
         self.timings, self.weights_versions = reply.timings, reply.weights_versions
         logits = protocol.read_arrays(reply.arrays, frames)["logits"].copy()
         return logits, [(ticket, step + 1) for ticket, step in places]

@@ -1,0 +1,64 @@
+"""Files as release 0.1 wrote them. Never write these again: a new format version gets a folder beside them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gela_agent import load_policy
+from gela_agent.serving.offer import Offer
+from gela_envs import Ending, InputError
+from gela_envs.aerial.authoring.flights import read_drafts
+from gela_sim_bridge.policy.protocol import blank_observation
+from gela_training.run import Run
+from gela_training.store import TrajectoryStore
+
+STORED = Path(__file__).with_name("stored") / "1"
+CHECKPOINTS = ["run/best", "run/last", "hamt-like", "gela-aerial", "seq2seq", "cma"]
+
+
+def answers(path):
+    """A policy's logits for its first two actions, over three steps of made-up sights."""
+    policy, memories, found = load_policy(path), [None], []
+    observation = blank_observation(Offer(policy).description().observation)
+    observation["instruction"][0, :6], observation["action_mask"][0, :3] = [2, 9, 7, 5, 8, 3], 1
+    for step in range(3):
+        for name in observation.keys() & {"panorama", "candidate_heading", "candidate_distance", "rgb", "depth"}:
+            waves = np.sin(step + np.arange(observation[name].size)).reshape(observation[name].shape) ** 2
+            observation[name] = (waves * (255 if name == "rgb" else 1)).astype(observation[name].dtype)
+        logits, memories = policy.act(observation | {"previous_action": np.array([step], np.int32)}, memories)
+        found += logits[0, :2].tolist()
+    return found
+
+
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_a_checkpoint_answers_as_it_did(name):
+    expected = json.loads((STORED / "answers.json").read_text())[name]
+    assert answers(STORED / f"{name}.safetensors") == pytest.approx(expected, rel=1e-3, abs=1e-5)
+
+
+def test_a_store_opens_whole():
+    store = TrajectoryStore(Run(STORED / "run").store)
+    kept = [[each.episode_id, each.actions.tolist(), each.observations["view_index"].tolist()] for each in store]
+    assert (store.rounds, kept) == (2, json.loads((STORED / "answers.json").read_text())["store"])
+    assert (store[0].ending, store[0].metrics["sr"], store[-1].weights_version) == (Ending.STOPPED, 1, 1)
+
+
+def test_a_run_is_resumed_with_its_curves(gela, tmp_path):
+    run = Run(shutil.copytree(STORED / "run", tmp_path / "run"))
+    assert [step for step, _ in run.read_curves()["dagger/loss/imitation"]] == [2]
+    assert gela("train", "houses-demo", "--out", run.folder, "--resume")[0] == 0
+    assert [step for step, _ in run.read_curves()["dagger/loss/imitation"]] == [2, 3]
+
+
+def test_a_flight_for_a_dataset_opens():
+    (draft,) = read_drafts(STORED).values()
+    assert (draft.instructions, draft.poses[-1].position) == (["Climb, fly on and land."], (5, 0, -4))
+
+
+def test_a_later_releases_run_is_refused_by_name(tmp_path):
+    (tmp_path / "config.json").write_text('{"version": 2, "config": "another layout"}')
+    with pytest.raises(InputError, match=r"version 2; this release reads 1\. Upgrade"):
+        Run(tmp_path).read_config()

@@ -1,0 +1,115 @@
+"""Whether the tests would notice a slip: `make faults`. Each fault is made in a copy of the source, one at a time."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+FOLDERS = ("sim_bridge", "envs", "agent", "training", "cli")
+# The file, its text, that text with the fault, and the tests that should catch it. None needs the reference data.
+FAULTS = {
+    "geometry: heading's axes swapped": (
+        "envs/gela_envs/indoor/views.py",
+        "np.arctan2(x, y)",
+        "np.arctan2(y, x)",
+        "envs/indoor/test_geometry.py",
+    ),
+    "geometry: views one row off": (
+        "envs/gela_envs/indoor/views.py",
+        "row = 1 + np.greater",
+        "row = 0 + np.greater",
+        "envs/indoor/test_geometry.py",
+    ),
+    "geometry: a sidestep's sign": (
+        "sim_bridge/gela_sim_bridge/pose.py",
+        "cos - right_m * sin",
+        "cos + right_m * sin",
+        "envs/aerial/test_rules.py",
+    ),
+    "metrics: a path's first move left out": (
+        "envs/gela_envs/indoor/metrics.py",
+        "range(1, len(path))",
+        "range(2, len(path))",
+        "envs/indoor/test_scoring.py",
+    ),
+    "metrics: goal progress's sign": (
+        "envs/gela_envs/indoor/metrics.py",
+        "return at_start - at_end",
+        "return at_end - at_start",
+        "envs/indoor/test_scoring.py",
+    ),
+    "metrics: height in place of north": (
+        "envs/gela_envs/aerial/metrics.py",
+        "position[:2], goal[:2]",
+        "position[1:], goal[1:]",
+        "envs/aerial/test_rules.py",
+    ),
+    "losses: the advantage's sign": (
+        "agent/gela_agent/losses.py",
+        "* advantages.detach()",
+        "* -advantages.detach()",
+        "agent/test_losses.py",
+    ),
+    "losses: returns miss the first step": (
+        "agent/gela_agent/losses.py",
+        "range(len(rewards))",
+        "range(1, len(rewards))",
+        "agent/test_losses.py",
+    ),
+    "losses: ELSA's axes swapped": (
+        "agent/gela_agent/proxy/losses.py",
+        "-torch.inf).logsumexp(dim=2)",
+        "-torch.inf).logsumexp(dim=1)",
+        "agent/test_proxy_losses.py",
+    ),
+    "teachers: one viewpoint too far ahead": (
+        "envs/gela_envs/indoor/teachers.py",
+        "min(reached + 1, len",
+        "min(reached + 2, len",
+        "envs/indoor/test_scoring.py",
+    ),
+    "teachers: turns the wrong way": (
+        "envs/gela_envs/aerial/teachers.py",
+        "TURN_RIGHT if turn > 0",
+        "TURN_RIGHT if turn < 0",
+        "envs/aerial/test_teachers.py",
+    ),
+    "teachers: up is down": (
+        "envs/gela_envs/aerial/teachers.py",
+        "= target[2] - pose.z,",
+        "= pose.z - target[2],",
+        "envs/aerial/test_teachers.py",
+    ),
+}
+
+
+def failures(tests, fault=None):
+    with tempfile.TemporaryDirectory() as copy:
+        for folder in FOLDERS:
+            shutil.copytree(ROOT / folder, f"{copy}/{folder}", ignore=shutil.ignore_patterns("__pycache__"))
+        if fault:
+            path, (sound, faulty) = Path(copy, fault[0]), fault[1:]
+            assert path.read_text().count(sound) == 1, f"{fault[0]} no longer has {sound!r} once"
+            path.write_text(path.read_text().replace(sound, faulty))
+        first = {"PYTHONPATH": os.pathsep.join(f"{copy}/{folder}" for folder in FOLDERS), "GELA_REFERENCE": ""}
+        command = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=no", *(f"tests/{each}" for each in tests)]
+        done = subprocess.run(command, cwd=ROOT, env=os.environ | first, capture_output=True, text=True, timeout=900)
+    return [line.split()[1] for line in done.stdout.splitlines() if line.startswith(("FAILED", "ERROR"))]
+
+
+def main():
+    if broken := failures({fault[-1] for fault in FAULTS.values()}):
+        return f"With no fault, {broken[0]} fails."
+    missed = 0
+    for name, (*fault, tests) in FAULTS.items():
+        caught = failures([tests], fault)
+        missed += not caught
+        print(f"{name}: {caught[0] if caught else 'MISSED'}", flush=True)
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

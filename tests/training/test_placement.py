@@ -1,0 +1,11 @@
+from gela_training.placement import Seat, seats
+
+
+def node(name, alive=True, **resources):
+    return {"NodeID": name, "Alive": alive, "Resources": resources}
+
+
+def test_actors_follow_cpus_unless_they_render():
+    nodes = [node("a", CPU=24), node("b", CPU=8, GPU=2), node("c", CPU=64, GPU=8, alive=False)]
+    assert [seat.node_id for seat in seats(nodes, 4, renders=False)] == ["a", "b", "a", "a"]
+    assert seats(nodes, 3, renders=True) == [Seat("b", rank, 2) for rank in range(3)]
