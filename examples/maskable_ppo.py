@@ -24,8 +24,8 @@ def mean_return(model: MaskablePPO) -> float:
     return float(evaluate_policy(model, env, 300, deterministic=False)[0])
 
 
-def main(steps: int = 20_000) -> tuple[float, float]:
-    model = MaskablePPO("MlpPolicy", make("train"), learning_rate=2e-3, n_steps=1024, batch_size=256, seed=0)
+def main(steps: int = 5000) -> tuple[float, float]:
+    model = MaskablePPO("MlpPolicy", make("train"), learning_rate=3e-3, n_steps=256, batch_size=256, gamma=0.5, seed=0)
     before = mean_return(model)
     return before, mean_return(model.learn(steps))
 

@@ -15,6 +15,7 @@ from tests.readers import READERS, read
 from gela_envs import InputError
 from gela_envs.indoor.features import FeatureTable
 from gela_envs.text import aerial_words
+from gela_sim_bridge.city.service import CityService
 from gela_sim_bridge.reading import JSON_LIMIT_BYTES, LINE_LIMIT
 
 JSON = [kind for kind, reader in READERS.items() if ".json" in reader.name]
@@ -59,6 +60,8 @@ def test_a_file_as_people_save_it_reads_the_same(toy, kind):
     }
     if kind != "vocabulary":  # where a line's number is its token's id
         forms["blank lines"] = text.replace("\n", "\n\n").encode()
+    if READERS[kind].name.endswith(".tsv"):
+        forms["quoted cells"] = re.sub(r"[^\t\n]+", r'"\g<0>"', text).encode()
     if kind in JSON:
         forms["escaped, and in another order"] = rewritten(kind, lambda value: value, sort_keys=True)
         forms["extra keys"] = rewritten(kind, in_records(lambda record: record | {"note": ["é", {"a": None}]}))
@@ -99,6 +102,13 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(toy, kind):
         except InputError:
             refused += 1
     assert refused
+
+
+def test_an_empty_file_of_labels_and_a_misspelt_mode_are_refused(toy):
+    with pytest.raises(InputError, match="has no labels"):
+        read(toy, "labels", b"")
+    with pytest.raises(InputError, match=r"SimMode.*Multirotor"):
+        CityService(101, '{"SimMode": "multirotor"}')
 
 
 def test_damaged_hdf5_is_read_or_refused_but_never_crashes(toy):

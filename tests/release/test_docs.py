@@ -147,5 +147,5 @@ def test_the_commands_and_snippets_run(gela, capsys):
 
 @pytest.mark.slow
 def test_stable_baselines_learns_in_the_example():
-    before, after = runpy.run_path(ROOT / "examples/maskable_ppo.py")["main"](5000)
+    before, after = runpy.run_path(ROOT / "examples/maskable_ppo.py")["main"]()
     assert after > before + 1

@@ -16,7 +16,7 @@ from gela_envs.indoor.options import IndoorOptions
 from gela_training.presets import PRESETS
 
 PACKAGES = ("gela_sim_bridge", "gela_sim_bridge.policy", "gela_envs", "gela_agent", "gela_training")
-SUBCOMMANDS = {"data": data.VERBS, "features": ("images", "captions"), "train": ("r2r-cpu",)}
+SUBCOMMANDS = {"data": data.VERBS, "features": ("images", "captions"), "train": ("r2r-cpu", "aerial-cpu", "aerial-lag")}
 METHODS = {
     "Agent": "act",
     "Evaluation": "film not_flown write",
@@ -67,7 +67,7 @@ def commands(capsys):
             with suppress(SystemExit):
                 main.main([*words, "--help"])
             yield (command := f"gela {verb if verb == 'train' else ' '.join(words)}")
-            flags = re.findall(r"(?m)^[│|] (--[\w.-]+)", re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out))
+            flags = re.findall(r"(?m)^[│ ] (--\w[\w.-]*)", re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out))
             assert flags or verb == "keys"
             yield from (f"{command} {flag}" for flag in flags)
 

@@ -55,7 +55,7 @@ def _read_hdf5(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
 def _read_tsv(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
     # It is read a line at a time, so it may have any size. A byte that is not UTF-8 fails where its line is known.
     for number, line in text_lines(path, "an HDF5 or TSV file of features", math.inf, "replace"):
-        fields = line.strip().split("\t")
+        fields = [field.strip(' "') for field in line.strip().split("\t")]
         if fields[0] in ("", "scanId"):
             continue
         try:

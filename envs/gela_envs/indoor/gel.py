@@ -59,6 +59,8 @@ class GelLabels:
                 self._add(line)
             except InputError as error:
                 raise InputError(f"{path}, line {number}: {error}") from None
+        if not self._sightings:
+            raise InputError(f"{path} has no labels. Download or make it again.")
 
     def of(self, trajectory: Trajectory) -> list[Sighting]:
         return [each for each in self._sightings.get(trajectory.episode_id, ()) if each.step < trajectory.decisions]

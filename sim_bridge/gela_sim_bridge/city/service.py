@@ -17,6 +17,7 @@ from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import focal_length, render
 from gela_sim_bridge.city.rotors import rotor_methods
 from gela_sim_bridge.city.vehicle import ORIGIN, Vehicle
+from gela_sim_bridge.errors import require_choice
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, Frame
 
@@ -30,6 +31,7 @@ class CityService:
 
     def __init__(self, scene: int, settings_text: str, dialect: Dialect = "airsim") -> None:
         self.settings = Settings.parse(settings_text, "The settings")
+        require_choice("SimMode", self.settings.sim_mode or "ComputerVision", ("ComputerVision", "Multirotor"))
         self._settings_text = json.dumps(json.loads(settings_text or "{}") | {"GelaScene": scene})
         self._city, self._cosys, self._arrays = build_city(scene), dialect == "cosys", dialect == "colosseum"
         self._multirotor = self.settings.sim_mode == "Multirotor"
