@@ -136,8 +136,8 @@ class WorldVectorEnv(VectorEnv):
     metadata = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
     def __init__(self, world: World, render_mode: str | None = None) -> None:
-        self.render_mode = _checked(render_mode)
         self.world, self.num_envs = world, world.agents
+        self.render_mode = _checked(render_mode)
         self.single_observation_space, self.single_action_space = world.observation_space, world.action_space
         self.observation_space = batch_space(world.observation_space, world.agents)
         self.action_space = batch_space(world.action_space, world.agents)

@@ -169,9 +169,11 @@ def test_an_exported_grid_is_tiled_cached_and_exact(tmp_path):
     unreal = {"simCreateVoxelGrid": export, "getSettingsString": lambda: json.dumps(benchmark_settings(0, 1, 24, 32))}
     first, shape = np.array([-20, 10, -30]), (50, 40, 35)
     with serving(city_methods() | unreal) as port:
-        for _ in range(2):
+        for opened in (1, 2):  # by the second time the port may show another map
             with closing(open_simulator(f"airsim://127.0.0.1:{port}", OPTIONS, tmp_path)) as simulator:
-                np.testing.assert_array_equal(simulator.occupancy(0, 5).solid(first, shape), city.solid(first, shape))
+                for agent in range(2):
+                    solid = simulator.occupancy(agent, 5).solid(first, shape)
+                    np.testing.assert_array_equal(solid, city.solid(first, shape))
                 with pytest.raises(InputError, match="Say which with `scenes`"):
                     simulator.showable({5, 8})
-    assert len(exports) == 4
+            assert len(exports) == 4 * opened

@@ -178,5 +178,6 @@ def test_the_analysis_is_printed_beside_the_scores(gela, tmp_path):
 
 def test_progress_is_measured_along_the_walk_when_it_is_not_the_reference_path(tmp_path):
     only_sar = pretraining(3, **NO_TASKS | {"sar": 1, "batch_size": 200})
-    train(in_houses(only_sar, task="cvdn", supervision="mixed"), tmp_path / "run")
+    validation = ValidationConfig("val_unseen", episodes=64, metrics=("gp",))
+    train(in_houses(only_sar, task="cvdn", supervision="mixed", validation=validation), tmp_path / "run")
     assert read_notes(Run(tmp_path / "run").pretrained)["validation"]["sar"] < 10

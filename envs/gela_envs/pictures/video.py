@@ -13,7 +13,7 @@ def recording(path: Path, rate: int = 5) -> Iterator[Callable[[np.ndarray], None
     """Yields a function that adds an RGB picture. All must have one size, with even sides."""
     # Opened here, because FFmpeg would read a name with a colon as a protocol.
     with path.open("wb") as file, av.open(file, "w", "mp4") as container:
-        stream = container.add_stream("libx264", rate, {"preset": "veryfast"})
+        stream = container.add_stream("libx264", rate, options={"preset": "veryfast"})
 
         def add(picture: np.ndarray) -> None:
             if not stream.codec_context.is_open:
