@@ -1,5 +1,6 @@
 """Measuring several sides in turn, and printing their ratios."""
 
+import ctypes
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -53,6 +54,7 @@ def interleaved(sides: Mapping[str, Side], rounds: int, warm_up: bool = True) ->
 
 
 def forget_peak() -> None:
+    ctypes.CDLL(None).malloc_trim(0)  # or what one side has freed counts for the next
     Path("/proc/self/clear_refs").write_text("5")
 
 

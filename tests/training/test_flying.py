@@ -142,6 +142,7 @@ def test_collisions_are_switched_for_each_stage(tmp_path, collisions):
 def test_every_aerial_preset_trains(tmp_path, name):
     config, small = preset(name), flight_config(dagger=1)
     dagger = replace(small.dagger, steps=min(config.dagger.steps, 1))
+    config = replace(config, pretrain=replace(config.pretrain, steps=min(config.pretrain.steps, 2)))
     shrunk = {name: getattr(small, name) for name in ("envs", "split", "eyes", "max_steps", "validation", "recurrent")}
     best = train(replace(config, imitation=replace(config.imitation, steps=1), dagger=dagger, **shrunk), tmp_path)
     assert load_policy(best).interface.task == "aerial"
