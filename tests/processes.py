@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from functools import cache
@@ -26,15 +27,16 @@ def run_isolated(item):
         pytest.skip("this needs `unshare`, `ip` (apt install util-linux iproute2) and the right to make namespaces")
     inner = [sys.executable, "-m", "pytest", "-q", "-s", "--tb=short", "-p", "no:cacheprovider", item.nodeid]
     settings = {"GELA_TEST_ISOLATED": "1", "GELA_TEST_CACHE": os.environ["GELA_CACHE"]}
-    done = subprocess.run(
-        [*_ISOLATED, *inner],
-        cwd=item.config.rootpath,
-        env=os.environ | settings,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=7200 if SOAK else 900,
-    )
+    with tempfile.TemporaryDirectory() as folder:  # in there everyone is root, whose usual folder may be another's
+        done = subprocess.run(
+            [*_ISOLATED, *inner, "--basetemp", folder],
+            cwd=item.config.rootpath,
+            env=os.environ | settings,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=7200 if SOAK else 900,
+        )
     print(done.stdout)
     if done.returncode or "1 passed" not in done.stdout:
         pytest.fail("It failed inside its namespaces; see the output.", pytrace=False)
