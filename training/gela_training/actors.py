@@ -96,11 +96,12 @@ class _Pool:
             for begin, end in pairwise(bounds)
         )
         in_flight: deque[_Chunk] = deque()
+        at_once = self._chunks_at_once(job, agent)
         for turn in zip_longest(*chunks):
             for lane, routes in enumerate(turn):
                 if routes:
                     in_flight.append(self._send(_Chunk(lane, (replace(job, routes=routes), *order))))
-                if len(in_flight) == 2 * self._envs:
+                if len(in_flight) == at_once:
                     yield from self._receive(in_flight.popleft())
         while in_flight:
             yield from self._receive(in_flight.popleft())
@@ -112,6 +113,14 @@ class _Pool:
             ray.kill(actor)
         if self._server:
             self._server.close()
+
+    def _chunks_at_once(self, job: Job, agent: Agent | None) -> int:
+        """Two for each actor, so that none idles. But actors that only compute lose a tenth by sharing cores."""
+        import ray
+
+        cores = int(ray.cluster_resources().get("CPU", self._envs))
+        they_wait = runs_a_simulator(job.world) or self._server or isinstance(agent, PolicyClient)
+        return 2 * self._envs if they_wait or cores >= self._envs else cores + 1
 
     def _packed(self, agent: Agent | None, job: Job) -> Weights | Served | Agent | None:
         if isinstance(agent, PolicyClient):
