@@ -84,7 +84,7 @@ def command(
         device: auto, cpu, cuda or cuda:N.
         seed: For baselines that sample, and for pushed starts.
         keys: The client.key that `gela keys` made, for a policy server that has keys.
-        precision: Without --envs: bfloat16 is faster on GPUs and on CPUs that have it, and changes a few actions.
+        precision: Without --envs: bfloat16 speeds up a large model where the device has it, and changes a few actions.
         video: Write the first episodes here as an MP4: colour, depth, map and instruction; indoors, the graph.
         video_episodes: How many.
     """

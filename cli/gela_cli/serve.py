@@ -45,7 +45,7 @@ def command(
         expiry_s: An episode is dropped after so long with no request.
         depth_weights: Where a drone's DD-PPO file is now, if it has moved.
         colour_model: And its ResNet.
-        precision: bfloat16 is faster on GPUs and on CPUs that have it, and changes a few actions.
+        precision: bfloat16 speeds up a large model where the device has it, and changes a few actions.
     """
     if not (max_episodes >= 1 and 1 <= max_message_mb <= 2048 and expiry_s > 0):
         raise InputError("The limits must be positive, and a message at most 2048 MB.")

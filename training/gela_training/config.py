@@ -227,7 +227,7 @@ class TrainConfig:
     lanes: int = 1
     save_every_s: float = 300.0  # besides after each validation and on Ctrl-C
     seed: int = 0
-    precision: Precision = "float32"  # on the learner's device; bfloat16 is faster on GPUs and on CPUs that have it
+    precision: Precision = "float32"  # the learner's; bfloat16 speeds up a large model where the device has it
     compile: bool = False  # fuse GELA's feed-forward layers with torch.compile, which needs a C compiler
 
     def __post_init__(self) -> None:
