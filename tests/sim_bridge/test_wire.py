@@ -1,3 +1,4 @@
+import gc
 import socket
 import time
 
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from tests.city import city_methods
 
 from gela_sim_bridge.airsim import wire
 
@@ -25,6 +27,19 @@ VALUES = st.recursive(
 
 def test_a_ping_is_the_official_clients_bytes():
     assert wire.pack([wire.REQUEST, 0, "ping", ()]).hex() == "940000a470696e6790"
+
+
+def test_packing_leaves_no_cycle_that_would_hold_a_replys_images():
+    gc.collect()
+    wire.pack([{"image": np.zeros(16, np.float32)}])
+    assert gc.collect() == 0
+
+
+def test_an_image_requests_odd_flags_come_back_as_booleans():
+    request = wire.struct(wire.IMAGE_REQUEST, ["front_0", 0, 0, 1e308], as_array=False)
+    (image,) = msgpack.unpackb(wire.pack(city_methods()["simGetImages"]([request], "", False)))
+    assert image["pixels_as_float"] is False
+    assert image["compress"] is True
 
 
 @given(arrays.arrays(np.float32, st.sampled_from([0, 3, 16, 70_000]), elements=st.floats(width=32, allow_nan=False)))

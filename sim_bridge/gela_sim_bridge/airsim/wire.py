@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgpack
@@ -95,27 +95,26 @@ class Messages:
 
 def pack(value: Any) -> bytes:
     """Encode as AirSim does, with floats in 32 bits. A numpy array becomes a flat array of them."""
-    packer, parts = msgpack.Packer(use_single_float=True), []
+    return b"".join(_parts(value, msgpack.Packer(use_single_float=True)))
 
-    def add(item: Any) -> None:
-        if isinstance(item, np.ndarray):
-            tagged = np.empty(item.size, _TAGGED)
-            tagged["tag"], tagged["value"] = _FLOAT32, item.ravel()
-            parts.extend([packer.pack_array_header(item.size), tagged.tobytes()])
-        elif isinstance(item, dict):
-            parts.append(packer.pack_map_header(len(item)))
-            for key, each in item.items():
-                add(key)
-                add(each)
-        elif isinstance(item, list | tuple):
-            parts.append(packer.pack_array_header(len(item)))
-            for each in item:
-                add(each)
-        else:
-            parts.append(packer.pack(item))
 
-    add(value)
-    return b"".join(parts)
+def _parts(item: Any, packer: msgpack.Packer) -> Iterator[bytes]:
+    if isinstance(item, np.ndarray):
+        tagged = np.empty(item.size, _TAGGED)
+        tagged["tag"], tagged["value"] = _FLOAT32, item.ravel()
+        yield packer.pack_array_header(item.size)
+        yield tagged.tobytes()
+    elif isinstance(item, dict):
+        yield packer.pack_map_header(len(item))
+        for key, each in item.items():
+            yield from _parts(key, packer)
+            yield from _parts(each, packer)
+    elif isinstance(item, list | tuple):
+        yield packer.pack_array_header(len(item))
+        for each in item:
+            yield from _parts(each, packer)
+    else:
+        yield packer.pack(item)
 
 
 def unpack_floats(raw: msgspec.Raw) -> np.ndarray:

@@ -100,7 +100,8 @@ class CityService:
         pose, frames, replies = self._pose(vehicle), {}, []
         position, orientation = wire.pose_parts(pose.moved(CAMERA_AHEAD_M), self._arrays)
         for request in (ImageRequest(*self.fields(wire.IMAGE_REQUEST, each)) for each in requests):
-            camera, kind, as_float, compress = request
+            camera, kind = request.camera_name, request.image_type
+            as_float, compress = bool(request.pixels_as_float), bool(request.compress)
             size = self._size(vehicle, camera, kind)
             if size not in frames:
                 frames[size] = render(self._city, pose, *size)
