@@ -11,7 +11,7 @@ import tyro
 
 from gela_cli.output import print_table
 from gela_training import TrainConfig, evaluate, preset, train
-from gela_training.run import Run
+from gela_training.runs.run import Run
 
 POLICIES = {"Seq2Seq": "seq2seq", "CMA": "cma", "GELA": "gela"}
 SPLIT = "short_val_unseen@100"

@@ -16,10 +16,10 @@ import torch
 import tyro
 
 from gela_agent.proxy.grounding import GroundingLoss
-from gela_envs.files import write_json
-from gela_sim_bridge.reading import read_json
+from gela_core.files import write_json
+from gela_core.reading import read_json
 from gela_training import TrainConfig, evaluate, preset, train
-from gela_training.run import Run
+from gela_training.runs.run import Run
 
 World = Literal["houses", "cities", "r2r"]
 

@@ -8,6 +8,7 @@ import numpy as np
 import tyro
 
 from gela_agent.encoders.phrases import PhraseEncoder
+from gela_core.reading import read_lines
 from gela_envs.hub import PHRASE_MODEL
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.houses import VOCABULARY_FILE
@@ -15,7 +16,6 @@ from gela_envs.indoor.labelling import Evidence
 from gela_envs.indoor.labelling.evidence import evidence_folder
 from gela_envs.indoor.labelling.labeller import Labeller
 from gela_envs.text import Vocabulary
-from gela_sim_bridge.reading import read_lines
 
 # By instruction and the place of a phrase's last token: the views of its landmark at each step.
 Labels = dict[tuple[str, int], dict[int, np.ndarray]]

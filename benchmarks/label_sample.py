@@ -6,8 +6,8 @@ from typing import Any
 
 import tyro
 
+from gela_core.reading import read_lines
 from gela_envs.indoor.dataset import Dataset
-from gela_sim_bridge.reading import read_lines
 
 _FIELDS = ("text_spans", "landmark_names", "landmark_source_pano_indices")
 

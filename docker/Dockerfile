@@ -10,10 +10,12 @@ RUN useradd --create-home --uid 1000 gela && install -d -o gela /runs
 ENV PIP_NO_CACHE_DIR=1 NUMBA_CACHE_DIR=/home/gela/.cache/numba
 WORKDIR /opt/gela-nav
 COPY pyproject.toml constraints.txt README.md ./
+COPY core core
 COPY sim_bridge sim_bridge
 COPY envs envs
 COPY agent agent
 COPY training training
+COPY tools tools
 COPY cli cli
 ENTRYPOINT ["gela"]
 CMD ["--help"]

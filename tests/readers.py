@@ -11,8 +11,6 @@ import numpy as np
 from tests.city import episode
 
 from gela_envs import Behaviour, rollout
-from gela_envs.aerial.authoring.flights import read_drafts
-from gela_envs.aerial.authoring.recordings import read_recording
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.results import score_flights
@@ -24,13 +22,15 @@ from gela_envs.indoor.graph import Building
 from gela_envs.indoor.labelling.evidence import read_landmarks
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.results import score_results
-from gela_envs.indoor.studio.annotations import StudioLabels
-from gela_envs.indoor.studio.tasks import read_sub_instructions
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 from gela_sim_bridge.airsim.settings import benchmark_settings, read_settings
 from gela_sim_bridge.policy.keys import Keys
+from gela_tools.flights.drafts import read_drafts
+from gela_tools.flights.recordings import read_recording
+from gela_tools.label_studio.annotations import StudioLabels
+from gela_tools.label_studio.tasks import read_sub_instructions
 from gela_training import preset
-from gela_training.run import Run
+from gela_training.runs.run import Run
 
 TEXT = "Go to the café, then 左 at the towel"
 

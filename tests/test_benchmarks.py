@@ -12,7 +12,7 @@ from tests.tiny import HAMT, world_and_policy
 
 from gela_envs import Behaviour, rollout
 from gela_envs.replay import replay
-from gela_training.objectives import ActorCritic, Imitate
+from gela_training.stages.objectives import ActorCritic, Imitate
 
 
 def test_the_plain_form_has_our_logits_values_and_losses():

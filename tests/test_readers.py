@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 from tests.readers import READERS, read
 
+from gela_core.reading import JSON_LIMIT_BYTES, LINE_LIMIT
 from gela_envs import InputError
 from gela_envs.indoor.features import FeatureTable
 from gela_envs.text import aerial_words
 from gela_sim_bridge.city.service import CityService
-from gela_sim_bridge.reading import JSON_LIMIT_BYTES, LINE_LIMIT
 
 JSON = [kind for kind, reader in READERS.items() if ".json" in reader.name]
 DAMAGES = int(os.environ.get("GELA_FUZZ", 60))  # of each kind, to each reader's sample

@@ -5,14 +5,13 @@ from dataclasses import replace
 import torch
 
 from gela_agent import GelaConfig, GelaPolicy, Interface, RecurrentConfig
-from gela_agent.aerial.eyes import Eyes, SeeingOptions
 from gela_agent.aerial.gela import AerialGela
+from gela_agent.encoders.frame_encoder import Eyes, SeeingOptions
 from gela_envs.aerial.actions import ACTIONS, DOWN, STOP
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.world import IndoorWorld
-from gela_training import TrainConfig, preset
-from gela_training.config import DaggerConfig, ImitationConfig, RlConfig, ValidationConfig
+from gela_training import DaggerConfig, ImitationConfig, RlConfig, TrainConfig, ValidationConfig, preset
 
 HAMT = GelaConfig(
     hidden=16, heads=2, feed_forward=32, text_layers=1, panorama_layers=1, cross_layers=2, critic_hidden=8

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from gela_core.errors import InputError, require_choice
 from gela_envs import Agent
 from gela_envs.aerial.actions import ACTIONS
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.indoor.views import COLUMNS, HALF_SWEEP, VIEW_HEADINGS, wrap
 from gela_envs.world import STOP, Arrays
-from gela_sim_bridge.errors import InputError, require_choice
 
 
 class Stop:

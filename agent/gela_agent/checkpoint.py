@@ -13,9 +13,9 @@ from torch import Tensor
 from gela_agent.interface import Interface
 from gela_agent.policy import Policy
 from gela_agent.registry import policy_class, policy_name
-from gela_envs.files import replacing
-from gela_sim_bridge import InputError
-from gela_sim_bridge.reading import require_version
+from gela_core import InputError
+from gela_core.files import replacing
+from gela_core.reading import require_version
 
 FORMAT_VERSION = 1
 _WEIGHTS = "policy."  # other tensors are a trainer's

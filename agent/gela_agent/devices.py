@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gela_sim_bridge.errors import InputError, require_choice
+from gela_core.errors import InputError, require_choice
 
 Precision = Literal["float32", "bfloat16"]
 

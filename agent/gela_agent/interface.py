@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gela_agent.aerial.eyes import Eyes, SeeingOptions
+from gela_agent.encoders.frame_encoder import Eyes, SeeingOptions
+from gela_core import InputError
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.tasks import Options, TaskWorld
 from gela_envs.text import Truncation, Vocabulary
-from gela_sim_bridge import InputError
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from gela_agent.aerial.gela import AerialGela
 from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq
 from gela_agent.gela.policy import GelaPolicy
 from gela_agent.policy import Policy
-from gela_sim_bridge.errors import InputError, require_choice
+from gela_core.errors import InputError, require_choice
 
 _BUILT_IN: dict[str, type[Policy]] = {
     "gela": GelaPolicy,

@@ -8,8 +8,8 @@ from pathlib import Path
 import tyro
 from benchmarks.speed.harness import Settings
 
+from gela_core.errors import require_choice
 from gela_envs.hub import BERT
-from gela_sim_bridge.errors import require_choice
 
 CASES = {
     "env": "environments:stepping",

@@ -20,10 +20,10 @@ from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
 from gela_sim_bridge.pose import Pose
 from gela_training import preset
-from gela_training.actors import collectors
-from gela_training.collector import Collector, Job
-from gela_training.splits import open_splits
-from gela_training.starting import first_policy
+from gela_training.data.collector import Collector, Job
+from gela_training.data.splits import open_splits
+from gela_training.distributed.actors import collectors
+from gela_training.engine.initial_policy import initial_policy
 
 CORES = len(os.sched_getaffinity(0))
 
@@ -67,7 +67,7 @@ def untrained(name: str, **changes: object) -> tuple[Policy, object]:
     """A preset's first policy, and its training episodes."""
     config = replace(preset(name), **changes)
     splits = open_splits(config, None)
-    return first_policy(config, splits, None, resuming=False).eval(), splits[""].training[0]
+    return initial_policy(config, splits, None, resuming=False).eval(), splits[""].training[0]
 
 
 def _on_ray(held: ExitStack, job: Job, policy: Policy | None) -> Side:

@@ -16,9 +16,9 @@ import psutil
 from benchmarks.speed.harness import Settings, forget_peak, peak_megabytes, print_row
 from benchmarks.speed.r2r import r2r_options
 
+from gela_core.files import write_json
 from gela_envs import Behaviour, rollout
 from gela_envs.aerial.options import AerialOptions
-from gela_envs.files import write_json
 from gela_envs.indoor.options import IndoorOptions
 
 Work = Callable[[Settings, int, Path], Iterator[None]]  # it yields once it is prepared, and then does the work
@@ -56,7 +56,7 @@ def buildings(settings: Settings, size: int, folder: Path) -> Iterator[None]:
 
 def stored_flights(settings: Settings, size: int, folder: Path) -> Iterator[None]:
     """Of about 160 kB each: writing them, opening the store, and reading as many at random."""
-    from gela_training.store import TrajectoryStore
+    from gela_training.data.store import TrajectoryStore
 
     (flown,) = rollout(AerialOptions(split="short_val_seen", simulator="none").open(), None, [0], Behaviour())
     seen = ({"features": np.full(40_000, number, np.float32)} for number in range(size))
@@ -102,8 +102,8 @@ def growth(settings: Settings) -> None:
 
 def sharing(settings: Settings) -> None:
     """Each of eight actors reads the panoramas along the teacher's routes through all of R2R train."""
-    from gela_training.actors import collectors
-    from gela_training.collector import Job
+    from gela_training.data.collector import Job
+    from gela_training.distributed.actors import collectors
 
     world = r2r_options(settings).open()
     shuffled = np.random.default_rng(0).permutation(len(world.episode_ids))  # so that each visits every building

@@ -10,17 +10,17 @@ from benchmarks.speed.plain import Plain, Step
 from benchmarks.speed.r2r import r2r_options
 
 from gela_agent import GelaPolicy, Interface, losses
+from gela_agent.backbone.layers import compile_feed_forward
 from gela_agent.devices import choose_device
-from gela_agent.gela.layers import compile_feed_forward
+from gela_core.reading import read_json
 from gela_envs import Behaviour, rollout
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.replay import replay
 from gela_envs.world import STOP
-from gela_sim_bridge.reading import read_json
 from gela_training import preset
-from gela_training.collector import AGENTS_ALONE
-from gela_training.learner import Learner
-from gela_training.objectives import ActorCritic, Imitate
+from gela_training.data.collector import AGENTS_ALONE
+from gela_training.engine.learner import Learner
+from gela_training.stages.objectives import ActorCritic, Imitate
 
 PAPER = preset("r2r-paper")
 BATCH = PAPER.rl.batch_size

@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from gela_agent import GelaPolicy
-from gela_agent.gela.gallery import Gallery
-from gela_agent.gela.layers import Attention, Block
-from gela_agent.gela.sights import OTHER_VIEW, STOP_TOKEN, Sights
+from gela_agent.backbone.layers import Attention, Block
+from gela_agent.gela.observations import OTHER_VIEW, STOP_TOKEN, Observations
+from gela_agent.gela.view_features import ViewFeatures
 from gela_envs.indoor.views import VIEWS
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.world import STOP, Arrays
@@ -59,8 +59,8 @@ class Plain:
         return text, ids != 0
 
     def decide(self, text: Tensor, words: Tensor, history: Tensor, observation: Arrays) -> tuple[Tensor, Tensor]:
-        policy, embed, sights = self.policy, self.policy.observation, self._sights(observation)
-        states, actions, views, kinds = sights.layout(candidates_only=False)
+        policy, embed, observed = self.policy, self.policy.observation, self._sights(observation)
+        states, actions, views, kinds = observed.layout(candidates_only=False)
         real = np.arange(np.bincount(states).max()) < np.bincount(states)[:, None]
 
         def padded(rows: np.ndarray) -> Tensor:
@@ -68,9 +68,9 @@ class Plain:
             table[real] = rows
             return self.tensor(table)
 
-        images = sights.images(states, views).numpy() * (kinds != STOP_TOKEN)[:, None]
+        images = observed.images(states, views).numpy() * (kinds != STOP_TOKEN)[:, None]
         plain_views = (kinds == OTHER_VIEW)[:, None]
-        angles = np.where(plain_views, sights.view_angles(states, views), sights.action_angles(states, actions))
+        angles = np.where(plain_views, observed.view_angles(states, views), observed.action_angles(states, actions))
         seen = embed.image(padded(images)) + embed.angle(padded(angles)) + embed.kinds(padded(kinds))
         vision = torch.cat([history, self._drop(embed.norm(seen + policy.network.token_types.weight[1]))], dim=1)
         present = functional.pad(self.tensor(real), (history.shape[1], 0), value=True)
@@ -86,21 +86,23 @@ class Plain:
         ]
 
     def remember(self, observation: Arrays, actions: np.ndarray, t: int) -> Tensor:
-        embed, sights, states = self.policy.history, self._sights(observation), np.arange(len(actions))
+        embed, observed, states = self.policy.history, self._sights(observation), np.arange(len(actions))
         every = states.repeat(VIEWS), np.tile(np.arange(VIEWS), len(states))
-        views = embed.panorama.image(sights.images(*every).numpy()) + embed.panorama.angle(sights.view_angles(*every))
+        views = embed.panorama.image(observed.images(*every).numpy()) + embed.panorama.angle(
+            observed.view_angles(*every)
+        )
         views = self._drop(views).view(len(states), VIEWS, -1)
         for block in embed.panorama.blocks:
             views = self._block(block, views, None)
-        faced = embed.image(sights.images(states, observation["view_index"]).numpy())
+        faced = embed.image(observed.images(states, observation["view_index"]).numpy())
         return embed.placed(
-            faced + embed.angle(sights.action_angles(states, actions)) + views.mean(dim=1), 0 * states + t
+            faced + embed.angle(observed.action_angles(states, actions)) + views.mean(dim=1), 0 * states + t
         )
 
-    def _sights(self, observation: Arrays) -> Sights:
+    def _sights(self, observation: Arrays) -> Observations:
         """Features are gathered on the host, and copied at every step."""
-        gallery = Gallery(self.policy.features, torch.device("cpu"))
-        return Sights(observation, gallery, np.ones(len(observation["view_index"])))
+        view_features = ViewFeatures(self.policy.features, torch.device("cpu"))
+        return Observations(observation, view_features, np.ones(len(observation["view_index"])))
 
     def _block(self, block: Block, x: Tensor, present: Tensor | None) -> Tensor:
         x, layer = self._attend(block.attention, x, x, present), block.feed_forward

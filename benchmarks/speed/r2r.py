@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from benchmarks.speed.harness import Settings
 
-from gela_envs.cache import cached
+from gela_core.cache import cached
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.options import IndoorOptions

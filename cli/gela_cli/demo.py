@@ -10,11 +10,11 @@ import tyro
 from gela_agent import load_policy
 from gela_agent.devices import choose_device
 from gela_cli.output import describe_split, print_table
-from gela_envs.files import write_json
+from gela_core.files import write_json
+from gela_tools.report.entries import Entry
+from gela_tools.report.page import write_report
 from gela_training import evaluate, preset, train
-from gela_training.report.entries import Entry
-from gela_training.report.page import write_report
-from gela_training.run import Run
+from gela_training.runs.run import Run
 
 # For each world: its preset, the unseen split, and the table's rows after the policy's own.
 _WORLDS: dict[str, tuple[str, dict[str, tuple[str | None, dict[str, Any]]]]] = {

@@ -9,7 +9,7 @@ import tyro
 
 from gela_cli.checks import rehearsal, stages
 from gela_cli.checks.setup import Finding, Setup, guarded
-from gela_sim_bridge import InputError
+from gela_core import InputError
 
 Check = Literal[
     "data", "features", "device", "ray", "simulator", "policy", "scenes", "neighbours", "dagger", "checkpoint"

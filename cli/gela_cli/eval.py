@@ -8,11 +8,11 @@ import tyro
 
 from gela_agent.devices import Precision
 from gela_cli.output import describe_split, print_scores
+from gela_core import InputError
+from gela_core.files import require_writable
 from gela_envs.aerial.options import Success
-from gela_envs.files import require_writable
 from gela_envs.indoor.annotations import Supervision
 from gela_envs.tasks import Task
-from gela_sim_bridge import InputError
 from gela_training import evaluate
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import tyro
 
 from gela_cli.output import tracked
-from gela_envs.files import require_writable
+from gela_core import InputError
+from gela_core.files import require_writable
 from gela_envs.hub import IMAGE_MODEL
 from gela_envs.indoor.captions import CaptionFeatures
 from gela_envs.indoor.feature_files import write_features
-from gela_sim_bridge import InputError
 
 
 def captions(source: Path, /, out: Path, width: int = 256) -> None:

@@ -10,15 +10,15 @@ from pathlib import Path
 import tyro
 
 from gela_cli.output import print_table
+from gela_core import InputError, SimulatorFault
+from gela_core.files import require_writable
+from gela_core.signals import termination_as_interrupt
 from gela_envs import Agent
 from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.aerial.live import fly_episode, fly_instruction
 from gela_envs.aerial.options import AerialOptions
-from gela_envs.files import require_writable
 from gela_envs.served import served_settings
-from gela_sim_bridge import InputError, SimulatorFault
 from gela_sim_bridge.airsim.live import LiveDrone
-from gela_sim_bridge.interrupts import termination_as_interrupt
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.protocol import Description
 
@@ -107,7 +107,7 @@ def _agent(policy: str, keys: Path | None, deadline_s: float, device: str) -> It
             yield client, client.description
     else:
         from gela_agent.serving.offer import Offer
-        from gela_training.evaluation import open_policy
+        from gela_training.evaluation.evaluate import open_policy
 
         loaded = open_policy(policy, device)
         yield loaded, Offer(loaded).description()

@@ -6,9 +6,9 @@ import tyro
 
 from gela_agent import save_policy
 from gela_agent.gela.hamt import import_policy
-from gela_envs.files import require_writable
+from gela_core.files import require_writable
 from gela_envs.indoor.annotations import Task
-from gela_training.run import Run
+from gela_training.runs.run import Run
 
 
 def command(file: Path, /, task: Task, out: Path, heads: int | None = None) -> None:

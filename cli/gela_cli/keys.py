@@ -4,7 +4,7 @@ from pathlib import Path
 
 import tyro
 
-from gela_sim_bridge import InputError
+from gela_core import InputError
 from gela_sim_bridge.policy.keys import Keys
 
 

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from keyword import iskeyword
 
 from gela_cli.extras import missing_extra
-from gela_sim_bridge.errors import InputError, require_choice
+from gela_core.errors import InputError, require_choice
 
 VERBS = {
     "demo": "Train in the built-in houses and cities, and evaluate in unseen ones",

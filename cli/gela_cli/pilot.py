@@ -6,11 +6,11 @@ from pathlib import Path
 import tyro
 
 from gela_cli.output import announce_page
-from gela_envs.aerial.authoring.pilot import pilot
+from gela_core import InputError
+from gela_core.signals import termination_as_interrupt
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.text import AERIAL_SPECIAL_TOKENS, Vocabulary
-from gela_sim_bridge import InputError
-from gela_sim_bridge.interrupts import termination_as_interrupt
+from gela_tools.flights.pilot import pilot
 
 
 def command(

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import tyro
 
-from gela_envs.files import require_writable
+from gela_core import InputError
+from gela_core.files import require_writable
 from gela_envs.tasks import Task
-from gela_sim_bridge import InputError
-from gela_training.report.entries import open_entry
-from gela_training.report.page import PICTURED, write_report
+from gela_tools.report.entries import open_entry
+from gela_tools.report.page import PICTURED, write_report
 
 
 def command(

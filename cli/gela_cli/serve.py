@@ -9,11 +9,11 @@ import tyro
 
 from gela_agent.devices import Precision
 from gela_agent.serving.server import PolicyServer
-from gela_sim_bridge import InputError
-from gela_sim_bridge.interrupts import termination_as_interrupt
+from gela_core import InputError
+from gela_core.signals import termination_as_interrupt
 from gela_sim_bridge.policy.keys import Keys
 from gela_sim_bridge.policy.protocol import DEFAULT_ADDRESS, Limits
-from gela_training.source import Source
+from gela_training.evaluation.policy_source import PolicySource
 
 
 def command(
@@ -50,7 +50,9 @@ def command(
     if not (max_episodes >= 1 and 1 <= max_message_mb <= 2048 and expiry_s > 0):
         raise InputError("The limits must be positive, and a message at most 2048 MB.")
     limits, own_keys = Limits(max_message_mb << 20, max_episodes, expiry_s), Keys.read(keys, "server") if keys else None
-    source = Source(policy, device, precision, features, {"depth_weights": depth_weights, "colour_model": colour_model})
+    source = PolicySource(
+        policy, device, precision, features, {"depth_weights": depth_weights, "colour_model": colour_model}
+    )
     with PolicyServer(source.offer(), bind, own_keys, limits) as server, termination_as_interrupt():
         if follow:
             threading.Thread(target=source.follow, args=[server], daemon=True).start()

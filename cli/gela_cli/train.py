@@ -8,10 +8,10 @@ from typing import Annotated
 
 import tyro
 
-from gela_sim_bridge import InputError
+from gela_core import InputError
 from gela_training import TrainConfig, preset, train
-from gela_training.presets import PRESETS
-from gela_training.run import Run
+from gela_training.config.presets import PRESETS
+from gela_training.runs.run import Run
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 import gymnasium
 
+from gela_core import InputError, SimulatorFault
 from gela_envs.rollout import Agent, Behaviour, Step, rollout
 from gela_envs.served import served_settings
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Ending, World
-from gela_sim_bridge import InputError, SimulatorFault
 
 __all__ = [
     "Agent",

@@ -11,9 +11,9 @@ from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from gela_envs.chance import deal
+from gela_core.errors import InputError, SimulatorFault, require_choice
+from gela_core.seeds import deal
 from gela_envs.world import Arrays, Ending, World
-from gela_sim_bridge.errors import InputError, SimulatorFault, require_choice
 
 Info = dict[str, Any]
 _METADATA: Info = {"render_modes": ["rgb_array"], "render_fps": 5}

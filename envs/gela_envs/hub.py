@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gela_sim_bridge import InputError
+from gela_core import InputError
 
 BERT = "google-bert/bert-base-uncased"
 IMAGE_MODEL = "google/vit-base-patch16-224"

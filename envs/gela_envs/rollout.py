@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gela_core import InputError
 from gela_envs.trajectory import NO_LABEL, Trajectory
 from gela_envs.world import Arrays, Ending, World
-from gela_sim_bridge import InputError
 
 
 class Agent(Protocol):

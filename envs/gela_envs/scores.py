@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gela_sim_bridge import InputError
+from gela_core import InputError
 
 _LABELS = {"ndtw": "nDTW", "steps": "steps", "ea_e2l": "EA e2l", "ea_l2e": "EA l2e"}
 _AMOUNTS = {"tl", "ne", "ne_3d", "gp", "steps"}  # every other metric is a rate

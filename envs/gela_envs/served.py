@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from gela_core import InputError
 from gela_envs.text import Vocabulary
-from gela_sim_bridge import InputError
 from gela_sim_bridge.policy.protocol import Description
 
 

@@ -3,10 +3,10 @@
 from functools import cached_property
 from pathlib import Path
 
-from gela_envs.cache import cached, map_arrays, save_arrays
+from gela_core import InputError
+from gela_core.cache import cached, map_arrays, save_arrays
 from gela_envs.ragged import Ragged, RaggedBuilder, Strings
 from gela_envs.text import Vocabulary
-from gela_sim_bridge import InputError
 
 _TOKENS_VERSION = 1  # raise it whenever a text gets other ids
 

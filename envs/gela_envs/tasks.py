@@ -5,6 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from gela_core.errors import InputError, require_choice
 from gela_envs.aerial.dataset import splits_in
 from gela_envs.aerial.flights import SPLITS
 from gela_envs.aerial.options import AerialOptions
@@ -13,7 +14,6 @@ from gela_envs.indoor.annotations import official_splits
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.world import IndoorWorld
-from gela_sim_bridge.errors import InputError, require_choice
 
 Task = Literal["r2r", "cvdn", "aerial"]
 Options = IndoorOptions | AerialOptions

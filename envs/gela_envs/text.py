@@ -14,9 +14,9 @@ import numpy as np
 from numba import njit
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
+from gela_core import InputError
+from gela_core.reading import text_lines
 from gela_envs.hub import model_file
-from gela_sim_bridge import InputError
-from gela_sim_bridge.reading import text_lines
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
 AERIAL_SPECIAL_TOKENS = ("<PAD>", "<UNK>")

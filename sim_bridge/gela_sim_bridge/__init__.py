@@ -1,5 +1,5 @@
 """The lowest layer: what a machine needs to talk to a simulator or a policy server, with no learning stack."""
 
-from gela_sim_bridge.errors import InputError, PolicyFault, SimulatorFault
+from gela_core.errors import InputError, PolicyFault, SimulatorFault
 
 __all__ = ["InputError", "PolicyFault", "SimulatorFault"]

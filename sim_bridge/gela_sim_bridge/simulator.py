@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from gela_sim_bridge.errors import InputError
+from gela_core.errors import InputError
 from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
 

@@ -10,13 +10,13 @@ from tests.hub import require_model
 from tests.tiny import HAMT, SMALL, drone_and_policy
 
 from gela_agent import Interface, Policy, RecurrentConfig, load_policy, losses, save_policy
-from gela_agent.aerial import histograms
-from gela_agent.aerial.eyes import Eyes, SeeingOptions
 from gela_agent.aerial.gela import AerialGela
 from gela_agent.aerial.memory import Log, advance
 from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq
-from gela_agent.aerial.resnets import depth_resnet
 from gela_agent.baselines import baseline
+from gela_agent.encoders import histograms
+from gela_agent.encoders.frame_encoder import Eyes, SeeingOptions
+from gela_agent.encoders.resnets import depth_resnet
 from gela_envs import Behaviour, InputError, rollout
 from gela_envs.aerial.options import AerialOptions
 from gela_sim_bridge.city.plan import build_city

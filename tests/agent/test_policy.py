@@ -101,5 +101,5 @@ def test_a_large_batch_goes_through_in_pieces_with_the_same_answers(monkeypatch)
     world, policy = world_and_policy(HAMT)
     walked = list(rollout(world, None, range(4), Behaviour()))
     whole = policy.replay(walked).logits
-    monkeypatch.setattr("gela_agent.gela.layers._CPU_PIECE_VALUES", 50 * HAMT.feed_forward)
+    monkeypatch.setattr("gela_agent.backbone.layers._CPU_PIECE_VALUES", 50 * HAMT.feed_forward)
     torch.testing.assert_close(policy.replay(walked).logits, whole, atol=1e-4, rtol=1e-4)

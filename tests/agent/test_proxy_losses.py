@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from tests.tiny import HAMT
 
 from gela_agent import GelaPolicy, Interface
+from gela_agent.backbone.moments import Moment
 from gela_agent.interface import ProxySizes
 from gela_agent.proxy import tasks
 from gela_agent.proxy.grounding import Grounding, effective_attention
 from gela_agent.proxy.losses import alignment_loss, box_loss, class_divergence, phrase_loss
-from gela_agent.proxy.moments import Moment
 from gela_envs import Behaviour, rollout
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.options import IndoorOptions

@@ -13,7 +13,7 @@ from gela_agent.checkpoint import Checkpoint
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.gel import GelWriter, Mention
 from gela_envs.indoor.options import IndoorOptions
-from gela_training.run import Run
+from gela_training.runs.run import Run
 
 
 @pytest.fixture

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from tests.processes import running
 
-from gela_envs.cache import cached
-from gela_envs.files import replacing
+from gela_core.cache import cached
+from gela_core.files import replacing
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.ragged import RecentStrings
 
 RACER = """
 import sys, time
-from gela_envs.cache import cached
+from gela_core.cache import cached
 def build(folder):
     print("building")
     time.sleep(1)

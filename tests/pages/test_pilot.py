@@ -10,8 +10,8 @@ from tests.tiny import flight_config
 
 from gela_envs.aerial.dataset import AerialDataset
 from gela_training import train
-from gela_training.run import Run
-from gela_training.store import TrajectoryStore
+from gela_training.data.store import TrajectoryStore
+from gela_training.runs.run import Run
 
 pytestmark = pytest.mark.slow
 

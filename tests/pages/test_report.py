@@ -8,11 +8,10 @@ from tests.tiny import flight_config, run_config
 
 from gela_envs import Ending
 from gela_envs.aerial.options import AerialOptions
-from gela_training import evaluate, train
-from gela_training.config import PretrainConfig
-from gela_training.report.entries import Attempt, open_entry
-from gela_training.report.figures import interval
-from gela_training.report.outcomes import outcome
+from gela_tools.report.entries import Attempt, open_entry
+from gela_tools.report.figures import interval
+from gela_tools.report.outcomes import outcome
+from gela_training import PretrainConfig, evaluate, train
 
 HOSTILE = '</script><img src=x onerror="alert(1)"> 🚁 go to the <b>café</b> {style} <!--'
 

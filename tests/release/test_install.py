@@ -10,7 +10,7 @@ import pytest
 from tests.installing import linked_python
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = ("gela_sim_bridge", "gela_envs", "gela_agent", "gela_training", "gela_cli")
+PACKAGES = ("gela_core", "gela_sim_bridge", "gela_envs", "gela_agent", "gela_training", "gela_tools", "gela_cli")
 pytestmark = pytest.mark.slow
 
 

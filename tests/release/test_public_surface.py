@@ -13,7 +13,7 @@ import gymnasium as gym
 from gela_cli import data, main
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.indoor.options import IndoorOptions
-from gela_training.presets import PRESETS
+from gela_training.config.presets import PRESETS
 
 PACKAGES = ("gela_sim_bridge", "gela_sim_bridge.policy", "gela_envs", "gela_agent", "gela_training")
 SUBCOMMANDS = {"data": data.VERBS, "features": ("images", "captions"), "train": ("r2r-cpu", "aerial-cpu", "aerial-lag")}

@@ -10,10 +10,10 @@ import pytest
 from gela_agent import load_policy
 from gela_agent.serving.offer import Offer
 from gela_envs import Ending, InputError
-from gela_envs.aerial.authoring.flights import read_drafts
 from gela_sim_bridge.policy.protocol import blank_observation
-from gela_training.run import Run
-from gela_training.store import TrajectoryStore
+from gela_tools.flights.drafts import read_drafts
+from gela_training.data.store import TrajectoryStore
+from gela_training.runs.run import Run
 
 STORED = Path(__file__).with_name("stored") / "1"
 CHECKPOINTS = ["run/best", "run/last", "hamt-like", "gela-aerial", "seq2seq", "cma"]

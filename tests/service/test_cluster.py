@@ -18,8 +18,8 @@ from tests.service.hosts import BIN, HEAD, QUIET, SMALL_STORE, WORKER, private_h
 from gela_agent.checkpoint import Checkpoint
 from gela_cli.job import rejoined
 from gela_training import evaluate
-from gela_training.run import Run
-from gela_training.store import TrajectoryStore
+from gela_training.data.store import TrajectoryStore
+from gela_training.runs.run import Run
 
 ROOT = Path(__file__).parents[2]
 SHORT = ["--imitation.steps", "2", "--dagger.steps", "0", "--validation.episodes", "8", "--episodes", "64"]

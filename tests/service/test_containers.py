@@ -16,7 +16,7 @@ from tests.tiny import SMALL, drone_and_policy
 
 from gela_agent import save_policy
 from gela_agent.aerial.gela import AerialGela
-from gela_training.run import Run
+from gela_training.runs.run import Run
 
 ROOT = Path(__file__).parents[2]
 DOCKERFILE = (ROOT / "docker" / "Dockerfile").read_text()

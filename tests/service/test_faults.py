@@ -13,8 +13,8 @@ from tests.processes import GELA, SOAK, named, others, running, wait_for
 from tests.service.hosts import run
 
 from gela_agent.checkpoint import Checkpoint, read_notes
-from gela_training.run import Run
-from gela_training.store import TrajectoryStore
+from gela_training.data.store import TrajectoryStore
+from gela_training.runs.run import Run
 
 pytestmark = [pytest.mark.slow, pytest.mark.isolated]
 

@@ -9,18 +9,17 @@ from tests.tiny import HAMT, SMALL, drone_and_policy, flight_config, run_config,
 
 from gela_agent import load_policy
 from gela_agent.aerial.gela import AerialGela
-from gela_agent.gela import gallery
+from gela_agent.gela import view_features
 from gela_envs import Behaviour, rollout
 from gela_envs.indoor.features import FeatureTable
-from gela_training import evaluate, train
-from gela_training.collector import Collector
-from gela_training.config import PretrainConfig
-from gela_training.objectives import ActorCritic, Imitate
-from gela_training.pretraining import Pretraining
-from gela_training.run import Run
-from gela_training.splits import open_splits
-from gela_training.stages import Supplies
-from gela_training.starting import first_policy
+from gela_training import PretrainConfig, evaluate, train
+from gela_training.data.collector import Collector
+from gela_training.data.splits import open_splits
+from gela_training.engine.initial_policy import initial_policy
+from gela_training.runs.run import Run
+from gela_training.stages.navigation import StepContext
+from gela_training.stages.objectives import ActorCritic, Imitate
+from gela_training.stages.pretraining import Pretraining
 
 LEG_BY_LEG = replace(SMALL, text_positions=300, clause_ends=(".",), leg_by_leg=True)
 POLICIES = {
@@ -50,18 +49,18 @@ def test_nor_does_pretraining(task):
     weights = dict.fromkeys(("mlm", "mrc", "itm", "sap", "sar", "sprel", "gel"), 0) | {task: 1}
     config = run_config(pretrain=PretrainConfig(steps=1, batch_size=4, form="paper", **weights), split="val_seen")
     splits = open_splits(config, None)
-    policy = first_policy(config, splits, None, resuming=False).to("meta")
+    policy = initial_policy(config, splits, None, resuming=False).to("meta")
     stage = Pretraining(config.pretrain, splits["pretrain"], policy, seed=0)
-    assert differentiate(policy, stage.objectives(0, Supplies(Collector(4), policy, 0, None)))
+    assert differentiate(policy, stage.objectives(0, StepContext(Collector(4), policy, 0, None)))
 
 
 def test_a_resident_table_holds_the_same_views_and_is_shared_between_worlds():
     table = world_and_policy(SMALL)[0].features
     rows, views, cpu = np.array([0, 300, len(table) - 1]), np.array([35, 0, 7]), torch.device("cpu")
-    resident = gallery._resident(table, cpu)
+    resident = view_features._resident(table, cpu)
     np.testing.assert_array_equal(resident[0][rows * 36 + views], table.views(rows, views))
     np.testing.assert_array_equal(resident[1][rows], table.means(rows))
-    assert gallery._resident(FeatureTable(table.paths[0]), cpu) is resident
+    assert view_features._resident(FeatureTable(table.paths[0]), cpu) is resident
 
 
 @pytest.mark.parametrize("name", POLICIES)

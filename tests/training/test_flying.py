@@ -11,19 +11,19 @@ from tests.city import episode, write_split
 from tests.tiny import SMALL, drone_and_policy, flight_config, run_config
 
 from gela_agent import load_policy
-from gela_agent.aerial.eyes import Eyes
 from gela_agent.aerial.gela import AerialGela
+from gela_agent.encoders.frame_encoder import Eyes
 from gela_envs import Behaviour, Ending, InputError, rollout
 from gela_envs.aerial.options import AerialOptions
 from gela_training import evaluate, preset, train
-from gela_training.collector import Collector, Job
-from gela_training.config import StageConfig
-from gela_training.learner import Learner
-from gela_training.objectives import Imitate
-from gela_training.presets import PRESETS
-from gela_training.run import Run
-from gela_training.splits import Pool
-from gela_training.store import TrajectoryStore
+from gela_training.config.presets import PRESETS
+from gela_training.config.train import StageConfig
+from gela_training.data.collector import Collector, Job
+from gela_training.data.splits import Pool
+from gela_training.data.store import TrajectoryStore
+from gela_training.engine.learner import Learner
+from gela_training.runs.run import Run
+from gela_training.stages.objectives import Imitate
 
 
 @pytest.mark.parametrize("policy", ["gela", "seq2seq", "cma"])

@@ -5,10 +5,10 @@ import torch
 from tests.tiny import HAMT, world_and_policy
 
 from gela_envs import Behaviour, rollout
-from gela_training.config import StageConfig
-from gela_training.lanes import side_by_side
-from gela_training.learner import Learner
-from gela_training.objectives import ActorCritic, Imitate
+from gela_training.config.train import StageConfig
+from gela_training.engine.learner import Learner
+from gela_training.engine.replay_threads import replay_threads
+from gela_training.stages.objectives import ActorCritic, Imitate
 
 
 @pytest.mark.parametrize(("budget", "lanes"), [(1, 1), (3000, 1), (3000, 2), (10**9, 3)])
@@ -21,7 +21,7 @@ def test_micro_batches_add_up_to_one_large_batch(budget, lanes):
     expected = {name: weight.grad for name, weight in policy.named_parameters()}
     replay, sizes = policy.replay, []
     policy.replay = lambda batch: (sizes.append([policy.tokens(each) for each in batch]), replay(batch))[1]
-    with side_by_side(lanes) as threads:
+    with replay_threads(lanes) as threads:
         Learner(policy, StageConfig(clip_norm=1e9), budget, threads).backpropagate(objectives, seed=0)
     torch.testing.assert_close({name: weight.grad for name, weight in policy.named_parameters()}, expected)
     assert len(sizes) > 2

@@ -20,7 +20,7 @@ from tests.processes import GELA
 
 from gela_agent.checkpoint import Checkpoint
 from gela_training import evaluate
-from gela_training.run import Run
+from gela_training.runs.run import Run
 
 pytestmark = pytest.mark.slow
 

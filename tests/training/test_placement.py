@@ -1,4 +1,4 @@
-from gela_training.placement import Seat, seats
+from gela_training.distributed.placement import Seat, seats
 
 
 def node(name, alive=True, **resources):

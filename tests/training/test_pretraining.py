@@ -8,21 +8,20 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tests.tiny import HAMT, SMALL, flight_config, run_config, world_and_policy
 
 from gela_agent import load_policy
+from gela_agent.backbone.moments import Moment
 from gela_agent.checkpoint import Checkpoint, read_notes
-from gela_agent.proxy.moments import Moment
 from gela_envs import Behaviour, InputError, rollout
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.gel import GelWriter, Mention
 from gela_envs.indoor.options import IndoorOptions
-from gela_training import evaluate, train
-from gela_training.collector import Collector
-from gela_training.config import PretrainConfig, ValidationConfig
-from gela_training.learner import Learner
-from gela_training.pretraining import Pretraining
-from gela_training.run import Run
-from gela_training.splits import open_splits
-from gela_training.stages import Supplies
-from gela_training.starting import first_policy
+from gela_training import PretrainConfig, ValidationConfig, evaluate, train
+from gela_training.data.collector import Collector
+from gela_training.data.splits import open_splits
+from gela_training.engine.initial_policy import initial_policy
+from gela_training.engine.learner import Learner
+from gela_training.runs.run import Run
+from gela_training.stages.navigation import StepContext
+from gela_training.stages.pretraining import Pretraining
 
 NO_TASKS = dict.fromkeys(("mlm", "mrc", "itm", "sap", "sar", "sprel", "gel"), 0)
 QUIET = {"dropout": 0, "attention_dropout": 0, "feature_dropout": 0, "mirror_rate": 0}
@@ -98,8 +97,10 @@ def test_micro_batches_add_up_to_one_large_batch(with_logits, task):
     settings = pretraining(1, **NO_TASKS | {task: 1}, batch_size=8, clip_norm=1e9)
     config = in_houses(settings, model=replace(HAMT, **QUIET), features=with_logits)
     splits = open_splits(config, None)
-    policy = first_policy(config, splits, None, resuming=False)
-    batch = Pretraining(settings, splits["pretrain"], policy, 0).objectives(0, Supplies(Collector(8), policy, 0, None))
+    policy = initial_policy(config, splits, None, resuming=False)
+    batch = Pretraining(settings, splits["pretrain"], policy, 0).objectives(
+        0, StepContext(Collector(8), policy, 0, None)
+    )
     gradients = []
     for budget in (1, 10**9):
         Learner(policy, settings, budget).backpropagate(batch, seed=0)

@@ -8,12 +8,11 @@ from tests.tiny import HAMT, SMALL, run_config
 from gela_agent import load_policy
 from gela_agent.checkpoint import Checkpoint
 from gela_envs import InputError
-from gela_training import evaluate, preset, train
-from gela_training.config import DaggerConfig, ImitationConfig, RlConfig
-from gela_training.presets import PRESETS
-from gela_training.run import Run
-from gela_training.splits import open_splits
-from gela_training.store import TrajectoryStore
+from gela_training import DaggerConfig, ImitationConfig, RlConfig, evaluate, preset, train
+from gela_training.config.presets import PRESETS
+from gela_training.data.splits import open_splits
+from gela_training.data.store import TrajectoryStore
+from gela_training.runs.run import Run
 
 
 def weights(folder):

@@ -5,11 +5,11 @@ import torch
 from tests.tiny import run_config
 
 from gela_agent.checkpoint import Checkpoint
-from gela_envs.cache import cache_root
+from gela_core.cache import cache_root
 from gela_sim_bridge import InputError
 from gela_training import evaluate, train
-from gela_training.mirror import Mirror
-from gela_training.run import Run
+from gela_training.runs.mirror import Mirror
+from gela_training.runs.run import Run
 
 CONFIG = run_config(imitation=2, dagger=4)
 

@@ -1,6 +1,7 @@
 """Training and evaluation: one trainer, its stages, and the Ray actors that collect for it."""
 
-from gela_training.config import (
+from gela_training.config.presets import preset
+from gela_training.config.train import (
     DaggerConfig,
     FlightConfig,
     ImitationConfig,
@@ -9,9 +10,8 @@ from gela_training.config import (
     TrainConfig,
     ValidationConfig,
 )
-from gela_training.evaluation import Evaluation, evaluate
-from gela_training.launch import train
-from gela_training.presets import preset
+from gela_training.engine.launch import train
+from gela_training.evaluation.evaluate import Evaluation, evaluate
 
 __all__ = [
     "DaggerConfig",

@@ -1,1 +1,1 @@
-"""Policies for the air, and what they see with."""
+"""Policies for the air."""

@@ -9,21 +9,20 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from gela_agent.aerial.eyes import CELLS
 from gela_agent.aerial.memory import HEADINGS, Log, Odometry, advance
+from gela_agent.aerial.patches import FramePatches
 from gela_agent.aerial.reading import LegReader
-from gela_agent.aerial.retina import Retina
+from gela_agent.backbone.config import GelaConfig
+from gela_agent.backbone.layers import FeatureProjection, Projection, layer_norm
+from gela_agent.backbone.moments import Inputs, Moment
+from gela_agent.backbone.network import States, critic, initialise
+from gela_agent.backbone.policy import Backbone
+from gela_agent.backbone.tokens import Packing, Tokens
 from gela_agent.devices import on_device
-from gela_agent.gela.backbone import Backbone
-from gela_agent.gela.config import GelaConfig
-from gela_agent.gela.embeddings import FeatureProjection, Projection
-from gela_agent.gela.layers import layer_norm
-from gela_agent.gela.network import States, critic, initialise
-from gela_agent.gela.tokens import Packing, Tokens
+from gela_agent.encoders.frame_encoder import CELLS
 from gela_agent.interface import Interface
 from gela_agent.noise import drop, generator, seeded
 from gela_agent.policy import Decisions, joined_observations
-from gela_agent.proxy.moments import Inputs, Moment
 from gela_envs import Trajectory
 from gela_envs.aerial.actions import ACTIONS, FORWARD
 from gela_envs.world import Arrays
@@ -43,12 +42,12 @@ class _Memory(NamedTuple):
 class FlightEmbedding(nn.Module):
     """A state's tokens: the class token, the actions, the patches, then the history. All know the odometry."""
 
-    def __init__(self, config: GelaConfig, retina: Retina) -> None:
+    def __init__(self, config: GelaConfig, frames: FramePatches) -> None:
         super().__init__()
         self.config, self.history_tokens = config, config.recent_steps + len(config.pooled_steps)
         self.tokens = 1 + ACTIONS + CELLS + self.history_tokens
-        self.patches = FeatureProjection(config, sum(retina.eyes.widths))
-        self.history = Projection(config, ACTIONS + retina.glance_width)
+        self.patches = FeatureProjection(config, sum(frames.eyes.widths))
+        self.history = Projection(config, ACTIONS + frames.glance_width)
         self.places = nn.Parameter(torch.randn(self.tokens, config.hidden))
         self._table_starts = np.cumsum([0, ACTIONS, len(_CLIMBS), HEADINGS, len(_LEGS)])
         self.counts = nn.Parameter(0.5 * torch.randn(self._table_starts[-1], config.hidden))
@@ -78,7 +77,7 @@ class FlightEmbedding(nn.Module):
 class AerialGela(Backbone):
     def __init__(self, interface: Interface, config: GelaConfig) -> None:
         super().__init__(interface, config)
-        self.retina = Retina(interface.eyes)
+        self.retina = FramePatches(interface.eyes)
         self.flight = FlightEmbedding(config, self.retina)
         self.reader = (
             LegReader(config.hidden, interface.vocabulary_size, self.retina.eyes) if config.leg_by_leg else None

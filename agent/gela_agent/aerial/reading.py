@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gela_agent.aerial.eyes import CELLS, Eyes
+from gela_agent.backbone.tokens import Tokens, spans
 from gela_agent.devices import on_device
-from gela_agent.gela.tokens import Tokens, spans
+from gela_agent.encoders.frame_encoder import CELLS, Eyes
 
 _LOOK_SCALE = 10.0  # Adam moves a weight by about the learning rate a step, which alone would be too slow here
 

@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import rnn
 
-from gela_agent.aerial.eyes import CELLS
-from gela_agent.aerial.retina import Retina
+from gela_agent.aerial.patches import FramePatches
+from gela_agent.encoders.frame_encoder import CELLS
 from gela_agent.interface import Interface
 from gela_agent.policy import Decisions, Policy, joined_observations
+from gela_core import InputError
 from gela_envs import Trajectory
 from gela_envs.aerial.actions import ACTIONS
 from gela_envs.world import Arrays
-from gela_sim_bridge import InputError
 
 _WORD, _ACTION, _PLACE = 50, 32, 64  # embedding sizes
 
@@ -53,7 +53,7 @@ class _Recurrent(Policy):
 
     def __init__(self, interface: Interface, config: RecurrentConfig, bidirectional: bool) -> None:
         super().__init__(interface, config)
-        self.retina = Retina(interface.eyes)
+        self.retina = FramePatches(interface.eyes)
         self.words = nn.Embedding(interface.vocabulary_size, _WORD, padding_idx=0)
         self.reader = nn.LSTM(_WORD, config.hidden // 4, batch_first=True, bidirectional=bidirectional)
         self.action_head, self.critic = nn.Linear(config.hidden, ACTIONS), nn.Linear(config.hidden, 1)

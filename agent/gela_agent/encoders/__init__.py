@@ -1,1 +1,1 @@
-"""Frozen pretrained models that prepare data. They need the `encoders` extra."""
+"""Frozen encoders of frames, views and phrases. The pretrained ones need the `encoders` extra."""

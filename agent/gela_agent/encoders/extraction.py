@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from gela_agent.encoders.images import ImageEncoder
-from gela_envs.files import replacing, write_json
+from gela_core import InputError
+from gela_core.files import replacing, write_json
+from gela_core.reading import read_json
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.skybox import Panorama, read_skybox, render_views
 from gela_envs.indoor.views import VIEWS
-from gela_sim_bridge import InputError
-from gela_sim_bridge.reading import read_json
 
 _RENDERERS = 4  # threads, which keep a GPU fed
 _RENDER_DEADLINE_S = 600

@@ -9,9 +9,9 @@ from PIL import Image
 from torch import Tensor
 
 from gela_agent.encoders.loading import pretrained
+from gela_core import InputError
+from gela_core.reading import read_json
 from gela_envs.hub import model_file
-from gela_sim_bridge import InputError
-from gela_sim_bridge.reading import read_json
 
 _CROP_SHARE = 0.9  # of a view's height
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from gela_sim_bridge import InputError
+from gela_core import InputError
 
 
 def pretrained(kind: str, model: str, **settings: Any) -> Any:

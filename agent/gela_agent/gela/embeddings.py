@@ -4,33 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gela_agent.backbone.config import GelaConfig
+from gela_agent.backbone.layers import Block, FeatureProjection, Projection, layer_norm
+from gela_agent.backbone.tokens import Packing, Tokens
 from gela_agent.devices import on_device
-from gela_agent.gela.config import GelaConfig
-from gela_agent.gela.layers import Block, layer_norm
-from gela_agent.gela.sights import STOP_TOKEN, Layout, Sights, remembered_views
-from gela_agent.gela.tokens import Packing, Tokens
+from gela_agent.gela.observations import STOP_TOKEN, Layout, Observations, remembered_views
 from gela_agent.noise import drop
 from gela_envs.indoor.views import COLUMNS, VIEWS
 from gela_envs.world import STOP
-
-
-class Projection(nn.Module):
-    """norm(linear(drop(x)))."""
-
-    def __init__(self, config: GelaConfig, width: int, dropout: float = 0.0) -> None:
-        super().__init__()
-        self.linear, self.norm, self.dropout = nn.Linear(width, config.hidden), layer_norm(config), dropout
-
-    def forward(self, array: np.ndarray | Tensor) -> Tensor:
-        x = array if isinstance(array, Tensor) else on_device(array, self.linear.weight.device)
-        return self.norm(self.linear(drop(x, self.dropout, self.training)))
-
-
-class FeatureProjection(Projection):
-    """Of raw image features, whose dropout is its own."""
-
-    def __init__(self, config: GelaConfig, width: int) -> None:
-        super().__init__(config, width, config.feature_dropout)
 
 
 def _image_projection(config: GelaConfig, width: int) -> Projection | None:
@@ -51,22 +32,24 @@ class ObservationEmbedding(nn.Module):
         if config.extra_cues:
             self.cues, self.steps = (Projection(config, 2), nn.Embedding(config.history_steps + 1, config.hidden))
 
-    def forward(self, sights: Sights, layout: Layout, steps: np.ndarray, token_type: Tensor) -> Tensor:
+    def forward(self, observed: Observations, layout: Layout, steps: np.ndarray, token_type: Tensor) -> Tensor:
         """One token for each entry of `layout`. `steps` is the number of decisions before each state."""
         states, actions, views, kinds = layout
-        angles = sights.action_angles(states, actions)
+        angles = observed.action_angles(states, actions)
         if (plain_views := (actions == STOP) & (kinds != STOP_TOKEN)).any():
-            angles = np.where(plain_views[:, None], sights.view_angles(states, views), angles)
+            angles = np.where(plain_views[:, None], observed.view_angles(states, views), angles)
         x = self.angle(angles) + _look_up(self.kinds, kinds) + token_type
         if self.image:
-            images, stops = sights.images(states, views), np.flatnonzero(kinds == STOP_TOKEN)
+            images, stops = observed.images(states, views), np.flatnonzero(kinds == STOP_TOKEN)
             shown = (
-                sights.mean_images(states[stops]) if self.config.extra_cues else torch.zeros_like(images[: len(stops)])
+                observed.mean_images(states[stops])
+                if self.config.extra_cues
+                else torch.zeros_like(images[: len(stops)])
             )
             images.index_copy_(0, on_device(stops, images.device), shown)
             x = x + self.image(images)
         if self.config.extra_cues:
-            x = x + self.cues(sights.cues(states, actions)) + _look_up(self.steps, steps[states])
+            x = x + self.cues(observed.cues(states, actions)) + _look_up(self.steps, steps[states])
         return drop(self.norm(x), self.config.dropout, self.training)
 
 
@@ -80,23 +63,26 @@ class PanoramaSummary(nn.Module):
         self.angle = Projection(config, 4) if config.panorama_layers else None
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.panorama_layers))
 
-    def forward(self, sights: Sights, states: np.ndarray) -> Tensor | float:
+    def forward(self, observed: Observations, states: np.ndarray) -> Tensor | float:
         if self.angle is None:
-            return self.image(sights.mean_images(states)) if self.image else 0.0
-        if self.training or sights.blind is not None or "panorama_row" not in sights.observation:
-            return self._summaries(sights, states)
+            return self.image(observed.mean_images(states)) if self.image else 0.0
+        if self.training or observed.blind is not None or "panorama_row" not in observed.observation:
+            return self._summaries(observed, states)
         # Without dropout it depends only on the panorama and the heading, which a path's instructions often share.
-        keys = sights.observation["panorama_row"][states] * COLUMNS + sights.observation["view_index"][states] % COLUMNS
+        keys = (
+            observed.observation["panorama_row"][states] * COLUMNS
+            + observed.observation["view_index"][states] % COLUMNS
+        )
         _, firsts, twins = np.unique(keys, return_index=True, return_inverse=True)
-        summaries = self._summaries(sights, states[firsts])
+        summaries = self._summaries(observed, states[firsts])
         return summaries.index_select(0, on_device(twins, summaries.device))
 
-    def _summaries(self, sights: Sights, states: np.ndarray) -> Tensor:
+    def _summaries(self, observed: Observations, states: np.ndarray) -> Tensor:
         assert self.angle is not None
         every_view = states.repeat(VIEWS), np.tile(np.arange(VIEWS), len(states))
-        x = self.angle(sights.view_angles(*every_view))
+        x = self.angle(observed.view_angles(*every_view))
         if self.image:
-            x = x + self.image(sights.images(*every_view))
+            x = x + self.image(observed.images(*every_view))
         views = Tokens(drop(x, self.dropout, self.training), Packing(np.full(len(states), VIEWS), x.device))
         for block in self.blocks:
             views = block(views)
@@ -120,18 +106,18 @@ class HistoryEmbedding(nn.Module):
     def class_token(self) -> Tensor:
         return self._finish(self.cls)
 
-    def forward(self, sights: Sights, states: np.ndarray, actions: np.ndarray, steps: np.ndarray) -> Tensor:
+    def forward(self, observed: Observations, states: np.ndarray, actions: np.ndarray, steps: np.ndarray) -> Tensor:
         """The tokens for having taken `actions` in `states`, at decisions `steps` of their episodes."""
-        return self.placed(self.content(sights, states, actions), steps)
+        return self.placed(self.content(observed, states, actions), steps)
 
-    def content(self, sights: Sights, states: np.ndarray, actions: np.ndarray) -> Tensor:
+    def content(self, observed: Observations, states: np.ndarray, actions: np.ndarray) -> Tensor:
         if not len(states):
             return self.cls[:0]
-        x = self.angle(sights.action_angles(states, actions))
+        x = self.angle(observed.action_angles(states, actions))
         if self.image:
-            views = remembered_views(sights.observation, states, actions, self.config.extra_cues)
-            x = x + self.image(sights.images(states, views))
-        return x + self.panorama(sights, states)
+            views = remembered_views(observed.observation, states, actions, self.config.extra_cues)
+            x = x + self.image(observed.images(states, views))
+        return x + self.panorama(observed, states)
 
     def placed(self, content: Tensor, steps: np.ndarray) -> Tensor:
         return self._finish(content + _look_up(self.steps, steps))

@@ -10,11 +10,11 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from gela_agent.gela.config import GelaConfig
+from gela_agent.backbone.config import GelaConfig
 from gela_agent.gela.hamt_names import HamtNames
 from gela_agent.gela.policy import GelaPolicy
 from gela_agent.interface import Interface, ProxySizes
-from gela_sim_bridge import InputError
+from gela_core import InputError
 
 _PREFIX = re.compile(r"^(module\.)?(vln_bert\.|bert\.)?")
 # The end-to-end ViT, layers that were never used, a copy of the word table, and a buffer of later transformers.

@@ -1,6 +1,6 @@
 """What HAMT, GELA and BERT call each of our weights."""
 
-from gela_agent.gela.config import GelaConfig
+from gela_agent.backbone.config import GelaConfig
 
 Names = dict[str, tuple[str, ...]]  # our module or tensor, and theirs; several of theirs are stacked
 

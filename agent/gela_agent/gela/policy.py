@@ -7,23 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gela_agent.gela.backbone import Backbone
-from gela_agent.gela.config import GelaConfig
+from gela_agent.backbone.config import GelaConfig
+from gela_agent.backbone.moments import Inputs, Moment
+from gela_agent.backbone.network import States, critic, initialise
+from gela_agent.backbone.policy import Backbone
+from gela_agent.backbone.tokens import Packing, Tokens, spans
 from gela_agent.gela.embeddings import HistoryEmbedding, ObservationEmbedding
-from gela_agent.gela.gallery import Gallery
-from gela_agent.gela.network import States, critic, initialise
-from gela_agent.gela.sights import OTHER_VIEW, Sights
-from gela_agent.gela.tokens import Packing, Tokens, spans
-from gela_agent.gela.walks import Walks
+from gela_agent.gela.histories import Histories
+from gela_agent.gela.observations import OTHER_VIEW, Observations
+from gela_agent.gela.view_features import ViewFeatures
 from gela_agent.interface import Interface
 from gela_agent.noise import generator
 from gela_agent.policy import Decisions, joined_observations
-from gela_agent.proxy.moments import Inputs, Moment
+from gela_core import InputError
 from gela_envs import Trajectory
 from gela_envs.indoor.views import VIEWS
 from gela_envs.tasks import TaskWorld
 from gela_envs.world import STOP, Arrays
-from gela_sim_bridge import InputError
 
 
 class _Memory(NamedTuple):
@@ -61,7 +61,7 @@ class GelaPolicy(Backbone):
         text = Tokens(torch.cat(texts), Packing(np.array([len(text) for text in texts]), self.device))
         steps, ones = np.array([len(history) for history in histories]), np.ones(len(texts), np.int64)
         past = _Past(torch.cat(histories), steps.cumsum() - steps, steps)
-        decisions = self._decide(text, Sights(observation, self._gallery, ones), past, per_episode=ones)
+        decisions = self._decide(text, Observations(observation, self._view_features, ones), past, per_episode=ones)
         return decisions, [
             _Memory(texts[row], histories[row], {name: rows[row] for name, rows in observation.items()})
             for row in range(len(texts))
@@ -77,11 +77,11 @@ class GelaPolicy(Backbone):
             ]
         )
         observation = joined_observations(trajectories)
-        sights = Sights(observation, self._gallery, np.where(mirrored, -1, 1).repeat(states))
+        observed = Observations(observation, self._view_features, np.where(mirrored, -1, 1).repeat(states))
         steps, moves = spans(0, states), states - 1
         left = np.flatnonzero(steps > 0) - 1  # the states that another follows
-        history = self.history(sights, left, observation["previous_action"][left + 1], steps[left])
-        return self._decide(text, sights, _Past(history, (moves.cumsum() - moves).repeat(states), steps), states)
+        history = self.history(observed, left, observation["previous_action"][left + 1], steps[left])
+        return self._decide(text, observed, _Past(history, (moves.cumsum() - moves).repeat(states), steps), states)
 
     def tokens(self, trajectory: Trajectory) -> int:
         states, config = trajectory.states, self.config
@@ -90,8 +90,8 @@ class GelaPolicy(Backbone):
         return text + seen + states * (states + 1) // 2
 
     def lay_out(self, moments: Sequence[Moment], panoramic: bool) -> Inputs:
-        walks, steps = Walks(moments, self._gallery), np.array([moment.past for moment in moments])
-        content = self.history.content(walks.sights, walks.left, walks.actions)
+        walks, steps = Histories(moments, self._view_features), np.array([moment.past for moment in moments])
+        content = self.history.content(walks.states, walks.left, walks.actions)
         history = self.history.placed(content.index_select(0, self.tensor(walks.history_rows)), walks.claimed_steps)
         text, past, nothing = self._read_once(moments), _Past(history, steps.cumsum() - steps, steps), steps[:0]
         if moments[0].step is None:
@@ -119,8 +119,8 @@ class GelaPolicy(Backbone):
         self.history.panorama.dropout = self.config.dropout if feature_dropout is None else 0.0
 
     @property
-    def _gallery(self) -> Gallery:
-        return Gallery(self.features, self.device)
+    def _view_features(self) -> ViewFeatures:
+        return ViewFeatures(self.features, self.device)
 
     def _recall(self, observation: Arrays, memories: Sequence[_Memory | None]) -> tuple[list[Tensor], list[Tensor]]:
         """Each episode's encoded text and its history up to now."""
@@ -132,7 +132,7 @@ class GelaPolicy(Backbone):
         if going := {row: memory for row, memory in enumerate(memories) if memory is not None}:
             before = {name: np.array([memory.last_seen[name] for memory in going.values()]) for name in observation}
             latest = self.history(
-                Sights(before, self._gallery, np.ones(len(going))),
+                Observations(before, self._view_features, np.ones(len(going))),
                 np.arange(len(going)),
                 observation["previous_action"][list(going)],
                 np.array([len(memory.history) for memory in going.values()]),
@@ -142,14 +142,14 @@ class GelaPolicy(Backbone):
         rows = range(len(memories))
         return [recalled[row][0] for row in rows], [recalled[row][1] for row in rows]
 
-    def _decide(self, text: Tokens, sights: Sights, past: _Past, per_episode: np.ndarray) -> Decisions:
-        layout, mask = sights.layout(self.config.candidates_only), sights.observation["action_mask"]
-        seen = self.observation(sights, layout, past.steps, self.network.token_types.weight[1])
+    def _decide(self, text: Tokens, observed: Observations, past: _Past, per_episode: np.ndarray) -> Decisions:
+        layout, mask = observed.layout(self.config.candidates_only), observed.observation["action_mask"]
+        seen = self.observation(observed, layout, past.steps, self.network.token_types.weight[1])
         vision = self._sequences(seen, layout.states, past)
         scores, summaries = self.network(text, States(vision, mask.sum(axis=1, dtype=np.int64), per_episode))
         cells = (layout.states * mask.shape[1] + layout.actions)[layout.kinds != OTHER_VIEW]
         logits = scores.new_full((mask.size,), -torch.inf).index_copy(0, self.tensor(cells), scores)
-        barred = self.tensor(sights.observation["candidate_visited"] == 1) if self.config.no_backtrack else None
+        barred = self.tensor(observed.observation["candidate_visited"] == 1) if self.config.no_backtrack else None
         return Decisions(logits.view(mask.shape), self.critic(summaries)[:, 0], barred)
 
     def _sequences(self, seen: Tensor, states: np.ndarray, past: _Past) -> Tokens:

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gela_agent.backbone.moments import Fused, Inputs, Moment
+from gela_agent.backbone.policy import Backbone
 from gela_agent.devices import on_device
-from gela_agent.gela.backbone import Backbone
 from gela_agent.proxy.losses import Form, alignment_loss, box_loss, masked_mean, phrase_loss
-from gela_agent.proxy.moments import Fused, Inputs, Moment
 from gela_agent.proxy.tasks import Sample, Task, Walk, moments_of
 from gela_envs.indoor.boxes import seen_from
 from gela_envs.indoor.views import VIEW_HEADINGS

@@ -9,17 +9,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gela_agent.backbone.moments import Moment
+from gela_agent.backbone.policy import Backbone
 from gela_agent.devices import on_device
-from gela_agent.gela.backbone import Backbone
-from gela_agent.gela.sights import remembered_views
+from gela_agent.gela.observations import remembered_views
 from gela_agent.proxy.losses import class_divergence
-from gela_agent.proxy.moments import Moment
+from gela_core import InputError
 from gela_envs import Trajectory
 from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS, wrap
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.tasks import TaskWorld
 from gela_envs.text import SPECIAL_TOKENS
-from gela_sim_bridge import InputError
 
 ACCURACY = "accuracy"  # the one figure of a task that is not a loss
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gela_agent.serving.offer import Offer
+from gela_core import InputError, PolicyFault
 from gela_envs.world import Arrays
-from gela_sim_bridge import InputError, PolicyFault
 from gela_sim_bridge.policy.protocol import Limits
 
 _log = logging.getLogger(__name__)

@@ -4,10 +4,10 @@ from gymnasium import spaces
 
 from gela_agent.gela.policy import GelaPolicy
 from gela_agent.policy import Policy
+from gela_core import InputError
 from gela_envs.aerial.observations import aerial_space
 from gela_envs.indoor.observations import indoor_space
 from gela_envs.world import STOP, Arrays
-from gela_sim_bridge import InputError
 from gela_sim_bridge.policy.protocol import Description, Layout, Limits, blank_observation, layouts
 
 _MOST_STEPS = 100_000

@@ -12,7 +12,7 @@ from zmq.auth.thread import ThreadAuthenticator
 
 from gela_agent.serving.episodes import Episode, Episodes, Work, step_together
 from gela_agent.serving.offer import Offer
-from gela_sim_bridge import InputError, PolicyFault
+from gela_core import InputError, PolicyFault
 from gela_sim_bridge.policy import protocol
 from gela_sim_bridge.policy.keys import Keys
 from gela_sim_bridge.policy.protocol import VERSION, Act, Header, Limits, Logits, Refusal, Timings, Welcome

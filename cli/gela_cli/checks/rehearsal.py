@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from gela_cli.checks.setup import Finding, Setup, guarded
+from gela_core import SimulatorFault
+from gela_core.cache import cache_root
 from gela_envs import Behaviour, Trajectory, rollout
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.world import AerialWorld
-from gela_envs.cache import cache_root
 from gela_envs.scores import format_scores, mean_scores
-from gela_sim_bridge import SimulatorFault
 from gela_sim_bridge.simulator import open_simulator
 
 _PUSH_M = 10.0  # on the route itself, LAG would only replay the recorded actions
@@ -60,7 +60,7 @@ def neighbours(setup: Setup, budget_s: float) -> Iterator[Finding]:
 
 def dagger(setup: Setup, budget_s: float) -> Iterator[Finding]:
     from gela_training import preset
-    from gela_training.forecast import dagger_round
+    from gela_training.engine.forecast import dagger_round
 
     task = setup.chosen_task
     name = setup.preset or ("aerial-lag" if task == "aerial" and setup.data else f"{task}-cpu")
@@ -83,9 +83,9 @@ def checkpoint(setup: Setup, budget_s: float) -> Iterator[Finding]:
         return
     from gela_agent.checkpoint import read_notes
     from gela_envs.tasks import task_options
-    from gela_training.evaluation import open_policy
-    from gela_training.published import published_scores
-    from gela_training.run import find_checkpoint
+    from gela_training.evaluation.evaluate import open_policy
+    from gela_training.evaluation.published import published_scores
+    from gela_training.runs.run import find_checkpoint
 
     policy, task = open_policy(setup.checkpoint, setup.device), setup.chosen_task
     indoors = {"data": setup.data, "split": setup.split, "features": setup.features, "observation": "indices"}

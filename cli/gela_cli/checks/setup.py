@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from gela_cli.extras import missing_extra
+from gela_core import InputError
 from gela_envs.tasks import Task
-from gela_sim_bridge import InputError
 from gela_sim_bridge.simulator import SimulatorOptions
 
 

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from gela_cli.checks.setup import Finding, Setup
+from gela_core import InputError
+from gela_core.cache import cache_root
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.options import AerialOptions
-from gela_envs.cache import cache_root
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
-from gela_sim_bridge import InputError
 from gela_sim_bridge.airsim.live import LiveDrone
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.protocol import blank_observation
@@ -65,10 +65,10 @@ def device(setup: Setup) -> Iterator[Finding]:
 
 
 def ray(setup: Setup) -> Iterator[Finding]:
-    from gela_training.survey import survey
+    from gela_training.distributed.node_check import check_nodes
 
     files = [path for path in (setup.data, setup.features) if path and path != "none"]
-    for node in survey(files):
+    for node in check_nodes(files):
         yield Finding("failed" if node.fault else "ok", str(node))
 
 

@@ -5,15 +5,15 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from gela_cli.output import announce_page
-from gela_envs.aerial.authoring import recordings
-from gela_envs.aerial.authoring.flights import Viewer, add_draft, read_drafts
-from gela_envs.aerial.authoring.instruct import collect_instructions
-from gela_envs.aerial.authoring.splitting import split_flights, write_splits
-from gela_envs.files import require_new
-from gela_sim_bridge import InputError
+from gela_core import InputError
+from gela_core.files import require_new
+from gela_core.signals import termination_as_interrupt
 from gela_sim_bridge.airsim.client import AirSimClient
-from gela_sim_bridge.interrupts import termination_as_interrupt
 from gela_sim_bridge.simulator import airsim_address
+from gela_tools.flights import recordings
+from gela_tools.flights.drafts import Viewer, add_draft, read_drafts
+from gela_tools.flights.instruct import collect_instructions
+from gela_tools.flights.splitting import split_flights, write_splits
 
 
 def record(

@@ -3,18 +3,18 @@
 from json import dumps
 from pathlib import Path
 
+from gela_core import InputError
+from gela_core.files import replacing, require_writable
 from gela_envs.aerial.actions import after
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.files import replacing, require_writable
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.gel import GelLabels
 from gela_envs.indoor.options import IndoorOptions
-from gela_envs.pictures.plots import sunburst as draw_sunburst
 from gela_envs.summary import summarise
 from gela_envs.tasks import Task, split_names
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
-from gela_sim_bridge import InputError
 from gela_sim_bridge.pose import Pose
+from gela_tools.plots import sunburst as draw_sunburst
 
 
 def validate(

@@ -6,17 +6,17 @@ from json import dumps
 from pathlib import Path
 
 from gela_cli.output import tracked
-from gela_envs.files import replacing, require_new, write_json, write_lines
+from gela_core.errors import InputError, require_choice
+from gela_core.files import replacing, require_new, write_json, write_lines
 from gela_envs.hub import BERT, PHRASE_MODEL
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.gel import count_labels
 from gela_envs.indoor.houses import VOCABULARY_FILE, built_in_root
 from gela_envs.indoor.houses.scenery import built_in_scans, described_root, write_skyboxes
 from gela_envs.indoor.labelling import Evidence
-from gela_envs.indoor.studio.annotations import StudioLabels
-from gela_envs.indoor.studio.tasks import CONFIG, read_sub_instructions, studio_tasks
 from gela_envs.text import Vocabulary
-from gela_sim_bridge.errors import InputError, require_choice
+from gela_tools.label_studio.annotations import StudioLabels
+from gela_tools.label_studio.tasks import CONFIG, read_sub_instructions, studio_tasks
 
 
 def ground(

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 from numba import njit
 
-from gela_sim_bridge import SimulatorFault
+from gela_core import SimulatorFault
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame, Simulator
 

@@ -10,14 +10,14 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
+from gela_core.cache import cached, save_arrays, stamps
+from gela_core.errors import InputError, require_choice
+from gela_core.reading import decode_records, read_json
 from gela_envs.aerial.actions import ACTIONS, STOP
 from gela_envs.aerial.flights import built_in_folder
-from gela_envs.cache import cached, save_arrays, stamps
 from gela_envs.ragged import Ragged, RaggedBuilder, Strings
 from gela_envs.split import Split
-from gela_sim_bridge.errors import InputError, require_choice
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.reading import decode_records, read_json
 
 _LAYOUT_VERSION = 1
 _WHAT = "an AerialVLN episode file"

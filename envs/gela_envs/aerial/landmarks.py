@@ -8,13 +8,13 @@ from itertools import product
 import msgspec
 import numpy as np
 
+from gela_core import InputError
+from gela_core.reading import read_json
 from gela_envs.aerial.results import row_pose
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.landmarks import Box, Sighting
 from gela_envs.trajectory import Trajectory
-from gela_sim_bridge import InputError
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.reading import read_json
 from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG
 
 _TURNING_STEPS = 3  # a landmark comes into view this many turns before the drone faces it

@@ -9,20 +9,20 @@ import msgspec
 import numpy as np
 from scipy.special import softmax
 
+from gela_core import InputError
+from gela_core.files import write_json
+from gela_core.signals import uninterrupted
 from gela_envs.aerial.actions import NAMES
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.results import flight_record
 from gela_envs.aerial.world import AerialWorld
-from gela_envs.files import write_json
 from gela_envs.pictures import panels
 from gela_envs.pictures.video import recording
 from gela_envs.rollout import Agent, Behaviour, Step, rollout
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Ending
-from gela_sim_bridge import InputError
 from gela_sim_bridge.airsim.live import LiveDrone
-from gela_sim_bridge.interrupts import uninterrupted
 from gela_sim_bridge.pose import Pose
 
 TYPED = "typed"  # the split, and the episode, that a typed instruction becomes

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, get_args
 
+from gela_core.errors import InputError, require_choice
 from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.aerial.teachers import TeacherName
 from gela_envs.text import Truncation, Vocabulary
-from gela_sim_bridge.errors import InputError, require_choice
 from gela_sim_bridge.simulator import SIMULATORS, SimulatorOptions
 
 if TYPE_CHECKING:

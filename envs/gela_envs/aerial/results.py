@@ -8,18 +8,18 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from gela_core import InputError
+from gela_core.files import write_json
+from gela_core.reading import read_json
 from gela_envs.aerial.actions import STEP_LIMIT, STEP_M
 from gela_envs.aerial.dataset import AerialDataset, Flight
 from gela_envs.aerial.drone import may_succeed
 from gela_envs.aerial.metrics import SUCCESS_RADIUS_M, flight_scores
 from gela_envs.aerial.options import Success
-from gela_envs.files import write_json
 from gela_envs.scores import require_whole_split
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Ending
-from gela_sim_bridge import InputError
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.reading import read_json
 
 _ORIGINAL_KEYS = {
     "ne": "distance_to_goal",

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from gela_core import InputError, SimulatorFault
+from gela_core.cache import cache_root
 from gela_envs.aerial.actions import ACTIONS, STOP
 from gela_envs.aerial.cameras import Cameras, has_collided
 from gela_envs.aerial.dataset import AerialDataset
@@ -16,10 +18,8 @@ from gela_envs.aerial.metrics import METRICS
 from gela_envs.aerial.observations import aerial_space
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.teachers import Teacher
-from gela_envs.cache import cache_root
 from gela_envs.text import Vocabulary, cut_and_pad
 from gela_envs.world import Arrays, Ending
-from gela_sim_bridge import InputError, SimulatorFault
 from gela_sim_bridge.simulator import Simulator, open_simulator
 
 

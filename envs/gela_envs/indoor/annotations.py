@@ -7,10 +7,10 @@ from typing import Annotated, Literal, get_args
 
 import msgspec
 
+from gela_core.errors import InputError, require_choice
+from gela_core.reading import read_lines, read_records
 from gela_envs.indoor.views import VIEW_HEADINGS, VIEWS
 from gela_envs.text import TURN_BREAK
-from gela_sim_bridge.errors import InputError, require_choice
-from gela_sim_bridge.reading import read_lines, read_records
 
 Task = Literal["r2r", "cvdn"]
 Supervision = Literal["planner", "player", "trusted", "mixed"]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from gela_core import InputError
+from gela_core.reading import read_json
 from gela_envs.indoor.views import VIEW_HEADINGS, VIEWS, wrap
-from gela_sim_bridge import InputError
-from gela_sim_bridge.reading import read_json
 
 DIRECTIONS = 8  # caption k looks along world heading 45°·k
 LEVELS = ("down", "middle", "top")  # one line for each row of views

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gela_envs.cache import cached, save_arrays, stamps
+from gela_core.cache import cached, save_arrays, stamps
+from gela_core.errors import InputError, require_choice
 from gela_envs.indoor.annotations import Annotation, Source, Supervision, Task
 from gela_envs.indoor.graph import Building, Graph
 from gela_envs.indoor.houses import built_in_root
@@ -15,7 +16,6 @@ from gela_envs.indoor.views import snap
 from gela_envs.ragged import Ragged, RaggedBuilder
 from gela_envs.split import Split
 from gela_envs.text import Vocabulary
-from gela_sim_bridge.errors import InputError, require_choice
 
 _LAYOUT_VERSION = 1
 _CONNECTIVITY = "_connectivity.json"

@@ -8,10 +8,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from gela_envs.files import replacing
+from gela_core import InputError
+from gela_core.files import replacing
+from gela_core.reading import text_lines
 from gela_envs.indoor.views import VIEWS
-from gela_sim_bridge import InputError
-from gela_sim_bridge.reading import text_lines
 
 _VIT_WIDTH, _IMAGENET_CLASSES = 768, 1000  # HAMT's files can hold class logits after the features
 _LOGITS = "logit_columns"  # an attribute of our HDF5 files, which says so for any width

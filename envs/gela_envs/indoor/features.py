@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gela_envs.cache import cached, map_arrays, save_arrays, stamps
+from gela_core import InputError
+from gela_core.cache import cached, map_arrays, save_arrays, stamps
 from gela_envs.indoor.feature_files import read_features
 from gela_envs.indoor.views import VIEWS
-from gela_sim_bridge import InputError
 
 _LAYOUT_VERSION = 1
 

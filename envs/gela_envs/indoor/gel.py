@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from gela_core import InputError
+from gela_core.reading import read_lines
 from gela_envs.hub import BERT
 from gela_envs.indoor.boxes import views_under, width
 from gela_envs.indoor.graph import Building
@@ -18,8 +20,6 @@ from gela_envs.indoor.world import IndoorWorld
 from gela_envs.landmarks import Box, PhraseKind, Sighting
 from gela_envs.text import Vocabulary
 from gela_envs.trajectory import Trajectory
-from gela_sim_bridge import InputError
-from gela_sim_bridge.reading import read_lines
 
 _PLACES = (
     "room hall hallway corridor kitchen bedroom bathroom restroom washroom lounge office study closet garage gym "

@@ -9,9 +9,9 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
+from gela_core import InputError
+from gela_core.reading import read_records
 from gela_envs.indoor.views import direction, sighting_order, snap
-from gela_sim_bridge import InputError
-from gela_sim_bridge.reading import read_records
 
 _MOST_VIEWPOINTS = 3000  # distances take the square of it; real buildings have a few hundred
 _SHORTEST_EDGE_M = 1e-9  # two viewpoints at one spot are still joined, and a route never circles between them

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
+from gela_core.errors import InputError, require_choice
 from gela_envs.indoor.annotations import Supervision, Task
 from gela_envs.text import Truncation, Vocabulary
-from gela_sim_bridge.errors import InputError, require_choice
 
 if TYPE_CHECKING:
     from gela_envs.indoor.world import IndoorWorld

@@ -6,15 +6,15 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from gela_envs.files import write_json
+from gela_core import InputError
+from gela_core.files import write_json
+from gela_core.reading import read_records
 from gela_envs.indoor.annotations import Task
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.metrics import cvdn_scores, r2r_scores
 from gela_envs.indoor.world import metric_names
 from gela_envs.scores import require_whole_split
 from gela_envs.trajectory import Trajectory
-from gela_sim_bridge import InputError
-from gela_sim_bridge.reading import read_records
 
 
 class _Result(msgspec.Struct):

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gela_core import InputError
+from gela_core.reading import read_records
 from gela_envs.indoor.graph import Viewpoint
 from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
-from gela_sim_bridge import InputError
-from gela_sim_bridge.reading import read_records
 
 VIEW_SIZE = _WIDTH, _HEIGHT = 640, 480
 VIEW_FIELD_DEG = 60  # from top to bottom

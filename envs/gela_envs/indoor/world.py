@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from gela_envs.chance import random_below
+from gela_core import InputError
+from gela_core.seeds import random_below
 from gela_envs.hub import BERT
 from gela_envs.indoor import houses, walking
 from gela_envs.indoor.dataset import Dataset
@@ -19,7 +20,6 @@ from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS
 from gela_envs.ragged import SharedList, string_table
 from gela_envs.text import TURN_BREAK, Vocabulary, cut_and_pad
 from gela_envs.world import Arrays
-from gela_sim_bridge import InputError
 
 _BERT_VOCABULARY_SIZE = 30522
 

@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 from msgspec.msgpack import decode
 
+from gela_core.errors import InputError, SimulatorFault
 from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.airsim.images import Image, ImageRequest
-from gela_sim_bridge.errors import InputError, SimulatorFault
 from gela_sim_bridge.pose import Pose
 
 # "airsim" covers Colosseum up to 2.2. Later Colosseums send structs as arrays; Cosys sends RGB and has no `external`.

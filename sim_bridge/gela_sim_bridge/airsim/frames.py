@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
+from gela_core.errors import SimulatorFault
 from gela_sim_bridge.airsim.images import Image, ImageRequest, ImageType
-from gela_sim_bridge.errors import SimulatorFault
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame
 

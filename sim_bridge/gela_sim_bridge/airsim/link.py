@@ -1,11 +1,11 @@
 """Frames of the benchmark's sizes, by teleporting the vehicles of one AirSim server."""
 
+from gela_core.errors import InputError
 from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.airsim.frames import frame_requests, read_frame, trusted
 from gela_sim_bridge.airsim.images import Client
 from gela_sim_bridge.airsim.official import OfficialClient
 from gela_sim_bridge.airsim.settings import CAMERA, Settings
-from gela_sim_bridge.errors import InputError
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame, SimulatorOptions
 

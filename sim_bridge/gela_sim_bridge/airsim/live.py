@@ -8,13 +8,13 @@ from contextlib import closing, contextmanager
 import cv2
 import numpy as np
 
+from gela_core.errors import InputError, SimulatorFault, require_choice
+from gela_core.signals import uninterrupted
 from gela_sim_bridge.airsim.client import AirSimClient, Refusal
 from gela_sim_bridge.airsim.frames import frame_requests, read_frame, trusted
 from gela_sim_bridge.airsim.images import ImageRequest
 from gela_sim_bridge.airsim.multirotor import Multirotor
 from gela_sim_bridge.airsim.settings import Settings
-from gela_sim_bridge.errors import InputError, SimulatorFault, require_choice
-from gela_sim_bridge.interrupts import uninterrupted
 from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import FIELD_OF_VIEW_DEG, Frame, SimulatorOptions, airsim_address

@@ -5,9 +5,9 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from gela_core.errors import SimulatorFault
 from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.airsim.client import AirSimClient, Refusal
-from gela_sim_bridge.errors import SimulatorFault
 from gela_sim_bridge.pose import Pose
 
 _LANDED, _ANY_DIRECTION = 0, 0  # of AirSim's LandedState and DrivetrainType

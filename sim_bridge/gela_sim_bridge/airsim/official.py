@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gela_core.errors import InputError, SimulatorFault
 from gela_sim_bridge.airsim.images import Image, ImageRequest
-from gela_sim_bridge.errors import InputError, SimulatorFault
 from gela_sim_bridge.pose import Pose
 
 

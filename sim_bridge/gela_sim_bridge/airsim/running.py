@@ -6,9 +6,9 @@ from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
+from gela_core.errors import InputError, SimulatorFault
 from gela_sim_bridge.airsim.link import Link
 from gela_sim_bridge.airsim.voxels import scene_occupancy
-from gela_sim_bridge.errors import InputError, SimulatorFault
 from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame, SimulatorOptions

@@ -13,8 +13,8 @@ from typing import Any
 
 import msgspec
 
+from gela_core.errors import InputError
 from gela_sim_bridge.airsim import wire
-from gela_sim_bridge.errors import InputError
 
 _REQUEST_LIMIT_BYTES = 1 << 20
 _IDLE_DEADLINE_S = 24 * 3600  # a client may wait out a long update between two flights

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import msgspec
 
+from gela_core.errors import InputError
+from gela_core.reading import text_lines
 from gela_sim_bridge.airsim.images import ImageType
-from gela_sim_bridge.errors import InputError
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.reading import text_lines
 from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, LARGEST_FRAME
 
 CAMERA = "front_0"

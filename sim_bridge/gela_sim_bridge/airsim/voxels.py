@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from gela_core.errors import InputError
 from gela_sim_bridge.airsim.images import Client
 from gela_sim_bridge.airsim.link import Link
 from gela_sim_bridge.city.plan import build_city
-from gela_sim_bridge.errors import InputError
 from gela_sim_bridge.occupancy import CELL_M, Occupancy
 
 _TILE = 64  # cells along each side

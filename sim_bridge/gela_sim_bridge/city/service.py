@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import cv2
 import numpy as np
 
+from gela_core.errors import require_choice
 from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.airsim.client import Dialect
 from gela_sim_bridge.airsim.frames import DEPTH_VIS_RANGE_M
@@ -17,7 +18,6 @@ from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import focal_length, render
 from gela_sim_bridge.city.rotors import rotor_methods
 from gela_sim_bridge.city.vehicle import ORIGIN, Vehicle
-from gela_sim_bridge.errors import require_choice
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, Frame
 

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 import zmq
 
-from gela_sim_bridge.errors import InputError, PolicyFault
+from gela_core.errors import InputError, PolicyFault
 from gela_sim_bridge.policy import protocol
 from gela_sim_bridge.policy.keys import Keys
 from gela_sim_bridge.policy.protocol import VERSION, Act, Hello, Logits, Refusal, Timings, Welcome

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import msgspec
 import zmq
 
-from gela_sim_bridge.errors import InputError
-from gela_sim_bridge.reading import read_own
+from gela_core.errors import InputError
+from gela_core.reading import read_own
 
 FORMAT_VERSION = 1
 Role = Literal["server", "client"]

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 import numpy as np
 
-from gela_sim_bridge.errors import InputError
+from gela_core.errors import InputError
 
 VERSION = 1
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5555"

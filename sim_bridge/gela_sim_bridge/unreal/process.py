@@ -12,10 +12,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from gela_core.errors import SimulatorFault
 from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.airsim.link import Link
 from gela_sim_bridge.airsim.settings import benchmark_settings
-from gela_sim_bridge.errors import SimulatorFault
 from gela_sim_bridge.simulator import SimulatorOptions
 
 VEHICLES = 2  # agents that share a process, as in the paper

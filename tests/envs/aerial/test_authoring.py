@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gela_envs.aerial.actions import DOWN, FORWARD, MOVE_RIGHT, TURN_LEFT, UP, poses_along
-from gela_envs.aerial.authoring.discretising import discretise
-from gela_envs.aerial.authoring.flights import Draft
-from gela_envs.aerial.authoring.recordings import read_recording
-from gela_envs.aerial.authoring.review import review
-from gela_envs.aerial.authoring.splitting import SHARES, split_flights
 from gela_sim_bridge import InputError
 from gela_sim_bridge.pose import Pose
+from gela_tools.flights.discretising import discretise
+from gela_tools.flights.drafts import Draft
+from gela_tools.flights.recordings import read_recording
+from gela_tools.flights.review import review
+from gela_tools.flights.splitting import SHARES, split_flights
 
 START = Pose(3, -7, -20, 0.4)
 HEADER = "VehicleName\tTimeStamp\tPOS_X\tPOS_Y\tPOS_Z\tQ_W\tQ_X\tQ_Y\tQ_Z\tImageFile"

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from gela_envs.cache import cached
-from gela_sim_bridge.errors import require_choice
+from gela_core.cache import cached
+from gela_core.errors import require_choice
 
 VERSION = 1  # raise it whenever the output of this generator or the cities' changes
 VOCABULARY_FILE = "train_vocab.txt"

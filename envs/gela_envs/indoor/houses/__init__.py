@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gela_envs.cache import cached
+from gela_core.cache import cached
 
 VERSION = 1  # raise it whenever the generator's output changes
 FEATURE_FILE = "R2R/features/houses.hdf5"

@@ -7,8 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from gela_envs.cache import cached
-from gela_envs.files import replacing, write_json
+from gela_core.cache import cached
+from gela_core.files import replacing, write_json
 from gela_envs.indoor.captions import DIRECTIONS, LEVELS
 from gela_envs.indoor.houses import VERSION, built_in_root
 from gela_envs.indoor.houses.plan import ROOMS, Thing, build_house

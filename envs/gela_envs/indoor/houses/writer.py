@@ -7,7 +7,7 @@ from random import Random
 
 import numpy as np
 
-from gela_envs.files import write_json, write_lines
+from gela_core.files import write_json, write_lines
 from gela_envs.grammar import Passage
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.graph import Building, Viewpoint

@@ -8,6 +8,8 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
+from gela_core import InputError
+from gela_core.reading import read_json
 from gela_envs.indoor.boxes import box_around
 from gela_envs.indoor.captions import DIRECTIONS, LEVELS, read_captions
 from gela_envs.indoor.houses.scenery import described_root
@@ -16,8 +18,6 @@ from gela_envs.indoor.labelling.phrases import landmark_phrases
 from gela_envs.indoor.skybox import VIEW_SIZE, view_rays
 from gela_envs.indoor.views import VIEW_STEP, VIEWS, direction
 from gela_envs.landmarks import Box
-from gela_sim_bridge import InputError
-from gela_sim_bridge.reading import read_json
 
 _Place = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 _Size = Annotated[float, msgspec.Meta(ge=0, le=1e6)]

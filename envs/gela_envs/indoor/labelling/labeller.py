@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gela_core import InputError
 from gela_envs.indoor.boxes import middle_heading
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.gel import GelWriter, Mention, phrase_kind
@@ -17,7 +18,6 @@ from gela_envs.indoor.labelling.evidence import Landmark, read_landmarks
 from gela_envs.indoor.labelling.phrases import Phrase, landmark_phrases
 from gela_envs.indoor.views import direction
 from gela_envs.text import Vocabulary
-from gela_sim_bridge import InputError
 
 Encoder = Callable[[Sequence[str]], np.ndarray]  # unit vectors, near for phrases that mean much the same
 

@@ -1,0 +1,1 @@
+"""What GELA is in every world: its layers, its network and its settings."""

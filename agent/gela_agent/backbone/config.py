@@ -1,0 +1,66 @@
+"""The network's settings. The defaults are the paper's R2R model, with nothing frozen."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gela_core import InputError
+
+
+@dataclass(frozen=True)
+class GelaConfig:
+    hidden: int = 768
+    heads: int = 12
+    feed_forward: int = 3072
+    text_layers: int = 9
+    panorama_layers: int = 2  # these summarise a panorama for the history; with 0, its mean feature is used
+    cross_layers: int = 4
+    critic_hidden: int = 512
+    text_positions: int = 512  # the longest instruction, in tokens
+    history_steps: int = 50  # the longest episode indoors, in decisions
+    recent_steps: int = 8  # in the air, the history is a token for each of these,
+    pooled_steps: tuple[int, ...] = (16, 64, 256)  # and a running mean over each of these spans
+
+    # False is HAMT's `no_lang_ca`, used for CVDN. Text is then encoded once per episode, which is far cheaper.
+    text_sees_vision: bool = True
+    # What an action's token is multiplied by before it is scored. Ignored unless text sees vision.
+    action_context: Literal["text", "history", "both", "none"] = "text"
+
+    dropout: float = 0.1
+    attention_dropout: float = 0.1
+    feature_dropout: float = 0.4  # on raw view features
+    critic_dropout: float = 0.5
+    freeze_text: bool = False
+    freeze_history: bool = False
+    no_backtrack: bool = False  # never choose a viewpoint again; imitation still learns the teacher's way back
+
+    # The rest depart from HAMT, to let a small network learn from scratch on a CPU.
+    pre_norm: bool = False  # normalise before each sub-layer instead of after it
+    weight_std: float = 0.02  # of fresh weights; BERT's figure is too small for a narrow network
+    text_window: int = 0  # each word is first mixed with this many on either side, which shows "red sofa" at once
+    # If any are given, a word's position is the number of its clause; a run of these tokens ends one.
+    clause_ends: tuple[str, ...] = ()
+    # In the air, read only the clause numbered like the current leg, and the next; and match the first's words
+    # with the patches. It suits instructions with a clause for each leg, such as the built-in cities'.
+    leg_by_leg: bool = False
+    gated_reading: bool = False  # what a token reads across is multiplied by a function of itself, to compare them
+    candidates_only: bool = False  # leave out the views that lead nowhere
+    # Tell actions their distance, whether they lead back, and the step; show STOP the whole panorama;
+    # and remember the view walked into rather than the view faced before turning.
+    extra_cues: bool = False
+    mirror_rate: float = 0.0  # the share of training episodes seen with left and right swapped, in words and angles
+
+    def __post_init__(self) -> None:
+        sizes = (self.hidden, self.heads, self.feed_forward, self.cross_layers, self.critic_hidden)
+        if (
+            min(sizes) < 1
+            or min(self.text_layers, self.panorama_layers, self.text_window) < 0
+            or self.hidden % self.heads
+        ):
+            raise InputError("The model's sizes must be positive, and `hidden` a multiple of `heads`.")
+        if self.recent_steps < 1 or min(self.pooled_steps, default=1) < 1:
+            raise InputError("The model's recent_steps and pooled_steps must be at least 1.")
+        if self.leg_by_leg and not self.clause_ends:
+            raise InputError("The model's leg_by_leg needs clause_ends, such as '.'.")
+        rates = (self.dropout, self.attention_dropout, self.feature_dropout, self.critic_dropout, self.mirror_rate)
+        if not all(0 <= rate < 1 for rate in rates):
+            raise InputError("The model's dropout and mirror rates must be at least 0 and below 1.")

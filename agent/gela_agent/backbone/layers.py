@@ -1,0 +1,142 @@
+"""Transformer parts on packed tokens: BERT's, with pre-norm as an option."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gela_agent.backbone.config import GelaConfig
+from gela_agent.backbone.tokens import Tokens
+from gela_agent.devices import on_device
+from gela_agent.noise import Dropout, drop
+
+# malloc reuses a tensor of this size. For a much larger one it maps fresh pages each time, which costs a tenth more.
+_CPU_PIECE_VALUES = 3 << 20
+
+
+def layer_norm(config: GelaConfig) -> nn.LayerNorm:
+    return nn.LayerNorm(config.hidden, eps=1e-12)
+
+
+def gelu(x: Tensor) -> Tensor:
+    """On a CPU, PyTorch compiles and keeps a kernel for each shape of a contiguous input, and packed tokens have a new
+    shape at every step. That pays only for a wide layer. A transposed view gets the ordinary kernel.
+    """
+    return functional.gelu(x) if x.shape[-1] >= 1024 else functional.gelu(x.mT).mT
+
+
+class _Residual(nn.Module):
+    """norm(x + drop(f(x))), or with pre-norm x + drop(f(norm(x)))."""
+
+    def __init__(self, config: GelaConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.norm = layer_norm(config)
+
+    def enter(self, x: Tensor) -> Tensor:
+        return self.norm(x) if self.config.pre_norm else x
+
+    def leave(self, x: Tensor, update: Tensor) -> Tensor:
+        x = x + drop(update, self.config.dropout, self.training)
+        return x if self.config.pre_norm else self.norm(x)
+
+
+class Attention(_Residual):
+    def __init__(self, config: GelaConfig, gated: bool = False) -> None:
+        super().__init__(config)
+        self.gate = nn.Linear(config.hidden, config.hidden) if gated else None
+        self.query = nn.Linear(config.hidden, config.hidden)
+        self.key_value = nn.Linear(config.hidden, 2 * config.hidden)
+        self.output = nn.Linear(config.hidden, config.hidden)
+
+    def forward(self, x: Tokens, context: Tokens) -> Tokens:
+        """Each sequence of `x` attends to the same-numbered sequence of `context`."""
+        queries = self.enter(x.values)
+        rate = self.config.attention_dropout if self.training else 0.0
+        mixed = functional.scaled_dot_product_attention(*self._heads(queries, x, context), context.packing.mask, rate)
+        read = x.packing.unpad(mixed.transpose(1, 2))
+        if self.gate:
+            read = torch.addcmul(read, read, self.gate(queries))
+        return x.holding(self.leave(x.values, self.output(read)))
+
+    def shares(self, x: Tokens, context: Tokens) -> Tensor:
+        """(sequences, tokens of `x`, tokens of `context`): the attention weights, averaged over the heads."""
+        query, key, _ = self._heads(self.enter(x.values), x, context)
+        scores = query @ key.transpose(2, 3) / query.shape[3] ** 0.5
+        return scores.masked_fill(~context.packing.present[:, None, None], -torch.inf).softmax(dim=3).mean(dim=1)
+
+    def _heads(self, queries: Tensor, x: Tokens, context: Tokens) -> tuple[Tensor, Tensor, Tensor]:
+        keys = queries if context is x else self.enter(context.values)
+        sequences, heads = len(x.packing.lengths), self.config.heads
+        head_size = self.config.hidden // heads
+        query = x.packing.pad_for_attention(self.query(queries)).view(sequences, -1, heads, head_size).transpose(1, 2)
+        key_value = context.packing.pad_for_attention(self.key_value(keys)).view(sequences, -1, 2, heads, head_size)
+        key, value = key_value.permute(2, 0, 3, 1, 4).unbind()
+        return query, key, value
+
+
+class FeedForward(_Residual):
+    def __init__(self, config: GelaConfig) -> None:
+        super().__init__(config)
+        self.expand = nn.Linear(config.hidden, config.feed_forward)
+        self.output = nn.Linear(config.feed_forward, config.hidden)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.leave(x, self.output(gelu(self.expand(self.enter(x)))))
+
+
+def compile_feed_forward(model: nn.Module) -> None:
+    """Only these layers see nothing but tensors, whatever the packing. The weights keep their names."""
+    for module in model.modules():
+        if isinstance(module, FeedForward):
+            module.compile(dynamic=True)
+
+
+class Block(nn.Module):
+    """Self-attention, then a feed-forward layer."""
+
+    def __init__(self, config: GelaConfig) -> None:
+        super().__init__()
+        self.attention = Attention(config)
+        self.feed_forward = FeedForward(config)
+
+    def forward(self, x: Tokens, wanted: Tokens | None = None) -> Tokens:
+        """`wanted` is the part of `x` whose outputs are needed, if not all of it."""
+        attended = self.attention(x if wanted is None else wanted, x)
+        rows = _CPU_PIECE_VALUES // self.feed_forward.config.feed_forward
+        if not attended.values.is_cpu or len(attended.values) <= rows:
+            return attended.holding(self.feed_forward(attended.values))
+        pieces = attended.values.chunk(-(-len(attended.values) // rows))
+        return attended.holding(torch.cat([self.feed_forward(piece) for piece in pieces]))
+
+
+class Projection(nn.Module):
+    """norm(linear(drop(x)))."""
+
+    def __init__(self, config: GelaConfig, width: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.linear, self.norm, self.dropout = nn.Linear(width, config.hidden), layer_norm(config), dropout
+
+    def forward(self, array: np.ndarray | Tensor) -> Tensor:
+        x = array if isinstance(array, Tensor) else on_device(array, self.linear.weight.device)
+        return self.norm(self.linear(drop(x, self.dropout, self.training)))
+
+
+class FeatureProjection(Projection):
+    """Of raw image features, whose dropout is its own."""
+
+    def __init__(self, config: GelaConfig, width: int) -> None:
+        super().__init__(config, width, config.feature_dropout)
+
+
+class Head(nn.Sequential):
+    """HAMT's prediction head, in which the ReLU comes before the norm."""
+
+    def __init__(self, config: GelaConfig, outputs: int, inputs: int | None = None, dropout: bool = True) -> None:
+        super().__init__(
+            nn.Linear(inputs or config.hidden, config.hidden),
+            nn.ReLU(),
+            layer_norm(config),
+            *[Dropout(config.dropout)] * dropout,
+            nn.Linear(config.hidden, outputs),
+        )

@@ -1,0 +1,68 @@
+"""What GELA is in both worlds: one network, which proxy tasks can train."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gela_agent.backbone.config import GelaConfig
+from gela_agent.backbone.layers import FeatureProjection
+from gela_agent.backbone.moments import Fused, Inputs, Moment
+from gela_agent.backbone.network import Network
+from gela_agent.backbone.proxy_heads import ProxyHeads
+from gela_agent.backbone.tokens import Tokens
+from gela_agent.devices import computing_in
+from gela_agent.interface import Interface
+from gela_agent.policy import Policy
+from gela_core import InputError
+from gela_envs.tasks import TaskWorld
+
+
+class Backbone(Policy):
+    Config = GelaConfig
+    config: GelaConfig
+
+    def __init__(self, interface: Interface, config: GelaConfig) -> None:
+        super().__init__(interface, config)
+        self.network = Network(config, interface)
+        if interface.proxy:
+            self.heads = ProxyHeads(config, interface)
+
+    def attach(self, world: TaskWorld) -> None:
+        super().attach(world)
+        self._require("text_positions", world.options.token_limit)
+
+    def lay_out(self, moments: Sequence[Moment], panoramic: bool) -> Inputs:
+        """If `panoramic`, an indoor observation is its 36 views in order, then STOP; else it is as in acting."""
+        raise NotImplementedError
+
+    def moment_tokens(self, moment: Moment) -> int:
+        """As `tokens`, for one moment."""
+        raise NotImplementedError
+
+    def fuse(self, moments: Sequence[Moment], panoramic: bool = True, attention: bool = False) -> tuple[Inputs, Fused]:
+        with computing_in(self.precision, self.device):
+            inputs = self.lay_out(moments, panoramic)
+            fused = self.network.fuse(inputs.text, inputs.vision, attention)
+        return inputs, fused._replace(words=fused.words.float(), vision=fused.vision.float())
+
+    def set_pretraining(self, feature_dropout: float | None) -> None:
+        """Pre-training freezes nothing, and has a feature dropout of its own. None goes back to the config's ways."""
+        self.network.text.requires_grad_(feature_dropout is not None or not self.config.freeze_text)
+        for module in self.modules():
+            if isinstance(module, FeatureProjection):
+                module.dropout = self.config.feature_dropout if feature_dropout is None else feature_dropout
+
+    def _require(self, setting: str, needed: int) -> None:
+        if getattr(self.config, setting) < needed:
+            raise InputError(
+                f"The model's {setting} is {getattr(self.config, setting)}, but this task needs {needed}. "
+                "Raise it, or lower the task's max_tokens or max_steps."
+            )
+
+    def _read_once(self, moments: Sequence[Moment]) -> Tokens:
+        """Each moment's text. Moments in a row that share an instruction share its encoding."""
+        firsts = [
+            row for row, each in enumerate(moments) if not row or each.instruction is not moments[row - 1].instruction
+        ]
+        text = self.network.read([moments[row].instruction for row in firsts])
+        return text.repeated(np.diff(firsts, append=len(moments)))

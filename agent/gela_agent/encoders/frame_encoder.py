@@ -1,0 +1,109 @@
+"""How frames become features. Frozen encoders run where the frames are made, so that pixels never travel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from gymnasium import spaces
+
+from gela_agent.encoders import histograms
+from gela_core import InputError
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.world import AerialWorld
+from gela_envs.world import Arrays
+
+CELLS = 16  # every encoder gives a grid of this many patches
+FEATURES = ("colour_features", "depth_features")
+
+Encoder = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Eyes:
+    """The frames that an aerial policy sees, and its encoder."""
+
+    # "histogram" has no weights and "resnet" frozen ones. "pixels" keeps the frames, and the policy trains an encoder.
+    encoder: Literal["histogram", "resnet", "pixels"] = "resnet"
+    rgb_size: int = 224
+    depth_size: int = 256
+    colour_model: str = "microsoft/resnet-50"  # for "resnet": a name on the Hugging Face hub, or a folder
+    depth_weights: str | None = None  # for "resnet": gibson-2plus-resnet50.pth; without it, fixed random weights
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        """Of a patch's colour and depth features."""
+        return {"histogram": histograms.WIDTHS, "resnet": (2048, 128), "pixels": (48, 16)}[self.encoder]
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """Rows and columns of patches."""
+        return (4, 4) if self.encoder == "resnet" else histograms.GRID
+
+    def like(self, other: "Eyes") -> bool:
+        """Whether they give the same features, trusting that a file which has moved is still the same file."""
+
+        def placeless(eyes: Eyes) -> Eyes:
+            return replace(
+                eyes, colour_model=Path(eyes.colour_model).name, depth_weights=eyes.depth_weights and "given"
+            )
+
+        return placeless(self) == placeless(other)
+
+    def see(self, observation: Arrays, device: str = "cpu") -> Arrays:
+        """An environment's observation as a trajectory keeps it. One that is already so is left alone."""
+        if FEATURES[0] in observation:
+            return observation
+        if "rgb" not in observation:
+            raise InputError("The policy needs frames, but the simulator is 'none'. Choose another.")
+        rest = {name: rows for name, rows in observation.items() if name not in ("rgb", "depth")}
+        if self.encoder == "pixels":
+            return observation | {"depth": observation["depth"].astype(np.float16)}
+        encoded = _encoder(self, device)(observation["rgb"], observation["depth"])
+        return rest | {name: values.astype(np.float16) for name, values in zip(FEATURES, encoded, strict=True)}
+
+
+@cache
+def _encoder(eyes: Eyes, device: str) -> Encoder:
+    if eyes.encoder == "histogram":
+        return histograms.encode
+    from gela_agent.encoders.resnets import FrozenResNets
+
+    return FrozenResNets(eyes.colour_model, eyes.depth_weights, device).encode
+
+
+@dataclass(frozen=True)
+class SeeingOptions(AerialOptions):
+    """A world whose observations have passed through a policy's eyes."""
+
+    eyes: Eyes = Eyes()
+    device: str = "cpu"  # of a frozen encoder
+
+    @classmethod
+    def of(cls, options: AerialOptions, eyes: Eyes, device: str = "cpu") -> Self:
+        settings = {field.name: getattr(options, field.name) for field in fields(AerialOptions)}
+        settings.update(rgb_size=eyes.rgb_size, depth_size=eyes.depth_size)
+        return cls(**settings, eyes=eyes, device=device)
+
+    def open(self, agents: int = 1, rank: int = 0) -> "SeeingWorld":
+        return SeeingWorld(self, agents, rank)
+
+
+class SeeingWorld(AerialWorld):
+    options: SeeingOptions
+
+    def __init__(self, options: SeeingOptions, agents: int = 1, rank: int = 0) -> None:
+        super().__init__(options, agents, rank)
+        boxes = dict(self.observation_space)
+        # Encoding a blank frame finds a missing model or a bad file before any simulator starts.
+        blank = {name: np.zeros((1, *(box.shape or ())), box.dtype) for name, box in boxes.items()}
+        for name, rows in options.eyes.see(blank, options.device).items():
+            if rows.dtype == np.float16:
+                boxes[name] = spaces.Box(-np.inf, np.inf, rows.shape[1:], rows.dtype.type)
+        dropped = () if options.eyes.encoder == "pixels" else ("rgb", "depth")
+        self.observation_space = spaces.Dict({name: box for name, box in boxes.items() if name not in dropped})
+
+    def observe(self, slots: np.ndarray) -> Arrays:
+        return self.options.eyes.see(super().observe(slots), self.options.device)

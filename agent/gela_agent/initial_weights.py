@@ -1,0 +1,169 @@
+"""First weights for a new policy: from a checkpoint of either world, or from BERT."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+import safetensors.torch
+from torch import Tensor
+
+from gela_agent.backbone.config import GelaConfig
+from gela_agent.backbone.policy import Backbone
+from gela_agent.checkpoint import Checkpoint
+from gela_agent.encoders.frame_encoder import Eyes
+from gela_agent.gela.hamt import fill
+from gela_agent.gela.hamt_names import HamtNames
+from gela_agent.interface import Interface
+from gela_agent.policy import Policy
+from gela_agent.registry import policy_class
+from gela_core import InputError
+from gela_core.reading import read_json
+from gela_envs.hub import BERT, model_file
+from gela_envs.text import Vocabulary
+
+# The settings that weights depend on: those of the network that both worlds share, and those of the rest.
+_SHARED_SHAPE = (
+    *("hidden", "heads", "feed_forward", "text_layers", "cross_layers"),
+    *("pre_norm", "text_window", "gated_reading"),
+)
+_OWN_SHAPE = (
+    *("panorama_layers", "critic_hidden", "text_positions", "history_steps", "extra_cues"),
+    *("clause_ends", "leg_by_leg", "recent_steps", "pooled_steps"),
+)
+_SHARED_HEADS = ("heads.epp.", "heads.lbp.", "heads.elsa_")
+_WORDS = "network.text.words.weight"
+
+
+class InitialWeights(Protocol):
+    @property
+    def interface(self) -> Interface | None:
+        """What the new policy must keep reading, if anything."""
+
+    @property
+    def vocabulary(self) -> Vocabulary | None: ...
+
+    def shaped(self, config: GelaConfig) -> GelaConfig:
+        """The config with the sizes that these weights have."""
+
+    def give(self, policy: Policy) -> None: ...
+
+
+def weights_from(task: str, eyes: Eyes, checkpoint: Checkpoint) -> InitialWeights:
+    """A drone that sees with another encoder, as in real scenes after the built-in cities, is in another world."""
+    theirs = checkpoint.blueprint.interface.eyes
+    same_world = theirs is not None and theirs.like(eyes) if task == "aerial" else theirs is None
+    return _SameWorld(checkpoint) if same_world else _OtherWorld(checkpoint)
+
+
+def _with_settings(config: GelaConfig, checkpoint: Checkpoint, names: tuple[str, ...]) -> GelaConfig:
+    if not issubclass(policy_class(checkpoint.blueprint.policy), Backbone):
+        return config
+    stored = msgspec.convert(checkpoint.blueprint.config, GelaConfig)
+    return replace(config, **{name: getattr(stored, name) for name in names})
+
+
+def _copy_rows(source: Tensor, target: Tensor) -> None:
+    target[: len(source)] = source[: len(target)]
+
+
+@dataclass(frozen=True)
+class _SameWorld:
+    """Gives every weight. Only pre-training's heads may come, go or grow."""
+
+    checkpoint: Checkpoint
+
+    @property
+    def interface(self) -> Interface:
+        return self.checkpoint.blueprint.interface
+
+    @property
+    def vocabulary(self) -> Vocabulary | None:
+        return self.interface.vocabulary
+
+    def shaped(self, config: GelaConfig) -> GelaConfig:
+        return _with_settings(config, self.checkpoint, _SHARED_SHAPE + _OWN_SHAPE)
+
+    def give(self, policy: Policy) -> None:
+        weights = self.checkpoint.weights
+        if isinstance(policy, Backbone):
+            heads = {name: weight for name, weight in policy.state_dict().items() if name.startswith("heads.")}
+            for name in heads.keys() & weights.keys():
+                _copy_rows(weights[name], heads[name])
+            weights = {name: weight for name, weight in weights.items() if not name.startswith("heads.")} | heads
+        replace(self.checkpoint, weights=weights).load_into(policy)
+
+
+@dataclass(frozen=True)
+class _OtherWorld:
+    """Gives the text and cross-modal layers, the action and grounding heads, and the words that both worlds know."""
+
+    checkpoint: Checkpoint
+    interface = vocabulary = None
+
+    def shaped(self, config: GelaConfig) -> GelaConfig:
+        return _with_settings(config, self.checkpoint, _SHARED_SHAPE)
+
+    def give(self, policy: Policy) -> None:
+        theirs, ours = self.checkpoint.weights, policy.state_dict()
+        if not isinstance(policy, Backbone) or _WORDS not in theirs:
+            raise InputError(
+                f"{self.checkpoint.path} is from another world or encoder, and only GELA has parts that both share."
+            )
+        for name in ours.keys() & theirs.keys() - {_WORDS}:
+            if name.startswith(("network.", *_SHARED_HEADS)):
+                _copy_rows(theirs[name], ours[name])
+        known, wanted = (
+            each.vocabulary or Vocabulary.load(BERT) for each in (self.checkpoint.blueprint.interface, policy.interface)
+        )
+        for row, token in enumerate(wanted.tokens):
+            if known.ids.get(token, len(theirs[_WORDS])) < len(theirs[_WORDS]):
+                ours[_WORDS][row] = theirs[_WORDS][known.ids[token]]
+
+
+class Bert:
+    """Gives its embeddings, its first layers and its word-prediction head. `model` is a hub name or a folder."""
+
+    interface = None
+
+    def __init__(self, model: str) -> None:
+        self._model, self.vocabulary = model, Vocabulary.load(model)
+        self._sizes = read_json(model_file(model, "config.json"), dict[str, Any], "a BERT model's config")
+        self._weights: Path = model_file(model, "model.safetensors")
+        if self._sizes.get("model_type") != "bert":
+            raise InputError(f"{model} is a {self._sizes.get('model_type')} model. Only BERT has the same layers.")
+
+    def shaped(self, config: GelaConfig) -> GelaConfig:
+        sizes = self._sizes
+        return replace(
+            config,
+            hidden=sizes["hidden_size"],
+            heads=sizes["num_attention_heads"],
+            feed_forward=sizes["intermediate_size"],
+            text_layers=min(config.text_layers, sizes["num_hidden_layers"]),
+            text_positions=sizes["max_position_embeddings"],
+            pre_norm=False,
+            text_window=0,
+            clause_ends=(),
+            leg_by_leg=False,
+        )
+
+    def give(self, policy: Policy) -> None:
+        if not isinstance(policy, Backbone):
+            raise InputError("Only GELA can start from BERT. Leave out --init.")
+        tensors = {_as_in_hamt(name): each for name, each in safetensors.torch.load_file(self._weights).items()}
+        parts = ("network.text.", "network.token_types.", *["heads.mlm."] * ("mlm_head.predictions.bias" in tensors))
+        names = HamtNames(policy.config)
+        try:
+            for name, weight in policy.state_dict().items():
+                if name.startswith(parts):
+                    fill(weight, names.of(name), tensors)
+        except InputError as error:
+            raise InputError(f"{self._model}: {error}") from None
+
+
+def _as_in_hamt(name: str) -> str:
+    for theirs, hamts in ((r"^bert\.", ""), (r"^cls\.", "mlm_head."), ("gamma$", "weight"), ("beta$", "bias")):
+        name = re.sub(theirs, hamts, name)
+    return name

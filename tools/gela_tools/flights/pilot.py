@@ -1,0 +1,141 @@
+"""The human baseline. A person at a page is the agent of the usual rollout loop."""
+
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from gela_core import InputError, SimulatorFault
+from gela_core.files import exclusively, write_json
+from gela_core.reading import read_json
+from gela_envs.aerial.actions import ACTIONS, action_between
+from gela_envs.aerial.results import flight_record, row_pose
+from gela_envs.aerial.world import AerialWorld
+from gela_envs.pictures import panels
+from gela_envs.rollout import Behaviour, rollout
+from gela_envs.trajectory import Trajectory
+from gela_envs.world import Arrays
+from gela_tools.flights.episodes import episode_record, write_episodes
+from gela_tools.pages import whole_page
+from gela_tools.pages.server import serving
+
+_PATIENCE_S = 24 * 3600  # with a pilot
+_FRAME_DEADLINE_S = 1800  # a new scene may have to start, several times
+_SIDE = 448  # pixels
+
+
+class _Press(msgspec.Struct):
+    turn: int  # that of the view which it answers, so that a second tab or a double click does nothing
+    action: Annotated[int, msgspec.Meta(ge=0, lt=ACTIONS)] = 0
+
+
+class Logbook:
+    """A pilot's folder: results.json, and the successful flights as demonstrations in train.json."""
+
+    def __init__(self, folder: Path, world: AerialWorld) -> None:
+        self._path, self._world = folder / "results.json", world
+        self.records = (
+            read_json(self._path, dict[str, dict[str, Any]], "a pilot's results") if self._path.exists() else {}
+        )
+        if not self.records and any(folder.glob("[!.]*")):
+            raise InputError(f"{folder} holds other files. Choose another --out.")
+        for name in self.records:
+            world.find(name)
+
+    def add(self, flown: Trajectory) -> None:
+        dataset, name = self._world.dataset, flown.episode_id
+        self.records[name] = flight_record(dataset, name, flown.route, flown.ending, flown.metrics)
+        write_json(self._path, self.records)
+        if shown := [self._demonstration(name) for name, record in self.records.items() if record.get("success")]:
+            write_episodes(self._path.with_name("train.json"), shown, self._world.options.built_in)
+
+    def _demonstration(self, name: str) -> dict[str, Any]:
+        dataset, poses = self._world.dataset, list(map(row_pose, self.records[name]["trajectory"]))
+        episode, moves = dataset.find(name), list(map(action_between, poses, poses[1:]))
+        return episode_record(name, name, int(dataset.scenes[episode]), dataset.texts[episode], poses[0], moves)
+
+
+class _Pilot:
+    """An `Agent` that shows each observation on the page, and waits for a key."""
+
+    def __init__(self, world: AerialWorld) -> None:
+        self._world, self._presses, self._changed = world, queue.Queue[int](), threading.Condition()
+        self._view: dict[str, Any] = {"turn": 0}
+        self.progress = ""
+
+    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        for fault in self._world.faults.values():
+            raise SimulatorFault(fault)
+        steps, info = memories[0] or 0, self._world.describe(np.zeros(1, np.int64))
+        frames = panels.frame_panel(observation["rgb"][0], _SIDE), panels.depth_panel(observation["depth"][0], _SIDE)
+        view = {
+            "instruction": info["instruction"][0],
+            "episode": info["episode_id"][0],
+            "frames": list(map(panels.as_data_uri, frames)),
+        }
+        climbed_m = self._world.route(0)[0][2] - info["pose"].item(0, 2)  # which a policy knows from its own moves too
+        action = self.ask(view | {"steps": steps, "limit": self._world.options.step_limit, "climbed_m": climbed_m})
+        return np.eye(ACTIONS)[[action]], [steps + 1]
+
+    def ask(self, view: dict[str, Any]) -> int:
+        self.show(view)
+        try:
+            return self._presses.get(timeout=_PATIENCE_S)
+        except queue.Empty:
+            raise TimeoutError("Nobody has flown for a day. Run the same command to go on.") from None
+
+    def show(self, view: dict[str, Any]) -> None:
+        with self._changed:
+            self._view = view | {"turn": self._view["turn"] + 1, "progress": self.progress}
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        """No request waits for a frame that will never come."""
+        if not self._view.get("last"):
+            self.show({"error": "The server has stopped; see its terminal. Finished flights are saved.", "last": True})
+
+    def look(self, question: dict[str, Any]) -> dict[str, Any]:
+        return self._after(0)
+
+    def press(self, question: _Press) -> dict[str, Any]:
+        if question.turn != self._view["turn"] or self._view.get("last"):
+            return self._after(0)
+        self._presses.put(question.action)
+        return self._after(question.turn)
+
+    def _after(self, turn: int) -> dict[str, Any]:
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._view["turn"] > turn, _FRAME_DEADLINE_S):
+                raise TimeoutError("The simulator has not answered. See the terminal.")
+            return self._view
+
+
+def pilot(world: AerialWorld, episodes: Sequence[int], out: Path, port: int, ready: Callable[[str], None]) -> Logbook:
+    """Serve the page until every episode is flown. Those that the folder has already are not flown again."""
+    with exclusively(out):
+        logbook, person = Logbook(out, world), _Pilot(world)
+        waiting = [episode for episode in episodes if world.episode_ids[episode] not in logbook.records]
+        if not waiting:
+            return logbook
+        page = whole_page(files(__package__), "pilot")
+        with serving(page, {"/look": person.look, "/press": person.press}, port) as address, closing(person):
+            ready(address)
+            for number, episode in enumerate(waiting, start=len(episodes) - len(waiting) + 1):
+                person.progress = f"Episode {number} of {len(episodes)}"
+                (flown,) = rollout(world, person, [episode], Behaviour(greedy=True, keep_observations=False))
+                if flown.fault:
+                    raise SimulatorFault(flown.fault)
+                logbook.add(flown)
+                ending = {
+                    "ending": flown.ending.name.lower(),
+                    "metrics": flown.metrics,
+                    "last": number == len(episodes),
+                }
+                (person.show if ending["last"] else person.ask)(ending)
+        return logbook

@@ -1,0 +1,134 @@
+"""Continuous flights, in the table that AirSim's own recorder writes. Ours adds the columns Collided and GelaScene."""
+
+import csv
+import math
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gela_core.errors import InputError, require_choice
+from gela_core.reading import text_lines
+from gela_envs.aerial.actions import STEP_M
+from gela_sim_bridge.airsim.client import AirSimClient
+from gela_sim_bridge.airsim.settings import Settings
+from gela_sim_bridge.pose import Pose
+
+_NUMBERS = ("TimeStamp", "POS_X", "POS_Y", "POS_Z", "Q_W", "Q_X", "Q_Y", "Q_Z")  # milliseconds, metres
+_LONGEST_GAP_S, _FASTEST_M_S = 1.0, 200.0
+_LIMIT_BYTES = 500_000_000  # an hour at the supplement's rate of one row a millisecond
+
+
+class Recording(NamedTuple):
+    poses: list[Pose]
+    built_in_scene: int | None  # if it was flown in `gela sim`
+
+
+class _Row(NamedTuple):
+    line: int
+    time_s: float
+    pose: Pose
+
+
+def record(client: AirSimClient, vehicle: str | None, path: Path, rate_hz: float, seconds: float) -> None:
+    """Watch a vehicle that someone else flies. Each row is on disk at once, so Ctrl-C loses nothing."""
+    name, scene = vehicle or client.vehicles()[0], Settings.parse(client.settings(), "The simulator").gela_scene
+    require_choice("vehicle", name, client.vehicles())
+    began, earlier = time.monotonic(), client.last_collision(name)
+    with path.open("x", 1, "utf-8", newline="") as file:
+        table = csv.writer(file, delimiter="\t", lineterminator="\n")
+        table.writerow(["VehicleName", *_NUMBERS, "Collided", "GelaScene"])
+        while (now_s := time.monotonic() - began) < seconds:
+            pose, collided = client.pose(name), client.last_collision(name) not in (None, earlier)
+            table.writerow([name, round(1000 * now_s), *pose.position, *pose.rotation_wxyz, int(collided), scene])
+            time.sleep(1 / rate_hz)
+
+
+def read_recording(path: Path, vehicle: str | None = None) -> Recording:
+    """Tabs, commas, semicolons or spaces separate the columns, as the header shows."""
+    rows: list[_Row] = []
+    names, scene, touched = set(), "", None
+    for line, cells in _cells(path):
+        names.add(name := cells.get("VehicleName", ""))
+        if vehicle is None and len(names) > 1:
+            raise InputError(f"{path}, line {line}: a second vehicle, {name}. Choose one with --vehicle.")
+        if vehicle in (None, name):
+            try:
+                rows.append(_row(line, cells, rows[-1] if rows else None))
+            except InputError as error:
+                raise InputError(f"{path}, line {line}: {error}") from None
+            scene = cells.get("GelaScene", "")
+            if cells.get("Collided", "0").lower() not in ("", "0", "0.0", "false") and not _on_the_spot(
+                rows[0], rows[-1]
+            ):
+                touched = touched or rows[-1]
+            if touched and not _on_the_spot(touched, rows[-1]):  # or else it is the landing
+                raise InputError(
+                    f"{path}, line {touched.line}: the drone collided, which fails the flight. Fly it again."
+                )
+    if not rows:
+        raise InputError(f"{path} has no rows{f' of {vehicle}' if vehicle else ''}. Record it again.")
+    if touched and not _came_down(rows, touched):
+        raise InputError(f"{path}, line {touched.line}: the drone collided, which fails the flight. Fly it again.")
+    return Recording([row.pose for row in rows], int(scene) if scene.isdecimal() else None)
+
+
+def _on_the_spot(first: _Row, second: _Row) -> bool:
+    return math.dist(first.pose.position, second.pose.position) < 0.5
+
+
+def _came_down(rows: list[_Row], touched: _Row) -> bool:
+    """Whether its last metre before the touch was more downward than across."""
+    away = (row.pose for row in reversed(rows) if math.dist(row.pose.position, touched.pose.position) >= 1)
+    before = next(away, touched.pose)
+    return touched.pose.z - before.z > before.ground_distance(touched.pose.position)
+
+
+def _cells(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    lines = text_lines(path, "a recording", _LIMIT_BYTES, "replace")  # only names and paths can be other than ASCII
+    known = {name.lower(): name for name in ("VehicleName", *_NUMBERS, "Collided", "GelaScene")}
+    header = next((text for _, text in lines if "pos_x" in text.lower()), "")
+    separator = next((each for each in "\t;,|" if each in header), " ")
+
+    def split(line: int, text: str) -> list[str]:
+        try:
+            return [cell.strip() for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])]
+        except csv.Error as error:
+            raise InputError(f"{path}, line {line}: {error}. Mend or remove it.") from None
+
+    names = [known.get(name.lower(), name) for name in split(1, header)]
+    if missing := [name for name in _NUMBERS if names.count(name) != 1]:
+        raise InputError(f"{path} needs a header with one column {missing[0]}. Give AirSim's airsim_rec.txt, in UTF-8.")
+    needed = 1 + max(map(names.index, _NUMBERS))
+    for line, text in lines:
+        if any(cells := split(line, text)):
+            # AirSim joins the names of a row's pictures with semicolons.
+            if len(cells) < needed or (any(cells[len(names) :]) and names[-1] != "ImageFile"):
+                raise InputError(
+                    f"{path}, line {line}: {len(cells)} columns, but the header has {len(names)}. Mend it."
+                )
+            yield line, dict(zip(names, cells, strict=False))
+
+
+def _row(line: int, cells: dict[str, str], before: _Row | None) -> _Row:
+    milliseconds, *numbers = (_number(name, cells[name]) for name in _NUMBERS)
+    if abs(math.hypot(*numbers[3:]) - 1) > 0.05:
+        raise InputError("Q_W to Q_Z are not a unit quaternion. Check the columns.")
+    row = _Row(line, milliseconds / 1000, Pose.of(numbers[:3], numbers[3:]))
+    if before is None:
+        return row
+    gap_s, way_m = row.time_s - before.time_s, math.dist(before.pose.position, row.pose.position)
+    if gap_s < 0:
+        raise InputError(f"the clock goes back {-gap_s:g} s. Put the rows in order, or cut the file into flights.")
+    if way_m > STEP_M + 0.01 and (gap_s > _LONGEST_GAP_S or way_m > _FASTEST_M_S * gap_s):
+        raise InputError(f"a gap of {way_m:.1f} m in {gap_s:g} s, where the way is unknown. Cut the file there.")
+    return row
+
+
+def _number(name: str, text: str) -> float:
+    try:
+        if abs(number := float(text)) < (1e19 if name == "TimeStamp" else 1e6):
+            return number
+    except ValueError:
+        pass
+    raise InputError(f"{name} is {text[:40]!r}, which is not a number in range. Write it like 12.5.")

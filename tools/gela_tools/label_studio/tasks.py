@@ -1,0 +1,110 @@
+"""A task for each instruction at each viewpoint of its path, and the labelling config that shows them."""
+
+import ast
+import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import cv2
+import msgspec
+import numpy as np
+
+from gela_core import InputError
+from gela_core.files import replacing
+from gela_core.reading import read_records
+from gela_envs.indoor.dataset import Dataset
+from gela_envs.indoor.skybox import find_panoramas, read_skybox, render_panorama
+from gela_envs.indoor.views import VIEW_HEADINGS, direction
+from gela_envs.pictures.panels import as_jpeg
+
+_LABELS = "\n".join(f'    <Label value="Landmark {number}"/>' for number in range(1, 10))
+CONFIG = f"""<View>
+  <Header value="Mark each phrase that names something in this panorama, and box that thing with the same label."/>
+  <Text name="hint" value="$hint"/>
+  <Labels name="phrase" toName="text">
+{_LABELS}
+  </Labels>
+  <Text name="text" value="$text" granularity="word"/>
+  <RectangleLabels name="landmark" toName="image" canRotate="false">
+{_LABELS}
+  </RectangleLabels>
+  <Image name="image" value="$image" width="100%" maxWidth="100%" zoom="true"/>
+</View>
+"""
+_MARK = (226, 96, 32)
+_LONGEST_CHUNKS = 20_000  # characters
+
+
+class _FineGrained(msgspec.Struct):
+    """For each instruction: its parts as words, and each part's first and last viewpoint, counted from 1."""
+
+    path_id: int | str
+    new_instructions: str | list[list[list[str]]]  # published as the text of a Python list
+    chunk_view: list[list[tuple[int, int]]]
+
+
+def read_sub_instructions(path: Path) -> dict[str, list[tuple[str, int, int]]]:
+    """By episode id."""
+    found = {}
+    for number, record in read_records(path, _FineGrained, "a Fine-Grained R2R file"):
+        try:
+            parts = record.new_instructions
+            parts = ast.literal_eval(parts[:_LONGEST_CHUNKS]) if isinstance(parts, str) else parts
+            for index, each in enumerate(
+                zip(msgspec.convert(parts, list[list[list[str]]]), record.chunk_view, strict=True)
+            ):
+                found[f"{record.path_id}_{index}"] = [
+                    (" ".join(words), *span) for words, span in zip(*each, strict=True)
+                ]
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, msgspec.ValidationError):
+            raise InputError(
+                f"{path}, record {number}: `new_instructions` does not match `chunk_view`. Mend it."
+            ) from None
+    return found
+
+
+def studio_tasks(
+    dataset: Dataset,
+    episodes: Sequence[int],
+    scans: Path,
+    out: Path,
+    width: int,
+    parts: dict[str, list[tuple[str, int, int]]],
+) -> Iterator[dict[str, Any]]:
+    """Writes each panorama into `out`/images as it goes: centred on the next move, which an arrow marks."""
+    for number, some in groupby(sorted(episodes, key=dataset.episodes.buildings.item), dataset.episodes.buildings.item):
+        building = dataset.buildings[number]
+        skyboxes = {
+            each.viewpoint: each for each in find_panoramas(scans, dataset.root / "R2R/connectivity", [building.scan])
+        }
+        for episode in some:
+            nodes, name = dataset.episodes.references.row(episode), dataset.ids[episode]
+            headings, elevations = direction(np.diff(building.positions[nodes], axis=0))
+            facing = [
+                *headings,
+                headings[-1] if len(headings) else VIEW_HEADINGS[dataset.episodes.start_views[episode]],
+            ]
+            for step, node in enumerate(nodes.tolist()):
+                skybox, left = skyboxes[building.viewpoints[node]], float(facing[step] - np.pi) % (2 * np.pi)
+                rise = elevations[step] if step < len(elevations) else None
+                image = f"images/{hashlib.sha256(repr((skybox[:2], left, rise)).encode()).hexdigest()[:20]}.jpg"
+                if not (out / image).exists():
+                    _write(out / image, render_panorama(read_skybox(skybox.files), skybox.rotation, width, left), rise)
+                said = " / ".join(words for words, first, last in parts.get(name, ()) if first <= step + 1 <= last)
+                hint = f"Viewpoint {step + 1} of {len(nodes)}{', the goal' * (rise is None)}. {said}".strip()
+                shown = {"image": f"/data/local-files/?d={image}", "text": dataset.texts[episode], "hint": hint}
+                yield {"data": shown | {"instr_id": name, "step": step, "left_heading_rad": left}}
+
+
+def _write(path: Path, picture: np.ndarray, elevation_rad: float | None) -> None:
+    if elevation_rad is not None:
+        height, width, _ = picture.shape
+        y = round((0.5 - elevation_rad / np.pi) * height)
+        for colour, thickness in (((255, 255, 255), width // 150 + 2), (_MARK, width // 300 + 1)):
+            cv2.arrowedLine(
+                picture, (width // 2, y + height // 6), (width // 2, y), colour, thickness, cv2.LINE_AA, tipLength=0.3
+            )
+    with replacing(path) as scratch:
+        scratch.write_bytes(as_jpeg(picture))

@@ -1,0 +1,51 @@
+"""An episode's phrases, and at each step where a GELA policy looks for them."""
+
+from typing import Any
+
+import numpy as np
+
+from gela_agent.backbone.policy import Backbone
+from gela_agent.proxy.attention_maps import attends_to_views, phrase_attention
+from gela_envs import Trajectory
+from gela_envs.indoor.views import VIEW_HEADINGS
+from gela_envs.phrases import noun_phrases
+from gela_tools.report.entries import Entry
+
+_MOST_PHRASES = 16
+
+
+def attention_maps(entry: Entry, trajectory: Trajectory) -> dict[str, Any]:
+    """Heat is in percent. A box is its centre and size, as shares of the frame or of a panorama from heading 0."""
+    if not (isinstance(policy := entry.policy, Backbone) and (phrases := _phrases(entry, trajectory))):
+        return {}
+    taught = entry.pretraining
+    heat, boxes = phrase_attention(policy, trajectory, list(phrases.values()), taught.form)
+    if boxes is not None:
+        if "view_index" in trajectory.observations and taught.box_frame == "agent":
+            facing = VIEW_HEADINGS[trajectory.observations["view_index"][: trajectory.decisions]]
+            boxes[..., 0] = (boxes[..., 0] - 1 + facing[:, None] / np.pi) % 2
+        boxes = (boxes / (2, 1, 2, 1)).round(3)
+    has_boxes = boxes is not None and "lbp" in taught.grounding and taught.gel
+    return {
+        "phrases": list(phrases),
+        "heat": np.rint(100 * heat).astype(int).tolist(),
+        "boxes": boxes.tolist() if boxes is not None and has_boxes else None,
+        "grid": policy.interface.eyes.grid if policy.interface.eyes else None,
+        "reversed": not attends_to_views(policy),
+    }
+
+
+def _phrases(entry: Entry, trajectory: Trajectory) -> dict[tuple[int, int], np.ndarray]:
+    """For each phrase that the policy reads: its characters from and to, and its places among the ids."""
+    world = entry.world
+    text, vocabulary = world.dataset.texts[world.find(trajectory.episode_id)], entry.vocabulary
+    (whole,), read = vocabulary.encode([text]), len(trajectory.instruction)
+    cut = len(whole) - read if world.options.task == "cvdn" else 0
+    found = {}
+    for start, end in noun_phrases(text):
+        # Up to a character there is one id too many with BERT, its [SEP]; and none at all before the first.
+        before, through = (len(ids) - vocabulary.is_bert for ids in vocabulary.encode([text[:start], text[:end]]))
+        places = np.arange(before if start or vocabulary.is_bert else 0, through) - cut
+        if len(places) and places[0] >= 0 and places[-1] < read:
+            found[start, end] = places
+    return dict(list(found.items())[:_MOST_PHRASES])

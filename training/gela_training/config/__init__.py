@@ -1,0 +1,1 @@
+"""What decides a run: its config, the presets, and how both are recorded."""

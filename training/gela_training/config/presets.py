@@ -1,0 +1,292 @@
+"""Named recipes. Each is a function that returns a whole config; its docstring's first line is shown as help."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from gela_agent import GelaConfig, RecurrentConfig
+from gela_agent.encoders.frame_encoder import Eyes
+from gela_core.errors import require_choice
+from gela_training.config.train import (
+    DaggerConfig,
+    ImitationConfig,
+    PretrainConfig,
+    RlConfig,
+    TrainConfig,
+    ValidationConfig,
+)
+
+_SMALL = GelaConfig(
+    hidden=96,
+    heads=2,
+    feed_forward=192,
+    text_layers=1,
+    panorama_layers=0,
+    cross_layers=2,
+    critic_hidden=96,
+    text_positions=128,
+    text_sees_vision=False,
+    attention_dropout=0.0,
+    feature_dropout=0.3,
+    critic_dropout=0.0,
+    no_backtrack=True,
+    pre_norm=True,
+    weight_std=0.05,
+    text_window=1,
+    clause_ends=(".", ",", ";", "then", "and", "[SEP]"),
+    gated_reading=True,
+    candidates_only=True,
+    extra_cues=True,
+    mirror_rate=0.5,
+)
+
+# Few steps go further on the tasks nearest to acting. Neither captions nor the houses have the logits that MRC needs.
+_CPU_PRETRAINING = PretrainConfig(
+    steps=1000,
+    learning_rate=2e-3,
+    warmup_steps=50,
+    validate_every=500,
+    mlm=1,
+    mrc=0,
+    itm=0.5,
+    sap=3,
+    sar=0.5,
+    sprel=0.25,
+    gel=5,
+    form="paper",
+    max_tokens=None,
+)
+
+# The supplement's batch size and rate, in the original's plain Adam. An epoch is the full dataset's 16,386 episodes.
+_AERIAL_EPOCH = 16_386 // 4
+_AERIAL_ADAM: dict[str, Any] = {"batch_size": 4, "learning_rate": 2.5e-4, "weight_decay": 0.0, "clip_norm": 1e9}
+_AERIAL_ADAM["validate_every"] = 5 * _AERIAL_EPOCH
+
+
+def r2r_cpu() -> TrainConfig:
+    """A small R2R policy from scratch, on two cores."""
+    longer = _small_from_scratch()
+    imitation = replace(longer.imitation, steps=800, validate_every=800)
+    return replace(
+        longer, imitation=imitation, dagger=replace(longer.dagger, steps=1600, episodes_per_round=4000), agents=16
+    )
+
+
+def _small_from_scratch() -> TrainConfig:
+    return TrainConfig(
+        tokenizer="train",
+        model=_SMALL,
+        imitation=ImitationConfig(steps=1200, learning_rate=2e-3, warmup_steps=100, clip_norm=10, validate_every=1200),
+        dagger=DaggerConfig(
+            steps=2000,
+            learning_rate=2e-3,
+            warmup_steps=20,
+            final_rate_share=0.02,
+            clip_norm=10,
+            validate_every=400,
+            steps_per_round=400,
+            episodes_per_round=5000,
+            teacher_share_decay=0.7,
+        ),
+        validation=ValidationConfig(held_out_scenes=5),
+        lanes=2,
+    )
+
+
+def r2r_cpu_grounded() -> TrainConfig:
+    """The whole recipe on two cores: pre-training on labels made from captions, imitation, DAgger and RL."""
+    rl = RlConfig(
+        steps=150, learning_rate=1e-4, warmup_steps=20, final_rate_share=0.1, clip_norm=10, validate_every=150
+    )
+    return replace(
+        _small_from_scratch(), pretrain=replace(_CPU_PRETRAINING, labels="captions", feature_dropout=0.3), rl=rl
+    )
+
+
+def cvdn_cpu() -> TrainConfig:
+    """The same network for CVDN, chosen by goal progress."""
+    return replace(_small_from_scratch(), task="cvdn", validation=ValidationConfig(held_out_scenes=5, metrics=("gp",)))
+
+
+def houses_demo() -> TrainConfig:
+    """The indoor half of `gela demo`: a few minutes in the built-in houses."""
+    return TrainConfig(
+        model=replace(_SMALL, hidden=64, feed_forward=128, text_layers=0, dropout=0, feature_dropout=0, mirror_rate=0),
+        imitation=ImitationConfig(
+            steps=1200, batch_size=32, learning_rate=3e-3, warmup_steps=50, clip_norm=5, validate_every=1200
+        ),
+        dagger=DaggerConfig(
+            steps=300,
+            batch_size=32,
+            learning_rate=3e-3,
+            warmup_steps=10,
+            final_rate_share=0.02,
+            clip_norm=5,
+            steps_per_round=300,
+            episodes_per_round=1000,
+            teacher_episodes=6000,
+        ),
+        validation=ValidationConfig(episodes=200),
+        lanes=2,
+    )
+
+
+def houses_grounded() -> TrainConfig:
+    """Pre-training on the built-in houses' true labels, then as houses-demo."""
+    return replace(houses_demo(), pretrain=replace(_CPU_PRETRAINING, batch_size=32, learning_rate=3e-3))
+
+
+def r2r_paper() -> TrainConfig:
+    """The paper's R2R fine-tuning, from --init. Like the paper, it selects on val_unseen."""
+    return TrainConfig(
+        extra_split="prevalent",
+        truncation="hamt",
+        model=GelaConfig(freeze_text=True, freeze_history=True),
+        rl=RlConfig(steps=100_000, batch_size=16, learning_rate=1e-5, validate_every=2000),
+        validation=ValidationConfig(split="val_unseen", metrics=("sr", "spl_ref")),
+        envs=0,
+    )
+
+
+def r2r_paper_grounded() -> TrainConfig:
+    """GELA itself: the paper's pre-training from --init, then r2r-paper. It too selects on val_unseen."""
+    pretraining = PretrainConfig(
+        steps=200_000,
+        batch_size=128,
+        learning_rate=5e-5,
+        warmup_steps=100,
+        final_rate_share=0.0,
+        validate_every=2000,
+        box_frame="world",
+        splits=("pretrain/train_gel", "pretrain/train_prevalent_generated"),
+        validation_samples=8192,
+    )
+    return replace(r2r_paper(), pretrain=pretraining)
+
+
+def cvdn_paper() -> TrainConfig:
+    """The paper's CVDN fine-tuning, from --init. Like the paper, it selects on val_unseen."""
+    return TrainConfig(
+        task="cvdn",
+        truncation="hamt",
+        supervision="mixed",
+        model=GelaConfig(text_sees_vision=False),
+        rl=RlConfig(steps=100_000, batch_size=8, learning_rate=1e-5, validate_every=1000),
+        validation=ValidationConfig(split="val_unseen", metrics=("gp",)),
+        envs=0,
+    )
+
+
+def aerial_cpu() -> TrainConfig:
+    """A small GELA drone from scratch, on two cores, with 64×64 frames."""
+    model = replace(
+        _SMALL, hidden=64, feed_forward=128, text_layers=0, text_positions=300, dropout=0, feature_dropout=0
+    )
+    return TrainConfig(
+        task="aerial",
+        model=replace(model, text_window=2, clause_ends=(".",), leg_by_leg=True, recent_steps=1, pooled_steps=(8,)),
+        recurrent=RecurrentConfig(hidden=128),
+        eyes=Eyes("histogram", rgb_size=64, depth_size=64),
+        inflection_weight=3.0,
+        imitation=ImitationConfig(
+            steps=1600,
+            batch_size=4,
+            learning_rate=2e-3,
+            warmup_steps=50,
+            clip_norm=1,
+            validate_every=1600,
+            from_store=True,
+        ),
+        dagger=DaggerConfig(
+            steps=1800,
+            batch_size=4,
+            learning_rate=1.5e-3,
+            warmup_steps=20,
+            final_rate_share=0.02,
+            clip_norm=1,
+            validate_every=600,
+            steps_per_round=600,
+            episodes_per_round=700,
+            teacher_episodes=2000,
+            teacher_share=0.7,
+            teacher_share_decay=0.7,
+        ),
+        validation=ValidationConfig(episodes=100, metrics=("sr", "ndtw")),
+        lanes=2,
+        micro_batch_tokens=32768,
+    )
+
+
+def cities_demo() -> TrainConfig:
+    """The aerial half of `gela demo`: a few minutes on the built-in cities' short flights."""
+    full = aerial_cpu()
+    return replace(
+        full,
+        split="short_train",
+        imitation=replace(full.imitation, steps=800, final_rate_share=0.05),
+        dagger=replace(full.dagger, steps=0, teacher_episodes=2000),
+        validation=replace(full.validation, split="short_val_seen"),
+    )
+
+
+def cities_grounded() -> TrainConfig:
+    """Pre-training on the built-in cities' labels, then as cities-demo."""
+    pretraining = replace(_CPU_PRETRAINING, steps=400, mlm=0, itm=0, sar=0, sprel=0, clip_norm=1)
+    return replace(cities_demo(), pretrain=pretraining)
+
+
+def aerial_tf() -> TrainConfig:
+    """AerialVLN's CMA by teacher forcing, for real scenes: ten epochs of the full dataset."""
+    return TrainConfig(
+        task="aerial",
+        policy="cma",
+        teacher="recorded",
+        inflection_weight=1.9,
+        imitation=ImitationConfig(steps=10 * _AERIAL_EPOCH, from_store=True, **_AERIAL_ADAM),
+        dagger=DaggerConfig(store_limit_gb=100),
+        validation=ValidationConfig(metrics=("sr", "ndtw")),
+    )
+
+
+def aerial_dagger() -> TrainConfig:
+    """The same by DAgger, with the teacher that heads for the goal."""
+    rounds = DaggerConfig(
+        steps=9 * 5 * _AERIAL_EPOCH,
+        steps_per_round=5 * _AERIAL_EPOCH,
+        episodes_per_round=5000,
+        teacher_share=0.75,
+        teacher_share_decay=0.75,
+        store_limit_gb=800,
+        **_AERIAL_ADAM,
+    )
+    first = aerial_tf()
+    return replace(first, teacher="goal", imitation=replace(first.imitation, steps=5 * _AERIAL_EPOCH), dagger=rounds)
+
+
+def aerial_lag() -> TrainConfig:
+    """The same by DAgger with look-ahead guidance."""
+    return replace(aerial_dagger(), teacher="lag")
+
+
+PRESETS: dict[str, Callable[[], TrainConfig]] = {
+    "r2r-cpu": r2r_cpu,
+    "r2r-cpu-grounded": r2r_cpu_grounded,
+    "cvdn-cpu": cvdn_cpu,
+    "r2r-paper": r2r_paper,
+    "r2r-paper-grounded": r2r_paper_grounded,
+    "cvdn-paper": cvdn_paper,
+    "aerial-cpu": aerial_cpu,
+    "aerial-tf": aerial_tf,
+    "aerial-dagger": aerial_dagger,
+    "aerial-lag": aerial_lag,
+    "houses-demo": houses_demo,
+    "cities-demo": cities_demo,
+    "houses-grounded": houses_grounded,
+    "cities-grounded": cities_grounded,
+}
+
+
+def preset(name: str) -> TrainConfig:
+    """A recipe by name. Change it with `dataclasses.replace`."""
+    require_choice("preset", name, PRESETS)
+    return PRESETS[name]()

@@ -1,0 +1,1 @@
+"""What stages learn from: splits, collection, the store and labels."""

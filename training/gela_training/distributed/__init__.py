@@ -1,0 +1,1 @@
+"""Work in other processes: Ray, its actors, and what several learners exchange."""

@@ -1,0 +1,183 @@
+"""Collection on Ray. Actors return whole episodes, and share no disk with the learner."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import count, pairwise, zip_longest
+from typing import Any
+
+import numpy as np
+
+from gela_agent import Policy
+from gela_core import InputError, PolicyFault, SimulatorFault
+from gela_envs import Agent, Trajectory
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.tasks import Options
+from gela_sim_bridge.policy.client import PolicyClient
+from gela_training.data.collector import Collector, Collects, Job, runs_a_simulator
+from gela_training.distributed import local_ray
+from gela_training.distributed.hosted_server import HostedServer
+from gela_training.distributed.placement import Seat, seats
+from gela_training.distributed.workers import CollectorActor, Served, Weights
+
+_CHUNK_EPISODES = 60  # enough to hide the cost of a call, and little to lose with an actor
+_SIMULATED_CHUNK_EPISODES = 8  # a real frame and its encoding can take a large part of a second
+_CHUNK_BYTES = 50e6  # two from each actor must fit Ray's object store
+_CHUNK_DEADLINE_S = 2 * 3600  # an actor's first chunk may include converting a large feature file
+_CHUNK_TRIES = 8  # a lost node can cost several, until Ray too knows that it is gone
+_log = logging.getLogger(__name__)
+
+
+def require_collectable(envs: int, agents: int | None, options: Options) -> None:
+    if envs < 0 or (agents is not None and agents < 1):
+        raise InputError(f"envs must be at least 0 and agents at least 1, not {envs} and {agents}.")
+    if envs > 1 and isinstance(options, AerialOptions) and options.simulator.startswith("airsim://"):
+        raise InputError(f"{envs} environments would move the same vehicles in {options.simulator}. Use --envs 0.")
+
+
+@contextmanager
+def collectors(
+    envs: int, agents: int | None, options: Options, policy_class: type | None = None, served: bool = False
+) -> Iterator[Collects]:
+    """`envs` Ray actors with `agents` agents each, or with no envs, a collector in this process.
+
+    If `served`, the actors act through one policy server, and hold no weights.
+    """
+    require_collectable(envs, agents, options)
+    if envs == 0:
+        with closing(Collector(agents)) as collector:
+            yield collector
+    else:
+        pool_settings = envs, agents or 2, runs_a_simulator(options), served
+        with local_ray.connected(policy_class), closing(_Pool(*pool_settings)) as pool:
+            yield pool
+
+
+@dataclass
+class _Chunk:
+    """Some whole episodes from fixed seeds, so that running them again after a crash gives the same."""
+
+    number: int  # which of the pool's actors it is for
+    arguments: tuple[Job, int, list[Any]]
+    actor: Any = None  # the one that it was last sent to
+    result: Any = None
+
+
+class _Pool:
+    def __init__(self, envs: int, agents: int, renders: bool, served: bool) -> None:
+        self._envs, self._agents, self._renders = envs, agents, renders
+        self._seats = self._plan()
+        self._actors = [self._hire(seat) for seat in self._seats]
+        self._server = HostedServer(envs * agents) if served else None
+        self._job_numbers = count()
+        self._rehearsed: set[type] = set()
+
+    def collect(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
+        import ray
+
+        order = next(self._job_numbers), [ray.put(self._packed(agent, job))]
+        if type(agent) not in self._rehearsed and not runs_a_simulator(job.world):
+            # One actor fills each node's disk caches first; otherwise they would all compile the same code at once.
+            sample = replace(job, routes=job.routes[:1])
+            firsts = [number for number, seat in enumerate(self._seats) if not seat.rank]
+            for chunk in [self._send(_Chunk(number, (sample, *order))) for number in firsts]:
+                self._receive(chunk)
+            self._rehearsed.add(type(agent))
+        per_chunk = _SIMULATED_CHUNK_EPISODES if runs_a_simulator(job.world) else _CHUNK_EPISODES
+        per_chunk = min(per_chunk, int(_CHUNK_BYTES / max(job.episode_bytes, 1)))
+        size = max(per_chunk * len(job.routes) // len(job.episodes), self._agents)  # in routes
+        # Each actor takes one stretch of the job, and so few scenes.
+        bounds = np.linspace(0, len(job.routes), self._envs + 1).round().astype(int).tolist()
+        chunks = (
+            [job.routes[first : min(first + size, end)] for first in range(begin, end, size)]
+            for begin, end in pairwise(bounds)
+        )
+        in_flight: deque[_Chunk] = deque()
+        at_once = self._chunks_at_once(job, agent)
+        for turn in zip_longest(*chunks):
+            for number, routes in enumerate(turn):
+                if routes:
+                    in_flight.append(self._send(_Chunk(number, (replace(job, routes=routes), *order))))
+                if len(in_flight) == at_once:
+                    yield from self._receive(in_flight.popleft())
+        while in_flight:
+            yield from self._receive(in_flight.popleft())
+
+    def close(self) -> None:
+        import ray
+
+        for actor in self._actors:
+            ray.kill(actor)
+        if self._server:
+            self._server.close()
+
+    def _chunks_at_once(self, job: Job, agent: Agent | None) -> int:
+        """Two for each actor, so that none idles. But actors that only compute lose a tenth by sharing cores."""
+        import ray
+
+        cores = int(ray.cluster_resources().get("CPU", self._envs))
+        they_wait = runs_a_simulator(job.world) or self._server or isinstance(agent, PolicyClient)
+        return 2 * self._envs if they_wait or cores >= self._envs else cores + 1
+
+    def _packed(self, agent: Agent | None, job: Job) -> Weights | Served | Agent | None:
+        if isinstance(agent, PolicyClient):
+            return Served(agent.address, agent.keys)
+        if not isinstance(agent, Policy):
+            return agent
+        return self._server.offer(agent, job) if self._server else Weights.of(agent)
+
+    def _plan(self) -> list[Seat]:
+        import ray
+
+        return seats(ray.nodes(), self._envs, self._renders)
+
+    def _hire(self, seat: Seat) -> Any:
+        return local_ray.start_actor(CollectorActor, seat.node_id, self._agents, seat)
+
+    def _send(self, chunk: _Chunk) -> _Chunk:
+        chunk.actor = self._actors[chunk.number]
+        chunk.result = chunk.actor.collect.remote(*chunk.arguments)
+        return chunk
+
+    def _receive(self, chunk: _Chunk) -> Iterator[Trajectory]:
+        import ray
+
+        for _ in range(_CHUNK_TRIES):
+            try:
+                return map(Trajectory.from_bytes, self._wait(chunk))
+            except ray.exceptions.RayTaskError as error:
+                if isinstance(error.cause, PolicyFault) and self._server:
+                    self._server.revive()
+                elif isinstance(error.cause, InputError | SimulatorFault | PolicyFault | FloatingPointError):
+                    raise error.cause from None
+                else:
+                    raise
+                fault = str(error.cause)
+            except ray.exceptions.RuntimeEnvSetupError as error:
+                raise InputError(f"Ray cannot prepare an actor. Mend the job's runtime_env. {error}") from None
+            except ray.exceptions.RayError as error:  # the actor or its node died, or it hangs
+                fault = str(error).partition("\n")[0]
+                if chunk.actor is self._actors[chunk.number]:
+                    _log.warning("Actor %d is lost. Another takes over its episodes.", chunk.number)
+                    self._replace(chunk.number)
+            self._send(chunk)
+        raise ChildProcessError(f"The same episodes failed {_CHUNK_TRIES} times. Check the memory. Last time: {fault}")
+
+    def _wait(self, chunk: _Chunk) -> list[bytes]:
+        """Meanwhile a dead policy server is replaced, so that its clients need not run out their deadline."""
+        import ray
+
+        deadline = time.monotonic() + _CHUNK_DEADLINE_S
+        while self._server and time.monotonic() < deadline and not ray.wait([chunk.result], timeout=1)[0]:
+            self._server.revive()
+        return ray.get(chunk.result, timeout=max(deadline - time.monotonic(), 0))
+
+    def _replace(self, number: int) -> None:
+        import ray
+
+        ray.kill(self._actors[number])
+        self._seats[number] = self._plan()[number]
+        self._actors[number] = self._hire(self._seats[number])

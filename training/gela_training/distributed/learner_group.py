@@ -1,0 +1,82 @@
+"""What several learners exchange. Each holds the whole policy and sees the whole batch, but replays only its share."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+import torch
+from torch import Tensor, distributed
+
+from gela_envs import Agent, Trajectory
+from gela_training.data.collector import Collects, Job, runs_a_simulator
+
+
+@dataclass(frozen=True)
+class LearnerGroup:
+    """Every member must make the same calls in the same order. Only the leader validates, saves and stores."""
+
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def told(self, data: bytes = b"", speaker: int = 0) -> bytes:
+        """The speaker's bytes. PyTorch's own collectives for objects would pickle."""
+        if self.size == 1:
+            return data
+        size = torch.tensor(len(data))
+        distributed.broadcast(size, speaker)
+        content = bytearray(data) if self.rank == speaker else bytearray(int(size))
+        if content:
+            distributed.broadcast(torch.frombuffer(content, dtype=torch.uint8), speaker)
+        return bytes(content)
+
+    def pooled(self, trajectories: Iterable[Trajectory]) -> list[Trajectory]:
+        """Every member's, in the order of their ranks."""
+        if self.size == 1:
+            return list(trajectories)
+        own = msgspec.msgpack.encode([trajectory.to_bytes() for trajectory in trajectories])
+        parts = (msgspec.msgpack.decode(self.told(own, rank), type=list[bytes]) for rank in range(self.size))
+        return [Trajectory.from_bytes(data) for part in parts for data in part]
+
+    def add_gradients(self, weights: Sequence[Tensor]) -> None:
+        """A weight that no member used is left with no gradient, as one learner would leave it."""
+        if self.size == 1:
+            return
+        used = torch.tensor([weight.grad is not None for weight in weights], dtype=torch.int32)
+        distributed.all_reduce(used)
+        weights = [weight for weight, users in zip(weights, used.tolist(), strict=True) if users]
+        flat = torch.cat([(torch.zeros_like(each) if each.grad is None else each.grad).ravel() for each in weights])
+        distributed.all_reduce(flat)
+        for weight, gradient in zip(weights, flat.split([weight.numel() for weight in weights]), strict=True):
+            weight.grad = gradient.view_as(weight)
+
+    def added(self, figures: dict[str, float]) -> dict[str, float]:
+        own, totals = msgspec.msgpack.encode(figures), dict[str, float]()
+        for rank in range(self.size):
+            for name, value in msgspec.msgpack.decode(self.told(own, rank)).items():
+                totals[name] = totals.get(name, 0.0) + value
+        return totals
+
+
+ALONE = LearnerGroup()
+
+
+@dataclass(frozen=True)
+class GroupCollectors:
+    """Gives every member a job's episodes. With no actors or simulators, each runs a share on its own device."""
+
+    group: LearnerGroup
+    own: Collects
+    has_actors: bool
+
+    def collect(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
+        if self.group.size == 1:
+            return self.own.collect(job, agent)
+        if self.has_actors or runs_a_simulator(job.world):
+            routes = job.routes if self.group.leads else []
+        else:
+            routes = job.routes[self.group.rank :: self.group.size]
+        return iter(self.group.pooled(self.own.collect(replace(job, routes=routes), agent) if routes else ()))

@@ -1,0 +1,96 @@
+"""What runs inside Ray's actors: a collector, and the policy server that collectors may act through."""
+
+import threading
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import safetensors.torch
+import torch
+
+from gela_agent import Policy
+from gela_agent.checkpoint import Blueprint, copied_to_cpu
+from gela_agent.devices import Precision
+from gela_agent.serving.offer import Offer
+from gela_agent.serving.server import PolicyServer
+from gela_envs import Agent
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.tasks import Options, listing
+from gela_sim_bridge.policy.client import PolicyClient
+from gela_sim_bridge.policy.keys import Keys
+from gela_sim_bridge.policy.protocol import Limits
+from gela_training.data.collector import Collector, Job
+from gela_training.distributed.placement import Seat
+
+_FETCH_DEADLINE_S = 3600
+_listing = cache(listing)
+
+
+class Weights(NamedTuple):
+    blueprint: Blueprint
+    data: bytes  # safetensors
+
+    @classmethod
+    def of(cls, policy: Policy) -> "Weights":
+        return cls(Blueprint.of(policy), safetensors.torch.save(copied_to_cpu(policy.state_dict())))
+
+    def loaded(self, earlier: object) -> Policy:
+        """Into the `earlier` policy if they fit it, since building a large one takes seconds."""
+        fits = isinstance(earlier, Policy) and Blueprint.of(earlier) == self.blueprint
+        policy = earlier if fits and isinstance(earlier, Policy) else self.blueprint.build()
+        policy.load_state_dict(safetensors.torch.load(self.data))
+        return policy
+
+
+class Served(NamedTuple):
+    address: str
+    keys: Keys | None
+
+
+class CollectorActor:
+    def __init__(self, agents: int, seat: Seat) -> None:
+        torch.set_num_threads(1)
+        self._collector, self._gpus = Collector(agents, seat.rank), tuple(range(seat.gpus))
+        self._job_number = -1
+        self._agent: Agent | None = None
+
+    def collect(self, job: Job, job_number: int, parcel: list[Any]) -> list[bytes]:
+        """`parcel` holds a reference to the agent. In a list, Ray leaves it unfetched until it is new."""
+        import ray
+
+        if job_number != self._job_number:
+            self._agent = self._unpack(ray.get(parcel[0], timeout=_FETCH_DEADLINE_S))
+            self._job_number = job_number
+        if isinstance(job.world, AerialOptions) and not job.world.gpus:
+            job = replace(job, world=replace(job.world, gpus=self._gpus))
+        return [trajectory.to_bytes() for trajectory in self._collector.collect(job, self._agent)]
+
+    def _unpack(self, sent: Weights | Served | Agent | None) -> Agent | None:
+        if isinstance(self._agent, PolicyClient):
+            self._agent.close()
+        if isinstance(sent, Weights):
+            return sent.loaded(self._agent)
+        return PolicyClient(*sent) if isinstance(sent, Served) else sent
+
+
+class ServerActor:
+    def __init__(self, address: str, keys: Keys, limits: Limits) -> None:
+        self._settings = address, keys, limits
+        self._server: PolicyServer | None = None
+
+    def offer(self, weights: Weights, options: Options, version: int, device: str, precision: Precision) -> str:
+        """Serve these weights to the agents of that world, and return the address. No job may be under way."""
+        policy, world = weights.loaded(self._server and self._server.offer.policy).to(device), _listing(options)
+        policy.attach(world)
+        policy.precision = precision
+        offer = Offer(policy, version, world.observation_space)
+        if self._server is None:
+            offer.warm_up()
+            self._server = PolicyServer(offer, *self._settings)
+            threading.Thread(target=self._server.serve, daemon=True).start()
+        self._server.offer = offer
+        return self.address()
+
+    def address(self) -> str:
+        assert self._server is not None
+        return self._server.address

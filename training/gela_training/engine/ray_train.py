@@ -1,0 +1,156 @@
+"""Several learners, as workers of Ray Train. The first runs on the driver's node, where the run's folder is."""
+
+import logging
+import os
+import socket
+import tempfile
+import threading
+from concurrent.futures import Future, wait
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from torch import distributed
+
+from gela_core import InputError
+from gela_core.signals import termination_as_interrupt
+from gela_training.config.train import TrainConfig
+from gela_training.data.collector import Collector
+from gela_training.distributed import local_ray
+from gela_training.distributed.learner_group import LearnerGroup
+from gela_training.engine.replay_threads import replay_threads
+from gela_training.engine.replica import Replica
+from gela_training.engine.trainer import follow, lead
+from gela_training.runs.run import Run
+
+_RESTARTS = 3  # of the whole group, each from the last checkpoint
+_STARTS = 10  # tries of a minute each, to find room for the group
+_PATIENCE = timedelta(days=2)  # the others wait while the leader collects a whole round of DAgger
+_STOP_DEADLINE_S = 60
+_log = logging.getLogger(__name__)
+
+
+def train_together(config: TrainConfig, run: Run, policy_class: type, stop_after: int | None) -> None:
+    """Ctrl-C asks the leader to save and stop. Ray Train's own handler would abort, so it gets a thread."""
+    outcome: Future[None] = Future()
+
+    def fit() -> None:
+        try:
+            _fit(config, run, stop_after)
+            outcome.set_result(None)
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    with local_ray.connected(policy_class), termination_as_interrupt():
+        threading.Thread(target=fit, daemon=True).start()
+        try:
+            outcome.result()
+        except KeyboardInterrupt:
+            run.stop_request.touch()
+            wait([outcome], _STOP_DEADLINE_S)
+            raise
+
+
+def _fit(config: TrainConfig, run: Run, stop_after: int | None) -> None:
+    import ray
+    from ray import train
+    from ray.train.torch import TorchTrainer
+
+    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+    here, scaling = ray.get_runtime_context().get_node_id(), _scaling(config)
+    scaling["label_selector"] = [{"ray.io/node-id": here}, *[{}] * (config.learners - 1)]
+    giving_up = train.FailureConfig(controller_failure_limit=_STARTS)  # type: ignore[call-arg]  # else it never does
+    for restarts in range(_RESTARTS + 1):
+        with tempfile.TemporaryDirectory(prefix="gela-train-") as unused:  # a run keeps its own checkpoints
+            try:
+                TorchTrainer(
+                    lambda: _work(config, Run(run.location), stop_after, scaling["use_gpu"]),
+                    scaling_config=train.ScalingConfig(**scaling),
+                    run_config=train.RunConfig(storage_path=unused, failure_config=giving_up),
+                    torch_config=_no_process_group(),
+                ).fit()
+                return
+            except train.ControllerError as error:
+                raise ChildProcessError(
+                    f"Ray could not start {config.learners} learners. Check that their GPUs are free. {error}"
+                ) from None
+            except train.WorkerGroupError as error:
+                if isinstance(first := error.worker_failures.get(0), InputError | OSError | FloatingPointError):
+                    raise first from None
+                if restarts == _RESTARTS or run.stop_request.exists():
+                    raise
+                _log.warning("A learner is lost. All start again from the last checkpoint.")
+
+
+def _scaling(config: TrainConfig) -> dict[str, Any]:
+    import ray
+
+    gpus = 0 if config.device == "cpu" else int(ray.cluster_resources().get("GPU", 0))
+    if gpus and (gpus < config.learners or not torch.cuda.is_available()):
+        raise InputError(
+            f"{config.learners} learners need a GPU each, one of them on this machine, and Ray has {gpus}. "
+            "Lower --learners, or pass --device cpu."
+        )
+    # Ray's CPUs only gate scheduling, and a learner that waited for a whole one might wait for ever.
+    resources = {"GPU": 1} if gpus else {"CPU": 0.01}
+    return {
+        "num_workers": config.learners,
+        "use_gpu": bool(gpus),
+        "resources_per_worker": resources,
+        "placement_strategy": "PACK" if gpus else "SPREAD",
+    }
+
+
+def _no_process_group() -> Any:
+    """Ray Train's would listen on every interface. `_join` makes one that keeps to the node's own address."""
+    from ray.train.backend import Backend
+    from ray.train.torch import TorchConfig
+
+    class Config(TorchConfig):
+        backend_cls = type("SharingGpus", (Backend,), {"share_cuda_visible_devices": True})
+
+    return Config()
+
+
+def _join(on_gpu: bool) -> LearnerGroup:
+    import ray
+    from ray.train.collective import broadcast_from_rank_zero
+
+    context, host = ray.train.get_context(), ray.util.get_node_ip_address()
+    group = LearnerGroup(context.get_world_rank(), context.get_world_size())
+    for name, addresses in psutil.net_if_addrs().items():
+        if any(address.address == host for address in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", name)
+    listener = socket.create_server((host, 0)) if group.leads else None
+    master, port = broadcast_from_rank_zero(listener and listener.getsockname())
+    descriptor = listener.detach() if listener else None
+    store = distributed.TCPStore(master, port, group.size, group.leads, master_listen_fd=descriptor)
+    backend = "cpu:gloo,cuda:nccl" if on_gpu else "gloo"
+    distributed.init_process_group(backend, store=store, rank=group.rank, world_size=group.size, timeout=_PATIENCE)
+    torch.set_num_threads(max(len(os.sched_getaffinity(0)) // context.get_local_world_size(), 1))
+    return group
+
+
+def _work(config: TrainConfig, run: Run, stop_after: int | None, on_gpu: bool) -> None:
+    """The others start from the leader's checkpoint, so they need neither its disk nor the run's first weights."""
+    from ray.train.torch import get_device
+
+    group, device = _join(on_gpu), get_device()
+    with (
+        replay_threads(1 if on_gpu else config.lanes) as threads,
+        tempfile.TemporaryDirectory(prefix="gela-") as scratch,
+    ):
+        if group.leads:
+            replica = Replica(config, run.last, run.store, device, threads, group)
+            replica.save(run.last)
+            group.told(run.last.read_bytes())
+            lead(replica, run, stop_after)
+        else:
+            (last := Path(scratch) / run.last.name).write_bytes(group.told())
+            with closing(Collector(config.agents)) as collector:
+                follow(Replica(config, last, None, device, threads, group), collector)
+    distributed.destroy_process_group()

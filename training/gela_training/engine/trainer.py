@@ -1,0 +1,126 @@
+"""The one trainer: for each stage, collect, update, validate and save."""
+
+import time
+from dataclasses import asdict
+
+import torch
+
+from gela_agent import Policy, load_policy, save_policy
+from gela_agent.backbone.policy import Backbone
+from gela_agent.checkpoint import read_notes
+from gela_core.signals import termination_as_interrupt, uninterrupted
+from gela_envs import Behaviour
+from gela_envs.scores import mean_scores
+from gela_training.data.collector import Collects, require_some_flown
+from gela_training.distributed.actors import collectors
+from gela_training.engine.replica import Replica
+from gela_training.runs.monitor import Monitor, monitoring
+from gela_training.runs.run import Run
+
+
+def lead(replica: Replica, run: Run, stop_after: int | None) -> None:
+    """Train to the end, or until the run has made `stop_after` updates or is asked to stop."""
+    config, planned = replica.config, sum(stage.steps for stage in replica.config.active_stages.values())
+    with (
+        monitoring(run.curves, replica.progress.total, planned) as monitor,
+        collectors(config.envs, config.agents, replica.options, type(replica.policy), config.policy_server) as pool,
+        termination_as_interrupt(),  # after Ray has started, which sets a handler of its own
+    ):
+        _Trainer(replica, run, pool, monitor).run(stop_after)
+
+
+def follow(replica: Replica, pool: Collects) -> None:
+    """Make each update that the group's leader announces."""
+    while stage := replica.group.told().decode():
+        replica.update(stage, pool, lambda: (replica.policy, replica.progress.total))
+
+
+class _Trainer:
+    def __init__(self, replica: Replica, run: Run, pool: Collects, monitor: Monitor) -> None:
+        self._replica, self._run, self._pool, self._monitor = replica, run, pool, monitor
+        self._config, self._progress, self._saved_at = replica.config, replica.progress, time.monotonic()
+        # A crash can fall between saving the best and saving the last, and a worse one must not then replace it.
+        if run.best.exists() and (notes := read_notes(run.best)).get("step", 0) > self._progress.best_step:
+            self._record_best(notes["step"], notes["validation"])
+
+    def run(self, stop_after: int | None) -> None:
+        self._monitor.say(self._summary())
+        try:
+            self._train(stop_after)
+            self._replica.group.told(b"")
+        finally:
+            self._save()
+
+    def _train(self, stop_after: int | None) -> None:
+        self._validate_if_due()
+        for name, stage in self._config.active_stages.items():
+            while self._progress.steps.get(name, 0) < stage.steps:
+                if (stop_after is not None and self._progress.total >= stop_after) or self._run.stop_request.exists():
+                    return
+                self._replica.group.told(name.encode())
+                figures = self._replica.update(name, self._pool, self._best)
+                self._monitor.updated(name, self._progress.total, figures)
+                self._validate_if_due()
+                if time.monotonic() - self._saved_at > self._config.save_every_s:
+                    self._save()
+
+    def _validate_if_due(self) -> None:
+        progress, name, stages = self._progress, self._progress.stage, self._replica.stages
+        if not (progress.validation_due and name in stages):
+            return
+        if (figures := stages[name].own_validation(self._pool)) is None:
+            self._judge_navigation(name)
+            return
+        with uninterrupted():
+            save_policy(self._replica.policy, self._run.pretrained, {"step": progress.total, "validation": figures})
+            progress.validation_due = False
+        self._save()
+        self._monitor.validated_tasks(name, progress.total, figures)
+
+    def _judge_navigation(self, stage: str) -> None:
+        progress, policy, episodes = self._progress, self._replica.policy, self._replica.splits[stage].validation
+        behaviour = Behaviour(greedy=True, keep_observations=False, weights_version=progress.total)
+        job = episodes.job(episodes.episodes.tolist(), behaviour, self._config.validation.collisions)
+        metrics = mean_scores([each.metrics for each in require_some_flown(self._pool.collect(job, policy))])
+        best = progress.best_score is None or self._score(metrics) > progress.best_score
+        with uninterrupted():
+            if best:
+                save_policy(policy, self._run.best, {"step": progress.total, "validation": metrics})
+                self._record_best(progress.total, metrics)
+            progress.validation_due = False
+        self._save()
+        self._monitor.validated(stage, progress.total, metrics, best)
+
+    def _score(self, metrics: dict[str, float]) -> float:
+        return sum(metrics[name] for name in self._config.validation.metrics)
+
+    def _record_best(self, step: int, metrics: dict[str, float]) -> None:
+        self._progress.best_score, self._progress.best_step = self._score(metrics), step
+
+    def _best(self) -> tuple[Policy, int]:
+        if self._progress.best_score is None:
+            return self._replica.policy, self._progress.total
+        return load_policy(self._run.best, str(self._replica.policy.device)), self._progress.best_step
+
+    def _save(self) -> None:
+        with uninterrupted():
+            self._replica.save(self._run.last)
+        self._run.publish()
+        self._saved_at = time.monotonic()
+
+    def _summary(self) -> str:
+        config, policy = self._replica.config, self._replica.policy
+        weights = list(policy.parameters())
+        held_out, splits = config.validation.held_out_scenes, self._replica.splits[""]
+        group = f" in each of {config.learners} learners" * (config.learners > 1)
+        summary = (
+            f"Training {sum(map(torch.numel, weights)):,} weights on {policy.device}{group}, with "
+            f"{sum(len(pool.episodes) for pool in splits.training):,} episodes from "
+            f"{config.data or 'the built-in scenes'}. Validating on {len(splits.validation.episodes):,} of "
+            f"{f'{held_out} held-out training scenes' if held_out else config.validation.split}."
+        )
+        if isinstance(policy, Backbone) and (taken := asdict(policy.config).items() - asdict(config.model).items()):
+            summary += f"\nThe first weights set {', '.join(f'{name} to {value}' for name, value in sorted(taken))}."
+        if not self._replica.pretrained and not all(weight.requires_grad for weight in weights):
+            summary += "\nWarning: parts of the model are frozen at random weights. Give --init, or unfreeze them."
+        return summary

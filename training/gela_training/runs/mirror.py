@@ -1,0 +1,80 @@
+"""A folder at a URI, such as s3://bucket/run, through Arrow's file systems."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from gela_core.cache import cache_root
+from gela_core.files import replacing
+from gela_core import InputError
+
+_PARTIAL = ".partial"
+
+
+def is_uri(location: object) -> bool:
+    return isinstance(location, str) and "://" in location
+
+
+class Mirror:
+    """Failures are `OSError`s."""
+
+    def __init__(self, uri: str) -> None:
+        from pyarrow import ArrowException, fs
+
+        try:
+            self._system, root = fs.FileSystem.from_uri(uri.replace(" ", "%20"))
+        except (ArrowException, OSError) as error:
+            raise InputError(
+                f"Cannot open {uri} ({error}). Give a folder, or an s3://, gs:// or file:// URI."
+            ) from None
+        self._uri, self._root = uri.rstrip("/"), root.rstrip("/")
+
+    def local_folder(self, purpose: str) -> Path:
+        return cache_root() / f"{purpose}-{hashlib.sha256(self._uri.encode()).hexdigest()[:20]}"
+
+    def files(self) -> dict[str, Any]:
+        """Each whole file's size and time, by its path in the folder. A URI that names a file has just "."."""
+        from pyarrow import fs
+
+        if (itself := self._system.get_file_info(self._root)).is_file:
+            return {".": itself}
+        listed = self._system.get_file_info(fs.FileSelector(self._root, allow_not_found=True, recursive=True))
+        found = {each.path.removeprefix(f"{self._root}/"): each for each in listed if each.is_file}
+        return {
+            name: each for name, each in found.items() if not name.endswith(_PARTIAL) and ".." not in Path(name).parts
+        }
+
+    def download(self, name: str, target: Path) -> None:
+        with (
+            self._system.open_input_file(self._path(name)) as source,
+            replacing(target) as scratch,
+            scratch.open("wb") as file,
+        ):
+            shutil.copyfileobj(source, file, 1 << 23)
+
+    def fetched(self, names: Iterable[str]) -> Path | None:
+        """A copy, in the cache, of the first of these files that exists. It is downloaded only if it has changed."""
+        files = self.files()
+        if (name := next((name for name in names if name in files), None)) is None:
+            return None
+        copy, theirs = self.local_folder("fetched") / Path(self._path(name)).name, files[name]
+        if not copy.exists() or (copy.stat().st_size, copy.stat().st_mtime_ns) != (theirs.size, theirs.mtime_ns):
+            self.download(name, copy)
+            os.utime(copy, ns=(theirs.mtime_ns, theirs.mtime_ns))
+        return copy
+
+    def upload(self, source: Path, name: str, atomic: bool) -> None:
+        """If `atomic`, a broken upload leaves what was there. That takes a copy, which S3 allows up to 5 GB."""
+        path = self._path(name)
+        scratch = path + _PARTIAL if atomic else path
+        self._system.create_dir(path.rpartition("/")[0])
+        with source.open("rb") as file, self._system.open_output_stream(scratch, compression=None) as stream:
+            shutil.copyfileobj(file, stream, 1 << 23)
+        if scratch != path:
+            self._system.move(scratch, path)
+
+    def _path(self, name: str) -> str:
+        return self._root if name == "." else f"{self._root}/{name}"

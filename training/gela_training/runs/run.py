@@ -1,0 +1,153 @@
+"""A run's folder: its config, checkpoints, curves and stored trajectories."""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+
+import msgspec
+
+from gela_agent.checkpoint import updates_of
+from gela_core.cache import stamps
+from gela_core.files import LOCK, exclusively, write_json
+from gela_core import InputError
+from gela_core.reading import read_own
+from gela_training.config.train import TrainConfig
+from gela_training.runs.curves import read_curves
+from gela_training.runs.mirror import Mirror, is_uri
+
+FORMAT_VERSION = 1
+_PARTIAL = ".*.partial"
+
+# Changing any other field would make the saved weights or trajectories mean something else.
+_FREE_ON_RESUME = {"stages", "pretrain", "imitation", "dagger", "rl", "envs", "agents", "device", "micro_batch_tokens"}
+_FREE_ON_RESUME |= {"lanes", "simulator", "flight", "eyes", "save_every_s", "data", "learners", "policy_server"}
+_FREE_ON_RESUME |= {"precision", "compile"}
+
+
+class _Record(msgspec.Struct):
+    version: int
+    config: TrainConfig
+
+
+class Run:
+    """A run at a URI is worked on in the cache, and copied there at every save."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self._mirror = Mirror(str(folder)) if is_uri(folder) else None
+        self.folder = self._mirror.local_folder("run") if self._mirror else Path(folder).expanduser()
+        self.location = str(folder) if self._mirror else str(self.folder.absolute())
+        self.config = self.folder / "config.json"
+        self.best = self.folder / "best.safetensors"  # the policy that validated best
+        self.last = self.folder / "last.safetensors"  # the latest, with all that resuming needs
+        self.pretrained = self.folder / "pretrained.safetensors"  # as pre-training left it
+        self.curves = self.folder / "tensorboard"
+        self.store = self.folder / "trajectories"
+        self.stop_request = self.folder / ".stop"  # from the driver to a learner in another process
+        self._published: dict[Path, object] = {}
+
+    def read_config(self) -> TrainConfig:
+        path = (self._mirror and self._mirror.fetched([self.config.name])) or self.config
+        if self._mirror and not path.exists():
+            raise InputError(f"There is no run at {self.location}. Check the URI.")
+        return read_own(path, _Record, "run's config", FORMAT_VERSION).config
+
+    def read_curves(self) -> dict[str, list[tuple[int, float]]]:
+        if not self._mirror:
+            return read_curves(self.curves)
+        with tempfile.TemporaryDirectory() as folder:
+            for name in map(Path, self._mirror.files()):
+                if name.parent.name == self.curves.name:
+                    self._mirror.download(name.as_posix(), Path(folder) / name.name)
+            return read_curves(Path(folder))
+
+    def require_unused(self, advice: str = "Pass --resume to continue it, or choose another --out.") -> None:
+        if self._mirror and self._mirror.files():
+            raise InputError(f"{self.location} already exists. {advice}")
+        # A run that was killed before it wrote its config has left nothing else.
+        ours = {self.folder / LOCK, *self.folder.glob(_PARTIAL)}
+        if self.folder.exists() and (not self.folder.is_dir() or set(self.folder.iterdir()) - ours):
+            raise InputError(f"{self.folder} already exists. {advice}")
+
+    def require_resumable_with(self, config: TrainConfig) -> None:
+        stored = self.read_config()
+        if stored.flight.scenes != config.flight.scenes or not stored.eyes.like(config.eyes):
+            raise InputError(f"The scenes and the encoder of {self.config} cannot change on resume. Leave them out.")
+        if any(getattr(stored, name).features != getattr(config, name).features for name in ("imitation", "dagger")):
+            raise InputError(f"Stored episodes point into the features of {self.config}, so those cannot change.")
+        for name in (field.name for field in fields(config) if field.name not in _FREE_ON_RESUME):
+            if getattr(stored, name) != getattr(config, name):
+                raise InputError(
+                    f"`{name}` differs from {self.config}, and cannot change on resume. Leave it out, or start "
+                    f"a new run with --init {self.folder}."
+                )
+
+    @contextmanager
+    def claimed(self, config: TrainConfig, resume: bool) -> Iterator[None]:
+        """Hold the folder against other trainers, and record the config."""
+        with exclusively(self.folder):
+            if not resume and self.config.exists():  # another run began while this one read its data
+                self.require_unused()
+            for leftover in (*self.folder.rglob(_PARTIAL), self.stop_request):
+                leftover.unlink(missing_ok=True)
+            write_json(self.config, _Record(FORMAT_VERSION, config), indent=2)
+            self._upload()
+            yield
+            if self._mirror:
+                try:
+                    self._upload()
+                except OSError as error:
+                    raise OSError(f"Cannot write {self.location} ({error}). The run is in {self.folder}.") from None
+                shutil.rmtree(self.folder)
+
+    def restore(self) -> None:
+        """Bring a run back from its URI, unless this machine's copy has come further."""
+        if not self._mirror:
+            return
+        with exclusively(self.folder):
+            files, theirs = self._mirror.files(), self._mirror.fetched([self.last.name])
+            if self.last.exists() and (theirs is None or updates_of(self.last) > updates_of(theirs)):
+                return
+            for stale in set(self._files()) - {self.folder / name for name in files}:
+                stale.unlink()
+            for name in sorted(files, key=lambda name: name == self.last.name):
+                self._mirror.download(name, self.folder / name)
+                self._published[self.folder / name] = stamps([self.folder / name])
+
+    def publish(self) -> None:
+        """Copy what has changed to the run's URI, if it has one. A failure waits for the next save."""
+        try:
+            self._upload()
+        except OSError as error:
+            logging.getLogger(__name__).warning("Cannot write %s now (%s). Training goes on.", self.location, error)
+
+    def _upload(self) -> None:
+        """In an order that leaves a run that can be resumed, wherever it breaks off."""
+        if not self._mirror:
+            return
+        sizes = {name: each.size for name, each in self._mirror.files().items()}
+        for path in sorted(self._files(), key=lambda path: (path == self.last, path.suffix != ".msgpack", path)):
+            name, stamp, is_round = path.relative_to(self.folder).as_posix(), stamps([path]), path.suffix == ".msgpack"
+            finished = is_round and f"{name.removesuffix('msgpack')}json" in sizes and sizes.get(name) == stamp[0][1]
+            if not finished and self._published.get(path) != stamp:
+                self._mirror.upload(path, name, atomic=not is_round)  # a round counts only once its index is there
+                self._published[path] = stamp
+
+    def _files(self) -> list[Path]:
+        return [path for path in self.folder.rglob("[!.]*") if path.is_file()]
+
+
+def find_checkpoint(source: str | Path) -> Path:
+    """A checkpoint file itself, or a run's best checkpoint, or its last if it has not validated yet."""
+    run = Run(source)
+    candidates = [run.folder, run.best, run.last]
+    if is_uri(source):
+        found = Mirror(str(source)).fetched(str(path.relative_to(run.folder)) for path in candidates)
+    else:
+        found = next((path for path in candidates if path.is_file()), None)
+    if found is None:
+        raise InputError(f"{source} is neither a checkpoint nor a run that has saved one. Check the path.")
+    return found
