@@ -10,11 +10,11 @@ import tyro
 from gela_agent.encoders.phrases import PhraseEncoder
 from gela_core.reading import read_lines
 from gela_envs.hub import PHRASE_MODEL
-from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.houses import VOCABULARY_FILE
+from gela_envs.indoor.houses.layout import VOCABULARY_FILE
 from gela_envs.indoor.labelling import Evidence
 from gela_envs.indoor.labelling.evidence import evidence_folder
 from gela_envs.indoor.labelling.labeller import Labeller
+from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.text import Vocabulary
 
 # By instruction and the place of a phrase's last token: the views of its landmark at each step.
@@ -46,7 +46,7 @@ def main(split: str = "val_seen") -> None:
     Args:
         split: One of the built-in houses' splits in training buildings.
     """
-    dataset, encoder = Dataset("r2r", None, split), PhraseEncoder(PHRASE_MODEL)
+    dataset, encoder = R2R.read_split(None, split), PhraseEncoder(PHRASE_MODEL)
     vocabulary = Vocabulary.load(dataset.root / VOCABULARY_FILE)
     path = dataset.path.with_name("pretrain") / f"{split}_gel.jsonl"
     true = by_phrase(line for _, line in read_lines(path, dict[str, Any], "a GEL-R2R file"))

@@ -7,7 +7,7 @@ from typing import Any
 import tyro
 
 from gela_core.reading import read_lines
-from gela_envs.indoor.dataset import Dataset
+from gela_envs.indoor.tasks.r2r import R2R
 
 _FIELDS = ("text_spans", "landmark_names", "landmark_source_pano_indices")
 
@@ -22,7 +22,7 @@ def main(labels: Path, /, data: Path, split: str = "train", size: int = 100, see
         size: Phrases.
         seed: Of the sample.
     """
-    dataset = Dataset("r2r", data, split)
+    dataset = R2R.read_split(data, split)
     phrases = [
         f"{span!r} is {landmark!r} at step {steps[0] + 1} of {len(line['path'])}\n"
         f"    {name}: {dataset.texts[dataset.find(name)].strip()}"

@@ -11,7 +11,7 @@ from tests.processes import GELA
 from gela_envs.aerial.actions import after
 from gela_sim_bridge.airsim.server import RpcServer
 from gela_sim_bridge.airsim.settings import benchmark_settings
-from gela_sim_bridge.city.service import CityService
+from gela_sim_bridge.city_server.service import CityService
 from gela_sim_bridge.pose import Pose
 
 SIZES = {"rgb_size": 24, "depth_size": 32}

@@ -10,18 +10,16 @@ import msgspec
 import numpy as np
 from tests.city import episode
 
-from gela_envs import Behaviour, rollout
+from gela_envs import Behaviour, find_task, rollout
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.aerial.results import score_flights
+from gela_envs.aerial.results import read_flights
+from gela_envs.aerial.task import AERIAL
 from gela_envs.indoor.captions import CaptionFeatures
-from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.features import FeatureTable
 from gela_envs.indoor.gel import GelLabels
 from gela_envs.indoor.graph import Building
 from gela_envs.indoor.labelling.evidence import read_landmarks
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.indoor.results import score_results
+from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 from gela_sim_bridge.airsim.settings import benchmark_settings, read_settings
 from gela_sim_bridge.policy.keys import Keys
@@ -30,6 +28,7 @@ from gela_tools.flights.recordings import read_recording
 from gela_tools.label_studio.annotations import StudioLabels
 from gela_tools.label_studio.tasks import read_sub_instructions
 from gela_training import preset
+from gela_training.config.record import to_record
 from gela_training.runs.run import Run
 
 TEXT = "Go to the café, then 左 at the towel"
@@ -57,7 +56,22 @@ def _walked(options):
 
 
 def _indoors(task, split):
-    return lambda toy, _: _walked(IndoorOptions(task, split=split, **toy.options))
+    return lambda toy, _: _walked(find_task(task).options(split=split, **toy.options))
+
+
+def _reverie(other_file, content):
+    return lambda toy, path: (toy.write(other_file, content), _indoors("reverie", "mine")(toy, path))[1]
+
+
+def _named_objects(toy, path):
+    toy.write("R2R/objects/line.json", _BOXES)
+    toy.write("REVERIE/annotations/REVERIE_train.json", [_ERRAND])
+    return (task := find_task("reverie")).read_results(path, task.options(data=toy.root), partial=True)
+
+
+def _rxr_paths(toy, path):
+    toy.write("RxR/annotations/rxr_train_guide.jsonl", _GUIDES[0])
+    return (task := find_task("rxr")).read_results(path, task.options(data=toy.root))
 
 
 def _graph(_, path):
@@ -71,21 +85,25 @@ def _features(_, path):
 
 
 def _labels(toy, path):
-    world = IndoorOptions("r2r", **toy.options).open()
+    world = R2R.options(**toy.options).open()
     return GelLabels(path, world).of(next(rollout(world, None, [0], Behaviour())))
 
 
 def _flight_scores(toy, path):
     folder = toy.write("air/train.json", {"episodes": [episode("7", [1, 1])]}).parent
-    return score_flights(path, AerialDataset(folder, "train"))
+    return read_flights(path, AerialDataset(folder, "train"))
 
 
 def _studio(toy, path):
-    labels = StudioLabels(path, Dataset("r2r", toy.root, "train"))
+    labels = StudioLabels(path, R2R.read_split(toy.root, "train"))
     return list(labels.lines(Vocabulary.load(toy.vocabulary))), labels.breaches
 
 
 _PATH = {"scan": "line", "path_id": 1, "path": list("ABC"), "heading": 1.5, "instructions": [TEXT, "go left"]}
+_ERRAND = _PATH | {"id": "1_0", "objId": 0}
+_BOXES = {"C": {"0": {"name": "café#table", "visible_pos": [13], "bbox2d": [[100, 120.5, 50, 60]]}}}
+_GUIDE = {"path_id": 1, "scan": "line", "path": list("ABC"), "heading": 1.5, "language": "hi-IN"}
+_GUIDES = [_GUIDE | {"instruction_id": 26 + n, "instruction": text} for n, text in enumerate(["बाएँ मुड़ें।", TEXT])]
 _DIALOG = {
     **{"inst_idx": 3, "game_idx": 4, "scan": "line", "target": "towel", "dialog_history": [{"message": TEXT}]},
     **{"start_pano": {"pano": "A", "heading": 1.5}, "end_panos": ["C", "D"]},
@@ -116,6 +134,19 @@ _RECORDING += "".join(f"Drone\t{1000 + 500 * n}\t{1.5 * n}\t0\t-3.25\t1\t0\t0\t0
 READERS = {
     "r2r": Reader("R2R/annotations/R2R_mine.json", _json([_PATH, _PATH | {"path_id": 2}]), _indoors("r2r", "mine")),
     "cvdn": Reader("CVDN/annotations/mine.json", _json([_DIALOG]), _indoors("cvdn", "mine")),
+    "reverie": Reader(
+        "REVERIE/annotations/REVERIE_mine.json", _json([_ERRAND]), _reverie("R2R/objects/line.json", _BOXES)
+    ),
+    "boxes": Reader(
+        "REVERIE/annotations/BBoxes.json",
+        _json({"line_C": _BOXES["C"]}),
+        _reverie("REVERIE/annotations/REVERIE_mine.json", [_ERRAND]),
+    ),
+    "named objects": Reader(
+        "named.json", _json([{"instr_id": "1_0_0", "trajectory": list("ABC"), "predObjId": 0}]), _named_objects
+    ),
+    "rxr": Reader("RxR/annotations/rxr_mine_guide.jsonl", _lines(*_GUIDES), _indoors("rxr", "mine")),
+    "rxr paths": Reader("paths.jsonl", _lines({"instruction_id": 26, "path": list("AB")}), _rxr_paths),
     "pre-training": Reader(
         "R2R/annotations/pretrain/mine.jsonl",
         _lines(_LINE, _LINE | {"instr_ids": ["2_0"]}),
@@ -140,12 +171,12 @@ READERS = {
     "walks": Reader(
         "results.json",
         _json([{"instr_id": "1_0", "trajectory": [["A", 0, 0], ["B", 1.5, 0], ["C", 1.5, 0]]}]),
-        lambda toy, path: score_results(path, Dataset("r2r", toy.root, "train")),
+        lambda toy, path: R2R.read_results(path, R2R.options(data=toy.root)),
     ),
     "episodes": Reader(
         "air/mine.json",
         _json({"episodes": [episode("7", [4, 1], instruction={"instruction_text": TEXT}), episode("8", [3])]}),
-        lambda _, path: _walked(AerialOptions(data=path.parent, split="mine", simulator="none", max_steps=9)),
+        lambda _, path: _walked(AERIAL.options(data=path.parent, split="mine", simulator="none", max_steps=9)),
     ),
     "flights": Reader(
         "flown.json", _json({"7": {"trajectory": [[x, 0, -70, 0, 0, 0, 1] for x in (0, 5.0)]}}), _flight_scores
@@ -164,7 +195,7 @@ READERS = {
     ),
     "config": Reader(
         "run/config.json",
-        _json(msgspec.to_builtins({"version": 1, "config": replace(preset("r2r-cpu"), data="/données")})),
+        _json({"version": 2, "config": to_record(replace(preset("r2r-cpu"), data="/données"))}),
         lambda _, path: Run(path.parent).read_config(),
     ),
     "settings": Reader("settings.json", _json(benchmark_settings(9, 1, 8, 8)), lambda _, path: read_settings(path)[0]),

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = ("sim_bridge", "envs", "agent", "training", "cli")
+FOLDERS = ("core", "sim_bridge", "envs", "agent", "training", "tools", "cli")
 # The file, its text, that text with the fault, and the tests that should catch it. None needs the reference data.
 FAULTS = {
     "geometry: heading's axes swapped": (
@@ -37,8 +37,8 @@ FAULTS = {
     ),
     "metrics: goal progress's sign": (
         "envs/gela_envs/indoor/metrics.py",
-        "return at_start - at_end",
-        "return at_end - at_start",
+        "= at_start - at_end",
+        "= at_end - at_start",
         "envs/indoor/test_scoring.py",
     ),
     "metrics: height in place of north": (
@@ -67,8 +67,8 @@ FAULTS = {
     ),
     "teachers: one viewpoint too far ahead": (
         "envs/gela_envs/indoor/teachers.py",
-        "min(reached + 1, len",
-        "min(reached + 2, len",
+        "min(reached + 1, end",
+        "min(reached + 2, end",
         "envs/indoor/test_scoring.py",
     ),
     "teachers: turns the wrong way": (

@@ -12,7 +12,7 @@ from tests.tiny import HAMT, world_and_policy
 
 from gela_envs import Behaviour, rollout
 from gela_envs.replay import replay
-from gela_training.stages.objectives import ActorCritic, Imitate
+from gela_training import ActorCritic, Imitate, Replay
 
 
 def test_the_plain_form_has_our_logits_values_and_losses():
@@ -30,13 +30,11 @@ def test_the_plain_form_has_our_logits_values_and_losses():
     torch.testing.assert_close(torch.stack([step.logits[row, :14] for step, row in states]), ours.logits)
     torch.testing.assert_close(torch.stack([step.values[row] for step, row in states]), ours.values)
     for plain, objective in (
-        (
-            model.plain_imitation,
-            Imitate(walked),
-        ),
-        (model.plain_actor_critic, ActorCritic(walked, model.PAPER.rl.discount, model.PAPER.rl.entropy_weight)),
+        (model.plain_imitation, Imitate()),
+        (model.plain_actor_critic, ActorCritic(model.PAPER.rl.discount, model.PAPER.rl.entropy_weight)),
     ):
-        torch.testing.assert_close(plain(Plain(policy), steps), sum(objective.losses(ours, walked).values()))
+        losses = objective.losses(Replay(walked, walked, ours))
+        torch.testing.assert_close(plain(Plain(policy), steps), sum(losses.values()))
 
 
 def test_sides_take_turns_and_each_has_its_own_peak():

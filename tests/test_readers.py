@@ -16,7 +16,7 @@ from gela_core.reading import JSON_LIMIT_BYTES, LINE_LIMIT
 from gela_envs import InputError
 from gela_envs.indoor.features import FeatureTable
 from gela_envs.text import aerial_words
-from gela_sim_bridge.city.service import CityService
+from gela_sim_bridge.city_server.service import CityService
 
 JSON = [kind for kind, reader in READERS.items() if ".json" in reader.name]
 DAMAGES = int(os.environ.get("GELA_FUZZ", 60))  # of each kind, to each reader's sample
@@ -39,13 +39,18 @@ def in_records(change):
         if not isinstance(value, dict):
             return value
         inner = {key: apply(each) for key, each in value.items()}
-        return change(inner) if not value.keys() & {"A", "1", "7", "Drone_1", "front_0"} else inner
+        return (
+            change(inner)
+            if value and not value.keys() & {"A", "C", "line_C", "0", "1", "7", "Drone_1", "front_0"}
+            else inner
+        )
 
     return apply
 
 
 def other_ids(record):
     ids = record.keys() & {"path_id", "inst_idx", "game_idx", "episode_id", "scene_id", "scene", "step", "version"}
+    ids |= record.keys() & {"objId", "predObjId", "instruction_id"}
     return record | {key: int(record[key]) if isinstance(record[key], str) else str(record[key]) for key in ids}
 
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import torch
 
-from gela_agent import GelaConfig, GelaPolicy, Interface, RecurrentConfig
+from gela_agent import GelaConfig, Interface, RecurrentConfig
 from gela_agent.aerial.gela import AerialGela
-from gela_agent.encoders.frame_encoder import Eyes, SeeingOptions
+from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
+from gela_agent.registry import policy_class
+from gela_envs import find_task
 from gela_envs.aerial.actions import ACTIONS, DOWN, STOP
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.indoor.world import IndoorWorld
+from gela_envs.aerial.task import AERIAL
 from gela_training import DaggerConfig, ImitationConfig, RlConfig, TrainConfig, ValidationConfig, preset
 
 HAMT = GelaConfig(
@@ -27,11 +27,11 @@ class Restless(AerialGela):
         return decisions._replace(barred=torch.isin(torch.arange(ACTIONS), torch.tensor([STOP, DOWN]))), memories
 
 
-def world_and_policy(config, agents=4, **options):
+def world_and_policy(config, agents=4, task="r2r", **options):
     """The weights are large, so that every input shows in the logits."""
-    world = IndoorWorld(IndoorOptions("r2r", split="val_unseen", **{"observation": "indices"} | options), agents)
+    world = find_task(task).options(split="val_unseen", **{"observation": "indices"} | options).open(agents)
     torch.manual_seed(0)
-    policy = GelaPolicy(Interface.of(world), config).eval()
+    policy = policy_class("gela", interface := Interface.of(world))(interface, config).eval()
     for weight in policy.parameters():
         weight.data += torch.randn_like(weight) * 0.15
     policy.attach(world)
@@ -53,7 +53,7 @@ def run_config(imitation=0, dagger=0, rl=0, **changes):
 
 
 def drone_and_policy(kind, config, encoder="histogram", **options):
-    world = SeeingOptions.of(AerialOptions(split="short_val_unseen", **options), Eyes(encoder, 16, 16)).open(3)
+    world = with_frame_encoder(AERIAL.options(split="short_val_unseen", **options), Eyes(encoder, 16, 16)).open(3)
     torch.manual_seed(0)
     policy = kind(Interface.of(world), config).eval()
     for weight in policy.parameters():

@@ -17,7 +17,7 @@ from gela_core import InputError
 from gela_core.files import replacing
 from gela_core.reading import require_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it only added fields, so version 1 reads as it is
 _WEIGHTS = "policy."  # other tensors are a trainer's
 
 

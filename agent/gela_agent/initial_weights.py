@@ -33,6 +33,7 @@ _OWN_SHAPE = (
     *("clause_ends", "leg_by_leg", "recent_steps", "pooled_steps"),
 )
 _SHARED_HEADS = ("heads.epp.", "heads.lbp.", "heads.elsa_")
+_OPTIONAL = ("heads.", "objects.")
 _WORDS = "network.text.words.weight"
 
 
@@ -50,10 +51,12 @@ class InitialWeights(Protocol):
     def give(self, policy: Policy) -> None: ...
 
 
-def weights_from(task: str, eyes: Eyes, checkpoint: Checkpoint) -> InitialWeights:
-    """A drone that sees with another encoder, as in real scenes after the built-in cities, is in another world."""
+def weights_from(eyes: Eyes | None, checkpoint: Checkpoint) -> InitialWeights:
+    """For a policy with that frame encoder, or none. One with another encoder, as in real scenes after the built-in
+    cities, is in another world.
+    """
     theirs = checkpoint.blueprint.interface.eyes
-    same_world = theirs is not None and theirs.like(eyes) if task == "aerial" else theirs is None
+    same_world = theirs.like(eyes) if theirs and eyes else theirs is eyes
     return _SameWorld(checkpoint) if same_world else _OtherWorld(checkpoint)
 
 
@@ -70,7 +73,7 @@ def _copy_rows(source: Tensor, target: Tensor) -> None:
 
 @dataclass(frozen=True)
 class _SameWorld:
-    """Gives every weight. Only pre-training's heads may come, go or grow."""
+    """Gives every weight. Only pre-training's heads and the object head may come, go or grow."""
 
     checkpoint: Checkpoint
 
@@ -88,10 +91,11 @@ class _SameWorld:
     def give(self, policy: Policy) -> None:
         weights = self.checkpoint.weights
         if isinstance(policy, Backbone):
-            heads = {name: weight for name, weight in policy.state_dict().items() if name.startswith("heads.")}
+            heads = {name: weight for name, weight in policy.state_dict().items() if name.startswith(_OPTIONAL)}
             for name in heads.keys() & weights.keys():
-                _copy_rows(weights[name], heads[name])
-            weights = {name: weight for name, weight in weights.items() if not name.startswith("heads.")} | heads
+                if weights[name].shape[1:] == heads[name].shape[1:]:
+                    _copy_rows(weights[name], heads[name])
+            weights = {name: weight for name, weight in weights.items() if not name.startswith(_OPTIONAL)} | heads
         replace(self.checkpoint, weights=weights).load_into(policy)
 
 

@@ -1,13 +1,13 @@
 """What a policy was built to read and to answer. A checkpoint carries it, so evaluation needs no settings."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, cast
 
-from gela_agent.encoders.frame_encoder import Eyes, SeeingOptions
+from gymnasium import spaces
+
+from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
 from gela_core import InputError
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.indoor.world import IndoorWorld
-from gela_envs.tasks import Options, TaskWorld
+from gela_envs import World, find_task
 from gela_envs.text import Truncation, Vocabulary
 
 
@@ -30,56 +30,74 @@ class Interface:
     truncation: Truncation
     eyes: Eyes | None = None  # in the air
     proxy: ProxySizes | None = None  # None: it has no pre-training heads
+    objects: int = 0  # how many of the actions name an object
+    object_width: int = 0  # of an object's features; with 0, it has the view that the object lies in
 
     @classmethod
-    def of(cls, world: TaskWorld) -> "Interface":
-        """An aerial world must have been opened from `SeeingOptions`."""
+    def of(cls, world: World) -> "Interface":
+        """A world with frames must have been opened `with_frame_encoder`."""
+        words = cast(spaces.Box, world.observation_space["instruction"])
         return cls(
-            task=world.options.task,
+            task=world.options.task.name,
             actions=int(world.action_space.n),
-            feature_width=world.features.width if isinstance(world, IndoorWorld) and world.features else 0,
-            vocabulary_size=world.vocabulary_size,
+            feature_width=world.features.width if world.features else 0,
+            vocabulary_size=int(words.high.max()) + 1,
             vocabulary=world.vocabulary,
-            max_tokens=world.options.token_limit,
-            truncation=world.options.truncation,
-            eyes=world.options.eyes if isinstance(world.options, SeeingOptions) else None,
+            max_tokens=words.shape[0],
+            truncation=getattr(world.options, "truncation", "keep_ends"),
+            eyes=getattr(world, "eyes", None),
+            objects=_objects(world),
+            object_width=world.object_features.width if world.object_features else 0,
         )
 
-    def applied_to(self, options: Options, device: str = "cpu") -> Options:
+    def applied_to(self, options: Any, device: str = "cpu") -> Any:
         """The options under which a world speaks as this policy expects. `device` is for a frozen encoder."""
-        self._require_task(options.task)
-        words: dict[str, Any] = {"max_tokens": self.max_tokens, "truncation": self.truncation}
-        words["tokenizer"] = self.vocabulary or options.tokenizer
-        if isinstance(options, AerialOptions):
-            return SeeingOptions.of(replace(options, **words), self.eyes or Eyes(), device)
-        features = options.features if self.feature_width else "none"
-        return replace(options, features=features, max_candidates=self.actions - 1, **words)
+        options.task.require_policy_of(self.task)
+        usual = find_task(self.task).tokenizer
+        tokenizer = getattr(options, "tokenizer", None) or (None if usual == options.task.tokenizer else usual)
+        settings = {
+            "tokenizer": self.vocabulary or tokenizer,
+            "max_tokens": self.max_tokens,
+            "truncation": self.truncation,
+            "max_candidates": self.actions - self.objects - 1,
+            "max_objects": min(getattr(options, "max_objects", 0), self.objects),
+        }
+        blind = {} if self.feature_width else {"features": "none", "mix_features": None}
+        return with_frame_encoder(options.changed(**settings, **blind), self.eyes or Eyes(), device)
 
-    def check(self, world: TaskWorld) -> None:
+    def check(self, world: World) -> None:
         """Refuse a world whose observations the policy cannot read."""
-        self._require_task(world.options.task)
-        if not isinstance(world, IndoorWorld):
-            if self.eyes and isinstance(world.options, SeeingOptions) and not self.eyes.like(world.options.eyes):
-                raise InputError(f"The policy was trained with {self.eyes}, not {world.options.eyes}. Give the same.")
+        world.options.task.require_policy_of(self.task)
+        if self.eyes and (theirs := getattr(world, "eyes", None)) and not self.eyes.like(theirs):
+            raise InputError(f"The policy was trained with {self.eyes}, not {theirs}. Give the same.")
+        if self.feature_width not in (0, width := world.features.width if world.features else 0):
+            given = f"{world.features.paths[0]} has {width} values a view" if width else "No features were given"
+            raise InputError(
+                f"{given}, but the policy reads {self.feature_width}. Use the kind of features it was trained on."
+            )
+        self._check_objects(world)
+        if (largest := getattr(world, "largest_token", None)) is None:
             if world.vocabulary != self.vocabulary:
                 raise InputError(
                     "The policy knows other words than this world's. Use the tokenizer it was trained with."
                 )
-            return
-        width = world.features.width if world.features else 0
-        if self.feature_width not in (0, width):
-            given = (
-                f"{world.features.paths[0]} has {width} values a view" if world.features else "No features were given"
-            )
+        elif largest >= self.vocabulary_size:
             raise InputError(
-                f"{given}, but the policy reads {self.feature_width}. Use the kind of features it was trained on."
-            )
-        if world.largest_token >= self.vocabulary_size:
-            raise InputError(
-                f"{world.dataset.path} gives token id {world.largest_token}, but the policy knows only "
-                f"{self.vocabulary_size} tokens. Use the tokenizer it was trained with."
+                f"{world.source} gives token id {largest}, but the policy knows only {self.vocabulary_size} tokens. "
+                "Use the tokenizer it was trained with."
             )
 
-    def _require_task(self, task: str) -> None:
-        if (task == "aerial") != (self.task == "aerial"):
-            raise InputError(f"The policy was made for the task {self.task}, so it cannot do {task}. Choose another.")
+    def _check_objects(self, world: World) -> None:
+        if _objects(world) and not self.objects:
+            raise InputError("The policy cannot name objects. Open the world with max_objects=0.")
+        width = world.object_features.width if world.object_features else 0
+        if _objects(world) and self.object_width not in (0, width):
+            raise InputError(
+                f"The policy reads {self.object_width} features of each object, but the world has {width or 'none'}. "
+                "Give the --object-features that it was trained on."
+            )
+
+
+def _objects(world: World) -> int:
+    offered = world.observation_space.get("object_view")
+    return offered.shape[0] if isinstance(offered, spaces.Box) else 0

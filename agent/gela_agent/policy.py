@@ -1,6 +1,7 @@
 """The base class of every trainable policy. A subclass needs only `__init__` and `step`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,10 +11,9 @@ from torch import Tensor, nn
 
 from gela_agent.devices import Precision, computing_in, on_device
 from gela_agent.interface import Interface
-from gela_envs import Trajectory
+from gela_envs import Trajectory, World
 from gela_envs.indoor.features import FeatureTable
-from gela_envs.indoor.world import IndoorWorld
-from gela_envs.tasks import TaskWorld
+from gela_envs.indoor.objects.table import ObjectTable
 from gela_envs.world import Arrays
 
 
@@ -23,21 +23,37 @@ class Decisions(NamedTuple):
     logits: Tensor  # (states, actions); −∞ where an action is masked
     values: Tensor | None = None  # (states,) from a critic, which only RL needs
     barred: Tensor | None = None  # (states, actions) true for what the policy may learn about but never choose
-    side_losses: Tensor | None = (
-        None  # (states, actions) what imitation adds to its loss if that is the teacher's action
-    )
+    # (states, actions) what imitation adds to its loss if that is the teacher's action
+    side_losses: Tensor | None = None
+    outputs: Mapping[str, Tensor] | None = None  # (states, ...) of other heads, by name, for objectives to read
+    acting: Tensor | None = None  # (states, actions) logits to act by, where they are not those that imitation learns
 
     @classmethod
     def joined(cls, parts: Sequence["Decisions"]) -> "Decisions":
-        fields: Iterable[Any] = zip(*parts, strict=True)
-        return cls._make(None if rows[0] is None else torch.cat(rows) for rows in fields)
+        def join(rows: Sequence[Any]) -> Any:
+            if isinstance(rows[0], Mapping):
+                return {name: torch.cat([each[name] for each in rows]) for name in rows[0]}
+            return None if rows[0] is None else torch.cat(list(rows))
+
+        return cls._make(map(join, zip(*parts, strict=True)))
+
+    def mapped(self, change: Callable[[Tensor], Tensor]) -> "Decisions":
+        """With every tensor changed."""
+
+        def changed(rows: Any) -> Any:
+            if isinstance(rows, Mapping):
+                return {name: change(each) for name, each in rows.items()}
+            return None if rows is None else change(rows)
+
+        return Decisions._make(map(changed, self))
 
     def in_float32(self) -> "Decisions":
-        return Decisions._make(rows.float() if rows is not None and rows.is_floating_point() else rows for rows in self)
+        return self.mapped(lambda rows: rows.float() if rows.is_floating_point() else rows)
 
     @property
     def acting_logits(self) -> Tensor:
-        return self.logits if self.barred is None else self.logits.masked_fill(self.barred, -torch.inf)
+        logits = self.logits if self.acting is None else self.acting
+        return logits if self.barred is None else logits.masked_fill(self.barred, -torch.inf)
 
 
 @dataclass(frozen=True)
@@ -52,11 +68,13 @@ class Policy(nn.Module):
     """
 
     Config: ClassVar[type] = NoConfig  # a dataclass, stored in checkpoints
+    reads_text: ClassVar[bool] = False  # if so, observations also hold "text": each instruction in words
 
     def __init__(self, interface: Interface, config: Any) -> None:
         super().__init__()
         self.interface, self.config = interface, config
         self.features: FeatureTable | None = None  # what an observation's "panorama_row" points into
+        self.object_features: ObjectTable | None = None  # and its "object_row"
         self.precision: Precision = "float32"  # of acting and learning; a checkpoint does not keep it
 
     def step(self, observation: Arrays, memories: Sequence[Any]) -> tuple[Decisions, Sequence[Any]]:
@@ -76,12 +94,14 @@ class Policy(nn.Module):
                 name: np.stack([trajectories[index].observations[name][t] for index in live])
                 for name in trajectories[0].observations
             }
+            if self.reads_text:
+                observation["text"] = np.array([trajectories[index].text for index in live], object)
             decisions, remembered = self.step(observation, [memories.get(index) for index in live])
             memories = dict(zip(live, remembered, strict=True))
             steps.append(decisions)
             owners += live
         by_trajectory = self.tensor(np.argsort(owners, kind="stable"))
-        return Decisions._make(None if rows is None else rows[by_trajectory] for rows in Decisions.joined(steps))
+        return Decisions.joined(steps).mapped(lambda rows: rows[by_trajectory])
 
     def replay_long(self, trajectory: Trajectory, budget: int) -> Decisions:
         """Replay an episode that alone is over the token budget, in less memory if the policy has a way."""
@@ -91,10 +111,20 @@ class Policy(nn.Module):
         """Roughly how many tokens a replay holds in memory. The learner sizes micro-batches by it."""
         return trajectory.states * (len(trajectory.instruction) + self.interface.actions)
 
-    def attach(self, world: TaskWorld) -> None:
+    def attach(self, world: World) -> None:
         """Get ready to read this world's observations, or refuse it."""
         self.interface.check(world)
-        self.features = world.features if isinstance(world, IndoorWorld) else None
+        self.features, self.object_features = world.features, world.object_features
+
+    @contextmanager
+    def attached(self, world: World) -> Iterator[None]:
+        """For a while. A learner's policy then gets back the tables that it trains on."""
+        tables = self.features, self.object_features
+        self.attach(world)
+        try:
+            yield
+        finally:
+            self.features, self.object_features = tables
 
     @torch.inference_mode()
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:

@@ -16,7 +16,7 @@ from gela_agent import Policy, save_policy
 from gela_agent.devices import choose_device
 from gela_envs import Agent
 from gela_envs.aerial.actions import FORWARD, TURN_LEFT
-from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.task import AERIAL
 from gela_envs.world import Arrays
 from gela_sim_bridge.policy import PolicyClient
 
@@ -74,7 +74,7 @@ def long_flight(settings: Settings) -> None:
 def _drone(settings: Settings) -> tuple[Policy, list[Arrays]]:
     """The policy of `aerial-cpu`, and the observations along a curve."""
     policy, slot, frames = untrained("cities-demo")[0], np.zeros(1, np.int64), []
-    world = AerialOptions(split="short_train", rgb_size=64, depth_size=64, collisions=False).open()
+    world = AERIAL.options(split="short_train", rgb_size=64, depth_size=64, collisions=False).open()
     world.start(slot, slot, slot.astype(np.uint64))
     for step in range(_STEPS):
         frames.append(world.observe(slot))

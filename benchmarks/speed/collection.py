@@ -16,21 +16,22 @@ from gela_agent import Policy
 from gela_envs import Behaviour, rollout
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.results import row_pose
+from gela_envs.aerial.task import AERIAL
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
 from gela_sim_bridge.pose import Pose
 from gela_training import preset
 from gela_training.data.collector import Collector, Job
-from gela_training.data.splits import open_splits
 from gela_training.distributed.actors import collectors
 from gela_training.engine.initial_policy import initial_policy
+from gela_training.engine.run_splits import open_splits
 
 CORES = len(os.sched_getaffinity(0))
 
 
 def city(settings: Settings) -> None:
     """The bare renderer draws both frames at every pose of the same flights."""
-    options = AerialOptions(split="val_unseen")
+    options = AERIAL.options(split="val_unseen")
     world, poses_only = options.open(), replace(options, simulator="none").open()
     flights = list({flight: episode for episode, flight in enumerate(world.dataset.flights.tolist())}.values())[::4]
     flown = rollout(poses_only, None, flights, Behaviour())

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from dataclasses import asdict
 
 import gymnasium as gym
 import numpy as np
@@ -38,8 +37,8 @@ def stepping(settings: Settings) -> None:
 
 def following_the_teacher(settings: Settings, agents: int, observation: str, steps: int) -> Side:
     """Steps that only start the next episode are timed, but not counted."""
-    arguments = asdict(r2r_options(settings, observation=observation))
-    env = gym.make_vec("gela_envs:R2R-v0", agents, **{name: arguments[name] for name in arguments.keys() - {"task"}})
+    options = r2r_options(settings, observation=observation)
+    env = gym.make_vec("gela_envs:R2R-v0", agents, **{name: getattr(options, name) for name in options.names()})
     info = env.reset(seed=0)[1]
 
     def work() -> float:

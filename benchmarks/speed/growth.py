@@ -18,8 +18,8 @@ from benchmarks.speed.r2r import r2r_options
 
 from gela_core.files import write_json
 from gela_envs import Behaviour, rollout
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.indoor.options import IndoorOptions
+from gela_envs.aerial.task import AERIAL
+from gela_envs.indoor.tasks.r2r import R2R
 
 Work = Callable[[Settings, int, Path], Iterator[None]]  # it yields once it is prepared, and then does the work
 
@@ -35,7 +35,7 @@ def episodes(settings: Settings, size: int, folder: Path) -> Iterator[None]:
     (folder / "R2R/connectivity").symlink_to(settings.data.absolute() / "R2R/connectivity")
     del real, records
     yield
-    world = IndoorOptions("r2r", folder, features="none", tokenizer=settings.tokenizer).open(64)
+    world = R2R.options(data=folder, features="none", tokenizer=settings.tokenizer).open(64)
     sum(1 for _ in rollout(world, None, range(0, size, 100), Behaviour()))
 
 
@@ -50,7 +50,7 @@ def buildings(settings: Settings, size: int, folder: Path) -> Iterator[None]:
         real = settings.data.absolute() / "R2R/connectivity" / f"{record['scan']}_connectivity.json"
         (graphs / f"b{number}_connectivity.json").symlink_to(real)
     yield
-    world = IndoorOptions("r2r", folder, features="none", tokenizer=settings.tokenizer).open(64)
+    world = R2R.options(data=folder, features="none", tokenizer=settings.tokenizer).open(64)
     sum(1 for _ in rollout(world, None, range(size), Behaviour()))
 
 
@@ -58,7 +58,7 @@ def stored_flights(settings: Settings, size: int, folder: Path) -> Iterator[None
     """Of about 160 kB each: writing them, opening the store, and reading as many at random."""
     from gela_training.data.store import TrajectoryStore
 
-    (flown,) = rollout(AerialOptions(split="short_val_seen", simulator="none").open(), None, [0], Behaviour())
+    (flown,) = rollout(AERIAL.options(split="short_val_seen", simulator="none").open(), None, [0], Behaviour())
     seen = ({"features": np.full(40_000, number, np.float32)} for number in range(size))
     yield
     TrajectoryStore(folder / "store").add_round(msgspec.structs.replace(flown, observations=each) for each in seen)

@@ -17,10 +17,9 @@ from gela_envs import Behaviour, rollout
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.replay import replay
 from gela_envs.world import STOP
-from gela_training import preset
+from gela_training import ActorCritic, Batch, Imitate, preset
 from gela_training.data.collector import AGENTS_ALONE
 from gela_training.engine.learner import Learner
-from gela_training.stages.objectives import ActorCritic, Imitate
 
 PAPER = preset("r2r-paper")
 BATCH = PAPER.rl.batch_size
@@ -96,11 +95,11 @@ def update(settings: Settings) -> None:
     def ours(precision: str) -> Side:
         def work() -> float:
             policy.precision = precision
-            objectives = [
-                Imitate(list(rollout(world, None, taught, Behaviour())), stage.imitation_weight),
-                ActorCritic(list(replay(world, sampled, policy)), stage.discount, stage.entropy_weight),
+            batches = [
+                Batch(list(rollout(world, None, taught, Behaviour())), [Imitate(stage.imitation_weight)]),
+                Batch(list(replay(world, sampled, policy)), [ActorCritic(stage.discount, stage.entropy_weight)]),
             ]
-            learner.backpropagate(objectives, seed=0)
+            learner.backpropagate(batches, seed=0)
             learner.apply(0)
             return _finished(policy.device)
 
@@ -135,7 +134,7 @@ def _prepare(settings: Settings) -> tuple[GelaPolicy, IndoorWorld, Routes]:
         for viewpoint, _ in list(groupby(row[0] for row in records[index]["trajectory"]))[1:]:
             actions.append(world.describe(slot)["candidates"][0].index(viewpoint) + 1)
             world.step(slot, slot + actions[-1])
-        routes[episode] = [*actions, STOP][: world.options.step_limit]
+        routes[episode] = [*actions, STOP][: world.options.max_steps]
     return policy, world, routes
 
 

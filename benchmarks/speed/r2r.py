@@ -7,24 +7,22 @@ import numpy as np
 from benchmarks.speed.harness import Settings
 
 from gela_core.cache import cached
-from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.options import IndoorOptions
+from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.indoor.views import VIEWS
 
 WIDTH = 768
 
 
 def r2r_options(settings: Settings, **changes: object) -> IndoorOptions:
-    options = IndoorOptions(
-        "r2r", settings.data, features=_random_features(settings.data), tokenizer=settings.tokenizer
-    )
+    options = R2R.options(data=settings.data, features=_random_features(settings.data), tokenizer=settings.tokenizer)
     return replace(options, **changes)
 
 
 def _random_features(data: Path) -> Path:
     def build(folder: Path) -> None:
-        splits = (Dataset("r2r", data, split) for split in ("train", "val_seen", "val_unseen", "test"))
+        splits = (R2R.read_split(data, split) for split in ("train", "val_seen", "val_unseen", "test"))
         keys, rng = sorted({key for split in splits for key in split.panorama_keys}), np.random.default_rng(0)
         panoramas = ((*key.split("_", 1), rng.standard_normal((VIEWS, WIDTH), np.float32)) for key in keys)
         write_features(folder / "features.hdf5", panoramas, compress=False)

@@ -15,7 +15,7 @@ from benchmarks.speed.harness import Settings, Side, interleaved, print_ratio
 import gela_sim_bridge
 from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.airsim.settings import benchmark_settings
-from gela_sim_bridge.city.service import CityService
+from gela_sim_bridge.city_server.service import CityService
 
 # Each client's interpreter, how many pairs it fetches in a round, and how many times faster ours should be.
 _CLIENTS = {

@@ -67,7 +67,7 @@ def command(
         }
         scores[world] = {name: result.metrics for name, result in results.items()}
         write_json(folder / "scores.json", {"version": 1, **scores}, indent=2)
-        episodes = f"{len(results['GELA'].trajectories):,} episodes of {describe_split(config.task, split, None)}"
+        episodes = f"{len(results['GELA'].trajectories):,} episodes of {describe_split(results['GELA'].world.options)}"
         print_table(f"\n{episodes}, which are not the published benchmark.", scores[world])
         entries.append(Entry.evaluated("GELA", results.pop("GELA"), policy, Run(folder / world)))
         baselines += [Entry.evaluated(name, result) for name, result in results.items()]

@@ -17,6 +17,7 @@ from gela_envs import Agent
 from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.aerial.live import fly_episode, fly_instruction
 from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.task import AERIAL
 from gela_envs.served import served_settings
 from gela_sim_bridge.airsim.live import LiveDrone
 from gela_sim_bridge.policy.client import PolicyClient
@@ -73,8 +74,8 @@ def command(
     if any(folder.glob("*")):
         raise InputError(f"{folder} already exists. Choose another --out.")
     with _agent(policy, keys, policy_deadline_s, device) as (agent, description), termination_as_interrupt():
-        options = AerialOptions(
-            **served_settings(description, "aerial"),
+        options = AERIAL.options(
+            **served_settings(description, AERIAL),
             data=data,
             split=split,
             simulator=simulator,

@@ -1,17 +1,17 @@
 """`gela import FILE --task T --out DIR`."""
 
 from pathlib import Path
+from typing import Literal
 
 import tyro
 
 from gela_agent import save_policy
 from gela_agent.gela.hamt import import_policy
 from gela_core.files import require_writable
-from gela_envs.indoor.annotations import Task
 from gela_training.runs.run import Run
 
 
-def command(file: Path, /, task: Task, out: Path, heads: int | None = None) -> None:
+def command(file: Path, /, task: Literal["r2r", "cvdn"], out: Path, heads: int | None = None) -> None:
     """Convert a checkpoint that HAMT or GELA released. Sizes are read from it, and no code in it is run.
 
     Args:

@@ -2,12 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import is_dataclass
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import get_args, get_origin, get_type_hints
+from typing import get_args, get_origin
 
 from gela_cli import main as command
+from gela_core import InputError
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -15,15 +16,13 @@ def main(arguments: Sequence[str]) -> int:
         print("gela: A job is `train` or `eval`, followed by that command's arguments.", file=sys.stderr)
         return 2
     os.environ.setdefault("RAY_ADDRESS", "auto")
+    command.find_modules_here()
     return command.main([arguments[0], *_kept_at_home(rejoined(arguments[1:]))])
 
 
 def rejoined(words: Sequence[str]) -> list[str]:
     """`ray submit` does not quote, so "my run" arrives as two words. Only a flag for a list takes several."""
-    from gela_cli.eval import Environment
-    from gela_training import TrainConfig
-
-    lists, joined, flag, is_open = {*_list_flags(TrainConfig), *_list_flags(Environment)}, list[str](), "", False
+    lists, joined, flag, is_open = _list_flags(words), list[str](), "", False
     for word in words:
         if word.startswith("--"):
             flag = word.partition("=")[0].replace("_", "-")
@@ -37,13 +36,25 @@ def rejoined(words: Sequence[str]) -> list[str]:
     return joined
 
 
-def _list_flags(settings: type, prefix: str = "--") -> Iterator[str]:
-    for name, hint in get_type_hints(settings).items():
-        flag = prefix + name.replace("_", "-")
-        if isinstance(hint, type) and is_dataclass(hint):
-            yield from _list_flags(hint, f"{flag}.")
-        elif any(get_origin(each) is tuple for each in (hint, *get_args(hint))):
-            yield flag
+def _list_flags(words: Sequence[str]) -> set[str]:
+    """Those of the config, of every built-in task, and of the user's own task and stages."""
+    from gela_cli.flags import dotted_fields, early_flags
+    from gela_envs.task import built_in_tasks, find_task
+    from gela_training import TrainConfig
+    from gela_training.config.train import listed_stages
+
+    early, tasks, stages = early_flags(words, "gela", task={}, stages={"nargs": "*"}), built_in_tasks(), {}
+    with suppress(InputError):  # the command itself reports it
+        tasks += [find_task(early.task)] if early.task else []
+        stages = listed_stages(early.stages or ())
+    kinds = [("", TrainConfig), *(("", task.Options) for task in tasks)]
+    kinds += [(f"{name}.", type(stage)) for name, stage in stages.items() if not isinstance(stage, str)]
+    return {
+        f"--{name.replace('_', '-')}"
+        for prefix, kind in kinds
+        for name, _, hint in dotted_fields(kind, prefix)
+        if any(get_origin(each) is tuple for each in (hint, *get_args(hint)))
+    }
 
 
 def _kept_at_home(arguments: list[str]) -> list[str]:

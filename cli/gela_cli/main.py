@@ -36,8 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(version("gela-nav"))
         else:
             require_choice("command", verb, VERBS)
-            if "" not in sys.path:
-                sys.path.append("")  # for my.module:Class in this folder; it comes last, so it hides no package
+            find_modules_here()
             return import_module(f"gela_cli.{verb}{'_' * iskeyword(verb)}").main(rest) or 0
     except InputError as error:
         return _fail(str(error), 2)
@@ -50,6 +49,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("Interrupted.", 130)
     return 0
+
+
+def find_modules_here() -> None:
+    """For my.module:NAME in this folder. It comes last, so it hides no package."""
+    if "" not in sys.path:
+        sys.path.append("")
 
 
 def _help() -> str:

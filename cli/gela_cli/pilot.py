@@ -8,7 +8,7 @@ import tyro
 from gela_cli.output import announce_page
 from gela_core import InputError
 from gela_core.signals import termination_as_interrupt
-from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.task import AERIAL
 from gela_envs.text import AERIAL_SPECIAL_TOKENS, Vocabulary
 from gela_tools.flights.pilot import pilot
 
@@ -40,8 +40,14 @@ def command(
     if simulator == "none":
         raise InputError("A pilot needs frames. Choose another --simulator.")
     words = Vocabulary(AERIAL_SPECIAL_TOKENS)  # a person reads the text itself
-    options = AerialOptions(
-        rgb_size, depth_size, data=data, split=split, simulator=simulator, scenes=scenes, tokenizer=words
+    options = AERIAL.options(
+        rgb_size=rgb_size,
+        depth_size=depth_size,
+        data=data,
+        split=split,
+        simulator=simulator,
+        scenes=scenes,
+        tokenizer=words,
     )
     with closing(options.open()) as world, termination_as_interrupt():
         firsts = sorted(world.dataset.first_episodes, key=world.episode_scenes.item)

@@ -1,49 +1,33 @@
 """`gela score FILE --task T --split S`."""
 
+import argparse
 from pathlib import Path
+from typing import Any
 
-import tyro
-
-from gela_cli.output import describe_split, print_scores
-from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.options import Success
-from gela_envs.aerial.results import score_flights
-from gela_envs.indoor.annotations import Supervision
-from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.results import score_results
+from gela_cli import flags
+from gela_cli.output import print_scores
+from gela_envs import find_task
 from gela_envs.scores import mean_scores
-from gela_envs.tasks import Task
 
 
-def command(
-    file: Path,
-    /,
-    task: Task,
-    split: str,
-    data: Path | None = None,
-    partial: bool = False,
-    json: bool = False,
-    supervision: Supervision | None = None,
-    success: Success = "stop",
-) -> None:
+def command(file: Path, /, task: str, split: str, options: Any, partial: bool = False, json: bool = False) -> None:
     """Score anyone's result file.
 
     Args:
-        file: Trajectories in the leaderboard's format, or DUET's or NavGPT's; in the air, AerialVLN's records.
-        task: The task.
+        file: Trajectories in the task's leaderboard format, or DUET's or NavGPT's; in the air, AerialVLN's records.
+        task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME.
         split: The split that the file is for.
-        data: The folder of R2R/ and CVDN/, or of AerialVLN's splits. By default, built in.
         partial: Score the episodes that the file has, even if it lacks some.
         json: Print one JSON object, with rates as fractions.
-        supervision: CVDN's reference path, which SR and SPL are judged by. By default, trusted.
-        success: In the air, whether success needs STOP.
     """
-    if task == "aerial":
-        scores = list(score_flights(file, AerialDataset(data, split), partial, success).values())
-    else:
-        scores = list(score_results(file, Dataset(task, data, split, supervision), partial).values())
-    print_scores(file.name, describe_split(task, split, data), len(scores), mean_scores(scores), json)
+    chosen = find_task(task).options(**flags.given(options), split=split)
+    scores = [attempt.metrics for attempt in chosen.task.read_results(file, chosen, partial)]
+    print_scores(file.name, chosen, len(scores), mean_scores(scores), json)
 
 
 def main(arguments: list[str]) -> None:
-    tyro.cli(command, args=arguments, prog="gela score")
+    if (task := flags.early_flags(arguments, "gela score", task={}).task) and not find_task(task).has("success"):
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument("--success")  # as released, every task takes it
+        arguments = parser.parse_known_args(arguments)[1]
+    flags.run_for_task(command, arguments, "gela score", lambda task: task.Options.SCORING or task.Options.names())

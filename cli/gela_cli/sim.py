@@ -10,7 +10,7 @@ import tyro
 from gela_sim_bridge.airsim.client import Dialect
 from gela_sim_bridge.airsim.server import RpcServer
 from gela_sim_bridge.airsim.settings import DEFAULT_PORT, benchmark_settings, read_settings
-from gela_sim_bridge.city.service import CityService
+from gela_sim_bridge.city_server.service import CityService
 from gela_sim_bridge.simulator import SimulatorOptions
 
 

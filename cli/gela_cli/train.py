@@ -1,17 +1,26 @@
 """`gela train PRESET --out RUN`."""
 
-import argparse
+import re
 import shlex
 import sys
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import Field, dataclass, fields, make_dataclass
+from typing import Annotated, Any
 
 import tyro
 
+from gela_cli import flags
 from gela_core import InputError
-from gela_training import TrainConfig, preset, train
+from gela_core.settings import needed_option
+from gela_envs import Task, find_task
+from gela_training import StageConfig, TrainConfig, preset, train
 from gela_training.config.presets import PRESETS
+from gela_training.config.train import OPTION_FIELDS, listed_stages
+from gela_training.engine.run_splits import SET_BY_TRAINER
 from gela_training.runs.run import Run
+from gela_training.stages.stage import STAGES
+
+# These are a policy's, and a user's own may read any of them. Where GELA would not, they are only left out of --help.
+_POLICY_GROUPS = ("model", "recurrent")
 
 
 @dataclass(frozen=True)
@@ -19,7 +28,6 @@ class Arguments:
     """Train a policy. Any field of the preset can be overridden."""
 
     out: str  # the run's folder or URI (s3://, gs://), which must be new unless it is resumed
-    config: Annotated[TrainConfig, tyro.conf.arg(name="")]
     resume: bool = False  # continue the run in --out, from its own config and any flags given here
     stop_after: int | None = None  # pause once the run has made this many updates
 
@@ -30,11 +38,18 @@ def main(arguments: list[str]) -> None:
         return
     if not arguments or arguments[0].startswith("-"):
         raise InputError(f"Name a preset first: {', '.join(PRESETS)}.")
-    name, *flags = arguments
-    defaults = Arguments(tyro.MISSING, _base_config(name, flags))
-    chosen = tyro.cli(Arguments, args=flags, default=defaults, prog=f"gela train {name}")
+    name, *words = (re.sub(r"^--lanes(?==|$)", "--replay-threads", word) for word in arguments)  # its released name
+    early = flags.early_flags(
+        words, prog := f"gela train {name}", out={}, resume={"action": "store_true"}, task={}, stages={"nargs": "*"}
+    )
+    base = preset(name)
+    if early.resume and early.out:
+        base = Run(early.out).read_config()
+    if early.task:
+        base = base.for_task(early.task)
+    chosen, config = _parsed(base, _stages(base, early.stages), words, prog)
     try:
-        print(train(chosen.config, chosen.out, chosen.resume, chosen.stop_after))
+        print(train(config, chosen.out, chosen.resume, chosen.stop_after))
     except KeyboardInterrupt:
         if Run(chosen.out).config.exists():
             again = shlex.join(["gela", "train", name, "--out", str(chosen.out), "--resume"])
@@ -42,20 +57,81 @@ def main(arguments: list[str]) -> None:
         raise
 
 
-def _base_config(name: str, flags: list[str]) -> TrainConfig:
-    """What the flags override: the preset, or on resume the run's own config."""
-    parser = argparse.ArgumentParser(f"gela train {name}", add_help=False, allow_abbrev=False)
-    parser.add_argument("--out")
-    parser.add_argument("--resume", action="store_true")
-    known, config = parser.parse_known_args(flags)[0], preset(name)
-    if not (known.resume and known.out):
-        return config
-    return Run(known.out).read_config()
+def _stages(base: TrainConfig, names: list[str] | None) -> dict[str, str | StageConfig]:
+    """Those of --stages, or else the config's. One of a user's that the config has already keeps its settings."""
+    known, asked = listed_stages(base.stages), listed_stages(base.stages if names is None else names)
+    return {
+        name: known[name] if not isinstance(stage, str) and type(known.get(name)) is type(stage) else stage
+        for name, stage in asked.items()
+    }
+
+
+def _parsed(
+    base: TrainConfig, listed: dict[str, str | StageConfig], words: list[str], prog: str
+) -> tuple[Arguments, TrainConfig]:
+    """The flags are the config's, the task's options, and a group for each stage that has settings of its own."""
+    task = find_task(base.task)
+    own_stages = {name: stage for name, stage in listed.items() if not isinstance(stage, str)}
+    kinds = {"": TrainConfig} | {f"{name}.": type(stage) for name, stage in own_stages.items()}
+    every = [(name, each) for prefix, kind in kinds.items() for name, each, _ in flags.dotted_fields(kind, prefix)]
+    unused = {name for name, each in every if not _applies(each, task)}
+    policys = {name for name in unused if name.partition(".")[0] in _POLICY_GROUPS}
+    flags.refuse_other_tasks_flags(words, task, unused - policys)
+    hidden = {
+        *OPTION_FIELDS,
+        "flight",
+        "options",
+        "pretrain.objectives",
+        *(unused if {"-h", "--help"} & {*words} else unused - policys),
+    }
+
+    names, in_flight = {*task.Options.names()} - {*SET_BY_TRAINER}, base.flight_options
+    flags.require_free(
+        task, names, {each.name for each in (*fields(TrainConfig), *fields(Arguments))} - {*OPTION_FIELDS}
+    )
+    options = task.options(**base.settings)
+    config_flags = flags.as_flags(
+        base,
+        lambda name, _: name not in hidden and name not in own_stages,
+        {"lanes": Annotated[int, tyro.conf.arg(name="replay_threads")]},
+        defaults={"stages": tuple(map(_stage_name, listed.values()))},
+    )
+    groups: dict[str, Any] = {
+        "options": flags.option_flags(options, names - in_flight),
+        "config": config_flags,
+        "flight": flags.option_flags(options, in_flight),
+        **{
+            name: flags.as_flags(stage, lambda name, _: name not in hidden, prefix=f"{name}.")
+            for name, stage in own_stages.items()
+        },
+    }
+    made = [
+        (name, flags.unprefixed(kind) if name in ("options", "config") else kind, flags.with_default(kind()))
+        for name, kind in groups.items()
+    ]
+    namespace = {"__module__": __name__, "__doc__": Arguments.__doc__}
+    command = make_dataclass(Arguments.__name__, made, bases=(Arguments,), namespace=namespace, frozen=True)
+    chosen: Any = tyro.cli(command, args=words, prog=prog)
+
+    stages = [
+        flags.overridden(stage, getattr(chosen, name)) if name in own_stages else stage
+        for name, stage in listed.items()
+    ]
+    config = flags.overridden(base, chosen.config, stages=tuple(stages))
+    return chosen, config.with_settings(**flags.given(chosen.options), **flags.given(chosen.flight))
+
+
+def _applies(setting: Field[Any], task: Task) -> bool:
+    return (option := needed_option(setting)) is None or task.has(option)
+
+
+def _stage_name(stage: Any) -> str:
+    return stage if isinstance(stage, str) else STAGES.name_of(type(stage))
 
 
 def _help() -> str:
     presets = "\n".join(f"  {name:<20}{(recipe.__doc__ or '').splitlines()[0]}" for name, recipe in PRESETS.items())
     return (
         "usage: gela train PRESET --out RUN [--data D] [--features F] [--envs 8] [--agents 2] [--resume] ...\n\n"
-        f"{presets}\n\n`gela train PRESET --help` lists every setting."
+        f"{presets}\n\n`gela train PRESET --help` lists every setting of its task."
     )

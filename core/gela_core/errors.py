@@ -17,6 +17,18 @@ def require_choice(what: str, name: object, choices: Collection[str]) -> None:
     raise InputError(f"Unknown {what} {name!r}.{hint} The choices are: {', '.join(choices)}.")
 
 
+def require_between(low: float, high: float, **settings: float | None) -> None:
+    """None passes."""
+    for name, value in settings.items():
+        if value is not None and not low <= value <= high:
+            bounds = f"at least {low}" if high == float("inf") else f"between {low} and {high}"
+            raise InputError(f"{name} must be {bounds}, not {value}.")
+
+
+def require_at_least(low: float, **settings: float | None) -> None:
+    require_between(low, float("inf"), **settings)
+
+
 class SimulatorFault(OSError):
     """A simulator died, hung, or sent a frame that cannot be trusted. A restart may cure it."""
 

@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and never over someone's work."""
 
 import errno
+import gzip
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -40,9 +41,14 @@ def write_json(path: Path, value: object, indent: int = -1) -> None:
 
 
 def write_lines(path: Path, records: Iterable[object]) -> None:
-    """Write JSON Lines atomically."""
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    """Write JSON Lines atomically; packed, if the name ends in .gz."""
+    with replacing(path) as scratch, (gzip.open if path.suffix == ".gz" else open)(scratch, "wb") as file:
         file.writelines(msgspec.json.encode(record) + b"\n" for record in records)
+
+
+def absolute(path: str | Path) -> str:
+    """So that it means the same from any folder."""
+    return str(Path(path).expanduser().absolute())
 
 
 def require_writable(path: Path) -> None:

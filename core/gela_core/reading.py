@@ -1,9 +1,11 @@
 """Reading users' files. Every reader comes through here, so all forgive the same things and have the same limits."""
 
 import codecs
+import gzip
 import io
 import os
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,12 +27,28 @@ def read_bytes(path: Path, what: str, limit_bytes: float) -> bytes:
         return file.read().removeprefix(codecs.BOM_UTF8)
 
 
+def starts_with(path: Path, what: str, pattern: bytes) -> bool:
+    """Whether a file begins so, after any white space. It tells a JSON array from JSON Lines."""
+    with _opened(path, what, JSON_LIMIT_BYTES) as file:
+        return bool(re.match(pattern, file.read(1 << 16).removeprefix(codecs.BOM_UTF8).lstrip()))
+
+
 def text_lines(path: Path, what: str, limit_bytes: float, errors: str = "strict") -> Iterator[tuple[int, str]]:
-    """Yield each line's number, from 1, and its text without the line end. `errors` is as for `open`."""
-    with _opened(path, what, limit_bytes) as file, io.TextIOWrapper(file, "utf-8-sig", errors) as text:
+    """Yield each line's number, from 1, and its text without the line end. `errors` is as for `open`.
+
+    A file whose name ends in .gz is unpacked, and the limit holds for what comes out too.
+    """
+    with (
+        _opened(path, what, limit_bytes) as file,
+        gzip.open(file) if path.suffix == ".gz" else file as plain,
+        io.TextIOWrapper(plain, "utf-8-sig", errors) as text,
+    ):
+        size = 0
         for number, line in enumerate(iter(lambda: text.readline(LINE_LIMIT + 1), ""), start=1):
             if len(line) > LINE_LIMIT:
                 raise InputError(f"{path}, line {number}: over the limit of {LINE_LIMIT:,} characters. Is this {what}?")
+            if (size := size + len(line)) > limit_bytes:
+                raise _too_large(path, what, limit_bytes)
             yield number, line.removesuffix("\n")
 
 
@@ -73,13 +91,13 @@ def decode_records(
             raise InputError(f"{path}, {unit} {number}: {cause}. Mend it, or check that this is {what}.") from None
 
 
-def require_version(path: Path, what: str, found: object, supported: int) -> None:
+def require_version(path: Path, what: str, found: object, latest: int) -> None:
     """Refuse a file of ours that has no version, or one from a later release."""
     if found is None:
         raise InputError(f"{path} is not a gela-nav {what}: it has no format version. Check the path.")
-    if str(found) != str(supported):
+    if str(found) not in (known := list(map(str, range(1, latest + 1)))):
         raise InputError(
-            f"{path} is a {what} of format version {found}; this release reads {supported}. Upgrade gela-nav."
+            f"{path} is a {what} of format version {found}; this release reads {' and '.join(known)}. Upgrade gela-nav."
         )
 
 
@@ -87,9 +105,9 @@ class _Versioned(msgspec.Struct):
     version: int | str | None = None
 
 
-def read_own(path: Path, schema: type[T], what: str, supported: int) -> T:
+def read_own(path: Path, schema: type[T], what: str, latest: int) -> T:
     """A JSON file of ours. Its version is read first, since a later release's may have another layout."""
-    require_version(path, what, read_json(path, _Versioned, f"a {what}").version, supported)
+    require_version(path, what, read_json(path, _Versioned, f"a {what}").version, latest)
     return read_json(path, schema, f"a {what}")
 
 
@@ -98,12 +116,20 @@ def _opened(path: Path, what: str, limit_bytes: float) -> Iterator[io.BufferedRe
     try:
         with path.expanduser().open("rb") as file:
             if os.fstat(file.fileno()).st_size > limit_bytes:
-                raise InputError(f"{path} is over the limit of {limit_bytes / 1e6:,.0f} MB for {what}. Divide it.")
+                raise _too_large(path, what, limit_bytes)
             yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(
+            f"{path} is not a whole gzip file ({error}). Get it again, or drop .gz from its name."
+        ) from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Expected {what} there; check the path.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Expected {what} there; save it as UTF-8.") from None
+
+
+def _too_large(path: Path, what: str, limit_bytes: float) -> InputError:
+    return InputError(f"{path} is over the limit of {limit_bytes / 1e6:,.0f} MB for {what}. Divide it.")
 
 
 def _cause(error: Exception, content: bytes) -> str:

@@ -1,25 +1,51 @@
-"""Navigation tasks as Gymnasium environments. Importing this package registers them."""
+"""Navigation tasks and their worlds. Importing this package registers them as Gymnasium environments."""
 
 import gymnasium
 
 from gela_core import InputError, SimulatorFault
+from gela_envs.gym_api import TaskEnv, TaskVectorEnv
+from gela_envs.options import WorldOptions
+from gela_envs.results import Attempt
 from gela_envs.rollout import Agent, Behaviour, Step, rollout
+from gela_envs.scores import Metric
 from gela_envs.served import served_settings
+from gela_envs.task import Task, find_task
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Ending, World
+from gela_envs.wrappers import WorldWrapper
 
 __all__ = [
     "Agent",
+    "Attempt",
     "Behaviour",
     "Ending",
     "InputError",
+    "Metric",
     "SimulatorFault",
     "Step",
+    "Task",
+    "TaskEnv",
+    "TaskVectorEnv",
     "Trajectory",
     "World",
+    "WorldOptions",
+    "WorldWrapper",
+    "find_task",
     "rollout",
     "served_settings",
 ]
 
-for _name, _class in {"R2R": "indoor.env:R2R", "CVDN": "indoor.env:CVDN", "AerialVLN": "aerial.env:Aerial"}.items():
-    gymnasium.register(f"{_name}-v0", f"gela_envs.{_class}Env", vector_entry_point=f"gela_envs.{_class}VectorEnv")
+for _name, (_task, _class) in {
+    "R2R": ("r2r", "indoor.env:R2REnv"),
+    "CVDN": ("cvdn", "indoor.env:CVDNEnv"),
+    "REVERIE": ("reverie", "indoor.env:ReverieEnv"),
+    "R4R": ("r4r", "indoor.env:R4REnv"),
+    "RxR": ("rxr", "indoor.env:RxREnv"),
+    "AerialVLN": ("aerial", "aerial.env:AerialEnv"),
+}.items():
+    gymnasium.register(
+        f"{_name}-v0",
+        f"gela_envs.{_class}",
+        vector_entry_point="gela_envs.gym_api:TaskVectorEnv",
+        kwargs={"task": _task},
+    )

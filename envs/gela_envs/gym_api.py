@@ -13,6 +13,7 @@ from gymnasium.vector.utils import batch_space
 
 from gela_core.errors import InputError, SimulatorFault, require_choice
 from gela_core.seeds import deal
+from gela_envs.task import Task, find_task
 from gela_envs.world import Arrays, Ending, World
 
 Info = dict[str, Any]
@@ -188,6 +189,20 @@ class WorldVectorEnv(VectorEnv):
         if values.shape not in ((), (self.num_envs,)):
             raise InputError(f"{name} has {values.size} entries. Give one, or {self.num_envs}: one per agent.")
         return np.broadcast_to(values, self.num_envs)
+
+
+class TaskEnv(WorldEnv):
+    """The environment of any task: `TaskEnv("my.module:TASK", split="train")`. Other keywords are its options."""
+
+    def __init__(self, task: str | Task, render_mode: str | None = None, **options: Any) -> None:
+        super().__init__(find_task(task).options(**options).open(), render_mode)
+
+
+class TaskVectorEnv(WorldVectorEnv):
+    """`num_envs` agents of a `TaskEnv`, which share one copy of the data. Lists in their `info` are read-only."""
+
+    def __init__(self, task: str | Task, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
+        super().__init__(find_task(task).options(**options).open(num_envs), render_mode)
 
 
 def _with_masks(info: Arrays, present: np.ndarray) -> Info:

@@ -5,6 +5,7 @@ from pathlib import Path
 from gela_core import InputError
 
 BERT = "google-bert/bert-base-uncased"
+XLM_R = "FacebookAI/xlm-roberta-base"
 IMAGE_MODEL = "google/vit-base-patch16-224"
 PHRASE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -1,6 +1,7 @@
 """Labels that tie an instruction's phrases to the landmarks that they name, in either world."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -19,6 +20,15 @@ class Sighting(NamedTuple):
     words: np.ndarray  # the phrase's places among the instruction's ids
     views: np.ndarray  # the views of the panorama, or the patches of the frame, that it lies in
     box: Box
+
+
+class LabelRequest(NamedTuple):
+    """Which of a split's labels are wanted, and in what form."""
+
+    source: str | None  # a folder of them, or what to make them from; None is the data's own
+    kind: PhraseKind
+    grid: tuple[int, int] | None  # rows and columns of a frame's patches
+    phrase_encoder: Callable[[], Callable[[Sequence[str]], np.ndarray]]  # loads it, if labels have to be made
 
 
 class Landmarks(Protocol):

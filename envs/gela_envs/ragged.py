@@ -38,10 +38,10 @@ class RaggedBuilder:
 
 
 class Strings(Sequence[str]):
-    """Rows of UTF-8 bytes, decoded on use."""
+    """Rows of UTF-8 bytes, decoded on use. `line_break` is a character that they have in place of one."""
 
-    def __init__(self, rows: Ragged) -> None:
-        self._starts, self._bytes = rows.starts.data, rows.values.data
+    def __init__(self, rows: Ragged, line_break: str = "\n") -> None:
+        self._starts, self._bytes, self._line_break = rows.starts.data, rows.values.data, line_break
         self._rows = range(len(rows.starts) - 1)
 
     def __len__(self) -> int:
@@ -51,7 +51,7 @@ class Strings(Sequence[str]):
         row = self._rows[index]
         if isinstance(row, range):
             return [self[i] for i in row]
-        return str(self._bytes[self._starts[row] : self._starts[row + 1]], "utf-8")
+        return str(self._bytes[self._starts[row] : self._starts[row + 1]], "utf-8").replace(self._line_break, "\n")
 
     def __iter__(self) -> Iterator[str]:
         return map(self.__getitem__, self._rows)

@@ -26,6 +26,7 @@ def replay(
 class _Follower:
     def __init__(self, actions: Mapping[int, Sequence[int]], agent: Agent | None) -> None:
         self._waiting, self._agent = iter(actions.values()), agent  # episodes begin in order
+        self.reads_text = getattr(agent, "reads_text", False)
         self.logits: np.ndarray | None = None
 
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:

@@ -1,6 +1,6 @@
 """The one loop that runs episodes, for imitation, DAgger, RL, evaluation and live flights alike."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -12,7 +12,10 @@ from gela_envs.world import Arrays, Ending, World
 
 
 class Agent(Protocol):
-    """Anything that can act. It keeps no state of its own, so any set of episodes can share a call."""
+    """Anything that can act. It keeps no state of its own, so any set of episodes can share a call.
+
+    If it has an attribute `reads_text` that is true, its observations also hold "text": each instruction in words.
+    """
 
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
         """Return action logits (episodes, actions), and what to remember for each episode's next call.
@@ -55,6 +58,9 @@ def rollout(
     """
     if not world.labelled and (agent is None or behaviour.teacher_share > 0):
         raise InputError("This split has no goals, so it has no teacher. Use a labelled split.")
+    texts = getattr(world, "episode_texts", None)  # here and below: a world need not be a subclass of `World`
+    if texts is None and getattr(agent, "reads_text", False):
+        raise InputError("The agent reads text, but the world has none. Give it `episode_texts`.")
     waiting = iter(episodes)
     running: dict[int, _Episode] = {}
     while True:
@@ -62,7 +68,7 @@ def rollout(
         for slot, number in zip(free, waiting, strict=False):
             rng = np.random.default_rng([behaviour.seed, number])
             world.start(np.array([slot]), np.array([number]), rng.integers(2**63, size=1, dtype=np.uint64))
-            running[slot] = _Episode(world.episode_ids[number], rng)
+            running[slot] = _Episode(world.episode_ids[number], "" if texts is None else texts[number], rng)
         if not running:
             return
         for slot, ending in _step(world, agent, running, behaviour, watch):
@@ -74,9 +80,11 @@ class _Episode:
     """An episode under way."""
 
     id: str
+    text: str
     rng: np.random.Generator
     memory: Any = None
     seen: list[tuple[Arrays, int]] = field(default_factory=list)  # a batch, and this episode's row in it
+    targets: list[tuple[Arrays, int]] = field(default_factory=list)  # likewise
     done: list[tuple[int, int, float, float]] = field(default_factory=list)  # action, label, reward, log π
 
     def finish(self, world: World, slot: int, ending: Ending, behaviour: Behaviour) -> Trajectory:
@@ -84,13 +92,12 @@ class _Episode:
         if ending == Ending.OUT_OF_STEPS:
             self.seen.append((world.observe(slots), 0))
         first, first_row = self.seen[0]
-        per_step = (name for name in first if name != "instruction")
         actions, labels, rewards, log_probs = zip(*self.done, strict=True)
         instruction = first["instruction"][first_row]
         return Trajectory(
             episode_id=self.id,
             instruction=instruction[instruction != 0],
-            observations={name: np.array([batch[name][row] for batch, row in self.seen]) for name in per_step},
+            observations=_stacked(self.seen, first.keys() - {"instruction"}),
             actions=np.array(actions, np.int64),
             teacher_actions=np.array(labels, np.int64),
             rewards=np.array(rewards, np.float32),
@@ -100,7 +107,14 @@ class _Episode:
             route=world.route(slot),
             fault=world.faults.get(slot, ""),
             metrics={name: float(values[0]) for name, values in world.score(slots).items()},
+            targets=_stacked(self.targets, self.targets[0][0].keys()) if self.targets else {},
+            text=self.text if behaviour.keep_observations else "",
+            answer=world.answer(slot) if hasattr(world, "answer") else {},
         )
+
+
+def _stacked(rows: list[tuple[Arrays, int]], names: Collection[str]) -> Arrays:
+    return {name: np.array([batch[name][row] for batch, row in rows]) for name in rows[0][0] if name in names}
 
 
 def _step(
@@ -110,11 +124,14 @@ def _step(
     slots, episodes = np.array(list(running)), list(running.values())
     observation = world.observe(slots)
     labels = world.teach(slots) if world.labelled else np.full(len(slots), NO_LABEL)
+    taught = world.labelled and behaviour.keep_observations and hasattr(world, "targets")
+    targets = world.targets(slots) if taught else {}
     memories: Sequence[Any] = [episode.memory for episode in episodes]
     if agent is None:
         logits, actions, log_probs = None, labels, np.zeros(len(slots))
     else:
-        logits, memories = agent.act(observation, memories)
+        words = getattr(agent, "reads_text", False) and {"text": np.array([each.text for each in episodes], object)}
+        logits, memories = agent.act(observation | words if words else observation, memories)
         chances = _action_chances(logits, labels, behaviour)
         actions = _draw(chances, np.array([episode.rng.random() for episode in episodes]))
         log_probs = np.log(chances[np.arange(len(slots)), actions])
@@ -125,6 +142,8 @@ def _step(
     for row, episode in enumerate(episodes):
         episode.memory = memories[row]
         episode.seen.append((kept, row))
+        if targets:
+            episode.targets.append((targets, row))
         episode.done.append((actions[row], labels[row], rewards[row], log_probs[row]))
     return [(int(slots[row]), Ending(endings[row])) for row in np.flatnonzero(endings)]
 

@@ -1,26 +1,46 @@
-"""A split's scores: averaging them, and printing them as papers do."""
+"""Metrics: what each one means, averaging them over a split, and printing them as papers do."""
 
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from gela_core import InputError
 
-_LABELS = {"ndtw": "nDTW", "steps": "steps", "ea_e2l": "EA e2l", "ea_l2e": "EA l2e"}
-_AMOUNTS = {"tl", "ne", "ne_3d", "gp", "steps"}  # every other metric is a rate
+@dataclass(frozen=True)
+class Metric:
+    name: str  # its key in `World.score`
+    unit: Literal["rate", "metres", "number"] = "rate"  # a rate is a fraction, which tables show in percent
+    higher_is_better: bool = True
+    label: str = ""  # in tables; by default the name in capitals
+
+    @property
+    def heading(self) -> str:
+        return self.label or self.name.upper().replace("_REF", "_ref")
+
+    @property
+    def scale(self) -> int:
+        return 100 if self.unit == "rate" else 1
 
 
-def require_whole_split(path: Path, scored: Collection[str], episode_ids: Sequence[str], partial: bool) -> None:
-    """Unless `partial`, a result file must cover every episode."""
-    if not scored:
-        raise InputError(f"{path} holds no trajectories. Check that it is the right file.")
-    if not partial and len(scored) < len(episode_ids):
-        missing = next(episode_id for episode_id in episode_ids if episode_id not in scored)
-        raise InputError(
-            f"{path} has {len(scored)} of the split's {len(episode_ids)} episodes; {missing} is the first "
-            "missing. Add the rest, or pass --partial to score only these."
-        )
+_RATES = ("sr", "osr", "spl", "sdtw", "cls", "rgs", "rgspl", "sr_3d", "osr_3d", "sap")
+_FIELDS_METRICS = {
+    metric.name: metric
+    for metric in (
+        *map(Metric, (*_RATES, "sr_ref", "osr_ref", "spl_ref", "rgspl_ref")),
+        *(Metric(name, "metres", higher_is_better=False) for name in ("tl", "ne", "ne_3d")),
+        Metric("gp", "metres"),
+        Metric("ndtw", label="nDTW"),
+        Metric("steps", "number", higher_is_better=False, label="steps"),
+        Metric("ea_e2l", label="EA e2l"),
+        Metric("ea_l2e", label="EA l2e"),
+    )
+}
+
+
+def find_metric(name: str, own: Iterable[Metric] = ()) -> Metric:
+    """A task's `own`, or else the field's usual one. One that nobody has declared is a plain number."""
+    return next((each for each in own if each.name == name), _FIELDS_METRICS.get(name, Metric(name, "number")))
 
 
 def mean_scores(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
@@ -28,14 +48,7 @@ def mean_scores(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {name: float(np.mean([score[name] for score in scores])) for name in scores[0]}
 
 
-def format_scores(scores: Mapping[str, float], digits: int = 2) -> dict[str, str]:
+def format_scores(scores: Mapping[str, float], digits: int = 2, own: Sequence[Metric] = ()) -> dict[str, str]:
     """Column headings and cells: distances in metres, rates in percent."""
-    return {metric_label(name): f"{value * metric_scale(name):.{digits}f}" for name, value in scores.items()}
-
-
-def metric_label(name: str) -> str:
-    return _LABELS.get(name, name.upper().replace("_REF", "_ref"))
-
-
-def metric_scale(name: str) -> int:
-    return 1 if name in _AMOUNTS else 100
+    metrics = ((find_metric(name, own), value) for name, value in scores.items())
+    return {metric.heading: f"{value * metric.scale:.{digits}f}" for metric, value in metrics}

@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from gela_core import InputError
+from gela_envs.task import Task, find_task
 from gela_envs.text import Vocabulary
 from gela_sim_bridge.policy.protocol import Description
 
 
-def served_settings(description: Description, task: str) -> dict[str, Any]:
+def served_settings(description: Description, task: str | Task) -> dict[str, Any]:
     """Arguments for the task's environment: `gym.make(id, **served_settings(client.description, "r2r"))`."""
-    if (task == "aerial") != (description.task == "aerial"):
-        raise InputError(
-            f"The policy was made for the task {description.task}, so it cannot do {task}. Choose another."
-        )
-    shapes = {name: layout.shape for name, layout in description.observation.items()}
-    settings: dict[str, Any] = {"max_tokens": shapes["instruction"][0], "truncation": description.truncation}
-    if description.vocabulary:
-        settings["tokenizer"] = Vocabulary(description.vocabulary)
-    if task == "aerial":
-        return settings | {f"{name}_size": shapes[name][0] for name in ("rgb", "depth") if name in shapes}
-    settings["max_candidates"] = description.actions - 1
-    if "panorama_row" in shapes:
-        return settings | {"observation": "indices"}
-    return settings if "panorama" in shapes else settings | {"features": "none"}
+    (task := find_task(task)).require_policy_of(description.task)
+    lengths = {name: (*layout.shape, 1)[0] for name, layout in description.observation.items()}
+    settings: dict[str, Any] = {
+        "max_tokens": lengths["instruction"],
+        "truncation": description.truncation,
+        "tokenizer": description.vocabulary and Vocabulary(description.vocabulary, description.tokenizer),
+        "rgb_size": lengths.get("rgb"),
+        "depth_size": lengths.get("depth"),
+        "max_candidates": lengths.get("candidate_view", description.actions) - 1,
+        "max_objects": lengths.get("object_view", 0),
+        "observation": "indices" if "panorama_row" in lengths else None,
+        "features": None if lengths.keys() & {"panorama", "panorama_row"} else "none",
+    }
+    return {name: value for name, value in settings.items() if value is not None and task.has(name)}

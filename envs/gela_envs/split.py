@@ -3,12 +3,12 @@
 from functools import cached_property
 from pathlib import Path
 
-from gela_core import InputError
 from gela_core.cache import cached, map_arrays, save_arrays
 from gela_envs.ragged import Ragged, RaggedBuilder, Strings
-from gela_envs.text import Vocabulary
+from gela_envs.text import TURN_BREAK, Vocabulary
+from gela_envs.world import no_such_episode, require_goals
 
-_TOKENS_VERSION = 1  # raise it whenever a text gets other ids
+_TOKENS_VERSION = 2  # raise it whenever a text gets other ids
 
 
 class Split:
@@ -17,18 +17,16 @@ class Split:
         self._arrays = map_arrays(compiled)
         self.ids = Strings(Ragged.named("ids", self._arrays))
         self.texts = Strings(Ragged.named("texts", self._arrays))
+        self.lines = Strings(Ragged.named("texts", self._arrays), TURN_BREAK)  # with a dialog's turns as lines
         self.labelled = bool(self._arrays["labelled"][0])
 
     def find(self, episode_id: str) -> int:
         if episode_id not in self._numbers:
-            raise InputError(
-                f"{self.path} has no episode {episode_id!r}. Check the split; its ids look like {self.ids[0]!r}."
-            )
+            raise no_such_episode(self.path, episode_id, self.ids)
         return self._numbers[episode_id]
 
     def require_goals(self) -> None:
-        if not self.labelled:
-            raise InputError(f"{self.path} has no goals, so it cannot be trained on or scored. Use a labelled split.")
+        require_goals(self.labelled, self.path)
 
     def encode(self, vocabulary: Vocabulary) -> Ragged:
         """Every episode's text as ids, uncut."""
@@ -40,7 +38,10 @@ class Split:
             save_arrays(folder, rows.arrays("tokens"))
 
         return Ragged.named(
-            "tokens", map_arrays(cached("tokens", (_TOKENS_VERSION, self._compiled.name, vocabulary.tokens), build))
+            "tokens",
+            map_arrays(
+                cached("tokens", (_TOKENS_VERSION, self._compiled.name, vocabulary.tokens, vocabulary.model), build)
+            ),
         )
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Vocabularies, BERT's and AerialVLN's: loading one, making one from a corpus, and encoding with it."""
+"""Vocabularies, BERT's, AerialVLN's and other models': loading one, making one from a corpus, and encoding with it."""
 
 import re
 import string
@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +15,7 @@ from numba import njit
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from gela_core import InputError
-from gela_core.reading import text_lines
+from gela_core.reading import read_bytes, text_lines
 from gela_envs.hub import model_file
 
 SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
@@ -31,13 +31,23 @@ class Vocabulary:
     """Tokens in id order. Id 0 is padding."""
 
     tokens: tuple[str, ...]
+    model: str | None = None  # whose tokenizer.json cuts texts, where that is not done as BERT or AerialVLN does it
 
     @classmethod
     def load(cls, source: str | Path) -> "Vocabulary":
-        """Read a `vocab.txt`, a folder that holds one, or that of a model on the Hugging Face hub."""
-        path = Path(source) / "vocab.txt" if Path(source).is_dir() else Path(source)
-        if not path.exists() and path.suffix != ".txt":
-            path = model_file(str(source), "vocab.txt")
+        """Read a `vocab.txt`, or else a `tokenizer.json`: the file, a folder's, or a Hugging Face hub model's."""
+        path = Path(source)
+        if path.suffix not in (".txt", ".json") and not path.is_file():
+            try:
+                path = model_file(str(source), "vocab.txt")
+            except InputError as error:
+                try:
+                    path = model_file(str(source), "tokenizer.json")
+                except InputError:
+                    raise error from None
+        if path.suffix == ".json":
+            model = str(Path(source).absolute()) if Path(source).exists() else str(source)
+            return cls(_model_tokens(_model_tokenizer(model), model), model)
         lines = "\n".join(line.strip(" \t") for _, line in text_lines(path, "a vocabulary", _LIMIT_BYTES))
         tokens = tuple(lines.rstrip("\n").split("\n"))
         needed = AERIAL_SPECIAL_TOKENS if tokens[0] == "<PAD>" else SPECIAL_TOKENS[:4]
@@ -49,9 +59,13 @@ class Vocabulary:
         return cls(tokens)
 
     @classmethod
-    def from_corpus(cls, texts: Iterable[str], min_count: int = 3) -> "Vocabulary":
-        """The lower-cased words that occur at least `min_count` times, commonest first."""
-        normalizer, splitter = normalizers.BertNormalizer(lowercase=True), pre_tokenizers.BertPreTokenizer()
+    def from_corpus(cls, texts: Iterable[str], min_count: int = 3, marks: bool = False) -> "Vocabulary":
+        """The lower-cased words that occur at least `min_count` times, commonest first.
+
+        Accents are dropped, unless `marks`: in Hindi and Telugu they are the vowels.
+        """
+        normalizer = normalizers.BertNormalizer(strip_accents=not marks, lowercase=True)
+        splitter = pre_tokenizers.BertPreTokenizer()
         cleaned = (normalizer.normalize_str(text.replace(TURN_BREAK, " ")) for text in texts)
         counts = Counter(word for text in cleaned for word, _ in splitter.pre_tokenize_str(text))
         return cls(SPECIAL_TOKENS + tuple(word for word, n in counts.most_common() if n >= min_count))
@@ -64,7 +78,12 @@ class Vocabulary:
 
     @property
     def is_bert(self) -> bool:
-        return self.tokens[0] == "[PAD]"
+        return self.tokens[0] == "[PAD]" and not self.model
+
+    @property
+    def has_ends(self) -> bool:
+        """Whether a text's ids begin and end with tokens of their own, such as [CLS] and [SEP]."""
+        return self.is_bert or bool(self.model)
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -80,16 +99,22 @@ class Vocabulary:
 
     def places(self, text: str, start: int, end: int) -> np.ndarray:
         """Where the whole words of `text[start:end]` are among the text's ids."""
-        if self.is_bert:
-            return 1 + np.flatnonzero([start <= at < end for at, _ in self.tokenizer.encode(text).offsets])
+        if self.has_ends:
+            offsets = self.tokenizer.encode(text, add_special_tokens=False).offsets
+            return 1 + np.flatnonzero([start < until <= end for _, until in offsets])
         return len(aerial_words(text[:start])) + np.arange(len(aerial_words(text[start:end])))
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        """The WordPiece tokenizer, which adds no special tokens. It is uncased if the vocabulary is."""
+        """The model's; or a WordPiece one that adds no special tokens, and keeps case and marks if the tokens do."""
+        if self.model:
+            if _model_tokens(own := _model_tokenizer(self.model), self.model) != self.tokens:
+                raise InputError(f"{self.model} now has other tokens than the policy knows. Restore its tokenizer.")
+            return own
+        marked = any(unicodedata.category(letter) == "Mn" for letter in set("".join(self.tokens)))
         cased = any(token.isascii() and token.isalpha() and not token.islower() for token in self.tokens)
         tokenizer = Tokenizer(models.WordPiece(self.ids, unk_token="[UNK]"))
-        tokenizer.normalizer = normalizers.BertNormalizer(lowercase=not cased)
+        tokenizer.normalizer = normalizers.BertNormalizer(strip_accents=not (cased or marked), lowercase=not cased)
         tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         return tokenizer
 
@@ -98,6 +123,11 @@ class Vocabulary:
 
         AerialVLN's vocabularies have no such tokens. There, an empty text is one unknown word.
         """
+        if self.model:
+            pieces = (self.tokenizer.encode(text.replace(TURN_BREAK, " ")).ids for text in texts)
+            padding = self.tokenizer.token_to_id(self.tokens[0]) or 0
+            yield from ([{0: padding, padding: 0}.get(each, each) for each in ids] for ids in pieces)
+            return
         if not self.is_bert:
             unknown = self.ids["<UNK>"]
             yield from ([self.ids.get(word, unknown) for word in aerial_words(text)] or [unknown] for text in texts)
@@ -107,6 +137,32 @@ class Vocabulary:
             for turn in text.split(TURN_BREAK):
                 ids += [*self.tokenizer.encode(turn).ids, self.ids["[SEP]"]]
             yield ids
+
+
+NO_WORDS = Vocabulary(SPECIAL_TOKENS)  # for work that reads no ids, and so should download nothing
+
+
+@lru_cache(maxsize=2)
+def _model_tokenizer(model: str) -> Tokenizer:
+    path = Path(model) if model.endswith(".json") else model_file(model, "tokenizer.json")
+    content = read_bytes(path, "a tokenizer.json", _LIMIT_BYTES)
+    try:
+        tokenizer = Tokenizer.from_buffer(content)
+    except ValueError as error:
+        raise InputError(f"{path} is not a vocabulary ({error}). Give a vocab.txt or a tokenizer.json.") from None
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
+
+
+def _model_tokens(tokenizer: Tokenizer, model: str) -> tuple[str, ...]:
+    """Padding changes places with the model's token 0, which in XLM-R begins a text."""
+    ids = tokenizer.get_vocab()
+    tokens = sorted(ids, key=ids.__getitem__)
+    if (padding := ids.get("<pad>", ids.get("[PAD]"))) is None or ids[tokens[-1]] >= len(tokens):
+        raise InputError(f"The tokenizer of {model} needs a padding token, and no gap in its ids. Choose another.")
+    tokens[0], tokens[padding] = tokens[padding], tokens[0]
+    return tuple(tokens)
 
 
 def aerial_words(text: str) -> list[str]:

@@ -10,7 +10,7 @@ from gela_envs.world import Arrays, Ending
 NO_LABEL = -1  # the teacher's action on a split without goals
 
 
-class Trajectory(msgspec.Struct, frozen=True, eq=False):
+class Trajectory(msgspec.Struct, frozen=True, eq=False, omit_defaults=True):
     """An episode of T decisions. Nothing in it is specific to a task or a policy."""
 
     episode_id: str
@@ -25,6 +25,9 @@ class Trajectory(msgspec.Struct, frozen=True, eq=False):
     route: list[Any]  # the rows of the task's result file
     metrics: dict[str, float]
     fault: str = ""  # what went wrong, if the ending is FAULT
+    targets: Arrays = {}  # T rows of each of the world's named targets
+    text: str = ""  # the instruction in words, if the world has them
+    answer: dict[str, Any] = {}  # what the agent said besides its route
 
     @property
     def decisions(self) -> int:

@@ -1,11 +1,14 @@
-"""What a task must offer. The Gymnasium classes and the rollout loop are both written against this."""
+"""What a world must offer. The Gymnasium classes and the rollout loop are both written against this."""
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+
+from gela_core import InputError
 
 STOP = 0  # the action that ends an episode, in every task
 
@@ -22,50 +25,133 @@ class Ending(IntEnum):
     FAULT = 4  # the simulator failed, and restarting it did not help
 
 
-class World(Protocol):
+class World:
     """One split of a task, with a fixed number of slots that each hold an agent on its own episode.
 
-    `slots` is an int64 array of distinct slot numbers. Results have one row per slot, in that order,
-    and are fresh arrays.
+    `slots` is an int64 array of distinct slot numbers. Results have one row per slot, in that order, and are fresh
+    arrays. A subclass sets `agents`, `episode_ids` and the two spaces, and writes `start`, `step`, `observe`, `teach`
+    and `score`. The rest has defaults.
     """
 
     agents: int  # the number of slots
-    labelled: bool  # without goals there is no teacher, reward or score
     observation_space: spaces.Dict  # one agent's; it always has "instruction" and "action_mask"
     action_space: spaces.Discrete
-    faults: dict[int, str]  # for each slot whose episode a simulator has cut short, what went wrong
+    options: Any  # the `WorldOptions` that opened it
+    labelled = True  # without goals there is no teacher, reward or score
+    episode_texts: Sequence[str] | None = None  # each instruction in words
+    vocabulary: Any = None  # the `Vocabulary` of the instructions' ids, which checkpoints keep
+    features: Any = None  # the table that an observation's "panorama_row" points into
+    object_features: Any = None  # and "object_row"
+    # For each episode, a number that it shares with those that differ from it only in their words. Such episodes are
+    # collected together; if the teacher acts alike in them whatever the seed, it runs one for all.
+    episode_routes: np.ndarray | None = None
+    teacher_repeats = False
 
-    @property
-    def episode_ids(self) -> Sequence[str]: ...
+    @cached_property
+    def episode_ids(self) -> Sequence[str]:
+        raise _unwritten(self, "episode_ids")
 
-    @property
+    @cached_property
     def episode_scenes(self) -> np.ndarray:
-        """The name or number of each episode's scene."""
+        """The name or number of each episode's scene. By default each split is one scene."""
+        return np.full(len(self.episode_ids), self.options.split, object)
+
+    @cached_property
+    def faults(self) -> dict[int, str]:
+        """For each slot whose episode a simulator has cut short, what went wrong."""
+        return {}
+
+    @cached_property
+    def metric_names(self) -> Sequence[str]:
+        """The keys of `score`. By default an episode is begun to find them out, so ask before any is under way."""
+        return scored_names(self)
+
+    @cached_property
+    def source(self) -> object:
+        """Where the episodes are from, for messages."""
+        return f"The split {self.options.split}"
+
+    @cached_property
+    def teacher_steps(self) -> np.ndarray:
+        """About how many decisions the teacher takes in each episode. Stores and batches are sized by it."""
+        return np.full(len(self.episode_ids), 20)
+
+    @cached_property
+    def typical_steps(self) -> float:
+        return float(self.teacher_steps.mean())
 
     def find(self, episode_id: str) -> int:
         """An episode's place in `episode_ids`."""
+        if episode_id not in self._places:
+            raise no_such_episode(self.source, episode_id, self.episode_ids)
+        return self._places[episode_id]
+
+    def instruction(self, episode: int) -> np.ndarray:
+        """An episode's token ids as observations hold them, without the padding."""
+        raise _unwritten(self, "instruction")
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         """Begin episodes. All chance within an episode comes from its uint64 seed."""
+        raise _unwritten(self, "start")
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Act, and return the rewards and each agent's `Ending`."""
+        raise _unwritten(self, "step")
 
-    def observe(self, slots: np.ndarray) -> Arrays: ...
+    def observe(self, slots: np.ndarray) -> Arrays:
+        """The instruction's ids are padded with 0."""
+        raise _unwritten(self, "observe")
 
     def teach(self, slots: np.ndarray) -> np.ndarray:
         """The teacher's action from where each agent is now."""
+        raise _unwritten(self, "teach")
+
+    def targets(self, slots: np.ndarray) -> Arrays:
+        """What else there is to learn in each agent's state, by name. Trajectories keep it, and no agent sees it."""
+        return {}
 
     def describe(self, slots: np.ndarray) -> Arrays:
         """The task's own `info` entries."""
+        return {}
 
     def score(self, slots: np.ndarray) -> Arrays:
         """The metrics if each episode ended now."""
+        return {}
 
     def route(self, slot: int) -> list[Any]:
         """Where the agent has been, as the rows of the task's result file."""
+        return []
+
+    def answer(self, slot: int) -> dict[str, Any]:
+        """What the agent has said besides its route, such as the object that it named."""
+        return {}
 
     def picture(self, slot: int) -> np.ndarray:
         """The agent's situation in RGB, for people. It shows the reference path, so no policy may see it."""
+        raise _unwritten(self, "picture")
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release simulators. The episodes and spaces can still be read."""
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.episode_ids)}
+
+
+def scored_names(world: World) -> list[str]:
+    first = np.zeros(1, np.int64)
+    world.start(first, first, first.astype(np.uint64))
+    return list(world.score(first))
+
+
+def require_goals(labelled: bool, source: object) -> None:
+    if not labelled:
+        raise InputError(f"{source} has no goals, so it cannot be trained on or scored. Use a labelled split.")
+
+
+def no_such_episode(source: object, episode_id: str, known: Sequence[str]) -> InputError:
+    return InputError(f"{source} has no episode {episode_id!r}. Check the split; its ids look like {known[0]!r}.")
+
+
+def _unwritten(world: World, name: str) -> InputError:
+    return InputError(f"This needs the world's `{name}`. Write it in {type(world).__name__}; see `gela_envs.World`.")

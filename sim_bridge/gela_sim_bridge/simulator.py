@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
@@ -27,10 +26,10 @@ class Frame(NamedTuple):
 @dataclass(frozen=True)
 class SimulatorOptions:
     rgb_size: int = 224  # pixels; frames are square
-    depth_size: int = 256
+    depth_size: int = 256  # likewise
     depth_vis_scenes: tuple[int, ...] = (1, 7)  # the benchmark reads their depth from 8-bit DepthVis pictures
     client: Literal["own", "official"] = "own"  # "official" needs the `airsim` package
-    call_deadline_s: float = 60.0
+    call_deadline_s: float = 60.0  # for each of a simulator's answers
     start_deadline_s: float = 180.0  # for a scene to answer after it is started
     gpus: tuple[int, ...] = ()  # Vulkan's adapter numbers, taken in turn; empty is 0, or on Ray all the node's GPUs
 
@@ -58,26 +57,6 @@ class Simulator(Protocol):
     def occupancy(self, agent: int, scene: int) -> Occupancy: ...
 
     def close(self) -> None: ...
-
-
-def open_simulator(address: str, options: SimulatorOptions, cache: Path, rank: int = 0) -> Simulator | None:
-    """`cache` is a folder for logs and exported grids. `rank` numbers the environments of a run, to spread GPUs."""
-    scheme, _, rest = address.partition("://")
-    if address == "none":
-        return None
-    if address == "embedded":
-        from gela_sim_bridge.city.embedded import EmbeddedCities
-
-        return EmbeddedCities(options)
-    if scheme == "unreal" and rest:
-        from gela_sim_bridge.unreal.scenes import UnrealScenes
-
-        return UnrealScenes(Path(rest).expanduser(), options, cache, rank)
-    if scheme == "airsim" and rest:
-        from gela_sim_bridge.airsim.running import RunningAirSim
-
-        return RunningAirSim(*airsim_address(address), options)
-    raise InputError(f"Unknown simulator {address!r}. The choices are: {SIMULATORS}.")
 
 
 def airsim_address(address: str) -> tuple[str, int]:

@@ -13,12 +13,11 @@ from gela_agent import Interface, Policy, RecurrentConfig, load_policy, losses, 
 from gela_agent.aerial.gela import AerialGela
 from gela_agent.aerial.memory import Log, advance
 from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq
-from gela_agent.baselines import baseline
 from gela_agent.encoders import histograms
-from gela_agent.encoders.frame_encoder import Eyes, SeeingOptions
+from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
 from gela_agent.encoders.resnets import depth_resnet
 from gela_envs import Behaviour, InputError, rollout
-from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.task import AERIAL
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
 from gela_sim_bridge.pose import Pose
@@ -88,7 +87,7 @@ def test_histograms_tell_where_a_colour_is():
 
 def test_shares_are_counted_over_episodes(tmp_path):
     data = write_split(tmp_path, [episode("A", [1, 1]), episode("B", [1, 1]), episode("C", [4])])
-    assert baseline("action-sampling-counted", "aerial", data).shares == (3, 4, 0, 0, 1, 0, 0, 0)
+    assert AERIAL.baseline("action-sampling-counted", AERIAL.options(data=data)).shares == (3, 4, 0, 0, 1, 0, 0, 0)
 
 
 def test_habitats_depth_checkpoint_loads_strictly_and_without_running_code(tmp_path):
@@ -102,7 +101,7 @@ def test_habitats_depth_checkpoint_loads_strictly_and_without_running_code(tmp_p
     loaded = depth_resnet(str(path))
     assert torch.equal(loaded.state_dict()["compression.0.weight"], ours["compression.0.weight"] + 1)
     assert loaded(torch.zeros(1, 1, 256, 256)).shape == (1, 128, 4, 4)
-    for bad in ({"state_dict": dict(list(theirs.items())[1:])}, {"state_dict": theirs, "code": AerialOptions()}):
+    for bad in ({"state_dict": dict(list(theirs.items())[1:])}, {"state_dict": theirs, "code": AERIAL.options()}):
         torch.save(bad, path)
         with pytest.raises(InputError, match="not DD-PPO's depth encoder"):
             depth_resnet(str(path))
@@ -111,7 +110,7 @@ def test_habitats_depth_checkpoint_loads_strictly_and_without_running_code(tmp_p
 @pytest.mark.slow
 def test_the_pretrained_resnet_is_frozen_and_ignores_the_rest_of_its_batch():
     require_model(Eyes().colour_model)
-    world = SeeingOptions.of(AerialOptions(split="short_val_unseen"), Eyes()).open()
+    world = with_frame_encoder(AERIAL.options(split="short_val_unseen"), Eyes()).open()
     frames = [render(build_city(1), Pose(0, 0, -40, yaw), 224, 224) for yaw in (0, 2)]
     rgb, depth = (np.stack(each) for each in zip(*frames, strict=True))
     both, one = (Eyes().see({"rgb": rgb[:n], "depth": depth[:n, ..., None].clip(0, 100) / 100}) for n in (2, 1))

@@ -18,7 +18,7 @@ from gela_agent.proxy.grounding import Grounding, effective_attention
 from gela_agent.proxy.losses import alignment_loss, box_loss, class_divergence, phrase_loss
 from gela_envs import Behaviour, rollout
 from gela_envs.indoor.feature_files import write_features
-from gela_envs.indoor.options import IndoorOptions
+from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.landmarks import Sighting
 
 
@@ -30,7 +30,7 @@ def walks(toy):
         toy.features, (("line", name, np.hstack([each, logits])) for name, each in toy.values.items()), logit_columns=2
     )
     toy.r2r("train", [toy.path(1, "ABCD", heading=pi / 2), toy.path(2, "ABE", heading=pi / 2)])
-    world = IndoorOptions("r2r", observation="indices", **toy.options).open()
+    world = R2R.options(observation="indices", **toy.options).open()
     return [tasks.Walk(trajectory, world) for trajectory in rollout(world, None, [0, 1], Behaviour())]
 
 

@@ -8,7 +8,8 @@ from tests.tiny import SMALL, world_and_policy
 
 from gela_agent import save_policy
 from gela_envs.indoor.feature_files import write_features
-from gela_envs.indoor.houses import FEATURE_FILE, built_in_root
+from gela_envs.indoor.houses import built_in_root
+from gela_envs.indoor.houses.layout import FEATURE_FILE
 
 AIR = ["--task", "aerial", "--split", "short_val_unseen", "--minutes", "0"]
 

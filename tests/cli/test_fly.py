@@ -24,7 +24,7 @@ from gela_sim_bridge.airsim.live import as_benchmark_camera
 from gela_sim_bridge.airsim.settings import benchmark_settings
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
-from gela_sim_bridge.city.service import CityService
+from gela_sim_bridge.city_server.service import CityService
 from gela_sim_bridge.pose import Pose
 from gela_training import evaluate
 

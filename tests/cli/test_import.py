@@ -11,8 +11,8 @@ from tests.released import FULL, TINY, fine_tuning_file, pretraining_file
 from gela_agent import load_policy
 from gela_agent.checkpoint import Checkpoint
 from gela_envs.indoor.feature_files import write_features
-from gela_envs.indoor.gel import GelWriter, Mention
-from gela_envs.indoor.options import IndoorOptions
+from gela_envs.indoor.gel_writer import GelWriter, Mention
+from gela_envs.indoor.tasks.r2r import R2R
 from gela_training.runs.run import Run
 
 
@@ -27,7 +27,7 @@ def imported(gela, tmp_path):
 
 def paper_data(toy, width):
     """The toy as the paper's files: `_enc` annotations, PREVALENT, pre-training files, and features with logits."""
-    world = IndoorOptions("r2r", **toy.options).open()
+    world = R2R.options(**toy.options).open()
     labels = {"1_0": ("go right", [Mention((3, 8), "right", "object", [(1, (1.9, 0.4, 0.1, 0.6))])])}
     line = GelWriter(world.vocabulary).line(world.dataset.buildings[0], [0, 1, 2, 3], 12, labels)
     record = toy.path(1, "ABCD", instr_encodings=line["instr_encodings"])

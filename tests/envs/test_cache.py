@@ -9,7 +9,7 @@ from tests.processes import running
 
 from gela_core.cache import cached
 from gela_core.files import replacing
-from gela_envs.indoor.dataset import Dataset
+from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.ragged import RecentStrings
 
 RACER = """
@@ -52,11 +52,11 @@ def test_a_failed_build_leaves_no_entry(tmp_path):
 
 
 def test_a_changed_source_is_noticed(toy):
-    assert list(Dataset("r2r", toy.root, "train").ids) == ["1_0"]
+    assert list(R2R.read_split(toy.root, "train").ids) == ["1_0"]
     before = toy.annotations.stat()
     toy.r2r("train", [toy.path(2, "ABCD")])
     os.utime(toy.annotations, ns=(before.st_atime_ns, before.st_mtime_ns))  # the same size and time, as by `cp -p`
-    assert list(Dataset("r2r", toy.root, "train").ids) == ["2_0"]
+    assert list(R2R.read_split(toy.root, "train").ids) == ["2_0"]
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -10,7 +10,10 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from gela_envs import InputError
 
 ENVIRONMENTS = [("R2R-v0", {}), ("R2R-v0", {"observation": "indices"}), ("CVDN-v0", {"features": "none"})]
+ENVIRONMENTS += [("REVERIE-v0", {}), ("R4R-v0", {"features": "none"}), ("RxR-v0", {"shuffle_instructions": True})]
 ENVIRONMENTS += [("AerialVLN-v0", {"rgb_size": 16, "depth_size": 24}), ("AerialVLN-v0", {"simulator": "none"})]
+_REGISTERED = {name for name, spec in gym.registry.items() if str(spec.entry_point).startswith("gela_envs")}
+assert {name for name, _ in ENVIRONMENTS} == _REGISTERED
 pytestmark = pytest.mark.parametrize(("name", "options"), ENVIRONMENTS)
 
 

@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 from msgspec.structs import asdict, replace
 
-from gela_agent.baselines import RandomWalk, Stop
 from gela_envs import Behaviour, Ending, InputError, Trajectory, rollout
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.indoor.world import IndoorWorld
+from gela_envs.baselines import Stop
+from gela_envs.indoor.baselines import RandomWalk
+from gela_envs.indoor.tasks.r2r import R2R
 
 
 def world(agents=3, split="val_unseen", **options):
-    return IndoorWorld(IndoorOptions("r2r", split=split, observation="indices", **options), agents)
+    return R2R.options(split=split, observation="indices", **options).open(agents)
 
 
 def test_each_episode_runs_once_and_alike_whatever_runs_beside_it():

@@ -3,13 +3,13 @@ import json
 import numpy as np
 import pytest
 
-from gela_envs import InputError
-from gela_envs.indoor.dataset import Dataset
+from gela_envs import InputError, find_task
+from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.text import Vocabulary, cut_and_pad
 
 
 def test_every_id_of_r2rs_encoded_file(real_data):
-    dataset = Dataset("r2r", real_data, "val_seen")
+    dataset = R2R.read_split(real_data, "val_seen")
     tokens = dataset.tokens(Vocabulary.load(real_data / "bert"))
     records = json.loads((real_data / "R2R/annotations/R2R_val_seen_enc.json").read_text())
     expected = {f"{each['path_id']}_{j}": ids for each in records for j, ids in enumerate(each["instr_encodings"])}
@@ -18,7 +18,7 @@ def test_every_id_of_r2rs_encoded_file(real_data):
 
 
 def test_every_id_of_cvdns_encoded_file(real_data):
-    dataset = Dataset("cvdn", real_data, "val_unseen")
+    dataset = find_task("cvdn").read_split(real_data, "val_unseen")
     tokens = dataset.tokens(Vocabulary.load(real_data / "bert" / "vocab.txt"))
     records = json.loads((real_data / "CVDN/annotations/val_unseen_enc.json").read_text())
     expected = {str(each["instr_id"]): each["instr_encoding"] for each in records}

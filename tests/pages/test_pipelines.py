@@ -16,9 +16,9 @@ from playwright.sync_api import expect
 from tests.city import city_methods, episode, serving, write_split
 from tests.processes import GELA, running, server, wait_for
 
-from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.scenery import house_panoramas
+from gela_envs.indoor.tasks.r2r import R2R
 from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.pose import Pose
 
@@ -101,7 +101,7 @@ def box(label, x, y=40, width=10, height=20):
 @pytest.mark.slow
 def test_export_import_pretrain(succeeds):
     succeeds(*documented("data houses"))
-    dataset = Dataset("r2r", None, "val_unseen")
+    dataset = R2R.read_split(None, "val_unseen")
     name = dataset.ids[next(each for each in range(900) if dataset.building_of(each).scan == "house-100")]
     chunks = {"new_instructions": "[[['go', 'on'], ['then', 'wait']]]", "chunk_view": [[[1, 2], [2, 9]]]}
     Path("parts.json").write_text(json.dumps([{"path_id": name.rpartition("_")[0], **chunks}]))

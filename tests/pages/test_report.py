@@ -7,10 +7,10 @@ from playwright.sync_api import expect
 from tests.tiny import flight_config, run_config
 
 from gela_envs import Ending
-from gela_envs.aerial.options import AerialOptions
-from gela_tools.report.entries import Attempt, open_entry
+from gela_envs.aerial.task import AERIAL
+from gela_envs.results import Attempt
+from gela_tools.report.entries import open_entry
 from gela_tools.report.figures import interval
-from gela_tools.report.outcomes import outcome
 from gela_training import PretrainConfig, evaluate, train
 
 HOSTILE = '</script><img src=x onerror="alert(1)"> 🚁 go to the <b>café</b> {style} <!--'
@@ -39,13 +39,15 @@ def test_failures_indoors_get_their_causes(toy):
     routes |= {"BCDG": "other", "BA" * 8: "out of steps"}
     toy.r2r("val_seen", [toy.path(number, "BCDE") for number in range(len(routes))])
     entry = open_entry(str(toy.write("results.json", walks(*routes))), None, None, "cpu", data=toy.root)
-    assert [outcome(entry.world, each) for each in entry.attempts] == list(routes.values())
+    assert [entry.task.outcome(entry.world, each) for each in entry.attempts] == list(routes.values())
 
 
 def test_a_collision_is_its_own_cause():
-    world = AerialOptions(split="short_val_unseen", simulator="none").open()
-    crash = Attempt(0, world.dataset.flight(0).reference, Ending.COLLIDED, {"sr": 0, "osr": 1, "tl": 9})
-    assert outcome(world, crash) == "collision"
+    world = AERIAL.options(split="short_val_unseen", simulator="none").open()
+    crash = Attempt(
+        world.episode_ids[0], world.dataset.flight(0).reference, Ending.COLLIDED, {"sr": 0, "osr": 1, "tl": 9}
+    )
+    assert AERIAL.outcome(world, crash) == "collision"
 
 
 @pytest.mark.slow

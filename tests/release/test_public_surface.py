@@ -11,20 +11,34 @@ from pathlib import Path
 import gymnasium as gym
 
 from gela_cli import data, main
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.indoor.options import IndoorOptions
+from gela_envs import find_task
 from gela_training.config.presets import PRESETS
+from gela_training.runs.run import Run
 
 PACKAGES = ("gela_sim_bridge", "gela_sim_bridge.policy", "gela_envs", "gela_agent", "gela_training")
-SUBCOMMANDS = {"data": data.VERBS, "features": ("images", "captions"), "train": ("r2r-cpu", "aerial-cpu", "aerial-lag")}
+TRAINED = ("r2r-cpu", "cvdn-cpu", "reverie-cpu", "rxr-cpu", "aerial-cpu", "aerial-lag")
+SUBCOMMANDS = {"data": data.VERBS, "features": ("images", "captions"), "train": TRAINED}
+UNLISTED = ("R2R-v0 supervision", "gela train --lanes")  # no help shows these, so a test below uses them
 METHODS = {
     "Agent": "act",
     "Evaluation": "film not_flown write",
-    "Policy": "__init__ Config act attach device replay step tensor tokens",
+    "Objective": "losses",
+    "Policy": "__init__ Config act attach device reads_text replay step tensor tokens",
+    "Replay": "batch_steps logits output target where_acted",
+    "Stage": "__init__ batches imitation load_state_dict own_episodes state_dict teacher_episodes",
+    "StageConfig": "build",
+    "Task": "Options baselines cause causes defaults headline metrics name open options published read_results splits "
+    "write_results",
+    "TaskEnv": "__init__",
+    "TaskVectorEnv": "__init__",
+    "WorldOptions": "open",
+    "WorldWrapper": "__init__",
     "PolicyClient": "__init__ act close episode",
     "Trajectory": "decisions from_bytes states to_bytes",
-    "World": "close describe episode_ids episode_scenes find observe picture route score start step teach",
+    "World": "answer close describe episode_ids episode_scenes episode_texts find instruction labelled observe picture "
+    "route score start step targets teach",
 }
+INTERNAL = ("StageSetup.rounds", "StageSetup.splits", "StepContext.collectors")  # of types that may change
 PINNED = Path(__file__).with_name("public.txt")
 
 
@@ -40,7 +54,9 @@ def members(kind):
     if issubclass(kind, Enum):
         return list(kind.__members__)
     held = [field.name for field in fields(kind)] if is_dataclass(kind) else getattr(kind, "__match_args__", ())
-    return [name for name in held if name[0] != "_"] + METHODS.get(kind.__name__, "").split()
+    return [name for name in held if name[0] != "_" and f"{kind.__name__}.{name}" not in INTERNAL] + METHODS.get(
+        kind.__name__, ""
+    ).split()
 
 
 def names():
@@ -56,8 +72,7 @@ def names():
 def environments():
     for name, spec in gym.registry.items():
         if str(spec.entry_point).startswith("gela_envs"):
-            options = AerialOptions if "Aerial" in name else IndoorOptions
-            yield from (f"{name} {field.name}" for field in fields(options) if field.name != "task")
+            yield from (f"{name} {option}" for option in find_task(spec.kwargs["task"]).Options.names())
 
 
 def commands(capsys):
@@ -73,7 +88,13 @@ def commands(capsys):
 
 
 def test_names_arguments_and_flags_are_the_pinned_ones(capsys, tmp_path):
-    found, pinned = sorted({*names(), *environments(), *commands(capsys)}), PINNED.read_text().splitlines()
+    found, pinned = sorted({*names(), *environments(), *commands(capsys), *UNLISTED}), PINNED.read_text().splitlines()
     (tmp_path / PINNED.name).write_text("\n".join(found) + "\n")
     assert not set(pinned) - set(found), "These were released, so they must keep working."
     assert not set(found) - set(pinned), f"If these are meant to be public for good, copy {tmp_path / PINNED.name}."
+
+
+def test_what_no_help_lists_is_still_taken(gela, tmp_path):
+    assert gym.make("gela_envs:R2R-v0", supervision=None).reset()
+    assert gela("train", "houses-demo", "--lanes", "3", "--envs", "0", "--stop-after", "0", "--out", tmp_path)[0] == 0
+    assert Run(tmp_path).read_config().lanes == 3

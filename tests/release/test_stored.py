@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from gela_agent.serving.offer import Offer
 from gela_envs import Ending, InputError
 from gela_sim_bridge.policy.protocol import blank_observation
 from gela_tools.flights.drafts import read_drafts
+from gela_training import train
 from gela_training.data.store import TrajectoryStore
 from gela_training.runs.run import Run
 
@@ -53,12 +55,19 @@ def test_a_run_is_resumed_with_its_curves(gela, tmp_path):
     assert [step for step, _ in run.read_curves()["dagger/loss/imitation"]] == [2, 3]
 
 
+def test_a_run_keeps_the_reward_that_it_began_with(tmp_path):
+    run = Run(shutil.copytree(STORED / "run", tmp_path / "run"))
+    as_its_script_has_it = replace(run.read_config(), options={})
+    train(as_its_script_has_it, run.folder, resume=True)
+    assert run.read_config().options == {"reward": "hamt"}
+
+
 def test_a_flight_for_a_dataset_opens():
     (draft,) = read_drafts(STORED).values()
     assert (draft.instructions, draft.poses[-1].position) == (["Climb, fly on and land."], (5, 0, -4))
 
 
 def test_a_later_releases_run_is_refused_by_name(tmp_path):
-    (tmp_path / "config.json").write_text('{"version": 2, "config": "another layout"}')
-    with pytest.raises(InputError, match=r"version 2; this release reads 1\. Upgrade"):
+    (tmp_path / "config.json").write_text('{"version": 3, "config": "another layout"}')
+    with pytest.raises(InputError, match=r"version 3; this release reads 1 and 2\. Upgrade"):
         Run(tmp_path).read_config()

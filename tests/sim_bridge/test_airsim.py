@@ -17,8 +17,9 @@ from gela_sim_bridge.airsim.link import Link
 from gela_sim_bridge.airsim.settings import benchmark_settings
 from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_sim_bridge.city.plan import build_city
+from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import SimulatorOptions, open_simulator
+from gela_sim_bridge.simulator import SimulatorOptions
 
 OPTIONS, POSE = SimulatorOptions(**SIZES), Pose(10.1, -20.2, -31.0, 0.7)
 

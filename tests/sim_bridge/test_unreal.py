@@ -14,8 +14,9 @@ import pytest
 from tests.city import SIZES, scene_folder, scene_processes, starts
 
 from gela_sim_bridge import InputError, SimulatorFault
+from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import SimulatorOptions, open_simulator
+from gela_sim_bridge.simulator import SimulatorOptions
 from gela_sim_bridge.unreal.scenes import find_scenes
 
 OPTIONS, POSE = SimulatorOptions(**SIZES, gpus=(4, 5, 6)), Pose(0, 0, -40, 0)

@@ -12,19 +12,17 @@ from gela_agent.aerial.gela import AerialGela
 from gela_agent.gela import view_features
 from gela_envs import Behaviour, rollout
 from gela_envs.indoor.features import FeatureTable
-from gela_training import PretrainConfig, evaluate, train
+from gela_training import ActorCritic, Batch, Imitate, PretrainConfig, StageSetup, StepContext, evaluate, train
 from gela_training.data.collector import Collector
-from gela_training.data.splits import open_splits
 from gela_training.engine.initial_policy import initial_policy
+from gela_training.engine.run_splits import open_splits
 from gela_training.runs.run import Run
-from gela_training.stages.navigation import StepContext
-from gela_training.stages.objectives import ActorCritic, Imitate
-from gela_training.stages.pretraining import Pretraining
 
 LEG_BY_LEG = replace(SMALL, text_positions=300, clause_ends=(".",), leg_by_leg=True)
 POLICIES = {
     "paper": lambda: world_and_policy(HAMT, max_steps=4),
     "small": lambda: world_and_policy(SMALL, max_steps=4),
+    "objects": lambda: world_and_policy(HAMT, task="reverie", max_steps=4),
     "drone": lambda: drone_and_policy(AerialGela, LEG_BY_LEG, max_steps=6),
 }
 
@@ -40,7 +38,7 @@ def test_learning_never_reads_from_the_device(name):
     """PyTorch's meta device holds no values, so whatever would wait for a GPU fails there."""
     world, policy = POLICIES[name]()
     walked = list(rollout(world, policy, range(6), Behaviour()))
-    gradients = differentiate(policy.to("meta").train(), [Imitate(walked), ActorCritic(walked, 0.9, 0.01)])
+    gradients = differentiate(policy.to("meta").train(), [Batch(walked, [Imitate(), ActorCritic()])])
     assert {gradient.device.type for gradient in gradients} == {"meta"}
 
 
@@ -50,8 +48,8 @@ def test_nor_does_pretraining(task):
     config = run_config(pretrain=PretrainConfig(steps=1, batch_size=4, form="paper", **weights), split="val_seen")
     splits = open_splits(config, None)
     policy = initial_policy(config, splits, None, resuming=False).to("meta")
-    stage = Pretraining(config.pretrain, splits["pretrain"], policy, seed=0)
-    assert differentiate(policy, stage.objectives(0, StepContext(Collector(4), policy, 0, None)))
+    stage = config.pretrain.build(StageSetup(policy, 0, splits["pretrain"], None, None))
+    assert differentiate(policy, stage.batches(StepContext(0, Collector(4), 0, None)))
 
 
 def test_a_resident_table_holds_the_same_views_and_is_shared_between_worlds():
@@ -66,7 +64,7 @@ def test_a_resident_table_holds_the_same_views_and_is_shared_between_worlds():
 @pytest.mark.parametrize("name", POLICIES)
 def test_bfloat16_changes_gradients_a_little(name):
     world, policy = POLICIES[name]()
-    objectives = [Imitate(list(rollout(world, None, range(6), Behaviour())))]
+    objectives = [Batch(list(rollout(world, None, range(6), Behaviour())), [Imitate()])]
     exact = torch.cat([each.flatten() for each in differentiate(policy, objectives)])
     policy.zero_grad()
     policy.precision = "bfloat16"

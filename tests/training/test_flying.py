@@ -14,16 +14,15 @@ from gela_agent import load_policy
 from gela_agent.aerial.gela import AerialGela
 from gela_agent.encoders.frame_encoder import Eyes
 from gela_envs import Behaviour, Ending, InputError, rollout
-from gela_envs.aerial.options import AerialOptions
-from gela_training import evaluate, preset, train
+from gela_envs.aerial.task import AERIAL
+from gela_training import Batch, Imitate, evaluate, preset, train
 from gela_training.config.presets import PRESETS
-from gela_training.config.train import StageConfig
 from gela_training.data.collector import Collector, Job
 from gela_training.data.splits import Pool
 from gela_training.data.store import TrajectoryStore
 from gela_training.engine.learner import Learner
 from gela_training.runs.run import Run
-from gela_training.stages.objectives import Imitate
+from gela_training.stages.stage import StageConfig
 
 
 @pytest.mark.parametrize("policy", ["gela", "seq2seq", "cma"])
@@ -62,7 +61,9 @@ def test_long_flights_in_micro_batches_give_one_batchs_gradient_in_less_memory()
                 held[0] -= self.tensor.nbytes
 
         with torch.autograd.graph.saved_tensors_hooks(Kept, lambda kept: kept.tensor):
-            Learner(policy, StageConfig(clip_norm=1e9), budget).backpropagate([Imitate(flights, 1.0, 1.9)], seed=0)
+            Learner(policy, StageConfig(clip_norm=1e9), budget).backpropagate(
+                [Batch(flights, [Imitate(1.0, 1.9)])], seed=0
+            )
         return {name: weight.grad for name, weight in policy.named_parameters() if weight.grad is not None}, peak[0]
 
     (whole, whole_bytes), (parts, part_bytes) = update(10**9), update(policy.tokens(flights[0]))
@@ -83,7 +84,7 @@ def test_a_long_flights_dropout_is_the_same_when_it_is_computed_again(monkeypatc
     flights = list(rollout(world, None, [0], Behaviour()))
 
     def gradient():
-        Learner(policy, StageConfig(), 500).backpropagate([Imitate(flights)], seed=0)
+        Learner(policy, StageConfig(), 500).backpropagate([Batch(flights, [Imitate()])], seed=0)
         return policy.flight.places.grad
 
     recomputed = gradient()
@@ -93,7 +94,7 @@ def test_a_long_flights_dropout_is_the_same_when_it_is_computed_again(monkeypatc
 
 def test_a_flight_longer_than_the_step_limit_keeps_its_stop(tmp_path):
     data = write_split(tmp_path, [episode("E", [1] * 510)])
-    pool = Pool(AerialOptions(data=data, simulator="none", teacher="goal").open(), np.arange(1))
+    pool = Pool(AERIAL.options(data=data, simulator="none", teacher="goal").open(), np.arange(1))
     (flown,) = Collector(1).collect(pool.teacher_job([0], Behaviour(), collisions=False), None)
     assert flown.actions.tolist() == [1] * 510 + [0]
 
@@ -108,7 +109,7 @@ def test_a_drone_with_other_eyes_gets_the_shared_layers_and_its_own_words(tmp_pa
 
 
 def test_a_flight_is_flown_and_stored_once_for_its_three_instructions(tmp_path, monkeypatch):
-    world = AerialOptions(split="short_val_unseen", rgb_size=16, depth_size=16).open()
+    world = AERIAL.options(split="short_val_unseen", rgb_size=16, depth_size=16).open()
     job, starts, start = Job.of(world, range(6), Behaviour()), [], type(world).start
     each = sorted(flown.to_bytes() for flown in rollout(world, None, job.episodes, job.behaviour))
     monkeypatch.setattr(type(world), "start", lambda *arguments: starts.append(start(*arguments)))
@@ -164,7 +165,7 @@ def test_eval_writes_the_originals_records_which_score_the_same(gela, tmp_path):
     assert {record["ending"] for record in records.values()} >= {"stopped", "collided"}
     assert all(record["trajectory"][0][3:5] == [0, 0] for record in records.values())
     code, _, errors = gela("eval", "stop", *where, "--features", "x.hdf5")
-    assert (code, "has no setting `features`" in errors) == (2, True)
+    assert (code, "--features is for another task" in errors) == (2, True)
     assert json.loads(
         gela("eval", "stop", "--task", "aerial", "--split", "test", "--simulator", "none", "--json")[1]
     ) == {"episodes": 120}

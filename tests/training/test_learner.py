@@ -5,10 +5,10 @@ import torch
 from tests.tiny import HAMT, world_and_policy
 
 from gela_envs import Behaviour, rollout
-from gela_training.config.train import StageConfig
+from gela_training import ActorCritic, Batch, Imitate, Replay
 from gela_training.engine.learner import Learner
 from gela_training.engine.replay_threads import replay_threads
-from gela_training.stages.objectives import ActorCritic, Imitate
+from gela_training.stages.stage import StageConfig
 
 
 @pytest.mark.parametrize(("budget", "lanes"), [(1, 1), (3000, 1), (3000, 2), (10**9, 3)])
@@ -16,13 +16,16 @@ def test_micro_batches_add_up_to_one_large_batch(budget, lanes):
     config = replace(HAMT, dropout=0, attention_dropout=0, feature_dropout=0, critic_dropout=0)
     world, policy = world_and_policy(config, max_steps=5)
     trajectories = list(rollout(world, policy, range(0, 48, 3), Behaviour()))
-    objectives = [Imitate(trajectories, 0.2), ActorCritic(trajectories, 0.9, 0.01)]
-    sum(sum(each.losses(policy.replay(trajectories), trajectories).values()) for each in objectives).backward()
+    objectives = [Imitate(0.2), ActorCritic()]
+    whole = Replay(trajectories, trajectories, policy.replay(trajectories))
+    sum(sum(each.losses(whole).values()) for each in objectives).backward()
     expected = {name: weight.grad for name, weight in policy.named_parameters()}
     replay, sizes = policy.replay, []
     policy.replay = lambda batch: (sizes.append([policy.tokens(each) for each in batch]), replay(batch))[1]
     with replay_threads(lanes) as threads:
-        Learner(policy, StageConfig(clip_norm=1e9), budget, threads).backpropagate(objectives, seed=0)
+        Learner(policy, StageConfig(clip_norm=1e9), budget, threads).backpropagate(
+            [Batch(trajectories, [each]) for each in objectives], seed=0
+        )
     torch.testing.assert_close({name: weight.grad for name, weight in policy.named_parameters()}, expected)
     assert len(sizes) > 2
     assert all(len(batch) == 1 or sum(batch) * lanes <= budget for batch in sizes)

@@ -12,16 +12,21 @@ from gela_agent.backbone.moments import Moment
 from gela_agent.checkpoint import Checkpoint, read_notes
 from gela_envs import Behaviour, InputError, rollout
 from gela_envs.indoor.feature_files import write_features
-from gela_envs.indoor.gel import GelWriter, Mention
-from gela_envs.indoor.options import IndoorOptions
-from gela_training import PretrainConfig, ValidationConfig, evaluate, train
+from gela_envs.indoor.gel_writer import GelWriter, Mention
+from gela_envs.indoor.tasks.r2r import R2R
+from gela_training import (
+    PretrainConfig,
+    StageSetup,
+    StepContext,
+    ValidationConfig,
+    evaluate,
+    train,
+)
 from gela_training.data.collector import Collector
-from gela_training.data.splits import open_splits
 from gela_training.engine.initial_policy import initial_policy
 from gela_training.engine.learner import Learner
+from gela_training.engine.run_splits import open_splits
 from gela_training.runs.run import Run
-from gela_training.stages.navigation import StepContext
-from gela_training.stages.pretraining import Pretraining
 
 NO_TASKS = dict.fromkeys(("mlm", "mrc", "itm", "sap", "sar", "sprel", "gel"), 0)
 QUIET = {"dropout": 0, "attention_dropout": 0, "feature_dropout": 0, "mirror_rate": 0}
@@ -44,7 +49,7 @@ def weights(folder):
 @pytest.fixture(scope="module")
 def with_logits(tmp_path_factory):
     """The houses' features, with the first eight again as the logits of eight classes."""
-    worlds = [IndoorOptions("r2r", split=split).open() for split in ("train", "val_unseen")]
+    worlds = [R2R.options(split=split).open() for split in ("train", "val_unseen")]
     keys = [key for world in worlds for key in world.dataset.panorama_keys]
     values = worlds[0].features.panoramas(worlds[0].features.rows(keys)[0])
     path = tmp_path_factory.mktemp("logits") / "features.hdf5"
@@ -98,9 +103,8 @@ def test_micro_batches_add_up_to_one_large_batch(with_logits, task):
     config = in_houses(settings, model=replace(HAMT, **QUIET), features=with_logits)
     splits = open_splits(config, None)
     policy = initial_policy(config, splits, None, resuming=False)
-    batch = Pretraining(settings, splits["pretrain"], policy, 0).objectives(
-        0, StepContext(Collector(8), policy, 0, None)
-    )
+    stage = settings.build(StageSetup(policy, 0, splits["pretrain"], None, None))
+    batch = stage.batches(StepContext(0, Collector(8), 0, None))
     gradients = []
     for budget in (1, 10**9):
         Learner(policy, settings, budget).backpropagate(batch, seed=0)
@@ -146,7 +150,7 @@ def test_pretraining_has_its_own_features_and_reads_files_of_ids(tmp_path, with_
 def test_epp_finds_a_phrase_beyond_the_hundredth_token(toy, tmp_path):
     text = "go " * 120 + "towel"
     toy.r2r("train", [toy.path(1, "ABCD", instructions=[text])])
-    world = IndoorOptions("r2r", **toy.options).open()
+    world = R2R.options(**toy.options).open()
     towel = Mention((len(text) - 5, len(text)), "towel", "object", [(1, (0.4, 0.4, 0.6, 0.6))])
     line = GelWriter(world.vocabulary).line(world.dataset.buildings[0], [0, 1, 2, 3], 12, {"1_0": (text, [towel])})
     toy.write("R2R/annotations/pretrain/train_gel.jsonl", line)

@@ -10,8 +10,8 @@ from gela_agent.checkpoint import Checkpoint
 from gela_envs import InputError
 from gela_training import DaggerConfig, ImitationConfig, RlConfig, evaluate, preset, train
 from gela_training.config.presets import PRESETS
-from gela_training.data.splits import open_splits
 from gela_training.data.store import TrajectoryStore
+from gela_training.engine.run_splits import open_splits
 from gela_training.runs.run import Run
 
 
@@ -114,14 +114,15 @@ def test_held_out_scenes_are_never_trained_on():
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in PRESETS if name.startswith(("r2r", "cvdn")) and "paper-" not in name]
+    "name",
+    [name for name in PRESETS if name.startswith(("r2r", "cvdn", "reverie", "r4r", "rxr")) and "paper-" not in name],
 )
 def test_every_indoor_preset_trains(tmp_path, name):
     config = preset(name)
     sizes = {size: getattr(HAMT, size) for size in ("hidden", "heads", "feed_forward", "text_layers")}
     stages = {stage: replace(getattr(config, stage), steps=1, batch_size=2) for stage in config.active_stages}
     if "dagger" in stages:
-        stages["dagger"] = run_config(dagger=1).dagger
+        stages["dagger"] = replace(run_config(dagger=1).dagger, objectives=config.dagger.objectives)
     if "pretrain" in stages:
         stages["pretrain"] = replace(stages["pretrain"], labels=None, validation_samples=2)
     changes = {"envs": 0, "extra_split": config.extra_split and "val_seen", "model": replace(config.model, **sizes)}

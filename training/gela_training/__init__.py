@@ -1,25 +1,33 @@
 """Training and evaluation: one trainer, its stages, and the Ray actors that collect for it."""
 
 from gela_training.config.presets import preset
-from gela_training.config.train import (
-    DaggerConfig,
-    FlightConfig,
-    ImitationConfig,
-    PretrainConfig,
-    RlConfig,
-    TrainConfig,
-    ValidationConfig,
-)
+from gela_training.config.train import FlightConfig, TrainConfig
+from gela_training.data.splits import ValidationConfig
 from gela_training.engine.launch import train
 from gela_training.evaluation.evaluate import Evaluation, evaluate
+from gela_training.stages.dagger import DaggerConfig
+from gela_training.stages.imitation import ImitationConfig
+from gela_training.stages.objectives import ActorCritic, Batch, Imitate, Objective, Replay
+from gela_training.stages.pretraining import PretrainConfig
+from gela_training.stages.reinforcement import RlConfig
+from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepContext
 
 __all__ = [
+    "ActorCritic",
+    "Batch",
     "DaggerConfig",
     "Evaluation",
     "FlightConfig",
+    "Imitate",
     "ImitationConfig",
+    "Objective",
     "PretrainConfig",
+    "Replay",
     "RlConfig",
+    "Stage",
+    "StageConfig",
+    "StageSetup",
+    "StepContext",
     "TrainConfig",
     "ValidationConfig",
     "evaluate",

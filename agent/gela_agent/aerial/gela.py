@@ -77,7 +77,7 @@ class FlightEmbedding(nn.Module):
 class AerialGela(Backbone):
     def __init__(self, interface: Interface, config: GelaConfig) -> None:
         super().__init__(interface, config)
-        self.retina = FramePatches(interface.eyes)
+        self.retina = FramePatches(interface.eyes)  # released checkpoints have its weights under this name
         self.flight = FlightEmbedding(config, self.retina)
         self.reader = (
             LegReader(config.hidden, interface.vocabulary_size, self.retina.eyes) if config.leg_by_leg else None

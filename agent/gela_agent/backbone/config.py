@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gela_core import InputError
+from gela_core.settings import only_with
 
 
 @dataclass(frozen=True)
@@ -12,13 +13,13 @@ class GelaConfig:
     heads: int = 12
     feed_forward: int = 3072
     text_layers: int = 9
-    panorama_layers: int = 2  # these summarise a panorama for the history; with 0, its mean feature is used
+    panorama_layers: int = only_with("features", 2)  # to summarise a panorama for the history; 0 takes its mean
     cross_layers: int = 4
     critic_hidden: int = 512
     text_positions: int = 512  # the longest instruction, in tokens
-    history_steps: int = 50  # the longest episode indoors, in decisions
-    recent_steps: int = 8  # in the air, the history is a token for each of these,
-    pooled_steps: tuple[int, ...] = (16, 64, 256)  # and a running mean over each of these spans
+    history_steps: int = only_with("features", 50)  # the longest episode indoors, in decisions
+    recent_steps: int = only_with("simulator", 8)  # the history has a token for each of these
+    pooled_steps: tuple[int, ...] = only_with("simulator", (16, 64, 256))  # and a running mean over each span
 
     # False is HAMT's `no_lang_ca`, used for CVDN. Text is then encoded once per episode, which is far cheaper.
     text_sees_vision: bool = True
@@ -30,8 +31,8 @@ class GelaConfig:
     feature_dropout: float = 0.4  # on raw view features
     critic_dropout: float = 0.5
     freeze_text: bool = False
-    freeze_history: bool = False
-    no_backtrack: bool = False  # never choose a viewpoint again; imitation still learns the teacher's way back
+    freeze_history: bool = only_with("features", False)
+    no_backtrack: bool = only_with("features", False)  # never go to a viewpoint again, though imitation learns to
 
     # The rest depart from HAMT, to let a small network learn from scratch on a CPU.
     pre_norm: bool = False  # normalise before each sub-layer instead of after it
@@ -41,13 +42,14 @@ class GelaConfig:
     clause_ends: tuple[str, ...] = ()
     # In the air, read only the clause numbered like the current leg, and the next; and match the first's words
     # with the patches. It suits instructions with a clause for each leg, such as the built-in cities'.
-    leg_by_leg: bool = False
+    leg_by_leg: bool = only_with("simulator", False)
     gated_reading: bool = False  # what a token reads across is multiplied by a function of itself, to compare them
-    candidates_only: bool = False  # leave out the views that lead nowhere
+    candidates_only: bool = only_with("features", False)  # leave out the views that lead nowhere
     # Tell actions their distance, whether they lead back, and the step; show STOP the whole panorama;
     # and remember the view walked into rather than the view faced before turning.
-    extra_cues: bool = False
-    mirror_rate: float = 0.0  # the share of training episodes seen with left and right swapped, in words and angles
+    extra_cues: bool = only_with("features", False)
+    # The share of training episodes seen with left and right swapped, in words and angles.
+    mirror_rate: float = only_with("features", 0.0)
 
     def __post_init__(self) -> None:
         sizes = (self.hidden, self.heads, self.feed_forward, self.cross_layers, self.critic_hidden)

@@ -1,6 +1,6 @@
 """The part of the network that knows no world: text, cross-modal layers, the action head and the critic."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -15,6 +15,8 @@ from gela_agent.devices import on_device
 from gela_agent.interface import Interface
 from gela_agent.noise import Dropout, drop
 from gela_core import InputError
+
+Scorer = Callable[[Tensor], Tensor]  # from (tokens, hidden) to (tokens, 1)
 
 
 class TextEncoder(nn.Module):
@@ -100,8 +102,11 @@ class Network(nn.Module):
         later = (layer.text(text).values for layer in list(self.layers)[:-1])
         return text.holding(torch.cat([text.values, *later], dim=1))
 
-    def forward(self, text: Tokens, states: States) -> tuple[Tensor, Tensor]:
-        """A score for each action token, and each state's summary (states, hidden) for the critic."""
+    def forward(self, text: Tokens, states: States, head: Scorer | None = None) -> tuple[Tensor, Tensor]:
+        """A score for each action token, and each state's summary (states, hidden) for the critic.
+
+        `head` stands in for the action head.
+        """
         if self.config.text_sees_vision:
             text_summary, vision = self._both_ways(text, states)
         else:
@@ -110,16 +115,18 @@ class Network(nn.Module):
         history_summary = outputs[on_device(starts, outputs.device)]
         actions = outputs.index_select(0, on_device(spans(starts + 1, states.actions), outputs.device))
         if text_summary is None:
-            return self.action_head(actions)[:, 0], history_summary
+            return (head or self.action_head)(actions)[:, 0], history_summary
         owners = on_device(np.arange(len(starts)).repeat(states.actions), outputs.device)
         contexts = (summary.index_select(0, owners) for summary in (text_summary, history_summary))
-        return self.score(actions, *contexts), text_summary * history_summary
+        return self.score(actions, *contexts, head=head), text_summary * history_summary
 
-    def score(self, actions: Tensor, text_summary: Tensor, history_summary: Tensor) -> Tensor:
+    def score(
+        self, actions: Tensor, text_summary: Tensor, history_summary: Tensor, *, head: Scorer | None = None
+    ) -> Tensor:
         if self.config.text_sees_vision and self.config.action_context != "none":
             contexts = {"text": text_summary, "history": history_summary, "both": text_summary + history_summary}
             actions = actions * contexts[self.config.action_context]
-        return self.action_head(actions)[..., 0]
+        return (head or self.action_head)(actions)[..., 0]
 
     def fuse(self, text: Tokens, vision: Tokens, attention: bool) -> Fused:
         """Every output, for pre-training. Each text goes with the same-numbered visual sequence.

@@ -14,7 +14,7 @@ from gela_agent.devices import computing_in
 from gela_agent.interface import Interface
 from gela_agent.policy import Policy
 from gela_core import InputError
-from gela_envs.tasks import TaskWorld
+from gela_envs import World
 
 
 class Backbone(Policy):
@@ -27,9 +27,9 @@ class Backbone(Policy):
         if interface.proxy:
             self.heads = ProxyHeads(config, interface)
 
-    def attach(self, world: TaskWorld) -> None:
+    def attach(self, world: World) -> None:
         super().attach(world)
-        self._require("text_positions", world.options.token_limit)
+        self._require("text_positions", (world.observation_space["instruction"].shape or (0,))[0])
 
     def lay_out(self, moments: Sequence[Moment], panoramic: bool) -> Inputs:
         """If `panoramic`, an indoor observation is its 36 views in order, then STOP; else it is as in acting."""

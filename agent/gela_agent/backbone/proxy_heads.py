@@ -26,7 +26,7 @@ class ProxyHeads(nn.Module):
     def __init__(self, config: GelaConfig, interface: Interface) -> None:
         super().__init__()
         assert interface.proxy is not None
-        if interface.task != "aerial":
+        if interface.eyes is None:
             self.mlm = WordHead(config, interface.vocabulary_size)
             self.itm, self.sar = Head(config, 1, dropout=False), Head(config, 3)
             self.sprel = Head(config, 2, inputs=2 * config.hidden)

@@ -1,23 +1,23 @@
 """How frames become features. Frozen encoders run where the frames are made, so that pixels never travel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, TypeVar
 
 import numpy as np
 from gymnasium import spaces
 
 from gela_agent.encoders import histograms
 from gela_core import InputError
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.aerial.world import AerialWorld
+from gela_envs import World, WorldOptions, WorldWrapper
 from gela_envs.world import Arrays
 
 CELLS = 16  # every encoder gives a grid of this many patches
 FEATURES = ("colour_features", "depth_features")
 
+Options = TypeVar("Options", bound=WorldOptions)
 Encoder = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
@@ -74,36 +74,35 @@ def _encoder(eyes: Eyes, device: str) -> Encoder:
     return FrozenResNets(eyes.colour_model, eyes.depth_weights, device).encode
 
 
+def with_frame_encoder(options: Options, eyes: Eyes, device: str = "cpu") -> Options:
+    """Options whose world's frames pass through the encoder, if it has frames. `device` is for a frozen one."""
+    if not options.task.has("rgb_size"):
+        return options
+    wrappers = (*(each for each in options.wrappers if not isinstance(each, _Encoding)), _Encoding(eyes, device))
+    return options.changed(rgb_size=eyes.rgb_size, depth_size=eyes.depth_size, wrappers=wrappers)
+
+
 @dataclass(frozen=True)
-class SeeingOptions(AerialOptions):
-    """A world whose observations have passed through a policy's eyes."""
+class _Encoding:
+    eyes: Eyes
+    device: str
 
-    eyes: Eyes = Eyes()
-    device: str = "cpu"  # of a frozen encoder
-
-    @classmethod
-    def of(cls, options: AerialOptions, eyes: Eyes, device: str = "cpu") -> Self:
-        settings = {field.name: getattr(options, field.name) for field in fields(AerialOptions)}
-        settings.update(rgb_size=eyes.rgb_size, depth_size=eyes.depth_size)
-        return cls(**settings, eyes=eyes, device=device)
-
-    def open(self, agents: int = 1, rank: int = 0) -> "SeeingWorld":
-        return SeeingWorld(self, agents, rank)
+    def __call__(self, world: World) -> World:
+        return EncodedFrames(world, self.eyes, self.device)
 
 
-class SeeingWorld(AerialWorld):
-    options: SeeingOptions
-
-    def __init__(self, options: SeeingOptions, agents: int = 1, rank: int = 0) -> None:
-        super().__init__(options, agents, rank)
-        boxes = dict(self.observation_space)
+class EncodedFrames(WorldWrapper):
+    def __init__(self, world: World, eyes: Eyes, device: str) -> None:
+        super().__init__(world)
+        self.eyes, self._device, self.teacher_repeats = eyes, device, world.teacher_repeats
+        boxes = dict(world.observation_space)
         # Encoding a blank frame finds a missing model or a bad file before any simulator starts.
         blank = {name: np.zeros((1, *(box.shape or ())), box.dtype) for name, box in boxes.items()}
-        for name, rows in options.eyes.see(blank, options.device).items():
+        for name, rows in eyes.see(blank, device).items():
             if rows.dtype == np.float16:
                 boxes[name] = spaces.Box(-np.inf, np.inf, rows.shape[1:], rows.dtype.type)
-        dropped = () if options.eyes.encoder == "pixels" else ("rgb", "depth")
+        dropped = () if eyes.encoder == "pixels" else ("rgb", "depth")
         self.observation_space = spaces.Dict({name: box for name, box in boxes.items() if name not in dropped})
 
     def observe(self, slots: np.ndarray) -> Arrays:
-        return self.options.eyes.see(super().observe(slots), self.options.device)
+        return self.eyes.see(super().observe(slots), self._device)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gela_agent.backbone.moments import Moment
 from gela_agent.backbone.tokens import spans
-from gela_agent.gela.observations import Observations
+from gela_agent.gela.observations import Observations, as_moves
 from gela_agent.gela.view_features import ViewFeatures
 from gela_agent.policy import joined_observations
 
@@ -27,7 +27,7 @@ class Histories:
         self.states = Observations(observation, view_features, np.ones(len(blind)), blind, lost)
         # The states that histories are made of, and how each was left.
         self.left = spans(firsts, past)
-        self.actions = np.concatenate([each.trajectory.actions[: each.past] for each in walks])
+        self.actions = as_moves(np.concatenate([each.trajectory.actions[: each.past] for each in walks]), observation)
         self.history_rows = spans((past.cumsum() - past)[owners], past[owners])  # each moment's, among those
         self.claimed_steps = np.concatenate(
             [np.arange(each.past) if each.order is None else each.order for each in moments]

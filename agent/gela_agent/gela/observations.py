@@ -38,8 +38,13 @@ class Observations:
         blind, lost = (None if hidden is None else hidden[states] for hidden in (self.blind, self.lost))
         return Observations(observation, self.view_features, self.handedness[states], blind, lost)
 
+    @property
+    def move_mask(self) -> np.ndarray:
+        """`action_mask` without any actions that name an object."""
+        return self.observation["action_mask"][:, : self.observation["candidate_view"].shape[1]]
+
     def layout(self, candidates_only: bool) -> Layout:
-        allowed, shown = self.observation["action_mask"].astype(bool), self.observation["candidate_view"]
+        allowed, shown = self.move_mask.astype(bool), self.observation["candidate_view"]
         others = np.full((len(allowed), VIEWS), not candidates_only)
         states, columns = np.nonzero(allowed[:, 1:])
         others[states, shown[states, columns + 1]] = False
@@ -53,7 +58,7 @@ class Observations:
         """Pre-training's: the 36 views in order, and then STOP. No token is an action's own."""
         shown = self.observation["candidate_view"]
         kinds = np.full((len(shown), VIEWS + 1), OTHER_VIEW)
-        states, columns = np.nonzero(self.observation["action_mask"][:, 1:])
+        states, columns = np.nonzero(self.move_mask[:, 1:])
         kinds[states, shown[states, columns + 1]], kinds[:, VIEWS] = CANDIDATE, STOP_TOKEN
         states, views = np.divmod(np.arange(kinds.size), VIEWS + 1)
         return Layout(states, 0 * states, views % VIEWS, kinds.ravel())
@@ -68,19 +73,19 @@ class Observations:
         """The exact direction of each move; zeros for STOP and for a masked action."""
         cell, seen = (states, actions), self.observation
         moves = (actions != STOP) & (seen["action_mask"][cell] == 1)
-        return self._angles(states, seen["candidate_heading"][cell], seen["candidate_elevation"][cell]) * moves[:, None]
+        return self.angles(states, seen["candidate_heading"][cell], seen["candidate_elevation"][cell]) * moves[:, None]
 
     def view_angles(self, states: np.ndarray, views: np.ndarray) -> np.ndarray:
         """The direction of each view's centre."""
         facing = VIEW_HEADINGS[self.observation["view_index"][states]]
-        return self._angles(states, VIEW_HEADINGS[views] - facing, VIEW_ELEVATIONS[views])
+        return self.angles(states, VIEW_HEADINGS[views] - facing, VIEW_ELEVATIONS[views])
 
     def cues(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """(len(states), 2): how far each action leads, and whether it leads back."""
         cell, seen = (states, actions), self.observation
         return np.stack([np.log1p(seen["candidate_distance"][cell]), seen["candidate_visited"][cell]], axis=1)
 
-    def _angles(self, states: np.ndarray, heading: np.ndarray, elevation: np.ndarray) -> np.ndarray:
+    def angles(self, states: np.ndarray, heading: np.ndarray, elevation: np.ndarray) -> np.ndarray:
         """Heading is relative to the agent's, but elevation is not."""
         parts = [np.sin(heading) * self.handedness[states], np.cos(heading), np.sin(elevation), np.cos(elevation)]
         angles = np.array(parts, np.float32).T
@@ -92,6 +97,11 @@ class Observations:
         if self.blind is None:
             return images
         return images.index_fill_(0, on_device(np.flatnonzero(self.blind[states]), images.device), 0)
+
+
+def as_moves(actions: np.ndarray, observation: Arrays) -> np.ndarray:
+    """Naming an object is a way to stop."""
+    return np.where(actions < observation["candidate_view"].shape[1], actions, STOP)
 
 
 def remembered_views(observation: Arrays, states: np.ndarray, actions: np.ndarray, walked_into: bool) -> np.ndarray:

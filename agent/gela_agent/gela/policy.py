@@ -14,15 +14,14 @@ from gela_agent.backbone.policy import Backbone
 from gela_agent.backbone.tokens import Packing, Tokens, spans
 from gela_agent.gela.embeddings import HistoryEmbedding, ObservationEmbedding
 from gela_agent.gela.histories import Histories
-from gela_agent.gela.observations import OTHER_VIEW, Observations
+from gela_agent.gela.observations import OTHER_VIEW, Observations, as_moves
 from gela_agent.gela.view_features import ViewFeatures
 from gela_agent.interface import Interface
 from gela_agent.noise import generator
 from gela_agent.policy import Decisions, joined_observations
 from gela_core import InputError
-from gela_envs import Trajectory
+from gela_envs import Trajectory, World
 from gela_envs.indoor.views import VIEWS
-from gela_envs.tasks import TaskWorld
 from gela_envs.world import STOP, Arrays
 
 
@@ -32,7 +31,7 @@ class _Memory(NamedTuple):
     last_seen: Arrays  # its history token waits for the next observation, which tells the action taken
 
 
-class _Past(NamedTuple):
+class Past(NamedTuple):
     """For each state, the history tokens `values[first : first + steps]`."""
 
     values: Tensor
@@ -52,15 +51,16 @@ class GelaPolicy(Backbone):
         self.critic = critic(config)  # it keeps PyTorch's initial weights
         self._mirrored_ids = _mirrored_ids(interface) if config.mirror_rate else np.arange(0)
 
-    def attach(self, world: TaskWorld) -> None:
+    def attach(self, world: World) -> None:
+        require_panoramas(world)
         super().attach(world)
-        self._require("history_steps", world.options.step_limit)
+        self._require("history_steps", world.options.max_steps)
 
     def step(self, observation: Arrays, memories: Sequence[Any]) -> tuple[Decisions, Sequence[Any]]:
         texts, histories = self._recall(observation, memories)
         text = Tokens(torch.cat(texts), Packing(np.array([len(text) for text in texts]), self.device))
         steps, ones = np.array([len(history) for history in histories]), np.ones(len(texts), np.int64)
-        past = _Past(torch.cat(histories), steps.cumsum() - steps, steps)
+        past = Past(torch.cat(histories), steps.cumsum() - steps, steps)
         decisions = self._decide(text, Observations(observation, self._view_features, ones), past, per_episode=ones)
         return decisions, [
             _Memory(texts[row], histories[row], {name: rows[row] for name, rows in observation.items()})
@@ -81,7 +81,7 @@ class GelaPolicy(Backbone):
         steps, moves = spans(0, states), states - 1
         left = np.flatnonzero(steps > 0) - 1  # the states that another follows
         history = self.history(observed, left, observation["previous_action"][left + 1], steps[left])
-        return self._decide(text, observed, _Past(history, (moves.cumsum() - moves).repeat(states), steps), states)
+        return self._decide(text, observed, Past(history, (moves.cumsum() - moves).repeat(states), steps), states)
 
     def tokens(self, trajectory: Trajectory) -> int:
         states, config = trajectory.states, self.config
@@ -93,10 +93,11 @@ class GelaPolicy(Backbone):
         walks, steps = Histories(moments, self._view_features), np.array([moment.past for moment in moments])
         content = self.history.content(walks.states, walks.left, walks.actions)
         history = self.history.placed(content.index_select(0, self.tensor(walks.history_rows)), walks.claimed_steps)
-        text, past, nothing = self._read_once(moments), _Past(history, steps.cumsum() - steps, steps), steps[:0]
+        text, past, nothing = self._read_once(moments), Past(history, steps.cumsum() - steps, steps), steps[:0]
         if moments[0].step is None:
             return Inputs(text, self._sequences(history[:0], nothing, past), 0 * steps, slice(0), nothing, nothing)
         now, taught = walks.observed(), np.array([each.trajectory.teacher_actions[each.past] for each in moments])
+        taught = as_moves(taught, now.observation)
         if panoramic:
             layout, shown = now.panoramic_layout(), now.observation["candidate_view"][np.arange(len(taught)), taught]
             allowed, taught = (
@@ -104,7 +105,7 @@ class GelaPolicy(Backbone):
                 np.where(taught == STOP, VIEWS, shown),
             )
         else:
-            layout, mask = now.layout(self.config.candidates_only), now.observation["action_mask"] == 1
+            layout, mask = now.layout(self.config.candidates_only), now.move_mask == 1
             allowed = mask[:, : mask.sum(axis=1).max()]
         seen = self.observation(now, layout, steps, self.network.token_types.weight[1])
         return Inputs(text, self._sequences(seen, layout.states, past), 0 * steps, slice(1, 2 + VIEWS), allowed, taught)
@@ -142,23 +143,30 @@ class GelaPolicy(Backbone):
         rows = range(len(memories))
         return [recalled[row][0] for row in rows], [recalled[row][1] for row in rows]
 
-    def _decide(self, text: Tokens, observed: Observations, past: _Past, per_episode: np.ndarray) -> Decisions:
+    def _decide(self, text: Tokens, observed: Observations, past: Past, per_episode: np.ndarray) -> Decisions:
         layout, mask = observed.layout(self.config.candidates_only), observed.observation["action_mask"]
         seen = self.observation(observed, layout, past.steps, self.network.token_types.weight[1])
         vision = self._sequences(seen, layout.states, past)
         scores, summaries = self.network(text, States(vision, mask.sum(axis=1, dtype=np.int64), per_episode))
         cells = (layout.states * mask.shape[1] + layout.actions)[layout.kinds != OTHER_VIEW]
         logits = scores.new_full((mask.size,), -torch.inf).index_copy(0, self.tensor(cells), scores)
-        barred = self.tensor(observed.observation["candidate_visited"] == 1) if self.config.no_backtrack else None
-        return Decisions(logits.view(mask.shape), self.critic(summaries)[:, 0], barred)
+        return Decisions(logits.view(mask.shape), self.critic(summaries)[:, 0], self._barred(observed))
 
-    def _sequences(self, seen: Tensor, states: np.ndarray, past: _Past) -> Tokens:
+    def _barred(self, observed: Observations) -> Tensor | None:
+        return self.tensor(observed.observation["candidate_visited"] == 1) if self.config.no_backtrack else None
+
+    def _sequences(self, seen: Tensor, states: np.ndarray, past: Past) -> Tokens:
         """Attention ignores order, so each state's sequence is: class token, observation, history."""
         every = np.arange(len(past.steps))
         owners = np.concatenate([every, states, every.repeat(past.steps)])
         rows = np.concatenate([0 * every, 1 + np.arange(len(seen)), 1 + len(seen) + spans(past.first, past.steps)])
         pool = torch.cat([self.history.class_token(), seen, past.values])
         return Tokens.gather(pool, rows[np.argsort(owners, kind="stable")], np.bincount(owners))
+
+
+def require_panoramas(world: World) -> None:
+    if "candidate_view" not in world.observation_space.spaces:
+        raise InputError("GELA reads panoramas or a drone's frames, and this world has neither. Give --policy.")
 
 
 def _mirrored_ids(interface: Interface) -> np.ndarray:

@@ -13,7 +13,7 @@ from gela_agent.backbone.moments import Fused, Inputs, Moment
 from gela_agent.backbone.policy import Backbone
 from gela_agent.devices import on_device
 from gela_agent.proxy.losses import Form, alignment_loss, box_loss, masked_mean, phrase_loss
-from gela_agent.proxy.tasks import Sample, Task, Walk, moments_of
+from gela_agent.proxy.tasks import ProxyTask, Sample, Walk, moments_of
 from gela_envs.indoor.boxes import seen_from
 from gela_envs.indoor.views import VIEW_HEADINGS
 from gela_envs.landmarks import Landmarks, Sighting
@@ -28,7 +28,7 @@ class _Target(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grounding(Task):
+class Grounding(ProxyTask):
     labels: Landmarks
     losses: tuple[GroundingLoss, ...]
     form: Form
@@ -75,7 +75,7 @@ class Grounding(Task):
 
     @property
     def _panoramic(self) -> bool:
-        return self.policy.interface.task != "aerial"
+        return self.policy.interface.eyes is None
 
 
 def effective_attention(policy: Backbone, moments: Sequence[Moment], sightings: Sequence[Sighting]) -> np.ndarray:

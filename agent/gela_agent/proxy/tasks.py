@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -12,13 +12,12 @@ from torch.nn import functional
 from gela_agent.backbone.moments import Moment
 from gela_agent.backbone.policy import Backbone
 from gela_agent.devices import on_device
-from gela_agent.gela.observations import remembered_views
+from gela_agent.gela.observations import as_moves, remembered_views
 from gela_agent.proxy.losses import class_divergence
 from gela_core import InputError
-from gela_envs import Trajectory
+from gela_envs import Trajectory, World
 from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS, wrap
 from gela_envs.indoor.world import IndoorWorld
-from gela_envs.tasks import TaskWorld
 from gela_envs.text import SPECIAL_TOKENS
 
 ACCURACY = "accuracy"  # the one figure of a task that is not a loss
@@ -31,7 +30,7 @@ _RIVALS = 4  # in ITM: two other paths, and two shuffles of the true one
 
 class Walk(NamedTuple):
     trajectory: Trajectory
-    world: TaskWorld
+    world: World
 
 
 class Sample(NamedTuple):
@@ -41,7 +40,7 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Task:
+class ProxyTask:
     policy: Backbone
     training: bool  # in validation, observations are never hidden
 
@@ -61,7 +60,7 @@ def moments_of(samples: Sequence[Sample]) -> list[Moment]:
     return [moment for sample in samples for moment in sample.moments]
 
 
-class MaskedWords(Task):
+class MaskedWords(ProxyTask):
     """MLM. Unlike the original, it never picks [CLS] or [SEP]."""
 
     def __init__(self, policy: Backbone, training: bool) -> None:
@@ -89,7 +88,7 @@ class MaskedWords(Task):
         return _choice("mlm", logits, truth)
 
 
-class MaskedSteps(Task):
+class MaskedSteps(ProxyTask):
     """MRC: the image classes of history steps whose images are zeroed."""
 
     def samples(self, walks: Sequence[Walk], rng: np.random.Generator) -> Iterator[Sample]:
@@ -106,12 +105,13 @@ class MaskedSteps(Task):
 
     def _true_logits(self, sample: Sample) -> np.ndarray:
         walked, steps = sample.moments[0].trajectory, sample.target
-        views = remembered_views(walked.observations, steps, walked.actions[steps], self.policy.config.extra_cues)
+        moves = as_moves(walked.actions[steps], walked.observations)
+        views = remembered_views(walked.observations, steps, moves, self.policy.config.extra_cues)
         assert self.policy.features is not None
         return self.policy.features.logits[walked.observations["panorama_row"][steps], views]
 
 
-class Matching(Task):
+class Matching(ProxyTask):
     """ITM: tell the true history from rivals, none of which is the same path in the same order."""
 
     batch_share = 0.5
@@ -135,7 +135,7 @@ class Matching(Task):
         return _choice("itm", logits.flip(1), np.full(len(samples), _RIVALS))  # last, so that a tie is a miss
 
 
-class NextAction(Task):
+class NextAction(ProxyTask):
     """SAP, by the action head itself."""
 
     per_step = True
@@ -152,7 +152,7 @@ class NextAction(Task):
         return _choice("sap", logits.masked_fill(policy.tensor(~inputs.allowed), -torch.inf), inputs.taught)
 
 
-class ActionRegression(Task):
+class ActionRegression(ProxyTask):
     """SAR: the next move's heading and elevation, and the share of the way that is done."""
 
     per_step = True
@@ -160,9 +160,8 @@ class ActionRegression(Task):
     def samples(self, walks: Sequence[Walk], rng: np.random.Generator) -> Iterator[Sample]:
         for walk in walks:
             moment, (walked, world) = _any_step(walk, rng, self.training), walk
-            assert isinstance(world, IndoorWorld)
-            cell = moment.past, walked.actions[moment.past]
-            left_m = world.distances_to_go(walked.episode_id, walked.route)
+            cell = moment.past, as_moves(walked.actions, walked.observations)[moment.past]
+            left_m = cast(IndoorWorld, world).distances_to_go(walked.episode_id, walked.route)
             progress = 1.0 if moment.past == len(left_m) - 1 else 1 - left_m[moment.past] / max(left_m[0], 0.1)
             angles = (walked.observations[f"candidate_{name}"][cell] for name in ("heading", "elevation"))
             yield Sample([moment], np.array([*angles, progress * (moment.past > 0 or len(left_m) == 1)]), 3)
@@ -172,7 +171,7 @@ class ActionRegression(Task):
         return {"sar": _squared_error(self.policy.heads.sar(fused.words[:, 0]), [each.target for each in samples])}
 
 
-class SpatialRelations(Task):
+class SpatialRelations(ProxyTask):
     """SPREL: every view's heading and elevation from one anchor view."""
 
     per_step = True

@@ -5,8 +5,7 @@ from gymnasium import spaces
 from gela_agent.gela.policy import GelaPolicy
 from gela_agent.policy import Policy
 from gela_core import InputError
-from gela_envs.aerial.observations import aerial_space
-from gela_envs.indoor.observations import indoor_space
+from gela_envs.task import Sizes, find_task
 from gela_envs.world import STOP, Arrays
 from gela_sim_bridge.policy.protocol import Description, Layout, Limits, blank_observation, layouts
 
@@ -17,6 +16,8 @@ class Offer:
     """By default the policy reads an environment's own observations: with `policy.features`, those of "indices"."""
 
     def __init__(self, policy: Policy, weights_version: int = 0, space: spaces.Dict | None = None) -> None:
+        if policy.reads_text:
+            raise InputError("The policy reads text, and the policy protocol carries only arrays. Run it in process.")
         self.policy, self.weights_version = policy, weights_version
         self.max_steps = policy.config.history_steps if isinstance(policy, GelaPolicy) else _MOST_STEPS
         boxes = {name: box for name, box in (space or _space(policy)).items() if isinstance(box, spaces.Box)}
@@ -34,6 +35,7 @@ class Offer:
             max_steps=self.max_steps,
             weights_version=self.weights_version,
             limits=limits,
+            tokenizer=interface.vocabulary.model if interface.vocabulary else None,
         )
 
     def warm_up(self) -> None:
@@ -59,8 +61,14 @@ class Offer:
 
 def _space(policy: Policy) -> spaces.Dict:
     interface = policy.interface
-    words = interface.vocabulary_size, interface.max_tokens
-    if interface.eyes:
-        return aerial_space(*words, (interface.eyes.rgb_size, interface.eyes.depth_size))
-    rows = len(policy.features) if policy.features else 0
-    return indoor_space(*words, interface.actions, interface.feature_width, rows)
+    sizes = Sizes(
+        interface.vocabulary_size,
+        interface.max_tokens,
+        interface.actions,
+        interface.objects,
+        interface.feature_width,
+        len(policy.features) if policy.features else 0,
+        interface.object_width,
+        (interface.eyes.rgb_size, interface.eyes.depth_size) if interface.eyes else None,
+    )
+    return find_task(interface.task).observation_space(sizes)

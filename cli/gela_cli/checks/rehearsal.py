@@ -12,10 +12,10 @@ from gela_cli.checks.setup import Finding, Setup, guarded
 from gela_core import SimulatorFault
 from gela_core.cache import cache_root
 from gela_envs import Behaviour, Trajectory, rollout
-from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.scores import format_scores, mean_scores
-from gela_sim_bridge.simulator import open_simulator
+from gela_envs.world import require_goals
+from gela_sim_bridge.opening import open_simulator
 
 _PUSH_M = 10.0  # on the route itself, LAG would only replay the recorded actions
 _LEAST_SR = {"recorded": 0.9, "lag": 0.5}
@@ -26,10 +26,10 @@ _SAMPLE = 500  # episodes, at the most
 
 def scenes(setup: Setup, budget_s: float) -> Iterator[Finding]:
     """For each scene: frames a second, and the success of the recorded flights and of LAG."""
-    if setup.chosen_task != "aerial":
-        yield Finding("skipped", "Indoor tasks have no simulator.")
+    if not setup.chosen_task.has("simulator"):
+        yield Finding("skipped", "This task has no simulator.")
         return
-    with closing(_options(setup).open()) as listing:
+    with closing(setup.options.open()) as listing:
         listing.dataset.require_goals()
     numbers = sorted(set(listing.episode_scenes.tolist()))
     deadline = time.monotonic() + budget_s
@@ -39,10 +39,10 @@ def scenes(setup: Setup, budget_s: float) -> Iterator[Finding]:
 
 def neighbours(setup: Setup, budget_s: float) -> Iterator[Finding]:
     """Whether a drone's frames show another drone that shares its simulator, parked just ahead."""
-    if setup.chosen_task != "aerial":
-        yield Finding("skipped", "Indoor agents never share a simulator.")
+    if not setup.chosen_task.has("simulator"):
+        yield Finding("skipped", "This task has no simulator to share.")
         return
-    with closing((options := _options(setup)).open()) as listing:
+    with closing((options := setup.options).open()) as listing:
         flight = listing.dataset.flight(0)
     simulator, pose = open_simulator(options.simulator, options, cache_root()), flight.start.moved(down_m=-20)
     assert simulator is not None
@@ -63,9 +63,9 @@ def dagger(setup: Setup, budget_s: float) -> Iterator[Finding]:
     from gela_training.engine.forecast import dagger_round
 
     task = setup.chosen_task
-    name = setup.preset or ("aerial-lag" if task == "aerial" and setup.data else f"{task}-cpu")
+    name = setup.preset or ("aerial-lag" if task.has("simulator") and setup.data else f"{task.name}-cpu")
     config = replace(preset(name), data=str(setup.data) if setup.data else None, features=setup.features)
-    if config.task == "aerial":
+    if config.flight_options:
         flight = replace(config.flight, scenes=setup.scenes, gpus=setup.gpus, depth_vis_scenes=setup.depth_vis_scenes)
         config = replace(config, simulator=setup.simulator, flight=flight, split=setup.split)
         config = replace(config, validation=replace(config.validation, split=setup.split))
@@ -82,26 +82,25 @@ def checkpoint(setup: Setup, budget_s: float) -> Iterator[Finding]:
         yield Finding("skipped", "No --checkpoint was given.")
         return
     from gela_agent.checkpoint import read_notes
-    from gela_envs.tasks import task_options
     from gela_training.evaluation.evaluate import open_policy
-    from gela_training.evaluation.published import published_scores
     from gela_training.runs.run import find_checkpoint
 
     policy, task = open_policy(setup.checkpoint, setup.device), setup.chosen_task
-    indoors = {"data": setup.data, "split": setup.split, "features": setup.features, "observation": "indices"}
-    options = _options(setup) if task == "aerial" else task_options(task, indoors)
-    with closing(policy.interface.applied_to(options, str(policy.device)).open(2 if task == "aerial" else 16)) as world:
-        world.dataset.require_goals()
+    options = policy.interface.applied_to(setup.options.changed(observation="indices"), str(policy.device))
+    with closing(options.open(2 if task.has("simulator") else 16)) as world:
+        require_goals(world.labelled, world.source)
         policy.attach(world)
         sample = np.random.default_rng(0).permutation(len(world.episode_ids))[:_SAMPLE].tolist()
-        if isinstance(world, AerialWorld):
+        if task.has("simulator"):
             sample.sort(key=world.episode_scenes.item)
         behaviour = Behaviour(greedy=True, keep_observations=False)
         done = list(rollout(world, policy, _until(budget_s, sample, world.agents), behaviour))
-    metric = "gp" if task == "cvdn" else "sr"
+    metric = task.headline
     values = [each.metrics[metric] for each in done]
     mean, margin = float(np.mean(values)), 2 * float(np.std(values)) / math.sqrt(len(values))
-    published = {name: row[metric] for name, row in published_scores(task, setup.split, setup.data).items()}
+    published = {
+        name: row[metric] for name, row in task.published_scores(setup.split, setup.data).items() if metric in row
+    }
     text = (
         f"{metric.upper()} {_shown(metric, mean)} ± {_shown(metric, margin)} on {len(done)} episodes of {setup.split}"
     )
@@ -114,19 +113,8 @@ def checkpoint(setup: Setup, budget_s: float) -> Iterator[Finding]:
     yield Finding("failed", text + advice, figures) if too_low else Finding("ok", text, figures)
 
 
-def _options(setup: Setup) -> AerialOptions:
-    return AerialOptions(
-        data=setup.data,
-        split=setup.split,
-        simulator=setup.simulator or "embedded",
-        scenes=setup.scenes,
-        gpus=setup.gpus,
-        depth_vis_scenes=setup.depth_vis_scenes,
-    )
-
-
 def _scene(setup: Setup, scene: int, budget_s: float) -> Iterator[Finding]:
-    options = replace(_options(setup), scenes=(scene,))
+    options = replace(setup.options, scenes=(scene,))
     simulator = open_simulator(options.simulator, options, cache_root())
     assert simulator is not None
     with closing(simulator):

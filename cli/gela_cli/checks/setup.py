@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from gela_cli.extras import missing_extra
 from gela_core import InputError
-from gela_envs.tasks import Task
+from gela_envs import Task, find_task
 from gela_sim_bridge.simulator import SimulatorOptions
 
 
@@ -21,7 +21,7 @@ class Finding(NamedTuple):
 class Setup:
     """With no flags, the built-in worlds and this machine."""
 
-    task: Task | None = None  # by default aerial if there is a --simulator or the data is AerialVLN's, and else r2r
+    task: str | None = None  # by default aerial if there is a --simulator or the data is AerialVLN's, and else r2r
     data: Path | None = None  # the folder that holds R2R/ and CVDN/, or AerialVLN's splits
     split: str = "val_unseen"  # whose episodes are flown or scored
     features: str | None = None  # indoors: an HDF5 or TSV file
@@ -39,7 +39,13 @@ class Setup:
     @property
     def chosen_task(self) -> Task:
         in_the_air = self.simulator or (self.data and any(self.data.expanduser().glob("*.json")))
-        return self.task or ("aerial" if in_the_air else "r2r")
+        return find_task(self.task or ("aerial" if in_the_air else "r2r"))
+
+    @property
+    def options(self) -> Any:
+        """Those of its flags that the task has."""
+        names = ("data", "split", "features", "simulator", "scenes", "gpus", "depth_vis_scenes")
+        return self.chosen_task.options(**{name: getattr(self, name) for name in names if self.chosen_task.has(name)})
 
 
 def guarded(findings: Iterable[Finding]) -> Iterable[Finding]:

@@ -12,36 +12,32 @@ from gela_cli.checks.setup import Finding, Setup
 from gela_core import InputError
 from gela_core.cache import cache_root
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.text import SPECIAL_TOKENS, Vocabulary
+from gela_envs.text import NO_WORDS
 from gela_sim_bridge.airsim.live import LiveDrone
+from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.protocol import blank_observation
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import SimulatorOptions, open_simulator
+from gela_sim_bridge.simulator import SimulatorOptions
 from gela_sim_bridge.unreal.scenes import find_scenes
 
 _ABOVE_THE_ORIGIN = Pose(0, 0, -70, 0)
 
 
 def data(setup: Setup) -> Iterator[Finding]:
-    task = setup.chosen_task
     for split in _splits(setup):
-        dataset = AerialDataset(setup.data, split) if task == "aerial" else Dataset(task, setup.data, split)
-        scenes = len(set(dataset.scenes.tolist()) if isinstance(dataset, AerialDataset) else dataset.scans)
-        where = dataset.path if setup.data else "the built-in world"
-        yield Finding("ok", f"{task} {split}: {len(dataset.ids):,} episodes in {scenes} scenes, from {where}")
+        world = setup.options.for_baseline().changed(split=split, simulator="none", scenes=None).listing()
+        counts = f"{len(world.episode_ids):,} episodes in {len(set(world.episode_scenes.tolist()))} scenes"
+        where = world.source if setup.data else "the built-in world"
+        yield Finding("ok", f"{setup.chosen_task.name} {split}: {counts}, from {where}")
 
 
 def features(setup: Setup) -> Iterator[Finding]:
-    if (task := setup.chosen_task) == "aerial":
-        yield Finding("skipped", "In the air, frames come from the simulator.")
+    if not setup.chosen_task.has("features"):
+        yield Finding("skipped", "This task has no feature files.")
         return
-    words = Vocabulary(SPECIAL_TOKENS)  # so that nothing is downloaded
     for split in _splits(setup):
-        table = IndoorOptions(task, setup.data, split, setup.features, tokenizer=words).open().features
+        table = setup.options.changed(split=split, tokenizer=NO_WORDS).listing().features
         yield Finding("ok", f"every viewpoint of {split} has {table.width if table else 'no'} values a view")
 
 
@@ -81,9 +77,9 @@ def simulator(setup: Setup) -> Iterator[Finding]:
     if address.startswith("airsim://"):
         with closing(LiveDrone(address, options)) as drone:
             yield Finding("ok", f"{address} has {drone}")
-    elif setup.chosen_task != "aerial":
-        yield Finding("skipped", "Indoor tasks need none.")
-    elif address == "none" or (address == "embedded" and not AerialOptions(data=setup.data, simulator="none").built_in):
+    elif not setup.chosen_task.has("simulator"):
+        yield Finding("skipped", "This task needs none.")
+    elif address == "none" or (address == "embedded" and not setup.options.built_in):
         raise InputError("Real episodes need frames. Pass --simulator unreal://SCENES_FOLDER or airsim://HOST:PORT.")
     else:
         yield _first_frame(setup, address, options)

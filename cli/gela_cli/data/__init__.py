@@ -17,6 +17,7 @@ VERBS: dict[str, Any] = {
     "import-labels": indoor.import_labels,
     "ground": indoor.ground,
     "houses": indoor.houses,
+    "r4r": indoor.r4r,
 }
 
 

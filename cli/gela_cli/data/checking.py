@@ -5,55 +5,41 @@ from pathlib import Path
 
 from gela_core import InputError
 from gela_core.files import replacing, require_writable
-from gela_envs.aerial.actions import after
-from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.gel import GelLabels
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.summary import summarise
-from gela_envs.tasks import Task, split_names
-from gela_envs.text import SPECIAL_TOKENS, Vocabulary
-from gela_sim_bridge.pose import Pose
+from gela_envs import Task, find_task
 from gela_tools.plots import sunburst as draw_sunburst
 
 
 def validate(
-    task: Task,
+    task: str,
     data: Path | None = None,
     splits: tuple[str, ...] = (),
     features: str = "none",
     labels: Path | None = None,
     tokenizer: str | None = None,
+    object_features: str | None = None,
 ) -> int:
     """Check every record of a dataset, and that its unseen scenes are not in train. The exit code is 1 on a fault.
 
     Args:
-        task: The task.
+        task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME.
         data: Its folder. By default, the built-in world.
         splits: By default, all that it has.
         features: Indoors: a file that must cover every viewpoint.
         labels: A folder of {split}_gel.jsonl, to check too.
         tokenizer: For those: a model's name or a vocab.txt. By default, the data's own.
+        object_features: In REVERIE: a file that must cover every building.
     """
-    scenes, failed = dict[str, set](), False
-    for split in splits or split_names(task, data):
+    chosen, scenes, failed = find_task(task), dict[str, set](), False
+    options = chosen.options(data=data, object_features=object_features).changed(features=features, tokenizer=tokenizer)
+    for split in splits or _split_names(chosen, data):
         try:
-            if task == "aerial":
-                dataset: Dataset | AerialDataset = AerialDataset(data, split)
-                _require_flyable(dataset)
-            else:
-                file = _labels_file(labels, split)
-                words = tokenizer if file else Vocabulary(SPECIAL_TOKENS)
-                world = IndoorOptions(task, data, split, features, tokenizer=words).open()
-                dataset = world.dataset
-                if file:
-                    GelLabels(file, world)
-            scenes[split] = set(dataset.scenes.tolist() if isinstance(dataset, AerialDataset) else dataset.scans)
-            print(f"ok      {split}: {len(dataset.ids):,} episodes")
+            world = chosen.validate(options.changed(split=split), labels)
+            scenes[split] = set(world.episode_scenes.tolist())
+            print(f"ok      {split}: {len(world.episode_ids):,} episodes")
         except InputError as error:
             print(f"failed  {split}: {error}")
             failed = True
-    for split in scenes.keys() & {"val_unseen", "test"}:
+    for split in (name for name in scenes if name in ("val_unseen", "test") or name.startswith("test_")):
         if shared := scenes[split] & scenes.get("train", set()):
             print(f"failed  {split}: scene {min(shared)} is in train too. Keep unseen scenes apart.")
             failed = True
@@ -61,7 +47,7 @@ def validate(
 
 
 def stats(
-    task: Task,
+    task: str,
     data: Path | None = None,
     splits: tuple[str, ...] = (),
     labels: Path | None = None,
@@ -71,7 +57,7 @@ def stats(
     """Count a dataset's scenes, paths, instructions and labels, and describe its paths and actions.
 
     Args:
-        task: The task.
+        task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME.
         data: Its folder. By default, the built-in world.
         splits: By default, all that it has.
         labels: A folder of {split}_gel.jsonl. By default, the data's own if it has one.
@@ -80,34 +66,20 @@ def stats(
     """
     if sunburst:
         require_writable(sunburst)
-    found, texts = {}, list[str]()
-    for split in splits or split_names(task, data):
-        dataset = AerialDataset(data, split) if task == "aerial" else Dataset(task, data, split)
-        own = dataset.path.parent / "pretrain" if task == "r2r" else None
-        found[split] = summarise(dataset, _labels_file(labels or own, split))
-        texts += dataset.texts if sunburst else ()
+    chosen, found, texts = find_task(task), {}, list[str]()
+    for split in splits or _split_names(chosen, data):
+        found[split] = chosen.summarise(options := chosen.options(data=data, split=split), labels)
+        texts += chosen.texts(options) if sunburst else ()
     if sunburst:
         with replacing(sunburst) as scratch:
             scratch.write_text(draw_sunburst(texts), encoding="utf-8")
     print(dumps(found) if json else "\n\n".join(map(_described, found, found.values())))
 
 
-def _labels_file(folder: Path | None, split: str) -> Path | None:
-    return path if folder and (path := folder / f"{split}_gel.jsonl").exists() else None
-
-
-def _require_flyable(dataset: Dataset | AerialDataset) -> None:
-    """That each recorded action leads to the next row of the reference path."""
-    assert isinstance(dataset, AerialDataset)
-    for episode in dataset.first_episodes:
-        flight = dataset.flight(episode)
-        poses = [Pose(*row) for row in flight.reference.tolist()]
-        for step, (pose, action, later) in enumerate(zip(poses, flight.actions.tolist(), poses[1:], strict=False)):
-            if not after(pose, action).near(later, 0.5, 0.05):
-                raise InputError(
-                    f"{dataset.path}, episode {dataset.ids[episode]}: action {step} does not lead to the next row of "
-                    "`reference_path`. Mend the record."
-                )
+def _split_names(task: Task, data: Path | None) -> list[str]:
+    if not (names := task.splits(data)):
+        raise InputError(f"{data} holds no splits of {task.name}. See docs/data.md for where they go.")
+    return sorted(names, key=lambda name: name.startswith("test"))
 
 
 def _described(split: str, summary: dict) -> str:

@@ -11,9 +11,14 @@ from gela_core.files import replacing, require_new, write_json, write_lines
 from gela_envs.hub import BERT, PHRASE_MODEL
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.gel import count_labels
-from gela_envs.indoor.houses import VOCABULARY_FILE, built_in_root
+from gela_envs.indoor.houses import built_in_root
+from gela_envs.indoor.houses.layout import VOCABULARY_FILE
 from gela_envs.indoor.houses.scenery import built_in_scans, described_root, write_skyboxes
 from gela_envs.indoor.labelling import Evidence
+from gela_envs.indoor.tasks.r2r import R2R
+from gela_envs.indoor.tasks.r4r import joined
+from gela_envs.indoor.tasks.reverie import REVERIE
+from gela_envs.indoor.tasks.rxr import RXR
 from gela_envs.text import Vocabulary
 from gela_tools.label_studio.annotations import StudioLabels
 from gela_tools.label_studio.tasks import CONFIG, read_sub_instructions, studio_tasks
@@ -44,7 +49,7 @@ def ground(
     from gela_envs.indoor.labelling.labeller import Labeller
 
     require_new(out)
-    dataset, folder = Dataset("r2r", data, split), evidence_folder(data, source)
+    dataset, folder = R2R.read_split(data, split), evidence_folder(data, source)
     vocabulary = _vocabulary(tokenizer, data, dataset)
     labeller = Labeller(dataset, source, folder, PhraseEncoder(model))
     write_lines(out, tracked(labeller.lines(vocabulary), "paths"))
@@ -69,9 +74,26 @@ def houses(out: Path, skyboxes: tuple[str, ...] = ()) -> None:
         require_choice("house", scan, built_in_scans())
     for root in (built_in_root(), described_root()):
         shutil.copytree(root, out, dirs_exist_ok=True)
+    for task in (REVERIE, RXR):
+        shutil.copytree(task.root(None) / task.title, out / task.title)
     for scan in tracked(skyboxes, "skyboxes"):
         write_skyboxes(out / "scans", scan)
     print(out)
+
+
+def r4r(out: Path, data: Path, split: str = "val_unseen") -> None:
+    """Write a split of R4R for other programs, with the ids that --task r4r gives it. gela-nav needs no such file.
+
+    Args:
+        out: The file to write, such as R4R_val_unseen.json.
+        data: The folder that holds R2R/.
+        split: R2R's split to join.
+    """
+    require_new(out)
+    (dataset := R2R.read_split(data, split)).require_goals()
+    buildings = dict(zip(dataset.scans, dataset.buildings, strict=True))
+    write_json(out, records := list(joined(dataset.path, buildings.__getitem__)))
+    print(f"{len(records):,} paths with {sum(len(each.instructions) for each in records):,} instructions: {out}")
 
 
 def export_tasks(
@@ -97,7 +119,7 @@ def export_tasks(
     require_new(out)
     if not (64 <= width <= 8192 and width % 2 == 0):
         raise InputError(f"--width must be even, and from 64 to 8192, not {width}.")
-    (dataset := Dataset("r2r", data, split)).require_goals()
+    (dataset := R2R.read_split(data, split)).require_goals()
     for scan in only:
         require_choice(f"scan of {split}:", scan, dataset.scans)
     episodes = [each for each in range(len(dataset.ids)) if not only or dataset.building_of(each).scan in only]
@@ -122,7 +144,7 @@ def import_labels(
         tokenizer: A model's name or a vocab.txt. By default BERT's, or the built-in houses' own.
     """
     require_new(out)
-    labels = StudioLabels(export, dataset := Dataset("r2r", data, split))
+    labels = StudioLabels(export, dataset := R2R.read_split(data, split))
     for record, label, rule in labels.breaches:
         print(f"{export}, record {record}, {label}: {rule}.", file=sys.stderr)
     if not (lines := list(labels.lines(_vocabulary(tokenizer, data, dataset)))):

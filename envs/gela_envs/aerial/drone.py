@@ -38,7 +38,7 @@ class Drone:
     def move(self, action: int) -> None:
         self.poses.append(after(self.pose, action))
         self._progress.update(self.pose)
-        if self.steps >= self._options.step_limit:
+        if self.steps >= self._options.max_steps:
             self.ending = Ending.OUT_OF_STEPS
 
     def collect_reward(self) -> float:

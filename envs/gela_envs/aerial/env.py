@@ -1,12 +1,9 @@
-"""The classes behind `AerialVLN-v0`."""
+"""The class behind `AerialVLN-v0`."""
 
-from typing import Any
-
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.gym_api import WorldEnv, WorldVectorEnv
+from gela_envs.gym_api import TaskEnv
 
 
-class AerialEnv(WorldEnv):
+class AerialEnv(TaskEnv):
     """AerialVLN: fly a drone through a city by an instruction.
 
     Actions, `Discrete(8)`
@@ -36,13 +33,3 @@ class AerialEnv(WorldEnv):
     Arguments
         The fields of `AerialOptions`: `data`, `split`, `simulator`, `rgb_size`, `collisions` and more.
     """
-
-    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
-        super().__init__(AerialOptions(**options).open(), render_mode)
-
-
-class AerialVectorEnv(WorldVectorEnv):
-    """`num_envs` drones of `AerialEnv`. Two in the same Unreal scene share its process."""
-
-    def __init__(self, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
-        super().__init__(AerialOptions(**options).open(num_envs), render_mode)

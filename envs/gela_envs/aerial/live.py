@@ -15,6 +15,7 @@ from gela_core.signals import uninterrupted
 from gela_envs.aerial.actions import NAMES
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.picture import LEAST_MAP_M
 from gela_envs.aerial.results import flight_record
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.pictures import panels
@@ -26,7 +27,6 @@ from gela_sim_bridge.airsim.live import LiveDrone
 from gela_sim_bridge.pose import Pose
 
 TYPED = "typed"  # the split, and the episode, that a typed instruction becomes
-_LEAST_MAP_M = 100.0
 _STEPS_VERSION = 1  # of the lines of steps.jsonl
 
 
@@ -91,7 +91,7 @@ def _recorded(
             with uninterrupted():
                 poses.append(drone.pose)
                 steps.write(msgspec.json.encode({"version": _STEPS_VERSION} | decision._asdict()) + b"\n")
-                route = panels.map_panel(np.array(poses)[:, 1::-1], reference[:, 1::-1], drone.pose.yaw, _LEAST_MAP_M)
+                route = panels.map_panel(np.array(poses)[:, 1::-1], reference[:, 1::-1], drone.pose.yaw, LEAST_MAP_M)
                 seen = panels.frame_panel(step.observation["rgb"][0]), panels.depth_panel(step.observation["depth"][0])
                 film(panels.captioned([*seen, route], " ".join(str(decision).split()), text))
             show(decision)

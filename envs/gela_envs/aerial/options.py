@@ -1,59 +1,51 @@
-"""The arguments of the aerial environment."""
+"""The options of the aerial task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, get_args
+from typing import Any, Literal, Self
 
-from gela_core.errors import InputError, require_choice
+from gela_core.errors import InputError, require_at_least
+from gela_core.files import absolute
 from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.aerial.teachers import TeacherName
-from gela_envs.text import Truncation, Vocabulary
-from gela_sim_bridge.simulator import SIMULATORS, SimulatorOptions
-
-if TYPE_CHECKING:
-    from gela_envs.aerial.world import AerialWorld
+from gela_envs.options import TextOptions
+from gela_sim_bridge.simulator import SimulatorOptions
 
 BUILT_IN_MARK = "BUILT_IN_CITIES"  # an empty file in a data folder
 Success = Literal["stop", "any_ending"]
 
 
-@dataclass(frozen=True)
-class AerialOptions(SimulatorOptions):
+@dataclass(frozen=True, kw_only=True)
+class AerialOptions(SimulatorOptions, TextOptions):
     """Besides these: frame sizes, deadlines and GPUs, which are the fields of `SimulatorOptions`."""
 
-    task: ClassVar[str] = "aerial"
+    SCORING = ("data", "split", "success")
 
-    data: str | Path | None = None  # the folder that holds {split}.json; None is the built-in cities
-    split: str = "train"
     simulator: str = "embedded"  # or "airsim://HOST:PORT", "unreal://SCENES_FOLDER", or "none" for poses only
     scenes: tuple[int, ...] | None = None  # fly only these; None is all, or the one that `gela sim` shows
-    tokenizer: str | Path | Vocabulary | None = None  # None: train_vocab.txt, or else the words of train.json
-    max_tokens: int | None = None  # None: 300
-    truncation: Truncation = "keep_ends"  # of a BERT vocabulary's ids; AerialVLN's own have no ends to keep
-    max_steps: int | None = None  # None: 500
-    collisions: bool = True  # end the episode by the benchmark's depth rule
+    collisions: bool = True  # end a flight by the benchmark's depth rule
     success: Success = "stop"  # "any_ending" also counts a collision or the step limit within 20 m
-    teacher: TeacherName = "lag"
+    teacher: TeacherName = "lag"  # look-ahead guidance, straight for the goal, or the recorded actions
     plan_round_obstacles: bool = False  # give the teacher the scene's occupancy grid
     start_push_m: float = 0.0  # start up to this far from the route's start, never lower, and at any yaw
     blank_pixels: bool = False  # show zeros for colour and depth, to see how much sight matters
     max_restarts: int = 3  # of the simulator, within one episode
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        for name in ("scenes", "gpus", "depth_vis_scenes"):  # so that lists are welcome, and options hashable
+        for name in ("scenes", "gpus", "depth_vis_scenes"):  # so that any collection of numbers is welcome
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, tuple(map(int, getattr(self, name))))
-        for name, literal in {"teacher": TeacherName, "success": Success, "truncation": Truncation}.items():
-            require_choice(name, getattr(self, name), get_args(literal))
-        for name, least in (("max_tokens", 2), ("max_steps", 1), ("start_push_m", 0), ("max_restarts", 0)):
-            if (value := getattr(self, name)) is not None and not value >= least:
-                raise InputError(f"{name} must be at least {least}, not {value}.")
-        if self.simulator == "embedded" and not self.built_in:
-            choices = SIMULATORS.removeprefix("'embedded', ")
-            raise InputError(f"Real episodes cannot be flown in the built-in city. Give a simulator: {choices}.")
+        SimulatorOptions.__post_init__(self)
+        TextOptions.__post_init__(self)
+        require_at_least(0, start_push_m=self.start_push_m, max_restarts=self.max_restarts)
         if self.plan_round_obstacles and self.simulator == "none":
             raise InputError("Planning round obstacles needs a simulator to get the grid from.")
+
+    @classmethod
+    def anchored(cls, name: str, value: Any) -> Any:
+        if name == "simulator" and (value or "").startswith("unreal://") and (scenes := value.partition("://")[2]):
+            return f"unreal://{absolute(scenes)}"
+        return super().anchored(name, value)
 
     @property
     def built_in(self) -> bool:
@@ -61,15 +53,19 @@ class AerialOptions(SimulatorOptions):
         return self.data is None or (Path(self.data).expanduser() / BUILT_IN_MARK).exists()
 
     @property
-    def token_limit(self) -> int:
-        return self.max_tokens or 300
+    def external_simulator(self) -> bool:
+        return "://" in self.simulator
 
-    @property
-    def step_limit(self) -> int:
-        return self.max_steps or STEP_LIMIT
+    def require_copies(self, count: int) -> None:
+        if count > 1 and self.simulator.startswith("airsim://"):
+            raise InputError(f"{count} environments would move the same vehicles in {self.simulator}. Use --envs 0.")
 
-    def open(self, agents: int = 1, rank: int = 0) -> "AerialWorld":
-        """`rank` numbers the environments of a run, which take the GPUs in turn."""
-        from gela_envs.aerial.world import AerialWorld
+    def for_baseline(self) -> Self:
+        """Only depth is used, for collisions, and the built-in city draws two frames of one size in one pass."""
+        shrinks = self.simulator == "embedded" and self.rgb_size == SimulatorOptions.rgb_size
+        return replace(super().for_baseline(), rgb_size=self.depth_size if shrinks else self.rgb_size)
 
-        return AerialWorld(self, agents, rank)
+    def for_teacher(self, world: Any) -> Self:
+        """The recorded flights, whoever labels later rounds. One over the benchmark's limit keeps its STOP."""
+        longest = int(world.teacher_steps.max()) if self.max_steps == STEP_LIMIT else 0
+        return replace(self, teacher="lag", max_steps=max(self.max_steps, longest))

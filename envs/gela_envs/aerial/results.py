@@ -16,7 +16,7 @@ from gela_envs.aerial.dataset import AerialDataset, Flight
 from gela_envs.aerial.drone import may_succeed
 from gela_envs.aerial.metrics import SUCCESS_RADIUS_M, flight_scores
 from gela_envs.aerial.options import Success
-from gela_envs.scores import require_whole_split
+from gela_envs.results import Attempt, require_whole_split
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Ending
 from gela_sim_bridge.pose import Pose
@@ -69,30 +69,21 @@ def row_pose(row: Sequence[float]) -> Pose:
     return Pose.of(row[:3], (row[6], *row[3:6]))
 
 
-def score_flights(
-    path: Path, dataset: AerialDataset, partial: bool = False, success: Success = "stop"
-) -> dict[str, dict[str, float]]:
-    """Each episode's metrics, by id, from its trajectory alone: scores in the file are ignored."""
-    flown = read_flights(path, dataset, partial)
-    return {name: score_flight(dataset.flight(dataset.find(name)), *flown[name], success) for name in flown}
-
-
-def read_flights(path: Path, dataset: AerialDataset, partial: bool) -> dict[str, tuple[list[list[float]], Ending]]:
-    """Each episode's rows and ending, by id."""
+def read_flights(path: Path, dataset: AerialDataset, partial: bool = False, success: Success = "stop") -> list[Attempt]:
+    """Each episode is scored from its trajectory alone: scores in the file are ignored."""
     dataset.require_goals()
     flown = {}
     for episode_id, raw in read_json(path, dict[str, msgspec.Raw], "an AerialVLN result file").items():
         try:
             record = msgspec.json.decode(raw, type=_Record, strict=False)
-            flown[episode_id] = record.trajectory, _ending(record, dataset.flight(dataset.find(episode_id)))
+            ending = _ending(record, flight := dataset.flight(dataset.find(episode_id)))
         except (InputError, msgspec.DecodeError) as error:
             raise InputError(f"{path}, episode {episode_id}: {error}") from None
+        visited = [tuple(row[:3]) for row in record.trajectory]
+        scores = flight_scores(visited, flight.goal, flight.reference, may_succeed(ending, success))
+        flown[episode_id] = Attempt(episode_id, record.trajectory, ending, scores)
     require_whole_split(path, flown, dataset.ids, partial)
-    return flown
-
-
-def score_flight(flight: Flight, rows: list[list[float]], ending: Ending, success: Success) -> dict[str, float]:
-    return flight_scores([tuple(row[:3]) for row in rows], flight.goal, flight.reference, may_succeed(ending, success))
+    return list(flown.values())
 
 
 def _ending(record: _Record, flight: Flight) -> Ending:

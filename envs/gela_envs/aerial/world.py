@@ -1,6 +1,6 @@
 """AerialVLN as a `World`."""
 
-from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,34 +13,36 @@ from gela_envs.aerial.actions import ACTIONS, STOP
 from gela_envs.aerial.cameras import Cameras, has_collided
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.drone import Drone
-from gela_envs.aerial.flights import VOCABULARY_FILE
+from gela_envs.aerial.flights.splits import VOCABULARY_FILE
 from gela_envs.aerial.metrics import METRICS
 from gela_envs.aerial.observations import aerial_space
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.teachers import Teacher
 from gela_envs.text import Vocabulary, cut_and_pad
-from gela_envs.world import Arrays, Ending
-from gela_sim_bridge.simulator import Simulator, open_simulator
+from gela_envs.world import Arrays, Ending, World
+from gela_sim_bridge.opening import open_simulator
+from gela_sim_bridge.simulator import SIMULATORS, Simulator
 
 
-class AerialWorld:
-    """Drones flying the episodes of one split. `gela_envs.World` describes the methods."""
+class AerialWorld(World):
+    """Drones flying the episodes of one split."""
 
+    options: AerialOptions
     metric_names = METRICS
 
     def __init__(
         self, options: AerialOptions, agents: int = 1, rank: int = 0, simulator: Simulator | None = None
     ) -> None:
         """A `simulator` stands in for the one that the options name."""
-        if agents < 1:
-            raise InputError(f"There must be at least one agent, not {agents}.")
+        if options.simulator == "embedded" and not options.built_in:
+            choices = SIMULATORS.removeprefix("'embedded', ")
+            raise InputError(f"Real episodes cannot be flown in the built-in city. Give a simulator: {choices}.")
         self.options, self.agents = options, agents
         self.dataset = AerialDataset(options.data, options.split, options.scenes)
         self.labelled = self.dataset.labelled
         if options.teacher == "recorded" and self.labelled and not np.diff(self.dataset.actions.starts).all():
             raise InputError(f"{self.dataset.path} has episodes without `actions`. Use the teacher 'lag'.")
         self.vocabulary = _vocabulary(options, self.dataset.folder)
-        self.vocabulary_size = len(self.vocabulary.tokens)
         self._cameras: Cameras | None = None
         if simulator := simulator or open_simulator(options.simulator, options, cache_root(), rank):
             scenes = set(self.dataset.scenes.tolist())
@@ -49,48 +51,37 @@ class AerialWorld:
             self._cameras = Cameras(simulator, agents, options.rgb_size, options.depth_size, options.max_restarts)
         self._tokens = self.dataset.encode(self.vocabulary)
         sizes = (options.rgb_size, options.depth_size) if self._cameras else None
-        self.observation_space = aerial_space(self.vocabulary_size, options.token_limit, sizes)
+        self.observation_space = aerial_space(len(self.vocabulary.tokens), options.max_tokens, sizes)
         self.action_space = spaces.Discrete(ACTIONS)
-        self.faults: dict[int, str] = {}
+        self.source, self.episode_ids, self.episode_texts = self.dataset.path, self.dataset.ids, self.dataset.texts
+        self.episode_scenes, self.episode_routes = self.dataset.scenes, self.dataset.flights
+        self.teacher_repeats = not options.start_push_m
         self._drones: dict[int, Drone] = {}
         self._teachers: dict[int, Teacher] = {}
         self._labels: dict[int, int] = {}  # asking twice at one pose must not move a teacher's plan on
-        self._instructions = np.zeros((agents, options.token_limit), np.int32)
+        self._instructions = np.zeros((agents, options.max_tokens), np.int32)
 
-    @property
-    def episode_ids(self) -> Sequence[str]:
-        return self.dataset.ids
-
-    @property
-    def episode_scenes(self) -> np.ndarray:
-        return self.dataset.scenes
-
-    @property
+    @cached_property
     def typical_steps(self) -> float:
-        """How many decisions the teacher takes, on average."""
         return float(np.diff(self.dataset.references.starts).mean() / 4)
 
-    @property
+    @cached_property
     def teacher_steps(self) -> np.ndarray:
         return np.diff(self.dataset.references.starts)[self.dataset.flights] // 4
-
-    @property
-    def longest_steps(self) -> int:
-        return int(np.diff(self.dataset.references.starts).max() // 4)
 
     def find(self, episode_id: str) -> int:
         return self.dataset.find(episode_id)
 
     def instruction(self, episode: int) -> np.ndarray:
-        keep_ends = self.vocabulary.is_bert and self.options.truncation == "keep_ends"
-        (ids,) = cut_and_pad(*self._tokens, np.array([episode]), self.options.token_limit, False, keep_ends)
+        keep_ends = self.vocabulary.has_ends and self.options.truncation == "keep_ends"
+        (ids,) = cut_and_pad(*self._tokens, np.array([episode]), self.options.max_tokens, False, keep_ends)
         return ids[: len(self._tokens.row(episode))]
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         for slot, episode, seed in zip(slots.tolist(), episodes.tolist(), seeds.tolist(), strict=True):
             self._drones[slot] = Drone(episode, self.dataset.flight(episode), self.options, seed)
             ids = self.instruction(episode)
-            self._instructions[slot] = np.pad(ids, (0, self.options.token_limit - len(ids)))
+            self._instructions[slot] = np.pad(ids, (0, self.options.max_tokens - len(ids)))
             self.faults.pop(slot, None)
             self._teachers.pop(slot, None)
             self._arrive(slot)
@@ -117,8 +108,6 @@ class AerialWorld:
         }
         if self._cameras:
             observation |= {"rgb": self._cameras.rgb[slots], "depth": self._cameras.depth[slots]}
-            if self.options.blank_pixels:
-                observation["rgb"][:] = observation["depth"][:] = 0
         return observation
 
     def teach(self, slots: np.ndarray) -> np.ndarray:
@@ -152,9 +141,10 @@ class AerialWorld:
         return (self._cameras.rgb[slot], self._cameras.depth[slot]) if self._cameras else None
 
     def picture(self, slot: int) -> np.ndarray:
-        from gela_envs.pictures.episodes import flight_picture  # OpenCV is slow to import
+        from gela_envs.aerial.picture import flight_picture  # OpenCV is slow to import
 
-        return flight_picture(self, slot)
+        info = {name: rows[0] for name, rows in self.describe(np.array([slot])).items()}
+        return flight_picture(info, np.array(self.route(slot)), self._drones[slot].flight.reference, self.frames(slot))
 
     def close(self) -> None:
         """End the simulators. Another episode would start them again."""
@@ -191,10 +181,8 @@ class AerialWorld:
 
 
 def _vocabulary(options: AerialOptions, folder: Path) -> Vocabulary:
-    if isinstance(options.tokenizer, Vocabulary):
-        return options.tokenizer
-    if options.tokenizer is not None:
-        return Vocabulary.load(options.tokenizer)
+    if named := options.named_vocabulary():
+        return named
     # AerialVLN-S has no vocabulary of its own, and is published beside the full dataset.
     for path in (folder / VOCABULARY_FILE, folder.absolute().parent / "aerialvln" / VOCABULARY_FILE):
         if path.exists():

@@ -1,1 +1,1 @@
-"""R2R and CVDN: walking Matterport3D's viewpoint graphs."""
+"""Walking Matterport3D's viewpoint graphs."""

@@ -1,23 +1,22 @@
 """A split's episodes and buildings: checked and compiled once, then memory-mapped by every process."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gela_core.cache import cached, save_arrays, stamps
-from gela_core.errors import InputError, require_choice
-from gela_envs.indoor.annotations import Annotation, Source, Supervision, Task
+from gela_core.errors import InputError
+from gela_envs.indoor.annotations import Annotation, Source
 from gela_envs.indoor.graph import Building, Graph
-from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.views import snap
-from gela_envs.ragged import Ragged, RaggedBuilder
+from gela_envs.ragged import Ragged, RaggedBuilder, Strings
 from gela_envs.split import Split
 from gela_envs.text import Vocabulary
 
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
 _CONNECTIVITY = "_connectivity.json"
 
 
@@ -31,24 +30,13 @@ class Episodes(NamedTuple):
 
 
 class Dataset(Split):
-    """One split. `data` is the root of the real files, or None for the built-in houses."""
+    """One split. `root` is the folder that holds R2R/connectivity."""
 
-    def __init__(
-        self,
-        task: Task,
-        data: str | Path | None,
-        split: str,
-        supervision: Supervision | None = None,
-        prefer_encoded: bool = False,
-    ) -> None:
-        require_choice("task", task, ("r2r", "cvdn"))
-        self.task = task
-        self.root = built_in_root() if data is None else Path(data).expanduser()
-        self.source = Source.find(self.root, task, split, supervision, prefer_encoded)
-        connectivity = self.root / "R2R" / "connectivity"
-        inputs = [self.source.path, self.source.dialogs, *sorted(connectivity.glob(f"*{_CONNECTIVITY}"))]
-        key = (_LAYOUT_VERSION, task, self.source.supervision, stamps(filter(None, inputs)))
-        compiled = cached("episodes", key, lambda folder: _compile(self.source, connectivity, folder))
+    def __init__(self, source: Source, root: Path) -> None:
+        self.source, self.root, connectivity = source, root, root / "R2R" / "connectivity"
+        inputs = [source.path, *source.other_files, *sorted(connectivity.glob(f"*{_CONNECTIVITY}"))]
+        key = (_LAYOUT_VERSION, source.settings, stamps(inputs))
+        compiled = cached("episodes", key, lambda folder: _compile(source, connectivity, folder))
         super().__init__(self.source.path, compiled)
         arrays = self._arrays
         self.graph = Graph(*(arrays[f"graph_{name}"] for name in Graph._fields))
@@ -60,6 +48,7 @@ class Dataset(Split):
         )
         self.scans: list[str] = arrays["scans"].tolist()
         self.viewpoints: list[str] = arrays["viewpoints"].tolist()  # one for each row of the graph
+        self.targets = Strings(Ragged.named("targets", arrays))  # each episode's object, where a task has them
         self._stored_tokens = Ragged.named("tokens", arrays)
         self.encoded = bool(np.diff(self._stored_tokens.starts).all())  # the file has every episode's ids
 
@@ -90,22 +79,26 @@ class Dataset(Split):
 
 def _compile(source: Source, connectivity: Path, folder: Path) -> None:
     files = {path.name.removesuffix(_CONNECTIVITY): path for path in connectivity.glob(f"*{_CONNECTIVITY}")}
-    buildings: dict[str, Building] = {}
+
+    @cache
+    def building(scan: str) -> Building:
+        if scan not in files:
+            raise InputError(f"unknown scan. Put {scan}{_CONNECTIVITY} in {connectivity}.")
+        return Building.read(scan, files[scan])
+
     records: dict[str, int] = {}  # by episode id
     scans, headings = [], []
     numbers = {name: RaggedBuilder() for name in ("references", "goals", "tokens")}
-    strings = {name: RaggedBuilder("B") for name in ("ids", "texts")}
-    for episode in source.read():
-        if episode.scan in files and episode.scan not in buildings:
-            buildings[episode.scan] = Building.read(episode.scan, files[episode.scan])
+    strings = {name: RaggedBuilder("B") for name in ("ids", "texts", "targets")}
+    for episode in source.read(building):
+        if episode.scan in files:
+            building(episode.scan)  # a fault in that file is not this record's
         try:
-            if episode.scan not in buildings:
-                raise InputError(f"unknown scan. Put {episode.scan}{_CONNECTIVITY} in {connectivity}.")
             if episode.id in records:
                 raise InputError(f"record {records[episode.id]} has the same id. Give each its own.")
-            reference, goals = _nodes(episode, buildings[episode.scan])
+            reference, goals = _nodes(episode, building(episode.scan))
         except InputError as error:
-            where = f"{source.path}, {'record' if source.has_text else 'line'} {episode.record}"
+            where = f"{source.path}, {'record' if source.path.suffix == '.json' else 'line'} {episode.record}"
             raise InputError(f"{where} (episode {episode.id}): {error}") from None
         records[episode.id] = episode.record
         scans.append(episode.scan)
@@ -115,11 +108,12 @@ def _compile(source: Source, connectivity: Path, folder: Path) -> None:
         numbers["tokens"].append(episode.token_ids or ())
         strings["ids"].append(episode.id.encode())
         strings["texts"].append(episode.text.encode())
+        strings["targets"].append(episode.target.encode())
     if not records:
         raise InputError(f"{source.path} has no episodes. Choose another split.")
     arrays = {key: array for name, rows in (numbers | strings).items() for key, array in rows.arrays(name).items()}
     arrays["scans"], arrays["buildings"] = np.unique(scans, return_inverse=True)
-    ordered = [buildings[scan] for scan in arrays["scans"]]
+    ordered = [building(scan) for scan in arrays["scans"]]
     arrays["viewpoints"] = np.concatenate([building.viewpoints for building in ordered])
     arrays["start_views"] = snap(headings, 0.0)
     arrays["labelled"] = np.array([_is_labelled(source, arrays, list(records.values()))])
@@ -136,12 +130,12 @@ def _nodes(episode: Annotation, building: Building) -> tuple[list[int], list[int
 
 
 def _is_labelled(source: Source, arrays: dict[str, np.ndarray], records: Sequence[int]) -> bool:
-    if source.task == "r2r":  # in the test split, a path is just its start
+    if not source.lists_goals:  # in the test split, a path is just its start
         return bool(np.diff(arrays["references_starts"]).max() > 1)
     has_goal = np.diff(arrays["goals_starts"]) > 0
     if has_goal.any() and not has_goal.all():
         raise InputError(
-            f"{source.path}, record {records[int(has_goal.argmin())]}: no `end_panos`, though other records have "
-            "them. Keep labelled and unlabelled episodes in separate splits."
+            f"{source.path}, record {records[int(has_goal.argmin())]}: no goal, though other records have "
+            "one. Keep labelled and unlabelled episodes in separate splits."
         )
     return bool(has_goal.all())

@@ -1,13 +1,9 @@
-"""The classes behind `R2R-v0` and `CVDN-v0`."""
+"""The indoor environments. Each is a `TaskEnv`, and is here to say what its actions and observations mean."""
 
-from typing import Any
-
-from gela_envs.gym_api import WorldEnv, WorldVectorEnv
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.indoor.world import IndoorWorld
+from gela_envs.gym_api import TaskEnv
 
 
-class R2REnv(WorldEnv):
+class R2REnv(TaskEnv):
     """Room-to-Room: follow an instruction through a building.
 
     Actions, `Discrete(14)`
@@ -30,6 +26,7 @@ class R2REnv(WorldEnv):
     Reward
         A move earns ±1 for getting nearer to the goal or farther, plus its change in nDTW, less
         2·(1 − distance) for walking away from within 1 m. STOP earns 2 + 2·nDTW within 3 m, else −2.
+        On a path that turns back, a move's goal is the end of its current leg, unless reward="hamt".
 
     Ending
         Terminated by STOP; truncated after 15 decisions.
@@ -43,11 +40,8 @@ class R2REnv(WorldEnv):
         The fields of `IndoorOptions`: `data`, `split`, `features`, `observation`, `tokenizer` and more.
     """
 
-    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
-        super().__init__(IndoorWorld(IndoorOptions("r2r", **options)), render_mode)
 
-
-class CVDNEnv(WorldEnv):
+class CVDNEnv(TaskEnv):
     """Cooperative Vision-and-Dialog Navigation: head for the room that a dialog is about.
 
     Actions, observation, info and arguments are `R2REnv`'s. The instruction is the dialog's turns and
@@ -55,24 +49,45 @@ class CVDNEnv(WorldEnv):
 
     Reward
         A move earns ±1 for getting nearer to the goal room or farther. STOP earns 2 in it, else −2.
+        Following the reference path, and stopping at its end, earn 0 at least, unless reward="hamt".
 
     Ending
         Terminated by STOP; truncated after 30 decisions.
     """
 
-    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
-        super().__init__(IndoorWorld(IndoorOptions("cvdn", **options)), render_mode)
+
+class R4REnv(TaskEnv):
+    """Room-for-Room: follow two of R2R's instructions, one after the other, along a path that often loops.
+
+    It is `R2REnv` with 30 decisions and 100 tokens. `spl` compares with the reference path's length.
+    """
 
 
-class R2RVectorEnv(WorldVectorEnv):
-    """`num_envs` agents of `R2REnv`, sharing one copy of the data. Their `candidates` are read-only."""
+class RxREnv(TaskEnv):
+    """Room-Across-Room: follow a long instruction in English, Hindi or Telugu, along a path that may wander.
 
-    def __init__(self, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
-        super().__init__(IndoorWorld(IndoorOptions("r2r", **options), num_envs), render_mode)
+    It is `R2REnv` with 20 decisions and 250 tokens, which on real data are XLM-R's. `languages` picks some.
+    """
 
 
-class CVDNVectorEnv(WorldVectorEnv):
-    """`num_envs` agents of `CVDNEnv`, sharing one copy of the data."""
+class ReverieEnv(TaskEnv):
+    """REVERIE: find the object that a short errand is about, and name it. What is not said here is as in `R2REnv`.
 
-    def __init__(self, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
-        super().__init__(IndoorWorld(IndoorOptions("cvdn", **options), num_envs), render_mode)
+    Actions, `Discrete(74)`
+        0 to 13 are `R2REnv`'s. 14 + k stops, and names the k-th object of the viewpoint; STOP itself names none.
+
+    Observation (entry k of an object array belongs to action 14 + k, and `action_mask` tells which there are)
+        object_view       the view that shows the object
+        object_heading    radians to the right of the agent's heading
+        object_elevation  radians above the horizon
+        object_size       its box's width and height, as shares of a view's
+        object_features   (60, width), only with the argument `object_features`
+        object_row        in its place with observation="indices": rows of `env.world.object_features.values`
+
+    Reward
+        A move earns ±1 for getting nearer to a viewpoint that sees the object, or farther. Stopping earns 2 at one,
+        else −2. Following the reference path earns 0 at least. Which object is named earns nothing.
+
+    Info
+        Also `objects`: their ids, for actions 14 and up.
+    """

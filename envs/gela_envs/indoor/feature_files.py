@@ -4,6 +4,7 @@ import base64
 import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -33,26 +34,34 @@ def write_features(
 
 def read_features(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
     """Each viewpoint's key and values, and how many of the last columns are logits."""
-    for key, values, declared in _read_hdf5(path) if h5py.is_hdf5(path) else _read_tsv(path):
-        like_hamts = values.shape[-1:] == (_VIT_WIDTH + _IMAGENET_CLASSES,)
-        yield key, values, declared or _IMAGENET_CLASSES * like_hamts
+    if not h5py.is_hdf5(path):
+        yield from ((key, values, logit_columns(values.shape[1])) for key, values in _read_tsv(path))
+        return
+    for key, values, _, declared in hdf5_arrays(path):
+        yield key, values, declared or logit_columns(values.shape[-1] if values.ndim else 0)
 
 
-def _read_hdf5(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
+def logit_columns(width: int) -> int:
+    """Of a file that does not say."""
+    return _IMAGENET_CLASSES * (width == _VIT_WIDTH + _IMAGENET_CLASSES)
+
+
+def hdf5_arrays(path: Path, attributes: bool = False) -> Iterator[tuple[str, np.ndarray, Any, int]]:
+    """Each viewpoint's key, values and, if asked for, attributes; and how many logits the file declares."""
     try:
         with h5py.File(path, "r") as file:
             classes = int(file.attrs.get(_LOGITS, 0))
             for key, entry in file.items():
                 if not isinstance(entry, h5py.Dataset) or entry.dtype.kind not in "fiu":
-                    raise InputError(f"{path}: {key} is not an array of numbers. Give a view-feature file.")
+                    raise InputError(f"{path}: {key} is not an array of numbers. Give a feature file.")
                 if (entry.size or 0) > VIEWS * _WIDEST:
                     raise InputError(f"{path}: {key} is over the limit of {_WIDEST:,} values a view. Give another.")
-                yield key, np.asarray(entry[()], np.float32), classes
+                yield key, np.asarray(entry[()], np.float32), dict(entry.attrs) if attributes else {}, classes
     except (OSError, RuntimeError, KeyError, UnicodeDecodeError) as error:  # h5py has no error of its own
         raise InputError(f"{path} is a damaged HDF5 file ({error}). Download or make it again.") from None
 
 
-def _read_tsv(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
+def _read_tsv(path: Path) -> Iterator[tuple[str, np.ndarray]]:
     # It is read a line at a time, so it may have any size. A byte that is not UTF-8 fails where its line is known.
     for number, line in text_lines(path, "an HDF5 or TSV file of features", math.inf, "replace"):
         fields = [field.strip(' "') for field in line.strip().split("\t")]
@@ -66,4 +75,4 @@ def _read_tsv(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
                 f"{path}, line {number}: expected 6 tab-separated fields, the last being 36 views "
                 "of float32 in base64. The file is not HDF5 either; download or make it again."
             ) from None
-        yield f"{scan}_{viewpoint}", values, 0
+        yield f"{scan}_{viewpoint}", values

@@ -1,10 +1,10 @@
-"""GEL-R2R's files: a line for each path, with every phrase's tokens, and its landmark's boxes and views."""
+"""Reading GEL-R2R's files: a line for each path, with every phrase's tokens, and its landmark's boxes and views."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,10 +12,9 @@ import numpy as np
 from gela_core import InputError
 from gela_core.reading import read_lines
 from gela_envs.hub import BERT
-from gela_envs.indoor.boxes import views_under, width
-from gela_envs.indoor.graph import Building
-from gela_envs.indoor.houses import VOCABULARY_FILE
-from gela_envs.indoor.views import VIEW_HEADINGS, VIEWS, direction, snap, wrap
+from gela_envs.indoor.boxes import width
+from gela_envs.indoor.houses.layout import VOCABULARY_FILE
+from gela_envs.indoor.views import VIEWS
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.landmarks import Box, PhraseKind, Sighting
 from gela_envs.text import Vocabulary
@@ -95,8 +94,8 @@ class GelLabels:
         whole = self._world.tokens.row(episode)
         if self._kind != "all" and self._kind != (kind or phrase_kind(self._vocabulary.words(whole[words]))):
             return
-        if len(whole) > options.token_limit:
-            words = words[words < options.token_limit - (options.truncation == "keep_ends")]
+        if len(whole) > options.max_tokens:
+            words = words[words < options.max_tokens - (options.truncation == "keep_ends")]
         for step, box, views in boxes:
             if not len(words):
                 self.skipped["a phrase beyond the token limit"] += 1
@@ -158,54 +157,3 @@ def _check(step: int, nodes: int, box: Box, views: list[int]) -> None:
         raise InputError(f"the box {list(box)} is out of range. Give x₁, y₁, x₂, y₂, with x in [0, 2] and y in [0, 1].")
     if len(views) != VIEWS:
         raise InputError(f"a view mask has {len(views)} entries. Give one for each of the {VIEWS} views.")
-
-
-class Mention(NamedTuple):
-    """A phrase to be written."""
-
-    span: tuple[int, int]  # characters from and to
-    landmark: str
-    kind: PhraseKind
-    boxes: list[tuple[int, Box]]  # each with its place on the path
-
-
-class GelWriter:
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._tokenizer, self._ends = vocabulary.tokenizer, (vocabulary.ids["[CLS]"], vocabulary.ids["[SEP]"])
-
-    def line(
-        self, building: Building, route: list[int], first_view: int, labels: dict[str, tuple[str, list[Mention]]]
-    ) -> dict[str, Any]:
-        """`labels` has each instruction's text and phrases, by its id."""
-        path = [building.viewpoints[node] for node in route]
-        fields = [self._instruction(path, *labelled) for labelled in labels.values()]
-        line = {"scan": building.scan, "path": path, "instr_ids": list(labels), **_moves(building, route, first_view)}
-        return line | {name: [each[name] for each in fields] for name in fields[0]}
-
-    def _instruction(self, path: list[str], text: str, mentions: list[Mention]) -> dict[str, Any]:
-        encoding, spans = self._tokenizer.encode(text), [mention.span for mention in mentions]
-        starts = [start for start, _ in encoding.offsets]
-        return {
-            "instr_encodings": [self._ends[0], *encoding.ids, self._ends[1]],
-            "text_spans": [text[start:end] for start, end in spans],
-            "text_tokenid_indices": [[0, *(int(start <= at < end) for at in starts), 0] for start, end in spans],
-            "landmark_source_pano_indices": [[step for step, _ in each.boxes] for each in mentions],
-            "landmark_source_panos": [path[step] for each in mentions for step, _ in each.boxes],
-            "landmark_bbox_coords": [[box for _, box in each.boxes] for each in mentions],
-            "landmark_patches_coords": [[views_under(box) for _, box in each.boxes] for each in mentions],
-            # These two are not in the published files.
-            "landmark_names": [mention.landmark for mention in mentions],
-            "landmark_types": [mention.kind for mention in mentions],
-        }
-
-
-def _moves(building: Building, route: list[int], first_view: int) -> dict[str, Any]:
-    headings, elevations = direction(np.diff(building.positions[route], axis=0))
-    views = [first_view, *snap(headings, elevations).tolist()]
-    turns = wrap(headings - VIEW_HEADINGS[views[:-1]])
-    return {
-        "path_viewindex": views,
-        "action_viewindex": [*views[1:], -1],
-        "rel_act_angles": [*zip(turns.round(4).tolist(), elevations.round(4).tolist(), strict=True), (0.0, 0.0)],
-        "abs_pos_angles": [*zip(headings.round(4).tolist(), elevations.round(4).tolist(), strict=True), (0.0, 0.0)],
-    }

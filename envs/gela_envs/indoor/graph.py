@@ -75,6 +75,14 @@ class Building:
 
         return csgraph.dijkstra(csr_array(self.edge_lengths))
 
+    def shortest_route(self, start: int, goal: int) -> list[int]:
+        """There must be one."""
+        route = [start]
+        while route[-1] != goal:
+            ways = self.edge_lengths[route[-1]] + self.distances[goal]
+            route.append(int(np.where(self.edges[route[-1]], ways, np.inf).argmin()))
+        return route
+
     def walk(self, viewpoints: Sequence[str]) -> list[int]:
         """The nodes of a route, with repeats in a row merged. Raises unless every move follows an edge."""
         route: list[int] = []

@@ -1,4 +1,4 @@
-"""R2R's and CVDN's scores for one episode.
+"""The scores of one walk.
 
 Here, and in `rewards` and `teachers`: `d` is a building's matrix of shortest walking distances in
 metres; `path` is the nodes visited, start included, with no repeats in a row; `reference` is the
@@ -8,24 +8,22 @@ reference path; `goals` is the nodes that count as the goal.
 import numpy as np
 from numba import njit
 
-from gela_envs.warping import warping_cost
-
 SUCCESS_RADIUS_M = 3.0
 
-R2R_METRICS = ("tl", "ne", "sr", "osr", "spl", "spl_ref", "ndtw", "sdtw", "cls")
-CVDN_METRICS = ("gp", "tl", "sr_ref", "osr_ref", "spl_ref", "ne", "sr", "osr", "spl")
-CVDN_GOAL_METRICS = CVDN_METRICS[:5]  # those that need no planner or player path
+# What the two functions below give: for a task whose goal is a path's end, and for one with a set of goals.
+PATH_SCORES = ("tl", "ne", "sr", "osr", "spl", "spl_ref", "ndtw", "sdtw", "cls")
+GOAL_SET_SCORES = (
+    *("gp", "tl", "in_goals", "ever_in_goals", "goal_spl", "ne", "sr", "osr", "spl"),
+    *("ndtw", "efficiency", "efficiency_ref"),
+)
 
 
 @njit(cache=True)
-def r2r_scores(d: np.ndarray, path: np.ndarray, reference: np.ndarray) -> tuple[float, ...]:
-    """`R2R_METRICS`. `spl` compares with the shortest route, `spl_ref` with the reference path, as HAMT does."""
-    return r2r_scores_at(d, path, reference, warping_cost(d, path, reference))
+def path_scores(d: np.ndarray, path: np.ndarray, reference: np.ndarray, cost: float) -> tuple[float, ...]:
+    """`spl` compares with the shortest route, `spl_ref` with the reference path, as HAMT does.
 
-
-@njit(cache=True)
-def r2r_scores_at(d: np.ndarray, path: np.ndarray, reference: np.ndarray, cost: float) -> tuple[float, ...]:
-    """The same, for a path whose warping cost is known."""
+    `cost` is the path's warping cost, here and below.
+    """
     walked, reference_length = length(d, path), length(d, reference)
     error, success, oracle_success, spl = _official_scores(d, path, reference[-1])
     spl_ref = success * reference_length / max(walked, reference_length, 0.01)
@@ -35,8 +33,12 @@ def r2r_scores_at(d: np.ndarray, path: np.ndarray, reference: np.ndarray, cost: 
 
 
 @njit(cache=True)
-def cvdn_scores(d: np.ndarray, path: np.ndarray, reference: np.ndarray, goals: np.ndarray) -> tuple[float, ...]:
-    """`CVDN_METRICS`. Official success is ending near the reference's end; HAMT's (`_ref`) is in the goal room."""
+def goal_set_scores(
+    d: np.ndarray, path: np.ndarray, reference: np.ndarray, goals: np.ndarray, cost: float
+) -> tuple[float, ...]:
+    """`sr`, `osr` and `spl` go by the reference's end. Efficiency is ℓ / max(TL, ℓ), whether or not it succeeded:
+    ℓ is the shortest way to the reference's end, or for `efficiency_ref` the reference's length.
+    """
     walked, at_start, at_end = length(d, path), nearest(d, path[0], goals), nearest(d, path[-1], goals)
     in_room, was_in_room = 1.0 if at_end == 0 else 0.0, 0.0
     for node in path:
@@ -44,7 +46,9 @@ def cvdn_scores(d: np.ndarray, path: np.ndarray, reference: np.ndarray, goals: n
             was_in_room = 1.0
     spl_ref = in_room * at_start / max(walked, at_start, 0.01)
     error, success, oracle_success, spl = _official_scores(d, path, reference[-1])
-    return at_start - at_end, walked, in_room, was_in_room, spl_ref, error, success, oracle_success, spl
+    by_goals = at_start - at_end, walked, in_room, was_in_room, spl_ref
+    efficiencies = _efficiency(d[path[0], reference[-1]], walked), _efficiency(length(d, reference), walked)
+    return (*by_goals, error, success, oracle_success, spl, normalised(cost, reference), *efficiencies)
 
 
 @njit(cache=True)
@@ -68,6 +72,11 @@ def nearest(d: np.ndarray, node: int, others: np.ndarray) -> float:
 def normalised(cost: float, reference: np.ndarray) -> float:
     """nDTW = exp(−DTW / (3 m · reference nodes))."""
     return np.exp(-cost / (SUCCESS_RADIUS_M * len(reference)))
+
+
+@njit(cache=True)
+def _efficiency(needed: float, walked: float) -> float:
+    return needed / walked if walked > needed else 1.0
 
 
 @njit(cache=True)

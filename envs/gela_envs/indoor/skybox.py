@@ -7,37 +7,17 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gela_core import InputError
 from gela_core.reading import read_records
 from gela_envs.indoor.graph import Viewpoint
-from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
+from gela_envs.indoor.views import FOCAL, VIEW_SIZE, VIEWS, view_axes
 
-VIEW_SIZE = _WIDTH, _HEIGHT = 640, 480
-VIEW_FIELD_DEG = 60  # from top to bottom
-FOCAL = _HEIGHT / 2 / np.tan(np.radians(VIEW_FIELD_DEG) / 2)
-
+_WIDTH, _HEIGHT = VIEW_SIZE
 _FACE = 512  # published features were made from faces of this size
 # For each face, in the skybox's frame (x right, y down, z into face 3): the way it looks, its right, and its down.
 _X, _Y, _Z = np.eye(3, dtype=np.float32)
 FACES = np.array([(-_Y, -_X, -_Z), (-_Z, -_X, _Y), (-_X, _Z, _Y), (_Z, _X, _Y), (_X, -_Z, _Y), (_Y, -_X, _Z)])
-
-
-def view_axes(views: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Forward, right and up (..., 3), in the world."""
-    heading, elevation = VIEW_HEADINGS[np.asarray(views)], VIEW_ELEVATIONS[np.asarray(views)]
-    forward = np.stack(
-        [np.sin(heading) * np.cos(elevation), np.cos(heading) * np.cos(elevation), np.sin(elevation)], -1
-    )
-    right = np.stack([np.cos(heading), -np.sin(heading), 0 * heading], axis=-1)
-    return forward, right, np.cross(right, forward)
-
-
-def view_rays(views: ArrayLike, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The world directions (..., 3) of points in views, in pixels from the top left corner."""
-    forward, right, up = view_axes(views)
-    return FOCAL * forward + (x - _WIDTH / 2)[..., None] * right - (y - _HEIGHT / 2)[..., None] * up
 
 
 def skybox_files(scans: Path, scan: str, viewpoint: str) -> list[Path]:

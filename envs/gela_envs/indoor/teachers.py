@@ -24,24 +24,37 @@ def toward(d: np.ndarray, node: int, neighbours: np.ndarray, lengths: np.ndarray
 
 
 @njit(cache=True)
-def along(d: np.ndarray, path: np.ndarray, neighbours: np.ndarray, lengths: np.ndarray, reference: np.ndarray) -> int:
-    """Follow the reference path, detours and loops included. Off it, rejoin the nearest part still ahead."""
-    reached = progress(path, reference)
-    ahead = reference[min(reached + 1, len(reference) - 1) :]
-    if path[-1] == reference[reached]:
+def along(
+    d: np.ndarray, node: int, neighbours: np.ndarray, lengths: np.ndarray, reference: np.ndarray, reached: int, end: int
+) -> int:
+    """Follow the reference path in order. Off it, rejoin the nearest part of the current leg that is still ahead.
+
+    `reached` is how far along the reference the agent has come, and `end` is where that leg ends.
+    """
+    ahead = reference[min(reached + 1, end) : end + 1]
+    if node == reference[reached]:
         for index, neighbour in enumerate(neighbours):
             if neighbour == ahead[0]:
                 return index + 1
-    return toward(d, path[-1], neighbours, lengths, ahead)
+    return toward(d, node, neighbours, lengths, ahead)
 
 
 @njit(cache=True)
-def progress(path: np.ndarray, reference: np.ndarray) -> int:
-    """How far along the reference a path has come. It never falls, and a short cut moves it forward."""
-    reached = 0
-    for node in path[1:]:
-        for later in range(reached + 1, len(reference)):
-            if reference[later] == node:
-                reached = later
-                break
+def advanced(node: int, reference: np.ndarray, reached: int, end: int) -> int:
+    """`reached` after a move to a node. A short cut moves it on within the leg, but never past a loop."""
+    for later in range(reached + 1, end + 1):
+        if reference[later] == node:
+            return later
+    return reached
+
+
+@njit(cache=True)
+def leg_end(d: np.ndarray, reference: np.ndarray, reached: int) -> int:
+    """The farthest place on the reference that every move from `reached` on gets nearer to."""
+    for end in range(len(reference) - 1, reached, -1):
+        place = reached
+        while place < end and d[reference[place + 1], reference[end]] < d[reference[place], reference[end]]:
+            place += 1
+        if place == end:
+            return end
     return reached

@@ -14,6 +14,10 @@ VIEW_STEP = np.pi / 6
 VIEW_HEADINGS = np.arange(VIEWS) % COLUMNS * VIEW_STEP
 VIEW_ELEVATIONS = (np.arange(VIEWS) // COLUMNS - 1) * VIEW_STEP
 
+VIEW_SIZE = _WIDTH, _HEIGHT = 640, 480
+VIEW_FIELD_DEG = 60  # from top to bottom
+FOCAL = _HEIGHT / 2 / np.tan(np.radians(VIEW_FIELD_DEG) / 2)
+
 HALF_SWEEP = np.radians(40)  # MatterSim lists a neighbour once it is this near the camera's heading
 
 
@@ -33,6 +37,22 @@ def snap(heading: ArrayLike, elevation: ArrayLike) -> np.ndarray:
     column = np.floor(np.mod(heading, 2 * np.pi) / VIEW_STEP + 0.5).astype(np.int64) % COLUMNS
     row = 1 + np.greater(elevation, VIEW_STEP / 2).astype(np.int64) - np.less(elevation, -VIEW_STEP / 2)
     return COLUMNS * row + column
+
+
+def view_axes(views: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Forward, right and up (..., 3), in the world."""
+    heading, elevation = VIEW_HEADINGS[np.asarray(views)], VIEW_ELEVATIONS[np.asarray(views)]
+    forward = np.stack(
+        [np.sin(heading) * np.cos(elevation), np.cos(heading) * np.cos(elevation), np.sin(elevation)], -1
+    )
+    right = np.stack([np.cos(heading), -np.sin(heading), 0 * heading], axis=-1)
+    return forward, right, np.cross(right, forward)
+
+
+def view_rays(views: ArrayLike, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The world directions (..., 3) of points in views, in pixels from the top left corner."""
+    forward, right, up = view_axes(views)
+    return FOCAL * forward + (x - _WIDTH / 2)[..., None] * right - (y - _HEIGHT / 2)[..., None] * up
 
 
 def sighting_order(headings: np.ndarray, elevations: np.ndarray) -> np.ndarray:

@@ -27,6 +27,8 @@ class Walkers(NamedTuple):
     episodes: np.ndarray
     targets: np.ndarray  # what the teacher aims for
     labels: np.ndarray  # and its action here
+    reached: np.ndarray  # how far along its reference it has come
+    leg_ends: np.ndarray  # and where on the reference that leg ends
     rows: np.ndarray  # where it is, in the graph's tables
     facing: np.ndarray  # a view
     paths: np.ndarray  # (slots, longest path) nodes
@@ -43,7 +45,7 @@ class Walkers(NamedTuple):
         return cls(**counts, alignments=np.zeros((slots, longest_reference + 1)))
 
 
-class Sight(NamedTuple):
+class Candidates(NamedTuple):
     """What agents see. Column k is action k, so column 0 (STOP) is zero in all but the mask."""
 
     action_mask: np.ndarray
@@ -54,7 +56,7 @@ class Sight(NamedTuple):
     candidate_visited: np.ndarray
 
     @classmethod
-    def empty(cls, agents: int, actions: int) -> "Sight":
+    def empty(cls, agents: int, actions: int) -> "Candidates":
         dtypes = (np.int8, np.int8, np.float32, np.float32, np.float32, np.int8)
         return cls(*[np.zeros((agents, actions), dtype) for dtype in dtypes])
 
@@ -66,7 +68,7 @@ def start(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray,
         if not 0 <= episode < len(episodes.buildings):  # nothing else in compiled code would notice
             raise IndexError("The split has no episode of that number.")
         walkers.episodes[slot], walkers.previous_actions[slot] = episode, STOP
-        walkers.visits[slot] = walkers.decisions[slot] = 0
+        walkers.visits[slot] = walkers.decisions[slot] = walkers.reached[slot] = walkers.leg_ends[slot] = 0
         begin_alignment(walkers.alignments[slot])
         _arrive(graph, episodes, walkers, slot, _row(episodes.references, episode)[0], episodes.start_views[episode])
 
@@ -78,7 +80,8 @@ def move(
     walkers: Walkers,
     slots: np.ndarray,
     actions: np.ndarray,
-    dialog: bool,
+    goal_sets: bool,
+    as_hamt: bool,
     earned: np.ndarray,
     endings: np.ndarray,
 ) -> None:
@@ -87,6 +90,7 @@ def move(
         episode, row, action = walkers.episodes[slot], walkers.rows[slot], actions[index]
         reference = _row(episodes.references, episode)
         before = after = walkers.alignments[slot, len(reference)]
+        reached, aim = walkers.reached[slot], len(reference) - 1 if as_hamt else walkers.leg_ends[slot]
         walkers.decisions[slot] += 1
         walkers.previous_actions[slot] = action
         out_of_steps = walkers.decisions[slot] >= walkers.paths.shape[1] - 1
@@ -97,14 +101,17 @@ def move(
                 graph, episodes, walkers, slot, graph.neighbours[row, action - 1], graph.views[row, action - 1]
             )
         d, path = _distances(graph, episodes.buildings[episode]), walkers.paths[slot, : walkers.visits[slot]]
-        if dialog:
-            earned[index] = rewards.cvdn_reward(d, path, _row(episodes.goals, episode), action == STOP, moved)
+        if goal_sets:
+            following = reached + 1 if moved else len(reference) - 1
+            followed = walkers.reached[slot] == following and path[-1] == reference[following]
+            goals = _row(episodes.goals, episode)
+            earned[index] = rewards.goal_set_reward(d, path, goals, action == STOP, moved, followed and not as_hamt)
         else:
-            earned[index] = rewards.r2r_reward(d, path, reference, action == STOP, moved, before, after)
+            earned[index] = rewards.path_reward(d, path, reference, aim, action == STOP, moved, before, after)
 
 
 @_in_place
-def look(graph: Graph, walkers: Walkers, slots: np.ndarray, sight: Sight) -> None:
+def look(graph: Graph, walkers: Walkers, slots: np.ndarray, sight: Candidates) -> None:
     """Fill an empty `sight`."""
     for index, slot in enumerate(slots):
         row = walkers.rows[slot]
@@ -124,19 +131,28 @@ def look(graph: Graph, walkers: Walkers, slots: np.ndarray, sight: Sight) -> Non
 
 @_in_place
 def score(
-    graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, dialog: bool, table: np.ndarray
+    graph: Graph,
+    episodes: Episodes,
+    walkers: Walkers,
+    slots: np.ndarray,
+    goal_sets: bool,
+    wanted: np.ndarray,
+    table: np.ndarray,
 ) -> None:
-    """Fill a table (metrics, slots) with the first so many of `R2R_METRICS` or `CVDN_METRICS`."""
+    """Fill a table (metrics, slots) with the `wanted` ones of `PATH_SCORES` or `GOAL_SET_SCORES`."""
     for index, slot in enumerate(slots):
         episode = walkers.episodes[slot]
         d, path = _distances(graph, episodes.buildings[episode]), walkers.paths[slot, : walkers.visits[slot]]
         reference = _row(episodes.references, episode)
-        if dialog:
-            scores = metrics.cvdn_scores(d, path, reference, _row(episodes.goals, episode))
+        cost = walkers.alignments[slot, len(reference)]
+        if goal_sets:
+            by_goals = metrics.goal_set_scores(d, path, reference, _row(episodes.goals, episode), cost)
+            for metric, column in enumerate(wanted):
+                table[metric, index] = by_goals[column]
         else:
-            scores = metrics.r2r_scores_at(d, path, reference, walkers.alignments[slot, len(reference)])
-        for metric in range(len(table)):
-            table[metric, index] = scores[metric]
+            by_path = metrics.path_scores(d, path, reference, cost)
+            for metric, column in enumerate(wanted):
+                table[metric, index] = by_path[column]
 
 
 @njit(cache=True, inline="always")
@@ -149,8 +165,11 @@ def _arrive(graph: Graph, episodes: Episodes, walkers: Walkers, slot: int, node:
     d, reference = _distances(graph, building), _row(episodes.references, episode)
     row, target = walkers.rows[slot], walkers.targets[slot : slot + 1]
     neighbours, lengths = graph.neighbours[row, : graph.degrees[row]], graph.lengths[row]
+    reached = teachers.advanced(node, reference, walkers.reached[slot], walkers.leg_ends[slot])
+    end = teachers.leg_end(d, reference, reached)
+    walkers.reached[slot], walkers.leg_ends[slot] = reached, end
     if target[0] == FOLLOW_REFERENCE:
-        walkers.labels[slot] = teachers.along(d, walkers.paths[slot, : visits + 1], neighbours, lengths, reference)
+        walkers.labels[slot] = teachers.along(d, node, neighbours, lengths, reference, reached, end)
     elif target[0] == NEAREST_GOAL:
         walkers.labels[slot] = teachers.toward(d, node, neighbours, lengths, _row(episodes.goals, episode))
     else:

@@ -43,6 +43,7 @@ class Description(msgspec.Struct, frozen=True):
     max_steps: int
     weights_version: int
     limits: Limits
+    tokenizer: str | None = None  # the model that cuts texts into the vocabulary's tokens, if WordPiece does not
 
 
 class Timings(msgspec.Struct, frozen=True):

@@ -9,9 +9,10 @@ from tests.city import episode, scene_folder, write_split
 
 from gela_envs import InputError
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.flights import SPLITS, VERSION, built_in_folder
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.aerial.results import score_flights
+from gela_envs.aerial.flights import VERSION, built_in_folder
+from gela_envs.aerial.flights.splits import SPLITS
+from gela_envs.aerial.results import read_flights
+from gela_envs.aerial.task import AERIAL
 
 
 def make(data, **options):
@@ -80,11 +81,11 @@ def test_the_originals_result_records_are_scored_from_their_trajectories(tmp_pat
     path.write_text(
         json.dumps({"A": {"trajectory": rows, "success": 0}, "B": {"trajectory": rows, "is_collisioned": True}})
     )
-    assert [scores["sr"] for scores in score_flights(path, dataset).values()] == [1, 0]
-    assert [scores["sr"] for scores in score_flights(path, dataset, success="any_ending").values()] == [1, 1]
+    assert [each.metrics["sr"] for each in read_flights(path, dataset)] == [1, 0]
+    assert [each.metrics["sr"] for each in read_flights(path, dataset, success="any_ending")] == [1, 1]
     path.write_text(json.dumps({"A": {"trajectory": [rows[0], [10, 0, -70]]}}))
     with pytest.raises(InputError, match=r"episode A: step 1 jumps 10\.0 m"):
-        score_flights(path, dataset, partial=True)
+        read_flights(path, dataset, partial=True)
 
 
 def test_built_in_flights_are_long_roundabout_and_labelled():
@@ -100,7 +101,7 @@ def test_built_in_flights_are_long_roundabout_and_labelled():
             colour = each["instruction"]["instruction_text"][slice(*phrase["span"])].split()[0]
             assert phrase["landmark"].startswith({"violet": "purple", "turquoise": "cyan"}.get(colour, colour))
             assert np.hypot(*track[phrase["steps"][1]] - np.mean(phrase["box"], axis=0)[:2]) < 29
-    world = AerialOptions(split="val_unseen", simulator="none").open()
+    world = AERIAL.options(split="val_unseen", simulator="none").open()
     assert all((world.instruction(number) > 1).all() for number in range(len(episodes)))
     # Caches are keyed by the version, and published scores are for these very episodes.
     flown = json.dumps([[each["instruction"], each["actions"]] for each in episodes])

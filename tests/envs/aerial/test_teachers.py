@@ -5,7 +5,7 @@ from tests.city import episode, write_split
 
 from gela_envs import Behaviour, Ending, rollout
 from gela_envs.aerial import planning
-from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.task import AERIAL
 from gela_envs.scores import mean_scores
 from gela_sim_bridge.pose import Pose
 
@@ -13,7 +13,7 @@ LOOP = [4] * 3 + ([1] * 12 + [3] * 6) * 4 + [1] * 20 + [5] * 3  # a square, and 
 
 
 def taught(count=40, **options):
-    world = AerialOptions(**{"split": "val_unseen", "rgb_size": 16, "depth_size": 16} | options).open(4)
+    world = AERIAL.options(**{"split": "val_unseen", "rgb_size": 16, "depth_size": 16} | options).open(4)
     episodes = np.linspace(0, len(world.episode_ids) - 1, count).astype(int).tolist()
     return world, list(rollout(world, None, episodes, Behaviour(keep_observations=False)))
 

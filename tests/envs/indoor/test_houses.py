@@ -4,10 +4,10 @@ import json
 import numpy as np
 
 from gela_envs.indoor.boxes import views_under
-from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.houses import VERSION, built_in_root
 from gela_envs.indoor.houses.plan import House, Spot, Thing, build_house
 from gela_envs.indoor.houses.sight import Sight
+from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.text import Vocabulary
 
 
@@ -44,7 +44,7 @@ def test_houses_are_connected_and_hold_look_alikes():
 
 
 def test_unseen_houses_and_seen_routes_are_new():
-    train, seen, unseen = (Dataset("r2r", None, split) for split in ("train", "val_seen", "val_unseen"))
+    train, seen, unseen = (R2R.read_split(None, split) for split in ("train", "val_seen", "val_unseen"))
     assert set(seen.scans) == set(train.scans)
     assert not set(unseen.scans) & set(train.scans)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gela_envs import Behaviour, InputError, rollout
 from gela_envs.indoor.boxes import seen_from, views_under, width
 from gela_envs.indoor.gel import GelLabels
-from gela_envs.indoor.options import IndoorOptions
+from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 
 
@@ -39,7 +39,7 @@ def read(toy):
 
     def read(text, kind="all", **options):
         (path := toy.root / "train_gel.jsonl").write_bytes(text.encode())
-        world = IndoorOptions("r2r", **toy.options, **options).open()
+        world = R2R.options(**toy.options, **options).open()
         labels = GelLabels(path, world, kind)
         sightings = labels.of(next(rollout(world, None, [0], Behaviour())))
         return [(each.step, each.words.tolist(), each.views.tolist()) for each in sightings], labels.skipped
@@ -84,7 +84,7 @@ def test_a_bad_label_is_reported_by_line(read, changes, message):
 
 def test_the_houses_labels_name_the_same_words_in_a_vocabulary_of_letters():
     def phrases(tokenizer):
-        world = IndoorOptions("r2r", split="val_seen", tokenizer=tokenizer, max_tokens=1000).open()
+        world = R2R.options(split="val_seen", tokenizer=tokenizer, max_tokens=1000).open()
         labels = GelLabels(world.dataset.root / "R2R/annotations/pretrain/val_seen_gel.jsonl", world)
         return [
             world.vocabulary.words(world.tokens.row(world.find(walk.episode_id))[each.words])

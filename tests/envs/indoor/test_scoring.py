@@ -9,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tests.toy import go
 
-from gela_envs.indoor.metrics import R2R_METRICS, r2r_scores
+from gela_envs.indoor.metrics import PATH_SCORES, path_scores
+from gela_envs.warping import warping_cost
+from gela_training import evaluate
 
 
 def dialog(**changes):
@@ -59,7 +61,9 @@ def test_cvdn_rewards_and_goal_progress(toy):
     assert seen["instruction"][:6].tolist() == [2, 6, 3, 9, 3, 0]
     assert info["view_index"] == 12
     rewards, info = go(env, info, *"BEBCD", None)
-    assert (rewards, info["metrics"]["gp"]) == ([1, -1, 1, 1, 0, 2], 4)
+    assert (rewards, info["metrics"]["gp"]) == ([1, 0, 1, 1, 0, 2], 4)
+    env = gym.make("gela_envs:CVDN-v0", reward="hamt", **toy.options)
+    assert go(env, env.reset()[1], *"BEBCD", None)[0] == [1, -1, 1, 1, 0, 2]
 
 
 @pytest.mark.parametrize(
@@ -77,6 +81,56 @@ def test_cvdn_supervision(toy, supervision, player, routes):
     toy.write("CVDN/dialogs/train.json", [{"idx": 9, "nav_steps": list("BABEBCD")}])
     env = gym.make("gela_envs:CVDN-v0", supervision=supervision, **toy.options)
     assert {taught(env, seed) for seed in range(30)} == routes
+
+
+def test_the_teacher_walks_a_loop_in_order_wherever_the_agent_has_been(toy):
+    toy.r2r("train", [toy.path(1, "ABCDCBE")])
+    env = gym.make("gela_envs:R2R-v0", **toy.options)
+    assert taught(env) == "ABCDCBE"
+    for strayed, rest in {"BAB": "CDCBE", "BE": "BCDCBE", "BCB": "CDCBE", "BCDCD": "CBE"}.items():
+        info, route = go(env, env.reset()[1], *strayed)[1], ""
+        while info["teacher_action"]:
+            route += (info := env.step(info["teacher_action"])[-1])["viewpoint"]
+        assert route == rest, strayed
+
+
+def test_a_loop_is_rewarded_and_skipping_it_is_not_unless_by_hamts_reward(toy):
+    toy.r2r("train", [toy.path(1, "ABCDCBE")])
+    ours, hamts = (gym.make("gela_envs:R2R-v0", reward=name, **toy.options) for name in ("reference", "hamt"))
+    assert np.sign(go(ours, ours.reset()[1], *"BCDCBE", None)[0]).tolist() == [1] * 7
+    assert np.sign(go(ours, ours.reset()[1], *"BE")[0]).tolist() == [1, -1]
+    assert np.sign(go(hamts, hamts.reset()[1], *"BCDCBE", None)[0]).tolist() == [1, -1, -1, 1, 1, 1, 1]
+
+
+def test_on_a_shortest_path_both_rewards_are_the_same_wherever_the_agent_goes():
+    def earned(reward):
+        envs, rng = gym.make_vec("gela_envs:R2R-v0", 32, reward=reward, features="none"), np.random.default_rng(0)
+        envs.reset(seed=0)
+        return np.array([envs.step(rng.integers(5, size=32))[1] for _ in range(100)])
+
+    np.testing.assert_array_equal(earned("reference"), earned("hamt"))
+
+
+def test_stopping_where_a_dialogs_reference_ends_is_not_penalised(toy):
+    toy.write("CVDN/annotations/train.json", [dialog(planner_path=list("AB"), player_path=list("A"))])
+    ours, hamts = (gym.make("gela_envs:CVDN-v0", reward=name, **toy.options) for name in ("reference", "hamt"))
+    assert (go(ours, ours.reset()[1], "B", None)[0], go(hamts, hamts.reset()[1], "B", None)[0]) == ([1, 0], [1, -2])
+    assert go(ours, ours.reset()[1], "B", "E", None)[0] == [1, -1, -2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "split", "settings", "episodes"),
+    [
+        ("r4r", "val_unseen", {}, 45_234),
+        ("cvdn", "val_unseen", {"max_steps": 33}, 907),  # one player's path has 33 viewpoints
+        ("rxr", "val_train_seen", {}, 162),
+    ],
+)
+def test_the_teacher_follows_real_references_exactly_and_is_never_penalised(real_data, task, split, settings, episodes):
+    walked = evaluate("teacher", task, split, data=real_data, **settings).trajectories
+    assert (len(walked), min(each.metrics["ndtw"] for each in walked)) == (episodes, 1)
+    assert min(each.rewards.min() for each in walked) >= 0
 
 
 @pytest.mark.parametrize("teacher", ["reference", "goal"])
@@ -106,4 +160,5 @@ def test_ndtw_is_the_cheapest_alignment(path, reference):
         return d[path[i], reference[j]] + min(cost(i - 1, j), cost(i, j - 1), cost(i - 1, j - 1))
 
     expected = np.exp(-cost(len(path) - 1, len(reference) - 1) / 3 / len(reference))
-    assert r2r_scores(d, np.array(path), np.array(reference))[R2R_METRICS.index("ndtw")] == pytest.approx(expected)
+    paths = d, np.array(path), np.array(reference)
+    assert path_scores(*paths, warping_cost(*paths))[PATH_SCORES.index("ndtw")] == pytest.approx(expected)

@@ -13,8 +13,9 @@ from gela_core.files import replacing, write_json
 from gela_core.reading import read_own
 from gela_envs.aerial.actions import ACTIONS, STEP_LIMIT, poses_along
 from gela_envs.aerial.cameras import Cameras, has_collided
+from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import SimulatorOptions, open_simulator
+from gela_sim_bridge.simulator import SimulatorOptions
 from gela_tools.flights.discretising import discretise
 from gela_tools.flights.recordings import Recording
 from gela_tools.plots import path_plot

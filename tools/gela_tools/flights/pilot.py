@@ -80,7 +80,7 @@ class _Pilot:
             "frames": list(map(panels.as_data_uri, frames)),
         }
         climbed_m = self._world.route(0)[0][2] - info["pose"].item(0, 2)  # which a policy knows from its own moves too
-        action = self.ask(view | {"steps": steps, "limit": self._world.options.step_limit, "climbed_m": climbed_m})
+        action = self.ask(view | {"steps": steps, "limit": self._world.options.max_steps, "climbed_m": climbed_m})
         return np.eye(ACTIONS)[[action]], [steps + 1]
 
     def ask(self, view: dict[str, Any]) -> int:

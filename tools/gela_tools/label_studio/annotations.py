@@ -11,7 +11,8 @@ import numpy as np
 from gela_core import InputError
 from gela_core.reading import read_records
 from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.gel import GelWriter, Mention, phrase_kind
+from gela_envs.indoor.gel import phrase_kind
+from gela_envs.indoor.gel_writer import GelWriter, Mention
 from gela_envs.landmarks import Box
 from gela_envs.phrases import noun_phrases
 from gela_envs.text import Vocabulary

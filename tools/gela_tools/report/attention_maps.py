@@ -1,6 +1,6 @@
 """An episode's phrases, and at each step where a GELA policy looks for them."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -38,14 +38,14 @@ def attention_maps(entry: Entry, trajectory: Trajectory) -> dict[str, Any]:
 def _phrases(entry: Entry, trajectory: Trajectory) -> dict[tuple[int, int], np.ndarray]:
     """For each phrase that the policy reads: its characters from and to, and its places among the ids."""
     world = entry.world
-    text, vocabulary = world.dataset.texts[world.find(trajectory.episode_id)], entry.vocabulary
+    text, vocabulary = cast(Any, world).dataset.texts[world.find(trajectory.episode_id)], entry.vocabulary
     (whole,), read = vocabulary.encode([text]), len(trajectory.instruction)
-    cut = len(whole) - read if world.options.task == "cvdn" else 0
+    cut = len(whole) - read if entry.task.keeps_text_end else 0
     found = {}
     for start, end in noun_phrases(text):
         # Up to a character there is one id too many with BERT, its [SEP]; and none at all before the first.
-        before, through = (len(ids) - vocabulary.is_bert for ids in vocabulary.encode([text[:start], text[:end]]))
-        places = np.arange(before if start or vocabulary.is_bert else 0, through) - cut
+        before, through = (len(ids) - vocabulary.has_ends for ids in vocabulary.encode([text[:start], text[:end]]))
+        places = np.arange(before if start or vocabulary.has_ends else 0, through) - cut
         if len(places) and places[0] >= 0 and places[-1] < read:
             found[start, end] = places
     return dict(list(found.items())[:_MOST_PHRASES])

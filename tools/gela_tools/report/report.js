@@ -1,13 +1,17 @@
-const { sections, rules, actions } = JSON.parse(byId("data").textContent);
+const { sections } = JSON.parse(byId("data").textContent);
 const COLOURS = {
   success: "#2e9e68", collision: "#c9372c", "passed the goal": "#e8a317", "out of steps": "#8a5cc7",
-  "stopped early": "#3b82d6", "wrong direction": "#d9649b", other: "#8b929b",
+  "stopped early": "#3b82d6", "wrong direction": "#d9649b", other: "#8b929b", "wrong object": "#1aa3a3",
   pretrain: "#8a5cc7", imitation: "#3b82d6", dagger: "#e8791a", rl: "#2e9e68",
 };
 const LISTED = 200;
 const state = { section: null, entry: null, outcome: "", scene: "", listed: LISTED, episode: null, step: 0, phrase: null };
 
-const dot = (name) => el("span", { class: "dot", style: `background: ${COLOURS[name]}` });
+/** A stage or a cause of a user's own gets a colour from its name. */
+const colour = (name) => Object.hasOwn(COLOURS, name) ? COLOURS[name] :
+  `hsl(${[...name].reduce((hue, letter) => (31 * hue + letter.codePointAt(0)) % 360, 0)} 55% 50%)`;
+const dot = (name) => el("span", { class: "dot", style: `background: ${colour(name)}` });
+const flying = () => state.section.kind === "flights";
 const count = (number) => number.toLocaleString("en");
 const wrap = (turns) => turns - Math.round(turns);
 const range = (values) => [Math.min(...values), Math.max(...values)];
@@ -50,16 +54,16 @@ function chart({ title, lines }) {
         el("text", { x: 34, y: 134 - 120 * share, "text-anchor": "end" }, String(+(low + span * share).toPrecision(2)))]),
       el("text", { x: 330, y: 145, "text-anchor": "end" }, `${count(Math.round(last))} updates`),
       Object.entries(lines).map(([stage, points]) => [
-        line(points.map(place), COLOURS[stage], 2),
-        points.length < 20 && points.map(place).map(([cx, cy]) => el("circle", { cx, cy, r: 3.5, fill: COLOURS[stage] }))])),
+        line(points.map(place), colour(stage), 2),
+        points.length < 20 && points.map(place).map(([cx, cy]) => el("circle", { cx, cy, r: 3.5, fill: colour(stage) }))])),
     el("div", { class: "row legend" }, Object.keys(lines).map((stage) => el("span", {}, dot(stage), stage))));
 }
 
-function showOutcomes({ entries }) {
+function showOutcomes({ entries, rules }) {
   const bars = entries.map(({ name, outcomes }) => {
     const found = Object.entries(outcomes).filter(([, number]) => number);
     return [el("h3", {}, name),
-      el("div", { class: "stack" }, found.map(([cause, number]) => el("div", { style: `flex: ${number}; background: ${COLOURS[cause]}` }))),
+      el("div", { class: "stack" }, found.map(([cause, number]) => el("div", { style: `flex: ${number}; background: ${colour(cause)}` }))),
       el("div", { class: "row legend" }, found.map(([cause, number]) => el("span", {}, dot(cause), `${cause} ${count(number)}`)))];
   });
   fill(byId("outcomes"), el("h2", {}, "Outcomes"), bars, el("p", { class: "soft" }, "A failure has the first cause that fits."),
@@ -147,19 +151,24 @@ function showStep(number) {
   byId("slider").value = state.step = Math.max(0, Math.min(number, lastStep()));
   fill(byId("place"), `step ${state.step} of ${lastStep()}`);
   const scene = section.maps[episode.scene], step = episode.steps[state.step];
-  const point = section.aerial ? ([north, east, down]) => [east, north, -down] : (node) => scene.nodes[node];
+  const actions = section.actions.map((name, choice) => ({ name, choice })), ended = el("p", { class: "soft" }, "It ended here.");
+  if (section.kind === "plain") {
+    fill(byId("map"), step?.view && el("img", { src: step.view, class: "picture", alt: "The world", style: "width: 100%" }));
+    return fill(byId("sight"), step ? actions.map((each) => choiceRow(step, each)) : ended);
+  }
+  const point = flying() ? ([north, east, down]) => [east, north, -down] : (node) => scene.nodes[node];
   const route = episode.route.map(point), reference = episode.reference.map(point);
-  const heading = section.aerial ? episode.route[state.step][3] : step?.heading;
+  const heading = flying() ? episode.route[state.step][3] : step?.heading;
   fill(byId("map"), mapView(scene, route, reference, heading), heightView(route, reference),
     el("p", { class: "soft" }, "Orange is the route, and green the reference."));
-  if (!step) return fill(byId("sight"), el("p", { class: "soft" }, "It ended here."));
-  const choices = section.aerial ? actions.map((name, choice) => ({ name, choice })) : neighbours(scene, episode.route[state.step], heading);
-  fill(byId("sight"), section.aerial ? frameView(step) : panoramaView(scene, step, choices), gazeNote(), choices.map((each) => choiceRow(step, each)));
+  if (!step) return fill(byId("sight"), ended);
+  const choices = flying() ? actions : neighbours(scene, episode.route[state.step], heading);
+  fill(byId("sight"), flying() ? frameView(step) : panoramaView(scene, step, choices), attentionNote(), choices.map((each) => choiceRow(step, each)));
 }
 
 function mapView(scene, route, reference, heading) {
   const all = [...route, ...reference], [xs, ys] = [0, 1].map((axis) => range(all.map((each) => each[axis])));
-  const scale = 250 / Math.max(xs[1] - xs[0], ys[1] - ys[0], state.section.aerial ? 100 : 8), here = route[state.step];
+  const scale = 250 / Math.max(xs[1] - xs[0], ys[1] - ys[0], flying() ? 100 : 8), here = route[state.step];
   const place = ([x, y]) => [200 + (x - (xs[0] + xs[1]) / 2) * scale, 150 - (y - (ys[0] + ys[1]) / 2) * scale];
   const [[x, y], [cx, cy]] = [here, reference.at(-1)].map(place), corner = place([-scene?.side / 2, scene?.side / 2]);
   const storey = (scene?.edges ?? []).map((edge) => edge.map((node) => scene.nodes[node]))
@@ -167,7 +176,7 @@ function mapView(scene, route, reference, heading) {
   return el("svg", { viewBox: "0 0 400 300", class: "picture", role: "img", "aria-label": "The route from above" },
     scene?.image && el("image", { href: scene.image, x: corner[0], y: corner[1], width: scene.side * scale, opacity: 0.55, class: "cells" }),
     el("path", { d: storey.map((ends) => `M${ends.map(place).join("L")}`).join(""), stroke: "var(--soft)", opacity: 0.35 }),
-    el("circle", { cx, cy, r: scale * (state.section.aerial ? 20 : 3), fill: "var(--good)", opacity: 0.16 }),
+    el("circle", { cx, cy, r: scale * (flying() ? 20 : 3), fill: "var(--good)", opacity: 0.16 }),
     line(reference.map(place), "var(--good)", 7, { opacity: 0.55 }), el("circle", { cx, cy, r: 6, fill: "var(--good)" }),
     line(route.map(place), "var(--route)", 2, { "stroke-dasharray": "4 3" }),
     line(route.slice(0, state.step + 1).map(place), "var(--route)", 3.5),
@@ -196,7 +205,7 @@ function neighbours(scene, node, heading) {
 }
 
 /** The chosen phrase's heat over `cells` ([x, y, width, height] each), and its box in a picture of this size. */
-function gazeMarks(cells, width, height) {
+function attentionMarks(cells, width, height) {
   const heat = state.episode.heat?.[state.step]?.[state.phrase], most = heat && Math.max(...heat);
   if (!most) return [];
   const box = state.episode.boxes?.[state.step][state.phrase];
@@ -209,7 +218,7 @@ function gazeMarks(cells, width, height) {
   ];
 }
 
-function gazeNote() {
+function attentionNote() {
   const { heat, boxes, reversed } = state.episode;
   if (!heat) return null;
   if (!heat[state.step]?.[state.phrase].some(Boolean)) return el("p", { class: "soft" }, "It is not reading that phrase at this step.");
@@ -223,7 +232,7 @@ function frameView(step) {
   const [rows, columns] = state.episode.grid ?? [0, 0], [width, height] = [200 / columns, 200 / rows];
   const cells = Array.from({ length: rows * columns }, (_, index) => [(index % columns) * width, Math.floor(index / columns) * height, width, height]);
   return el("svg", { viewBox: "0 0 400 200", class: "picture", role: "img", "aria-label": "Colour and depth" },
-    el("image", { href: step.view, width: 400 }), el("svg", { width: 200, height: 200 }, gazeMarks(cells, 200, 200)));
+    el("image", { href: step.view, width: 400 }), el("svg", { width: 200, height: 200 }, attentionMarks(cells, 200, 200)));
 }
 
 /** All the way round, one unit to a degree, with the agent's heading in the middle. */
@@ -233,7 +242,7 @@ function panoramaView(scene, step, choices) {
   const turned = (draw) => [-360, 0, 360].map((shift) => el("g", { transform: `translate(${180 - facing + shift})` }, draw()));
   return el("svg", { viewBox: "0 30 360 120", class: "picture", role: "img", "aria-label": "The view" },
     image ? turned(() => el("image", { href: image, width: 360.5 })) : line([[0, 90], [360, 90]], "var(--line)", 1),
-    turned(() => gazeMarks(cells, 360, 180)),
+    turned(() => attentionMarks(cells, 360, 180)),
     choices.slice(1).map(({ choice, turn, rise }, index) => {
       const [cx, cy] = [180 + 360 * turn, 90 - Math.max(-50, Math.min(360 * rise, 50))];
       const stroke = choice === step.teacher ? "#2e9e68" : "#fff";

@@ -1,45 +1,30 @@
 """What a report draws routes on and through: buildings' graphs, cities from above, and panoramas."""
 
 from base64 import b64encode
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from gela_envs.aerial.world import AerialWorld
 from gela_envs.indoor.houses.scenery import house_panoramas
 from gela_envs.indoor.skybox import find_panoramas, read_skybox, render_panorama
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.pictures.panels import as_data_uri
-from gela_envs.tasks import TaskWorld
 from gela_sim_bridge.city.plan import CELLS, PALETTE, build_city
 from gela_sim_bridge.occupancy import CELL_M
 
 _PANORAMA = 720  # pixels
-_MOST_CITIES = 48
 
 
-def maps(world: TaskWorld, records: Iterable[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
-    """By scene. Real aerial scenes have none."""
-    visited: dict[str, set[int]] = {}  # in each scene, the nodes that need a panorama
-    for record in records:
-        nodes = record["route"] if isinstance(world, IndoorWorld) and record.get("pictured") else ()
-        visited.setdefault(record["scene"], set()).update(nodes)
-    if isinstance(world, AerialWorld):
-        return {scene: _city(int(scene)) for scene in list(visited)[:_MOST_CITIES] if world.options.built_in}
-    return {scan: _building(world, scan, sorted(nodes), scans) for scan, nodes in visited.items()}
-
-
-def _city(scene: int) -> dict[str, Any]:
+def city_map(scene: int) -> dict[str, Any]:
     city = build_city(scene)
     shaded = PALETTE[city.materials] * (0.75 + city.heights_m / 160)[..., None]
     png = cv2.imencode(".png", shaded[::-1, :, ::-1].clip(0, 255).astype(np.uint8), [cv2.IMWRITE_PNG_COMPRESSION, 9])[1]
     return {"image": f"data:image/png;base64,{b64encode(png.tobytes()).decode()}", "side": CELLS * CELL_M}
 
 
-def _building(world: IndoorWorld, scan: str, nodes: list[int], scans: Path | None) -> dict[str, Any]:
+def building_map(world: IndoorWorld, scan: str, nodes: list[int], scans: Path | None) -> dict[str, Any]:
     building, pictures = world.dataset.buildings[world.dataset.scans.index(scan)], {}
     if nodes and scans:
         found = {

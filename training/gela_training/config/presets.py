@@ -7,14 +7,12 @@ from typing import Any
 from gela_agent import GelaConfig, RecurrentConfig
 from gela_agent.encoders.frame_encoder import Eyes
 from gela_core.errors import require_choice
-from gela_training.config.train import (
-    DaggerConfig,
-    ImitationConfig,
-    PretrainConfig,
-    RlConfig,
-    TrainConfig,
-    ValidationConfig,
-)
+from gela_training.config.train import TrainConfig
+from gela_training.data.splits import ValidationConfig
+from gela_training.stages.dagger import DaggerConfig
+from gela_training.stages.imitation import ImitationConfig
+from gela_training.stages.pretraining import PretrainConfig
+from gela_training.stages.reinforcement import RlConfig
 
 _SMALL = GelaConfig(
     hidden=96,
@@ -108,6 +106,32 @@ def cvdn_cpu() -> TrainConfig:
     return replace(_small_from_scratch(), task="cvdn", validation=ValidationConfig(held_out_scenes=5, metrics=("gp",)))
 
 
+def reverie_cpu() -> TrainConfig:
+    """The same network with an object head for REVERIE, chosen by SR and RGS."""
+    base = r2r_cpu()
+    stages: dict[str, Any] = {name: replace(getattr(base, name), objectives=("object",)) for name in base.active_stages}
+    return replace(base, task="reverie", validation=replace(base.validation, metrics=("sr", "rgs")), **stages)
+
+
+def r4r_cpu() -> TrainConfig:
+    """The same network for R4R, where it may turn back. It is chosen by nDTW and SDTW."""
+    base = r2r_cpu()
+    return replace(
+        base,
+        task="r4r",
+        model=replace(base.model, no_backtrack=False),
+        dagger=replace(base.dagger, teacher_episodes=15_000),
+        validation=replace(base.validation, episodes=1000, metrics=("ndtw", "sdtw")),
+    )
+
+
+def rxr_cpu() -> TrainConfig:
+    """The same for RxR's long texts, in the training split's own words of each language."""
+    base = r4r_cpu()
+    model = replace(base.model, text_positions=250, clause_ends=(*base.model.clause_ends, "।"))
+    return replace(base, task="rxr", model=replace(model, mirror_rate=0))  # which would swap only English words
+
+
 def houses_demo() -> TrainConfig:
     """The indoor half of `gela demo`: a few minutes in the built-in houses."""
     return TrainConfig(
@@ -140,6 +164,7 @@ def r2r_paper() -> TrainConfig:
     """The paper's R2R fine-tuning, from --init. Like the paper, it selects on val_unseen."""
     return TrainConfig(
         extra_split="prevalent",
+        options={"reward": "hamt"},
         truncation="hamt",
         model=GelaConfig(freeze_text=True, freeze_history=True),
         rl=RlConfig(steps=100_000, batch_size=16, learning_rate=1e-5, validate_every=2000),
@@ -170,6 +195,7 @@ def cvdn_paper() -> TrainConfig:
         task="cvdn",
         truncation="hamt",
         supervision="mixed",
+        options={"reward": "hamt"},
         model=GelaConfig(text_sees_vision=False),
         rl=RlConfig(steps=100_000, batch_size=8, learning_rate=1e-5, validate_every=1000),
         validation=ValidationConfig(split="val_unseen", metrics=("gp",)),
@@ -272,6 +298,9 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "r2r-cpu": r2r_cpu,
     "r2r-cpu-grounded": r2r_cpu_grounded,
     "cvdn-cpu": cvdn_cpu,
+    "reverie-cpu": reverie_cpu,
+    "r4r-cpu": r4r_cpu,
+    "rxr-cpu": rxr_cpu,
     "r2r-paper": r2r_paper,
     "r2r-paper-grounded": r2r_paper_grounded,
     "cvdn-paper": cvdn_paper,

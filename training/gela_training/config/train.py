@@ -1,214 +1,85 @@
 """Everything that decides a training run. Each field is a flag of `gela train`, and its comment the help."""
 
-from dataclasses import dataclass
-from typing import Literal
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Literal, Self
 
-from gela_agent import GelaConfig, RecurrentConfig
+from gela_agent import Eyes, GelaConfig, Policy, RecurrentConfig
 from gela_agent.devices import Precision
-from gela_agent.encoders.frame_encoder import Eyes
-from gela_agent.proxy.grounding import BoxFrame, GroundingLoss
-from gela_agent.proxy.losses import Form
-from gela_core import InputError
+from gela_agent.registry import POLICIES
+from gela_core.errors import InputError, require_at_least
+from gela_core.settings import only_with
+from gela_envs import Task, find_task
 from gela_envs.aerial.options import AerialOptions
-from gela_envs.indoor.annotations import Supervision
-from gela_envs.landmarks import PhraseKind
-from gela_envs.tasks import Task
 from gela_envs.text import Truncation
+from gela_envs.wrappers import WRAPPERS, Wrapper
+from gela_training.data.splits import ValidationConfig
+from gela_training.stages.dagger import DaggerConfig
+from gela_training.stages.imitation import ImitationConfig
+from gela_training.stages.pretraining import PretrainConfig
+from gela_training.stages.reinforcement import RlConfig
+from gela_training.stages.stage import STAGES, StageConfig
 
-StageName = Literal["pretrain", "imitation", "dagger", "rl"]
-_PROXY_TASKS = ("mlm", "mrc", "itm", "sap", "sar", "sprel", "gel")
-
-
-def _require_between(low: float, high: float, **settings: float | None) -> None:
-    for name, value in settings.items():
-        if value is not None and not low <= value <= high:
-            bounds = f"at least {low}" if high == float("inf") else f"between {low} and {high}"
-            raise InputError(f"{name} must be {bounds}, not {value}.")
-
-
-def _require_at_least(low: float, **settings: float | None) -> None:
-    _require_between(low, float("inf"), **settings)
-
-
-@dataclass(frozen=True)
-class StageConfig:
-    """What every stage has. Each starts a fresh AdamW from the weights that the stage before it left."""
-
-    steps: int = 0  # updates; 0 skips the stage
-    batch_size: int = 64  # episodes
-    learning_rate: float = 1e-3
-    warmup_steps: int = 0  # the rate rises linearly over these
-    final_rate_share: float = 1.0  # and then falls linearly, to this share of itself at the last step
-    betas: tuple[float, float] = (0.9, 0.999)
-    epsilon: float = 1e-8
-    weight_decay: float = 0.01
-    decay_vectors: bool = True  # False exempts biases and the norms' gains
-    clip_norm: float = 40.0  # of the gradient, the critic's aside
-    validate_every: int = 500  # steps; a stage's last step and the end of a DAgger round validate too
-    collisions: bool = False  # in the air: whether they end the flights that this stage collects
-    features: str | None = None  # indoors: this stage's own file, in place of the run's features and mix_features
-
-    def __post_init__(self) -> None:
-        _require_at_least(1, batch_size=self.batch_size, validate_every=self.validate_every)
-        _require_at_least(0, steps=self.steps, warmup_steps=self.warmup_steps, learning_rate=self.learning_rate)
-        _require_at_least(0, weight_decay=self.weight_decay, clip_norm=self.clip_norm)
-        _require_between(0, 1, final_rate_share=self.final_rate_share, epsilon=self.epsilon)
-        _require_between(0, 0.999999, **{"the first beta": self.betas[0], "the second beta": self.betas[1]})
-
-    def rate_at(self, step: int) -> float:
-        """The learning rate for a step, counted from 0."""
-        if step < self.warmup_steps:
-            return self.learning_rate * (step + 1) / self.warmup_steps
-        gone = (step - self.warmup_steps) / max(self.steps - self.warmup_steps, 1)
-        return self.learning_rate * (1 - gone * (1 - self.final_rate_share))
-
-
-@dataclass(frozen=True)
-class PretrainConfig(StageConfig):
-    """Proxy tasks on the teacher's episodes. Each step draws one task by the weights; 0 leaves a task out."""
-
-    betas: tuple[float, float] = (0.9, 0.98)
-    epsilon: float = 1e-6
-    decay_vectors: bool = False
-    clip_norm: float = 5.0
-
-    mlm: float = 5.0  # masked words
-    mrc: float = 2.0  # the image classes of masked steps; it needs features with logits
-    itm: float = 2.0  # matching the instruction with its path
-    sap: float = 1.0  # the next action
-    sar: float = 1.0  # its angles, and the progress so far
-    sprel: float = 1.0  # the angles between views
-    gel: float = 2.0  # the grounding losses, from one pass
-
-    grounding: tuple[GroundingLoss, ...] = ("epp", "lbp", "elsa")  # with none, the other tasks take their steps
-    form: Form = "code"  # of those losses: as the released code computes them, or as the paper writes them
-    box_frame: BoxFrame = "agent"  # "world" is the released code's, whose x a model can only learn by heart
-    phrases: PhraseKind = "all"
-    # A folder of {split}_gel.jsonl, by default R2R/annotations/pretrain; or "captions" or "objects" to make labels.
-    labels: str | None = None
-    splits: tuple[str, ...] = ()  # pooled, in place of the run's split and extra_split; the first has the labels
-    max_tokens: int | None = 100  # None is the run's
-    feature_dropout: float = 0.0
-    validation_samples: int = 512  # for each task
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _require_at_least(0, **{name: getattr(self, name) for name in _PROXY_TASKS})
-        _require_at_least(1, validation_samples=self.validation_samples)
-        _require_between(0, 0.99, feature_dropout=self.feature_dropout)
-        if not self.task_weights:
-            raise InputError("Pre-training needs a task whose weight is above 0.")
-
-    @property
-    def task_weights(self) -> dict[str, float]:
-        weights = {name: getattr(self, name) for name in _PROXY_TASKS if name != "gel" or self.grounding}
-        return {name: weight for name, weight in weights.items() if weight}
-
-
-@dataclass(frozen=True)
-class ImitationConfig(StageConfig):
-    """Cross-entropy on the teacher's own episodes."""
-
-    from_store: bool = False  # collect them once, as DAgger's round 0, and not anew for each epoch
-
-
-@dataclass(frozen=True)
-class DaggerConfig(StageConfig):
-    """Cross-entropy on all episodes so far: the teacher's, then rounds driven by the best policy yet."""
-
-    steps_per_round: int = 100
-    episodes_per_round: int = 2000
-    teacher_episodes: int | None = None  # in round 0; None is the whole training split
-    teacher_share: float = 0.5  # the chance that the teacher's action is executed, in round 1
-    teacher_share_decay: float = 0.5  # each later round multiplies it by this; 1 keeps it constant
-    store_limit_gb: float = 20.0  # a run that would store more is refused; nothing is ever dropped
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _require_at_least(1, steps_per_round=self.steps_per_round, episodes_per_round=self.episodes_per_round)
-        _require_at_least(1, teacher_episodes=self.teacher_episodes)
-        _require_between(0, 1, teacher_share=self.teacher_share, teacher_share_decay=self.teacher_share_decay)
-
-    @property
-    def rounds(self) -> int:
-        return -(-self.steps // self.steps_per_round)
-
-
-@dataclass(frozen=True)
-class RlConfig(StageConfig):
-    """A2C on one batch of the policy's own episodes, plus imitation on another batch."""
-
-    imitation_weight: float = 0.2  # 0 is A2C alone
-    discount: float = 0.9
-    entropy_weight: float = 0.01
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _require_at_least(0, imitation_weight=self.imitation_weight, entropy_weight=self.entropy_weight)
-        _require_between(0, 1, discount=self.discount)
-
-
-@dataclass(frozen=True)
-class ValidationConfig:
-    """How the best checkpoint is chosen."""
-
-    split: str = "val_seen"
-    held_out_scenes: int = 0  # if positive, this many training scenes are kept out of training and used instead
-    episodes: int | None = None  # a fixed random sample of this size; None is all
-    metrics: tuple[str, ...] = ("sr", "spl")  # the checkpoint with the highest sum is the best
-    collisions: bool = True  # in the air
-
-    def __post_init__(self) -> None:
-        _require_at_least(0, held_out_scenes=self.held_out_scenes)
-        _require_at_least(1, episodes=self.episodes, metrics=len(self.metrics))
+# The task's options that have a field of their own here. The task declares them, with their defaults and their help.
+OPTION_FIELDS = (
+    *("data", "features", "mix_features", "simulator", "split", "tokenizer", "max_tokens", "truncation", "max_steps"),
+    *("max_candidates", "teacher", "supervision", "wrappers"),
+)
 
 
 @dataclass(frozen=True)
 class FlightConfig:
-    """How the simulator is run in the air."""
+    """The options of the aerial task that say how its simulator is run."""
 
-    scenes: tuple[int, ...] | None = None  # fly only these
-    plan_round_obstacles: bool = False  # give the teacher the scene's occupancy grid
-    # Vulkan's adapter numbers, which Unreal's processes take in turn. Empty: every GPU that Ray counts on their node.
-    gpus: tuple[int, ...] = ()
-    depth_vis_scenes: tuple[int, ...] = AerialOptions.depth_vis_scenes  # whose depth is read from DepthVis
-    client: Literal["own", "official"] = "own"
+    scenes: tuple[int, ...] | None = AerialOptions.scenes
+    plan_round_obstacles: bool = AerialOptions.plan_round_obstacles
+    gpus: tuple[int, ...] = AerialOptions.gpus
+    depth_vis_scenes: tuple[int, ...] = AerialOptions.depth_vis_scenes
+    client: Literal["own", "official"] = AerialOptions.client
     call_deadline_s: float = AerialOptions.call_deadline_s
     start_deadline_s: float = AerialOptions.start_deadline_s
-    max_restarts: int = AerialOptions.max_restarts  # within one episode
+    max_restarts: int = AerialOptions.max_restarts
+
+
+FLIGHT_FIELDS = tuple(each.name for each in fields(FlightConfig))
 
 
 @dataclass(frozen=True)
 class TrainConfig:
-    task: Task = "r2r"
-    data: str | None = None  # the folder that holds R2R/ and CVDN/, or AerialVLN's train.json; None is built in
-    features: str | None = None  # an HDF5 or TSV file, or "none" for geometry only
-    mix_features: str | None = None  # a second file, or "st" or "smo": each training step draws one of the two
-    simulator: str | None = None  # in the air: embedded (the default), airsim://HOST:PORT or unreal://SCENES_FOLDER
-    flight: FlightConfig = FlightConfig()
+    """A user's own part may be given as itself or as "my.module:NAME". An option of None is the task's default."""
+
+    task: str | Task | type[Task] = "r2r"  # r2r, cvdn, reverie, r4r, rxr, aerial, or my.module:NAME
+    data: str | None = None
+    features: str | None = None
+    mix_features: str | None = None
+    simulator: str | None = None
+    flight: FlightConfig = only_with("simulator", FlightConfig())
     split: str = "train"
     episodes: int | None = None  # train on a fixed random sample of the split; None is all
     extra_split: str | None = None  # such as "prevalent": every other update of imitation and RL draws from it
-    # A model's name, a vocab.txt, or "train" for the training split's own words. None: the ids of `_enc`
-    # files, or else BERT's; in the air, train_vocab.txt. With --init, the checkpoint's vocabulary is kept.
     tokenizer: str | None = None
-    max_tokens: int | None = None  # None: 60 in R2R, 100 in CVDN, 300 in the air
-    truncation: Truncation = "keep_ends"  # "hamt" cuts [CLS] or [SEP] off long texts, as released checkpoints expect
-    max_steps: int | None = None  # decisions per episode; None: 15 in R2R, 30 in CVDN, 500 in the air
-    max_candidates: int | None = None  # indoors; None: 13
-    teacher: Literal["reference", "goal", "lag", "recorded"] | None = None  # None: "reference"; in the air, "lag"
-    supervision: Supervision | None = None  # CVDN's reference path; None: "trusted", or "mixed" with HAMT's files
+    max_tokens: int | None = None
+    truncation: Truncation = "keep_ends"
+    max_steps: int | None = None
+    max_candidates: int | None = None
+    teacher: str | None = None
+    supervision: str | None = None
 
-    policy: str = "gela"  # or my.module:Class; in the air, also seq2seq or cma
+    policy: str | type[Policy] = "gela"  # or my.module:Class; for a drone, also seq2seq or cma
     policy_settings: tuple[str, ...] = ()  # NAME=VALUE, for fields of the `Config` of your own policy
     model: GelaConfig = GelaConfig()
-    recurrent: RecurrentConfig = RecurrentConfig()
-    eyes: Eyes = Eyes()
+    recurrent: RecurrentConfig = only_with("simulator", RecurrentConfig())
+    eyes: Eyes = only_with("rgb_size", Eyes())
     # The first weights, and with them the model's sizes: a run or a checkpoint of either world, a file that HAMT
     # or GELA released, "bert", or "bert:MODEL" with a hub name or a folder.
     init: str | None = None
 
-    stages: tuple[StageName, ...] = ("pretrain", "imitation", "dagger", "rl")  # in the order that they run
+    # In the order that they run, and as often as wanted: pretrain, imitation, dagger or rl, with the settings of that
+    # name; or a stage with settings of its own, as my.module:NAME.
+    stages: tuple[str | StageConfig, ...] = ("pretrain", "imitation", "dagger", "rl")
     inflection_weight: float | None = None  # of steps where the label changes; None is HAMT's plain sum over steps
     pretrain: PretrainConfig = PretrainConfig()
     imitation: ImitationConfig = ImitationConfig()
@@ -230,18 +101,120 @@ class TrainConfig:
     precision: Precision = "float32"  # the learner's; bfloat16 speeds up a large model where the device has it
     compile: bool = False  # fuse GELA's feed-forward layers with torch.compile, which needs a C compiler
 
+    wrappers: tuple[str | Wrapper, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the task's others, such as `languages`
+
     def __post_init__(self) -> None:
-        _require_at_least(0, envs=self.envs, seed=self.seed)
-        _require_at_least(1, agents=self.agents, micro_batch_tokens=self.micro_batch_tokens, lanes=self.lanes)
-        _require_at_least(1, episodes=self.episodes, inflection_weight=self.inflection_weight, learners=self.learners)
+        self._name_parts()
+        require_at_least(0, envs=self.envs, seed=self.seed)
+        require_at_least(1, agents=self.agents, micro_batch_tokens=self.micro_batch_tokens, lanes=self.lanes)
+        require_at_least(1, episodes=self.episodes, inflection_weight=self.inflection_weight, learners=self.learners)
         if self.policy_server and not self.envs:
             raise InputError("With no actors, nothing would use the policy server. Pass --no-policy-server.")
-        if len(set(self.stages)) < len(self.stages) or not self.active_stages:
-            raise InputError("`stages` must name each stage at most once, and one of them must have steps.")
-        shares_store = self.imitation.from_store and {"imitation", "dagger"} <= self.active_stages.keys()
-        if shares_store and self.imitation.features != self.dagger.features:
-            raise InputError("Imitation from the store shares DAgger's episodes. Give both the same features.")
+        if not self.active_stages:
+            raise InputError("One of the `stages` must have steps.")
+        if len({stage.features for stage in self.active_stages.values() if stage.uses_store}) > 1:
+            raise InputError("DAgger and imitation from the store share their episodes. Give both the same features.")
+        for name in self.options.keys() & {*OPTION_FIELDS, *self.flight_options}:
+            raise InputError(f"`{name}` has a field of its own in the config. Set it there, not among the `options`.")
+
+    @property
+    def named_stages(self) -> dict[str, StageConfig]:
+        listed = listed_stages(self.stages).items()
+        return {name: getattr(self, stage) if isinstance(stage, str) else stage for name, stage in listed}
 
     @property
     def active_stages(self) -> dict[str, StageConfig]:
-        return {name: getattr(self, name) for name in self.stages if getattr(self, name).steps}
+        return {name: stage for name, stage in self.named_stages.items() if stage.steps}
+
+    @property
+    def store_settings(self) -> DaggerConfig:
+        """Those that size the store and its round 0: the first DAgger stage's, or else `dagger`."""
+        return next((stage for stage in self.active_stages.values() if isinstance(stage, DaggerConfig)), self.dagger)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The task's options, as far as they are set."""
+        flight = asdict(self.flight) if self.flight_options else {}
+        given = {name: value for name in OPTION_FIELDS if (value := getattr(self, name)) != getattr(TrainConfig, name)}
+        return given | flight | dict(self.options)
+
+    def with_settings(self, **settings: Any) -> Self:
+        """With those of the task's options set, each where it belongs. None is the default."""
+        own = {name: settings.pop(name) for name in OPTION_FIELDS if name in settings}
+        flight = {name: settings.pop(name) for name in self.flight_options if name in settings}
+        return replace(
+            self,
+            **_or_defaults(own, TrainConfig),
+            flight=replace(self.flight, **_or_defaults(flight, FlightConfig)),
+            options={**self.options, **settings},
+        )
+
+    @property
+    def part_names(self) -> list[str]:
+        """Of all that other processes must be able to import."""
+        stages = self.active_stages.values()
+        objectives = (name for stage in stages for name in stage.objectives)
+        return list(
+            map(str, [self.task, self.policy, *self.wrappers, *objectives, *map(STAGES.name_of, map(type, stages))])
+        )
+
+    @property
+    def flight_options(self) -> set[str]:
+        """The task's options that `flight` holds. One that does not fly may have `scenes` of its own."""
+        return set(FLIGHT_FIELDS) if issubclass(find_task(self.task).Options, AerialOptions) else set()
+
+    def for_task(self, name: str | Task) -> Self:
+        """For another task, without the options that it does not have."""
+        task = find_task(name)
+        foreign = dict.fromkeys(name for name in self.settings if not task.has(name))
+        return replace(self.with_settings(**foreign), task=task)
+
+    def _name_parts(self) -> None:
+        """A run records its parts by name, and its stages and options as values that JSON can hold."""
+        named = {
+            "task": self.task if isinstance(self.task, str) else find_task(self.task).name,
+            "policy": POLICIES.name_of(self.policy),
+            "wrappers": tuple(map(WRAPPERS.name_of, self.wrappers)),
+            "stages": tuple(listed_stages(self.stages).values()),
+            "options": {name: _plain(value) for name, value in self.options.items() if value is not None},
+        }
+        for name, value in named.items():
+            object.__setattr__(self, name, value)
+
+
+def listed_stages(stages: Iterable[str | StageConfig]) -> dict[str, str | StageConfig]:
+    """Each under the name of its curves and flags. A stage that comes again gets a number: "dagger_2"."""
+    found, counts = {}, Counter[str]()
+    for stage in map(_listed_stage, stages):
+        counts[name := stage if isinstance(stage, str) else _stage_name(type(stage))] += 1
+        found[name if counts[name] == 1 else f"{name}_{counts[name]}"] = stage
+    return found
+
+
+def _listed_stage(stage: str | StageConfig | type[StageConfig]) -> str | StageConfig:
+    """A built-in name stays, and stands for the config's field of that name."""
+    if isinstance(stage, str) and stage in STAGES.built_in:
+        return stage
+    found = STAGES.find(stage) if isinstance(stage, str) else stage
+    STAGES.name_of(found if isinstance(found, type) else type(found))  # which refuses what could not be recorded
+    return found() if isinstance(found, type) else found
+
+
+def _stage_name(kind: type) -> str:
+    """Such as "self_imitation" for `SelfImitationConfig`."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", kind.__name__.removesuffix("Config") or "own").lower()
+
+
+def _plain(value: Any) -> Any:
+    return (
+        tuple(map(_plain, value))
+        if isinstance(value, list | tuple)
+        else str(value)
+        if isinstance(value, Path)
+        else value
+    )
+
+
+def _or_defaults(settings: dict[str, Any], kind: type) -> dict[str, Any]:
+    return {name: getattr(kind, name) if value is None else value for name, value in settings.items()}

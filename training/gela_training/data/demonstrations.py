@@ -7,8 +7,7 @@ import numpy as np
 
 from gela_agent.proxy.tasks import Walk
 from gela_envs import Behaviour, Trajectory
-from gela_envs.aerial.world import AerialWorld
-from gela_training.data.collector import Collects, episode_bytes, require_some_flown
+from gela_training.data.collector import Collects, completed, episode_bytes
 from gela_training.data.splits import Pool
 
 _KEPT_BYTES = 2e9
@@ -38,13 +37,13 @@ class Demonstrations:
         return walks
 
     def _collect(self, owner: int, numbers: np.ndarray, collectors: Collects) -> None:
-        """A flight is flown once for all its instructions, so those come along."""
+        """A route is run once for all its instructions, so those come along."""
         pool, first = self.pools[owner], self._firsts[owner]
         places = np.unique(numbers - first)
-        if isinstance(pool.world, AerialWorld):
-            flights = pool.world.dataset.flights[pool.episodes]
-            places = np.flatnonzero(np.isin(flights, flights[places]))
+        if pool.world.episode_routes is not None:
+            routes = pool.world.episode_routes[pool.episodes]
+            places = np.flatnonzero(np.isin(routes, routes[places]))
         episodes = pool.episodes[places].tolist()
         by_id = dict(zip((pool.world.episode_ids[each] for each in episodes), (first + places).tolist(), strict=True))
         flown = collectors.collect(pool.teacher_job(episodes, Behaviour(), self._collisions), None)
-        self._kept.update((by_id[each.episode_id], each) for each in require_some_flown(flown) if not each.fault)
+        self._kept.update((by_id[each.episode_id], each) for each in completed(flown))

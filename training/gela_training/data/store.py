@@ -15,7 +15,7 @@ from gela_core.reading import read_own
 from gela_envs import Trajectory
 from gela_envs.trajectory import arrays_from_bytes, arrays_to_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # its trajectories may have more fields, so version 1 reads as it is
 
 
 class _Index(msgspec.Struct):

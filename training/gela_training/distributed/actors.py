@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count, pairwise, zip_longest
@@ -13,11 +13,9 @@ import numpy as np
 
 from gela_agent import Policy
 from gela_core import InputError, PolicyFault, SimulatorFault
-from gela_envs import Agent, Trajectory
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.tasks import Options
+from gela_envs import Agent, Trajectory, WorldOptions
 from gela_sim_bridge.policy.client import PolicyClient
-from gela_training.data.collector import Collector, Collects, Job, runs_a_simulator
+from gela_training.data.collector import Collector, Collects, Job
 from gela_training.distributed import local_ray
 from gela_training.distributed.hosted_server import HostedServer
 from gela_training.distributed.placement import Seat, seats
@@ -31,28 +29,29 @@ _CHUNK_TRIES = 8  # a lost node can cost several, until Ray too knows that it is
 _log = logging.getLogger(__name__)
 
 
-def require_collectable(envs: int, agents: int | None, options: Options) -> None:
+def require_collectable(envs: int, agents: int | None, options: WorldOptions) -> None:
     if envs < 0 or (agents is not None and agents < 1):
         raise InputError(f"envs must be at least 0 and agents at least 1, not {envs} and {agents}.")
-    if envs > 1 and isinstance(options, AerialOptions) and options.simulator.startswith("airsim://"):
-        raise InputError(f"{envs} environments would move the same vehicles in {options.simulator}. Use --envs 0.")
+    options.require_copies(envs)
 
 
 @contextmanager
 def collectors(
-    envs: int, agents: int | None, options: Options, policy_class: type | None = None, served: bool = False
+    envs: int, agents: int | None, options: WorldOptions, parts: Sequence[str] = (), served: bool = False
 ) -> Iterator[Collects]:
     """`envs` Ray actors with `agents` agents each, or with no envs, a collector in this process.
 
-    If `served`, the actors act through one policy server, and hold no weights.
+    If `served`, the actors act through one policy server, and hold no weights. `parts` name what else of a user's they
+    need, besides the task and its wrappers.
     """
     require_collectable(envs, agents, options)
     if envs == 0:
         with closing(Collector(agents)) as collector:
             yield collector
     else:
-        pool_settings = envs, agents or 2, runs_a_simulator(options), served
-        with local_ray.connected(policy_class), closing(_Pool(*pool_settings)) as pool:
+        pool_settings = envs, agents or 2, options.external_simulator, served
+        wrappers = (each if isinstance(each, str) else f"{each.__module__}:" for each in options.wrappers)
+        with local_ray.connected([options.task.name, *wrappers, *parts]), closing(_Pool(*pool_settings)) as pool:
             yield pool
 
 
@@ -60,7 +59,7 @@ def collectors(
 class _Chunk:
     """Some whole episodes from fixed seeds, so that running them again after a crash gives the same."""
 
-    number: int  # which of the pool's actors it is for
+    seat: int  # which of the pool's actors it is for
     arguments: tuple[Job, int, list[Any]]
     actor: Any = None  # the one that it was last sent to
     result: Any = None
@@ -79,14 +78,14 @@ class _Pool:
         import ray
 
         order = next(self._job_numbers), [ray.put(self._packed(agent, job))]
-        if type(agent) not in self._rehearsed and not runs_a_simulator(job.world):
+        if type(agent) not in self._rehearsed and not job.world.external_simulator:
             # One actor fills each node's disk caches first; otherwise they would all compile the same code at once.
             sample = replace(job, routes=job.routes[:1])
             firsts = [number for number, seat in enumerate(self._seats) if not seat.rank]
             for chunk in [self._send(_Chunk(number, (sample, *order))) for number in firsts]:
                 self._receive(chunk)
             self._rehearsed.add(type(agent))
-        per_chunk = _SIMULATED_CHUNK_EPISODES if runs_a_simulator(job.world) else _CHUNK_EPISODES
+        per_chunk = _SIMULATED_CHUNK_EPISODES if job.world.external_simulator else _CHUNK_EPISODES
         per_chunk = min(per_chunk, int(_CHUNK_BYTES / max(job.episode_bytes, 1)))
         size = max(per_chunk * len(job.routes) // len(job.episodes), self._agents)  # in routes
         # Each actor takes one stretch of the job, and so few scenes.
@@ -119,7 +118,7 @@ class _Pool:
         import ray
 
         cores = int(ray.cluster_resources().get("CPU", self._envs))
-        they_wait = runs_a_simulator(job.world) or self._server or isinstance(agent, PolicyClient)
+        they_wait = job.world.external_simulator or self._server or isinstance(agent, PolicyClient)
         return 2 * self._envs if they_wait or cores >= self._envs else cores + 1
 
     def _packed(self, agent: Agent | None, job: Job) -> Weights | Served | Agent | None:
@@ -138,7 +137,7 @@ class _Pool:
         return local_ray.start_actor(CollectorActor, seat.node_id, self._agents, seat)
 
     def _send(self, chunk: _Chunk) -> _Chunk:
-        chunk.actor = self._actors[chunk.number]
+        chunk.actor = self._actors[chunk.seat]
         chunk.result = chunk.actor.collect.remote(*chunk.arguments)
         return chunk
 
@@ -160,9 +159,9 @@ class _Pool:
                 raise InputError(f"Ray cannot prepare an actor. Mend the job's runtime_env. {error}") from None
             except ray.exceptions.RayError as error:  # the actor or its node died, or it hangs
                 fault = str(error).partition("\n")[0]
-                if chunk.actor is self._actors[chunk.number]:
-                    _log.warning("Actor %d is lost. Another takes over its episodes.", chunk.number)
-                    self._replace(chunk.number)
+                if chunk.actor is self._actors[chunk.seat]:
+                    _log.warning("Actor %d is lost. Another takes over its episodes.", chunk.seat)
+                    self._replace(chunk.seat)
             self._send(chunk)
         raise ChildProcessError(f"The same episodes failed {_CHUNK_TRIES} times. Check the memory. Last time: {fault}")
 

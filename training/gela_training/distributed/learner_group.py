@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, distributed
 
 from gela_envs import Agent, Trajectory
-from gela_training.data.collector import Collects, Job, runs_a_simulator
+from gela_training.data.collector import Collects, Job
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class GroupCollectors:
     def collect(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
         if self.group.size == 1:
             return self.own.collect(job, agent)
-        if self.has_actors or runs_a_simulator(job.world):
+        if self.has_actors or job.world.external_simulator:
             routes = job.routes if self.group.leads else []
         else:
             routes = job.routes[self.group.rank :: self.group.size]

@@ -7,7 +7,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import packages_distributions
 from pathlib import Path
@@ -15,6 +15,8 @@ from types import ModuleType
 from typing import Any
 
 import psutil
+
+from gela_core.registry import module_of
 
 _OBJECT_STORE_BYTES = 2 * 2**30  # a ceiling; left alone, Ray would reserve 30% of the memory
 _TOKEN = secrets.token_hex(32)  # a process reads its token once, so each Ray that it starts must have the same
@@ -27,10 +29,10 @@ _PRIVATE = {
 
 
 @contextmanager
-def connected(policy_class: type | None = None) -> Iterator[None]:
+def connected(parts: Iterable[str] = ()) -> Iterator[None]:
     """Use the Ray that this process has joined, or that `RAY_ADDRESS` names; otherwise start one.
 
-    A cluster's other nodes are sent the module of a user's own policy.
+    `parts` are names such as "my.module:NAME". Actors can import those modules: a cluster's nodes are sent them.
     """
     joining = os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
     with _environment({} if joining else _PRIVATE):
@@ -41,11 +43,11 @@ def connected(policy_class: type | None = None) -> Iterator[None]:
             return
         with tempfile.TemporaryDirectory(prefix="gela-ray-") as home, ExitStack() as held:
             held.callback(ray.shutdown, wait_for_processes=True)
+            modules = _own_modules(parts)
             if joining:
-                modules = _own_modules(policy_class)
                 ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": modules} if modules else None)
             else:
-                _start_private(Path(home))
+                _start_private(Path(home), modules)
                 held.enter_context(_lifeline())
             yield
 
@@ -59,16 +61,15 @@ def start_actor(kind: type, node_id: str, *arguments: object) -> Any:
     return ray.remote(kind).options(num_cpus=0, scheduling_strategy=there).remote(*arguments)
 
 
-def _own_modules(policy_class: type | None) -> list[ModuleType | str]:
-    """The class's top-level module or package, unless that is installed."""
-    name = policy_class.__module__.partition(".")[0] if policy_class else "__main__"
-    if name == "__main__" or name in packages_distributions() or name == "gela_agent":
-        return []
-    module = sys.modules[name]
-    return [next(iter(module.__path__))] if hasattr(module, "__path__") else [module]
+def _own_modules(parts: Iterable[str]) -> list[ModuleType | str]:
+    """Each part's top-level module or package, unless that is installed."""
+    names = {part.partition(":")[0].partition(".")[0] for part in parts if ":" in part}
+    names = {name for name in names - {"__main__", *sys.stdlib_module_names} if not name.startswith("gela_")}
+    modules = [module_of(name) for name in sorted(names - packages_distributions().keys())] if names else []
+    return [next(iter(module.__path__)) if hasattr(module, "__path__") else module for module in modules]
 
 
-def _start_private(home: Path) -> None:
+def _start_private(home: Path, modules: list[ModuleType | str]) -> None:
     import ray
     from ray._private import ray_constants
 
@@ -80,6 +81,8 @@ def _start_private(home: Path) -> None:
     token.touch(mode=0o600)
     token.write_text(_TOKEN)
     workers = {"HOME": str(Path.home())}  # they need the real one, where the caches are
+    if folders := [str(Path(each if isinstance(each, str) else str(each.__file__)).parent) for each in modules]:
+        workers["PYTHONPATH"] = os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), *folders])
     with _environment({"HOME": str(home)}):
         ray.init(
             address="local",

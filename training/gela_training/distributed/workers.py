@@ -13,9 +13,7 @@ from gela_agent.checkpoint import Blueprint, copied_to_cpu
 from gela_agent.devices import Precision
 from gela_agent.serving.offer import Offer
 from gela_agent.serving.server import PolicyServer
-from gela_envs import Agent
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.tasks import Options, listing
+from gela_envs import Agent, WorldOptions
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.keys import Keys
 from gela_sim_bridge.policy.protocol import Limits
@@ -23,7 +21,7 @@ from gela_training.data.collector import Collector, Job
 from gela_training.distributed.placement import Seat
 
 _FETCH_DEADLINE_S = 3600
-_listing = cache(listing)
+_listing = cache(WorldOptions.listing)
 
 
 class Weights(NamedTuple):
@@ -61,8 +59,8 @@ class CollectorActor:
         if job_number != self._job_number:
             self._agent = self._unpack(ray.get(parcel[0], timeout=_FETCH_DEADLINE_S))
             self._job_number = job_number
-        if isinstance(job.world, AerialOptions) and not job.world.gpus:
-            job = replace(job, world=replace(job.world, gpus=self._gpus))
+        if getattr(job.world, "gpus", None) == ():
+            job = replace(job, world=job.world.changed(gpus=self._gpus))
         return [trajectory.to_bytes() for trajectory in self._collector.collect(job, self._agent)]
 
     def _unpack(self, sent: Weights | Served | Agent | None) -> Agent | None:
@@ -78,7 +76,7 @@ class ServerActor:
         self._settings = address, keys, limits
         self._server: PolicyServer | None = None
 
-    def offer(self, weights: Weights, options: Options, version: int, device: str, precision: Precision) -> str:
+    def offer(self, weights: Weights, options: WorldOptions, version: int, device: str, precision: Precision) -> str:
         """Serve these weights to the agents of that world, and return the address. No job may be under way."""
         policy, world = weights.loaded(self._server and self._server.offer.policy).to(device), _listing(options)
         policy.attach(world)

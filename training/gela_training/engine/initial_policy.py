@@ -10,19 +10,17 @@ import torch
 from gela_agent import Interface, Policy
 from gela_agent.checkpoint import Checkpoint, is_checkpoint
 from gela_agent.gela.hamt import import_policy
+from gela_agent.gela.policy import GelaPolicy, require_panoramas
 from gela_agent.initial_weights import Bert, InitialWeights, weights_from
-from gela_agent.interface import ProxySizes
 from gela_agent.registry import policy_class
 from gela_core import InputError
 from gela_core.errors import require_choice
 from gela_core.seeds import derive_seed
+from gela_envs import find_task
 from gela_envs.hub import BERT
-from gela_envs.indoor.world import IndoorWorld
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import Splits
 from gela_training.runs.run import find_checkpoint
-
-_PHRASE_PLACES = 100  # of the released EPP head; ours grows beyond that with the texts
 
 
 def bert_model(init: str | None) -> str | None:
@@ -38,10 +36,12 @@ def read_initial_weights(config: TrainConfig) -> InitialWeights | None:
         return Bert(model)
     path = find_checkpoint(config.init)
     if is_checkpoint(path):
-        return weights_from(config.task, config.eyes, Checkpoint.read(path))
-    return weights_from(
-        config.task, config.eyes, Checkpoint.of(import_policy(Path(path), None, config.task == "cvdn"), path)
-    )
+        return weights_of(config, Checkpoint.read(path))
+    return weights_of(config, Checkpoint.of(import_policy(Path(path), None, config.task == "cvdn"), path))
+
+
+def weights_of(config: TrainConfig, checkpoint: Checkpoint) -> InitialWeights:
+    return weights_from(config.eyes if find_task(config.task).has("rgb_size") else None, checkpoint)
 
 
 def initial_policy(
@@ -50,14 +50,17 @@ def initial_policy(
     """`splits` are those of each stage, and under "" the run's own."""
     world, inherited = splits[""].training[0].world, initial.interface if initial else None
     interface = Interface.of(world)
-    if inherited:
-        inherited.check(world)
+    if inherited:  # an object head may be new
+        replace(inherited, objects=interface.objects, object_width=interface.object_width).check(world)
         interface = replace(interface, vocabulary_size=inherited.vocabulary_size)
     if inherited and inherited.proxy and resuming:
         interface = replace(interface, proxy=inherited.proxy)
-    elif "pretrain" in splits:
-        interface = replace(interface, proxy=_proxy_sizes(config, splits["pretrain"]))
-    kind = policy_class("gela-aerial" if (config.policy, config.task) == ("gela", "aerial") else config.policy)
+    else:
+        for name, stage in config.active_stages.items():
+            interface = stage.interface(interface, splits[name])
+    kind = policy_class(str(config.policy), interface)
+    if kind is GelaPolicy:  # before its settings can fail for a lesser reason
+        require_panoramas(world)
     torch.manual_seed(derive_seed(config.seed, "weights"))
     policy = kind(interface, _settings(kind, config, initial))
     if initial:
@@ -83,15 +86,3 @@ def _settings(kind: type[Policy], config: TrainConfig, initial: InitialWeights |
         return msgspec.convert(given, kind.Config, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"The settings of {config.policy}: {error}. Write each as NAME=VALUE.") from None
-
-
-def _proxy_sizes(config: TrainConfig, splits: Splits) -> ProxySizes:
-    world, classes = splits.training[0].world, 0
-    if isinstance(world, IndoorWorld) and config.pretrain.mrc:
-        classes = world.features.logits.shape[2] if world.features else 0
-        if not classes:
-            raise InputError(
-                f"MRC predicts image classes, but {world.features.paths[0] if world.features else 'geometry'} has no "
-                "logits. Pass --pretrain.mrc 0, or give --pretrain.features a file from `gela features images`."
-            )
-    return ProxySizes(max(_PHRASE_PLACES, world.options.token_limit), classes)

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import torch
 
 from gela_agent.devices import choose_device
-from gela_envs.indoor.features import EDITED_FILES
-from gela_envs.indoor.labelling import Evidence
-from gela_training.config.train import StageName, TrainConfig
+from gela_core.files import absolute
+from gela_envs import find_task
+from gela_training.config.train import TrainConfig
 from gela_training.engine.initial_policy import bert_model
 from gela_training.engine.ray_train import train_together
 from gela_training.engine.replay_threads import replay_threads
@@ -17,6 +17,7 @@ from gela_training.engine.replica import Replica
 from gela_training.engine.trainer import lead
 from gela_training.runs.mirror import is_uri
 from gela_training.runs.run import Run, find_checkpoint
+from gela_training.stages.stage import STAGES
 
 
 def train(config: TrainConfig, out: str | Path, resume: bool = False, stop_after: int | None = None) -> Any:
@@ -27,15 +28,15 @@ def train(config: TrainConfig, out: str | Path, resume: bool = False, stop_after
     """
     run, config = Run(out), _with_absolute_paths(config)
     if resume:
-        run.require_resumable_with(config)
+        config = run.resumed_with(config)
         run.restore()
     else:
         run.require_unused()
     device = choose_device(config.device)
     if config.learners > 1:
-        policy_class = type(Replica(config, run.last, run.store, torch.device("cpu")).policy)
+        Replica(config, run.last, run.store, torch.device("cpu"))  # which checks the input
         with run.claimed(config, resume):
-            train_together(config, run, policy_class, stop_after)
+            train_together(config, run, stop_after)
     else:
         with replay_threads(config.lanes if device.type == "cpu" else 1) as threads:
             replica = Replica(config, run.last, run.store, device, threads)
@@ -46,25 +47,18 @@ def train(config: TrainConfig, out: str | Path, resume: bool = False, stop_after
 
 def _with_absolute_paths(config: TrainConfig) -> TrainConfig:
     """So that the stored config means the same from any folder."""
-
-    def absolute(path: str | None, *keywords: str) -> str | None:
-        return path if path is None or path in keywords else str(Path(path).expanduser().absolute())
-
-    model = config.eyes.colour_model
-    scheme, _, scenes = (config.simulator or "").partition("://")
-    stages: dict[str, Any] = {name: getattr(config, name) for name in get_args(StageName)}
-    stages["pretrain"] = replace(config.pretrain, labels=absolute(config.pretrain.labels, *get_args(Evidence)))
+    kind, model = find_task(config.task).Options, config.eyes.colour_model
+    config = config.with_settings(**{name: kind.anchored(name, value) for name, value in config.settings.items()})
+    slots: dict[str, Any] = {name: getattr(config, name).anchored() for name in STAGES.built_in}
+    is_path = config.init is not None and not (bert_model(config.init) or is_uri(config.init))
     return replace(
         config,
-        **{name: replace(stage, features=absolute(stage.features)) for name, stage in stages.items()},
-        data=absolute(config.data),
-        features=absolute(config.features, "none"),
-        mix_features=absolute(config.mix_features, *EDITED_FILES),
-        init=config.init if bert_model(config.init) or is_uri(config.init) else absolute(config.init),
-        simulator=f"unreal://{absolute(scenes)}" if scheme == "unreal" and scenes else config.simulator,
+        **slots,
+        stages=tuple(each if isinstance(each, str) else each.anchored() for each in config.stages),
+        init=absolute(str(config.init)) if is_path else config.init,
         eyes=replace(
             config.eyes,
-            depth_weights=absolute(config.eyes.depth_weights),
-            colour_model=str(absolute(model)) if Path(model).expanduser().is_dir() else model,
+            depth_weights=config.eyes.depth_weights and absolute(config.eyes.depth_weights),
+            colour_model=absolute(model) if Path(model).expanduser().is_dir() else model,
         ),
     )

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from gela_agent import Policy, noise
-from gela_training.config.train import StageConfig
 from gela_training.distributed.learner_group import ALONE, LearnerGroup
 from gela_training.engine.replay_threads import ONE_THREAD, ReplayThreads
-from gela_training.stages.objectives import Objective
+from gela_training.stages.objectives import Divisible
+from gela_training.stages.stage import StageConfig
 
 
 class Learner:
@@ -39,13 +39,13 @@ class Learner:
         ]
         self._optimiser = torch.optim.AdamW(groups, betas=config.betas, eps=config.epsilon, fused=True)
 
-    def backpropagate(self, objectives: Sequence[Objective], seed: int) -> dict[str, float]:
+    def backpropagate(self, batches: Sequence[Divisible], seed: int) -> dict[str, float]:
         """Leave the clipped gradient on the weights. Returns each loss, and the gradient's norm before clipping."""
         if not self._policy.training:
             self._policy.train()
         self._optimiser.zero_grad()
         torch.manual_seed(seed + self._group.rank)
-        work = [(objective, batch) for objective in objectives for batch in self._micro_batches(objective)]
+        work = [(batch, part) for batch in batches if batch.items for part in self._micro_batches(batch)]
         share = slice(self._group.rank, None, self._group.size)
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self._policy.device))
         for losses, gradients in self._threads.map(
@@ -84,26 +84,26 @@ class Learner:
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
         numbers = {name: number for number, name in enumerate(self._trained)}
         state: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for key, value in tensors.items():
+        for key in filter(lambda key: key.startswith("optimiser."), tensors):
             name, _, moment = key.removeprefix("optimiser.").rpartition(".")
-            state[numbers[name]][moment] = value
+            state[numbers[name]][moment] = tensors[key]
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": dict(state)})
 
     def _differentiate(
-        self, work: tuple[Objective, list[Any]], seed: int
+        self, work: tuple[Divisible, list[Any]], seed: int
     ) -> tuple[dict[str, Tensor], Sequence[Tensor | None]]:
-        objective, batch = work
+        batch, part = work
         with noise.seeded(seed):
-            losses = objective.take(self._policy, batch, self._budget // self._threads.count)
+            losses = batch.take(self._policy, part, self._budget // self._threads.count)
         total = torch.stack(list(losses.values())).sum()
         return losses, torch.autograd.grad(total, list(self._trained.values()), allow_unused=True)
 
-    def _micro_batches(self, objective: Objective) -> list[list[Any]]:
+    def _micro_batches(self, whole: Divisible) -> list[list[Any]]:
         """Equal shares for every learner's threads, together within the budget unless one episode alone is over it.
 
         Episodes of like size go together, which keeps attention's padding small.
         """
-        sizes = np.array([objective.tokens(self._policy, item) for item in objective.items])
+        sizes = np.array([whole.tokens(self._policy, item) for item in whole.items])
         order, threads = np.argsort(sizes, kind="stable"), self._threads.count
         middles = (sizes[order].cumsum() - sizes[order] / 2) / sizes.sum()
         at_once = threads * self._group.size
@@ -111,4 +111,4 @@ class Learner:
             batches = np.split(order, np.flatnonzero(np.diff((middles * turns * at_once).astype(int))) + 1)
             if all(len(batch) == 1 or sizes[batch].sum() * threads <= self._budget for batch in batches):
                 break
-        return [[objective.items[index] for index in batch] for batch in batches]
+        return [[whole.items[index] for index in batch] for batch in batches]

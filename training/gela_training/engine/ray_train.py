@@ -33,7 +33,7 @@ _STOP_DEADLINE_S = 60
 _log = logging.getLogger(__name__)
 
 
-def train_together(config: TrainConfig, run: Run, policy_class: type, stop_after: int | None) -> None:
+def train_together(config: TrainConfig, run: Run, stop_after: int | None) -> None:
     """Ctrl-C asks the leader to save and stop. Ray Train's own handler would abort, so it gets a thread."""
     outcome: Future[None] = Future()
 
@@ -44,7 +44,7 @@ def train_together(config: TrainConfig, run: Run, policy_class: type, stop_after
         except BaseException as error:
             outcome.set_exception(error)
 
-    with local_ray.connected(policy_class), termination_as_interrupt():
+    with local_ray.connected(config.part_names), termination_as_interrupt():
         threading.Thread(target=fit, daemon=True).start()
         try:
             outcome.result()

@@ -23,7 +23,7 @@ def lead(replica: Replica, run: Run, stop_after: int | None) -> None:
     config, planned = replica.config, sum(stage.steps for stage in replica.config.active_stages.values())
     with (
         monitoring(run.curves, replica.progress.total, planned) as monitor,
-        collectors(config.envs, config.agents, replica.options, type(replica.policy), config.policy_server) as pool,
+        collectors(config.envs, config.agents, replica.options, config.part_names, config.policy_server) as pool,
         termination_as_interrupt(),  # after Ray has started, which sets a handler of its own
     ):
         _Trainer(replica, run, pool, monitor).run(stop_after)
@@ -39,8 +39,9 @@ class _Trainer:
     def __init__(self, replica: Replica, run: Run, pool: Collects, monitor: Monitor) -> None:
         self._replica, self._run, self._pool, self._monitor = replica, run, pool, monitor
         self._config, self._progress, self._saved_at = replica.config, replica.progress, time.monotonic()
+        self._task = replica.options.task
         # A crash can fall between saving the best and saving the last, and a worse one must not then replace it.
-        if run.best.exists() and (notes := read_notes(run.best)).get("step", 0) > self._progress.best_step:
+        if run.best.exists() and (notes := read_notes(run.best)).get("step", -1) >= self._progress.best_step:
             self._record_best(notes["step"], notes["validation"])
 
     def run(self, stop_after: int | None) -> None:
@@ -89,10 +90,13 @@ class _Trainer:
                 self._record_best(progress.total, metrics)
             progress.validation_due = False
         self._save()
-        self._monitor.validated(stage, progress.total, metrics, best)
+        self._monitor.validated(stage, progress.total, metrics, self._task.metrics, best)
 
     def _score(self, metrics: dict[str, float]) -> float:
-        return sum(metrics[name] for name in self._config.validation.metrics)
+        return sum(
+            metrics[name] if self._task.metric(name).higher_is_better else -metrics[name]
+            for name in self._replica.splits[""].metrics
+        )
 
     def _record_best(self, step: int, metrics: dict[str, float]) -> None:
         self._progress.best_score, self._progress.best_step = self._score(metrics), step

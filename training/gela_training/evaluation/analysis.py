@@ -8,8 +8,8 @@ from gela_agent.backbone.policy import Backbone
 from gela_agent.proxy.grounding import effective_attention
 from gela_agent.proxy.tasks import ACCURACY, NextAction, Sample
 from gela_core import InputError
-from gela_envs import Agent
-from gela_envs.tasks import TaskWorld
+from gela_envs import Agent, World
+from gela_envs.world import require_goals
 from gela_training.data.collector import Collects
 from gela_training.data.demonstrations import Demonstrations
 from gela_training.data.labels import open_labels
@@ -19,16 +19,14 @@ _EPISODES, _MOMENTS = 256, 64  # at a time
 
 
 class Analysis:
-    """Over every step of the teacher's episodes, and every labelled sighting. CVDN has no labels, and so only SAP."""
+    """Over every step of the teacher's episodes, and every labelled sighting. A task without labels has only SAP."""
 
-    def __init__(self, policy: Agent | None, world: TaskWorld, labels: str | None) -> None:
+    def __init__(self, policy: Agent | None, world: World, labels: str | None) -> None:
         if not isinstance(policy, Backbone):
             raise InputError("The analysis looks inside a GELA policy. Give one, or leave out --analysis.")
-        world.dataset.require_goals()
+        require_goals(world.labelled, world.source)
         self._policy, self._pool = policy, Pool(world, np.arange(len(world.episode_ids)))
-        self._labels = (
-            None if labels == "none" or world.options.task == "cvdn" else open_labels(world, policy.interface, labels)
-        )
+        self._labels = None if labels == "none" else open_labels(world, policy.interface, labels)
 
     @torch.no_grad()
     def figures(self, collectors: Collects) -> dict[str, float]:

@@ -7,21 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from gela_agent import Policy, load_policy
-from gela_agent.baselines import BASELINES, baseline
 from gela_agent.devices import Precision, choose_device
+from gela_agent.registry import policy_name
 from gela_core import InputError
 from gela_core.files import replacing
-from gela_envs import Agent, Behaviour, Ending, Trajectory
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.aerial.results import write_flights
-from gela_envs.aerial.world import AerialWorld
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.indoor.results import write_results
+from gela_envs import Agent, Behaviour, Ending, Task, Trajectory, World, find_task
 from gela_envs.replay import replay
 from gela_envs.scores import mean_scores
 from gela_envs.served import served_settings
-from gela_envs.tasks import Options, Task, TaskWorld, listing, task_options
-from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_training.data.collector import Job, in_order, require_some_flown
 from gela_training.distributed.actors import collectors
@@ -37,12 +30,12 @@ _LAST_PICTURES = 5  # a second on each episode's end
 class Evaluation:
     trajectories: list[Trajectory]  # in the split's order, without their observations
     metrics: dict[str, float]  # empty on a split without goals
-    _world: TaskWorld
+    _world: World
     _seed: int = 0
 
     @property
-    def world(self) -> TaskWorld:
-        """Closed, so good only for its options and its dataset."""
+    def world(self) -> World:
+        """Closed, so good only for its options and its episodes."""
         return self._world
 
     @property
@@ -52,10 +45,8 @@ class Evaluation:
 
     def write(self, path: str | Path) -> None:
         """The task's result file."""
-        if isinstance(self._world, AerialWorld):
-            write_flights(Path(path), self._world.dataset, self.trajectories)
-        else:
-            write_results(Path(path), self._world.options.task, self.trajectories)
+        options = self._world.options
+        options.task.write_results(Path(path), options, self.trajectories)
 
     def film(self, path: str | Path, episodes: int = 8) -> None:
         """Run the first episodes again, one after another, and write them as an MP4."""
@@ -71,7 +62,7 @@ class Evaluation:
 
 def evaluate(
     policy: str | Path | Agent,
-    task: Task,
+    task: str | Task | type[Task],
     split: str = "val_unseen",
     *,
     envs: int = 0,
@@ -93,31 +84,38 @@ def evaluate(
     `analysis` adds a GELA policy's `sap`, `ea_e2l` and `ea_l2e` to the metrics. For the last two, `labels` is a
     folder of `{split}_gel.jsonl`, "captions" or "objects" to make some, or "none"; by default, the data's own.
     `depth_weights` and `colour_model` say where a drone's frozen encoders are now, if they have moved.
-    Other keywords are the environment's, such as `data`, `features` and `simulator`.
+    `task` is a name, "my.module:NAME" or a `Task`. Other keywords are its options, such as `data` and `wrappers`.
     """
     if seed < 0:
         raise InputError(f"seed must be at least 0, not {seed}.")
     if isinstance(policy, str) and policy.startswith("tcp://"):
         with PolicyClient(policy, keys) as client:
             return evaluate(client, task, split, envs=envs, agents=agents, seed=seed, analysis=analysis, **environment)
-    named = isinstance(policy, str) and policy in BASELINES
-    places = {"depth_weights": depth_weights, "colour_model": colour_model}
-    agent = baseline(str(policy), task, environment.get("data")) if named else _agent(policy, device, places)
-    options = _options(agent, named, task, environment | {"split": split})
+    options = find_task(task).options(**environment, split=split)
+    if isinstance(policy, str) and policy in options.task.baselines():
+        agent, options = options.task.baseline(policy, options), options.for_baseline()
+    else:
+        agent = _agent(policy, options.task, device, {"depth_weights": depth_weights, "colour_model": colour_model})
+    if isinstance(agent, PolicyClient):
+        options = options.changed(**served_settings(agent.description, options.task))
     if isinstance(agent, Policy):
         agent.precision = precision or agent.precision
-        options = agent.interface.applied_to(options, "cpu" if envs else str(agent.device))
-    world = listing(options)
+        options = agent.interface.applied_to(
+            options.changed(observation="indices"), "cpu" if envs else str(agent.device)
+        )
+    world = options.listing()
     if isinstance(agent, Policy):
         agent.attach(world)
     if absent := set(environment.get("scenes") or ()) - set(world.episode_scenes.tolist()):
-        raise InputError(f"{world.dataset.path} has no episodes to fly in scene {min(absent)}. Leave it out.")
+        raise InputError(f"{world.source} has no episodes to fly in scene {min(absent)}. Leave it out.")
     looking_inside = Analysis(agent, world, labels) if analysis else None
     episodes = range(len(world.episode_ids))
     behaviour = Behaviour(greedy=isinstance(agent, Policy | PolicyClient), seed=seed, keep_observations=False)
     job = Job.of(world, episodes, behaviour)
     with (
-        collectors(envs, agents, options, type(agent) if isinstance(agent, Policy) else None) as pool,
+        collectors(
+            envs, agents, options, [policy_name(agent) if isinstance(agent, Policy) else f"{type(agent).__module__}:"]
+        ) as pool,
         progress_bar() as bar,
     ):
         ended = bar.track(pool.collect(job, agent), len(episodes), task_id=bar.add_task("evaluating", note=""))
@@ -140,27 +138,10 @@ def _with_encoders_at(policy: Policy, places: Mapping[str, str | None]) -> Polic
     return policy
 
 
-def _agent(policy: str | Path | Agent, device: str, places: Mapping[str, str | None]) -> Agent:
+def _agent(policy: str | Path | Agent, task: Task, device: str, places: Mapping[str, str | None]) -> Agent:
     if not isinstance(policy, str | Path):
         return _with_encoders_at(policy, places) if isinstance(policy, Policy) else policy
     if not (is_uri(policy) or Path(policy).expanduser().exists()):
-        raise InputError(f"{policy} is not a run, a checkpoint or a baseline ({', '.join(BASELINES)}). Check the path.")
+        names = ", ".join(task.baselines())
+        raise InputError(f"{policy} is not a run, a checkpoint or a baseline of {task.name} ({names}). Check the path.")
     return open_policy(policy, device, **places)
-
-
-def _options(agent: Agent | None, is_baseline: bool, task: Task, settings: dict[str, Any]) -> Options:
-    """Ask for no more than the agent reads, so that a baseline needs no features and no download."""
-    if isinstance(agent, PolicyClient):
-        return task_options(task, settings | served_settings(agent.description, task))
-    blind = is_baseline or (isinstance(agent, Policy) and not agent.interface.feature_width)
-    options = task_options(task, settings | ({"features": "none"} if blind and task != "aerial" else {}))
-    if isinstance(options, IndoorOptions) and isinstance(agent, Policy):
-        options = replace(options, observation="indices")
-    if (
-        isinstance(options, AerialOptions)
-        and is_baseline
-        and "rgb_size" not in settings
-        and options.simulator == "embedded"
-    ):
-        options = replace(options, rgb_size=options.depth_size)  # one size needs one pass, and only depth is used
-    return replace(options, tokenizer=Vocabulary(SPECIAL_TOKENS)) if is_baseline else options

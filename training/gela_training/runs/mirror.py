@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from gela_core import InputError
 from gela_core.cache import cache_root
 from gela_core.files import replacing
-from gela_core import InputError
 
 _PARTIAL = ".partial"
 

@@ -5,21 +5,22 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from gela_agent.checkpoint import updates_of
+from gela_core import InputError
 from gela_core.cache import stamps
 from gela_core.files import LOCK, exclusively, write_json
-from gela_core import InputError
 from gela_core.reading import read_own
+from gela_training.config import record
 from gela_training.config.train import TrainConfig
 from gela_training.runs.curves import read_curves
 from gela_training.runs.mirror import Mirror, is_uri
 
-FORMAT_VERSION = 1
 _PARTIAL = ".*.partial"
 
 # Changing any other field would make the saved weights or trajectories mean something else.
@@ -30,7 +31,7 @@ _FREE_ON_RESUME |= {"precision", "compile"}
 
 class _Record(msgspec.Struct):
     version: int
-    config: TrainConfig
+    config: dict[str, Any]
 
 
 class Run:
@@ -53,7 +54,11 @@ class Run:
         path = (self._mirror and self._mirror.fetched([self.config.name])) or self.config
         if self._mirror and not path.exists():
             raise InputError(f"There is no run at {self.location}. Check the URI.")
-        return read_own(path, _Record, "run's config", FORMAT_VERSION).config
+        stored = read_own(path, _Record, "run's config", record.VERSION)
+        try:
+            return record.from_record(stored.config, stored.version)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{path}: {error}. Check that this is a run's config.") from None
 
     def read_curves(self) -> dict[str, list[tuple[int, float]]]:
         if not self._mirror:
@@ -72,11 +77,13 @@ class Run:
         if self.folder.exists() and (not self.folder.is_dir() or set(self.folder.iterdir()) - ours):
             raise InputError(f"{self.folder} already exists. {advice}")
 
-    def require_resumable_with(self, config: TrainConfig) -> None:
+    def resumed_with(self, config: TrainConfig) -> TrainConfig:
+        """The config with those `options` of the run's that it leaves out, unless it changes what must stay."""
         stored = self.read_config()
+        config = replace(config, options={**stored.options, **config.options})
         if stored.flight.scenes != config.flight.scenes or not stored.eyes.like(config.eyes):
             raise InputError(f"The scenes and the encoder of {self.config} cannot change on resume. Leave them out.")
-        if any(getattr(stored, name).features != getattr(config, name).features for name in ("imitation", "dagger")):
+        if any(_stored_features(config).get(name, path) != path for name, path in _stored_features(stored).items()):
             raise InputError(f"Stored episodes point into the features of {self.config}, so those cannot change.")
         for name in (field.name for field in fields(config) if field.name not in _FREE_ON_RESUME):
             if getattr(stored, name) != getattr(config, name):
@@ -84,6 +91,7 @@ class Run:
                     f"`{name}` differs from {self.config}, and cannot change on resume. Leave it out, or start "
                     f"a new run with --init {self.folder}."
                 )
+        return config
 
     @contextmanager
     def claimed(self, config: TrainConfig, resume: bool) -> Iterator[None]:
@@ -93,7 +101,7 @@ class Run:
                 self.require_unused()
             for leftover in (*self.folder.rglob(_PARTIAL), self.stop_request):
                 leftover.unlink(missing_ok=True)
-            write_json(self.config, _Record(FORMAT_VERSION, config), indent=2)
+            write_json(self.config, _Record(record.VERSION, record.to_record(config)), indent=2)
             self._upload()
             yield
             if self._mirror:
@@ -138,6 +146,15 @@ class Run:
 
     def _files(self) -> list[Path]:
         return [path for path in self.folder.rglob("[!.]*") if path.is_file()]
+
+
+def _stored_features(config: TrainConfig) -> dict[str, str | None]:
+    """The feature file of each stage that may have filled the store."""
+    stages = {name: stage for name, stage in config.named_stages.items() if stage.uses_store}
+    return {
+        name: each.features
+        for name, each in ({"imitation": config.imitation, "dagger": config.dagger} | stages).items()
+    }
 
 
 def find_checkpoint(source: str | Path) -> Path:

@@ -1,23 +1,93 @@
-"""A batch with the losses to take on it, already scaled by the whole batch's size."""
+"""Objectives: losses over a policy's answers along whole episodes, and the episodes' named targets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from gela_agent import Decisions, Policy, losses
 from gela_agent.devices import computing_in, on_device
-from gela_agent.proxy.tasks import ACCURACY, Sample, Task
-from gela_core import InputError
+from gela_core.errors import InputError, require_choice
+from gela_core.registry import Registry
 from gela_envs import Trajectory
+from gela_envs.trajectory import NO_LABEL
 
 
-class Objective(Protocol):
+@dataclass(frozen=True)
+class Replay:
+    """A policy's answers in a part of a batch, with gradients. Its tensors have a row for each step that was taken."""
+
+    trajectories: Sequence[Trajectory]  # this part's
+    batch: Sequence[Trajectory]  # the whole
+    decisions: Decisions  # in every state, which includes the last of an episode that ran out of steps
+
     @property
-    def items(self) -> Sequence[Any]:
-        """What the learner may divide among micro-batches."""
+    def batch_steps(self) -> int:
+        return sum(trajectory.decisions for trajectory in self.batch)
+
+    @property
+    def logits(self) -> Tensor:
+        """(steps, actions)."""
+        return self.where_acted(self.decisions.logits)
+
+    def output(self, name: str) -> Tensor:
+        """One of the policy's `Decisions.outputs`."""
+        if name not in (outputs := self.decisions.outputs or {}):
+            raise InputError(f"An objective reads the policy's output {name!r}. Add it to its `Decisions.outputs`.")
+        return self.where_acted(outputs[name])
+
+    def target(self, name: str) -> Tensor:
+        """One of the world's `targets`; or "teacher_action", "action" or "reward"."""
+        fields = {"teacher_action": "teacher_actions", "action": "actions", "reward": "rewards"}
+        if name in fields:
+            return self.joined([getattr(each, fields[name]) for each in self.trajectories])
+        require_choice("target", name, [*fields, *self.trajectories[0].targets])
+        return self.joined([each.targets[name] for each in self.trajectories])
+
+    def joined(self, arrays: Sequence[np.ndarray]) -> Tensor:
+        """An array for each trajectory, as one tensor."""
+        return on_device(np.concatenate(arrays), self.decisions.logits.device)
+
+    def where_acted(self, rows: Tensor) -> Tensor:
+        """Of a row for every state."""
+        return rows[self._acted]
+
+    @cached_property
+    def _acted(self) -> Tensor:
+        acted = np.concatenate([np.arange(each.states) < each.decisions for each in self.trajectories])
+        return on_device(np.flatnonzero(acted), self.decisions.logits.device)
+
+
+class Objective:
+    def losses(self, replay: Replay) -> dict[str, Tensor]:
+        """Scalars by name. The learner adds them up over a batch's parts, so each should be a sum over the steps,
+        divided by `len(replay.batch)` or `replay.batch_steps`.
+        """
+        raise NotImplementedError
+
+
+OBJECTIVES = Registry[Any](
+    "objective",
+    {"object": "gela_training.stages.objectives:NameObject"},
+    lambda part: isinstance(part, Objective) or (isinstance(part, type) and issubclass(part, Objective)),
+    "Make it a subclass of gela_training.Objective, or an instance of one.",
+)
+
+
+def find_objective(name: str) -> Objective:
+    """It may name a class which needs no arguments."""
+    return found if isinstance(found := OBJECTIVES.find(name), Objective) else found()
+
+
+class Divisible(Protocol):
+    """What the learner takes: a batch that it may divide into micro-batches."""
+
+    @property
+    def items(self) -> Sequence[Any]: ...
 
     def tokens(self, policy: Policy, item: Any) -> int: ...
 
@@ -26,25 +96,11 @@ class Objective(Protocol):
 
 
 @dataclass(frozen=True)
-class ProxyBatch:
-    """One of pre-training's tasks, averaged over its units."""
-
-    task: Task
-    items: Sequence[Sample]
-
-    def tokens(self, policy: Policy, item: Sample) -> int:
-        return sum(map(self.task.policy.moment_tokens, item.moments))
-
-    def take(self, policy: Policy, part: Sequence[Sample], budget: int) -> dict[str, Tensor]:
-        units = sum(sample.units for sample in self.items)
-        return {name: total / units for name, total in self.task.score(part).items() if name != ACCURACY}
-
-
-@dataclass(frozen=True)
-class _Replay:
-    """Losses on a policy's answers along whole episodes."""
+class Batch:
+    """Episodes, and the objectives to take on one replay of them."""
 
     items: Sequence[Trajectory]
+    objectives: Sequence[Objective]
 
     def tokens(self, policy: Policy, item: Trajectory) -> int:
         return policy.tokens(item)
@@ -53,14 +109,15 @@ class _Replay:
         too_long = policy.tokens(part[0]) > budget
         with computing_in(policy.precision, policy.device):
             replayed = policy.replay_long(part[0], budget) if too_long else policy.replay(part)
-        return self.losses(replayed.in_float32(), part)
-
-    def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
-        raise NotImplementedError
+        replay, found = Replay(part, self.items, replayed.in_float32()), dict[str, Tensor]()
+        for objective in self.objectives:
+            for name, loss in objective.losses(replay).items():
+                found[name] = found[name] + loss if name in found else loss
+        return found
 
 
 @dataclass(frozen=True)
-class Imitate(_Replay):
+class Imitate(Objective):
     """weight · cross-entropy against the teacher, summed over steps and averaged over episodes.
 
     With an inflection weight, each episode's sum is AerialVLN's weighted mean instead.
@@ -69,13 +126,12 @@ class Imitate(_Replay):
     weight: float = 1.0
     inflection_weight: float | None = None
 
-    def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
-        logits = _where_acted(replayed.logits, part)
-        labels = _joined([trajectory.teacher_actions for trajectory in part], logits)
-        weights = _joined([self._step_weights(each) for each in part], logits) * (self.weight / len(self.items))
-        found = {"imitation": losses.imitation_loss(logits, labels, weights)}
-        if replayed.side_losses is not None:
-            found["side"] = weights @ _where_acted(replayed.side_losses, part).gather(1, labels[:, None])[:, 0]
+    def losses(self, replay: Replay) -> dict[str, Tensor]:
+        labels = replay.target("teacher_action")
+        weights = replay.joined(list(map(self._step_weights, replay.trajectories))) * (self.weight / len(replay.batch))
+        found = {"imitation": losses.imitation_loss(replay.logits, labels, weights)}
+        if (side_losses := replay.decisions.side_losses) is not None:
+            found["side"] = weights @ replay.where_acted(side_losses).gather(1, labels[:, None])[:, 0]
         return found
 
     def _step_weights(self, trajectory: Trajectory) -> np.ndarray:
@@ -86,42 +142,44 @@ class Imitate(_Replay):
 
 
 @dataclass(frozen=True)
-class ActorCritic(_Replay):
+class NameObject(Objective):
+    """weight · cross-entropy of the object head wherever the episode's object is offered, as DUET trains it.
+
+    Imitation alone teaches that head only where the teacher stops.
+    """
+
+    weight: float = 1.0
+
+    def losses(self, replay: Replay) -> dict[str, Tensor]:
+        offered = (wanted := replay.target("object")) != NO_LABEL
+        logits = torch.where(offered[:, None], replay.output("object"), 0)  # a state may have no object at all
+        return {"object": losses.imitation_loss(logits, wanted * offered, offered * self.weight / len(replay.batch))}
+
+
+@dataclass(frozen=True)
+class ActorCritic(Objective):
     """A2C, averaged over steps. An episode that ran out of steps is continued by the critic's value."""
 
-    discount: float
-    entropy_weight: float
+    discount: float = 0.9
+    entropy_weight: float = 0.01
 
-    def losses(self, replayed: Decisions, part: Sequence[Trajectory]) -> dict[str, Tensor]:
-        if replayed.values is None:
+    def losses(self, replay: Replay) -> dict[str, Tensor]:
+        if (every_value := replay.decisions.values) is None:
             raise InputError("RL needs a critic, but the policy returns no values. Add them, or skip that stage.")
-        logits, values = _where_acted(replayed.acting_logits, part), _where_acted(replayed.values, part)
-        returns, actions = (
-            self._returns(replayed.values.detach(), part),
-            _joined([each.actions for each in part], logits),
-        )
-        steps = sum(trajectory.decisions for trajectory in self.items)
+        logits, values = replay.where_acted(replay.decisions.acting_logits), replay.where_acted(every_value)
+        returns, steps = self._returns(every_value.detach(), replay), replay.batch_steps
         return {
-            "policy": losses.policy_gradient_loss(logits, actions, returns - values) / steps,
+            "policy": losses.policy_gradient_loss(logits, replay.target("action"), returns - values) / steps,
             "value": losses.value_loss(values, returns) / steps,
             "entropy": -self.entropy_weight * losses.entropy(logits) / steps,
         }
 
-    def _returns(self, values: Tensor, part: Sequence[Trajectory]) -> Tensor:
+    def _returns(self, values: Tensor, replay: Replay) -> Tensor:
         """A return is linear in the final state's value, so that value need not leave the device."""
+        part = replay.trajectories
         earned = [losses.discounted_returns(each.rewards, 0.0, self.discount) for each in part]
         shares = [
             losses.discounted_returns(0 * each.rewards, each.states - each.decisions, self.discount) for each in part
         ]
         lasts = (np.cumsum([each.states for each in part]) - 1).repeat([each.decisions for each in part])
-        return _joined(earned, values) + _joined(shares, values) * values[on_device(lasts, values.device)]
-
-
-def _where_acted(rows: Tensor, part: Sequence[Trajectory]) -> Tensor:
-    """Leave out each final state in which no action was taken."""
-    acted = np.concatenate([np.arange(trajectory.states) < trajectory.decisions for trajectory in part])
-    return rows[on_device(np.flatnonzero(acted), rows.device)]
-
-
-def _joined(arrays: Sequence[np.ndarray], beside: Tensor) -> Tensor:
-    return on_device(np.concatenate(arrays), beside.device)
+        return replay.joined(earned) + replay.joined(shares) * values[on_device(lasts, values.device)]

@@ -2,26 +2,33 @@
 
 import logging
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from gela_agent import Policy
+from gela_agent import Interface, Policy
 from gela_agent.backbone.policy import Backbone
+from gela_agent.interface import ProxySizes
 from gela_agent.proxy import tasks
-from gela_agent.proxy.grounding import Grounding
-from gela_core import InputError
-from gela_envs.landmarks import Landmarks
-from gela_training.config.train import PretrainConfig
+from gela_agent.proxy.grounding import BoxFrame, Grounding, GroundingLoss
+from gela_agent.proxy.losses import Form
+from gela_core.errors import InputError, require_at_least, require_between
+from gela_core.files import absolute
+from gela_core.settings import only_with
+from gela_envs import WorldOptions
+from gela_envs.indoor.labelling import Evidence
+from gela_envs.landmarks import Landmarks, PhraseKind
 from gela_training.data.collector import Collects
 from gela_training.data.demonstrations import Demonstrations
 from gela_training.data.labels import open_labels
 from gela_training.data.splits import Pool, Splits
-from gela_training.stages.navigation import Stage, StepContext
-from gela_training.stages.objectives import Objective, ProxyBatch
+from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepContext
 
-_TASKS: dict[str, type[tasks.Task]] = {
+_TASKS: dict[str, type[tasks.ProxyTask]] = {
     "mlm": tasks.MaskedWords,
     "mrc": tasks.MaskedSteps,
     "itm": tasks.Matching,
@@ -29,14 +36,107 @@ _TASKS: dict[str, type[tasks.Task]] = {
     "sar": tasks.ActionRegression,
     "sprel": tasks.SpatialRelations,
 }
+_PROXY_TASKS = (*_TASKS, "gel")
+_PHRASE_PLACES = 100  # of the released EPP head; ours grows beyond that with the texts
 _VALIDATION_SEED = 0  # the same samples at every validation, and in every run
+
+
+@dataclass(frozen=True)
+class PretrainConfig(StageConfig):
+    """Proxy tasks on the teacher's episodes. Each step draws one task by the weights; 0 leaves a task out."""
+
+    betas: tuple[float, float] = (0.9, 0.98)
+    epsilon: float = 1e-6
+    decay_vectors: bool = False
+    clip_norm: float = 5.0
+
+    mlm: float = 5.0  # masked words
+    mrc: float = 2.0  # the image classes of masked steps; it needs features with logits
+    itm: float = 2.0  # matching the instruction with its path
+    sap: float = 1.0  # the next action
+    sar: float = 1.0  # its angles, and the progress so far
+    sprel: float = 1.0  # the angles between views
+    gel: float = 2.0  # the grounding losses, from one pass
+
+    grounding: tuple[GroundingLoss, ...] = ("epp", "lbp", "elsa")  # with none, the other tasks take their steps
+    form: Form = "code"  # of those losses: as the released code computes them, or as the paper writes them
+    box_frame: BoxFrame = "agent"  # "world" is the released code's, whose x a model can only learn by heart
+    phrases: PhraseKind = "all"
+    # A folder of {split}_gel.jsonl, by default R2R/annotations/pretrain; or "captions" or "objects" to make labels.
+    labels: str | None = None
+    splits: tuple[str, ...] = ()  # pooled, in place of the run's split and extra_split; the first has the labels
+    max_tokens: int | None = only_with("features", 100)  # None is the run's
+    feature_dropout: float = 0.0
+    validation_samples: int = 512  # for each task
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(0, **{name: getattr(self, name) for name in _PROXY_TASKS})
+        require_at_least(1, validation_samples=self.validation_samples)
+        require_between(0, 0.99, feature_dropout=self.feature_dropout)
+        if self.objectives:
+            raise InputError("Pre-training replays no whole episodes, so give `objectives` to another stage.")
+        if not self.task_weights:
+            raise InputError("Pre-training needs a task whose weight is above 0.")
+
+    @property
+    def task_weights(self) -> dict[str, float]:
+        weights = {name: getattr(self, name) for name in _PROXY_TASKS if name != "gel" or self.grounding}
+        return {name: weight for name, weight in weights.items() if weight}
+
+    @property
+    def split_names(self) -> tuple[str, ...]:
+        return self.splits
+
+    def build(self, setup: StageSetup) -> Stage:
+        return Pretraining(self, setup)
+
+    def world_options(self, options: WorldOptions) -> WorldOptions:
+        options = super().world_options(options)
+        if not options.task.has("features"):
+            return options
+        longest = {"max_tokens": self.max_tokens} if self.max_tokens else {}
+        return options.changed(mix_features=None, teacher="reference", **longest)
+
+    def interface(self, interface: Interface, splits: Splits) -> Interface:
+        world, classes = splits.training[0].world, 0
+        if self.mrc and world.options.task.has("features"):
+            classes = world.features.logits.shape[2] if world.features else 0
+            if not classes:
+                raise InputError(
+                    f"MRC predicts image classes, but {world.features.paths[0] if world.features else 'geometry'} has "
+                    "no logits. Pass --pretrain.mrc 0, or give --pretrain.features a file from `gela features images`."
+                )
+        earlier, tokens = interface.proxy or ProxySizes(_PHRASE_PLACES, 0), Interface.of(world).max_tokens
+        return replace(
+            interface, proxy=ProxySizes(max(earlier.phrase_places, tokens), classes or earlier.image_classes)
+        )
+
+    def anchored(self) -> StageConfig:
+        is_folder = self.labels is not None and self.labels not in get_args(Evidence)
+        return StageConfig.anchored(replace(self, labels=absolute(str(self.labels))) if is_folder else self)
+
+
+@dataclass(frozen=True)
+class ProxyBatch:
+    """One of pre-training's tasks, averaged over its units."""
+
+    task: tasks.ProxyTask
+    items: Sequence[tasks.Sample]
+
+    def tokens(self, policy: Policy, item: tasks.Sample) -> int:
+        return sum(map(self.task.policy.moment_tokens, item.moments))
+
+    def take(self, policy: Policy, part: Sequence[tasks.Sample], budget: int) -> dict[str, Tensor]:
+        units = sum(sample.units for sample in self.items)
+        return {name: total / units for name, total in self.task.score(part).items() if name != tasks.ACCURACY}
 
 
 @dataclass(frozen=True)
 class _Lesson:
     """A task, and where its samples come from."""
 
-    task: tasks.Task
+    task: tasks.ProxyTask
     source: Demonstrations
     odds: np.ndarray  # of each episode, summed up to it
 
@@ -47,25 +147,30 @@ class _Lesson:
 
 
 class Pretraining(Stage):
-    def __init__(self, config: PretrainConfig, splits: Splits, policy: Policy, seed: int) -> None:
-        if not isinstance(policy, Backbone):
+    def __init__(self, config: PretrainConfig, setup: StageSetup) -> None:
+        super().__init__(config, setup)
+        if not isinstance(policy := setup.policy, Backbone):
             raise InputError("Only GELA can be pre-trained. Pass --pretrain.steps 0.")
-        self._config, self._policy, self._seed = config, policy, seed
+        self._policy, splits = policy, setup.splits
         weights, (main, *_), judge = config.task_weights, splits.training, splits.validation
-        if policy.interface.task == "aerial" and (indoor := weights.keys() - {"sap", "gel"}):
+        if policy.interface.eyes and (indoor := weights.keys() - {"sap", "gel"}):
             raise InputError(f"In the air, the proxy tasks are sap and gel. Pass --pretrain.{min(indoor)} 0.")
         labels = self._labels(main) if "gel" in weights else None
         self._lessons = self._plan(splits.training, labels, training=True)
-        if labels and judge.world.dataset.path != main.world.dataset.path:
+        if labels and judge.world.source != main.world.source:
             labels = self._labels(judge)
         self._tests = self._plan([judge], labels, training=False)
         self._chances = np.array(list(weights.values())) / sum(weights.values())
 
-    def objectives(self, step: int, context: StepContext) -> list[Objective]:
-        rng = np.random.default_rng([self._seed, step])
+    def begin(self) -> None:
+        super().begin()
+        self._policy.set_pretraining(self.config.feature_dropout)
+
+    def batches(self, context: StepContext) -> list[ProxyBatch]:
+        rng = np.random.default_rng([self.setup.seed, context.step])
         while True:  # a small batch can come out empty
             lesson = self._lessons[rng.choice(len(self._lessons), p=self._chances)]
-            if (batch := lesson.batch(self._config.batch_size, rng, context.collectors)).items:
+            if (batch := lesson.batch(self.config.batch_size, rng, context.collectors)).items:
                 return [batch]
 
     @torch.no_grad()
@@ -73,11 +178,11 @@ class Pretraining(Stage):
         """Each loss, and each accuracy that there is, on fixed samples of the validation episodes."""
         self._policy.eval()
         figures: dict[str, float] = {}
-        size = self._config.batch_size
-        for name, test in zip(self._config.task_weights, self._tests, strict=True):
+        size = self.config.batch_size
+        for name, test in zip(self.config.task_weights, self._tests, strict=True):
             rng, units = np.random.default_rng(_VALIDATION_SEED), 0
             sums: Counter[str] = Counter()
-            for _ in range(-(-self._config.validation_samples // size)):
+            for _ in range(-(-self.config.validation_samples // size)):
                 if samples := test.batch(size, rng, collectors).items:
                     sums.update({figure: total.item() for figure, total in test.task.score(samples).items()})
                     units += sum(sample.units for sample in samples)
@@ -85,7 +190,12 @@ class Pretraining(Stage):
         return figures
 
     def _labels(self, pool: Pool) -> Landmarks:
-        labels = open_labels(pool.world, self._policy.interface, self._config.labels, self._config.phrases)
+        labels = open_labels(pool.world, self._policy.interface, self.config.labels, self.config.phrases)
+        if labels is None:
+            raise InputError(
+                f"{pool.world.options.task.title} has no grounding labels. Pass --pretrain.gel 0; or pre-train on R2R, "
+                "and start from that with --init."
+            )
         for reason, count in labels.skipped.items():
             logging.getLogger(__name__).warning(
                 "Skipped %d label(s) of %s: %s.", count, pool.world.options.split, reason
@@ -93,10 +203,10 @@ class Pretraining(Stage):
         return labels
 
     def _plan(self, pools: list[Pool], labels: Landmarks | None, training: bool) -> list[_Lesson]:
-        config, source, lessons = self._config, Demonstrations(pools, self._config.collisions), []
+        config, source, lessons = self.config, Demonstrations(pools, self.config.collisions), []
         for name in config.task_weights:
             if name == "gel" and labels:
-                task: tasks.Task = Grounding(
+                task: tasks.ProxyTask = Grounding(
                     self._policy, training, labels, config.grounding, config.form, config.box_frame
                 )
                 odds = labels.counts[pools[0].episodes]
@@ -104,6 +214,6 @@ class Pretraining(Stage):
                 task = _TASKS[name](self._policy, training)
                 odds = source.steps if task.per_step else np.ones_like(source.steps)
             if not odds.any():
-                raise InputError(f"No episode in use of {pools[0].world.dataset.path} has a usable label. Give others.")
+                raise InputError(f"No episode in use of {pools[0].world.source} has a usable label. Give others.")
             lessons.append(_Lesson(task, source, odds.cumsum()))
         return lessons

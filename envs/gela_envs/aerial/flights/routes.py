@@ -8,7 +8,7 @@ from random import Random
 import numpy as np
 
 from gela_envs.aerial import actions
-from gela_envs.aerial.flights import Recipe
+from gela_envs.aerial.flights.splits import Recipe
 from gela_sim_bridge.city.plan import CELLS, MATERIALS, City, Landmark
 from gela_sim_bridge.occupancy import CELL_M
 from gela_sim_bridge.pose import Pose

@@ -9,8 +9,9 @@ import numpy as np
 
 from gela_core.files import write_json
 from gela_envs.aerial.actions import STOP
-from gela_envs.aerial.flights import SPLITS, VOCABULARY_FILE, directions
+from gela_envs.aerial.flights import directions
 from gela_envs.aerial.flights.routes import Leg, Route, plan_route
+from gela_envs.aerial.flights.splits import SPLITS, VOCABULARY_FILE
 from gela_envs.grammar import Passage
 from gela_envs.text import AERIAL_SPECIAL_TOKENS
 from gela_sim_bridge.city.plan import build_city

@@ -5,15 +5,13 @@ from pathlib import Path
 from gela_core.cache import cached
 
 VERSION = 1  # raise it whenever the generator's output changes
-FEATURE_FILE = "R2R/features/houses.hdf5"
-VOCABULARY_FILE = "vocab.txt"
 
 
 def built_in_root() -> Path:
     """The data root of the built-in houses, generated on first use."""
 
     def generate(root: Path) -> None:
-        from gela_envs.indoor.houses.writer import write_houses  # it imports the loaders, which import this module
+        from gela_envs.indoor.houses.writer import write_houses  # slow to import
 
         write_houses(root)
 

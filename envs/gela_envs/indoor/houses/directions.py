@@ -48,14 +48,7 @@ class Guide:
     def __init__(self, house: House) -> None:
         self.house, self.building, self.sight = house, house.building(), Sight(house)
         self._graph = Graph.of([self.building])
-        self._landmarks = cache(self._find_landmarks)
-
-    def shortest_route(self, start: int, goal: int) -> list[int]:
-        route, building = [start], self.building
-        while route[-1] != goal:
-            ways = building.edge_lengths[route[-1]] + building.distances[goal]
-            route.append(int(np.where(building.edges[route[-1]], ways, np.inf).argmin()))
-        return route
+        self.landmarks = cache(self._find_landmarks)
 
     def view_and_heading(self, node: int, neighbour: int) -> tuple[int, float]:
         column = self._graph.neighbours[node].tolist().index(neighbour)
@@ -75,7 +68,7 @@ class Guide:
 
     def _describe_move(self, passage: Passage[Mention], route: list[int], step: int, turn_rad: float) -> None:
         here, there = (self.house.spots[node] for node in route[step : step + 2])
-        rng, landmarks = passage.rng, self._landmarks(route[step], route[step + 1])
+        rng, landmarks = passage.rng, self.landmarks(route[step], route[step + 1])
 
         def mention(thing: Thing) -> tuple[str, Mention]:
             return phrase_for(thing), Mention(thing, step)

@@ -29,7 +29,7 @@ def routes(guide: Guide, rng: Random) -> Iterator[list[int]]:
     rng.shuffle(pairs)
     for start, goal in pairs:
         far_enough = guide.building.distances[start, goal] >= _SHORTEST_M
-        if far_enough and len(route := guide.shortest_route(start, goal)) in _NODES:
+        if far_enough and len(route := guide.building.shortest_route(start, goal)) in _NODES:
             yield route
 
 
@@ -58,7 +58,7 @@ def cvdn_game(guide: Guide, game_id: int, rng: Random) -> tuple[Record, list[Rec
     instances = []
     while walked[-1] not in goals:
         here, nearest = walked[-1], goals[distances[walked[-1], goals].argmin()]
-        planner = player = guide.shortest_route(here, nearest)[: _PLANNER_MOVES + 1]
+        planner = player = guide.building.shortest_route(here, nearest)[: _PLANNER_MOVES + 1]
         if rng.random() < _DETOUR_CHANCE:
             player = [here, rng.choice(np.flatnonzero(guide.building.edges[here]).tolist()), *planner]
         exchange = {"navigator": choose_words(_QUESTION, rng), "oracle": guide.describe(planner, heading, rng).text}

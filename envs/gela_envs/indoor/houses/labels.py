@@ -3,7 +3,7 @@
 from functools import cache
 
 from gela_envs.grammar import Passage
-from gela_envs.indoor import gel
+from gela_envs.indoor import gel_writer
 from gela_envs.indoor.houses.directions import Guide, Mention
 from gela_envs.indoor.houses.episodes import Record
 from gela_envs.indoor.houses.sight import Sight
@@ -13,7 +13,7 @@ from gela_envs.text import Vocabulary
 
 class Labeller:
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._writer, self._box = gel.GelWriter(vocabulary), cache(Sight.box)
+        self._writer, self._box = gel_writer.GelWriter(vocabulary), cache(Sight.box)
 
     def label(self, guide: Guide, record: Record, route: list[int], passages: list[Passage[Mention]]) -> Record:
         labels = {
@@ -22,10 +22,12 @@ class Labeller:
         }
         return self._writer.line(guide.building, route, int(snap(record["heading"], 0.0)), labels)
 
-    def _mentions(self, guide: Guide, route: list[int], passage: Passage[Mention]) -> list[gel.Mention]:
+    def _mentions(self, guide: Guide, route: list[int], passage: Passage[Mention]) -> list[gel_writer.Mention]:
         found = []
         for start, end, mention in passage.phrases:
             if box := self._box(guide.sight, route[mention.step], thing := mention.thing):
                 name, boxes = " ".join(filter(None, thing.look)), [(mention.step, box)]
-                found.append(gel.Mention((start, end), name, "scene" if thing.sort == "room" else "object", boxes))
+                found.append(
+                    gel_writer.Mention((start, end), name, "scene" if thing.sort == "room" else "object", boxes)
+                )
         return found

@@ -14,8 +14,8 @@ from gela_envs.indoor.houses import VERSION, built_in_root
 from gela_envs.indoor.houses.plan import ROOMS, Thing, build_house
 from gela_envs.indoor.houses.sight import Sight, panorama_angles
 from gela_envs.indoor.houses.writer import SKYBOX_TO_WORLD
-from gela_envs.indoor.skybox import FACES, FOCAL, VIEW_SIZE, view_axes
-from gela_envs.indoor.views import VIEW_STEP, VIEWS, direction, wrap
+from gela_envs.indoor.skybox import FACES
+from gela_envs.indoor.views import FOCAL, VIEW_SIZE, VIEW_STEP, VIEWS, direction, view_axes, wrap
 
 _CAPTIONED_OBJECTS = 2  # a caption names the largest, and then the room
 _FACE = 256
@@ -41,7 +41,7 @@ def described_root() -> Path:
     def generate(root: Path) -> None:
         for scan in built_in_scans():
             sight, viewpoints = Sight(house := build_house(scan)), house.building().viewpoints
-            for kind, describe in (("objects", _objects), ("captions", _captions)):
+            for kind, describe in (("objects", object_boxes), ("captions", _captions)):
                 write_json(root / "R2R" / kind / f"{scan}.json", dict(zip(viewpoints, describe(sight), strict=True)))
 
     return cached("house-scenery", VERSION, generate)
@@ -80,7 +80,7 @@ def _colour(thing: Thing) -> tuple[int, ...]:
     return _RGB[thing.colour] if thing.colour else (120, 85, 50)
 
 
-def _objects(sight: Sight) -> Iterator[dict[int, dict[str, Any]]]:
+def object_boxes(sight: Sight) -> Iterator[dict[int, dict[str, Any]]]:
     """As REVERIE's: kinds without their colours, and no rooms."""
     headings, elevations = np.meshgrid(*panorama_angles(), indexing="ij")
     rays = np.stack([np.sin(headings), np.cos(headings), np.tan(elevations)], axis=-1).reshape(-1, 3)

@@ -11,19 +11,13 @@ from gela_core.files import write_json, write_lines
 from gela_envs.grammar import Passage
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.graph import Building, Viewpoint
-from gela_envs.indoor.houses import FEATURE_FILE, VOCABULARY_FILE
 from gela_envs.indoor.houses.directions import Guide, Mention
 from gela_envs.indoor.houses.episodes import Record, cvdn_game, r2r_record, routes
 from gela_envs.indoor.houses.labels import Labeller
+from gela_envs.indoor.houses.layout import FEATURE_FILE, SPLITS, write_vocabulary
 from gela_envs.indoor.houses.plan import build_house
 from gela_envs.text import Vocabulary
 
-# House n is seeded by its name, "house-n". Each group has, per house, so many R2R paths and CVDN games in each split.
-_SPLITS = {
-    range(40): {"train": (100, 30), "val_seen": (5, 2)},
-    range(100, 110): {"val_unseen": (30, 10)},
-    range(200, 203): {"test": (10, 3)},
-}
 SKYBOX_TO_WORLD = np.array([(1, 0, 0), (0, 0, 1), (0, -1, 0)])  # face 3 looks along +y, and nothing tilts
 _HIDDEN_IN_TEST = ("end_panos", "planner_path", "player_path", "game_idx")
 
@@ -35,7 +29,7 @@ def write_houses(root: Path) -> None:
     paths: dict[str, list[_Path]] = defaultdict(list)
     games: dict[str, list[tuple[Record, list[Record]]]] = defaultdict(list)
     ids = count(1)
-    for numbers, splits in _SPLITS.items():
+    for numbers, splits in SPLITS.items():
         for number in numbers:
             guide, rng = Guide(build_house(f"house-{number}")), Random(f"episodes-{number}")
             guides.append(guide)
@@ -50,7 +44,7 @@ def write_houses(root: Path) -> None:
     vocabulary = Vocabulary.from_corpus(
         [text for _, path, *_ in paths["train"] for text in path["instructions"]] + spoken
     )
-    (root / VOCABULARY_FILE).write_text("\n".join(vocabulary.tokens) + "\n", encoding="utf-8")
+    write_vocabulary(root, vocabulary)
     labeller, instance_ids = Labeller(vocabulary), count(1)
     for split in paths:
         _write_r2r(root / "R2R" / "annotations", split, paths[split], labeller)

@@ -3,36 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from gela_core import InputError
-from gela_core.reading import read_json
 from gela_envs.indoor.boxes import box_around
 from gela_envs.indoor.captions import DIRECTIONS, LEVELS, read_captions
 from gela_envs.indoor.houses.scenery import described_root
 from gela_envs.indoor.labelling import Evidence
 from gela_envs.indoor.labelling.phrases import landmark_phrases
-from gela_envs.indoor.skybox import VIEW_SIZE, view_rays
-from gela_envs.indoor.views import VIEW_STEP, VIEWS, direction
+from gela_envs.indoor.objects.boxes import Boxes, read_boxes
+from gela_envs.indoor.views import VIEW_SIZE, VIEW_STEP, direction, view_rays
 from gela_envs.landmarks import Box
-
-_Place = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
-_Size = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 
 
 class Landmark(NamedTuple):
     names: tuple[str, ...]  # all that it is called
     box: Box
     weight: float  # from 0 to 1: how large it appears, or how many captions agree on it
-
-
-class _Object(msgspec.Struct):
-    name: str
-    visible_pos: list[Annotated[int, msgspec.Meta(ge=0, lt=VIEWS)]]
-    bbox2d: list[tuple[_Place, _Place, _Size, _Size]]  # x, y, width, height in each of those views
 
 
 def evidence_folder(data: str | Path | None, evidence: Evidence) -> Path:
@@ -48,15 +37,10 @@ def read_landmarks(path: Path, evidence: Evidence) -> dict[str, list[Landmark]]:
     """Those of each viewpoint of one scan."""
     if evidence == "captions":
         return {viewpoint: list(_mentioned(captions)) for viewpoint, captions in read_captions(path)}
-    found = {}
-    for viewpoint, objects in read_json(path, dict[str, dict[str, _Object]], "a file of object boxes").items():
-        if any(len(each.visible_pos) != len(each.bbox2d) for each in objects.values()):
-            raise InputError(f"{path}, viewpoint {viewpoint}: give one of `bbox2d` for each of `visible_pos`.")
-        found[viewpoint] = [_outlined(each) for each in objects.values() if each.bbox2d]
-    return found
+    return {viewpoint: list(map(_outlined, objects.values())) for viewpoint, objects in read_boxes(path).items()}
 
 
-def _outlined(thing: _Object) -> Landmark:
+def _outlined(thing: Boxes) -> Landmark:
     """A tilted view sees an upright thing askew, so the middles of a box's sides lie nearer to it than its corners."""
     x, y, width, height = np.array(thing.bbox2d).T[..., None]
     columns, rows = x + width * np.array([0, 0.5, 1, 0.5]), y + height * np.array([0.5, 0, 0.5, 1])

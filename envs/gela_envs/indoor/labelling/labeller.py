@@ -11,7 +11,8 @@ import numpy as np
 from gela_core import InputError
 from gela_envs.indoor.boxes import middle_heading
 from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.gel import GelWriter, Mention, phrase_kind
+from gela_envs.indoor.gel import phrase_kind
+from gela_envs.indoor.gel_writer import GelWriter, Mention
 from gela_envs.indoor.graph import Building
 from gela_envs.indoor.labelling import Evidence
 from gela_envs.indoor.labelling.evidence import Landmark, read_landmarks

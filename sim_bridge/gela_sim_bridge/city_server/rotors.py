@@ -4,19 +4,18 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.pose import Pose
-
-if TYPE_CHECKING:
-    from gela_sim_bridge.city.service import CityService
 
 # A released vehicle stays where it is, as if a pilot held it. So the remote control counts as connected.
 _REMOTE_CONTROL = (0, *[0.0] * 6, 0, "", True, True)
 
 
-def rotor_methods(service: "CityService") -> dict[str, Callable[..., Any]]:
+def rotor_methods(service: Any) -> dict[str, Callable[..., Any]]:
+    """`service` is the `CityService` that offers them."""
+
     def move(
         x: float,
         y: float,

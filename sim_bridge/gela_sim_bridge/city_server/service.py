@@ -16,8 +16,8 @@ from gela_sim_bridge.airsim.images import ImageRequest, ImageType
 from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import focal_length, render
-from gela_sim_bridge.city.rotors import rotor_methods
-from gela_sim_bridge.city.vehicle import ORIGIN, Vehicle
+from gela_sim_bridge.city_server.rotors import rotor_methods
+from gela_sim_bridge.city_server.vehicle import ORIGIN, Vehicle
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, Frame
 

@@ -1,0 +1,146 @@
+"""Flags made from dataclasses, so that a setting is declared once, and offered only where it applies."""
+
+import argparse
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import Field, field, fields, is_dataclass, make_dataclass, replace
+from functools import reduce
+from operator import or_
+from types import FunctionType, NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+import tyro
+
+from gela_core import InputError
+from gela_envs import Task, WorldOptions, find_task
+from gela_envs.task import built_in_tasks
+
+Shown = Callable[[str, Field[Any]], bool]  # from a field's dotted name, such as "rl.steps"
+
+
+def as_flags(
+    value: Any, shown: Shown, hints: Mapping[str, Any] = {}, defaults: Mapping[str, Any] = {}, prefix: str = ""
+) -> type:
+    """A subclass of a dataclass for tyro to fill, whose defaults are the value's. It checks nothing, since the
+    real class will. `hints` and `defaults` stand in for some fields' own.
+    """
+    kind, made = type(value), []
+    own_hints = get_type_hints(kind)
+    for each in fields(kind):
+        default, name = defaults.get(each.name, getattr(value, each.name)), prefix + each.name
+        if not shown(name, each):
+            hint: Any = Annotated[Any, tyro.conf.Suppress]
+        elif is_dataclass(own_hints[each.name]):
+            default = (hint := as_flags(default, shown, prefix=f"{name}."))()
+        else:
+            hint = hints.get(each.name) or _typed(own_hints[each.name])
+        made.append((each.name, hint, with_default(default)))
+    # With the original's name and module, tyro finds its source, and there the comments that are the help.
+    namespace = {"__post_init__": lambda _: None, "__doc__": kind.__doc__, "__module__": kind.__module__}
+    return make_dataclass(kind.__name__, made, bases=(kind,), namespace=namespace, frozen=True, kw_only=True)
+
+
+def with_default(value: Any) -> Any:
+    return field(default_factory=lambda: value)
+
+
+def unprefixed(kind: type) -> Any:
+    return Annotated[kind, tyro.conf.arg(name="")]
+
+
+def given(parsed: Any) -> dict[str, Any]:
+    """The fields of a filled `as_flags` class that differ from its defaults."""
+    defaults = type(parsed)()
+    return {
+        each.name: value
+        for each in fields(parsed)
+        if (value := getattr(parsed, each.name)) != getattr(defaults, each.name)
+    }
+
+
+def overridden(value: Any, parsed: Any, **more: Any) -> Any:
+    """The value that `as_flags` was given, with the flags applied."""
+    changes = {
+        name: overridden(getattr(value, name), new) if is_dataclass(new) else new for name, new in given(parsed).items()
+    }
+    return replace(value, **changes | more)
+
+
+def option_flags(options: WorldOptions, names: Collection[str]) -> type:
+    """For those of a task's options. Each takes None for the task's default."""
+    hints = {name: _typed(hint) for name, hint in get_type_hints(type(options)).items() if name in names}
+    optional = {
+        name: hint if hint is bool or get_origin(hint) is tuple else hint | None for name, hint in hints.items()
+    }
+    return as_flags(options, lambda name, _: name in names, optional)
+
+
+def run_for_task(
+    command: Callable[..., Any], arguments: list[str], prog: str, offered: Callable[[Task], Iterable[str]]
+) -> Any:
+    """Run a command whose parameter `options` takes the `offered` options of the task in --task.
+
+    Without a task, which can only be for --help, it has those of every built-in one.
+    """
+    if name := early_flags(arguments, prog, task={}).task:
+        refuse_other_tasks_flags(arguments, task := find_task(name))
+        names = {*offered(task)} - {"split"}
+        require_free(task, names, get_type_hints(command))
+        flags = option_flags(task.options(), names)
+    else:
+        flags = _every_tasks_flags(offered)
+    typed = FunctionType(command.__code__, command.__globals__, argdefs=command.__defaults__)
+    typed.__annotations__ = command.__annotations__ | {"options": unprefixed(flags)}
+    return tyro.cli(typed, args=arguments, prog=prog)
+
+
+def early_flags(arguments: Sequence[str], prog: str, **flags: dict[str, Any]) -> argparse.Namespace:
+    """Those that decide which others there are. Each has its settings for argparse."""
+    parser = argparse.ArgumentParser(prog, add_help=False, allow_abbrev=False)
+    for name, settings in flags.items():
+        parser.add_argument(f"--{name}", **settings)
+    return parser.parse_known_args(arguments)[0]
+
+
+def refuse_other_tasks_flags(arguments: Iterable[str], task: Task, more: Collection[str] = ()) -> None:
+    """`more` are dotted names of fields, besides the other tasks' options."""
+    foreign = {name for other in built_in_tasks() for name in other.Options.names() if not task.has(name)} | {*more}
+    for flag in (word.partition("=")[0] for word in arguments if word.startswith("--")):
+        parts = [part.removeprefix("no_") for part in flag[2:].replace("-", "_").split(".")]
+        if foreign & {parts[0], ".".join(parts)}:
+            raise InputError(f"{flag} is for another task, and would do nothing in {task.name}. Leave it out.")
+
+
+def require_free(task: Task, options: Collection[str], taken: Iterable[str]) -> None:
+    for name in sorted({*options} & {*taken}):
+        raise InputError(f"The task {task.name} has an option `{name}`, but that flag is the command's. Rename it.")
+
+
+def dotted_fields(kind: type, prefix: str = "") -> Iterator[tuple[str, Field[Any], Any]]:
+    """Each field's dotted name, the field and its type, through all nested dataclasses."""
+    hints = get_type_hints(kind)
+    for each in fields(kind):
+        yield prefix + each.name, each, hints[each.name]
+        if is_dataclass(hints[each.name]):
+            yield from dotted_fields(hints[each.name], f"{prefix}{each.name}.")
+
+
+def _every_tasks_flags(offered: Callable[[Task], Iterable[str]]) -> type:
+    tasks = built_in_tasks()
+    kinds = {type(task.options()) for task in tasks}
+    leaves = sorted((kind for kind in kinds if not any(kind in other.__mro__[1:] for other in kinds)), key=repr)
+    namespace = {"__module__": WorldOptions.__module__, "__doc__": ""}
+    every = make_dataclass(WorldOptions.__name__, [], bases=tuple(leaves), namespace=namespace, frozen=True)
+    names = {name for task in tasks for name in offered(task)} - {"split"}
+    hints = {
+        name: reduce(or_, dict.fromkeys(_typed(get_type_hints(kind)[name]) for kind in leaves if name in kind.names()))
+        for name in names
+    }
+    return as_flags(every(task=None), lambda name, _: name in names, hints)
+
+
+def _typed(hint: Any) -> Any:
+    """What Python may give as a path or an object, a flag gives as text."""
+    parts = get_args(hint)
+    if get_origin(hint) in (Union, UnionType) and str in parts:
+        return str | None if NoneType in parts else str
+    return tuple[_typed(parts[0]), ...] if get_origin(hint) is tuple and parts[1:] == (...,) else hint  # type: ignore[misc]

@@ -1,0 +1,15 @@
+"""Settings that only some tasks have a use for."""
+
+from dataclasses import Field, field
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def only_with(option: str, default: T) -> T:
+    """A dataclass field that matters only to tasks which have that option. Commands offer it to no others."""
+    return field(default=default, metadata={"only_with": option})
+
+
+def needed_option(setting: Field[Any]) -> str | None:
+    return setting.metadata.get("only_with")

@@ -1,0 +1,143 @@
+"""AerialVLN as a `Task`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+
+from gela_core import InputError
+from gela_envs.aerial.actions import ACTIONS, NAMES, STEP_LIMIT, after
+from gela_envs.aerial.baselines import PUBLISHED_SHARES, ActionSampling
+from gela_envs.aerial.dataset import AerialDataset, splits_in
+from gela_envs.aerial.flights.splits import SPLITS
+from gela_envs.aerial.landmarks import FlightLabels
+from gela_envs.aerial.metrics import SUCCESS_RADIUS_M
+from gela_envs.aerial.observations import aerial_space
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.results import read_flights, write_flights
+from gela_envs.aerial.world import AerialWorld
+from gela_envs.landmarks import LabelRequest, Landmarks
+from gela_envs.outcomes import ROUTE_CAUSES, route_cause
+from gela_envs.results import Attempt
+from gela_envs.summary import shares, spread, text_counts
+from gela_envs.task import Baseline, Rows, Sizes, Task
+from gela_envs.text import NO_WORDS, Vocabulary
+from gela_envs.trajectory import Trajectory
+from gela_envs.world import Ending, World
+from gela_envs.wrappers import BlankPixels
+from gela_sim_bridge.pose import Pose
+
+
+class AerialTask(Task):
+    title = "AerialVLN"
+    Options = AerialOptions
+    defaults: ClassVar = {"max_tokens": 300, "max_steps": STEP_LIMIT}
+    embodiment = "drone"
+    built_in_scenes = "cities"
+    causes: ClassVar = {"collision": "The flight ended by the benchmark's depth rule."} | ROUTE_CAUSES
+    result_keys = ("episode_id",)
+    # Of AerialVLN-S, as reprinted in OpenBMB/SimpleNav's benchmark notes. The paper's other tables are not at hand.
+    published: ClassVar = {
+        "val_seen": {
+            "Seq2Seq": {"ne": 146.0, "sr": 4.8, "osr": 19.8, "sdtw": 1.6},
+            "CMA": {"ne": 121.0, "sr": 3.0, "osr": 23.2, "sdtw": 0.6},
+            "Seq2Seq, DAgger": {"ne": 85.5, "sr": 9.9, "osr": 24.1, "sdtw": 4.5},
+            "CMA, DAgger": {"ne": 92.2, "sr": 9.9, "osr": 26.5, "sdtw": 3.7},
+            "LAG": {"ne": 90.2, "sr": 7.2, "osr": 15.7, "sdtw": 2.4},
+        }
+    }
+
+    def open(self, options: AerialOptions, agents: int, rank: int) -> World:
+        world = AerialWorld(options, agents, rank)
+        return BlankPixels(world) if options.blank_pixels else world
+
+    def splits(self, data: Path | None) -> list[str]:
+        return splits_in(data.expanduser()) if data else list(SPLITS)
+
+    def corpus_vocabulary(self, options: AerialOptions) -> Vocabulary:
+        return Vocabulary.from_aerial_corpus(AerialDataset(options.data, options.split).texts)
+
+    def observation_space(self, sizes: Sizes) -> spaces.Dict:
+        return aerial_space(sizes.vocabulary, sizes.tokens, sizes.frames)
+
+    def landmarks(self, world: AerialWorld, request: LabelRequest) -> Landmarks:
+        if request.source or request.kind == "scene":
+            raise InputError("In the air, labels are in the episode file, and all name objects. Leave those flags out.")
+        assert request.grid is not None
+        return FlightLabels(world, request.grid)
+
+    def baselines(self) -> dict[str, Baseline]:
+        def sampling(weights: tuple[float, ...]) -> Baseline:
+            return lambda _: ActionSampling(weights)
+
+        def counted(options: AerialOptions) -> ActionSampling:
+            return ActionSampling.counted_in(AerialDataset(options.data, "train"))
+
+        published = {name: sampling(weights) for name, weights in PUBLISHED_SHARES.items()}
+        return super().baselines() | published | {"action-sampling-counted": counted}
+
+    def report_baselines(self) -> dict[str, tuple[str, dict[str, Any]]]:
+        return {
+            "action sampling, without collisions": ("action-sampling", {"simulator": "none"}),
+            "teacher, without collisions": ("teacher", {"simulator": "none"}),
+        }
+
+    def write_results(self, path: Path, options: AerialOptions, trajectories: Iterable[Trajectory]) -> None:
+        write_flights(path, _dataset(options), trajectories)
+
+    def read_results(self, path: Path, options: AerialOptions, partial: bool = False) -> list[Attempt]:
+        return read_flights(path, _dataset(options), partial, options.success)
+
+    def cause(self, world: AerialWorld, attempt: Attempt) -> str:
+        if attempt.ending == Ending.COLLIDED:
+            return "collision"
+        route = np.array([row[:3] for row in attempt.route])
+        reference = world.dataset.flight(world.find(attempt.episode_id)).reference[:, :3]
+        return route_cause(attempt, bool(attempt.metrics["osr"]), route, reference, SUCCESS_RADIUS_M)
+
+    def published_scores(self, split: str, data: str | Path | None) -> Rows:
+        """AerialVLN-S is known by its folder."""
+        is_small = data and Path(data).absolute().name.lower().endswith("-s")
+        return super().published_scores(split, data) if is_small else {}
+
+    def validate(self, options: AerialOptions, labels: Path | None = None) -> World:
+        """Also that each recorded action leads to the next row of the reference path."""
+        dataset = _dataset(options)
+        for episode in dataset.first_episodes:
+            flight = dataset.flight(episode)
+            poses = [Pose(*row) for row in flight.reference.tolist()]
+            for step, (pose, action, later) in enumerate(zip(poses, flight.actions.tolist(), poses[1:], strict=False)):
+                if not after(pose, action).near(later, 0.5, 0.05):
+                    raise InputError(
+                        f"{dataset.path}, episode {dataset.ids[episode]}: action {step} does not lead to the next row "
+                        "of `reference_path`. Mend the record."
+                    )
+        return replace(options, simulator="none", tokenizer=NO_WORDS).listing()
+
+    def texts(self, options: AerialOptions) -> Sequence[str]:
+        return _dataset(options).texts
+
+    def summarise(self, options: AerialOptions, labels: Path | None = None) -> dict[str, Any]:
+        dataset = _dataset(options)
+        paths = [dataset.flight(episode).reference[:, :3] for episode in dataset.first_episodes]
+        counts = {"scenes": len(set(dataset.scenes.tolist())), "paths": len(paths), "instructions": len(dataset.ids)}
+        if not dataset.labelled:
+            return counts | text_counts(dataset.texts)
+        taken = np.bincount(dataset.actions.values, minlength=ACTIONS).tolist()
+        return {
+            **counts,
+            **text_counts(dataset.texts),
+            "length_m": spread([np.linalg.norm(np.diff(path, axis=0), axis=1).sum() for path in paths]),
+            "steps": spread(list(map(len, paths))),
+            "actions": shares(dict(zip(NAMES, taken, strict=True))),
+        }
+
+
+def _dataset(options: AerialOptions) -> AerialDataset:
+    return AerialDataset(options.data, options.split, options.scenes)
+
+
+AERIAL = AerialTask()

@@ -1,0 +1,26 @@
+"""Labels that a run makes for itself, once."""
+
+from pathlib import Path
+
+from gela_core.cache import cached, stamps
+from gela_core.files import write_lines
+from gela_envs.hub import BERT
+from gela_envs.indoor.labelling import VERSION, Evidence
+from gela_envs.indoor.labelling.evidence import evidence_folder
+from gela_envs.indoor.labelling.labeller import Labeller
+from gela_envs.indoor.world import IndoorWorld
+from gela_envs.landmarks import LabelRequest
+from gela_envs.text import Vocabulary
+
+
+def made_labels(world: IndoorWorld, evidence: Evidence, request: LabelRequest) -> Path:
+    """A GEL-R2R file in the cache."""
+    dataset, vocabulary = world.dataset, world.vocabulary or Vocabulary.load(BERT)
+    folder = evidence_folder(world.options.data, evidence)
+
+    def build(entry: Path) -> None:
+        labeller = Labeller(dataset, evidence, folder, request.phrase_encoder())
+        write_lines(entry / "labels.jsonl", labeller.lines(vocabulary))
+
+    key = VERSION, evidence, vocabulary.tokens, stamps([dataset.path, *sorted(folder.glob("*.json"))])
+    return cached("labels", key, build) / "labels.jsonl"

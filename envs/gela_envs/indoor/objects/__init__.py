@@ -1,0 +1,1 @@
+"""Objects that an indoor agent can see and name, as in REVERIE."""

@@ -1,0 +1,135 @@
+"""What the tasks on Matterport3D's graphs share."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+
+from gela_core.files import write_json
+from gela_core.reading import read_records
+from gela_envs.hub import BERT
+from gela_envs.indoor.annotations import Source
+from gela_envs.indoor.baselines import RandomWalk
+from gela_envs.indoor.dataset import Dataset
+from gela_envs.indoor.houses import built_in_root
+from gela_envs.indoor.houses.layout import VOCABULARY_FILE
+from gela_envs.indoor.metrics import PATH_SCORES, SUCCESS_RADIUS_M, length
+from gela_envs.indoor.observations import indoor_space
+from gela_envs.indoor.options import IndoorOptions
+from gela_envs.indoor.results import WHAT, Result, checked_walks
+from gela_envs.indoor.rules import Rules, as_named
+from gela_envs.indoor.views import VIEW_HEADINGS, direction, wrap
+from gela_envs.indoor.world import IndoorWorld
+from gela_envs.outcomes import ROUTE_CAUSES, route_cause
+from gela_envs.results import Attempt
+from gela_envs.summary import shares, spread, text_counts
+from gela_envs.task import Baseline, Sizes, Task
+from gela_envs.text import Vocabulary
+from gela_envs.trajectory import Trajectory
+from gela_envs.world import Ending, World
+
+_WAYS = ("ahead", "right", "back", "left")  # quarters of the circle
+
+
+class IndoorTask(Task):
+    """A subclass writes `source` and `splits`. By default it has R2R's rules and result file."""
+
+    Options: ClassVar[type[IndoorOptions]] = IndoorOptions
+    embodiment = "walker"
+    built_in_scenes = "houses"
+    tokenizer: str = BERT
+    causes: ClassVar = ROUTE_CAUSES
+
+    def source(self, options: Any, encoded: bool) -> Source:
+        """Where a split has both an official file and one with token ids, `encoded` asks for the latter."""
+        raise NotImplementedError
+
+    def rules(self, options: Any, dataset: Dataset) -> Rules:
+        return Rules(as_named(*PATH_SCORES))
+
+    def built_in_annotations(self) -> Path:
+        """The root of its files for the built-in houses, with their vocabulary."""
+        return built_in_root()
+
+    def root(self, data: str | Path | None) -> Path:
+        return self.built_in_annotations() if data is None else Path(data).expanduser()
+
+    def dataset(self, options: IndoorOptions, encoded: bool = False) -> Dataset:
+        graphs = built_in_root() if options.data is None else self.root(options.data)
+        return Dataset(self.source(options, encoded), graphs)
+
+    def read_split(self, data: str | Path | None, split: str, **settings: Any) -> Dataset:
+        return self.dataset(self.options(data=data, split=split, **settings))
+
+    def open(self, options: IndoorOptions, agents: int, rank: int) -> World:
+        dataset, vocabulary = self.dataset(options, encoded=options.tokenizer is None), options.named_vocabulary()
+        if vocabulary is None and (options.data is None or not dataset.encoded):
+            vocabulary = Vocabulary.load(self.tokenizer if options.data else self.root(None) / VOCABULARY_FILE)
+        return IndoorWorld(options, agents, dataset, self.rules(options, dataset), vocabulary)
+
+    def observation_space(self, sizes: Sizes) -> spaces.Dict:
+        moves = sizes.actions - sizes.objects
+        return indoor_space(sizes.vocabulary, sizes.tokens, moves, sizes.feature_width, sizes.feature_rows)
+
+    def baselines(self) -> dict[str, Baseline]:
+        return super().baselines() | {"random": lambda _: RandomWalk()}
+
+    def result_record(self, walk: Trajectory) -> dict[str, Any]:
+        return {"instr_id": walk.episode_id, "trajectory": walk.route}
+
+    def write_results(self, path: Path, options: Any, trajectories: Iterable[Trajectory]) -> None:
+        write_json(path, list(map(self.result_record, trajectories)))
+
+    def result_records(self, path: Path, dataset: Dataset) -> Iterator[tuple[int, Result]]:
+        return read_records(path, Result, WHAT)
+
+    def read_results(self, path: Path, options: Any, partial: bool = False) -> list[Attempt]:
+        """A file does not say how a walk ended, so only one that is over the step limit counts as out of steps."""
+        dataset, attempts = self.dataset(options), []
+        rules = self.rules(options, dataset)
+        for episode, nodes, result in checked_walks(path, self.result_records(path, dataset), dataset, partial):
+            route = [[dataset.building_of(episode).viewpoints[node]] for node in nodes.tolist()]
+            ending = Ending.OUT_OF_STEPS if len(nodes) > options.max_steps else Ending.STOPPED
+            walked = Attempt(dataset.ids[episode], route, ending, rules.score(dataset, episode, nodes))
+            attempts.append(self.judged(walked, result, dataset))
+        return attempts
+
+    def judged(self, walked: Attempt, result: Result, dataset: Dataset) -> Attempt:
+        """With what a record holds besides its route."""
+        return walked
+
+    def cause(self, world: IndoorWorld, attempt: Attempt) -> str:
+        dataset, episode = world.dataset, world.find(attempt.episode_id)
+        building, passed = dataset.building_of(episode), attempt.metrics.get("osr", attempt.metrics.get("osr_ref"))
+        route = building.positions[[building.node(row[0]) for row in attempt.route]]
+        reference = building.positions[dataset.episodes.references.row(episode)]
+        return route_cause(attempt, bool(passed), route, reference, SUCCESS_RADIUS_M)
+
+    def texts(self, options: IndoorOptions) -> Sequence[str]:
+        return self.dataset(options).texts
+
+    def path_of(self, episode_id: str) -> str:
+        """What the instructions of one path share."""
+        return episode_id.rpartition("_")[0] or episode_id
+
+    def summarise(self, options: IndoorOptions, labels: Path | None = None) -> dict[str, Any]:
+        dataset = self.dataset(options)
+        paths = {self.path_of(name): episode for episode, name in enumerate(dataset.ids)}
+        counts = {"scenes": len(dataset.scans), "paths": len(paths), "instructions": len(dataset.ids)}
+        return counts | text_counts(dataset.texts) | (_walk_counts(dataset, paths.values()) if dataset.labelled else {})
+
+
+def _walk_counts(dataset: Dataset, episodes: Iterable[int]) -> dict[str, Any]:
+    """A move is ahead, right, back or left of the way that the agent came."""
+    lengths, steps, moves = [], [], Counter(dict.fromkeys(_WAYS, 0))
+    for episode in episodes:
+        building, nodes = dataset.building_of(episode), dataset.episodes.references.row(episode)
+        headings = direction(np.diff(building.positions[nodes], axis=0))[0]
+        turns = wrap(np.diff(headings, prepend=VIEW_HEADINGS[dataset.episodes.start_views[episode]]))
+        moves.update(_WAYS[quarter] for quarter in np.rint(turns / (np.pi / 2)).astype(int).tolist())
+        lengths.append(length(building.distances, nodes))
+        steps.append(len(nodes))
+    return {"length_m": spread(lengths), "steps": spread(steps), "actions": shares({**moves, "stop": len(steps)})}

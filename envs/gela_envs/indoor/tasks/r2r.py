@@ -1,0 +1,136 @@
+"""Room-to-Room (Anderson et al., CVPR 2018): its official files, HAMT's, and those for pre-training."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, cast, get_args
+
+import msgspec
+
+from gela_core import InputError
+from gela_core.reading import read_lines, read_records
+from gela_envs.indoor.annotations import (
+    Annotation,
+    Heading,
+    Route,
+    Source,
+    SplitFiles,
+    TokenIds,
+    chosen_split,
+    files_by_split,
+    instructions_of,
+)
+from gela_envs.indoor.gel import GelLabels, count_labels
+from gela_envs.indoor.labelling import Evidence
+from gela_envs.indoor.options import IndoorOptions
+from gela_envs.indoor.tasks.base import IndoorTask
+from gela_envs.indoor.views import VIEW_HEADINGS, VIEWS
+from gela_envs.indoor.world import IndoorWorld
+from gela_envs.landmarks import LabelRequest, Landmarks
+from gela_envs.world import World
+
+_PRETRAINING = "pretrain"  # a folder among the annotations
+
+
+class R2RTask(IndoorTask):
+    title = "R2R"
+    # GELA's tables 2 to 4. HAMT's and GELA's SPL is `spl_ref`.
+    published: ClassVar = {
+        "val_seen": {
+            "HAMT": {"tl": 11.15, "ne": 2.51, "sr": 76, "spl_ref": 72},
+            "GELA, smo features": {"tl": 11.19, "ne": 2.39, "sr": 76, "spl_ref": 73},
+        },
+        "val_unseen": {
+            "HAMT": {"tl": 11.46, "ne": 2.29, "sr": 65.7, "spl_ref": 60.9},
+            "GELA": {"tl": 11.75, "ne": 3.33, "sr": 69.2, "spl_ref": 63.4},
+            "GELA, st features": {"tl": 11.56, "ne": 3.26, "sr": 69.3, "spl_ref": 64.2},
+            "GELA, smo features": {"tl": 11.73, "ne": 3.11, "sr": 71.1, "spl_ref": 65.0},
+        },
+    }
+
+    def folder(self, data: str | Path | None) -> Path:
+        return self.root(data) / "R2R" / "annotations"
+
+    def files(self, data: str | Path | None) -> dict[str, SplitFiles]:
+        """Those with text, which leaves out pre-training's."""
+        return files_by_split(self.folder(data).glob("*.json"), "R2R_")
+
+    def splits(self, data: Path | None) -> list[str]:
+        return list(self.files(data))
+
+    def source(self, options: IndoorOptions, encoded: bool) -> Source:
+        folder, files = self.folder(options.data), self.files(options.data)
+        only_ids = {f"{_PRETRAINING}/{path.stem}": path for path in folder.glob(f"{_PRETRAINING}/*.jsonl")}
+        name = chosen_split(folder, files | only_ids, options.split, {"prevalent": "prevalent_aug_train"})
+        if name in only_ids:
+            return Source(only_ids[name], lambda _: _read_pretraining(only_ids[name]), ("r2r",), has_text=False)
+        path = files[name].preferring(encoded)
+        return Source(path, lambda _: episodes_of(path, read_paths(path)), ("r2r",))
+
+    def landmarks(self, world: IndoorWorld, request: LabelRequest) -> Landmarks:
+        if request.source in get_args(Evidence):
+            from gela_envs.indoor.labelling.made import made_labels  # it needs the `encoders` extra
+
+            return GelLabels(made_labels(world, cast(Evidence, request.source), request), world, request.kind)
+        path = self._label_file(world.options, request.source)
+        if not path.is_file():
+            raise InputError(
+                f"{path} does not exist. Put GEL-R2R's file there, make one with `gela data ground`, "
+                "or give 'captions' or 'objects' as the labels."
+            )
+        return GelLabels(path, world, request.kind)
+
+    def validate(self, options: IndoorOptions, labels: Path | None = None) -> World:
+        if not (labels and (path := self._label_file(options, labels)).exists()):
+            return super().validate(options)
+        GelLabels(path, world := cast(IndoorWorld, options.listing()))
+        return world
+
+    def summarise(self, options: IndoorOptions, labels: Path | None = None) -> dict[str, Any]:
+        path = self._label_file(options, labels)
+        return super().summarise(options) | (count_labels(path) if path.exists() else {})
+
+    def _label_file(self, options: IndoorOptions, folder: str | Path | None) -> Path:
+        name = options.split.removeprefix(f"{_PRETRAINING}/").removesuffix("_gel")
+        return (Path(folder).expanduser() if folder else self.folder(options.data) / _PRETRAINING) / f"{name}_gel.jsonl"
+
+
+R2R = R2RTask()
+
+
+class R2RPath(msgspec.Struct):
+    path_id: int | str
+    scan: str | int
+    path: Route
+    heading: Heading
+    instructions: list[str]
+    instr_encodings: list[TokenIds] | None = None
+
+
+def read_paths(path: Path) -> Iterator[tuple[int, R2RPath]]:
+    return read_records(path, R2RPath, "an R2R annotation file")
+
+
+def episodes_of(path: Path, records: Iterable[tuple[int, R2RPath]]) -> Iterator[Annotation]:
+    for number, each in records:
+        for index, text, ids in instructions_of(f"{path}, record {number}", each.instructions, each.instr_encodings):
+            name, goals = f"{each.path_id}_{index}", each.path[-1:]
+            yield Annotation(number, name, str(each.scan), each.heading, each.path, goals, text, ids)
+
+
+class _PretrainingPath(msgspec.Struct):
+    """The file's other fields follow from the graph."""
+
+    scan: str | int
+    path: Route
+    path_viewindex: Annotated[list[Annotated[int, msgspec.Meta(ge=0, lt=VIEWS)]], msgspec.Meta(min_length=1)]
+    instr_ids: list[str | int]
+    instr_encodings: list[TokenIds]
+
+
+def _read_pretraining(path: Path) -> Iterator[Annotation]:
+    for number, line in read_lines(path, _PretrainingPath, "a pre-training file"):
+        if len(line.instr_ids) != len(line.instr_encodings):
+            raise InputError(f"{path}, line {number}: give one of `instr_encodings` for each of `instr_ids`.")
+        heading = VIEW_HEADINGS.item(line.path_viewindex[0])
+        for name, ids in zip(line.instr_ids, line.instr_encodings, strict=True):
+            yield Annotation(number, str(name), str(line.scan), heading, line.path, line.path[-1:], "", ids)

@@ -1,0 +1,104 @@
+"""What the result files of every task share, and the form that a task has until it gives its own."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from gela_core import InputError
+from gela_core.files import write_json
+from gela_core.reading import read_json, read_lines, read_records, starts_with
+from gela_envs.replay import replay
+from gela_envs.rollout import Behaviour
+from gela_envs.trajectory import Trajectory
+from gela_envs.world import Ending, World, require_goals
+
+
+class Attempt(NamedTuple):
+    """One episode as a result file has it, scored."""
+
+    episode_id: str
+    route: list[Any]  # as `World.route`
+    ending: Ending
+    metrics: dict[str, float]
+    answer: Mapping[str, Any] = {}  # as `World.answer`
+    actions: Sequence[int] | None = None  # the leaderboards' files do not have them
+
+    @classmethod
+    def of(cls, ended: Trajectory) -> "Attempt":
+        return cls(ended.episode_id, ended.route, ended.ending, ended.metrics, ended.answer, ended.actions.tolist())
+
+
+class _Record(msgspec.Struct):
+    instr_id: str | int
+    actions: list[int]
+    trajectory: list[Any] = []
+
+
+def write_actions(path: Path, trajectories: Iterable[Trajectory]) -> None:
+    records = (
+        {"instr_id": each.episode_id, "trajectory": each.route, "actions": each.actions.tolist(), **each.answer}
+        for each in trajectories
+    )
+    write_json(path, list(records))
+
+
+def replay_actions(path: Path, world: World, partial: bool) -> list[Attempt]:
+    """Scores a file of `write_actions` by taking its actions again, with seed 0."""
+    require_goals(world.labelled, world.source)
+    records: dict[str, _Record] = {}
+    for number, record in read_records(path, _Record, "a result file with each episode's `actions`"):
+        with naming(path, number, name := str(record.instr_id), records):
+            if not all(0 <= action < world.action_space.n for action in record.actions):
+                raise InputError(f"its actions must be from 0 to {world.action_space.n - 1}.")
+            world.find(name)
+            records[name] = record
+    require_whole_split(path, records, world.episode_ids, partial)
+    actions = {world.find(name): record.actions for name, record in records.items()}
+    attempts = list(map(Attempt.of, replay(world, actions, behaviour=Behaviour(keep_observations=False))))
+    for each in attempts:
+        if msgspec.json.decode(msgspec.json.encode(each.route)) != records[each.episode_id].trajectory:
+            raise InputError(f"{path}, episode {each.episode_id}: its actions lead another way. Evaluate with seed 0.")
+    return attempts
+
+
+@contextmanager
+def naming(path: Path, number: int, episode_id: str, earlier: Collection[str]) -> Iterator[None]:
+    """Refuse an episode that was listed `earlier`, and tell where any fault in the block lies."""
+    try:
+        if episode_id in earlier:
+            raise InputError("this episode is listed twice. Keep one trajectory for it.")
+        yield
+    except InputError as error:
+        raise InputError(f"{path}, record {number} (episode {episode_id}): {error}") from None
+
+
+def require_whole_split(path: Path, scored: Collection[str], episode_ids: Sequence[str], partial: bool) -> None:
+    """Unless `partial`, a result file must cover every episode."""
+    if not scored:
+        raise _empty(path)
+    if not partial and len(scored) < len(episode_ids):
+        missing = next(episode_id for episode_id in episode_ids if episode_id not in scored)
+        raise InputError(
+            f"{path} has {len(scored)} of the split's {len(episode_ids)} episodes; {missing} is the first "
+            "missing. Add the rest, or pass --partial to score only these."
+        )
+
+
+def first_record(path: Path) -> dict[str, Any]:
+    """Of an array, of JSON Lines, or of an object by episode id, whose first key it gives as "episode_id"."""
+    what = "a result file"
+    if starts_with(path, what, rb'\{[^\n]*"instruction_id"'):
+        return next(read_lines(path, dict[str, Any], what))[1]
+    records = read_json(path, list[dict[str, msgspec.Raw]] | dict[str, msgspec.Raw], what)  # type: ignore[arg-type]
+    if not records:
+        raise _empty(path)
+    if isinstance(records, dict):
+        return {"episode_id": next(iter(records))}
+    return {key: msgspec.json.decode(value) for key, value in records[0].items()}
+
+
+def _empty(path: Path) -> InputError:
+    return InputError(f"{path} holds no trajectories. Check that it is the right file.")

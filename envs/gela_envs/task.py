@@ -1,0 +1,199 @@
+"""What a task must offer. Shared code asks the task, and never compares its name."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from gymnasium import spaces
+
+from gela_core.errors import InputError, require_choice
+from gela_core.registry import Registry
+from gela_envs.baselines import Stop, UniformMoves
+from gela_envs.landmarks import LabelRequest, Landmarks
+from gela_envs.options import WorldOptions
+from gela_envs.outcomes import OTHER, SUCCESS
+from gela_envs.results import Attempt, replay_actions, write_actions
+from gela_envs.rollout import Agent
+from gela_envs.scores import Metric, find_metric
+from gela_envs.summary import text_counts
+from gela_envs.text import NO_WORDS, Vocabulary
+from gela_envs.trajectory import Trajectory
+from gela_envs.world import Ending, World
+
+Baseline = Callable[[Any], Agent | None]  # from the options; None is the teacher
+Rows = Mapping[str, Mapping[str, float]]  # each method's figures
+
+
+class Sizes(NamedTuple):
+    """Of the observations that a policy reads. Rows are those of a table, if it is read by row number."""
+
+    vocabulary: int
+    tokens: int
+    actions: int
+    objects: int = 0  # how many of the actions name an object
+    feature_width: int = 0
+    feature_rows: int = 0
+    object_width: int = 0
+    frames: tuple[int, int] | None = None  # pixels, of colour and of depth
+
+
+class Task:
+    """A kind of episode, and how it is judged. A subclass writes `open`, and lists its `metrics` if they are new."""
+
+    Options: ClassVar[type[WorldOptions]] = WorldOptions
+    defaults: ClassVar[Mapping[str, Any]] = {}  # of options, where they differ from the class's
+    metrics: Sequence[Metric] = ()  # those that the field's usual names do not cover
+    headline = "sr"  # the metric to quote
+    success_metrics: Sequence[str] = ("sr",)  # the first that a split has tells whether an episode succeeded
+    embodiment: str | None = None  # tasks with the same one take each other's policies
+    built_in_scenes = "scenes"  # what they are called
+    keeps_text_end = False  # of an instruction that is too long; else its start is kept
+    tokenizer: str | None = None  # whose ids a world gives if it has no `vocabulary`
+    causes: ClassVar[Mapping[str, str]] = {"out of steps": "It reached the step limit.", OTHER: "It ended elsewhere."}
+    published: ClassVar[Mapping[str, Rows]] = {}  # by split, as printed: in metres or percent
+    result_keys: Sequence[str] = ()  # a result file whose records have one of these is this task's
+
+    @cached_property
+    def name(self) -> str:
+        """A built-in task's, or "my.module:NAME"."""
+        return TASKS.name_of(self)
+
+    @property
+    def title(self) -> str:
+        return self.name.partition(":")[2] or self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find_task, (self.name,)
+
+    # Worlds
+
+    def open(self, options: Any, agents: int, rank: int) -> World:
+        """A world with so many slots. Call `options.open`, which adds the wrappers."""
+        raise InputError(f"The task {self.name} cannot open a world. Write its `open`.")
+
+    def options(self, **settings: Any) -> Any:
+        """Its `Options`. A setting of None is left at its default, and one that it does not have is an error."""
+        given = {name: value for name, value in settings.items() if value is not None}
+        for name in given:
+            if not self.has(name):
+                raise InputError(f"The task {self.name} has no setting `{name}`. Leave it out.")
+        return self.Options(task=self, **{**self.defaults, **given})
+
+    def has(self, option: str) -> bool:
+        return option in self.Options.names()
+
+    def splits(self, data: Path | None) -> list[str]:
+        """Those that a data folder has, or the built-in world."""
+        return ["train", "val_seen", "val_unseen"]
+
+    def corpus_vocabulary(self, options: Any) -> Vocabulary:
+        """The words of a split."""
+        return Vocabulary.from_corpus(self.texts(options))
+
+    def observation_space(self, sizes: Sizes) -> spaces.Dict:
+        """What a policy server accepts, which has no data to open a world with."""
+        return self.options().changed(max_tokens=sizes.tokens).listing().observation_space
+
+    def require_policy_of(self, name: str) -> None:
+        """Refuse a policy that was made for the task of that name, if it observes and acts otherwise."""
+        if (other := find_task(name)) is not self and not (self.embodiment and self.embodiment == other.embodiment):
+            raise InputError(f"The policy was made for the task {name}, so it cannot do {self.name}. Choose another.")
+
+    def landmarks(self, world: Any, request: LabelRequest) -> Landmarks | None:
+        """A split's grounding labels, or None if the task has none."""
+        return None
+
+    # Judging
+
+    def metric(self, name: str) -> Metric:
+        return find_metric(name, self.metrics)
+
+    def baselines(self) -> dict[str, Baseline]:
+        """Agents that have learnt nothing, by name."""
+        return {"random": lambda _: UniformMoves(), "stop": lambda _: Stop(), "teacher": lambda _: None}
+
+    def baseline(self, name: str, options: Any) -> Agent | None:
+        require_choice(f"baseline of {self.name}:", name, self.baselines())
+        return self.baselines()[name](options)
+
+    def report_baselines(self) -> dict[str, tuple[str, dict[str, Any]]]:
+        """Those that a report shows: each row's title, its baseline, and its settings."""
+        return {"random": ("random", {}), "teacher": ("teacher", {})}
+
+    def result_id(self, episode_id: str) -> str:
+        """What its result files call an episode."""
+        return episode_id
+
+    def write_results(self, path: Path, options: Any, trajectories: Iterable[Trajectory]) -> None:
+        write_actions(path, trajectories)
+
+    def read_results(self, path: Path, options: Any, partial: bool = False) -> list[Attempt]:
+        """Score a result file. Unless `partial`, it must cover the whole split."""
+        with closing(options.open()) as world:
+            return replay_actions(path, world, partial)
+
+    def outcome(self, world: Any, attempt: Attempt) -> str:
+        """`SUCCESS`, or one of `causes`."""
+        if next((attempt.metrics[name] for name in self.success_metrics if name in attempt.metrics), 0):
+            return SUCCESS
+        return OTHER if attempt.ending == Ending.FAULT else self.cause(world, attempt)
+
+    def cause(self, world: Any, attempt: Attempt) -> str:
+        """Why an episode failed."""
+        return "out of steps" if attempt.ending == Ending.OUT_OF_STEPS else OTHER
+
+    def published_scores(self, split: str, data: str | Path | None) -> Rows:
+        """With rates as fractions. Built-in worlds have none."""
+        return {
+            method: {name: value / self.metric(name).scale for name, value in row.items()}
+            for method, row in (self.published.get(split, {}) if data else {}).items()
+        }
+
+    # Looking at the data
+
+    def validate(self, options: Any, labels: Path | None = None) -> World:
+        """Check every record of a split, and return its closed world. `labels` is a folder of grounding labels."""
+        return options.changed(tokenizer=NO_WORDS).listing()
+
+    def texts(self, options: Any) -> Sequence[str]:
+        return options.for_baseline().listing().episode_texts or ()
+
+    def summarise(self, options: Any, labels: Path | None = None) -> dict[str, Any]:
+        """A split in numbers."""
+        world = options.for_baseline().listing()
+        counts = {"scenes": len(set(world.episode_scenes.tolist())), "instructions": len(world.episode_ids)}
+        return counts | text_counts(world.episode_texts or ())
+
+
+TASKS = Registry[Any](
+    "task",
+    {
+        "r2r": "gela_envs.indoor.tasks.r2r:R2R",
+        "cvdn": "gela_envs.indoor.tasks.cvdn:CVDN",
+        "reverie": "gela_envs.indoor.tasks.reverie:REVERIE",
+        "r4r": "gela_envs.indoor.tasks.r4r:R4R",
+        "rxr": "gela_envs.indoor.tasks.rxr:RXR",
+        "aerial": "gela_envs.aerial.task:AERIAL",
+    },
+    lambda part: isinstance(part, Task) or (isinstance(part, type) and issubclass(part, Task)),
+    "Make it a subclass of gela_envs.Task, or an instance of one.",
+)
+
+
+def find_task(task: "str | Task | type[Task]") -> Task:
+    """By its name, or as "my.module:NAME". That may be a class which needs no arguments."""
+    found: Any = TASKS.find(task) if isinstance(task, str) else task
+    return found if isinstance(found, Task) else _instance(TASKS.name_of(found), found)
+
+
+def built_in_tasks() -> list[Task]:
+    return list(map(find_task, TASKS.built_in))
+
+
+@cache
+def _instance(name: str, kind: Any) -> Task:
+    task = kind()
+    task.name = name
+    return task

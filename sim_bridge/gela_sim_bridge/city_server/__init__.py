@@ -1,0 +1,1 @@
+"""`gela sim`: a built-in city behind AirSim's protocol."""

@@ -1,0 +1,145 @@
+"""How a report shows the episodes of each kind of world: as walks, as flights, or as any world can be shown."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gela_core import InputError
+from gela_envs import Ending, Task, World
+from gela_envs.aerial.actions import NAMES, action_between
+from gela_envs.aerial.results import row_pose
+from gela_envs.aerial.task import AerialTask
+from gela_envs.indoor.tasks.base import IndoorTask
+from gela_envs.indoor.views import VIEW_HEADINGS
+from gela_envs.pictures import panels
+from gela_envs.results import Attempt
+from gela_envs.world import Arrays
+from gela_tools.report.scenery import building_map, city_map
+
+_FRAME = 128  # pixels
+_MOST_CITIES = 48
+_STOP_CHOICE = -1
+
+
+class PlainView:
+    """Actions by number, and the world's own pictures if it draws any."""
+
+    kind = "plain"  # tells the page's script which way to draw
+    browsed = 120  # episodes, by default
+
+    def __init__(self, world: Any) -> None:
+        self.world = world
+
+    @staticmethod
+    def file_options(options: Any) -> Any:
+        """For retracing a result file, where no policy reads anything."""
+        return options.for_baseline()
+
+    def replay_options(self, seeing: bool) -> Any:
+        """`seeing` tells whether anything will look at the frames."""
+        return self.world.options
+
+    def action_names(self) -> Sequence[str]:
+        return ["stop", *(f"action {number}" for number in range(1, self.world.action_space.n))]
+
+    def paths(self, attempt: Attempt) -> tuple[list[Any], list[Any]]:
+        """A point for each state of the route, and of the reference."""
+        return list(range(len(self.actions(attempt)) + (attempt.ending != Ending.STOPPED))), []
+
+    def actions(self, attempt: Attempt) -> Sequence[int]:
+        """Those that retrace its route. A STOP follows them."""
+        return attempt.actions or ()
+
+    def choices(self, info: Arrays, row: int) -> tuple[list[int], dict[str, Any]]:
+        """What the page calls each action in a state, and anything else that it draws the state by."""
+        return list(range(self.world.action_space.n)), {}
+
+    def picture(self, world: World, slot: int) -> np.ndarray | None:
+        with suppress(InputError):
+            return world.picture(slot)
+        return None
+
+    def maps(self, records: Iterable[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
+        """By scene."""
+        return {}
+
+
+class WalkView(PlainView):
+    kind, browsed = "walks", 2500
+
+    def paths(self, attempt: Attempt) -> tuple[list[Any], list[Any]]:
+        dataset, episode = self.world.dataset, self.world.find(attempt.episode_id)
+        route = dataset.building_of(episode).walk([row[0] for row in attempt.route])
+        return route, dataset.episodes.references.row(episode).tolist()
+
+    def actions(self, attempt: Attempt) -> Sequence[int]:
+        dataset, route = self.world.dataset, np.array(self.paths(attempt)[0])
+        rows = dataset.graph.first_row[dataset.episodes.buildings[self.world.find(attempt.episode_id)]] + route[:-1]
+        return (1 + (dataset.graph.neighbours[rows] == route[1:, None]).argmax(axis=1)).tolist()
+
+    def choices(self, info: Arrays, row: int) -> tuple[list[int], dict[str, Any]]:
+        """A move is the node that it leads to. Naming an object is a way to stop."""
+        building = self.world.dataset.building_of(self.world.find(info["episode_id"][row]))
+        moves = list(map(building.node, info["candidates"][row]))
+        choices = [_STOP_CHOICE, *moves, *[_STOP_CHOICE] * (self.world.action_space.n - 1 - len(moves))]
+        return choices, {"heading": round(VIEW_HEADINGS.item(info["view_index"][row]), 2)}
+
+    def picture(self, world: World, slot: int) -> None:
+        """The page draws from the maps' panoramas."""
+
+    def maps(self, records: Iterable[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
+        visited: dict[str, set[int]] = {}  # in each scan, the nodes that need a panorama
+        for record in records:
+            visited.setdefault(record["scene"], set()).update(record["route"] if record.get("pictured") else ())
+        return {scan: building_map(self.world, scan, sorted(nodes), scans) for scan, nodes in visited.items()}
+
+
+class FlightView(PlainView):
+    kind = "flights"
+
+    @staticmethod
+    def file_options(options: Any) -> Any:
+        if options.simulator != "embedded":
+            return options.for_baseline()
+        if not options.built_in:
+            return options.for_baseline().changed(simulator="none")
+        return options.for_baseline().changed(rgb_size=_FRAME, depth_size=_FRAME)
+
+    def replay_options(self, seeing: bool) -> Any:
+        return self.world.options.changed(collisions=False, **{} if seeing else {"simulator": "none"})
+
+    def action_names(self) -> Sequence[str]:
+        return NAMES
+
+    def paths(self, attempt: Attempt) -> tuple[list[Any], list[Any]]:
+        reference = self.world.dataset.flight(self.world.find(attempt.episode_id)).reference
+        return np.round(self._poses(attempt), 2).tolist(), reference[:, :3].round(1).tolist()
+
+    def actions(self, attempt: Attempt) -> Sequence[int]:
+        return [action_between(*move) for move in pairwise(self._poses(attempt))]
+
+    def picture(self, world: Any, slot: int) -> np.ndarray | None:
+        if frames := world.frames(slot):
+            return np.hstack([panels.frame_panel(frames[0], _FRAME), panels.depth_panel(frames[1], _FRAME)])
+        return None
+
+    def maps(self, records: Iterable[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
+        """Real scenes have none."""
+        scenes = list(dict.fromkeys(record["scene"] for record in records))[:_MOST_CITIES]
+        return {scene: city_map(int(scene)) for scene in scenes if self.world.options.built_in}
+
+    @staticmethod
+    def _poses(attempt: Attempt) -> list[Any]:
+        if any(len(row) != 7 for row in attempt.route):
+            raise InputError(
+                f"Episode {attempt.episode_id}: a report needs each row's quaternion. Give x, y, z, qx, qy, qz, qw."
+            )
+        return list(map(row_pose, attempt.route))
+
+
+def view_of(task: Task) -> type[PlainView]:
+    return WalkView if isinstance(task, IndoorTask) else FlightView if isinstance(task, AerialTask) else PlainView

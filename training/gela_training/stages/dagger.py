@@ -1,0 +1,52 @@
+"""DAgger: imitation where the policy itself goes."""
+
+from dataclasses import dataclass
+
+from gela_core.errors import require_at_least, require_between
+from gela_training.stages.objectives import Batch
+from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepContext
+
+
+@dataclass(frozen=True)
+class DaggerConfig(StageConfig):
+    """Cross-entropy on all episodes so far: the teacher's, then rounds driven by the best policy yet."""
+
+    steps_per_round: int = 100
+    episodes_per_round: int = 2000
+    teacher_episodes: int | None = None  # in round 0; None is the whole training split
+    teacher_share: float = 0.5  # the chance that the teacher's action is executed, in round 1
+    teacher_share_decay: float = 0.5  # each later round multiplies it by this; 1 keeps it constant
+    store_limit_gb: float = 20.0  # a run that would store more is refused; nothing is ever dropped
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(1, steps_per_round=self.steps_per_round, episodes_per_round=self.episodes_per_round)
+        require_at_least(1, teacher_episodes=self.teacher_episodes)
+        require_between(0, 1, teacher_share=self.teacher_share, teacher_share_decay=self.teacher_share_decay)
+
+    @property
+    def rounds(self) -> int:
+        return -(-self.steps // self.steps_per_round)
+
+    @property
+    def uses_store(self) -> bool:
+        return True
+
+    def build(self, setup: StageSetup) -> Stage:
+        return Dagger(self, setup)
+
+
+class Dagger(Stage):
+    """Each new round is collected just before its first step. A second such stage adds its rounds to the first's."""
+
+    def __init__(self, config: DaggerConfig, setup: StageSetup) -> None:
+        super().__init__(config, setup)
+        shares = tuple(config.teacher_share * config.teacher_share_decay**each for each in range(config.rounds))
+        self._earlier_rounds = setup.rounds.plan(setup.splits.training[0], config.episodes_per_round, shares)
+
+    def batches(self, context: StepContext) -> list[Batch]:
+        rounds = self._earlier_rounds + 1 + context.step // self.config.steps_per_round
+        return [Batch(self.stored_episodes(context, rounds), [self.imitation()])]
+
+    def validates_after(self, steps: int) -> bool:
+        return steps % self.config.steps_per_round == 0

@@ -1,0 +1,73 @@
+"""The rounds of a run's store, which its stages share. Round 0 is the teacher's, and later ones are DAgger's."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from gela_agent import Policy
+from gela_core.seeds import derive_seed
+from gela_envs import Behaviour, Trajectory
+from gela_training.data.collector import completed, episode_bytes
+from gela_training.data.splits import Pool
+from gela_training.data.store import TrajectoryStore
+from gela_training.distributed.learner_group import GroupCollectors
+
+
+class Rounds:
+    """Stages plan their rounds in order, and each round is collected when it is first needed.
+
+    Of several learners only the leader has a `folder`, and it hands each batch to the others.
+    """
+
+    def __init__(self, folder: Path | None, seed: int, teacher_episodes: int | None, limit_gb: float) -> None:
+        self._folder, self._seed, self._limit_bytes = folder, seed, limit_gb * 1e9
+        self._teacher_episodes = teacher_episodes
+        self._store: TrajectoryStore | None = None
+        self._planned: list[tuple[int, float]] = []  # each round's episodes, and the teacher's share of its steps
+
+    def plan(self, pool: Pool, episodes: int = 0, teacher_shares: tuple[float, ...] = ()) -> int:
+        """Add a round for each share, or refuse if there would be no room. Returns how many come before them."""
+        if not self._planned:
+            self._pool, self._planned = pool, [(self._teacher_episodes or len(pool.episodes), 1.0)]
+            self._store = None if self._folder is None else TrajectoryStore(self._folder, self._limit_bytes)
+        earlier = len(self._planned)
+        self._planned += [(episodes, share) for share in teacher_shares]
+        if self._store is not None:
+            first, *later = (count for count, _ in self._planned)
+            kept = pool.distinct_routes(pool.draw(self._seed, 0, first)) + sum(later)
+            self._store.require_room(kept * episode_bytes(pool.world))
+        return earlier
+
+    def sample(
+        self,
+        rounds: int,
+        size: int,
+        rng: np.random.Generator,
+        collisions: bool,
+        collectors: GroupCollectors,
+        best: Callable[[], tuple[Policy, int]],
+    ) -> list[Trajectory]:
+        """A batch from the first so many rounds."""
+        if (store := self._store) is None:
+            return collectors.group.pooled([])
+        while store.rounds < rounds:
+            store.add_round(completed(self._next_round(store, collisions, collectors, best)))
+        return collectors.group.pooled(
+            store[number] for number in rng.integers(store.count(rounds), size=size).tolist()
+        )
+
+    def _next_round(
+        self,
+        store: TrajectoryStore,
+        collisions: bool,
+        collectors: GroupCollectors,
+        best: Callable[[], tuple[Policy, int]],
+    ) -> Iterator[Trajectory]:
+        (count, share), seed = self._planned[store.rounds], derive_seed(self._seed, store.rounds)
+        episodes = self._pool.draw(self._seed, len(store), count)
+        if store.rounds == 0:
+            return collectors.own.collect(self._pool.teacher_job(episodes, Behaviour(seed=seed), collisions), None)
+        policy, version = best()
+        behaviour = Behaviour(teacher_share=share, seed=seed, weights_version=version)
+        return collectors.own.collect(self._pool.job(episodes, behaviour, collisions), policy)

@@ -1,0 +1,182 @@
+"""What a stage must offer: its config, what it collects, its objectives, and any state that resuming needs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gela_agent import Interface, Policy
+from gela_agent.backbone.policy import Backbone
+from gela_core.errors import InputError, require_at_least, require_between
+from gela_core.files import absolute
+from gela_core.registry import Registry
+from gela_core.seeds import derive_seed
+from gela_core.settings import only_with
+from gela_envs import Behaviour, Trajectory, WorldOptions
+from gela_training.data.collector import Collects, completed
+from gela_training.data.splits import Splits
+from gela_training.data.teacher_batches import TeacherBatches
+from gela_training.distributed.learner_group import GroupCollectors
+from gela_training.stages.objectives import OBJECTIVES, Divisible, Imitate, Objective
+from gela_training.stages.rounds import Rounds
+
+
+@dataclass(frozen=True)
+class StageConfig:
+    """What every stage has. Each starts a fresh AdamW from the weights that the stage before it left.
+
+    A subclass adds its own settings, and writes `build`.
+    """
+
+    steps: int = 0  # updates; 0 skips the stage
+    batch_size: int = 64  # episodes
+    learning_rate: float = 1e-3
+    warmup_steps: int = 0  # the rate rises linearly over these
+    final_rate_share: float = 1.0  # and then falls linearly, to this share of itself at the last step
+    betas: tuple[float, float] = (0.9, 0.999)
+    epsilon: float = 1e-8
+    weight_decay: float = 0.01
+    decay_vectors: bool = True  # False exempts biases and the norms' gains
+    clip_norm: float = 40.0  # of the gradient, the critic's aside
+    validate_every: int = 500  # steps; a stage's last step and the end of a DAgger round validate too
+    collisions: bool = only_with("collisions", False)  # whether they end the flights that this stage collects
+    features: str | None = only_with("features", None)  # its own file, in place of the run's features and mix_features
+    # More losses on each of its batches: my.module:NAME, or "object" for naming an object wherever it is in sight.
+    objectives: tuple[str | Objective, ...] = field(default=(), kw_only=True)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "objectives", tuple(map(OBJECTIVES.name_of, self.objectives)))
+        require_at_least(1, batch_size=self.batch_size, validate_every=self.validate_every)
+        require_at_least(0, steps=self.steps, warmup_steps=self.warmup_steps, learning_rate=self.learning_rate)
+        require_at_least(0, weight_decay=self.weight_decay, clip_norm=self.clip_norm)
+        require_between(0, 1, final_rate_share=self.final_rate_share, epsilon=self.epsilon)
+        require_between(0, 0.999999, **{"the first beta": self.betas[0], "the second beta": self.betas[1]})
+
+    def rate_at(self, step: int) -> float:
+        """The learning rate for a step, counted from 0."""
+        if step < self.warmup_steps:
+            return self.learning_rate * (step + 1) / self.warmup_steps
+        gone = (step - self.warmup_steps) / max(self.steps - self.warmup_steps, 1)
+        return self.learning_rate * (1 - gone * (1 - self.final_rate_share))
+
+    def build(self, setup: "StageSetup") -> "Stage":
+        raise InputError(f"{type(self).__name__} cannot make its stage. Write its `build`.")
+
+    @property
+    def uses_store(self) -> bool:
+        return False
+
+    @property
+    def split_names(self) -> tuple[str, ...]:
+        """Those that it trains on, if not the run's."""
+        return ()
+
+    def world_options(self, options: WorldOptions) -> WorldOptions:
+        """Those of its worlds, from the run's."""
+        if self.features and not options.task.has("features"):
+            raise InputError(f"The task {options.task.name} has no feature files. Leave the stage's `features` out.")
+        return options.changed(features=self.features, mix_features=None) if self.features else options
+
+    def interface(self, interface: Interface, splits: Splits) -> Interface:
+        """A new policy's, with any heads that only this stage needs."""
+        return interface
+
+    def anchored(self) -> "StageConfig":
+        """With its paths made absolute."""
+        return replace(self, features=self.features and absolute(self.features))
+
+
+@dataclass(frozen=True)
+class StageSetup:
+    """What a run gives each of its stages."""
+
+    policy: Policy
+    seed: int  # the stage's own
+    splits: Splits
+    rounds: Rounds
+    inflection_weight: float | None
+
+
+@dataclass(frozen=True)
+class StepContext:
+    """What the trainer lends a stage for a step."""
+
+    step: int  # of this stage, counted from 0
+    collectors: GroupCollectors
+    version: int  # how many updates the policy has had
+    best: Callable[[], tuple[Policy, int]]  # the best policy so far, and its version
+
+
+class Stage:
+    """A subclass writes `batches`. With several learners each has a copy, and all must collect alike."""
+
+    def __init__(self, config: Any, setup: StageSetup) -> None:
+        self.config, self.setup, self.teacher_seed = config, setup, setup.seed
+
+    def batches(self, context: StepContext) -> Sequence[Divisible]:
+        """What to learn from in one update. All that it keeps from earlier steps belongs in `state_dict`."""
+        raise NotImplementedError
+
+    def state_dict(self) -> dict[str, Any]:
+        """Tensors, and values that JSON can hold. It is taken after each update, and saved with the run."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Called when a run resumes."""
+
+    def teacher_episodes(self, context: StepContext) -> list[Trajectory]:
+        """This step's batch of the teacher's episodes. Splits take turns."""
+        return self._teacher_batches.batch(context.step, context.collectors)
+
+    def own_episodes(self, context: StepContext, teacher_share: float = 0.0) -> list[Trajectory]:
+        """This step's batch of episodes, sampled by the current weights."""
+        pools, size, seed = self.setup.splits.training, self.config.batch_size, self.setup.seed
+        turn, which = divmod(context.step, len(pools))
+        behaviour = Behaviour(teacher_share, seed=derive_seed(seed, context.step), weights_version=context.version)
+        job = pools[which].job(pools[which].draw(seed, turn * size, size), behaviour, self.config.collisions)
+        return list(completed(context.collectors.collect(job, self.setup.policy)))
+
+    def stored_episodes(self, context: StepContext, rounds: int) -> list[Trajectory]:
+        """This step's batch from the store's first so many rounds, which the stage must have planned."""
+        rng, config = np.random.default_rng([self.setup.seed, context.step]), self.config
+        return self.setup.rounds.sample(
+            rounds, config.batch_size, rng, config.collisions, context.collectors, context.best
+        )
+
+    def imitation(self, weight: float = 1.0) -> Imitate:
+        """The run's form of that objective."""
+        return Imitate(weight, self.setup.inflection_weight)
+
+    def begin(self) -> None:
+        """Get the policy ready, just before its optimiser is made."""
+        self.setup.policy.attach(self.setup.splits.training[0].world)
+        if isinstance(self.setup.policy, Backbone):
+            self.setup.policy.set_pretraining(None)
+
+    def validates_after(self, steps: int) -> bool:
+        """Whether the stage needs a validation now, besides the regular ones."""
+        return False
+
+    def own_validation(self, collectors: Collects) -> dict[str, float] | None:
+        """The figures of a stage that is not judged by navigating."""
+        return None
+
+    @cached_property
+    def _teacher_batches(self) -> TeacherBatches:
+        pools = self.setup.splits.training
+        return TeacherBatches(pools, self.config.batch_size, self.config.collisions, self.teacher_seed)
+
+
+STAGES = Registry[Any](
+    "stage",
+    {
+        "pretrain": "gela_training.stages.pretraining:PretrainConfig",
+        "imitation": "gela_training.stages.imitation:ImitationConfig",
+        "dagger": "gela_training.stages.dagger:DaggerConfig",
+        "rl": "gela_training.stages.reinforcement:RlConfig",
+    },
+    lambda part: isinstance(part, StageConfig) or (isinstance(part, type) and issubclass(part, StageConfig)),
+    "Make it a subclass of gela_training.StageConfig, or an instance of one.",
+)
