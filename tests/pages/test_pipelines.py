@@ -6,6 +6,7 @@ import shlex
 import signal
 import time
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -57,7 +58,8 @@ def test_record_instruct_split_train_evaluate(succeeds, gela, page):
             recorder.send_signal(signal.SIGINT)
             assert recorder.wait(30) == 0
     assert "16 moves" in succeeds(*documented("data discretise"))
-    assert len(ElementTree.parse("flights/take-1.svg").findall("{*}polyline")) == 4
+    plot, lines = ElementTree.parse("flights/take-1.svg"), product(("recording", "actions"), ("above", "side"))
+    assert all("L" in plot.find(f".//*[@id='{path}-{view}']/{{*}}path").get("d") for path, view in lines)
     assert gela(*documented("data discretise"))[0] == 2
     for number, scene in enumerate((201, 202, 203)):
         succeeds(*documented("data discretise"), "--scene", scene, "--name", f"<i>{number}")

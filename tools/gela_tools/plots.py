@@ -1,79 +1,110 @@
 """Plots as SVG: a flight beside its discrete form, and the sunburst of first words."""
 
+import io
 import math
 import re
+import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from xml.sax.saxutils import escape
+from collections.abc import Iterable, Iterator
+from colorsys import hls_to_rgb
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+from xml.dom import minidom
 
 import numpy as np
 
-_RINGS, _RING, _HUB = 4, 85, 40  # pixels
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_STYLE = {
+    "svg.fonttype": "none",  # text stays text
+    "svg.hashsalt": "gela",  # or else ids are random
+    "text.parse_math": False,  # a user's $ is no formula
+    "axes.formatter.useoffset": False,
+}
+_RINGS, _HUB = 4, 0.5  # a ring's width is 1
 _SMALLEST_SHARE = 0.008  # a word with less is left white
-_POINTS = 2000  # of a line, at the most
+_SHORTEST_LABELLED = 0.11  # an arc with room for a line of text
+
+
+class _Arc(NamedTuple):
+    word: str
+    uses: int
+    ring: int
+    before: int  # instructions, clockwise from the top
+    hue: int
 
 
 def path_plot(continuous: np.ndarray, discrete: np.ndarray, caption: str) -> str:
     """From above and, by the way flown, from the side. Rows are poses."""
-    paths = continuous[:: max(len(continuous) // _POINTS, 1)], discrete
-    ways = [np.linalg.norm(np.diff(path[:, :3], axis=0, prepend=path[:1, :3]), axis=1).cumsum() for path in paths]
-    above = _fitted([path[:, 1::-1] for path in paths], (20, 60), (420, 420), keep_shape=True)
-    profiles = [
-        np.stack([way / max(way[-1], 1e-9), -path[:, 2]], axis=1) for way, path in zip(ways, paths, strict=True)
-    ]
-    parts = [_text(20, 24, caption), _text(20, 44, "Red is the recording, and blue the actions. North is up.")]
-    for lines in (above, _fitted(profiles, (480, 170), (300, 200), keep_shape=False)):
-        for line, colour in zip(lines, ("#d9412b", "#2b62c9"), strict=True):
-            points = " ".join(f"{x:.1f},{y:.1f}" for x, y in line)
-            parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2" opacity="0.8"/>')
-    heights = f"Height along the way: {0 - continuous[:, 2].max():.0f} to {0 - continuous[:, 2].min():.0f} m"
-    return _svg(800, 500, [*parts, _text(480, 150, heights)])
+    with _figure(10, 5.5) as figure:
+        figure.suptitle(caption)
+        above, side = figure.subplots(1, 2, width_ratios=(3, 2))
+        for name, path, colour in (("recording", continuous, "#d9412b"), ("actions", discrete, "#2b62c9")):
+            way = np.linalg.norm(np.diff(path[:, :3], axis=0, prepend=path[:1, :3]), axis=1).cumsum()
+            above.plot(path[:, 1], path[:, 0], color=colour, alpha=0.8, gid=f"{name}-above", label=name)
+            side.plot(100 * way / max(way[-1], 1e-9), -path[:, 2], color=colour, alpha=0.8, gid=f"{name}-side")
+        side.update_datalim([(0, -continuous[0, 2] + margin) for margin in (-1, 1)])  # level flight looks level
+        above.set(xlabel="East (m)", ylabel="North (m)", aspect="equal", adjustable="datalim")
+        side.set(xlabel="Way flown (%)", ylabel="Height (m)")
+        figure.legend(loc="outside lower center", ncols=2, frameon=False)
+        return _svg(figure)
 
 
 def sunburst(texts: Iterable[str]) -> str:
     """Instructions are read from the centre outwards, and an arc is as long as its words are common."""
     openings = [tuple(re.findall(r"\w[\w']*", text.lower())[:_RINGS]) for text in texts]
-    side = 2 * (_HUB + _RINGS * _RING) + 10
-    return _svg(
-        side, side, [f'<g transform="translate({side / 2} {side / 2})">', *_arcs(openings, len(openings)), "</g>"]
-    )
+    tooltips = {}
+    with _figure(8, 8) as figure:
+        axes = figure.add_subplot(projection="polar", theta_offset=math.tau / 4, theta_direction=-1)
+        axes.set(ylim=(0, _HUB + _RINGS))
+        axes.set_axis_off()
+        for number, arc in enumerate(_arcs(openings, len(openings))):
+            width, radius = math.tau * arc.uses / len(openings), _HUB + arc.ring + 0.5
+            angle = math.tau * arc.before / len(openings) + width / 2
+            colour = hls_to_rgb(arc.hue / 360, 0.66 + 0.06 * arc.ring, 0.55)
+            axes.bar(angle, 1, width, radius - 0.5, color=colour, edgecolor="white", gid=f"arc-{number}")
+            tooltips[f"arc-{number}"] = f"{arc.word}: {arc.uses}"
+            if width * radius > _SHORTEST_LABELLED:
+                upright = 90 - math.degrees(angle) % 180
+                axes.text(angle, radius, arc.word, rotation=upright, ha="center", va="center", size=9, in_layout=False)
+        return _with_tooltips(_svg(figure), tooltips)
 
 
-def _arcs(openings: list[tuple[str, ...]], total: int, ring: int = 0, first: float = 0, hue: int = 0) -> Iterator[str]:
-    for rank, (word, count) in enumerate(Counter(each[ring] for each in openings if len(each) > ring).most_common()):
-        if (share := count / total) < _SMALLEST_SHARE:
+def _arcs(openings: list[tuple[str, ...]], total: int, ring: int = 0, before: int = 0, hue: int = 0) -> Iterator[_Arc]:
+    for rank, (word, uses) in enumerate(Counter(each[ring] for each in openings if len(each) > ring).most_common()):
+        if uses / total < _SMALLEST_SHARE:
             return
-        own_hue, radius = hue if ring else (210 + 47 * rank) % 360, _HUB + (ring + 0.5) * _RING
-        around, angle = math.tau * radius, 360 * (first + share / 2) - 90
-        # A dash of a thick circle is an arc, even when it is the whole ring.
-        colour = f"hsl({own_hue},55%,{66 + 6 * ring}%)"
-        yield (
-            f'<circle r="{radius}" fill="none" stroke="{colour}" stroke-width="{_RING - 1.5}" '
-            f'stroke-dasharray="{share * around - 1.5:.1f} {around:.1f}" transform="rotate({360 * first - 90:.2f})">'
-            f"<title>{escape(word)}: {count}</title></circle>"
-        )
-        if share * around > 9:
-            upright = f"rotate({angle:.1f}) translate({radius}) rotate({180 * (angle > 90)})"
-            yield f'<text transform="{upright}" dy="4" text-anchor="middle" font-size="12">{escape(word)}</text>'
+        own_hue = hue if ring else (210 + 47 * rank) % 360
+        yield _Arc(word, uses, ring, before, own_hue)
         yield from _arcs(
-            [each for each in openings if each[ring : ring + 1] == (word,)], total, ring + 1, first, own_hue
+            [each for each in openings if each[ring : ring + 1] == (word,)], total, ring + 1, before, own_hue
         )
-        first += share
+        before += uses
 
 
-def _fitted(
-    lines: Sequence[np.ndarray], corner: tuple[int, int], size: tuple[int, int], keep_shape: bool
-) -> list[np.ndarray]:
-    every = np.concatenate(lines)
-    scale = np.divide(size, np.maximum(np.ptp(every, axis=0), 1))
-    middle, scale = (every.min(axis=0) + every.max(axis=0)) / 2, scale.min() if keep_shape else scale
-    return [(line - middle) * scale * (1, -1) + np.add(corner, np.divide(size, 2)) for line in lines]
+@contextmanager
+def _figure(width: float, height: float) -> Iterator["Figure"]:
+    """In inches. A user's matplotlibrc has no say in it."""
+    from matplotlib import style  # slow to import
+    from matplotlib.figure import Figure
+
+    with style.context(_STYLE, after_reset=True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")  # the viewer has the fonts
+        yield Figure((width, height), layout="constrained")
 
 
-def _text(x: int, y: int, text: str) -> str:
-    return f'<text x="{x}" y="{y}" font-size="14">{escape(text)}</text>'
+def _svg(figure: "Figure") -> str:
+    figure.savefig(svg := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return svg.getvalue()
 
 
-def _svg(width: float, height: float, parts: Iterable[str]) -> str:
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif">'
-    return "\n".join([head, '<rect width="100%" height="100%" fill="#fff"/>', *parts, "</svg>\n"])
+def _with_tooltips(svg: str, by_id: dict[str, str]) -> str:
+    """Matplotlib has none, and they alone name the arcs that are too short for a label."""
+    document = minidom.parseString(svg)
+    for group in document.getElementsByTagName("g"):
+        if tooltip := by_id.get(group.getAttribute("id")):
+            title = document.createElement("title")
+            title.appendChild(document.createTextNode(tooltip))
+            group.insertBefore(title, group.firstChild)
+    return document.toxml()
