@@ -42,7 +42,13 @@ class LearnerGroup:
         return [Trajectory.from_bytes(data) for part in parts for data in part]
 
     def add_gradients(self, weights: Sequence[Tensor]) -> None:
-        """A weight that no member used is left with no gradient, as one learner would leave it."""
+        """A weight that no member used is left with no gradient, as one learner would leave it.
+
+        `DistributedDataParallel` does not see `autograd.grad`, and with `backward` in two threads it adds in no fixed
+        order: 10 repeats of one update gave 10 different gradients, against 1 here. Used only to add up finished
+        gradients, it is slower: 11 ms against 5 for 0.6 million weights, and 0.9 s against 0.8 for 146 million (two
+        processes, Gloo on loopback).
+        """
         if self.size == 1:
             return
         used = torch.tensor([weight.grad is not None for weight in weights], dtype=torch.int32)
