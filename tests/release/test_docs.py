@@ -111,6 +111,8 @@ def workplace(tmp_path, monkeypatch, gela):
     gela("train", "r2r-cpu", "--data", data, "--features", "F", "--out", "runs/b", *BRIEF["train"].split())
     gela("eval", "random", "--task", "r2r", "--data", data, "--split", "val_unseen", "--out", "theirs.json")
     Path("my_policies.py").write_text(blocks("extending.md", "python")[0])
+    for example in ROOT.glob("examples/own_*.py"):
+        shutil.copy(example, tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
 
 
