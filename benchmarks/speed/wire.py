@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 import socket
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import msgpack
 import psutil
 from benchmarks.speed.harness import Settings, Side, interleaved, print_ratio
 
+import gela_core
 import gela_sim_bridge
 from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.airsim.settings import benchmark_settings
@@ -61,7 +63,9 @@ def _client(name: str, held: ExitStack) -> Side:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
-        env={"PYTHONPATH": str(Path(gela_sim_bridge.__file__).parents[1])},
+        env={
+            "PYTHONPATH": os.pathsep.join(str(Path(each.__file__).parents[1]) for each in (gela_core, gela_sim_bridge))
+        },
     )
     held.enter_context(peer)
     held.callback(peer.kill)  # a later server's fork holds its input open

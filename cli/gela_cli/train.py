@@ -3,7 +3,7 @@
 import re
 import shlex
 import sys
-from dataclasses import Field, dataclass, fields, make_dataclass
+from dataclasses import dataclass, fields, make_dataclass
 from typing import Annotated, Any
 
 import tyro
@@ -21,6 +21,8 @@ from gela_training.stages.stage import STAGES
 
 # These are a policy's, and a user's own may read any of them. Where GELA would not, they are only left out of --help.
 _POLICY_GROUPS = ("model", "recurrent")
+# The task's options give the flags for all but the last, which pre-training refuses.
+_NOT_FLAGS = (*OPTION_FIELDS, "flight", "options", "pretrain.objectives")
 
 
 @dataclass(frozen=True)
@@ -69,60 +71,59 @@ def _stages(base: TrainConfig, names: list[str] | None) -> dict[str, str | Stage
 def _parsed(
     base: TrainConfig, listed: dict[str, str | StageConfig], words: list[str], prog: str
 ) -> tuple[Arguments, TrainConfig]:
-    """The flags are the config's, the task's options, and a group for each stage that has settings of its own."""
     task = find_task(base.task)
     own_stages = {name: stage for name, stage in listed.items() if not isinstance(stage, str)}
-    kinds = {"": TrainConfig} | {f"{name}.": type(stage) for name, stage in own_stages.items()}
-    every = [(name, each) for prefix, kind in kinds.items() for name, each, _ in flags.dotted_fields(kind, prefix)]
-    unused = {name for name, each in every if not _applies(each, task)}
-    policys = {name for name in unused if name.partition(".")[0] in _POLICY_GROUPS}
-    flags.refuse_other_tasks_flags(words, task, unused - policys)
-    hidden = {
-        *OPTION_FIELDS,
-        "flight",
-        "options",
-        "pretrain.objectives",
-        *(unused if {"-h", "--help"} & {*words} else unused - policys),
-    }
+    unused = _unused_by(task, own_stages)
+    refused = {name for name in unused if name.partition(".")[0] not in _POLICY_GROUPS}
+    flags.refuse_other_tasks_flags(words, task, refused)
+    hidden = {*_NOT_FLAGS, *(unused if {"-h", "--help"} & {*words} else refused)}
 
-    names, in_flight = {*task.Options.names()} - {*SET_BY_TRAINER}, base.flight_options
-    flags.require_free(
-        task, names, {each.name for each in (*fields(TrainConfig), *fields(Arguments))} - {*OPTION_FIELDS}
-    )
-    options = task.options(**base.settings)
     config_flags = flags.as_flags(
         base,
         lambda name, _: name not in hidden and name not in own_stages,
         {"lanes": Annotated[int, tyro.conf.arg(name="replay_threads")]},
         defaults={"stages": tuple(map(_stage_name, listed.values()))},
     )
-    groups: dict[str, Any] = {
-        "options": flags.option_flags(options, names - in_flight),
-        "config": config_flags,
-        "flight": flags.option_flags(options, in_flight),
-        **{
-            name: flags.as_flags(stage, lambda name, _: name not in hidden, prefix=f"{name}.")
-            for name, stage in own_stages.items()
-        },
+    stage_flags = {
+        name: flags.as_flags(stage, lambda name, _: name not in hidden, prefix=f"{name}.")
+        for name, stage in own_stages.items()
     }
-    made = [
-        (name, flags.unprefixed(kind) if name in ("options", "config") else kind, flags.with_default(kind()))
-        for name, kind in groups.items()
-    ]
-    namespace = {"__module__": __name__, "__doc__": Arguments.__doc__}
-    command = make_dataclass(Arguments.__name__, made, bases=(Arguments,), namespace=namespace, frozen=True)
+    option_flags, flight_flags = _option_flags(base, task)
+    command = _command({"options": option_flags, "config": config_flags}, {"flight": flight_flags, **stage_flags})
     chosen: Any = tyro.cli(command, args=words, prog=prog)
 
-    stages = [
-        flags.overridden(stage, getattr(chosen, name)) if name in own_stages else stage
-        for name, stage in listed.items()
-    ]
-    config = flags.overridden(base, chosen.config, stages=tuple(stages))
+    stages = listed | {name: flags.overridden(stage, getattr(chosen, name)) for name, stage in own_stages.items()}
+    config = flags.overridden(base, chosen.config, stages=tuple(stages.values()))
     return chosen, config.with_settings(**flags.given(chosen.options), **flags.given(chosen.flight))
 
 
-def _applies(setting: Field[Any], task: Task) -> bool:
-    return (option := needed_option(setting)) is None or task.has(option)
+def _option_flags(base: TrainConfig, task: Task) -> tuple[type, type]:
+    """For the task's options: those that stand alone, and those under `--flight.`."""
+    names, options = {*task.Options.names()} - {*SET_BY_TRAINER}, task.options(**base.settings)
+    taken = {each.name for each in (*fields(TrainConfig), *fields(Arguments))} - {*OPTION_FIELDS}
+    flags.require_free(task, names, taken)
+    return flags.option_flags(options, names - base.flight_options), flags.option_flags(options, base.flight_options)
+
+
+def _command(plain: dict[str, type], prefixed: dict[str, type]) -> type:
+    """`Arguments` with more groups of flags. Those of a `prefixed` group begin with its name."""
+    groups = [
+        (name, flags.unprefixed(kind) if name in plain else kind, flags.with_default(kind()))
+        for name, kind in (plain | prefixed).items()
+    ]
+    namespace = {"__module__": __name__, "__doc__": Arguments.__doc__}
+    return make_dataclass(Arguments.__name__, groups, bases=(Arguments,), namespace=namespace, frozen=True)
+
+
+def _unused_by(task: Task, own_stages: dict[str, StageConfig]) -> set[str]:
+    """The dotted names of the settings that need an option which the task lacks."""
+    kinds = {"": TrainConfig} | {f"{name}.": type(stage) for name, stage in own_stages.items()}
+    return {
+        name
+        for prefix, kind in kinds.items()
+        for name, setting, _ in flags.dotted_fields(kind, prefix)
+        if (option := needed_option(setting)) and not task.has(option)
+    }
 
 
 def _stage_name(stage: Any) -> str:

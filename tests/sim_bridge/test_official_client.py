@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from tests.processes import server
 
+import gela_core
 import gela_sim_bridge
 from gela_sim_bridge.airsim.link import Link
 from gela_sim_bridge.pose import Pose
@@ -23,7 +24,9 @@ def test_the_official_client_gets_our_clients_pixels_from_gela_sim_and_flies_its
     with server(*city) as (_, address), server(*city, *rotors) as (_, second):
         port, rotor_port = (each.rpartition(":")[2] for each in (address, second))
         peer = [os.environ["GELA_AIRSIM_PYTHON"], Path(__file__).with_name("official_peer.py")]
-        bridge = {"PYTHONPATH": str(Path(gela_sim_bridge.__file__).parents[1])}
+        bridge = {
+            "PYTHONPATH": os.pathsep.join(str(Path(each.__file__).parents[1]) for each in (gela_core, gela_sim_bridge))
+        }
         subprocess.run([*peer, port, tmp_path / "got", rotor_port], check=True, timeout=120, env=os.environ | bridge)
         link = Link("127.0.0.1", int(port), SimulatorOptions())
         with closing(link.client):

@@ -86,6 +86,7 @@ def test_a_hung_scene_is_ended_and_started_again(root, tmp_path):
 def test_scenes_do_not_outlive_a_killed_owner(root, tmp_path):
     script = """
 import os, pathlib, sys
+from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.simulator import *
 simulator = open_simulator(sys.argv[1], SimulatorOptions(), pathlib.Path(sys.argv[2]))
 simulator.capture(0, 3, Pose(0, 0, -40, 0))

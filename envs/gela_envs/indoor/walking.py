@@ -111,22 +111,22 @@ def move(
 
 
 @_in_place
-def look(graph: Graph, walkers: Walkers, slots: np.ndarray, sight: Candidates) -> None:
-    """Fill an empty `sight`."""
+def look(graph: Graph, walkers: Walkers, slots: np.ndarray, candidates: Candidates) -> None:
+    """Fill an empty `candidates`."""
     for index, slot in enumerate(slots):
         row = walkers.rows[slot]
-        sight.action_mask[index, STOP] = 1
+        candidates.action_mask[index, STOP] = 1
         for column in range(graph.degrees[row]):
             cell = (index, column + 1)
             turn = graph.headings[row, column] - VIEW_HEADINGS[walkers.facing[slot]]
-            sight.action_mask[cell] = 1
-            sight.candidate_view[cell] = graph.views[row, column]
-            sight.candidate_heading[cell] = turn - 2 * np.pi * np.floor((turn + np.pi) / (2 * np.pi))
-            sight.candidate_elevation[cell] = graph.elevations[row, column]
-            sight.candidate_distance[cell] = graph.lengths[row, column]
+            candidates.action_mask[cell] = 1
+            candidates.candidate_view[cell] = graph.views[row, column]
+            candidates.candidate_heading[cell] = turn - 2 * np.pi * np.floor((turn + np.pi) / (2 * np.pi))
+            candidates.candidate_elevation[cell] = graph.elevations[row, column]
+            candidates.candidate_distance[cell] = graph.lengths[row, column]
             for visit in range(walkers.visits[slot]):
                 if walkers.paths[slot, visit] == graph.neighbours[row, column]:
-                    sight.candidate_visited[cell] = 1
+                    candidates.candidate_visited[cell] = 1
 
 
 @_in_place

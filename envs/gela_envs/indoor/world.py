@@ -84,9 +84,9 @@ class IndoorWorld(World):
         return rewards if self.labelled else np.zeros(len(slots)), endings
 
     def observe(self, slots: np.ndarray) -> Arrays:
-        sight = walking.Candidates.empty(len(slots), self.options.max_candidates + 1)
-        walking.look(self.dataset.graph, self.walkers, slots, sight)
-        observation = sight._asdict() | {
+        candidates = walking.Candidates.empty(len(slots), self.options.max_candidates + 1)
+        walking.look(self.dataset.graph, self.walkers, slots, candidates)
+        observation = candidates._asdict() | {
             "instruction": self._instructions.take(slots, axis=0),
             "view_index": self.walkers.facing[slots],
             "previous_action": self.walkers.previous_actions[slots],
