@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -17,16 +17,33 @@ from gela_envs.indoor.objects.table import ObjectTable
 from gela_envs.world import Arrays
 
 
-class Decisions(NamedTuple):
-    """A policy's answers in some states."""
-
+class _Answers(NamedTuple):
     logits: Tensor  # (states, actions); −∞ where an action is masked
     values: Tensor | None = None  # (states,) from a critic, which only RL needs
     barred: Tensor | None = None  # (states, actions) true for what the policy may learn about but never choose
     # (states, actions) what imitation adds to its loss if that is the teacher's action
     side_losses: Tensor | None = None
+
+
+class Decisions(_Answers):
+    """A policy's answers in some states. Programs unpack it into four, so the two below are given by keyword."""
+
     outputs: Mapping[str, Tensor] | None = None  # (states, ...) of other heads, by name, for objectives to read
     acting: Tensor | None = None  # (states, actions) logits to act by, where they are not those that imitation learns
+
+    def __new__(
+        cls, *answers: Any, outputs: Mapping[str, Tensor] | None = None, acting: Tensor | None = None, **named: Any
+    ) -> Self:
+        made = super().__new__(cls, *answers, **named)
+        made.outputs, made.acting = outputs, acting
+        return made
+
+    def _replace(self, **changes: Any) -> Self:
+        return type(self)(**self._parts | changes)
+
+    @property
+    def _parts(self) -> dict[str, Any]:
+        return self._asdict() | {"outputs": self.outputs, "acting": self.acting}
 
     @classmethod
     def joined(cls, parts: Sequence["Decisions"]) -> "Decisions":
@@ -35,7 +52,7 @@ class Decisions(NamedTuple):
                 return {name: torch.cat([each[name] for each in rows]) for name in rows[0]}
             return None if rows[0] is None else torch.cat(list(rows))
 
-        return cls._make(map(join, zip(*parts, strict=True)))
+        return cls(**{name: join([getattr(each, name) for each in parts]) for name in parts[0]._parts})
 
     def mapped(self, change: Callable[[Tensor], Tensor]) -> "Decisions":
         """With every tensor changed."""
@@ -45,7 +62,7 @@ class Decisions(NamedTuple):
                 return {name: change(each) for name, each in rows.items()}
             return None if rows is None else change(rows)
 
-        return Decisions._make(map(changed, self))
+        return Decisions(**{name: changed(rows) for name, rows in self._parts.items()})
 
     def in_float32(self) -> "Decisions":
         return self.mapped(lambda rows: rows.float() if rows.is_floating_point() else rows)
@@ -74,7 +91,7 @@ class Policy(nn.Module):
         super().__init__()
         self.interface, self.config = interface, config
         self.features: FeatureTable | None = None  # what an observation's "panorama_row" points into
-        self.object_features: ObjectTable | None = None  # and its "object_row"
+        self.object_table: ObjectTable | None = None  # and its "object_row"
         self.precision: Precision = "float32"  # of acting and learning; a checkpoint does not keep it
 
     def step(self, observation: Arrays, memories: Sequence[Any]) -> tuple[Decisions, Sequence[Any]]:
@@ -114,17 +131,17 @@ class Policy(nn.Module):
     def attach(self, world: World) -> None:
         """Get ready to read this world's observations, or refuse it."""
         self.interface.check(world)
-        self.features, self.object_features = world.features, world.object_features
+        self.features, self.object_table = world.features, world.object_features
 
     @contextmanager
     def attached(self, world: World) -> Iterator[None]:
         """For a while. A learner's policy then gets back the tables that it trains on."""
-        tables = self.features, self.object_features
+        tables = self.features, self.object_table
         self.attach(world)
         try:
             yield
         finally:
-            self.features, self.object_features = tables
+            self.features, self.object_table = tables
 
     @torch.inference_mode()
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:

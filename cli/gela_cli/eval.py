@@ -10,9 +10,6 @@ from gela_core import InputError
 from gela_core.files import require_writable
 from gela_training import evaluate
 
-# The options that a checkpoint sets, and one that is for training alone.
-_NOT_OFFERED = {"observation", "max_tokens", "truncation", "max_candidates", "mix_features"}
-
 
 def command(
     policy: str,
@@ -88,4 +85,4 @@ def command(
 
 
 def main(arguments: list[str]) -> None:
-    flags.run_for_task(command, arguments, "gela eval", lambda task: {*task.Options.names()} - _NOT_OFFERED)
+    flags.run_for_task(command, arguments, "gela eval", lambda task: {*task.Options.names()} - flags.NOT_OFFERED)

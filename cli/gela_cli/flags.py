@@ -15,6 +15,9 @@ from gela_envs import Task, WorldOptions, find_task
 from gela_envs.task import built_in_tasks
 
 Shown = Callable[[str, Field[Any]], bool]  # from a field's dotted name, such as "rl.steps"
+MoreOptions = Annotated[Any, tyro.conf.Suppress]  # the parameter that `run_with_options` fills
+# Outside training: the options that a checkpoint sets, and one that is for training alone.
+NOT_OFFERED = {"observation", "max_tokens", "truncation", "max_candidates", "mix_features"}
 
 
 def as_flags(
@@ -49,6 +52,8 @@ def unprefixed(kind: type) -> Any:
 
 def given(parsed: Any) -> dict[str, Any]:
     """The fields of a filled `as_flags` class that differ from its defaults."""
+    if parsed is None:
+        return {}
     defaults = type(parsed)()
     return {
         each.name: value
@@ -68,9 +73,7 @@ def overridden(value: Any, parsed: Any, **more: Any) -> Any:
 def option_flags(options: WorldOptions, names: Collection[str]) -> type:
     """For those of a task's options. Each takes None for the task's default."""
     hints = {name: _typed(hint) for name, hint in get_type_hints(type(options)).items() if name in names}
-    optional = {
-        name: hint if hint is bool or get_origin(hint) is tuple else hint | None for name, hint in hints.items()
-    }
+    optional = {name: hint if hint is bool else hint | None for name, hint in hints.items()}
     return as_flags(options, lambda name, _: name in names, optional)
 
 
@@ -88,6 +91,19 @@ def run_for_task(
         flags = option_flags(task.options(), names)
     else:
         flags = _every_tasks_flags(offered)
+    return _run_with(command, flags, arguments, prog)
+
+
+def run_with_options(command: Callable[..., Any], arguments: list[str], prog: str) -> Any:
+    """Run a command that needs no task. With --task, its keyword `options` takes those that it has no flag for."""
+    if not (name := early_flags(arguments, prog, task={}).task):
+        return tyro.cli(command, args=arguments, prog=prog)
+    task = find_task(name)
+    names = {*task.Options.names()} - {"split", *get_type_hints(command), *NOT_OFFERED}
+    return _run_with(command, option_flags(task.options(), names), arguments, prog)
+
+
+def _run_with(command: Callable[..., Any], flags: type, arguments: list[str], prog: str) -> Any:
     typed = FunctionType(command.__code__, command.__globals__, argdefs=command.__defaults__)
     typed.__annotations__ = command.__annotations__ | {"options": unprefixed(flags)}
     return tyro.cli(typed, args=arguments, prog=prog)

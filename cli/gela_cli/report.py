@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import tyro
-
+from gela_cli import flags
 from gela_core import InputError
 from gela_core.files import require_writable
 from gela_tools.report.entries import open_entry
@@ -24,13 +23,16 @@ def command(
     episodes: int | None = None,
     pictured: int = PICTURED,
     device: str = "auto",
+    *,
+    options: flags.MoreOptions = None,
 ) -> None:
     """Write one self-contained HTML page of scores, curves, failures and episodes.
 
     Args:
         sources: Runs or checkpoints, which are evaluated, and result files. Those on one split are compared.
         out: The page to write.
-        task: By default a policy's own, or the one that a file's form tells. R4R's has R2R's form.
+        task: By default a policy's own, or the one that a file's form tells. R4R's has R2R's form. With it, the
+            task's options are flags too.
         split: By default val_unseen for a policy, and for a file the one that has its episodes.
         data: The real data's folder. By default a run's own, or else the built-in world.
         features: Indoors, for a policy. By default a run's own.
@@ -47,10 +49,10 @@ def command(
         raise InputError(f"{out} would be a page. Give --out a name that ends in .html.")
     require_writable(out)
     world = {"data": data, "features": features, "object_features": object_features, "simulator": simulator}
-    entries = [open_entry(source, task, split, device, **world) for source in sources]
+    entries = [open_entry(source, task, split, device, **world, **flags.given(options)) for source in sources]
     write_report(out, entries, episodes=episodes, pictured=pictured, scans=scans)
     print(out)
 
 
 def main(arguments: list[str]) -> None:
-    tyro.cli(command, args=arguments, prog="gela report")
+    flags.run_with_options(command, arguments, "gela report")

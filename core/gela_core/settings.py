@@ -1,5 +1,6 @@
 """Settings that only some tasks have a use for."""
 
+from collections.abc import Iterable
 from dataclasses import Field, field
 from typing import Any, TypeVar
 
@@ -13,3 +14,8 @@ def only_with(option: str, default: T) -> T:
 
 def needed_option(setting: Field[Any]) -> str | None:
     return setting.metadata.get("only_with")
+
+
+def as_tuple(given: Any) -> tuple[Any, ...]:
+    """A setting that lists things may be given one alone."""
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)

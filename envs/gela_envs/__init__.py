@@ -12,7 +12,7 @@ from gela_envs.served import served_settings
 from gela_envs.task import Task, find_task
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Ending, World
-from gela_envs.wrappers import WorldWrapper
+from gela_envs.wrappers import Subset, WorldWrapper
 
 __all__ = [
     "Agent",
@@ -23,6 +23,7 @@ __all__ = [
     "Metric",
     "SimulatorFault",
     "Step",
+    "Subset",
     "Task",
     "TaskEnv",
     "TaskVectorEnv",
@@ -35,17 +36,12 @@ __all__ = [
     "served_settings",
 ]
 
-for _name, (_task, _class) in {
-    "R2R": ("r2r", "indoor.env:R2REnv"),
-    "CVDN": ("cvdn", "indoor.env:CVDNEnv"),
-    "REVERIE": ("reverie", "indoor.env:ReverieEnv"),
-    "R4R": ("r4r", "indoor.env:R4REnv"),
-    "RxR": ("rxr", "indoor.env:RxREnv"),
-    "AerialVLN": ("aerial", "aerial.env:AerialEnv"),
+for _name, _class in {
+    "R2R": "indoor.env:R2R",
+    "CVDN": "indoor.env:CVDN",
+    "REVERIE": "indoor.env:Reverie",
+    "R4R": "indoor.env:R4R",
+    "RxR": "indoor.env:RxR",
+    "AerialVLN": "aerial.env:Aerial",
 }.items():
-    gymnasium.register(
-        f"{_name}-v0",
-        f"gela_envs.{_class}",
-        vector_entry_point="gela_envs.gym_api:TaskVectorEnv",
-        kwargs={"task": _task},
-    )
+    gymnasium.register(f"{_name}-v0", f"gela_envs.{_class}Env", vector_entry_point=f"gela_envs.{_class}VectorEnv")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
@@ -203,6 +203,15 @@ class TaskVectorEnv(WorldVectorEnv):
 
     def __init__(self, task: str | Task, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
         super().__init__(find_task(task).options(**options).open(num_envs), render_mode)
+
+
+class BuiltInEnv(TaskEnv):
+    """That of one task. A saved `EnvSpec` names its class and its options alone."""
+
+    TASK: ClassVar[str]
+
+    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
+        super().__init__(self.TASK, render_mode, **options)
 
 
 def _with_masks(info: Arrays, present: np.ndarray) -> Info:

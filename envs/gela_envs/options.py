@@ -4,11 +4,13 @@ the commands, and its comment is the help.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from enum import Enum
 from functools import cache
 from pathlib import Path
+from types import NoneType
 from typing import Any, ClassVar, Literal, Self, cast, get_args, get_origin, get_type_hints
 
-from gela_core.errors import require_at_least, require_choice
+from gela_core.errors import InputError, require_at_least, require_choice
 from gela_core.files import absolute
 from gela_envs.text import NO_WORDS, Truncation, Vocabulary
 from gela_envs.world import World
@@ -22,6 +24,7 @@ class WorldOptions:
     # The options that are paths, each with the words that it takes besides. Runs record them as absolute paths.
     PATHS: ClassVar[Mapping[str, tuple[str, ...]]] = {"data": ()}
     SCORING: ClassVar[tuple[str, ...]] = ()  # those that a result file's scores depend on, if not all
+    TRAINING: ClassVar[tuple[str, ...]] = ()  # those that only vary training, and that a run's report leaves out
 
     task: Any = field(repr=False)
     data: str | Path | None = None  # the folder of the real files; None is the built-in world
@@ -31,11 +34,7 @@ class WorldOptions:
 
     def __post_init__(self) -> None:
         for name, hint in _hints(cast(Any, type(self))).items():
-            value = getattr(self, name)
-            if get_origin(hint) is Literal:
-                require_choice(name, value, get_args(hint))
-            elif isinstance(value, list) or (get_origin(hint) is tuple and not isinstance(value, tuple)):
-                object.__setattr__(self, name, tuple(value) if isinstance(value, list) else (value,))
+            object.__setattr__(self, name, _as_declared(name, getattr(self, name), hint))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By the task's name, so that another process imports a user's classes and holds no copies of them."""
@@ -79,6 +78,8 @@ class WorldOptions:
         world.options, world.agents = self, agents
         for wrapper in (*[ShuffledInstructions] * self.shuffle_instructions, *self.wrappers):
             world = (WRAPPERS.find(wrapper) if isinstance(wrapper, str) else wrapper)(world)
+            if len(world.episode_ids) != len(world.episode_scenes):
+                raise InputError(f"{wrapper} changes which episodes there are. Build it on gela_envs.Subset.")
         return world
 
     def listing(self) -> World:
@@ -113,6 +114,23 @@ class TextOptions(WorldOptions):
 @cache
 def _hints(kind: Any) -> dict[str, Any]:
     return {name: hint for name, hint in get_type_hints(kind).items() if name in kind.names()}
+
+
+def _as_declared(name: str, value: Any, hint: Any) -> Any:
+    """A value may come from JSON, and must be fit to tell one world from another."""
+    origin, kinds = get_origin(hint), get_args(hint)
+    if origin is Literal:
+        require_choice(name, value, kinds)
+    if isinstance(value, dict):
+        raise InputError(f"The option `{name}` cannot be a dict. Make it a tuple of pairs, or several options.")
+    if isinstance(value, list | set):
+        return tuple(sorted(value) if isinstance(value, set) else value)
+    if origin is tuple and not isinstance(value, tuple):
+        return (value,)
+    kind = kinds[0] if kinds[1:] == (NoneType,) else hint
+    if value is not None and isinstance(kind, type) and issubclass(kind, Enum | Path):
+        return kind(value)
+    return value
 
 
 def _rebuilt(task: Any, settings: dict[str, Any]) -> WorldOptions:

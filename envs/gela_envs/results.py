@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import isclose
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,11 +36,13 @@ class _Record(msgspec.Struct):
     instr_id: str | int
     actions: list[int]
     trajectory: list[Any] = []
+    metrics: dict[str, float | None] = {}  # to tell if the actions are taken again in another world
 
 
 def write_actions(path: Path, trajectories: Iterable[Trajectory]) -> None:
     records = (
-        {"instr_id": each.episode_id, "trajectory": each.route, "actions": each.actions.tolist(), **each.answer}
+        {"instr_id": each.episode_id, "trajectory": each.route, "actions": each.actions.tolist()}
+        | {"metrics": each.metrics, **each.answer}
         for each in trajectories
     )
     write_json(path, list(records))
@@ -59,9 +62,18 @@ def replay_actions(path: Path, world: World, partial: bool) -> list[Attempt]:
     actions = {world.find(name): record.actions for name, record in records.items()}
     attempts = list(map(Attempt.of, replay(world, actions, behaviour=Behaviour(keep_observations=False))))
     for each in attempts:
-        if msgspec.json.decode(msgspec.json.encode(each.route)) != records[each.episode_id].trajectory:
-            raise InputError(f"{path}, episode {each.episode_id}: its actions lead another way. Evaluate with seed 0.")
+        if not _ends_alike(each, records[each.episode_id]):
+            raise InputError(
+                f"{path}, episode {each.episode_id}: its actions end otherwise than the file says. Evaluate with seed "
+                "0, and give the same options here."
+            )
     return attempts
+
+
+def _ends_alike(attempt: Attempt, record: _Record) -> bool:
+    known = {name: value for name, value in record.metrics.items() if value is not None and name in attempt.metrics}
+    same_route = msgspec.json.decode(msgspec.json.encode(attempt.route)) == record.trajectory
+    return same_route and all(isclose(attempt.metrics[name], known[name], abs_tol=1e-6) for name in known)
 
 
 @contextmanager
@@ -90,7 +102,7 @@ def require_whole_split(path: Path, scored: Collection[str], episode_ids: Sequen
 def first_record(path: Path) -> dict[str, Any]:
     """Of an array, of JSON Lines, or of an object by episode id, whose first key it gives as "episode_id"."""
     what = "a result file"
-    if starts_with(path, what, rb'\{[^\n]*"instruction_id"'):
+    if starts_with(path, what, rb'\{[^\n]*"instruction_id"|\x1f\x8b'):  # or gzip
         return next(read_lines(path, dict[str, Any], what))[1]
     records = read_json(path, list[dict[str, msgspec.Raw]] | dict[str, msgspec.Raw], what)  # type: ignore[arg-type]
     if not records:

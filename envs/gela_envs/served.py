@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gela_core import InputError
 from gela_envs.task import Task, find_task
 from gela_envs.text import Vocabulary
 from gela_sim_bridge.policy.protocol import Description
@@ -11,6 +12,8 @@ def served_settings(description: Description, task: str | Task) -> dict[str, Any
     """Arguments for the task's environment: `gym.make(id, **served_settings(client.description, "r2r"))`."""
     (task := find_task(task)).require_policy_of(description.task)
     lengths = {name: (*layout.shape, 1)[0] for name, layout in description.observation.items()}
+    if "object_view" in lengths and not task.has("max_objects"):
+        raise InputError(f"The served policy must be sent objects, and {task.name} has none. Run it in process.")
     settings: dict[str, Any] = {
         "max_tokens": lengths["instruction"],
         "truncation": description.truncation,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import MISSING, fields
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -79,6 +80,9 @@ class Task:
         for name in given:
             if not self.has(name):
                 raise InputError(f"The task {self.name} has no setting `{name}`. Leave it out.")
+        for each in fields(self.Options)[1:]:
+            if each.default is each.default_factory is MISSING and each.name not in self.defaults:
+                raise InputError(f"The option `{each.name}` of the task {self.name} has no default. Give it one.")
         return self.Options(task=self, **{**self.defaults, **given})
 
     def has(self, option: str) -> bool:

@@ -1,15 +1,31 @@
 """One change to any world. A wrapper is anything that takes a world and returns one."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gela_core.registry import Registry
-from gela_envs.world import Arrays, World, scored_names
+from gela_core import InputError
+from gela_core.registry import Registry, Settings
+from gela_envs.world import Arrays, World, no_such_episode, scored_names
 
 Wrapper = Callable[[World], World]
+
+
+def _takes_a_world(part: Any) -> bool:
+    try:
+        signature(part).bind_partial(None)
+    except TypeError:
+        return False
+    return True
+
+
+def _with_settings(wrapper: Wrapper, settings: dict[str, Any]) -> Wrapper:
+    signature(wrapper).bind(None, **settings)
+    return partial(wrapper, **settings)
+
 
 WRAPPERS = Registry[Wrapper](
     "world wrapper",
@@ -17,8 +33,11 @@ WRAPPERS = Registry[Wrapper](
         "shuffled-instructions": "gela_envs.wrappers:ShuffledInstructions",
         "blank-pixels": "gela_envs.wrappers:BlankPixels",
     },
-    callable,
+    _takes_a_world,
     "Make it a subclass of gela_envs.WorldWrapper.",
+    Settings(
+        _with_settings, lambda part: (part.func, part.keywords) if isinstance(part, partial) and not part.args else None
+    ),
 )
 
 if TYPE_CHECKING:
@@ -77,6 +96,34 @@ class WorldWrapper(_LikeWorld):
 
     def close(self) -> None:
         self.world.close()
+
+
+class Subset(WorldWrapper):
+    """Only the episodes with these ids, in that order."""
+
+    def __init__(self, world: World, episode_ids: Sequence[str]) -> None:
+        super().__init__(world)
+        self.whole: World = getattr(world, "whole", world)  # whose numbers the task's own tables go by
+        self._places = {name: place for place, name in enumerate(dict.fromkeys(episode_ids))}
+        if not self._places:
+            raise InputError(f"A subset has none of the episodes of {world.options.split}. Keep one at least.")
+        self.episode_ids, self._kept = list(self._places), np.array(list(map(world.find, self._places)))
+        self.episode_scenes, self.teacher_steps = world.episode_scenes[self._kept], world.teacher_steps[self._kept]
+        self.typical_steps = float(self.teacher_steps.mean())
+        self.episode_routes = None if world.episode_routes is None else world.episode_routes[self._kept]
+        texts = world.episode_texts
+        self.episode_texts = None if texts is None else [texts[episode] for episode in self._kept.tolist()]
+
+    def find(self, episode_id: str) -> int:
+        if episode_id not in self._places:
+            raise no_such_episode("The subset", episode_id, self.episode_ids)
+        return self._places[episode_id]
+
+    def instruction(self, episode: int) -> np.ndarray:
+        return self.world.instruction(self._kept.item(episode))
+
+    def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
+        super().start(slots, self._kept[episodes], seeds)
 
 
 class ShuffledInstructions(WorldWrapper):

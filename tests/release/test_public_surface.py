@@ -9,7 +9,9 @@ from importlib import import_module
 from pathlib import Path
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from gela_agent import Decisions
 from gela_cli import data, main
 from gela_envs import find_task
 from gela_training.config.presets import PRESETS
@@ -21,12 +23,14 @@ SUBCOMMANDS = {"data": data.VERBS, "features": ("images", "captions"), "train": 
 UNLISTED = ("R2R-v0 supervision", "gela train --lanes")  # no help shows these, so a test below uses them
 METHODS = {
     "Agent": "act",
+    "Decisions": "acting outputs",
     "Evaluation": "film not_flown write",
     "Objective": "losses",
     "Policy": "__init__ Config act attach device reads_text replay step tensor tokens",
     "Replay": "batch_steps logits output target where_acted",
     "Stage": "__init__ batches imitation load_state_dict own_episodes state_dict teacher_episodes",
     "StageConfig": "build",
+    "Subset": "__init__",
     "Task": "Options baselines cause causes defaults headline metrics name open options published read_results splits "
     "write_results",
     "TaskEnv": "__init__",
@@ -34,6 +38,7 @@ METHODS = {
     "WorldOptions": "open",
     "WorldWrapper": "__init__",
     "PolicyClient": "__init__ act close episode",
+    "TrainConfig": "with_settings",
     "Trajectory": "decisions from_bytes states to_bytes",
     "World": "answer close describe episode_ids episode_scenes episode_texts find instruction labelled observe picture "
     "route score start step targets teach",
@@ -72,7 +77,9 @@ def names():
 def environments():
     for name, spec in gym.registry.items():
         if str(spec.entry_point).startswith("gela_envs"):
-            yield from (f"{name} {option}" for option in find_task(spec.kwargs["task"]).Options.names())
+            yield from (
+                f"{name} {option}" for option in find_task(load_env_creator(spec.entry_point).TASK).Options.names()
+            )
 
 
 def commands(capsys):
@@ -92,6 +99,14 @@ def test_names_arguments_and_flags_are_the_pinned_ones(capsys, tmp_path):
     (tmp_path / PINNED.name).write_text("\n".join(found) + "\n")
     assert not set(pinned) - set(found), "These were released, so they must keep working."
     assert not set(found) - set(pinned), f"If these are meant to be public for good, copy {tmp_path / PINNED.name}."
+
+
+def test_what_programs_may_have_kept_of_an_environment_or_a_policys_answer():
+    saved = {"id": "R2R-v0", "entry_point": "gela_envs.indoor.env:R2REnv", "kwargs": {"split": "val_seen"}}
+    spec = EnvSpec(**saved, vector_entry_point="gela_envs.indoor.env:R2RVectorEnv")
+    assert gym.make(spec).unwrapped.episode_ids[0] == gym.make_vec(spec, 2).episode_ids[0]
+    logits, values, barred, side_losses = answer = Decisions(1, 2, outputs={"more": 3})._replace(barred=4)
+    assert (logits, values, barred, side_losses, answer.outputs) == (1, 2, 4, None, {"more": 3})
 
 
 def test_what_no_help_lists_is_still_taken(gela, tmp_path):

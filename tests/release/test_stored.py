@@ -1,4 +1,4 @@
-"""Files as release 0.1 wrote them. Never write these again: a new format version gets a folder beside them."""
+"""Files of each format version. Never write these again: a new version gets a folder beside them."""
 
 import json
 import shutil
@@ -22,16 +22,17 @@ CHECKPOINTS = ["run/best", "run/last", "hamt-like", "gela-aerial", "seq2seq", "c
 
 
 def answers(path):
-    """A policy's logits for its first two actions, over three steps of made-up sights."""
+    """A policy's logits for two moves and an object, over three steps of made-up sights."""
     policy, memories, found = load_policy(path), [None], []
     observation = blank_observation(Offer(policy).description().observation)
     observation["instruction"][0, :6], observation["action_mask"][0, :3] = [2, 9, 7, 5, 8, 3], 1
+    observation["action_mask"][0, 14:15] = 1  # an object, where there are any
     for step in range(3):
         for name in observation.keys() & {"panorama", "candidate_heading", "candidate_distance", "rgb", "depth"}:
             waves = np.sin(step + np.arange(observation[name].size)).reshape(observation[name].shape) ** 2
             observation[name] = (waves * (255 if name == "rgb" else 1)).astype(observation[name].dtype)
         logits, memories = policy.act(observation | {"previous_action": np.array([step], np.int32)}, memories)
-        found += logits[0, :2].tolist()
+        found += [*logits[0, :2].tolist(), *logits[0, 14:15].tolist()]
     return found
 
 
@@ -65,6 +66,17 @@ def test_a_run_keeps_the_reward_that_it_began_with(tmp_path):
 def test_a_flight_for_a_dataset_opens():
     (draft,) = read_drafts(STORED).values()
     assert (draft.instructions, draft.poses[-1].position) == (["Climb, fly on and land."], (5, 0, -4))
+
+
+def test_a_run_with_objects_a_list_of_stages_and_targets_opens_and_resumes(tmp_path):
+    run = Run(shutil.copytree(STORED.with_name("2") / "run", tmp_path / "run"))
+    expected, config = json.loads((STORED.with_name("2") / "answers.json").read_text()), run.read_config()
+    assert answers(run.last) == pytest.approx(expected["run/last"], rel=1e-3, abs=1e-5)
+    kept = [[each.episode_id, each.text, each.targets["object"].tolist()] for each in TrajectoryStore(run.store)]
+    assert kept == expected["store"]
+    assert config.named_stages["dagger_2"].objectives == ('object{"weight":0.5}',)
+    train(config, run.folder, resume=True)
+    assert [step for step, _ in run.read_curves()["dagger_2/loss/object"]] == [2, 3]
 
 
 def test_a_later_releases_run_is_refused_by_name(tmp_path):

@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass, replace
+from enum import Enum
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ from tests.tiny import run_config
 
 from gela_agent import Decisions, Policy, load_policy
 from gela_agent.checkpoint import read_notes
-from gela_envs import Behaviour, InputError, Task, TaskEnv, WorldOptions, WorldWrapper, find_task, rollout
+from gela_envs import Behaviour, InputError, Subset, Task, TaskEnv, WorldOptions, WorldWrapper, find_task, rollout
 from gela_training import (
     Batch,
     ImitationConfig,
@@ -75,9 +77,14 @@ def test_an_own_task_gets_every_command(gela, tmp_path):
     check_env(TaskEnv(Grid), skip_render_check=True)
 
 
+class Order(Enum):
+    FORWARDS, BACKWARDS = 1, -1
+
+
 @dataclass(frozen=True, kw_only=True)
 class FewOptions(WorldOptions):
     count: int = 10  # how many episodes there are
+    order: Order = Order.FORWARDS
 
 
 class Few(Task):
@@ -85,7 +92,7 @@ class Few(Task):
 
     def open(self, options, agents, rank):
         world = GridWorld(options.split, agents)
-        world.episode_ids = world.episode_ids[: options.count]
+        world.episode_ids = world.episode_ids[: options.count][:: options.order.value]
         return world
 
 
@@ -97,9 +104,72 @@ def test_an_own_option_is_an_argument_a_flag_with_help_and_part_of_the_run(gela,
         gela("train", "houses-demo", *task, "--help")
     assert "how many episodes there are" in capsys.readouterr().out
     flags = ["--policy", "examples.own_world:Reader", "--envs", "0", "--out", tmp_path]
-    assert "with 7 episodes" in gela("train", "houses-demo", *task, *flags, "--count", "7", "--stop-after", "1")[2]
+    assert (
+        "with 7 episodes"
+        in gela("train", "houses-demo", *task, *flags, "--count", "7", "--order", "BACKWARDS", "--stop-after", "1")[2]
+    )
     assert "with 7 episodes" in gela("train", "houses-demo", "--out", tmp_path, "--resume", "--stop-after", "2")[2]
     assert "`options` differs" in gela("train", "houses-demo", "--out", tmp_path, "--resume", "--count", "8")[2]
+    assert gela("data", "validate", *task, "--splits", "a", "--count", "5")[1] == "ok      a: 5 episodes\n"
+    assert json.loads(gela("data", "stats", *task, "--count", "6", "--json")[1])["train"]["instructions"] == 6
+
+
+def test_a_result_file_is_refused_in_a_world_where_it_scores_otherwise(gela, tmp_path):
+    task, path = ["--task", f"{__name__}:Few", "--split", "a"], tmp_path / "walks.json"
+    assert gela("eval", "teacher", *task, "--order", "BACKWARDS", "--out", path)[0] == 0
+    path.write_text(json.dumps([each | {"trajectory": []} for each in json.loads(path.read_text())]))
+    for verb in ["score"], ["report", "--out", tmp_path / "report.html"]:
+        assert gela(*verb, path, *task, "--order", "BACKWARDS")[0] == 0
+        assert "end otherwise than the file says" in gela(*verb, path, *task)[2]
+
+
+class Last(Subset):
+    def __init__(self, world, count=50):
+        super().__init__(world, list(world.episode_ids)[-count:])
+
+
+class Careless(WorldWrapper):
+    def __init__(self, world):
+        super().__init__(world)
+        self.episode_ids = list(world.episode_ids)[:5]
+
+
+def test_a_subset_keeps_each_episodes_words_scores_and_labels(gela, caplog, tmp_path):
+    whole, last = (evaluate("teacher", "r2r", "val_seen", wrappers=each) for each in ([], [partial(Last, count=7)]))
+    assert [(each.episode_id, each.route) for each in last.trajectories] == [
+        (each.episode_id, each.route) for each in whole.trajectories[-7:]
+    ]
+    assert last.world.episode_texts == list(whole.world.episode_texts)[-7:]
+    env = TaskEnv("r2r", split="val_seen", wrappers=[Last])
+    assert env.reset(options={"episode_id": env.episode_ids[-1]})[1]["instruction"] == last.world.episode_texts[-1]
+    flags = (
+        "--envs 0 --stages pretrain imitation --pretrain.steps 1 --imitation.steps 1 --pretrain.validation-samples 8"
+    )
+    wrapper = f'{__name__}:Last{{"count": 9}}'
+    code, _, errors = gela("train", "houses-grounded", *flags.split(), "--wrappers", wrapper, "--out", tmp_path / "run")
+    assert (code, "with 9 episodes" in errors) == (0, True), errors
+    assert gela("report", tmp_path / "run", "--pictured", "1", "--out", tmp_path / "report.html")[0] == 0
+    assert "was trained with" not in caplog.text
+    evaluate(tmp_path / "run", "r2r", "val_seen", max_steps=1)
+    assert "was trained with wrappers" in caplog.text
+
+
+def test_a_sweep_records_each_objectives_own_settings(tmp_path):
+    base = run_config(imitation=1, wrappers=Distances)
+    configs = [replace(base, imitation=replace(base.imitation, objectives=NoEarlyStop(each))) for each in (1.0, 3.0)]
+    for number, config in enumerate(configs):
+        train(config, tmp_path / str(number))
+    small, large = (Run(tmp_path / each).read_curves()["imitation/loss/early_stop"][0][1] for each in "01")
+    assert large == pytest.approx(3 * small, rel=1e-4)
+    assert Run(tmp_path / "1").read_config().imitation.objectives == ('examples.own_stage:NoEarlyStop{"weight":3.0}',)
+
+
+def test_a_variable_cannot_name_two_objectives_in_turn(monkeypatch):
+    monkeypatch.setitem(globals(), "swept", KnowTheEnd())
+    ImitationConfig(objectives=globals()["swept"])
+    monkeypatch.setitem(globals(), "swept", KnowTheEnd())
+    with pytest.raises(InputError, match="name of its own"):
+        ImitationConfig(objectives=globals()["swept"])
 
 
 def test_the_best_checkpoint_by_a_metric_where_less_is_better_has_the_least(tmp_path):
@@ -171,6 +241,21 @@ def test_a_stages_tensors_are_saved_as_they_stood_at_the_last_update(tmp_path):
     train(config, tmp_path / "parts", resume=True)
     train(config, tmp_path / "whole")
     torch.testing.assert_close(weights(tmp_path / "parts"), weights(tmp_path / "whole"), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("value", [{1: 2}, float("inf"), (1, 2), object()])
+def test_a_stages_state_that_would_change_on_resume_is_refused(tmp_path, monkeypatch, value):
+    monkeypatch.setattr(Counting, "state_dict", lambda _: {"kept": value})
+    with pytest.raises(InputError, match=r"`kept`.* would not come back the same"):
+        train(on_the_grid(CountingConfig(steps=1)), tmp_path)
+
+
+def test_a_stages_settings_need_a_dataclass():
+    class Forgetful(StageConfig):
+        steps: int = 5
+
+    with pytest.raises(InputError, match="@dataclass"):
+        Forgetful()
 
 
 class Speller(Policy):
@@ -245,6 +330,11 @@ def test_a_world_that_is_no_subclass_still_rolls_out():
         ({"stages": ("examples.own_world:Grid",)}, "is no stage"),
         ({"stages": (StageConfig(steps=1),)}, "Write its `build`"),
         ({"wrappers": (lambda world: world,)}, "no name that a run could record"),
+        ({"wrappers": "./mine.py:Count"}, "a module's name"),
+        ({"wrappers": "examples.own_world:Grid"}, "is no world wrapper"),
+        ({"wrappers": Careless}, "gela_envs.Subset"),
+        ({"wrappers": f'{__name__}:Last{{"cont": 3}}'}, "unexpected keyword argument 'cont'"),
+        ({"options": {"reward": {"a": 1}}}, "reward"),
         ({"options": {"languages": ["hi"]}}, "has no setting `languages`"),
         ({"options": {"max_steps": 3}}, "field of its own"),
     ],

@@ -81,7 +81,7 @@ class ObjectGela(GelaPolicy):
         layout, cells = observed.layout(self.config.candidates_only), np.nonzero(mask[:, moves:])
         token_type, others = self.network.token_types.weight[1], layout.kinds == OTHER_VIEW
         seen = self.observation(observed, layout, past.steps, token_type)
-        objects = self.objects(observed, cells, self.object_features, token_type)
+        objects = self.objects(observed, cells, self.object_table, token_type)
         # What is scored must lead its state's sequence, in the mask's order: the moves, and then the objects.
         order = np.argsort(np.concatenate([2 * others, np.ones_like(cells[0])]), kind="stable")
         tokens = torch.cat([seen, objects]).index_select(0, self.tensor(order))

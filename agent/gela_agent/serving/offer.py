@@ -41,7 +41,13 @@ class Offer:
     def warm_up(self) -> None:
         """Take two steps, so that no client waits for a download or a compiler, and a missing encoder shows now."""
         observation = blank_observation(self._layouts)
-        self.policy.act(observation, self.policy.act(observation, [None])[1])
+        try:
+            self.policy.act(observation, self.policy.act(observation, [None])[1])
+        except KeyError as error:
+            raise InputError(
+                f"The policy reads {error}, which its task's world shows only with a wrapper or an option. A server "
+                "offers neither, so run it in process."
+            ) from error
 
     def require_layouts(self, listed: dict[str, Layout], episodes: int) -> None:
         if listed.keys() != self._layouts.keys():

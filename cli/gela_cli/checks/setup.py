@@ -25,6 +25,7 @@ class Setup:
     data: Path | None = None  # the folder that holds R2R/ and CVDN/, or AerialVLN's splits
     split: str = "val_unseen"  # whose episodes are flown or scored
     features: str | None = None  # indoors: an HDF5 or TSV file
+    object_features: str | None = None  # in REVERIE: HAMT's or DUET's file
     simulator: str | None = None  # embedded, airsim://HOST:PORT or unreal://FOLDER
     scenes: tuple[int, ...] | None = None  # try only these
     gpus: tuple[int, ...] = ()  # Vulkan's adapter numbers, for Unreal
@@ -44,7 +45,7 @@ class Setup:
     @property
     def options(self) -> Any:
         """Those of its flags that the task has."""
-        names = ("data", "split", "features", "simulator", "scenes", "gpus", "depth_vis_scenes")
+        names = ("data", "split", "features", "object_features", "simulator", "scenes", "gpus", "depth_vis_scenes")
         return self.chosen_task.options(**{name: getattr(self, name) for name in names if self.chosen_task.has(name)})
 
 

@@ -38,7 +38,12 @@ def features(setup: Setup) -> Iterator[Finding]:
         return
     for split in _splits(setup):
         table = setup.options.changed(split=split, tokenizer=NO_WORDS).listing().features
-        yield Finding("ok", f"every viewpoint of {split} has {table.width if table else 'no'} values a view")
+        yield Finding(
+            "ok",
+            f"every viewpoint of {split} has {table.width} values a view"
+            if table
+            else f"{split} is run without features",
+        )
 
 
 def device(setup: Setup) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import tyro
 
+from gela_cli import flags
 from gela_cli.data import aerial, checking, indoor
 
 VERBS: dict[str, Any] = {
@@ -22,4 +23,6 @@ VERBS: dict[str, Any] = {
 
 
 def main(arguments: list[str]) -> int | None:
+    if arguments[:1] in (["validate"], ["stats"]):
+        return flags.run_with_options(VERBS[arguments[0]], arguments[1:], f"gela data {arguments[0]}")
     return tyro.extras.subcommand_cli_from_dict(VERBS, args=arguments, prog="gela data")

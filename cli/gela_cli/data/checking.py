@@ -3,6 +3,7 @@
 from json import dumps
 from pathlib import Path
 
+from gela_cli import flags
 from gela_core import InputError
 from gela_core.files import replacing, require_writable
 from gela_envs import Task, find_task
@@ -17,6 +18,8 @@ def validate(
     labels: Path | None = None,
     tokenizer: str | None = None,
     object_features: str | None = None,
+    *,
+    options: flags.MoreOptions = None,
 ) -> int:
     """Check every record of a dataset, and that its unseen scenes are not in train. The exit code is 1 on a fault.
 
@@ -30,7 +33,8 @@ def validate(
         object_features: In REVERIE: a file that must cover every building.
     """
     chosen, scenes, failed = find_task(task), dict[str, set](), False
-    options = chosen.options(data=data, object_features=object_features).changed(features=features, tokenizer=tokenizer)
+    options = chosen.options(data=data, object_features=object_features, **flags.given(options))
+    options = options.changed(features=features, tokenizer=tokenizer)
     for split in splits or _split_names(chosen, data):
         try:
             world = chosen.validate(options.changed(split=split), labels)
@@ -53,6 +57,8 @@ def stats(
     labels: Path | None = None,
     sunburst: Path | None = None,
     json: bool = False,
+    *,
+    options: flags.MoreOptions = None,
 ) -> None:
     """Count a dataset's scenes, paths, instructions and labels, and describe its paths and actions.
 
@@ -68,8 +74,8 @@ def stats(
         require_writable(sunburst)
     chosen, found, texts = find_task(task), {}, list[str]()
     for split in splits or _split_names(chosen, data):
-        found[split] = chosen.summarise(options := chosen.options(data=data, split=split), labels)
-        texts += chosen.texts(options) if sunburst else ()
+        found[split] = chosen.summarise(own := chosen.options(data=data, split=split, **flags.given(options)), labels)
+        texts += chosen.texts(own) if sunburst else ()
     if sunburst:
         with replacing(sunburst) as scratch:
             scratch.write_text(draw_sunburst(texts), encoding="utf-8")

@@ -1,9 +1,11 @@
 """The class behind `AerialVLN-v0`."""
 
-from gela_envs.gym_api import TaskEnv
+from functools import partial
+
+from gela_envs.gym_api import BuiltInEnv, TaskVectorEnv
 
 
-class AerialEnv(TaskEnv):
+class AerialEnv(BuiltInEnv):
     """AerialVLN: fly a drone through a city by an instruction.
 
     Actions, `Discrete(8)`
@@ -33,3 +35,8 @@ class AerialEnv(TaskEnv):
     Arguments
         The fields of `AerialOptions`: `data`, `split`, `simulator`, `rgb_size`, `collisions` and more.
     """
+
+    TASK = "aerial"
+
+
+AerialVectorEnv = partial(TaskVectorEnv, AerialEnv.TASK)

@@ -20,6 +20,7 @@ class AerialOptions(SimulatorOptions, TextOptions):
     """Besides these: frame sizes, deadlines and GPUs, which are the fields of `SimulatorOptions`."""
 
     SCORING = ("data", "split", "success")
+    TRAINING = ("start_push_m",)
 
     simulator: str = "embedded"  # or "airsim://HOST:PORT", "unreal://SCENES_FOLDER", or "none" for poses only
     scenes: tuple[int, ...] | None = None  # fly only these; None is all, or the one that `gela sim` shows

@@ -95,7 +95,7 @@ class AerialTask(Task):
         if attempt.ending == Ending.COLLIDED:
             return "collision"
         route = np.array([row[:3] for row in attempt.route])
-        reference = world.dataset.flight(world.find(attempt.episode_id)).reference[:, :3]
+        reference = world.dataset.flight(world.dataset.find(attempt.episode_id)).reference[:, :3]
         return route_cause(attempt, bool(attempt.metrics["osr"]), route, reference, SUCCESS_RADIUS_M)
 
     def published_scores(self, split: str, data: str | Path | None) -> Rows:

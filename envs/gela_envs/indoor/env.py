@@ -1,9 +1,11 @@
 """The indoor environments. Each is a `TaskEnv`, and is here to say what its actions and observations mean."""
 
-from gela_envs.gym_api import TaskEnv
+from functools import partial
+
+from gela_envs.gym_api import BuiltInEnv, TaskVectorEnv
 
 
-class R2REnv(TaskEnv):
+class R2REnv(BuiltInEnv):
     """Room-to-Room: follow an instruction through a building.
 
     Actions, `Discrete(14)`
@@ -40,8 +42,10 @@ class R2REnv(TaskEnv):
         The fields of `IndoorOptions`: `data`, `split`, `features`, `observation`, `tokenizer` and more.
     """
 
+    TASK = "r2r"
 
-class CVDNEnv(TaskEnv):
+
+class CVDNEnv(BuiltInEnv):
     """Cooperative Vision-and-Dialog Navigation: head for the room that a dialog is about.
 
     Actions, observation, info and arguments are `R2REnv`'s. The instruction is the dialog's turns and
@@ -55,22 +59,28 @@ class CVDNEnv(TaskEnv):
         Terminated by STOP; truncated after 30 decisions.
     """
 
+    TASK = "cvdn"
 
-class R4REnv(TaskEnv):
+
+class R4REnv(BuiltInEnv):
     """Room-for-Room: follow two of R2R's instructions, one after the other, along a path that often loops.
 
     It is `R2REnv` with 30 decisions and 100 tokens. `spl` compares with the reference path's length.
     """
 
+    TASK = "r4r"
 
-class RxREnv(TaskEnv):
+
+class RxREnv(BuiltInEnv):
     """Room-Across-Room: follow a long instruction in English, Hindi or Telugu, along a path that may wander.
 
     It is `R2REnv` with 20 decisions and 250 tokens, which on real data are XLM-R's. `languages` picks some.
     """
 
+    TASK = "rxr"
 
-class ReverieEnv(TaskEnv):
+
+class ReverieEnv(BuiltInEnv):
     """REVERIE: find the object that a short errand is about, and name it. What is not said here is as in `R2REnv`.
 
     Actions, `Discrete(74)`
@@ -91,3 +101,12 @@ class ReverieEnv(TaskEnv):
     Info
         Also `objects`: their ids, for actions 14 and up.
     """
+
+    TASK = "reverie"
+
+
+R2RVectorEnv = partial(TaskVectorEnv, R2REnv.TASK)
+CVDNVectorEnv = partial(TaskVectorEnv, CVDNEnv.TASK)
+R4RVectorEnv = partial(TaskVectorEnv, R4REnv.TASK)
+RxRVectorEnv = partial(TaskVectorEnv, RxREnv.TASK)
+ReverieVectorEnv = partial(TaskVectorEnv, ReverieEnv.TASK)

@@ -1,5 +1,6 @@
 """What a report is about: a run's or a result file's attempts at one split."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +18,7 @@ from gela_envs.text import Vocabulary
 from gela_envs.world import require_goals
 from gela_tools.report.views import PlainView, view_of
 from gela_training import PretrainConfig
-from gela_training.evaluation.evaluate import Evaluation, evaluate, open_policy
+from gela_training.evaluation.evaluate import Evaluation, evaluate, open_policy, own_world
 from gela_training.runs.mirror import is_uri
 from gela_training.runs.run import Run
 
@@ -72,8 +73,7 @@ def open_entry(source: str, task: str | None, split: str | None, device: str, **
     settings: dict[str, Any] = {}
     if run and (run.config.exists() or is_uri(source)):
         config = run.read_config()
-        settings = {name: getattr(config, name) for name in ("data", "features", "simulator", "wrappers")}
-        settings |= {**config.options, "start_push_m": None}  # which only varies training
+        settings = {name: getattr(config, name) for name in ("data", "features", "simulator")} | own_world(config)
         split = split or ("short_val_unseen" if config.split.startswith("short_") else None)
     chosen = find_task(task or policy.interface.task)
     result = evaluate(policy, chosen, split or "val_unseen", **_known(chosen, settings | given))
@@ -87,20 +87,29 @@ def _from_file(path: Path, name: str | None, split: str | None, given: dict[str,
     task = find_task(name or next(telling, "r2r"))
     options = view_of(task).file_options(task.options(**_known(task, given)))
     first_id = next((str(record[key]) for key in _ID_KEYS if key in record), None)
-    world = options.changed(split=split).listing() if split else _world_with(first_id, options, path)
-    return Entry(path.name, world, task.read_results(path, world.options, partial=True))
+    faults = []
+    for world in [options.changed(split=split).listing()] if split else _worlds_with(first_id, options):
+        try:
+            return Entry(path.name, world, task.read_results(path, world.options, partial=True))
+        except InputError as fault:  # R4R's splits share their ids
+            faults.append(fault)
+    where = options.data or "the built-in world"
+    raise (
+        faults[0]
+        if faults
+        else InputError(
+            f"{path} begins with episode {first_id}, which no usual split of {task.name} has in {where}. "
+            "Give --task, --data and --split."
+        )
+    )
 
 
-def _world_with(episode_id: str | None, options: Any, path: Path) -> World:
+def _worlds_with(episode_id: str | None, options: Any) -> Iterator[World]:
     for name in _USUAL_SPLITS:
         with suppress(InputError):
             world = options.changed(split=name).listing()
             if episode_id in map(options.task.result_id, world.episode_ids) or episode_id in world.episode_ids:
-                return world
-    where = options.data or "the built-in world"
-    raise InputError(
-        f"{path} begins with episode {episode_id}, which no usual split of {where} has. Give --data and --split."
-    )
+                yield world
 
 
 def _known(task: Task, settings: dict[str, Any]) -> dict[str, Any]:

@@ -72,18 +72,21 @@ class WalkView(PlainView):
     kind, browsed = "walks", 2500
 
     def paths(self, attempt: Attempt) -> tuple[list[Any], list[Any]]:
-        dataset, episode = self.world.dataset, self.world.find(attempt.episode_id)
+        dataset, episode = self.world.dataset, self.world.dataset.find(attempt.episode_id)
         route = dataset.building_of(episode).walk([row[0] for row in attempt.route])
         return route, dataset.episodes.references.row(episode).tolist()
 
     def actions(self, attempt: Attempt) -> Sequence[int]:
         dataset, route = self.world.dataset, np.array(self.paths(attempt)[0])
-        rows = dataset.graph.first_row[dataset.episodes.buildings[self.world.find(attempt.episode_id)]] + route[:-1]
+        rows = (
+            dataset.graph.first_row[dataset.episodes.buildings[self.world.dataset.find(attempt.episode_id)]]
+            + route[:-1]
+        )
         return (1 + (dataset.graph.neighbours[rows] == route[1:, None]).argmax(axis=1)).tolist()
 
     def choices(self, info: Arrays, row: int) -> tuple[list[int], dict[str, Any]]:
         """A move is the node that it leads to. Naming an object is a way to stop."""
-        building = self.world.dataset.building_of(self.world.find(info["episode_id"][row]))
+        building = self.world.dataset.building_of(self.world.dataset.find(info["episode_id"][row]))
         moves = list(map(building.node, info["candidates"][row]))
         choices = [_STOP_CHOICE, *moves, *[_STOP_CHOICE] * (self.world.action_space.n - 1 - len(moves))]
         return choices, {"heading": round(VIEW_HEADINGS.item(info["view_index"][row]), 2)}
@@ -116,7 +119,7 @@ class FlightView(PlainView):
         return NAMES
 
     def paths(self, attempt: Attempt) -> tuple[list[Any], list[Any]]:
-        reference = self.world.dataset.flight(self.world.find(attempt.episode_id)).reference
+        reference = self.world.dataset.flight(self.world.dataset.find(attempt.episode_id)).reference
         return np.round(self._poses(attempt), 2).tolist(), reference[:, :3].round(1).tolist()
 
     def actions(self, attempt: Attempt) -> Sequence[int]:

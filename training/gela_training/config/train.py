@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from enum import Enum
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,7 +12,7 @@ from gela_agent import Eyes, GelaConfig, Policy, RecurrentConfig
 from gela_agent.devices import Precision
 from gela_agent.registry import POLICIES
 from gela_core.errors import InputError, require_at_least
-from gela_core.settings import only_with
+from gela_core.settings import as_tuple, only_with
 from gela_envs import Task, find_task
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.text import Truncation
@@ -168,15 +169,17 @@ class TrainConfig:
         """For another task, without the options that it does not have."""
         task = find_task(name)
         foreign = dict.fromkeys(name for name in self.settings if not task.has(name))
-        return replace(self.with_settings(**foreign), task=task)
+        needed = 0 if task.name == self.task else self.max_tokens or task.defaults.get("max_tokens", 0)
+        longest = max(self.model.text_positions, needed)
+        return replace(self.with_settings(**foreign), task=task, model=replace(self.model, text_positions=longest))
 
     def _name_parts(self) -> None:
         """A run records its parts by name, and its stages and options as values that JSON can hold."""
         named = {
             "task": self.task if isinstance(self.task, str) else find_task(self.task).name,
             "policy": POLICIES.name_of(self.policy),
-            "wrappers": tuple(map(WRAPPERS.name_of, self.wrappers)),
-            "stages": tuple(listed_stages(self.stages).values()),
+            "wrappers": tuple(map(WRAPPERS.name_of, as_tuple(self.wrappers))),
+            "stages": tuple(listed_stages(as_tuple(self.stages)).values()),
             "options": {name: _plain(value) for name, value in self.options.items() if value is not None},
         }
         for name, value in named.items():
@@ -207,13 +210,9 @@ def _stage_name(kind: type) -> str:
 
 
 def _plain(value: Any) -> Any:
-    return (
-        tuple(map(_plain, value))
-        if isinstance(value, list | tuple)
-        else str(value)
-        if isinstance(value, Path)
-        else value
-    )
+    if isinstance(value, list | tuple | set):
+        return tuple(map(_plain, sorted(value) if isinstance(value, set) else value))
+    return value.value if isinstance(value, Enum) else str(value) if isinstance(value, Path) else value
 
 
 def _or_defaults(settings: dict[str, Any], kind: type) -> dict[str, Any]:

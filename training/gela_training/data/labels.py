@@ -10,4 +10,8 @@ from gela_envs.landmarks import LabelRequest, Landmarks, PhraseKind
 def open_labels(world: World, interface: Interface, source: str | None, kind: PhraseKind = "all") -> Landmarks | None:
     """`source` is a folder of `{split}_gel.jsonl`, or what to make labels from. None is the data's own folder."""
     grid = interface.eyes.grid if interface.eyes else None
-    return world.options.task.landmarks(world, LabelRequest(source, kind, grid, lambda: PhraseEncoder(PHRASE_MODEL)))
+    whole = getattr(world, "whole", world)  # of a `Subset`
+    labels = world.options.task.landmarks(whole, LabelRequest(source, kind, grid, lambda: PhraseEncoder(PHRASE_MODEL)))
+    if labels and whole is not world:
+        labels.counts = labels.counts[list(map(whole.find, world.episode_ids))]
+    return labels

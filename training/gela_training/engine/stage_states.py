@@ -1,6 +1,7 @@
 """What stages keep between their steps, as it stood at the latest update."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
@@ -23,12 +24,7 @@ class StageStates:
         if not (state := stage.state_dict()) and name not in self._values:
             return
         tensors = {key: value for key, value in state.items() if isinstance(value, Tensor)}
-        try:
-            values = msgspec.json.decode(msgspec.json.encode({key: state[key] for key in state if key not in tensors}))
-        except TypeError as error:
-            raise InputError(
-                f"The state of the stage {name} can hold only tensors and JSON's values. {error}"
-            ) from None
+        values = {key: _as_saved(name, key, value) for key, value in state.items() if key not in tensors}
         self._values[name] = values
         self.tensors = {key: value for key, value in self.tensors.items() if not key.startswith(f"stage.{name}.")}
         self.tensors |= {f"stage.{name}.{key}": value.detach().clone() for key, value in tensors.items()}
@@ -39,3 +35,13 @@ class StageStates:
             own = {key: value for key, value in self.tensors.items() if key.startswith(prefix)}
             tensors = {key.removeprefix(prefix): value.to(device, copy=True) for key, value in own.items()}
             stages[name].load_state_dict(deepcopy(self._values[name]) | tensors)
+
+
+def _as_saved(stage: str, key: str, value: Any) -> Any:
+    with suppress(TypeError):
+        if (saved := msgspec.json.decode(msgspec.json.encode(value))) == value:
+            return saved
+    raise InputError(
+        f"`{key}` in the state of the stage {stage} would not come back the same. Keep it as a tensor, or as JSON's "
+        "values: finite numbers, text, None, lists, and dicts whose keys are text."
+    )

@@ -10,7 +10,7 @@ from gela_agent.backbone.policy import Backbone
 from gela_agent.checkpoint import read_notes
 from gela_core.signals import termination_as_interrupt, uninterrupted
 from gela_envs import Behaviour
-from gela_envs.scores import mean_scores
+from gela_envs.scores import format_scores, mean_scores
 from gela_training.data.collector import Collects, require_some_flown
 from gela_training.distributed.actors import collectors
 from gela_training.engine.replica import Replica
@@ -90,7 +90,8 @@ class _Trainer:
                 self._record_best(progress.total, metrics)
             progress.validation_due = False
         self._save()
-        self._monitor.validated(stage, progress.total, metrics, self._task.metrics, best)
+        shown = {name: metrics[name] for name in (*list(metrics)[:5], *self._replica.splits[""].metrics)}
+        self._monitor.validated(stage, progress.total, metrics, format_scores(shown, own=self._task.metrics), best)
 
     def _score(self, metrics: dict[str, float]) -> float:
         return sum(

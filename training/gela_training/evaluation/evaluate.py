@@ -1,7 +1,8 @@
 """Running a policy or a baseline over a split, each episode exactly once."""
 
+import logging
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,17 +12,18 @@ from gela_agent.devices import Precision, choose_device
 from gela_agent.registry import policy_name
 from gela_core import InputError
 from gela_core.files import replacing
-from gela_envs import Agent, Behaviour, Ending, Task, Trajectory, World, find_task
+from gela_envs import Agent, Behaviour, Ending, Task, Trajectory, World, WorldOptions, find_task
 from gela_envs.replay import replay
 from gela_envs.scores import mean_scores
 from gela_envs.served import served_settings
 from gela_sim_bridge.policy.client import PolicyClient
+from gela_training.config.train import TrainConfig
 from gela_training.data.collector import Job, in_order, require_some_flown
 from gela_training.distributed.actors import collectors
 from gela_training.evaluation.analysis import Analysis
 from gela_training.runs.mirror import is_uri
 from gela_training.runs.monitor import progress_bar
-from gela_training.runs.run import find_checkpoint
+from gela_training.runs.run import Run, find_checkpoint
 
 _LAST_PICTURES = 5  # a second on each episode's end
 
@@ -96,8 +98,12 @@ def evaluate(
         agent, options = options.task.baseline(policy, options), options.for_baseline()
     else:
         agent = _agent(policy, options.task, device, {"depth_weights": depth_weights, "colour_model": colour_model})
+        _warn_of_another_world(policy, options)
     if isinstance(agent, PolicyClient):
         options = options.changed(**served_settings(agent.description, options.task))
+        for name, value in environment.items():
+            if isinstance(value, int) and value != getattr(options, name):
+                logging.getLogger(__name__).warning("The served policy sets %s to %s.", name, getattr(options, name))
     if isinstance(agent, Policy):
         agent.precision = precision or agent.precision
         options = agent.interface.applied_to(
@@ -124,6 +130,28 @@ def evaluate(
     return Evaluation(
         trajectories, mean_scores([trajectory.metrics for trajectory in trajectories]) | inside, world, seed
     )
+
+
+def own_world(config: TrainConfig) -> dict[str, Any]:
+    """The wrappers and options that make a run's world differ from its task's usual one, where it is scored."""
+    left_out = find_task(config.task).Options.TRAINING
+    return {
+        name: value
+        for name, value in {"wrappers": config.wrappers, **config.options}.items()
+        if name not in left_out and value != ()
+    }
+
+
+def _warn_of_another_world(policy: object, options: WorldOptions) -> None:
+    if not (isinstance(policy, str | Path) and not is_uri(policy) and (run := Run(policy)).config.is_file()):
+        return
+    with suppress(InputError):  # its stages need not be installed where it is scored
+        usual = options.task.options()
+        for name, value in own_world(run.read_config()).items():
+            if options.task.has(name) and getattr(options, name) == getattr(usual, name) != value:
+                logging.getLogger(__name__).warning(
+                    "%s was trained with %s=%r, which is not given here.", policy, name, value
+                )
 
 
 def open_policy(source: str | Path, device: str, **places: str | None) -> Policy:

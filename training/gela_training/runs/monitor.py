@@ -1,13 +1,12 @@
 """What a person sees of a run: a progress bar and log lines on standard error, and TensorBoard curves."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from gela_envs.scores import Metric, format_scores
 from gela_training.runs.curves import CurveWriter
 
 
@@ -32,8 +31,10 @@ class Monitor:
         loss = sum(value for name, value in figures.items() if name.startswith("loss/"))
         self._bar.update(self._task, description=stage, completed=step, note=f"loss {loss:.3f}")
 
-    def validated(self, stage: str, step: int, metrics: Mapping[str, float], own: Sequence[Metric], best: bool) -> None:
-        shown = "  ".join(f"{name} {text}" for name, text in list(format_scores(metrics, own=own).items())[:5])
+    def validated(
+        self, stage: str, step: int, metrics: Mapping[str, float], cells: Mapping[str, str], best: bool
+    ) -> None:
+        shown = "  ".join(f"{name} {text}" for name, text in cells.items())
         self._record(stage, step, "validation", metrics, shown + "  best" * best)
 
     def validated_tasks(self, stage: str, step: int, figures: Mapping[str, float]) -> None:

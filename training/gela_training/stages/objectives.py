@@ -1,10 +1,11 @@
 """Objectives: losses over a policy's answers along whole episodes, and the episodes' named targets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
+import msgspec
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from torch import Tensor
 from gela_agent import Decisions, Policy, losses
 from gela_agent.devices import computing_in, on_device
 from gela_core.errors import InputError, require_choice
-from gela_core.registry import Registry
+from gela_core.registry import Registry, Settings
 from gela_envs import Trajectory
 from gela_envs.trajectory import NO_LABEL
 
@@ -42,10 +43,10 @@ class Replay:
 
     def target(self, name: str) -> Tensor:
         """One of the world's `targets`; or "teacher_action", "action" or "reward"."""
-        fields = {"teacher_action": "teacher_actions", "action": "actions", "reward": "rewards"}
-        if name in fields:
-            return self.joined([getattr(each, fields[name]) for each in self.trajectories])
-        require_choice("target", name, [*fields, *self.trajectories[0].targets])
+        usual = {"teacher_action": "teacher_actions", "action": "actions", "reward": "rewards"}
+        if name in usual:
+            return self.joined([getattr(each, usual[name]) for each in self.trajectories])
+        require_choice("target", name, [*usual, *self.trajectories[0].targets])
         return self.joined([each.targets[name] for each in self.trajectories])
 
     def joined(self, arrays: Sequence[np.ndarray]) -> Tensor:
@@ -70,11 +71,18 @@ class Objective:
         raise NotImplementedError
 
 
+def _with_settings(kind: Any, settings: dict[str, Any]) -> Objective:
+    for name in settings:
+        require_choice("setting", name, [each.name for each in fields(kind)])
+    return msgspec.convert(settings, kind)
+
+
 OBJECTIVES = Registry[Any](
     "objective",
     {"object": "gela_training.stages.objectives:NameObject"},
     lambda part: isinstance(part, Objective) or (isinstance(part, type) and issubclass(part, Objective)),
     "Make it a subclass of gela_training.Objective, or an instance of one.",
+    Settings(_with_settings, lambda part: (type(part), vars(part)) if is_dataclass(type(part)) else None),
 )
 
 
@@ -112,6 +120,8 @@ class Batch:
         replay, found = Replay(part, self.items, replayed.in_float32()), dict[str, Tensor]()
         for objective in self.objectives:
             for name, loss in objective.losses(replay).items():
+                if getattr(loss, "ndim", None) != 0:
+                    raise InputError(f"The loss {name!r} must be a tensor of one number. Sum it over the steps.")
                 found[name] = found[name] + loss if name in found else loss
         return found
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from inspect import get_annotations
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from gela_core.errors import InputError, require_at_least, require_between
 from gela_core.files import absolute
 from gela_core.registry import Registry
 from gela_core.seeds import derive_seed
-from gela_core.settings import only_with
+from gela_core.settings import as_tuple, only_with
 from gela_envs import Behaviour, Trajectory, WorldOptions
 from gela_training.data.collector import Collects, completed
 from gela_training.data.splits import Splits
@@ -47,7 +48,9 @@ class StageConfig:
     objectives: tuple[str | Objective, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "objectives", tuple(map(OBJECTIVES.name_of, self.objectives)))
+        if "__dataclass_fields__" not in vars(kind := type(self)) and get_annotations(kind):
+            raise InputError(f"The settings of {kind.__name__} would be lost. Put @dataclass(frozen=True) above it.")
+        object.__setattr__(self, "objectives", tuple(map(OBJECTIVES.name_of, as_tuple(self.objectives))))
         require_at_least(1, batch_size=self.batch_size, validate_every=self.validate_every)
         require_at_least(0, steps=self.steps, warmup_steps=self.warmup_steps, learning_rate=self.learning_rate)
         require_at_least(0, weight_decay=self.weight_decay, clip_norm=self.clip_norm)

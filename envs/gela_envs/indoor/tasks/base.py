@@ -102,7 +102,7 @@ class IndoorTask(Task):
         return walked
 
     def cause(self, world: IndoorWorld, attempt: Attempt) -> str:
-        dataset, episode = world.dataset, world.find(attempt.episode_id)
+        dataset, episode = world.dataset, world.dataset.find(attempt.episode_id)
         building, passed = dataset.building_of(episode), attempt.metrics.get("osr", attempt.metrics.get("osr_ref"))
         route = building.positions[[building.node(row[0]) for row in attempt.route]]
         reference = building.positions[dataset.episodes.references.row(episode)]

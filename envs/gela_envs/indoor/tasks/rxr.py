@@ -10,7 +10,7 @@ import msgspec
 
 from gela_core import InputError
 from gela_core.files import write_lines
-from gela_core.reading import read_lines, starts_with
+from gela_core.reading import read_lines, read_records, starts_with
 from gela_envs.hub import XLM_R
 from gela_envs.indoor.annotations import Annotation, Heading, Route, Source, chosen_split
 from gela_envs.indoor.dataset import Dataset
@@ -18,6 +18,7 @@ from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.results import WHAT, Result, number_if_one
 from gela_envs.indoor.rules import Rules, as_named
 from gela_envs.indoor.tasks.base import IndoorTask
+from gela_envs.results import Attempt, require_whole_split
 from gela_envs.text import TURN_BREAK, Vocabulary
 from gela_envs.trajectory import Trajectory
 
@@ -43,9 +44,12 @@ class _Line(msgspec.Struct):
     path_id: int | str | None = None  # the test splits have none
 
 
-class _Submitted(msgspec.Struct):
-    instruction_id: int | str
-    path: list[str]
+class _Submitted(Result, kw_only=True):
+    """The leaderboard has the last two fields, and HAMT `instr_id` and `trajectory`."""
+
+    trajectory: list[list[str | float | None] | str] = msgspec.field(default_factory=list)
+    instruction_id: int | str | None = None
+    path: list[str] = msgspec.field(default_factory=list)
 
 
 class RxrTask(IndoorTask):
@@ -86,13 +90,22 @@ class RxrTask(IndoorTask):
         write_lines(path, map(self.result_record, trajectories))
 
     def result_records(self, path: Path, dataset: Dataset) -> Iterator[tuple[int, Result]]:
-        """The leaderboard's JSON Lines, or HAMT's array."""
-        if starts_with(path, WHAT, rb"\["):
-            yield from super().result_records(path, dataset)
-            return
+        """The leaderboard's records or HAMT's, as JSON Lines or as an array."""
         names = {self.result_id(name): name for name in dataset.ids}
-        for number, line in read_lines(path, _Submitted, WHAT):
-            yield number, Result([*line.path], names.get(str(line.instruction_id), line.instruction_id))
+        read = read_records if starts_with(path, WHAT, rb"\[") else read_lines
+        for number, record in read(path, _Submitted, WHAT):
+            given = record.instr_id if record.instruction_id is None else record.instruction_id
+            yield number, Result(record.trajectory or [*record.path], names.get(str(given), given))
+
+    def read_results(self, path: Path, options: RxrOptions, partial: bool = False) -> list[Attempt]:
+        """With `languages`, a file's other languages are passed over."""
+        if not options.languages:
+            return super().read_results(path, options, partial)
+        wanted = dict.fromkeys(self.dataset(options).ids)
+        every = super().read_results(path, options.changed(languages=()), partial=True)
+        attempts = {each.episode_id: each for each in every if each.episode_id in wanted}
+        require_whole_split(path, attempts, list(wanted), partial)
+        return list(attempts.values())
 
 
 RXR = RxrTask()
