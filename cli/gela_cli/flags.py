@@ -31,7 +31,7 @@ def as_flags(
     for each in fields(kind):
         default, name = defaults.get(each.name, getattr(value, each.name)), prefix + each.name
         if not shown(name, each):
-            hint: Any = Annotated[Any, tyro.conf.Suppress]
+            hint: Any = Annotated[type(default), tyro.conf.Suppress]  # with Any, tyro's cache takes 0 for False
         elif is_dataclass(own_hints[each.name]):
             default = (hint := as_flags(default, shown, prefix=f"{name}."))()
         else:

@@ -76,6 +76,7 @@ def test_every_command_parses_and_every_link_leads_somewhere(gela, page, monkeyp
         parse(verbs[args[0]], args=args[1:], prog=prog)
 
     real = tyro.cli
+    monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setattr(tyro, "cli", parse)
     monkeypatch.setattr(tyro.extras, "subcommand_cli_from_dict", parse_one_of)
     for words in commands(page):
@@ -132,7 +133,7 @@ def test_the_commands_and_snippets_run(gela, capsys):
             return
         if verb == "train" and "--resume" not in words:
             shutil.rmtree(words[words.index("--out") + 1], ignore_errors=True)
-        brief = AERIAL_BRIEF if words[0] == "aerial-cpu" else BRIEF.get(verb, "")
+        brief = AERIAL_BRIEF if words[0] == "aerial-cpu" else "" if words[0] == "runs/grid" else BRIEF.get(verb, "")
         code, _, errors = gela(verb, *map(moved, [*words, *brief.split()]))
         assert code == 0, (verb, words, errors)
 
