@@ -123,3 +123,15 @@ def test_mistakes_are_named_and_no_file_is_overwritten(gela, toy):
     for flags, cause in ([results, "--out", results], ".html"), ([results, "--data", toy.root], "no usual split"):
         code, _, errors = gela("report", *flags)
         assert (code, cause in errors) == (2, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("task", "choice"), [("examples.own_world:Grid", "action 1"), ("reverie", "stop")])
+def test_an_own_worlds_episodes_and_reveries_can_be_stepped_through(gela, page, tmp_path, task, choice):
+    evaluate("teacher", task).write(path := tmp_path / "walks.json")
+    assert gela("report", path, "--task", task, "--episodes", "3", "--out", tmp_path / "report.html")[0] == 0
+    page.goto((tmp_path / "report.html").as_uri())
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#place")).to_contain_text("step 1 of")
+    expect(page.locator(".choice", has_text=choice)).to_have_count(1)
+    expect(page.locator(".choice", has_text="taken")).to_contain_text("teacher")
