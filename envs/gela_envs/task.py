@@ -48,6 +48,7 @@ class Task:
     metrics: Sequence[Metric] = ()  # those that the field's usual names do not cover
     headline = "sr"  # the metric to quote
     success_metrics: Sequence[str] = ("sr",)  # the first that a split has tells whether an episode succeeded
+    success_radius_m = 0.0  # round the goal, if ending within one is what succeeds; a report draws it
     embodiment: str | None = None  # tasks with the same one take each other's policies
     built_in_scenes = "scenes"  # what they are called
     keeps_text_end = False  # of an instruction that is too long; else its start is kept

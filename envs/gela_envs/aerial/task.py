@@ -35,6 +35,7 @@ class AerialTask(Task):
     title = "AerialVLN"
     Options = AerialOptions
     defaults: ClassVar = {"max_tokens": 300, "max_steps": STEP_LIMIT}
+    success_radius_m = SUCCESS_RADIUS_M
     embodiment = "drone"
     built_in_scenes = "cities"
     causes: ClassVar = {"collision": "The flight ended by the benchmark's depth rule."} | ROUTE_CAUSES

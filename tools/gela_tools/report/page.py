@@ -69,6 +69,7 @@ def _section(
         "title": f"{task.title} {options.split}",
         "source": f"Episodes from {Path(options.data).absolute().name}." if options.data else built_in,
         "kind": view.kind,
+        "radius": task.success_radius_m,
         "actions": view.action_names(),
         "rules": dict(task.causes),
         "scores": score_table(entries, baselines),

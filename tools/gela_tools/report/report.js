@@ -176,7 +176,7 @@ function mapView(scene, route, reference, heading) {
   return el("svg", { viewBox: "0 0 400 300", class: "picture", role: "img", "aria-label": "The route from above" },
     scene?.image && el("image", { href: scene.image, x: corner[0], y: corner[1], width: scene.side * scale, opacity: 0.55, class: "cells" }),
     el("path", { d: storey.map((ends) => `M${ends.map(place).join("L")}`).join(""), stroke: "var(--soft)", opacity: 0.35 }),
-    el("circle", { cx, cy, r: scale * (flying() ? 20 : 3), fill: "var(--good)", opacity: 0.16 }),
+    el("circle", { cx, cy, r: scale * state.section.radius, fill: "var(--good)", opacity: 0.16 }),
     line(reference.map(place), "var(--good)", 7, { opacity: 0.55 }), el("circle", { cx, cy, r: 6, fill: "var(--good)" }),
     line(route.map(place), "var(--route)", 2, { "stroke-dasharray": "4 3" }),
     line(route.slice(0, state.step + 1).map(place), "var(--route)", 3.5),

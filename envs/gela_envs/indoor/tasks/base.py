@@ -38,6 +38,7 @@ class IndoorTask(Task):
     """A subclass writes `source` and `splits`. By default it has R2R's rules and result file."""
 
     Options: ClassVar[type[IndoorOptions]] = IndoorOptions
+    success_radius_m = SUCCESS_RADIUS_M
     embodiment = "walker"
     built_in_scenes = "houses"
     tokenizer: str = BERT
