@@ -94,6 +94,12 @@ def test_the_teacher_walks_a_loop_in_order_wherever_the_agent_has_been(toy):
         assert route == rest, strayed
 
 
+def test_the_teacher_cuts_no_corner_of_its_reference(toy):
+    toy.building("line", {"A": (0, 0, 0), "B": (2, 1, 0), "C": (4, 0, 0)}, ["AB", "BC", "AC"])
+    toy.r2r("train", [toy.path(1, "ABC")])
+    assert taught(gym.make("gela_envs:R2R-v0", **toy.options)) == "ABC"
+
+
 def test_a_loop_is_rewarded_and_skipping_it_is_not_unless_by_hamts_reward(toy):
     toy.r2r("train", [toy.path(1, "ABCDCBE")])
     ours, hamts = (gym.make("gela_envs:R2R-v0", reward=name, **toy.options) for name in ("reference", "hamt"))

@@ -73,6 +73,7 @@ class ReverieTask(IndoorTask):
     Options = ReverieOptions
     causes: ClassVar = {_WRONG_OBJECT: "It ended in sight of the object, but named another or none."} | ROUTE_CAUSES
     result_keys = ("predObjId", "pred_objid")
+    success_radius_m = 0.0
     # As later papers quote them. Both divide by the reference's length.
     published: ClassVar = {
         "val_unseen": {
