@@ -10,7 +10,7 @@ from benchmarks.speed.r2r import r2r_options
 
 _ORIGINAL_OPENING_S = 9.4  # MatterSim with HAMT's loader, measured once on a machine of this size
 _OPEN = """
-import sys, time, gymnasium, gela_envs.indoor.env, benchmarks.speed.harness as harness
+import sys, time, gymnasium, gela_envs.indoor.tasks.r2r, benchmarks.speed.harness as harness
 from numba.core.registry import cpu_target
 launched = time.perf_counter()
 cpu_target.target_context.refresh()  # the imports that numba puts off until its first call
