@@ -24,6 +24,7 @@ from gela_agent.gela.hamt import policy_from_hamt
 from gela_envs.hub import BERT, PHRASE_MODEL
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.layout import FEATURE_FILE
+from gela_envs.indoor.houses.reverie import reverie_root
 from gela_envs.indoor.houses.scenery import described_root
 
 ROOT = Path(__file__).parents[2]
@@ -95,7 +96,8 @@ def workplace(tmp_path, monkeypatch, gela):
         require_model(model, "config.json")
     monkeypatch.chdir(tmp_path)
     data = Path(shutil.copytree(built_in_root(), "DATA"))
-    for path in data.glob("*/annotations/*.json"):
+    shutil.copytree(reverie_root() / "REVERIE", data / "REVERIE")
+    for path in data.glob("*/annotations/[!B]*.json"):  # all but the boxes
         records = json.loads(path.read_text())
         path.write_text(json.dumps(records[:800:20] if "train" in path.name else records[:2]))
     (data / "R2R/captions").mkdir()
