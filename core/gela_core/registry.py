@@ -108,6 +108,11 @@ class Registry(Generic[T]):
             raise InputError(f"{name} is no {self._what}. {self._advice}")
 
 
+def instance_or_subclass(kind: type) -> Callable[[Any], bool]:
+    """The `fits` of parts that may be given either way."""
+    return lambda part: issubclass(part if isinstance(part, type) else type(part), kind)
+
+
 def module_of(name: str) -> Any:
     """A module by its name, which may be the running script's. Importing that would make a second copy of it."""
     return sys.modules["__main__"] if name == _script_name() else import_module(name)

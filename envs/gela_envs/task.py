@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 from gymnasium import spaces
 
 from gela_core.errors import InputError, require_choice
-from gela_core.registry import Registry
+from gela_core.registry import Registry, instance_or_subclass
 from gela_envs.baselines import Stop, UniformMoves
 from gela_envs.landmarks import LabelRequest, Landmarks
 from gela_envs.options import WorldOptions
@@ -182,7 +182,7 @@ TASKS = Registry[Any](
         "rxr": "gela_envs.indoor.tasks.rxr:RXR",
         "aerial": "gela_envs.aerial.task:AERIAL",
     },
-    lambda part: isinstance(part, Task) or (isinstance(part, type) and issubclass(part, Task)),
+    instance_or_subclass(Task),
     "Make it a subclass of gela_envs.Task, or an instance of one.",
 )
 

@@ -93,14 +93,12 @@ def _from_file(path: Path, name: str | None, split: str | None, given: dict[str,
             return Entry(path.name, world, task.read_results(path, world.options, partial=True))
         except InputError as fault:  # R4R's splits share their ids
             faults.append(fault)
+    if faults:
+        raise faults[0]
     where = options.data or "the built-in world"
-    raise (
-        faults[0]
-        if faults
-        else InputError(
-            f"{path} begins with episode {first_id}, which no usual split of {task.name} has in {where}. "
-            "Give --task, --data and --split."
-        )
+    raise InputError(
+        f"{path} begins with episode {first_id}, which no usual split of {task.name} has in {where}. "
+        "Give --task, --data and --split."
     )
 
 

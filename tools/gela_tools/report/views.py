@@ -78,10 +78,7 @@ class WalkView(PlainView):
 
     def actions(self, attempt: Attempt) -> Sequence[int]:
         dataset, route = self.world.dataset, np.array(self.paths(attempt)[0])
-        rows = (
-            dataset.graph.first_row[dataset.episodes.buildings[self.world.dataset.find(attempt.episode_id)]]
-            + route[:-1]
-        )
+        rows = dataset.graph.first_row[dataset.episodes.buildings[dataset.find(attempt.episode_id)]] + route[:-1]
         return (1 + (dataset.graph.neighbours[rows] == route[1:, None]).argmax(axis=1)).tolist()
 
     def choices(self, info: Arrays, row: int) -> tuple[list[int], dict[str, Any]]:

@@ -23,7 +23,7 @@ from gela_training.stages.stage import STAGES
 def train(config: TrainConfig, out: str | Path, resume: bool = False, stop_after: int | None = None) -> Any:
     """Train into the folder `out`, and return the `Path` of the best checkpoint. If `out` is a URI, return that.
 
-    All input is checked before the folder is made. `stop_after` pauses the run once it has made that
+    The data and the settings are checked before the folder is made. `stop_after` pauses the run once it has made that
     many updates in all; so does Ctrl-C, which is raised again after the run is saved.
     """
     run, config = Run(out), _with_absolute_paths(config)

@@ -13,7 +13,7 @@ from torch import Tensor
 from gela_agent import Decisions, Policy, losses
 from gela_agent.devices import computing_in, on_device
 from gela_core.errors import InputError, require_choice
-from gela_core.registry import Registry, Settings
+from gela_core.registry import Registry, Settings, instance_or_subclass
 from gela_envs import Trajectory
 from gela_envs.trajectory import NO_LABEL
 
@@ -80,7 +80,7 @@ def _with_settings(kind: Any, settings: dict[str, Any]) -> Objective:
 OBJECTIVES = Registry[Any](
     "objective",
     {"object": "gela_training.stages.objectives:NameObject"},
-    lambda part: isinstance(part, Objective) or (isinstance(part, type) and issubclass(part, Objective)),
+    instance_or_subclass(Objective),
     "Make it a subclass of gela_training.Objective, or an instance of one.",
     Settings(_with_settings, lambda part: (type(part), vars(part)) if is_dataclass(type(part)) else None),
 )

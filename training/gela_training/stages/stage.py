@@ -12,7 +12,7 @@ from gela_agent import Interface, Policy
 from gela_agent.backbone.policy import Backbone
 from gela_core.errors import InputError, require_at_least, require_between
 from gela_core.files import absolute
-from gela_core.registry import Registry
+from gela_core.registry import Registry, instance_or_subclass
 from gela_core.seeds import derive_seed
 from gela_core.settings import as_tuple, only_with
 from gela_envs import Behaviour, Trajectory, WorldOptions
@@ -180,6 +180,6 @@ STAGES = Registry[Any](
         "dagger": "gela_training.stages.dagger:DaggerConfig",
         "rl": "gela_training.stages.reinforcement:RlConfig",
     },
-    lambda part: isinstance(part, StageConfig) or (isinstance(part, type) and issubclass(part, StageConfig)),
+    instance_or_subclass(StageConfig),
     "Make it a subclass of gela_training.StageConfig, or an instance of one.",
 )
