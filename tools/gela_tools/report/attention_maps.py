@@ -37,8 +37,8 @@ def attention_maps(entry: Entry, trajectory: Trajectory) -> dict[str, Any]:
 
 def _phrases(entry: Entry, trajectory: Trajectory) -> dict[tuple[int, int], np.ndarray]:
     """For each phrase that the policy reads: its characters from and to, and its places among the ids."""
-    world = entry.world
-    text, vocabulary = cast(Any, world).dataset.texts[world.find(trajectory.episode_id)], entry.vocabulary
+    dataset = cast(Any, entry.world).dataset
+    text, vocabulary = dataset.texts[dataset.find(trajectory.episode_id)], entry.vocabulary
     (whole,), read = vocabulary.encode([text]), len(trajectory.instruction)
     cut = len(whole) - read if entry.task.keeps_text_end else 0
     found = {}
