@@ -92,6 +92,21 @@ def test_actors_score_as_this_process_does_each_time_that_ray_is_started(isolate
     assert json.loads(printed.stdout) == [evaluate("random", "cvdn").metrics] * 2
 
 
+def test_parts_with_settings_reach_the_actors(tmp_path, isolated):
+    (tmp_path / "aside").mkdir()
+    (tmp_path / "aside" / "mine.py").write_text(
+        "from gela_envs import Subset\ndef first(world, count): return Subset(world, list(world.episode_ids)[:count])"
+    )
+    script = "import functools, sys; sys.path.append('aside'); import mine; from gela_training import evaluate; "
+    script += "wrappers = [functools.partial(mine.first, count=3)]; "
+    script += "print(len(evaluate('teacher', 'r2r', wrappers=wrappers, envs=1).trajectories))"
+    command = [*isolated, sys.executable, "-c", script]
+    assert subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, timeout=300).stdout == b"3\n"
+    flags = ["--task", "reverie", "--imitation.objectives", 'object{"weight": 2}', "--envs", "1", "--stop-after", "1"]
+    subprocess.run([*isolated, *TRAIN, *flags, "--out", tmp_path / "run"], check=True, timeout=300)
+    assert "imitation/loss/object" in Run(tmp_path / "run").read_curves()
+
+
 def sockets(process):
     """psutil lists no connections of another network namespace."""
     return sum(link.readlink().name.startswith("socket:") for link in Path(f"/proc/{process.pid}/fd").iterdir())

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, pairwise, zip_longest
 from typing import Any
 
@@ -50,7 +51,8 @@ def collectors(
             yield collector
     else:
         pool_settings = envs, agents or 2, options.external_simulator, served
-        wrappers = (each if isinstance(each, str) else f"{each.__module__}:" for each in options.wrappers)
+        unbound = (each.func if isinstance(each, partial) else each for each in options.wrappers)
+        wrappers = (each if isinstance(each, str) else f"{each.__module__}:" for each in unbound)
         with local_ray.connected([options.task.name, *wrappers, *parts]), closing(_Pool(*pool_settings)) as pool:
             yield pool
 

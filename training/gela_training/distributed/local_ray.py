@@ -63,7 +63,8 @@ def start_actor(kind: type, node_id: str, *arguments: object) -> Any:
 
 def _own_modules(parts: Iterable[str]) -> list[ModuleType | str]:
     """Each part's top-level module or package, unless that is installed."""
-    names = {part.partition(":")[0].partition(".")[0] for part in parts if ":" in part}
+    without_settings = (part.partition("{")[0] for part in parts)
+    names = {part.partition(":")[0].partition(".")[0] for part in without_settings if ":" in part}
     names = {name for name in names - {"__main__", *sys.stdlib_module_names} if not name.startswith("gela_")}
     modules = [module_of(name) for name in sorted(names - packages_distributions().keys())] if names else []
     return [next(iter(module.__path__)) if hasattr(module, "__path__") else module for module in modules]
