@@ -1,9 +1,9 @@
-import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from tests.reports import content
 from tests.tiny import flight_config, run_config
 
 from gela_envs import Ending
@@ -14,10 +14,6 @@ from gela_tools.report.figures import interval
 from gela_training import PretrainConfig, evaluate, train
 
 HOSTILE = '</script><img src=x onerror="alert(1)"> 🚁 go to the <b>café</b> {style} <!--'
-
-
-def content(path):
-    return json.loads(path.read_text().partition('id="data">')[2].partition("</script>")[0])
 
 
 def walks(*routes):

@@ -14,6 +14,7 @@ import torch
 from examples.own_stage import Distances, HardEpisodesConfig, NoEarlyStop
 from examples.own_world import WORDS, Grid, GridWorld, Reader
 from gymnasium.utils.env_checker import check_env
+from tests.reports import content
 from tests.tiny import run_config
 
 from gela_agent import Decisions, Policy, load_policy
@@ -150,8 +151,7 @@ def test_a_subset_keeps_each_episodes_words_scores_and_labels(gela, caplog, tmp_
     code, _, errors = gela("train", "houses-grounded", *flags.split(), "--wrappers", wrapper, "--out", tmp_path / "run")
     assert (code, "with 9 episodes" in errors) == (0, True), errors
     assert gela("report", tmp_path / "run", "--pictured", "1", "--out", tmp_path / "report.html")[0] == 0
-    shown = json.loads((tmp_path / "report.html").read_text().partition('id="data">')[2].partition("</script>")[0])
-    pictured = shown["sections"][0]["entries"][0]["episodes"][0]
+    pictured = content(tmp_path / "report.html")["sections"][0]["entries"][0]["episodes"][0]
     assert pictured["phrases"] == [list(span) for span in noun_phrases(pictured["text"])]
     assert "was trained with" not in caplog.text
     evaluate(tmp_path / "run", "r2r", "val_seen", max_steps=1)

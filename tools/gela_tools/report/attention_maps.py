@@ -1,6 +1,6 @@
 """An episode's phrases, and at each step where a GELA policy looks for them."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -37,8 +37,7 @@ def attention_maps(entry: Entry, trajectory: Trajectory) -> dict[str, Any]:
 
 def _phrases(entry: Entry, trajectory: Trajectory) -> dict[tuple[int, int], np.ndarray]:
     """For each phrase that the policy reads: its characters from and to, and its places among the ids."""
-    dataset = cast(Any, entry.world).dataset
-    text, vocabulary = dataset.texts[dataset.find(trajectory.episode_id)], entry.vocabulary
+    text, vocabulary = trajectory.text, entry.vocabulary
     (whole,), read = vocabulary.encode([text]), len(trajectory.instruction)
     cut = len(whole) - read if entry.task.keeps_text_end else 0
     found = {}
