@@ -113,7 +113,7 @@ def _compile(source: Source, connectivity: Path, folder: Path) -> None:
         raise InputError(f"{source.path} has no episodes. Choose another split.")
     arrays = {key: array for name, rows in (numbers | strings).items() for key, array in rows.arrays(name).items()}
     arrays["scans"], arrays["buildings"] = np.unique(scans, return_inverse=True)
-    ordered = [building(scan) for scan in arrays["scans"]]
+    ordered = [building(scan) for scan in arrays["scans"].tolist()]  # to `cache`, a NumPy string is another key
     arrays["viewpoints"] = np.concatenate([building.viewpoints for building in ordered])
     arrays["start_views"] = snap(headings, 0.0)
     arrays["labelled"] = np.array([_is_labelled(source, arrays, list(records.values()))])

@@ -4,6 +4,7 @@ import base64
 import copy
 import json
 import tracemalloc
+from unittest.mock import patch
 
 import gymnasium as gym
 import h5py
@@ -14,10 +15,17 @@ from gela_envs import InputError
 from gela_envs.indoor.captions import CaptionFeatures
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.features import EDITED_FILES, FeatureTable
+from gela_envs.indoor.graph import Building
 
 
 def make(toy, **changes):
     return gym.make("gela_envs:R2R-v0", **toy.options | changes)
+
+
+def test_a_building_is_read_once(toy):
+    with patch.object(Building, "read", wraps=Building.read) as read:
+        make(toy)
+    assert read.call_count == 1
 
 
 def test_a_file_saved_on_windows_with_extra_keys_reads_the_same(toy):
