@@ -1,8 +1,9 @@
-"""Settings that only some tasks have a use for."""
+"""Settings: those that only some tasks have a use for, and the forms that they may be given in."""
 
 from collections.abc import Iterable
 from dataclasses import Field, field
-from typing import Any, TypeVar
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin
 
 T = TypeVar("T")
 
@@ -19,3 +20,11 @@ def needed_option(setting: Field[Any]) -> str | None:
 def as_tuple(given: Any) -> tuple[Any, ...]:
     """A setting that lists things may be given one alone."""
     return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+
+
+def as_text(hint: Any) -> Any:
+    """What Python may give as a path or an object, a flag or a config file gives as text."""
+    parts = get_args(hint)
+    if get_origin(hint) in (Union, UnionType) and str in parts:
+        return str | None if NoneType in parts else str
+    return tuple[as_text(parts[0]), ...] if get_origin(hint) is tuple and parts[1:] == (...,) else hint  # type: ignore[misc]

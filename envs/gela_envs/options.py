@@ -12,9 +12,10 @@ from typing import Any, ClassVar, Literal, Self, cast, get_args, get_origin, get
 
 from gela_core.errors import InputError, require_at_least, require_choice
 from gela_core.files import absolute
+from gela_envs.subsets import chosen_ids, sample_size
 from gela_envs.text import NO_WORDS, Truncation, Vocabulary
 from gela_envs.world import World
-from gela_envs.wrappers import WRAPPERS, ShuffledInstructions, Wrapper
+from gela_envs.wrappers import WRAPPERS, ShuffledInstructions, Subset, Wrapper
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,13 +23,16 @@ class WorldOptions:
     """All that decides a world. `Task.options` makes one, and it can be sent to another process and opened there."""
 
     # The options that are paths, each with the words that it takes besides. Runs record them as absolute paths.
-    PATHS: ClassVar[Mapping[str, tuple[str, ...]]] = {"data": ()}
+    PATHS: ClassVar[Mapping[str, tuple[str, ...]]] = {"data": (), "episode_ids": ()}
     SCORING: ClassVar[tuple[str, ...]] = ()  # those that a result file's scores depend on, if not all
     TRAINING: ClassVar[tuple[str, ...]] = ()  # those that only vary training, and that a run's report leaves out
+    SELECTS: ClassVar[tuple[str, ...]] = ()  # "split" or "scenes", if `Task.open` itself keeps only that subset
 
     task: Any = field(repr=False)
     data: str | Path | None = None  # the folder of the real files; None is the built-in world
-    split: str = "train"
+    split: str = "train"  # "val_unseen@200" is a fixed sample of 200 episodes
+    scenes: tuple[str, ...] | None = None  # only the episodes in these; None is all
+    episode_ids: str | Path | None = None  # a file that lists the episodes to keep, one id on each line
     shuffle_instructions: bool = False  # give each episode another's words, to see how much they matter
     wrappers: tuple[str | Wrapper, ...] = ()  # changes to the world, each named my.module:NAME; the first is innermost
 
@@ -47,9 +51,15 @@ class WorldOptions:
     @classmethod
     def anchored(cls, name: str, value: Any) -> Any:
         """An option's value, made to mean the same from any folder."""
-        if name not in cls.PATHS or value is None or value in cls.PATHS[name]:
-            return value
-        return absolute(value)
+        words = {**WorldOptions.PATHS, **cls.PATHS}.get(name)
+        return value if words is None or value is None or value in words else absolute(value)
+
+    @property
+    def description(self) -> str:
+        """Which episodes these are, for a heading."""
+        part = "a subset of " * bool(self.scenes or self.episode_ids)
+        where = self.data or f"the built-in {self.task.built_in_scenes}"
+        return f"{part}{self.task.title} {self.split} in {where}"
 
     @property
     def external_simulator(self) -> bool:
@@ -63,6 +73,22 @@ class WorldOptions:
         """With those of the settings that the task has."""
         return replace(self, **{name: settings[name] for name in settings.keys() & self.names()})
 
+    def whole(self) -> Self:
+        """With no sample, scenes or list of episodes."""
+        return replace(self, split=self.split.partition("@")[0], scenes=None, episode_ids=None)
+
+    def for_task(self) -> Self:
+        """As the task's own methods get them: with only as much of the subset as it selects itself."""
+        return replace(self.whole(), **{name: getattr(self, name) for name in self.SELECTS})
+
+    def for_scoring(self) -> Self:
+        """For listing episodes that have been run already."""
+        return self.for_baseline()
+
+    def identity(self) -> dict[str, Any]:
+        """The options that episodes depend on."""
+        return {name: self.anchored(name, getattr(self, name)) for name in self.names()}
+
     def for_baseline(self) -> Self:
         """For an agent that reads nothing, and so needs no features and no download."""
         return self.changed(tokenizer=NO_WORDS, features="none", mix_features=None)
@@ -74,8 +100,13 @@ class WorldOptions:
     def open(self, agents: int = 1, rank: int = 0) -> World:
         """`rank` numbers the worlds of a run on one machine, which take its GPUs in turn."""
         require_at_least(1, agents=agents)
-        world = self.task.open(self, agents, rank)
-        world.options, world.agents = self, agents
+        size = sample_size(self.split)
+        world = self.task.open(own := self.for_task(), agents, rank)
+        world.options, world.agents = own, agents
+        if own != self:
+            scenes = None if own.scenes else self.scenes
+            world = Subset(world, chosen_ids(world, None if "@" in own.split else size, scenes, self.episode_ids))
+            world.options = self
         for wrapper in (*[ShuffledInstructions] * self.shuffle_instructions, *self.wrappers):
             world = (WRAPPERS.find(wrapper) if isinstance(wrapper, str) else wrapper)(world)
             if len(world.episode_ids) != len(world.episode_scenes):
@@ -125,9 +156,9 @@ def _as_declared(name: str, value: Any, hint: Any) -> Any:
         raise InputError(f"The option `{name}` cannot be a dict. Make it a tuple of pairs, or several options.")
     if isinstance(value, list | set):
         return tuple(sorted(value) if isinstance(value, set) else value)
-    if origin is tuple and not isinstance(value, tuple):
-        return (value,)
     kind = kinds[0] if kinds[1:] == (NoneType,) else hint
+    if get_origin(kind) is tuple and not isinstance(value, tuple) and (value is not None or kind is hint):
+        return (value,)
     if value is not None and isinstance(kind, type) and issubclass(kind, Enum | Path):
         return kind(value)
     return value

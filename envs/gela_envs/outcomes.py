@@ -5,14 +5,16 @@ import numpy as np
 from gela_envs.results import Attempt
 from gela_envs.world import Ending
 
-SUCCESS, OTHER = "success", "other"
+SUCCESS, OTHER, NOT_FLOWN, ENDED_EARLY = "success", "other", "not flown", "ended early, cause unknown"
+NOT_FLOWN_RULE = "The simulator failed. It counts as a failure, and is scored where it stood."
 # The first that fits counts.
 ROUTE_CAUSES = {
-    "passed the goal": "It was where it could have succeeded, but did not stop there.",
+    "passed the goal": "It was where it could have succeeded, but did not end there.",
     "out of steps": "It reached the step limit.",
     "stopped early": "It stopped within the success radius of the reference path, after under 80% of its length.",
+    ENDED_EARLY: "It ended as early as that, and its file does not say whether it stopped or ran out of steps.",
     "wrong direction": "It ended no nearer to the goal, in a straight line, than it began.",
-    OTHER: "None of these, as when it follows a similar but wrong landmark, or a simulator fails.",
+    OTHER: "None of these, as when it follows a similar but wrong landmark.",
 }
 
 
@@ -20,10 +22,12 @@ def route_cause(attempt: Attempt, passed: bool, route: np.ndarray, reference: np
     """One of `ROUTE_CAUSES`. Both paths are (points, 3) metres."""
     gaps = np.linalg.norm(reference - route[-1], axis=1)
     length = np.linalg.norm(np.diff(reference, axis=0), axis=1).sum()
+    early = gaps.min() <= radius_m and attempt.metrics["tl"] < 0.8 * length
     fits = (
         passed,
         attempt.ending == Ending.OUT_OF_STEPS,
-        gaps.min() <= radius_m and attempt.metrics["tl"] < 0.8 * length,
+        early and attempt.ending == Ending.STOPPED,
+        early,
         gaps[-1] >= np.linalg.norm(reference[-1] - route[0]),
         True,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from math import isclose
+from math import isclose, nan
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,19 +37,21 @@ class _Record(msgspec.Struct):
     actions: list[int]
     trajectory: list[Any] = []
     metrics: dict[str, float | None] = {}  # to tell if the actions are taken again in another world
+    fault: str = ""  # of a simulator that cut it short
 
 
 def write_actions(path: Path, trajectories: Iterable[Trajectory]) -> None:
     records = (
         {"instr_id": each.episode_id, "trajectory": each.route, "actions": each.actions.tolist()}
         | {"metrics": each.metrics, **each.answer}
+        | ({"fault": each.fault or "unknown"} if each.ending == Ending.FAULT else {})
         for each in trajectories
     )
     write_json(path, list(records))
 
 
 def replay_actions(path: Path, world: World, partial: bool) -> list[Attempt]:
-    """Scores a file of `write_actions` by taking its actions again, with seed 0."""
+    """Scores a file of `write_actions` by taking its actions again, with seed 0. One not flown keeps its scores."""
     require_goals(world.labelled, world.source)
     records: dict[str, _Record] = {}
     for number, record in read_records(path, _Record, "a result file with each episode's `actions`"):
@@ -59,7 +61,7 @@ def replay_actions(path: Path, world: World, partial: bool) -> list[Attempt]:
             world.find(name)
             records[name] = record
     require_whole_split(path, records, world.episode_ids, partial)
-    actions = {world.find(name): record.actions for name, record in records.items()}
+    actions = {world.find(name): record.actions for name, record in records.items() if not record.fault}
     attempts = list(map(Attempt.of, replay(world, actions, behaviour=Behaviour(keep_observations=False))))
     for each in attempts:
         if not _ends_alike(each, records[each.episode_id]):
@@ -67,7 +69,17 @@ def replay_actions(path: Path, world: World, partial: bool) -> list[Attempt]:
                 f"{path}, episode {each.episode_id}: its actions end otherwise than the file says. Evaluate with seed "
                 "0, and give the same options here."
             )
-    return attempts
+    return attempts + [_as_recorded(name, record) for name, record in records.items() if record.fault]
+
+
+def _as_recorded(name: str, record: _Record) -> Attempt:
+    metrics = {key: nan if value is None else value for key, value in record.metrics.items()}
+    return Attempt(name, record.trajectory, Ending.FAULT, metrics, actions=record.actions)
+
+
+def not_flown(attempts: Iterable[Attempt | Trajectory]) -> list[str]:
+    """The episodes that a failing simulator cut short. They count as failures, scored where they stood."""
+    return [each.episode_id for each in attempts if each.ending == Ending.FAULT]
 
 
 def _ends_alike(attempt: Attempt, record: _Record) -> bool:

@@ -1,5 +1,6 @@
 """The one loop that runs episodes, for imitation, DAgger, RL, evaluation and live flights alike."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -54,19 +55,22 @@ def rollout(
 ) -> Iterator[Trajectory]:
     """Run each episode once, yielding them as they end. With no agent, the teacher acts.
 
-    A slot takes the next episode as soon as it is free, and idle slots cost nothing.
+    A slot takes the next episode as soon as it is free, and idle slots cost nothing. An episode that is listed again
+    runs again, with another seed.
     """
     if not world.labelled and (agent is None or behaviour.teacher_share > 0):
         raise InputError("This split has no goals, so it has no teacher. Use a labelled split.")
     texts = getattr(world, "episode_texts", None)  # here and below: a world need not be a subclass of `World`
     if texts is None and getattr(agent, "reads_text", False):
         raise InputError("The agent reads text, but the world has none. Give it `episode_texts`.")
-    waiting = iter(episodes)
+    waiting, begun = iter(episodes), Counter[int]()
+    in_whole = getattr(world, "numbers_in_whole", range(len(world.episode_ids)))  # a subset changes no episode's seed
     running: dict[int, _Episode] = {}
     while True:
         free = [slot for slot in range(world.agents) if slot not in running]
         for slot, number in zip(free, waiting, strict=False):
-            rng = np.random.default_rng([behaviour.seed, number])
+            rng = np.random.default_rng([behaviour.seed, in_whole[number], *filter(None, [begun[number]])])
+            begun[number] += 1
             world.start(np.array([slot]), np.array([number]), rng.integers(2**63, size=1, dtype=np.uint64))
             running[slot] = _Episode(world.episode_ids[number], "" if texts is None else texts[number], rng)
         if not running:

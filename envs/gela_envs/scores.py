@@ -13,6 +13,7 @@ class Metric:
     unit: Literal["rate", "metres", "number"] = "rate"  # a rate is a fraction, which tables show in percent
     higher_is_better: bool = True
     label: str = ""  # in tables; by default the name in capitals
+    meaning: str = ""  # a sentence for a report's readers
 
     @property
     def heading(self) -> str:
@@ -23,17 +24,37 @@ class Metric:
         return 100 if self.unit == "rate" else 1
 
 
-_RATES = ("sr", "osr", "spl", "sdtw", "cls", "rgs", "rgspl", "sr_3d", "osr_3d", "sap")
+_RATES = {
+    "sr": "Success rate: the share of episodes that ended at the goal, as the task defines it.",
+    "osr": "Oracle success rate: the share that came to the goal at some point.",
+    "spl": "Success weighted by path length: a success counts less, the longer its route is than the shortest.",
+    "sdtw": "nDTW for the episodes that succeeded, and 0 for the rest.",
+    "cls": "How much of the reference path the route covers, weighted by how well their lengths agree.",
+    "rgs": "Remote grounding success: the share of episodes that named the right object.",
+    "rgspl": "RGS weighted by path length, as SPL weights success.",
+    "sr_3d": "SR, with height counted in the distance to the goal.",
+    "osr_3d": "OSR, with height counted in the distance to the goal.",
+    "sap": "The share of steps along the teacher's route at which the policy's best action is the teacher's.",
+    "sr_ref": "SR as HAMT counts it in CVDN: ending in the goal room.",
+    "osr_ref": "OSR as HAMT counts it in CVDN: being in the goal room at some point.",
+    "spl_ref": "SPL as HAMT computes it: against the reference path, or in CVDN the way to the goal room.",
+    "rgspl_ref": "RGSPL as HAMT and DUET compute it, against the reference path's length.",
+}
+_ERRORS = {
+    "tl": "Trajectory length, in metres.",
+    "ne": "Navigation error: metres from where the episode ended to the goal. Less is better.",
+    "ne_3d": "NE, with height counted. Less is better.",
+}
 _FIELDS_METRICS = {
     metric.name: metric
     for metric in (
-        *map(Metric, (*_RATES, "sr_ref", "osr_ref", "spl_ref", "rgspl_ref")),
-        *(Metric(name, "metres", higher_is_better=False) for name in ("tl", "ne", "ne_3d")),
-        Metric("gp", "metres"),
-        Metric("ndtw", label="nDTW"),
-        Metric("steps", "number", higher_is_better=False, label="steps"),
-        Metric("ea_e2l", label="EA e2l"),
-        Metric("ea_l2e", label="EA l2e"),
+        *(Metric(name, meaning=meaning) for name, meaning in _RATES.items()),
+        *(Metric(name, "metres", higher_is_better=False, meaning=meaning) for name, meaning in _ERRORS.items()),
+        Metric("gp", "metres", meaning="Goal progress: how many metres nearer to the goal room it ended."),
+        Metric("ndtw", label="nDTW", meaning="How closely the route follows the reference path, in order."),
+        Metric("steps", "number", higher_is_better=False, label="steps", meaning="Actions taken in an episode."),
+        Metric("ea_e2l", label="EA e2l", meaning="The share of a phrase's attention that is on its landmark."),
+        Metric("ea_l2e", label="EA l2e", meaning="The share of a landmark's attention that is on its phrase."),
     )
 }
 

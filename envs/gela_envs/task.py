@@ -1,6 +1,6 @@
 """What a task must offer. Shared code asks the task, and never compares its name."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import MISSING, fields
 from functools import cache, cached_property
@@ -14,8 +14,8 @@ from gela_core.registry import Registry, instance_or_subclass
 from gela_envs.baselines import Stop, UniformMoves
 from gela_envs.landmarks import LabelRequest, Landmarks
 from gela_envs.options import WorldOptions
-from gela_envs.outcomes import OTHER, SUCCESS
-from gela_envs.results import Attempt, replay_actions, write_actions
+from gela_envs.outcomes import NOT_FLOWN, OTHER, SUCCESS
+from gela_envs.results import Attempt, replay_actions, require_whole_split, write_actions
 from gela_envs.rollout import Agent
 from gela_envs.scores import Metric, find_metric
 from gela_envs.summary import text_counts
@@ -139,11 +139,27 @@ class Task:
         with closing(options.open()) as world:
             return replay_actions(path, world, partial)
 
+    def score_file(self, path: Path, options: Any, partial: bool = False) -> list[Attempt]:
+        """`read_results`, for a split or a subset of it. Episodes outside the subset are passed over."""
+        if options.whole() == options:
+            return self.read_results(path, options, partial)
+        wanted = options.for_scoring().listing().episode_ids
+        found = {each.episode_id: each for each in self.read_results(path, options.whole(), partial=True)}
+        if not (attempts := {name: found[name] for name in wanted if name in found}):
+            raise InputError(f"{path} has no episode of that subset of {options.whole().split}. Choose another.")
+        require_whole_split(path, attempts, wanted, partial)
+        return list(attempts.values())
+
+    def paths(self, world: Any, episode_ids: Iterable[str]) -> list[Hashable]:
+        """A key for each episode, shared by the instructions of one path. Their scores are not independent."""
+        routes = world.episode_routes
+        return [name if routes is None else routes.item(world.find(name)) for name in episode_ids]
+
     def outcome(self, world: Any, attempt: Attempt) -> str:
-        """`SUCCESS`, or one of `causes`."""
+        """`SUCCESS`, `NOT_FLOWN`, or one of `causes`."""
         if next((attempt.metrics[name] for name in self.success_metrics if name in attempt.metrics), 0):
             return SUCCESS
-        return OTHER if attempt.ending == Ending.FAULT else self.cause(world, attempt)
+        return NOT_FLOWN if attempt.ending == Ending.FAULT else self.cause(world, attempt)
 
     def cause(self, world: Any, attempt: Attempt) -> str:
         """Why an episode failed."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class Ending(IntEnum):
     OUT_OF_STEPS = 2
     COLLIDED = 3
     FAULT = 4  # the simulator failed, and restarting it did not help
+    UNKNOWN = 5  # never from a world: a result file does not say
 
 
 class World:
@@ -70,6 +72,11 @@ class World:
     def source(self) -> object:
         """Where the episodes are from, for messages."""
         return f"The split {self.options.split}"
+
+    @cached_property
+    def files(self) -> Sequence[Path]:
+        """The data that it reads. A run records their hashes, and scores are made again when one changes."""
+        return [self.source] if isinstance(self.source, Path) else []
 
     @cached_property
     def teacher_steps(self) -> np.ndarray:

@@ -110,6 +110,8 @@ class Subset(WorldWrapper):
         self.episode_ids, self._kept = list(self._places), np.array(list(map(world.find, self._places)))
         self.episode_scenes, self.teacher_steps = world.episode_scenes[self._kept], world.teacher_steps[self._kept]
         self.typical_steps = float(self.teacher_steps.mean())
+        self.teacher_repeats = type(self) is Subset and world.teacher_repeats
+        self.numbers_in_whole = np.array(list(map(self.whole.find, self._places)))
         self.episode_routes = None if world.episode_routes is None else world.episode_routes[self._kept]
         texts = world.episode_texts
         self.episode_texts = None if texts is None else [texts[episode] for episode in self._kept.tolist()]

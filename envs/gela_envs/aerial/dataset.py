@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import random
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -17,6 +16,7 @@ from gela_envs.aerial.actions import ACTIONS, STOP
 from gela_envs.aerial.flights import built_in_folder
 from gela_envs.ragged import Ragged, RaggedBuilder, Strings
 from gela_envs.split import Split
+from gela_envs.subsets import fixed_sample, sample_size
 from gela_sim_bridge.pose import Pose
 
 _LAYOUT_VERSION = 1
@@ -68,15 +68,14 @@ class AerialDataset(Split):
     """
 
     def __init__(self, data: str | Path | None, split: str, scenes: tuple[int, ...] | None = None) -> None:
-        name, sampled, size = split.partition("@")
-        if sampled and not (size.isdecimal() and int(size) > 0):
-            raise InputError(f"Bad split {split!r}. A sample is written like 'train@500'.")
+        name, limit = split.partition("@")[0], sample_size(split)
+        self.built_in = data is None
         self.folder = built_in_folder(name) if data is None else Path(data).expanduser()
         splits = splits_in(self.folder)
         if not splits:
             raise InputError(f"{self.folder} holds no episode files. Give the folder of train.json; see docs/data.md.")
         require_choice(f"split in {self.folder}:", name, splits)
-        path, limit = self.folder / f"{name}.json", int(size) if sampled else None
+        path = self.folder / f"{name}.json"
         key = (_LAYOUT_VERSION, stamps([path]), limit, scenes)
         super().__init__(path, cached("flights", key, lambda folder: _compile(path, limit, scenes, folder)))
         self.scenes: np.ndarray = self._arrays["scenes"]
@@ -105,9 +104,7 @@ def splits_in(folder: Path) -> list[str]:
 
 def _read(path: Path, limit: int | None, scenes: tuple[int, ...] | None) -> Iterator[tuple[int, _Episode]]:
     records = list(enumerate(read_json(path, _File, _WHAT).episodes, start=1))
-    if limit:
-        random.Random(1).shuffle(records)
-    for number, episode in decode_records(path, records[:limit], _Episode, _WHAT):
+    for number, episode in decode_records(path, fixed_sample(records, limit), _Episode, _WHAT):
         if scenes is None or episode.scene_id in scenes:
             yield number, episode
 

@@ -20,10 +20,12 @@ class AerialOptions(SimulatorOptions, TextOptions):
     """Besides these: frame sizes, deadlines and GPUs, which are the fields of `SimulatorOptions`."""
 
     SCORING = ("data", "split", "success")
-    TRAINING = ("start_push_m",)
+    TRAINING = ("start_push_m", "teacher", "plan_round_obstacles")
+    SELECTS = ("split", "scenes")  # a simulator is asked only for the scenes that are kept
 
     simulator: str = "embedded"  # or "airsim://HOST:PORT", "unreal://SCENES_FOLDER", or "none" for poses only
-    scenes: tuple[int, ...] | None = None  # fly only these; None is all, or the one that `gela sim` shows
+    # Fly only these. None is all, or the one that `gela sim` shows.
+    scenes: tuple[int, ...] | None = None  # type: ignore[assignment]
     collisions: bool = True  # end a flight by the benchmark's depth rule
     success: Success = "stop"  # "any_ending" also counts a collision or the step limit within 20 m
     teacher: TeacherName = "lag"  # look-ahead guidance, straight for the goal, or the recorded actions
@@ -65,6 +67,14 @@ class AerialOptions(SimulatorOptions, TextOptions):
         """Only depth is used, for collisions, and the built-in city draws two frames of one size in one pass."""
         shrinks = self.simulator == "embedded" and self.rgb_size == SimulatorOptions.rgb_size
         return replace(super().for_baseline(), rgb_size=self.depth_size if shrinks else self.rgb_size)
+
+    def identity(self) -> dict[str, Any]:
+        """A simulator that has died may come back at another address, or be given more time."""
+        running = dict.fromkeys(("gpus", "client", "call_deadline_s", "start_deadline_s", "max_restarts"))
+        return super().identity() | running | {"simulator": self.simulator.partition("://")[0]}
+
+    def for_scoring(self) -> Self:
+        return replace(self.for_baseline(), simulator="none", plan_round_obstacles=False)
 
     def for_teacher(self, world: Any) -> Self:
         """The recorded flights, whoever labels later rounds. One over the benchmark's limit keeps its STOP."""

@@ -72,8 +72,13 @@ def row_pose(row: Sequence[float]) -> Pose:
 def read_flights(path: Path, dataset: AerialDataset, partial: bool = False, success: Success = "stop") -> list[Attempt]:
     """Each episode is scored from its trajectory alone: scores in the file are ignored."""
     dataset.require_goals()
-    flown = {}
+    flown: dict[str, Attempt] = {}
     for episode_id, raw in read_json(path, dict[str, msgspec.Raw], "an AerialVLN result file").items():
+        if dataset.built_in and not flown and episode_id not in dataset.ids:
+            raise InputError(
+                f"{path}, episode {episode_id}: this split of the built-in cities has no episode of that name. "
+                "Give --data, the folder of the real files, or check --split."
+            )
         try:
             record = msgspec.json.decode(raw, type=_Record, strict=False)
             ending = _ending(record, flight := dataset.flight(dataset.find(episode_id)))

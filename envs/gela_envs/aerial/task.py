@@ -20,7 +20,7 @@ from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.results import read_flights, write_flights
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.landmarks import LabelRequest, Landmarks
-from gela_envs.outcomes import ROUTE_CAUSES, route_cause
+from gela_envs.outcomes import ENDED_EARLY, ROUTE_CAUSES, route_cause
 from gela_envs.results import Attempt
 from gela_envs.summary import shares, spread, text_counts
 from gela_envs.task import Baseline, Rows, Sizes, Task
@@ -38,7 +38,9 @@ class AerialTask(Task):
     success_radius_m = SUCCESS_RADIUS_M
     embodiment = "drone"
     built_in_scenes = "cities"
-    causes: ClassVar = {"collision": "The flight ended by the benchmark's depth rule."} | ROUTE_CAUSES
+    causes: ClassVar = {"collision": "The flight ended by the benchmark's depth rule."} | {
+        cause: rule for cause, rule in ROUTE_CAUSES.items() if cause != ENDED_EARLY
+    }
     result_keys = ("episode_id",)
     # Of AerialVLN-S, as reprinted in OpenBMB/SimpleNav's benchmark notes. The paper's other tables are not at hand.
     published: ClassVar = {

@@ -36,6 +36,7 @@ class Dataset(Split):
         self.source, self.root, connectivity = source, root, root / "R2R" / "connectivity"
         inputs = [source.path, *source.other_files, *sorted(connectivity.glob(f"*{_CONNECTIVITY}"))]
         key = (_LAYOUT_VERSION, source.settings, stamps(inputs))
+        self._connectivity = connectivity
         compiled = cached("episodes", key, lambda folder: _compile(source, connectivity, folder))
         super().__init__(self.source.path, compiled)
         arrays = self._arrays
@@ -71,6 +72,11 @@ class Dataset(Split):
         """Each row of the graph as feature files name it."""
         scans = np.repeat(self.scans, np.diff(self.graph.first_row)).tolist()
         return [f"{scan}_{viewpoint}" for scan, viewpoint in zip(scans, self.viewpoints, strict=True)]
+
+    @property
+    def files(self) -> list[Path]:
+        graphs = (self._connectivity / f"{scan}{_CONNECTIVITY}" for scan in self.scans)
+        return [self.path, *self.source.other_files, *graphs]
 
     @cached_property
     def buildings(self) -> list[Building]:

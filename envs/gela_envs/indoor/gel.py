@@ -49,7 +49,7 @@ class GelLabels:
     """A file's labels for the episodes of a world, in that world's tokens. It is a `Landmarks`."""
 
     def __init__(self, path: Path, world: IndoorWorld, kind: PhraseKind = "all") -> None:
-        self._world, self._kind = world, kind
+        self.path, self._world, self._kind = path, world, kind
         self.counts = np.zeros(len(world.episode_ids), np.int64)
         self.skipped: Counter[str] = Counter()
         self._sightings: dict[str, list[Sighting]] = {}

@@ -13,7 +13,7 @@ from gela_envs.options import TextOptions
 class IndoorOptions(TextOptions):
     PATHS: ClassVar = {"data": (), "features": ("none",), "mix_features": tuple(EDITED_FILES)}
     SCORING: ClassVar[tuple[str, ...]] = ("data", "split")
-    TRAINING: ClassVar[tuple[str, ...]] = ("reward",)
+    TRAINING: ClassVar[tuple[str, ...]] = ("reward", "teacher", "mix_features")
 
     features: str | Path | None = None  # an HDF5 or TSV file, or "none" for geometry only; None is the houses' own
     mix_features: str | Path | None = None  # a second file, or "st" or "smo"; each step draws one of the two

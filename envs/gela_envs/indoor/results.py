@@ -34,7 +34,7 @@ def number_if_one(name: str) -> int | str:
 
 
 def checked_walks(
-    path: Path, results: Iterable[tuple[int, Result]], dataset: Dataset, partial: bool
+    path: Path, results: Iterable[tuple[int, Result]], dataset: Dataset, partial: bool, built_in: bool
 ) -> Iterator[tuple[int, np.ndarray, Result]]:
     """Each result's episode and nodes. Unless `partial`, they must cover the whole split."""
     dataset.require_goals()
@@ -43,6 +43,11 @@ def checked_walks(
         given = result.instr_id if result.inst_idx is None else result.inst_idx
         if given is None:
             raise InputError(f"{path}, record {number}: no `instr_id` or `inst_idx`. Add the episode's id.")
+        if built_in and not seen and result.viewpoints and result.viewpoints[0] not in dataset.viewpoints:
+            raise InputError(
+                f"{path} does not walk in the built-in houses of this split. Give --data, the folder of the real "
+                "files, or check --split."
+            )
         with naming(path, number, str(given), seen):
             nodes = _nodes(dataset, episode := dataset.find(str(given)), result.viewpoints)
         seen.add(str(given))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,12 @@ class IndoorWorld(World):
     @cached_property
     def episode_scenes(self) -> np.ndarray:
         return np.array(self.dataset.scans, object)[self.dataset.episodes.buildings]
+
+    @cached_property
+    def files(self) -> Sequence[Path]:
+        objects = getattr(self.options, "object_features", None)
+        features = [*(self.features.paths if self.features else ()), *([Path(objects).expanduser()] if objects else ())]
+        return [*self.dataset.files, *features]
 
     @cached_property
     def largest_token(self) -> int:

@@ -1,7 +1,7 @@
 """Running episodes to order, in this process. A Ray actor wraps the same `Collector`."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -33,8 +33,8 @@ class Job:
         `options` stand in for the world's.
         """
         numbers = np.sort(np.fromiter(episodes, np.int64))
-        if (shared := world.episode_routes) is None:
-            routes = numbers[:, None].tolist()
+        if (shared := world.episode_routes) is None:  # an episode's repeats go to one collector, which counts them
+            routes = [list(repeats) for _, repeats in groupby(numbers.tolist())]
         else:
             ordered = numbers[np.lexsort((shared[numbers], world.episode_scenes[numbers]))].tolist()
             routes = [list(twins) for _, twins in groupby(ordered, key=shared.item)]
@@ -54,6 +54,11 @@ def episode_bytes(world: World) -> float:
 class Collects(Protocol):
     def collect(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
         """Every episode of the job once, in an order that timing does not change. With no agent, the teacher's."""
+
+
+class Streams(Collects, Protocol):
+    def as_they_end(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
+        """The same, each as soon as it ends. No episode may be in the job twice."""
 
 
 class Collector:
@@ -77,6 +82,8 @@ class Collector:
         else:
             yield from rollout(world, agent, job.episodes, job.behaviour)
 
+    as_they_end = collect
+
     def close(self, keeping: WorldOptions | None = None) -> None:
         for options, world in self._worlds.items():
             if options != keeping:
@@ -94,8 +101,11 @@ def _each_route_once(world: World, job: Job) -> Iterator[Trajectory]:
 
 
 def in_order(episodes: Iterable[int], world: World, trajectories: Iterable[Trajectory]) -> list[Trajectory]:
-    by_id = {trajectory.episode_id: trajectory for trajectory in trajectories}
-    return [by_id[world.episode_ids[episode]] for episode in episodes]
+    """An episode's repeats are sorted by what was done in them, since they may end in any order."""
+    by_id = defaultdict[str, list[Trajectory]](list)
+    for trajectory in sorted(trajectories, key=lambda each: (each.rewards.tobytes(), each.actions.tobytes())):
+        by_id[trajectory.episode_id].append(trajectory)
+    return [by_id[world.episode_ids[episode]].pop() for episode in episodes]
 
 
 def require_some_flown(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:

@@ -13,5 +13,5 @@ def open_labels(world: World, interface: Interface, source: str | None, kind: Ph
     whole = getattr(world, "whole", world)  # of a `Subset`
     labels = world.options.task.landmarks(whole, LabelRequest(source, kind, grid, lambda: PhraseEncoder(PHRASE_MODEL)))
     if labels and whole is not world:
-        labels.counts = labels.counts[list(map(whole.find, world.episode_ids))]
+        labels.counts = labels.counts[getattr(world, "numbers_in_whole", slice(None))]
     return labels

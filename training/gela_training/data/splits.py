@@ -70,12 +70,18 @@ class Splits:
     def open(
         cls, options: WorldOptions, names: Sequence[str], sample: int | None, validation: ValidationConfig
     ) -> "Splits":
-        """Read and check all the data. `sample` is how many episodes of the first split to train on."""
-        worlds = [_labelled(replace(options, split=split)) for split in names]
+        """Read and check all the data. `sample` is how many episodes of the first split to train on.
+
+        Chosen scenes narrow every training split, and a list of episodes the first. Neither narrows the validation
+        split, except for the scenes that a simulator is asked to show.
+        """
+        unlisted = replace(options, episode_ids=None)
+        worlds = [_labelled(replace(unlisted if at else options, split=split)) for at, split in enumerate(names)]
         held_out = _held_out_scenes(worlds[0], validation.held_out_scenes)
         training = [Pool(world, np.flatnonzero(~_in_scenes(world, held_out))) for world in worlds]
         training[0] = Pool(worlds[0], _sample(training[0].episodes, sample))
-        judge = _labelled(options.changed(split=names[0] if held_out else validation.split, mix_features=None))
+        judged = worlds[0].options if held_out else replace(options.for_task(), split=validation.split)
+        judge = _labelled(judged.changed(mix_features=None))
         metrics, known = validation.metrics, judge.metric_names
         judge.close()  # it may have begun an episode to find those out
         if metrics == ValidationConfig.metrics and not set(metrics) <= set(known):

@@ -1,7 +1,7 @@
 """What the tasks on Matterport3D's graphs share."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -88,13 +88,12 @@ class IndoorTask(Task):
         return read_records(path, Result, WHAT)
 
     def read_results(self, path: Path, options: Any, partial: bool = False) -> list[Attempt]:
-        """A file does not say how a walk ended, so only one that is over the step limit counts as out of steps."""
+        """A file does not say how a walk ended: neither its step limit nor how many moves a step was."""
         dataset, attempts = self.dataset(options), []
-        rules = self.rules(options, dataset)
-        for episode, nodes, result in checked_walks(path, self.result_records(path, dataset), dataset, partial):
+        rules, records = self.rules(options, dataset), self.result_records(path, dataset)
+        for episode, nodes, result in checked_walks(path, records, dataset, partial, options.data is None):
             route = [[dataset.building_of(episode).viewpoints[node]] for node in nodes.tolist()]
-            ending = Ending.OUT_OF_STEPS if len(nodes) > options.max_steps else Ending.STOPPED
-            walked = Attempt(dataset.ids[episode], route, ending, rules.score(dataset, episode, nodes))
+            walked = Attempt(dataset.ids[episode], route, Ending.UNKNOWN, rules.score(dataset, episode, nodes))
             attempts.append(self.judged(walked, result, dataset))
         return attempts
 
@@ -108,6 +107,10 @@ class IndoorTask(Task):
         route = building.positions[[building.node(row[0]) for row in attempt.route]]
         reference = building.positions[dataset.episodes.references.row(episode)]
         return route_cause(attempt, bool(passed), route, reference, SUCCESS_RADIUS_M)
+
+    def paths(self, world: IndoorWorld, episode_ids: Iterable[str]) -> list[Hashable]:
+        episodes, numbers = world.dataset.episodes, map(world.dataset.find, episode_ids)
+        return [(episodes.buildings.item(each), episodes.references.row(each).tobytes()) for each in numbers]
 
     def texts(self, options: IndoorOptions) -> Sequence[str]:
         return self.dataset(options).texts

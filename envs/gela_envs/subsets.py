@@ -1,0 +1,65 @@
+"""Choosing part of a split: a fixed sample, some scenes, or the episodes that a file lists."""
+
+import random
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from gela_core import InputError
+from gela_core.errors import require_choice
+from gela_core.reading import read_json, starts_with, text_lines
+from gela_envs.world import World, no_such_episode
+
+T = TypeVar("T")
+_WHAT, _LIMIT_BYTES = "a list of episode ids", 100e6
+
+
+def sample_size(split: str) -> int | None:
+    """The 500 of "train@500"."""
+    _, sampled, size = split.partition("@")
+    if sampled and not (size.isdecimal() and int(size) > 0):
+        raise InputError(f"Bad split {split!r}. A sample is written like 'train@500'.")
+    return int(size) if sampled else None
+
+
+def fixed_sample(items: Sequence[T], size: int | None) -> list[T]:
+    """AerialVLN's: the first after a fixed shuffle. So a smaller sample is part of a larger one."""
+    shuffled = list(items)
+    if size:
+        random.Random(1).shuffle(shuffled)
+    return shuffled[:size]
+
+
+def chosen_ids(
+    world: World, size: int | None, scenes: Collection[object] | None, listed: str | Path | None
+) -> list[str]:
+    """The episodes that are in the sample, the scenes and the file alike, in the world's order."""
+    kept = sorted(fixed_sample(range(len(world.episode_ids)), size))
+    if scenes is not None:
+        found, wanted = list(map(str, world.episode_scenes.tolist())), set(map(str, scenes))
+        for scene in sorted(wanted):
+            require_choice(f"scene of {world.options.split}:", scene, sorted(set(found)))
+        kept = [episode for episode in kept if found[episode] in wanted]
+    ids = [world.episode_ids[episode] for episode in kept]
+    if listed is None:
+        return ids
+    named = _listed_in(Path(listed).expanduser(), world, world.options.task.result_id)
+    return [name for name in ids if name in named]
+
+
+def read_episode_ids(path: Path) -> list[str]:
+    """One to a line, where # begins a comment; or a JSON array."""
+    if starts_with(path, _WHAT, rb"\["):
+        return list(map(str, read_json(path, list[str | int], _WHAT, _LIMIT_BYTES)))
+    lines = (line.partition("#")[0].strip('\ufeff\xa0 \t",') for _, line in text_lines(path, _WHAT, _LIMIT_BYTES))
+    return list(filter(None, lines))
+
+
+def _listed_in(path: Path, world: World, result_id: Callable[[str], str]) -> set[str]:
+    known = {spelling: name for name in world.episode_ids for spelling in (result_id(name), name)}
+    if not (names := read_episode_ids(path)):
+        raise InputError(f"{path} lists no episodes. Write one id on each line.")
+    for name in names:
+        if name not in known:
+            raise InputError(f"{path}: {no_such_episode(world.source, name[:80], world.episode_ids)}")
+    return {known[name] for name in names}
