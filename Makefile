@@ -33,7 +33,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable ".[train,encoders,dev]"
+	$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable ".[train,encoders,wandb,dev]"
 	touch $@
 
 # The official client, on each of its transports. The first's msgpack overwrites Ray's, so each has an environment of

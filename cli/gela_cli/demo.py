@@ -9,7 +9,7 @@ import tyro
 
 from gela_agent import load_policy
 from gela_agent.devices import choose_device
-from gela_cli.output import describe_split, print_table
+from gela_cli.output import print_table
 from gela_core.files import write_json
 from gela_tools.report.entries import Entry
 from gela_tools.report.page import write_report
@@ -67,7 +67,7 @@ def command(
         }
         scores[world] = {name: result.metrics for name, result in results.items()}
         write_json(folder / "scores.json", {"version": 1, **scores}, indent=2)
-        episodes = f"{len(results['GELA'].trajectories):,} episodes of {describe_split(results['GELA'].world.options)}"
+        episodes = f"{len(results['GELA'].trajectories):,} episodes of {results['GELA'].world.options.description}"
         print_table(f"\n{episodes}, which are not the published benchmark.", scores[world])
         entries.append(Entry.evaluated("GELA", results.pop("GELA"), policy, Run(folder / world)))
         baselines += [Entry.evaluated(name, result) for name, result in results.items()]

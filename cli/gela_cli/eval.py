@@ -1,22 +1,26 @@
-"""`gela eval POLICY --task T --split S`."""
+"""`gela eval RUN --split S`."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
 from gela_agent.devices import Precision
 from gela_cli import flags
 from gela_cli.output import print_scores
-from gela_core import InputError
+from gela_core import InputError, SimulatorFault
+from gela_core.cache import cache_root
 from gela_core.files import require_writable
+from gela_envs import Task, find_task
 from gela_training import evaluate
+from gela_training.evaluation.own_world import remembered
 
 
 def command(
     policy: str,
     /,
-    task: str,
     split: str,
     options: Any,
+    task: str | None = None,
     out: Path | None = None,
     json: bool = False,
     analysis: bool = False,
@@ -25,6 +29,7 @@ def command(
     agents: int | None = None,
     device: str = "auto",
     seed: int = 0,
+    sample: bool = False,
     keys: Path | None = None,
     precision: Precision = "float32",
     depth_weights: str | None = None,
@@ -32,14 +37,15 @@ def command(
     video: Path | None = None,
     video_episodes: int = 8,
 ) -> None:
-    """Run a policy over a split, each episode exactly once.
+    """Run a policy over a split, each episode exactly once. If it is interrupted, the same command goes on.
 
     Args:
         policy: A run, a checkpoint, the tcp://HOST:PORT of `gela serve`, or a baseline: random, stop, teacher,
             and in the air action-sampling (AerialVLN's shares), action-sampling-s (AerialVLN-S's) or
             action-sampling-counted (the train split's).
-        task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME. With it, --help shows only its own options.
-        split: Such as val_seen, val_unseen or test.
+        split: Such as val_seen, val_unseen or test; val_unseen@200 is a fixed sample of 200.
+        task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME. Without it, a run is scored in its own task,
+            with its own data, features and options. With it, only the flags count.
         out: Write the trajectories here, in the task's result format.
         json: Print one JSON object, with rates as fractions.
         analysis: Add GELA's accuracy on single steps (SAP), and its Effective Attention from phrases to their
@@ -49,7 +55,8 @@ def command(
         envs: Ray actors; 0 runs in this process.
         agents: Episodes that each runs at once. By default 2, or 64 with neither Ray nor a simulator.
         device: auto, cpu, cuda or cuda:N.
-        seed: For baselines that sample, and for pushed starts.
+        seed: For sampled actions, and for pushed starts.
+        sample: Draw each action by the policy's probabilities, instead of taking its best. Baselines always do.
         keys: The client.key that `gela keys` made, for a policy server that has keys.
         precision: Without --envs: bfloat16 speeds up a large model where the device has it, and changes a few actions.
         depth_weights: Where a drone's DD-PPO file is now, if it has moved.
@@ -61,10 +68,13 @@ def command(
         require_writable(path)
     if video_episodes < 1:
         raise InputError(f"--video-episodes must be at least 1, not {video_episodes}.")
+    unfinished = out.with_name(f"{out.name[:200]}.unfinished") if out else cache_root() / "unfinished"
     result = evaluate(
         policy,
         task,
         split,
+        sample=sample,
+        journal=unfinished,
         envs=envs,
         agents=agents,
         device=device,
@@ -79,10 +89,34 @@ def command(
     )
     if out:
         result.write(out)
+    print_scores(policy, result.world.options, len(result.trajectories), result.metrics, json, result.not_flown)
     if video:
         result.film(video, video_episodes)
-    print_scores(policy, result.world.options, len(result.trajectories), result.metrics, json, result.not_flown)
+    if result.not_flown:
+        raise SimulatorFault(
+            "Not every episode could be flown. Mend the simulator; the same command then flies the rest."
+        )
+    result.discard_journal()
 
 
 def main(arguments: list[str]) -> None:
-    flags.run_for_task(command, arguments, "gela eval", lambda task: {*task.Options.names()} - flags.NOT_OFFERED)
+    usual = None
+    if arguments and not flags.early_flags(arguments, "gela eval", task={}).task:
+        if not arguments[0].startswith("-") and (Path(arguments[0]).expanduser().exists() or not _asks_help(arguments)):
+            task, own = remembered(arguments[0])
+            usual = find_task(task).options(**own)
+        elif not _asks_help(arguments):
+            raise InputError("Name the run first, or give --task.")
+    try:
+        flags.run_for_task(command, arguments, "gela eval", _offered, usual)
+    except KeyboardInterrupt:
+        print("The finished episodes are saved. The same command goes on from there.", file=sys.stderr)
+        raise
+
+
+def _offered(task: Task) -> set[str]:
+    return {*task.Options.names()} - flags.NOT_OFFERED
+
+
+def _asks_help(arguments: list[str]) -> bool:
+    return bool({"-h", "--help"} & {*arguments})

@@ -3,6 +3,7 @@
 _EXTRAS = {
     **dict.fromkeys(("torch", "ray", "tensorboard", "psutil", "pyarrow"), "train"),
     **dict.fromkeys(("transformers", "textblob"), "encoders"),
+    "wandb": "wandb",
 }
 
 

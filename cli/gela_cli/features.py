@@ -5,9 +5,9 @@ from typing import Any
 
 import tyro
 
-from gela_cli.output import tracked
 from gela_core import InputError
 from gela_core.files import require_writable
+from gela_core.progress import tracked
 from gela_envs.hub import IMAGE_MODEL
 from gela_envs.indoor.captions import CaptionFeatures
 from gela_envs.indoor.feature_files import write_features

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import Field, field, fields, is_dataclass, make_dataclass, replace
 from functools import reduce
 from operator import or_
-from types import FunctionType, NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from types import FunctionType
+from typing import Annotated, Any, get_type_hints
 
 import tyro
 
 from gela_core import InputError
+from gela_core.settings import as_text
 from gela_envs import Task, WorldOptions, find_task
 from gela_envs.task import built_in_tasks
 
@@ -35,7 +36,7 @@ def as_flags(
         elif is_dataclass(own_hints[each.name]):
             default = (hint := as_flags(default, shown, prefix=f"{name}."))()
         else:
-            hint = hints.get(each.name) or _typed(own_hints[each.name])
+            hint = hints.get(each.name) or as_text(own_hints[each.name])
         made.append((each.name, hint, with_default(default)))
     # With the original's name and module, tyro finds its source, and there the comments that are the help.
     namespace = {"__post_init__": lambda _: None, "__doc__": kind.__doc__, "__module__": kind.__module__}
@@ -72,23 +73,29 @@ def overridden(value: Any, parsed: Any, **more: Any) -> Any:
 
 def option_flags(options: WorldOptions, names: Collection[str]) -> type:
     """For those of a task's options. Each takes None for the task's default."""
-    hints = {name: _typed(hint) for name, hint in get_type_hints(type(options)).items() if name in names}
+    hints = {name: as_text(hint) for name, hint in get_type_hints(type(options)).items() if name in names}
     optional = {name: hint if hint is bool else hint | None for name, hint in hints.items()}
     return as_flags(options, lambda name, _: name in names, optional)
 
 
 def run_for_task(
-    command: Callable[..., Any], arguments: list[str], prog: str, offered: Callable[[Task], Iterable[str]]
+    command: Callable[..., Any],
+    arguments: list[str],
+    prog: str,
+    offered: Callable[[Task], Iterable[str]],
+    usual: WorldOptions | None = None,
 ) -> Any:
     """Run a command whose parameter `options` takes the `offered` options of the task in --task.
 
-    Without a task, which can only be for --help, it has those of every built-in one.
+    Without --task it takes those of `usual`, which are their defaults; or else, as for --help, every built-in task's.
     """
     if name := early_flags(arguments, prog, task={}).task:
-        refuse_other_tasks_flags(arguments, task := find_task(name))
+        usual = find_task(name).options()
+    if usual:
+        refuse_other_tasks_flags(arguments, task := usual.task)
         names = {*offered(task)} - {"split"}
         require_free(task, names, get_type_hints(command))
-        flags = option_flags(task.options(), names)
+        flags = option_flags(usual, names)
     else:
         flags = _every_tasks_flags(offered)
     return _run_with(command, flags, arguments, prog)
@@ -148,15 +155,7 @@ def _every_tasks_flags(offered: Callable[[Task], Iterable[str]]) -> type:
     every = make_dataclass(WorldOptions.__name__, [], bases=tuple(leaves), namespace=namespace, frozen=True)
     names = {name for task in tasks for name in offered(task)} - {"split"}
     hints = {
-        name: reduce(or_, dict.fromkeys(_typed(get_type_hints(kind)[name]) for kind in leaves if name in kind.names()))
+        name: reduce(or_, dict.fromkeys(as_text(get_type_hints(kind)[name]) for kind in leaves if name in kind.names()))
         for name in names
-    }
+    } | {"scenes": tuple[str, ...] | None}  # names or numbers
     return as_flags(every(task=None), lambda name, _: name in names, hints)
-
-
-def _typed(hint: Any) -> Any:
-    """What Python may give as a path or an object, a flag gives as text."""
-    parts = get_args(hint)
-    if get_origin(hint) in (Union, UnionType) and str in parts:
-        return str | None if NoneType in parts else str
-    return tuple[_typed(parts[0]), ...] if get_origin(hint) is tuple and parts[1:] == (...,) else hint  # type: ignore[misc]

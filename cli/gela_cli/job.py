@@ -49,7 +49,7 @@ def _list_flags(words: Sequence[str]) -> set[str]:
         stages = listed_stages(early.stages or ())
     kinds = [("", TrainConfig), *(("", task.Options) for task in tasks)]
     kinds += [(f"{name}.", type(stage)) for name, stage in stages.items() if not isinstance(stage, str)]
-    return {
+    return {"--seeds"} | {
         f"--{name.replace('_', '-')}"
         for prefix, kind in kinds
         for name, _, hint in dotted_fields(kind, prefix)

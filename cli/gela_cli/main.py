@@ -2,18 +2,22 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from importlib.metadata import version
 from keyword import iskeyword
 
 from gela_cli.extras import missing_extra
 from gela_core.errors import InputError, require_choice
+from gela_core.progress import heartbeat
 
 VERBS = {
     "demo": "Train in the built-in houses and cities, and evaluate in unseen ones",
-    "train": "Train a policy from a preset",
+    "train": "Train a policy from a preset or a config file, or many seeds and variants",
     "eval": "Run a policy or a baseline over a split",
     "score": "Score a result file",
+    "compare": "Tell a difference between two agents from chance",
+    "table": "Make a table of means and spreads over seeds",
     "report": "Write one HTML page about runs or result files",
     "pilot": "Fly episodes yourself, in a browser",
     "features": "Make a view-feature file",
@@ -25,6 +29,7 @@ VERBS = {
     "fly": "Fly a policy live in a running simulator",
     "doctor": "Check a set-up, stage by stage",
 }
+_SERVERS = ("sim", "serve")  # which have no end to work towards
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -37,7 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         else:
             require_choice("command", verb, VERBS)
             find_modules_here()
-            return import_module(f"gela_cli.{verb}{'_' * iskeyword(verb)}").main(rest) or 0
+            with nullcontext() if verb in _SERVERS else heartbeat(f"gela {verb}"):
+                return import_module(f"gela_cli.{verb}{'_' * iskeyword(verb)}").main(rest) or 0
     except InputError as error:
         return _fail(str(error), 2)
     except ModuleNotFoundError as error:

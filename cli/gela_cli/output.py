@@ -1,31 +1,28 @@
-"""What the verbs show: progress, and scores as a table or as JSON."""
+"""What the verbs show: scores as a table or as JSON."""
 
 import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
 
 from rich import box
 from rich.console import Console
-from rich.progress import track
 from rich.table import Table
 
+from gela_core.progress import end_heartbeat
 from gela_envs import WorldOptions
 from gela_envs.scores import Metric, format_scores
 
-T = TypeVar("T")
-
-
-def tracked(items: Iterable[T], what: str, total: int | None = None) -> Iterable[T]:
-    """The items, with a progress bar on standard error if that is a terminal."""
-    console = Console(stderr=True)
-    return track(items, what, total, console=console, transient=True, disable=not console.is_terminal)
+_NAMED = 20  # episodes, in a message
 
 
 def print_table(
     title: str, rows: Mapping[str, Mapping[str, float]], digits: int = 2, own: Sequence[Metric] = ()
 ) -> None:
-    cells = {name: format_scores(scores, digits, own) for name, scores in rows.items()}
+    print_cells(title, {name: format_scores(scores, digits, own) for name, scores in rows.items()})
+
+
+def print_cells(title: str, cells: Mapping[str, Mapping[str, str]]) -> None:
+    """Each row's cells, by their columns' headings."""
     table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in next(iter(cells.values())):
         table.add_column(heading, justify="right")
@@ -45,9 +42,11 @@ def print_scores(
     as_json: bool,
     not_flown: Sequence[str] = (),
 ) -> None:
-    where = describe_split(options)
+    where = options.description
     if not_flown:
-        print(f"Could not fly {len(not_flown)}, which count as failures: {', '.join(not_flown)}", file=sys.stderr)
+        where += f", of which {len(not_flown):,} could not be flown and count as failures"
+        some = ", ".join(not_flown[:_NAMED]) + ", …" * (len(not_flown) > _NAMED)
+        print(f"Could not fly {len(not_flown):,}, which count as failures: {some}", file=sys.stderr)
     if as_json:
         print(json.dumps({**scores, "episodes": episodes} | ({"not_flown": not_flown} if not_flown else {})))
     elif scores:
@@ -61,10 +60,7 @@ def print_scores(
         print(f"{episodes:,} episodes of {where}. The split has no goals, so there are no scores.")
 
 
-def describe_split(options: WorldOptions) -> str:
-    return f"{options.task.title} {options.split} in {options.data or f'the built-in {options.task.built_in_scenes}'}"
-
-
 def announce_page(address: str) -> None:
+    end_heartbeat()
     print(address, flush=True)
     print("Open that in a browser. Ctrl-C ends it, and what was finished is kept.", file=sys.stderr)

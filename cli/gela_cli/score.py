@@ -6,7 +6,8 @@ from typing import Any
 
 from gela_cli import flags
 from gela_cli.output import print_scores
-from gela_envs import find_task
+from gela_envs import Task, find_task
+from gela_envs.results import not_flown
 from gela_envs.scores import mean_scores
 
 
@@ -16,13 +17,14 @@ def command(file: Path, /, task: str, split: str, options: Any, partial: bool = 
     Args:
         file: Trajectories in the task's leaderboard format, or DUET's or NavGPT's; in the air, AerialVLN's records.
         task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME.
-        split: The split that the file is for.
+        split: The split that the file is for, or a sample of it such as val_unseen@200.
         partial: Score the episodes that the file has, even if it lacks some.
         json: Print one JSON object, with rates as fractions.
     """
     chosen = find_task(task).options(**flags.given(options), split=split)
-    scores = [attempt.metrics for attempt in chosen.task.read_results(file, chosen, partial)]
-    print_scores(file.name, chosen, len(scores), mean_scores(scores), json)
+    attempts = chosen.task.score_file(file, chosen, partial)
+    scores = mean_scores([attempt.metrics for attempt in attempts])
+    print_scores(file.name, chosen, len(attempts), scores, json, not_flown(attempts))
 
 
 def main(arguments: list[str]) -> None:
@@ -30,4 +32,8 @@ def main(arguments: list[str]) -> None:
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         parser.add_argument("--success")  # as released, every task takes it
         arguments = parser.parse_known_args(arguments)[1]
-    flags.run_for_task(command, arguments, "gela score", lambda task: task.Options.SCORING or task.Options.names())
+    flags.run_for_task(command, arguments, "gela score", _offered)
+
+
+def _offered(task: Task) -> list[str]:
+    return [*(task.Options.SCORING or task.Options.names()), "scenes", "episode_ids"]

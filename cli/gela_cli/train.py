@@ -3,7 +3,8 @@
 import re
 import shlex
 import sys
-from dataclasses import dataclass, fields, make_dataclass
+from dataclasses import dataclass, fields, make_dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import tyro
@@ -12,12 +13,17 @@ from gela_cli import flags
 from gela_core import InputError
 from gela_core.settings import needed_option
 from gela_envs import Task, find_task
-from gela_training import StageConfig, TrainConfig, preset, train
+from gela_training import StageConfig, TrainConfig, preset
+from gela_training.config.files import SUFFIXES, Syntax, Variant, config_text, read_config_file
 from gela_training.config.presets import PRESETS
-from gela_training.config.train import OPTION_FIELDS, listed_stages
+from gela_training.config.train import OPTION_FIELDS, stage_name, with_stages
+from gela_training.engine.launch import launch
 from gela_training.engine.run_splits import SET_BY_TRAINER
+from gela_training.experiments.plan import read_plan
+from gela_training.experiments.sources import groups_of
+from gela_training.experiments.sweep import sweep
+from gela_training.experiments.table import table
 from gela_training.runs.run import Run
-from gela_training.stages.stage import STAGES
 
 # These are a policy's, and a user's own may read any of them. Where GELA would not, they are only left out of --help.
 _POLICY_GROUPS = ("model", "recurrent")
@@ -27,11 +33,15 @@ _NOT_FLAGS = (*OPTION_FIELDS, "flight", "options", "pretrain.objectives")
 
 @dataclass(frozen=True)
 class Arguments:
-    """Train a policy. Any field of the preset can be overridden."""
+    """Train a policy. Any field of the preset or the config file can be overridden."""
 
-    out: str  # the run's folder or URI (s3://, gs://), which must be new unless it is resumed
+    out: str | None = None  # the run's folder or URI (s3://, gs://), which must be new unless it is resumed
     resume: bool = False  # continue the run in --out, from its own config and any flags given here
     stop_after: int | None = None  # pause once the run has made this many updates
+    seeds: tuple[int, ...] = ()  # a run with each of these, within --out; the same command goes on with them
+    jobs: int | None = None  # runs at once, of seeds or variants; None is as many as there are cores and GPUs for
+    print_config: bool = False  # print these settings as a config file, and train nothing
+    config_format: Syntax = "toml"  # for --print-config
 
 
 def main(arguments: list[str]) -> None:
@@ -39,33 +49,57 @@ def main(arguments: list[str]) -> None:
         print(_help())
         return
     if not arguments or arguments[0].startswith("-"):
-        raise InputError(f"Name a preset first: {', '.join(PRESETS)}.")
-    name, *words = (re.sub(r"^--lanes(?==|$)", "--replay-threads", word) for word in arguments)  # its released name
+        raise InputError(f"Name a preset first, or a config file: {', '.join(PRESETS)}.")
+    source, *words = (re.sub(r"^--lanes(?==|$)", "--replay-threads", word) for word in arguments)  # its released name
     early = flags.early_flags(
-        words, prog := f"gela train {name}", out={}, resume={"action": "store_true"}, task={}, stages={"nargs": "*"}
+        words, prog := f"gela train {source}", out={}, resume={"action": "store_true"}, task={}, stages={"nargs": "*"}
     )
-    base = preset(name)
-    if early.resume and early.out:
-        base = Run(early.out).read_config()
-    if early.task:
-        base = base.for_task(early.task)
-    chosen, config = _parsed(base, _stages(base, early.stages), words, prog)
+    name, variants = _begun_from(source, early.out if early.resume else None)
+    for place, each in enumerate(variants):
+        base = each.config.for_task(early.task) if early.task else each.config
+        chosen, config = _parsed(base, with_stages(base, early.stages), words, prog)
+        if "--seed" in (word.partition("=")[0] for word in words) and (chosen.seeds or each.seeds):
+            raise InputError("There are `seeds`, so --seed would do nothing. Leave it out, or give --seeds.")
+        variants[place] = replace(each, config=config, seeds=chosen.seeds or each.seeds)
+    command = shlex.join(["gela", "train", *arguments])
+    if chosen.print_config:
+        print(config_text(name, variants, chosen.config_format), end="")
+    elif not chosen.out:
+        raise InputError("Give --out, the folder for the run.")
+    elif variants[0].name or variants[0].seeds or variants[0].scoring:
+        _train_many(variants, chosen.out, chosen, command)
+    else:
+        _train_one(variants[0].config, chosen.out, chosen, command, source)
+
+
+def _begun_from(source: str, resumed: str | None) -> tuple[str, list[Variant]]:
+    """A preset's name, and what the flags apply to. On resume a sweep's file is read again, but not a run's."""
+    is_file = Path(source).suffix.lower() in SUFFIXES
+    name, variants = read_config_file(Path(source)) if is_file else (source, [Variant("", preset(source))])
+    if not resumed or (is_file and not Run(resumed).exists and read_plan(resumed)):
+        return name, variants
+    return name, list(read_plan(resumed).values()) or [Variant("", Run(resumed).read_config())]
+
+
+def _train_one(config: TrainConfig, out: str, chosen: Arguments, command: str, source: str) -> None:
     try:
-        print(train(config, chosen.out, chosen.resume, chosen.stop_after))
+        print(launch(config, out, chosen.resume, chosen.stop_after, command))
     except KeyboardInterrupt:
-        if Run(chosen.out).config.exists():
-            again = shlex.join(["gela", "train", name, "--out", str(chosen.out), "--resume"])
-            print(f"To continue: {again}", file=sys.stderr)
+        if Run(out).config.exists():
+            print(f"To continue: {shlex.join(['gela', 'train', source, '--out', out, '--resume'])}", file=sys.stderr)
         raise
 
 
-def _stages(base: TrainConfig, names: list[str] | None) -> dict[str, str | StageConfig]:
-    """Those of --stages, or else the config's. One of a user's that the config has already keeps its settings."""
-    known, asked = listed_stages(base.stages), listed_stages(base.stages if names is None else names)
-    return {
-        name: known[name] if not isinstance(stage, str) and type(known.get(name)) is type(stage) else stage
-        for name, stage in asked.items()
-    }
+def _train_many(variants: list[Variant], out: str, chosen: Arguments, command: str) -> None:
+    try:
+        finished = sweep(variants, out, chosen.jobs, chosen.resume, chosen.stop_after, command)
+    except KeyboardInterrupt:
+        print(f"To continue: {command}", file=sys.stderr)
+        raise
+    if finished and all(each.scoring for each in variants):
+        print(table({group.name: group.scored(None, None, {}) for group in groups_of([out])}), end="")
+    else:
+        print(out)
 
 
 def _parsed(
@@ -82,7 +116,7 @@ def _parsed(
         base,
         lambda name, _: name not in hidden and name not in own_stages,
         {"lanes": Annotated[int, tyro.conf.arg(name="replay_threads")]},
-        defaults={"stages": tuple(map(_stage_name, listed.values()))},
+        defaults={"stages": tuple(map(stage_name, listed.values()))},
     )
     stage_flags = {
         name: flags.as_flags(stage, lambda name, _: name not in hidden, prefix=f"{name}.")
@@ -126,13 +160,10 @@ def _unused_by(task: Task, own_stages: dict[str, StageConfig]) -> set[str]:
     }
 
 
-def _stage_name(stage: Any) -> str:
-    return stage if isinstance(stage, str) else STAGES.name_of(type(stage))
-
-
 def _help() -> str:
     presets = "\n".join(f"  {name:<20}{(recipe.__doc__ or '').splitlines()[0]}" for name, recipe in PRESETS.items())
     return (
-        "usage: gela train PRESET --out RUN [--data D] [--features F] [--envs 8] [--agents 2] [--resume] ...\n\n"
+        "usage: gela train PRESET --out RUN [--data D] [--features F] [--envs 8] [--agents 2] [--resume] ...\n"
+        "       gela train FILE.toml --out RUN [--seeds 0 1 2] ...\n\n"
         f"{presets}\n\n`gela train PRESET --help` lists every setting of its task."
     )

@@ -46,6 +46,19 @@ def stamps(paths: Iterable[Path]) -> list[tuple[str, int, int, int]]:
     return [(str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns) for path, status in statuses]
 
 
+def file_hash(path: Path) -> str:
+    """Its SHA-256. A large file is read once, until it changes."""
+
+    def digest() -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def keep(folder: Path) -> None:
+        (folder / "sha256").write_text(digest())
+
+    return digest() if path.stat().st_size < 50e6 else (cached("hash", stamps([path]), keep) / "sha256").read_text()
+
+
 def save_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
     for name, array in arrays.items():
         np.save(folder / f"{name}.npy", array, allow_pickle=False)

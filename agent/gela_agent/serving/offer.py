@@ -19,6 +19,7 @@ class Offer:
         if policy.reads_text:
             raise InputError("The policy reads text, and the policy protocol carries only arrays. Run it in process.")
         self.policy, self.weights_version = policy, weights_version
+        self.weights_hash = ""  # of their checkpoint, if they are from one
         self.max_steps = policy.config.history_steps if isinstance(policy, GelaPolicy) else _MOST_STEPS
         boxes = {name: box for name, box in (space or _space(policy)).items() if isinstance(box, spaces.Box)}
         self._layouts = layouts({name: box.low for name, box in boxes.items()})
@@ -36,6 +37,7 @@ class Offer:
             weights_version=self.weights_version,
             limits=limits,
             tokenizer=interface.vocabulary.model if interface.vocabulary else None,
+            weights_hash=self.weights_hash,
         )
 
     def warm_up(self) -> None:

@@ -5,9 +5,9 @@ import sys
 from json import dumps
 from pathlib import Path
 
-from gela_cli.output import tracked
 from gela_core.errors import InputError, require_choice
 from gela_core.files import replacing, require_new, write_json, write_lines
+from gela_core.progress import tracked
 from gela_envs.hub import BERT, PHRASE_MODEL
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.gel import count_labels

@@ -104,6 +104,7 @@ class TrainConfig:
 
     wrappers: tuple[str | Wrapper, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the task's others, such as `languages`
+    wandb: str | None = None  # also log to this project of Weights & Biases, which needs the `wandb` extra
 
     def __post_init__(self) -> None:
         self._name_parts()
@@ -190,9 +191,23 @@ def listed_stages(stages: Iterable[str | StageConfig]) -> dict[str, str | StageC
     """Each under the name of its curves and flags. A stage that comes again gets a number: "dagger_2"."""
     found, counts = {}, Counter[str]()
     for stage in map(_listed_stage, stages):
-        counts[name := stage if isinstance(stage, str) else _stage_name(type(stage))] += 1
+        counts[name := stage if isinstance(stage, str) else _group_name(type(stage))] += 1
         found[name if counts[name] == 1 else f"{name}_{counts[name]}"] = stage
     return found
+
+
+def with_stages(base: TrainConfig, names: Iterable[str] | None) -> dict[str, str | StageConfig]:
+    """Those that are named, or else the config's. One of a user's that the config has already keeps its settings."""
+    known, asked = listed_stages(base.stages), listed_stages(base.stages if names is None else names)
+    return {
+        name: known[name] if not isinstance(stage, str) and type(known.get(name)) is type(stage) else stage
+        for name, stage in asked.items()
+    }
+
+
+def stage_name(stage: str | StageConfig) -> str:
+    """As --stages takes it."""
+    return stage if isinstance(stage, str) else STAGES.name_of(type(stage))
 
 
 def _listed_stage(stage: str | StageConfig | type[StageConfig]) -> str | StageConfig:
@@ -204,7 +219,7 @@ def _listed_stage(stage: str | StageConfig | type[StageConfig]) -> str | StageCo
     return found() if isinstance(found, type) else found
 
 
-def _stage_name(kind: type) -> str:
+def _group_name(kind: type) -> str:
     """Such as "self_imitation" for `SelfImitationConfig`."""
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", kind.__name__.removesuffix("Config") or "own").lower()
 

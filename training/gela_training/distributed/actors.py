@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count, pairwise, zip_longest
+from itertools import count, islice, pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from gela_agent import Policy
 from gela_core import InputError, PolicyFault, SimulatorFault
 from gela_envs import Agent, Trajectory, WorldOptions
 from gela_sim_bridge.policy.client import PolicyClient
-from gela_training.data.collector import Collector, Collects, Job
+from gela_training.data.collector import Collector, Job, Streams
 from gela_training.distributed import local_ray
 from gela_training.distributed.hosted_server import HostedServer
 from gela_training.distributed.placement import Seat, seats
@@ -39,7 +39,7 @@ def require_collectable(envs: int, agents: int | None, options: WorldOptions) ->
 @contextmanager
 def collectors(
     envs: int, agents: int | None, options: WorldOptions, parts: Sequence[str] = (), served: bool = False
-) -> Iterator[Collects]:
+) -> Iterator[Streams]:
     """`envs` Ray actors with `agents` agents each, or with no envs, a collector in this process.
 
     If `served`, the actors act through one policy server, and hold no weights. `parts` name what else of a user's they
@@ -57,12 +57,14 @@ def collectors(
             yield pool
 
 
-@dataclass
+@dataclass(eq=False)
 class _Chunk:
     """Some whole episodes from fixed seeds, so that running them again after a crash gives the same."""
 
     seat: int  # which of the pool's actors it is for
     arguments: tuple[Job, int, list[Any]]
+    streams: bool = False  # each episode comes as it ends, and not all in one list
+    tries: int = 0
     actor: Any = None  # the one that it was last sent to
     result: Any = None
 
@@ -77,6 +79,38 @@ class _Pool:
         self._rehearsed: set[type] = set()
 
     def collect(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
+        in_flight: deque[_Chunk] = deque()
+        at_once = self._chunks_at_once(job, agent)
+        for chunk in self._chunks(job, agent):
+            in_flight.append(self._send(chunk))
+            if len(in_flight) == at_once:
+                yield from self._receive(in_flight.popleft())
+        while in_flight:
+            yield from self._receive(in_flight.popleft())
+
+    def as_they_end(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
+        waiting, seen = (replace(each, streams=True) for each in self._chunks(job, agent)), set[str]()
+        in_flight = list(map(self._send, islice(waiting, self._chunks_at_once(job, agent))))
+        while in_flight:
+            chunk = self._first_with_news(in_flight)
+            with self._mending(chunk):
+                if (data := self._next_of(chunk)) is None:
+                    in_flight.remove(chunk)
+                    in_flight += map(self._send, islice(waiting, 1))
+                elif (ended := Trajectory.from_bytes(data)).episode_id not in seen:  # as it is if a chunk is sent again
+                    seen.add(ended.episode_id)
+                    yield ended
+
+    def close(self) -> None:
+        import ray
+
+        for actor in self._actors:
+            ray.kill(actor)
+        if self._server:
+            self._server.close()
+
+    def _chunks(self, job: Job, agent: Agent | None) -> Iterator[_Chunk]:
+        """The actors' in turn. Each takes one stretch of the job, and so few scenes."""
         import ray
 
         order = next(self._job_numbers), [ray.put(self._packed(agent, job))]
@@ -90,30 +124,15 @@ class _Pool:
         per_chunk = _SIMULATED_CHUNK_EPISODES if job.world.external_simulator else _CHUNK_EPISODES
         per_chunk = min(per_chunk, int(_CHUNK_BYTES / max(job.episode_bytes, 1)))
         size = max(per_chunk * len(job.routes) // len(job.episodes), self._agents)  # in routes
-        # Each actor takes one stretch of the job, and so few scenes.
         bounds = np.linspace(0, len(job.routes), self._envs + 1).round().astype(int).tolist()
-        chunks = (
+        stretches = (
             [job.routes[first : min(first + size, end)] for first in range(begin, end, size)]
             for begin, end in pairwise(bounds)
         )
-        in_flight: deque[_Chunk] = deque()
-        at_once = self._chunks_at_once(job, agent)
-        for turn in zip_longest(*chunks):
-            for number, routes in enumerate(turn):
-                if routes:
-                    in_flight.append(self._send(_Chunk(number, (replace(job, routes=routes), *order))))
-                if len(in_flight) == at_once:
-                    yield from self._receive(in_flight.popleft())
-        while in_flight:
-            yield from self._receive(in_flight.popleft())
-
-    def close(self) -> None:
-        import ray
-
-        for actor in self._actors:
-            ray.kill(actor)
-        if self._server:
-            self._server.close()
+        for turn in zip_longest(*stretches):
+            yield from (
+                _Chunk(seat, (replace(job, routes=routes), *order)) for seat, routes in enumerate(turn) if routes
+            )
 
     def _chunks_at_once(self, job: Job, agent: Agent | None) -> int:
         """Two for each actor, so that none idles. But actors that only compute lose a tenth by sharing cores."""
@@ -139,33 +158,61 @@ class _Pool:
         return local_ray.start_actor(CollectorActor, seat.node_id, self._agents, seat)
 
     def _send(self, chunk: _Chunk) -> _Chunk:
-        chunk.actor = self._actors[chunk.seat]
-        chunk.result = chunk.actor.collect.remote(*chunk.arguments)
+        chunk.actor, chunk.tries = self._actors[chunk.seat], chunk.tries + 1
+        chunk.result = (chunk.actor.stream if chunk.streams else chunk.actor.collect).remote(*chunk.arguments)
         return chunk
 
     def _receive(self, chunk: _Chunk) -> Iterator[Trajectory]:
+        while True:
+            with self._mending(chunk):
+                return map(Trajectory.from_bytes, self._wait(chunk))
+
+    @contextmanager
+    def _mending(self, chunk: _Chunk) -> Iterator[None]:
+        """If the block finds that the chunk's actor or the policy server has failed, send the chunk again."""
         import ray
 
-        for _ in range(_CHUNK_TRIES):
-            try:
-                return map(Trajectory.from_bytes, self._wait(chunk))
-            except ray.exceptions.RayTaskError as error:
-                if isinstance(error.cause, PolicyFault) and self._server:
-                    self._server.revive()
-                elif isinstance(error.cause, InputError | SimulatorFault | PolicyFault | FloatingPointError):
-                    raise error.cause from None
-                else:
-                    raise
-                fault = str(error.cause)
-            except ray.exceptions.RuntimeEnvSetupError as error:
-                raise InputError(f"Ray cannot prepare an actor. Mend the job's runtime_env. {error}") from None
-            except ray.exceptions.RayError as error:  # the actor or its node died, or it hangs
-                fault = str(error).partition("\n")[0]
-                if chunk.actor is self._actors[chunk.seat]:
-                    _log.warning("Actor %d is lost. Another takes over its episodes.", chunk.seat)
-                    self._replace(chunk.seat)
-            self._send(chunk)
-        raise ChildProcessError(f"The same episodes failed {_CHUNK_TRIES} times. Check the memory. Last time: {fault}")
+        try:
+            yield
+            return
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, PolicyFault) and self._server:
+                self._server.revive()
+            elif isinstance(error.cause, InputError | SimulatorFault | PolicyFault | FloatingPointError):
+                raise error.cause from None
+            else:
+                raise
+            fault = str(error.cause)
+        except ray.exceptions.RuntimeEnvSetupError as error:
+            raise InputError(f"Ray cannot prepare an actor. Mend the job's runtime_env. {error}") from None
+        except ray.exceptions.RayError as error:  # the actor or its node died, or it hangs
+            fault = str(error).partition("\n")[0]
+            if chunk.actor is self._actors[chunk.seat]:
+                _log.warning("Actor %d is lost. Another takes over its episodes.", chunk.seat)
+                self._replace(chunk.seat)
+        if chunk.tries == _CHUNK_TRIES:
+            raise ChildProcessError(
+                f"The same episodes failed {chunk.tries} times. Check the memory. Last time: {fault}"
+            )
+        self._send(chunk)
+
+    @staticmethod
+    def _first_with_news(chunks: list[_Chunk]) -> _Chunk:
+        """If none has any in time, the oldest, which `_next_of` then finds to hang."""
+        import ray
+
+        ready = ray.wait([each.result for each in chunks], timeout=_CHUNK_DEADLINE_S)[0]
+        return next(each for each in chunks if not ready or each.result is ready[0])
+
+    @staticmethod
+    def _next_of(chunk: _Chunk) -> bytes | None:
+        """None at the end of its stream."""
+        import ray
+
+        if not ray.wait([chunk.result], timeout=1)[0]:
+            raise ray.exceptions.GetTimeoutError(f"No episode ended in {_CHUNK_DEADLINE_S} s.")
+        episode: Any = next(chunk.result, None)
+        return episode and ray.get(episode, timeout=_CHUNK_DEADLINE_S)
 
     def _wait(self, chunk: _Chunk) -> list[bytes]:
         """Meanwhile a dead policy server is replaced, so that its clients need not run out their deadline."""

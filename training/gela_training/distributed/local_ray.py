@@ -26,6 +26,7 @@ _PRIVATE = {
     "RAY_enable_worker_prestart": "0",  # those workers would lack our runtime_env, so no actor could use them
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes loopback the node's address
 }
+_PLAIN_LOGS = {"RAY_COLOR_PREFIX": "0", "RAY_DEDUP_LOGS": "0"}  # it takes two runs' progress for one line, repeated
 
 
 @contextmanager
@@ -34,8 +35,8 @@ def connected(parts: Iterable[str] = ()) -> Iterator[None]:
 
     `parts` are names such as "my.module:NAME". Actors can import those modules: a cluster's nodes are sent them.
     """
-    joining = os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
-    with _environment({} if joining else _PRIVATE):
+    joining = joins_cluster()
+    with _environment(_PLAIN_LOGS if joining else _PLAIN_LOGS | _PRIVATE):
         import ray  # only now, because it reads those settings on import
 
         if ray.is_initialized():
@@ -50,6 +51,10 @@ def connected(parts: Iterable[str] = ()) -> Iterator[None]:
                 _start_private(Path(home), modules)
                 held.enter_context(_lifeline())
             yield
+
+
+def joins_cluster() -> bool:
+    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
 
 
 def start_actor(kind: type, node_id: str, *arguments: object) -> Any:

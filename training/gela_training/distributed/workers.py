@@ -1,6 +1,7 @@
 """What runs inside Ray's actors: a collector, and the policy server that collectors may act through."""
 
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from gela_agent.checkpoint import Blueprint, copied_to_cpu
 from gela_agent.devices import Precision
 from gela_agent.serving.offer import Offer
 from gela_agent.serving.server import PolicyServer
-from gela_envs import Agent, WorldOptions
+from gela_envs import Agent, Trajectory, WorldOptions
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.keys import Keys
 from gela_sim_bridge.policy.protocol import Limits
@@ -53,6 +54,9 @@ class CollectorActor:
         self._agent: Agent | None = None
 
     def collect(self, job: Job, job_number: int, parcel: list[Any]) -> list[bytes]:
+        return list(self.stream(job, job_number, parcel))
+
+    def stream(self, job: Job, job_number: int, parcel: list[Any]) -> Iterator[bytes]:
         """`parcel` holds a reference to the agent. In a list, Ray leaves it unfetched until it is new."""
         import ray
 
@@ -61,7 +65,7 @@ class CollectorActor:
             self._job_number = job_number
         if getattr(job.world, "gpus", None) == ():
             job = replace(job, world=job.world.changed(gpus=self._gpus))
-        return [trajectory.to_bytes() for trajectory in self._collector.collect(job, self._agent)]
+        yield from map(Trajectory.to_bytes, self._collector.collect(job, self._agent))
 
     def _unpack(self, sent: Weights | Served | Agent | None) -> Agent | None:
         if isinstance(self._agent, PolicyClient):

@@ -1,6 +1,7 @@
 """Starting a run, with one learner or several."""
 
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,14 @@ def train(config: TrainConfig, out: str | Path, resume: bool = False, stop_after
     The data and the settings are checked before the folder is made. `stop_after` pauses the run once it has made that
     many updates in all; so does Ctrl-C, which is raised again after the run is saved.
     """
-    run, config = Run(out), _with_absolute_paths(config)
+    return launch(config, out, resume, stop_after, None)
+
+
+def launch(config: TrainConfig, out: str | Path, resume: bool, stop_after: int | None, command: str | None) -> Any:
+    """`train`, with the command that the run is to record."""
+    run, config = Run(out), with_absolute_paths(config)
+    if config.wandb:
+        import_module("wandb")  # if it is missing, say so before the folder is made
     if resume:
         config = run.resumed_with(config)
         run.restore()
@@ -34,18 +42,18 @@ def train(config: TrainConfig, out: str | Path, resume: bool = False, stop_after
         run.require_unused()
     device = choose_device(config.device)
     if config.learners > 1:
-        Replica(config, run.last, run.store, torch.device("cpu"))  # which checks the input
-        with run.claimed(config, resume):
+        files = Replica(config, run.last, run.store, torch.device("cpu")).files  # which checks the input
+        with run.claimed(config, resume, files, command):
             train_together(config, run, stop_after)
     else:
         with replay_threads(config.lanes if device.type == "cpu" else 1) as threads:
             replica = Replica(config, run.last, run.store, device, threads)
-            with run.claimed(config, resume):
+            with run.claimed(config, resume, replica.files, command):
                 lead(replica, run, stop_after)
     return out if is_uri(out) else find_checkpoint(run.folder)
 
 
-def _with_absolute_paths(config: TrainConfig) -> TrainConfig:
+def with_absolute_paths(config: TrainConfig) -> TrainConfig:
     """So that the stored config means the same from any folder."""
     kind, model = find_task(config.task).Options, config.eyes.colour_model
     config = config.with_settings(**{name: kind.anchored(name, value) for name, value in config.settings.items()})

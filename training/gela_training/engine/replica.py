@@ -21,6 +21,7 @@ from gela_training.engine.learner import Learner
 from gela_training.engine.replay_threads import ONE_THREAD, ReplayThreads
 from gela_training.engine.run_splits import open_splits
 from gela_training.engine.stage_states import StageStates
+from gela_training.runs.run import Run
 from gela_training.stages.objectives import Batch, find_objective
 from gela_training.stages.rounds import Rounds
 from gela_training.stages.stage import Stage, StageSetup, StepContext
@@ -82,6 +83,16 @@ class Replica:
             self._learner = self._new_learner(self.progress.stage)
             self._learner.load_state_dict(resumed.extra_tensors)
         self.pretrained = initial is not None or self.policy.interface.proxy is not None
+
+    @property
+    def files(self) -> list[Path]:
+        """The data, features and labels that it reads, and its first weights if they are a local file."""
+        worlds = (pool.world for each in self.splits.values() for pool in (*each.training, each.validation))
+        labels = (path for stage in self.stages.values() for path in stage.files)
+        init = Path(self.config.init or "")
+        named = (self.config.options.get("episode_ids"), init, Run(init).best if self.config.init else None)
+        found = [*(path for world in worlds for path in world.files), *labels, *map(Path, filter(None, named))]
+        return [path for path in dict.fromkeys(found) if path.is_file()]
 
     def update(self, name: str, pool: Collects, best: Callable[[], tuple[Policy, int]]) -> dict[str, float]:
         """Take a stage's next step, and return its figures."""

@@ -51,4 +51,4 @@ def _vocabulary(options: TextOptions, initial: InitialWeights | None) -> Vocabul
         return options.named_vocabulary()
     if initial and initial.interface:  # its word table belongs to the ids of the files, not to a new vocabulary
         return None
-    return options.task.corpus_vocabulary(options)
+    return options.task.corpus_vocabulary(options.for_task())

@@ -20,9 +20,9 @@ from gela_training.runs.run import Run
 
 def lead(replica: Replica, run: Run, stop_after: int | None) -> None:
     """Train to the end, or until the run has made `stop_after` updates or is asked to stop."""
-    config, planned = replica.config, sum(stage.steps for stage in replica.config.active_stages.values())
+    config = replica.config
     with (
-        monitoring(run.curves, replica.progress.total, planned) as monitor,
+        monitoring(run, config, replica.progress.total) as monitor,
         collectors(config.envs, config.agents, replica.options, config.part_names, config.policy_server) as pool,
         termination_as_interrupt(),  # after Ray has started, which sets a handler of its own
     ):

@@ -1,9 +1,11 @@
 """Running a policy or a baseline over a split, each episode exactly once."""
 
 import logging
-from collections.abc import Mapping
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +13,26 @@ from gela_agent import Policy, load_policy
 from gela_agent.devices import Precision, choose_device
 from gela_agent.registry import policy_name
 from gela_core import InputError
+from gela_core.errors import require_at_least
 from gela_core.files import replacing
-from gela_envs import Agent, Behaviour, Ending, Task, Trajectory, World, WorldOptions, find_task
+from gela_core.progress import tracked
+from gela_core.signals import termination_as_interrupt
+from gela_envs import Agent, Behaviour, Task, Trajectory, World, WorldOptions, find_task
 from gela_envs.replay import replay
+from gela_envs.results import not_flown
 from gela_envs.scores import mean_scores
 from gela_envs.served import served_settings
 from gela_sim_bridge.policy.client import PolicyClient
-from gela_training.config.train import TrainConfig
-from gela_training.data.collector import Job, in_order, require_some_flown
-from gela_training.distributed.actors import collectors
+from gela_training.data.collector import Job, Streams, in_order, require_some_flown
+from gela_training.distributed.actors import collectors, require_collectable
 from gela_training.evaluation.analysis import Analysis
+from gela_training.evaluation.journal import Journal, fingerprint
+from gela_training.evaluation.own_world import remembered, warn_of_another_world
 from gela_training.runs.mirror import is_uri
-from gela_training.runs.monitor import progress_bar
-from gela_training.runs.run import Run, find_checkpoint
+from gela_training.runs.run import find_checkpoint
 
 _LAST_PICTURES = 5  # a second on each episode's end
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class Evaluation:
     metrics: dict[str, float]  # empty on a split without goals
     _world: World
     _seed: int = 0
+    _journal: Journal = field(default_factory=lambda: Journal(None))
 
     @property
     def world(self) -> World:
@@ -43,12 +51,16 @@ class Evaluation:
     @property
     def not_flown(self) -> list[str]:
         """The episodes that a failing simulator cut short. They count as failures, scored where they stood."""
-        return [each.episode_id for each in self.trajectories if each.ending == Ending.FAULT]
+        return not_flown(self.trajectories)
 
     def write(self, path: str | Path) -> None:
         """The task's result file."""
         options = self._world.options
-        options.task.write_results(Path(path), options, self.trajectories)
+        options.task.write_results(Path(path), options.for_task(), self.trajectories)
+
+    def discard_journal(self) -> None:
+        """Once the results are safe. The same call then runs every episode again."""
+        self._journal.discard()
 
     def film(self, path: str | Path, episodes: int = 8) -> None:
         """Run the first episodes again, one after another, and write them as an MP4."""
@@ -64,7 +76,7 @@ class Evaluation:
 
 def evaluate(
     policy: str | Path | Agent,
-    task: str | Task | type[Task],
+    task: str | Task | type[Task] | None = None,
     split: str = "val_unseen",
     *,
     envs: int = 0,
@@ -77,81 +89,85 @@ def evaluate(
     colour_model: str | None = None,
     keys: str | Path | None = None,
     precision: Precision | None = None,
+    sample: bool = False,
+    journal: str | Path | None = None,
     **environment: Any,
 ) -> Evaluation:
     """`policy` is a run, a checkpoint, a policy server's address, a baseline's name or an `Agent`.
 
-    A `Policy` acts greedily, served or not; others sample. `keys` are for a policy server that has some.
-    `precision` is for a policy in this process; actors use float32.
+    `task` is a name, "my.module:NAME" or a `Task`. Other keywords are its options, such as `data` and `wrappers`.
+    Without a task, a run is scored in its own, with its own options unless they are given.
+    Every agent takes its best action, unless it is to `sample` one. A baseline that is named always samples.
+    `journal` is a folder. Episodes are saved there as they end, and the same call runs only those that are missing.
+    `keys` are for a policy server that has some. `precision` is for a policy in this process; actors use float32.
     `analysis` adds a GELA policy's `sap`, `ea_e2l` and `ea_l2e` to the metrics. For the last two, `labels` is a
     folder of `{split}_gel.jsonl`, "captions" or "objects" to make some, or "none"; by default, the data's own.
     `depth_weights` and `colour_model` say where a drone's frozen encoders are now, if they have moved.
-    `task` is a name, "my.module:NAME" or a `Task`. Other keywords are its options, such as `data` and `wrappers`.
     """
-    if seed < 0:
-        raise InputError(f"seed must be at least 0, not {seed}.")
-    if isinstance(policy, str) and policy.startswith("tcp://"):
-        with PolicyClient(policy, keys) as client:
-            return evaluate(client, task, split, envs=envs, agents=agents, seed=seed, analysis=analysis, **environment)
-    options = find_task(task).options(**environment, split=split)
-    if isinstance(policy, str) and policy in options.task.baselines():
-        agent, options = options.task.baseline(policy, options), options.for_baseline()
-    else:
-        agent = _agent(policy, options.task, device, {"depth_weights": depth_weights, "colour_model": colour_model})
-        _warn_of_another_world(policy, options)
+    require_at_least(0, seed=seed)
+    if task is None:
+        task, own = remembered(policy)
+        environment = own | environment
+    asked = find_task(task).options(**environment, split=split)
+    baseline = policy if isinstance(policy, str) and policy in asked.task.baselines() else None
+    with ExitStack() as held:
+        if baseline:
+            agent, options = asked.task.baseline(baseline, asked), asked.for_baseline()
+        elif isinstance(policy, str) and policy.startswith("tcp://"):
+            agent, options = held.enter_context(PolicyClient(policy, keys)), asked
+        else:
+            places = {"depth_weights": depth_weights, "colour_model": colour_model}
+            agent, options = _agent(policy, asked.task, device, places), asked
+        if isinstance(agent, Policy):
+            agent.precision = precision or agent.precision
+        world = _world_for(agent, options, environment, envs)
+        require_collectable(envs, agents, world.options)
+        if not baseline:
+            warn_of_another_world(policy, asked, world)
+        looking_inside = Analysis(agent, world, labels) if analysis else None
+        behaviour = Behaviour(greedy=not (sample or baseline), seed=seed, keep_observations=False)
+        settings = {"baseline": baseline, "behaviour": behaviour}
+        saved = Journal(Path(journal) / f"{fingerprint(agent, asked, world, settings)}.journal" if journal else None)
+        parts = [policy_name(agent) if isinstance(agent, Policy) else f"{type(agent).__module__}:"]
+        pool = cache(lambda: held.enter_context(collectors(envs, agents, world.options, parts)))  # only if it is needed
+        trajectories = _every_episode(agent, world, behaviour, saved, pool)
+        inside = (
+            saved.figures_of(f"analysis {labels}", lambda: looking_inside.figures(pool())) if looking_inside else {}
+        )
+    return Evaluation(trajectories, mean_scores([each.metrics for each in trajectories]) | inside, world, seed, saved)
+
+
+def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, Any], envs: int) -> World:
+    """Closed, and speaking as the agent expects."""
     if isinstance(agent, PolicyClient):
         options = options.changed(**served_settings(agent.description, options.task))
-        for name, value in environment.items():
+        for name, value in given.items():
             if isinstance(value, int) and value != getattr(options, name):
-                logging.getLogger(__name__).warning("The served policy sets %s to %s.", name, getattr(options, name))
+                _log.warning("The served policy sets %s to %s.", name, getattr(options, name))
     if isinstance(agent, Policy):
-        agent.precision = precision or agent.precision
-        options = agent.interface.applied_to(
-            options.changed(observation="indices"), "cpu" if envs else str(agent.device)
-        )
+        encoder_device = "cpu" if envs else str(agent.device)
+        options = agent.interface.applied_to(options.changed(observation="indices"), encoder_device)
     world = options.listing()
     if isinstance(agent, Policy):
         agent.attach(world)
-    if absent := set(environment.get("scenes") or ()) - set(world.episode_scenes.tolist()):
-        raise InputError(f"{world.source} has no episodes to fly in scene {min(absent)}. Leave it out.")
-    looking_inside = Analysis(agent, world, labels) if analysis else None
-    episodes = range(len(world.episode_ids))
-    behaviour = Behaviour(greedy=isinstance(agent, Policy | PolicyClient), seed=seed, keep_observations=False)
-    job = Job.of(world, episodes, behaviour)
-    with (
-        collectors(
-            envs, agents, options, [policy_name(agent) if isinstance(agent, Policy) else f"{type(agent).__module__}:"]
-        ) as pool,
-        progress_bar() as bar,
-    ):
-        ended = bar.track(pool.collect(job, agent), len(episodes), task_id=bar.add_task("evaluating", note=""))
-        trajectories = in_order(episodes, world, require_some_flown(ended))
-        inside = looking_inside.figures(pool) if looking_inside else {}
-    return Evaluation(
-        trajectories, mean_scores([trajectory.metrics for trajectory in trajectories]) | inside, world, seed
-    )
+    if absent := set(map(str, options.scenes or ())) - set(map(str, world.episode_scenes.tolist())):
+        raise InputError(f"{world.source} has no episodes to run in scene {min(absent)}. Leave it out.")
+    return world
 
 
-def own_world(config: TrainConfig) -> dict[str, Any]:
-    """The wrappers and options that make a run's world differ from its task's usual one, where it is scored."""
-    left_out = find_task(config.task).Options.TRAINING
-    return {
-        name: value
-        for name, value in {"wrappers": config.wrappers, **config.options}.items()
-        if name not in left_out and value != ()
-    }
-
-
-def _warn_of_another_world(policy: object, options: WorldOptions) -> None:
-    if not (isinstance(policy, str | Path) and not is_uri(policy) and (run := Run(policy)).config.is_file()):
-        return
-    with suppress(InputError):  # its stages need not be installed where it is scored
-        usual = options.task.options()
-        for name, value in own_world(run.read_config()).items():
-            if options.task.has(name) and getattr(options, name) == getattr(usual, name) != value:
-                logging.getLogger(__name__).warning(
-                    "%s was trained with %s=%r, which is not given here.", policy, name, value
-                )
+def _every_episode(
+    agent: Agent | None, world: World, behaviour: Behaviour, saved: Journal, pool: Callable[[], Streams]
+) -> list[Trajectory]:
+    """In the split's order. Those that the journal has are not run again."""
+    earlier, episodes = list(saved.episodes.values()), range(len(world.episode_ids))
+    missing = [number for number, name in enumerate(world.episode_ids) if name not in saved.episodes]
+    if not missing:
+        return in_order(episodes, world, earlier)
+    if earlier:
+        _log.warning("Going on: %d of the %d episodes were finished earlier.", len(earlier), len(episodes))
+    ending = saved.saving(pool().as_they_end(Job.of(world, missing, behaviour), agent))
+    with termination_as_interrupt(), closing(tracked(ending, "evaluating", len(episodes), len(earlier))) as ended:
+        return in_order(episodes, world, require_some_flown(chain(earlier, ended)))
 
 
 def open_policy(source: str | Path, device: str, **places: str | None) -> Policy:

@@ -9,7 +9,7 @@ from gela_agent.devices import Precision
 from gela_agent.serving.offer import Offer
 from gela_agent.serving.server import PolicyServer
 from gela_core import InputError
-from gela_core.cache import stamps
+from gela_core.cache import file_hash, stamps
 from gela_envs.indoor.features import FeatureTable
 from gela_training.evaluation.evaluate import open_policy
 from gela_training.runs.run import find_checkpoint
@@ -39,6 +39,7 @@ class PolicySource:
             )
         policy.features, policy.precision = self._features, self._precision
         offer = Offer(policy, updates)
+        offer.weights_hash = file_hash(path)
         offer.warm_up()
         return offer
 

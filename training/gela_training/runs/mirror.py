@@ -9,13 +9,32 @@ from typing import Any
 
 from gela_core import InputError
 from gela_core.cache import cache_root
-from gela_core.files import replacing
+from gela_core.files import replacing, write_json
 
 _PARTIAL = ".partial"
 
 
 def is_uri(location: object) -> bool:
     return isinstance(location, str) and "://" in location
+
+
+def below(location: str | Path, *names: str) -> str:
+    """A folder within a folder or a URI."""
+    return "/".join([str(location).rstrip("/"), *filter(None, names)])
+
+
+def local_copy(location: str | Path, name: str) -> Path | None:
+    """A file of a folder or a URI, if it is there."""
+    if is_uri(location):
+        return Mirror(str(location)).fetched([name])
+    return path if (path := Path(location).expanduser() / name).is_file() else None
+
+
+def write_json_at(location: str | Path, name: str, value: object) -> None:
+    mirror = Mirror(str(location)) if is_uri(location) else None
+    write_json(path := (mirror.local_folder("written") if mirror else Path(location).expanduser()) / name, value, 2)
+    if mirror:
+        mirror.upload(path, name, atomic=True)
 
 
 class Mirror:

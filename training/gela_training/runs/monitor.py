@@ -1,35 +1,28 @@
-"""What a person sees of a run: a progress bar and log lines on standard error, and TensorBoard curves."""
+"""What a person sees of a run: progress and validations on standard error, and its figures in each log."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-
+from gela_core.progress import Bar, clock, progress_bar
+from gela_training.config.record import to_record
+from gela_training.config.train import TrainConfig
 from gela_training.runs.curves import CurveWriter
+from gela_training.runs.logs import MetricLines, WandbLog
+from gela_training.runs.provenance import read_starts
+from gela_training.runs.run import Run
 
-
-def progress_bar() -> Progress:
-    """It shows on a terminal only, and leaves nothing behind."""
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    note = TextColumn("{task.fields[note]}", markup=False)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn(), note)
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=2)
+Log = CurveWriter | MetricLines | WandbLog
 
 
 class Monitor:
-    def __init__(self, bar: Progress, curves: CurveWriter, done: int, total: int) -> None:
-        self._bar, self._curves, self._total = bar, curves, total
-        self._task = bar.add_task("starting", total=total, completed=done, note="")
-
-    def say(self, message: str) -> None:
-        self._bar.console.print(message)
+    def __init__(self, bar: Bar, logs: Sequence[Log]) -> None:
+        self._bar, self._logs, self.say = bar, logs, bar.say
 
     def updated(self, stage: str, step: int, figures: Mapping[str, float]) -> None:
-        self._curves.add(stage, step, figures)
+        self._log(stage, step, figures)
         loss = sum(value for name, value in figures.items() if name.startswith("loss/"))
-        self._bar.update(self._task, description=stage, completed=step, note=f"loss {loss:.3f}")
+        self._bar.update(step, stage, f"loss {loss:.3f}")
 
     def validated(
         self, stage: str, step: int, metrics: Mapping[str, float], cells: Mapping[str, str], best: bool
@@ -45,12 +38,23 @@ class Monitor:
         self._record(stage, step, f"{stage}_validation", figures, " ".join(shown).strip())
 
     def _record(self, stage: str, step: int, group: str, figures: Mapping[str, float], shown: str) -> None:
-        self._curves.add(group, step, figures)
-        minutes, seconds = divmod(int(self._bar.tasks[0].elapsed or 0), 60)
-        self.say(f"{minutes:3}:{seconds:02}  {stage:<9} {step:>6}/{self._total}  {shown}")
+        self._log(group, step, figures)
+        self.say(f"{clock(self._bar.elapsed_s):>6}  {stage:<9} {step:>6}/{self._bar.total}  {shown}")
+
+    def _log(self, group: str, step: int, figures: Mapping[str, float]) -> None:
+        for log in self._logs:
+            log.add(group, step, figures)
 
 
 @contextmanager
-def monitoring(folder: Path, done: int, total: int) -> Iterator[Monitor]:
-    with progress_bar() as bar, closing(CurveWriter(folder, done)) as curves:
-        yield Monitor(bar, curves, done, total)
+def monitoring(run: Run, config: TrainConfig, done: int) -> Iterator[Monitor]:
+    with ExitStack() as held:
+        logs: list[Log] = [held.enter_context(closing(CurveWriter(run.curves, done)))]
+        logs.append(held.enter_context(closing(MetricLines(run.metrics, done))))
+        if config.wandb:
+            name, origin = "/".join(Path(run.location).parts[-2:]), f"{run.location} {read_starts(run.provenance)[0]}"
+            logs.append(
+                held.enter_context(closing(WandbLog(config.wandb, run.folder, name, origin, to_record(config))))
+            )
+        planned = sum(stage.steps for stage in config.active_stages.values())
+        yield Monitor(held.enter_context(progress_bar("starting", planned, done)), logs)

@@ -1,32 +1,34 @@
 """A run's folder: its config, checkpoints, curves and stored trajectories."""
 
 import logging
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from gela_agent.checkpoint import updates_of
+from gela_agent.checkpoint import read_notes, updates_of
 from gela_core import InputError
-from gela_core.cache import stamps
+from gela_core.cache import cache_root, stamps
 from gela_core.files import LOCK, exclusively, write_json
 from gela_core.reading import read_own
 from gela_training.config import record
 from gela_training.config.train import TrainConfig
 from gela_training.runs.curves import read_curves
-from gela_training.runs.mirror import Mirror, is_uri
+from gela_training.runs.mirror import Mirror, is_uri, local_copy
+from gela_training.runs.provenance import record_start
 
-_PARTIAL = ".*.partial"
+_PARTIAL, _EVALUATIONS = ".*.partial", "evaluations"
 
 # Changing any other field would make the saved weights or trajectories mean something else.
 _FREE_ON_RESUME = {"stages", "pretrain", "imitation", "dagger", "rl", "envs", "agents", "device", "micro_batch_tokens"}
 _FREE_ON_RESUME |= {"lanes", "simulator", "flight", "eyes", "save_every_s", "data", "learners", "policy_server"}
-_FREE_ON_RESUME |= {"precision", "compile"}
+_FREE_ON_RESUME |= {"precision", "compile", "wandb"}
 
 
 class _Record(msgspec.Struct):
@@ -46,9 +48,24 @@ class Run:
         self.last = self.folder / "last.safetensors"  # the latest, with all that resuming needs
         self.pretrained = self.folder / "pretrained.safetensors"  # as pre-training left it
         self.curves = self.folder / "tensorboard"
+        self.metrics = self.folder / "metrics.jsonl"  # the curves' figures
+        self.provenance = self.folder / "provenance.json"
         self.store = self.folder / "trajectories"
         self.stop_request = self.folder / ".stop"  # from the driver to a learner in another process
         self._published: dict[Path, object] = {}
+
+    @property
+    def exists(self) -> bool:
+        return self.config.name in self._mirror.files() if self._mirror else self.config.is_file()
+
+    @property
+    def finished(self) -> bool:
+        """Whether it has made all its updates, and validated the last."""
+        if not (last := local_copy(self.location, self.last.name)):
+            return False
+        notes, stages = read_notes(last), self.read_config().active_stages.items()
+        done = notes.get("steps", {})
+        return not notes.get("validation_due") and all(done.get(name, 0) >= stage.steps for name, stage in stages)
 
     def read_config(self) -> TrainConfig:
         path = (self._mirror and self._mirror.fetched([self.config.name])) or self.config
@@ -68,6 +85,23 @@ class Run:
                 if name.parent.name == self.curves.name:
                     self._mirror.download(name.as_posix(), Path(folder) / name.name)
             return read_curves(Path(folder))
+
+    @contextmanager
+    def evaluations(self) -> Iterator[Path]:
+        """The folder for the journals of its evaluations. A run that cannot be written to keeps them in the cache."""
+        if not self._mirror:
+            yield (self.folder if self.exists and os.access(self.folder, os.W_OK) else cache_root()) / _EVALUATIONS
+            return
+        folder = self._mirror.local_folder(_EVALUATIONS)
+        for name in map(Path, self._mirror.files()):
+            if name.parent.name == _EVALUATIONS and not (folder / name.name).exists():
+                self._mirror.download(name.as_posix(), folder / name.name)
+        before = stamps(folder.glob("[!.]*"))
+        yield folder
+        for path in folder.glob("[!.]*") if self.exists else ():
+            if stamps([path])[0] not in before:
+                with suppress(OSError):  # they are only kept to save time
+                    self._mirror.upload(path, f"{_EVALUATIONS}/{path.name}", atomic=True)
 
     def require_unused(self, advice: str = "Pass --resume to continue it, or choose another --out.") -> None:
         if self._mirror and self._mirror.files():
@@ -94,14 +128,15 @@ class Run:
         return config
 
     @contextmanager
-    def claimed(self, config: TrainConfig, resume: bool) -> Iterator[None]:
-        """Hold the folder against other trainers, and record the config."""
+    def claimed(self, config: TrainConfig, resume: bool, files: Iterable[Path], command: str | None) -> Iterator[None]:
+        """Hold the folder against other trainers, and record the config, the files that it reads and the command."""
         with exclusively(self.folder):
             if not resume and self.config.exists():  # another run began while this one read its data
                 self.require_unused()
             for leftover in (*self.folder.rglob(_PARTIAL), self.stop_request):
                 leftover.unlink(missing_ok=True)
             write_json(self.config, _Record(record.VERSION, record.to_record(config)), indent=2)
+            record_start(self.provenance, files, command)
             self._upload()
             yield
             if self._mirror:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import get_annotations
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -161,6 +162,11 @@ class Stage:
     def validates_after(self, steps: int) -> bool:
         """Whether the stage needs a validation now, besides the regular ones."""
         return False
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that it reads besides its worlds', for the run's record."""
+        return []
 
     def own_validation(self, collectors: Collects) -> dict[str, float] | None:
         """The figures of a stage that is not judged by navigating."""

@@ -1,0 +1,172 @@
+"""What can be compared or put in a table: a result file, a run, or the seeds of a sweep's variant."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from os.path import normpath
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from gela_agent.checkpoint import is_checkpoint
+from gela_core import InputError
+from gela_core.files import absolute
+from gela_envs import Attempt, Task, World, find_task
+from gela_envs.results import first_record
+from gela_envs.scores import mean_scores
+from gela_envs.task import built_in_tasks
+from gela_envs.world import require_goals
+from gela_training.config.files import Variant
+from gela_training.evaluation.evaluate import evaluate
+from gela_training.evaluation.own_world import config_of, own_split, remembered
+from gela_training.experiments.plan import read_plan, runs_in
+from gela_training.runs.mirror import is_uri
+from gela_training.runs.run import Run
+
+_USUAL_SPLITS = ("val_unseen", "val_seen", "short_val_unseen", "short_val_seen", "train")
+_ID_KEYS = ("episode_id", "inst_idx", "instr_id", "instruction_id")
+_HOW_TO_RUN = ("analysis", "labels", "sample", "seed", "envs", "agents", "device")  # keywords of `evaluate`
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One file's or one run's attempts at a split."""
+
+    world: World
+    attempts: list[Attempt]
+    means: dict[str, float]  # with the analysis's figures, if it was asked for
+
+
+@dataclass(frozen=True)
+class Group:
+    """Runs or result files that differ only in their seeds."""
+
+    name: str
+    members: list[str]
+    scoring: Mapping[str, Any]  # what their sweep says of how to score them
+
+    def scored(self, task: str | None, split: str | None, given: Mapping[str, Any]) -> list[Scored]:
+        """`given` are options and other keywords of `evaluate`. None leaves one as the run or its sweep has it."""
+        asked = {name: value for name, value in {**given, "split": split}.items() if value is not None}
+        return [score(member, task, {**self.scoring, **asked}) for member in self.members]
+
+
+def groups_of(sources: Sequence[str]) -> list[Group]:
+    """A sweep gives one for each variant, and a folder of result files one for them all."""
+    groups = []
+    for source, name in zip(sources, distinct_names(sources), strict=True):
+        if variants := read_plan(source):
+            prefix = f"{name}/" * (len(sources) > 1)
+            for place, each in variants.items():
+                label = name if place == source or not each.name else prefix + each.name
+                groups.append(Group(label, _finished_runs(place, each), each.scoring))
+        else:
+            groups.append(Group(name, _result_files_in(source) or [source], {}))
+    if not any(group.members for group in groups):
+        raise InputError(f"No run of {', '.join(sources)} has finished. Run its `gela train` command again.")
+    return [group for group in groups if group.members]
+
+
+def runs_of(source: str) -> dict[str, list[str]]:
+    """The finished runs of each variant of a sweep. Anything else has none."""
+    return {group.name: group.members for group in groups_of([source])} if read_plan(source) else {}
+
+
+def is_result_file(source: str) -> bool:
+    return not is_uri(source) and (path := Path(source).expanduser()).is_file() and not is_checkpoint(path)
+
+
+def score(source: str, task: str | None, settings: Mapping[str, Any]) -> Scored:
+    """A result file is read. A run is evaluated in its own world, as far as `settings` leave that, and only once."""
+    given = dict(settings)
+    split, how = given.pop("split", None), {name: given.pop(name) for name in _HOW_TO_RUN if name in given}
+    if is_result_file(source):
+        world, attempts = read_result_file(Path(source).expanduser(), task, split, given)
+        return Scored(world, attempts, mean_scores([each.metrics for each in attempts]))
+    if not is_uri(source) and not Path(source).expanduser().exists():
+        raise InputError(f"{source} is not a result file, a run or a sweep. Check the path.")
+    own_task, own = remembered(source)
+    chosen, config = find_task(task or own_task), config_of(source)
+    split = split or (own_split(config) if config else "val_unseen")
+    with Run(source).evaluations() as journal:
+        result = evaluate(source, chosen, split, journal=journal, **how, **_known(chosen, own | given))
+    require_goals(result.world.labelled, result.world.source)
+    return Scored(result.world, list(map(Attempt.of, result.trajectories)), result.metrics)
+
+
+def read_result_file(
+    path: Path, task: str | None, split: str | None, given: Mapping[str, Any], adapt: Callable[[Any], Any] | None = None
+) -> tuple[World, list[Attempt]]:
+    """By default the task is the one that the file's form tells, and the split the one with its first episode.
+
+    `adapt` gives the options that the world is opened with.
+    """
+    record = first_record(path)
+    telling = (each for each in built_in_tasks() if record.keys() & set(each.result_keys))
+    chosen = find_task(task or next(telling, "r2r"))
+    options = chosen.options(**_known(chosen, given))
+    options = adapt(options) if adapt else options.for_scoring()
+    first_id = next((str(record[key]) for key in _ID_KEYS if key in record), None)
+    faults = []
+    for name in [split] if split else _splits_with(first_id, options.whole().for_scoring()):
+        try:
+            world = options.changed(split=name).listing()
+            return world, chosen.score_file(path, world.options, partial=True)
+        except InputError as fault:  # R4R's splits share their ids
+            faults.append(fault)
+    if faults:
+        raise faults[0]
+    where = options.data or f"the built-in {chosen.built_in_scenes}"
+    advice = "Give --task and --split." if options.data else "Give --data, the folder of the real files."
+    raise InputError(
+        f"{path} begins with episode {first_id}, which no usual split of {chosen.name} has in {where}. {advice}"
+    )
+
+
+def distinct_names(sources: Sequence[str]) -> list[str]:
+    """The last part of each path, and as many before it as tell it from the others."""
+    paths = [PurePosixPath(source if is_uri(source) else normpath(absolute(source))).parts for source in sources]
+
+    def shortest(parts: tuple[str, ...]) -> str:
+        others = [other for other in paths if other != parts]
+        size = next((n for n in range(1, len(parts)) if all(other[-n:] != parts[-n:] for other in others)), len(parts))
+        return str(PurePosixPath(*parts[-size:]))
+
+    repeats = [paths[: place + 1].count(parts) for place, parts in enumerate(paths)]
+    return [shortest(parts) + f" ({repeat})" * (repeat > 1) for parts, repeat in zip(paths, repeats, strict=True)]
+
+
+def shared_episodes(named: Mapping[str, Collection[str]]) -> list[str]:
+    """The ids that all have, sorted."""
+    if not (shared := set.intersection(*map(set, named.values()))):
+        sizes = " and ".join(f"{name} ({len(ids):,} episodes)" for name, ids in named.items())
+        raise InputError(f"{sizes} share no episode, so they cannot be compared. Evaluate them on the same ones.")
+    return sorted(shared)
+
+
+def _finished_runs(place: str, variant: Variant) -> list[str]:
+    runs = list(runs_in(place, variant))
+    finished = [run for run in runs if Run(run).finished]
+    if len(finished) < len(runs):
+        logging.getLogger(__name__).warning(
+            "%s: %d of %d seeds have not finished, and are left out.", place, len(runs) - len(finished), len(runs)
+        )
+    return finished
+
+
+def _result_files_in(source: str) -> list[str]:
+    if is_uri(source) or Run(source).exists or Run(source).best.exists():
+        return []
+    return [str(path) for path in sorted(Path(source).expanduser().glob("[!.]*.json*")) if path.is_file()]
+
+
+def _splits_with(episode_id: str | None, options: Any) -> Iterator[str]:
+    for name in _USUAL_SPLITS:
+        with suppress(InputError):
+            ids = options.changed(split=name).listing().episode_ids
+            if episode_id in map(options.task.result_id, ids) or episode_id in ids:
+                yield name
+
+
+def _known(task: Task, settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if task.has(name)}

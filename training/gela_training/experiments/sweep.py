@@ -1,0 +1,150 @@
+"""Training every seed of every variant with one call, which goes on from wherever an earlier one stopped."""
+
+import sys
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gela_core import InputError
+from gela_core.errors import require_at_least
+from gela_envs import find_task
+from gela_envs.results import not_flown
+from gela_training.config.files import Variant
+from gela_training.config.train import TrainConfig
+from gela_training.engine.launch import launch, with_absolute_paths
+from gela_training.evaluation.own_world import own_split, own_world
+from gela_training.experiments.plan import PLAN, folder_of, read_plan, require_distinct, runs_in, write_plan
+from gela_training.experiments.side_by_side import Room, side_by_side
+from gela_training.experiments.sources import score
+from gela_training.runs.mirror import below, is_uri, local_copy
+from gela_training.runs.run import Run
+
+# The first two are among the task's options, which know what matters of them.
+_NOT_DECIDING = {"flight", "options", "envs", "agents", "policy_server", "learners", "device", "lanes", "compile"}
+_NOT_DECIDING |= {"micro_batch_tokens", "save_every_s", "wandb"}
+
+
+@dataclass(frozen=True)
+class _Work:
+    """One run of a sweep."""
+
+    location: str
+    config: TrainConfig
+    scoring: dict[str, Any]
+    stop_after: int | None
+    command: str | None
+
+    @property
+    def trained(self) -> bool:
+        return (run := Run(self.location)).finished and not _changed(run.read_config(), self.config)
+
+    def __call__(self) -> str:
+        """Returns what went wrong, if that need not stop the other runs."""
+        try:
+            if not self.trained:
+                print(f"Run {self.location}", file=sys.stderr)
+                launch(self.config, self.location, Run(self.location).exists, self.stop_after, self.command)
+            if self.scoring and self.trained and (lost := not_flown(score(self.location, None, self.scoring).attempts)):
+                return f"{len(lost)} episodes of its evaluation could not be flown."
+        except (OSError, FloatingPointError) as error:
+            return str(error)
+        return ""
+
+
+def sweep(
+    variants: Sequence[Variant],
+    out: str | Path,
+    jobs: int | None = None,
+    resume: bool = False,
+    stop_after: int | None = None,
+    command: str | None = None,
+) -> bool:
+    """Train into `out`, and return whether every run is finished. A run that fails does not stop the others.
+
+    `jobs` runs go at once; by default as many as there is room for. Runs that have begun keep their settings, unless
+    `resume` allows what a single run's would. `stop_after` pauses each at so many updates.
+    """
+    require_at_least(1, jobs=jobs)
+    require_distinct(variants)
+    out, variants = Run(out).location, list(map(_anchored, variants))
+    planned = read_plan(out)
+    if not local_copy(out, PLAN):
+        Run(out).require_unused("It is no sweep's folder. Choose another --out.")
+    elif planned and bool(next(iter(planned.values())).name) != bool(variants[0].name):
+        raise InputError(
+            f"{out} is a sweep {'without' if variants[0].name else 'with'} variants. Choose another --out."
+        )
+    work = [
+        _Work(location, config, each.scoring, stop_after, command)
+        for each in variants
+        for location, config in runs_in(below(out, folder_of(each)), each).items()
+    ]
+    for each in work:
+        _require_resumable(each, resume)
+    for variant in variants:
+        _require_scorable(variant)
+    write_plan(out, [_with_earlier_seeds(each, planned.get(below(out, folder_of(each)))) for each in variants])
+    with closing(_outcomes(work, out, jobs)) as outcomes:
+        faults = [f"{each.location}: {fault}" for each, fault in outcomes if fault]
+    if faults:
+        raise OSError(
+            "\n".join([f"{len(faults)} of {len(work)} runs failed. The same command tries them again.", *faults])
+        )
+    return all(each.trained for each in work)
+
+
+def _outcomes(work: list[_Work], out: str, jobs: int | None) -> Generator[tuple[_Work, str], None, None]:
+    room = Room.needed_by([each.config for each in work], jobs)
+    if room.alone or len(work) == 1 or all(each.trained for each in work):
+        yield from ((each, each()) for each in work)
+        return
+    named = {each.location.removeprefix(out).strip("/"): each for each in work}
+    parts = [name for each in work for name in each.config.part_names]
+    yield from ((named[name], fault) for name, fault in side_by_side(named, room, parts, anywhere=is_uri(out)))
+
+
+def _anchored(variant: Variant) -> Variant:
+    kind = find_task(variant.config.task).Options
+    scoring = {name: kind.anchored(name, value) for name, value in variant.scoring.items()}
+    return replace(variant, config=with_absolute_paths(variant.config), scoring=scoring)
+
+
+def _with_earlier_seeds(variant: Variant, earlier: Variant | None) -> Variant:
+    """So that more seeds can be added to a variant without naming the first ones again."""
+    if not earlier or _changed(earlier.config, variant.config):
+        return variant
+    return replace(variant, seeds=tuple(sorted({*earlier.seeds, *(variant.seeds or [variant.config.seed])})))
+
+
+def _require_resumable(work: _Work, resume: bool) -> None:
+    """Else a table would show an old run's scores under a changed variant's name."""
+    if not (run := Run(work.location)).exists:
+        return
+    if resume:
+        run.resumed_with(work.config)
+    elif changed := _changed(run.read_config(), work.config):
+        raise InputError(
+            f"{work.location} was begun with another `{changed[0]}`. Give the variant a new name, or choose another "
+            "--out. To change its stages' settings from here on, pass --resume."
+        )
+
+
+def _require_scorable(variant: Variant) -> None:
+    """Find a misspelt split or a wrong folder before the training, not after it."""
+    task, given = find_task(variant.config.task), own_world(variant.config) | variant.scoring
+    if variant.scoring:
+        options = {"split": own_split(variant.config)} | {name: given[name] for name in given if task.has(name)}
+        task.options(**options).for_scoring().listing()
+
+
+def _changed(stored: TrainConfig, config: TrainConfig) -> list[str]:
+    """The settings that differ, besides those that only say where and how fast it is run."""
+
+    def deciding(each: TrainConfig) -> dict[str, Any]:
+        options = find_task(each.task).options(**each.settings).identity()
+        return {name: value for name, value in vars(each).items() if name not in _NOT_DECIDING} | options
+
+    old, new = deciding(stored), deciding(config)
+    return [name for name in old | new if old.get(name) != new.get(name)]

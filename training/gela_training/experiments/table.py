@@ -1,0 +1,89 @@
+"""Each variant's mean and standard deviation over its seeds, as Markdown, CSV or LaTeX."""
+
+import csv
+import io
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from gela_core.errors import require_between, require_choice
+from gela_envs import Metric
+from gela_envs.results import not_flown
+from gela_training.experiments.sources import Scored
+
+Format = Literal["markdown", "csv", "latex"]
+Rows = Mapping[str, Sequence[Scored]]  # each name's seeds
+_USUAL = ("ne", "sr", "osr", "spl", "rgs", "rgspl", "ndtw", "sap", "ea_e2l", "ea_l2e")
+_IN_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+_IN_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+
+
+def table(rows: Rows, metrics: Sequence[str] = (), form: Format = "markdown", digits: int = 1) -> str:
+    """Rates are in percent. The first heading says which data it is, or a column does if the rows' differ."""
+    require_between(0, 15, digits=digits)
+    columns, data = _columns(rows, metrics), {name: _data_of(seeds[0]) for name, seeds in rows.items()}
+    if len({frozenset(one.episode_id for one in each.attempts) for seeds in rows.values() for each in seeds}) > 1:
+        logging.getLogger(__name__).warning("These scores are not all of the same episodes.")
+    one_data = len(set(data.values())) == 1 and form != "csv"
+    lost = {name: sum(len(not_flown(each.attempts)) for each in seeds) for name, seeds in rows.items()}
+    lines = []
+    for name, seeds in rows.items():
+        cells = {data[name]: name} if one_data else {"Name": name, "Data": data[name]}
+        cells |= {"Seeds": str(len(seeds)), "Episodes": str(min(len(each.attempts) for each in seeds))}
+        cells |= {"Not flown": str(lost[name])} if any(lost.values()) else {}
+        for metric in columns:
+            mean, spread = _mean_and_spread(seeds, metric, digits)
+            if form == "csv":
+                cells |= {metric.heading: mean, f"{metric.heading} sd": spread}
+            else:
+                cells[metric.heading] = f"{mean} ± {spread}" if spread else mean
+        lines.append(cells)
+    grid, words = [list(lines[0]), *(list(line.values()) for line in lines)], 1 if one_data else 2
+    return _csv(grid) if form == "csv" else _latex(grid, words) if form == "latex" else _markdown(grid, words)
+
+
+def _data_of(scored: Scored) -> str:
+    """With the folder's name alone, since a table is for others to read."""
+    options = scored.world.options
+    return options.changed(data=options.data and Path(options.data).absolute().name).description
+
+
+def _columns(rows: Rows, asked: Sequence[str]) -> list[Metric]:
+    every = [each for seeds in rows.values() for each in seeds]
+    known = {name: each.world.options.task.metric(name) for each in every for name in each.means}
+    for name in asked:
+        require_choice("metric", name, known)
+    tasks = [each.world.options.task for each in every]
+    usual = [*(task.headline for task in tasks), *_USUAL, *(metric.name for task in tasks for metric in task.metrics)]
+    return [known[name] for name in dict.fromkeys(asked or usual) if name in known]
+
+
+def _mean_and_spread(seeds: Sequence[Scored], metric: Metric, digits: int) -> tuple[str, str]:
+    if not all(metric.name in each.means for each in seeds):
+        return "", ""
+    values = np.array([each.means[metric.name] for each in seeds]) * metric.scale
+    return f"{values.mean():.{digits}f}", f"{values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
+
+
+def _csv(grid: list[list[str]]) -> str:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(grid)
+    return text.getvalue()
+
+
+def _markdown(grid: list[list[str]], words: int) -> str:
+    """The first `words` columns are set left."""
+    head, *body = ([re.sub(r"[\\|<*`\[]|\b_|_\b", r"\\\g<0>", " ".join(cell.split())) for cell in row] for row in grid)
+    rule = ["---"] * words + ["---:"] * (len(head) - words)
+    return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
+
+
+def _latex(grid: list[list[str]], words: int) -> str:
+    """For the booktabs package."""
+    escapes = str.maketrans({each: rf"\{each}" for each in "&%$#_{}"} | _IN_LATEX)
+    head, *body = (" & ".join(" ".join(cell.split()).translate(escapes) for cell in row) + r" \\" for row in grid)
+    begin = rf"\begin{{tabular}}{{{'l' * words}{'r' * (len(grid[0]) - words)}}}"
+    return "\n".join([begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
