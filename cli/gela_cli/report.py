@@ -5,8 +5,8 @@ from pathlib import Path
 from gela_cli import flags
 from gela_core import InputError
 from gela_core.files import require_writable
-from gela_tools.report.entries import open_entry
-from gela_tools.report.page import PICTURED, write_report
+from gela_tools.report.entries import open_entries
+from gela_tools.report.page import require_counts, write_report
 
 
 def command(
@@ -21,15 +21,17 @@ def command(
     simulator: str | None = None,
     scans: Path | None = None,
     episodes: int | None = None,
-    pictured: int = PICTURED,
+    pictured: int | None = None,
     device: str = "auto",
+    show: tuple[str, ...] = (),
     *,
     options: flags.MoreOptions = None,
 ) -> None:
     """Write one self-contained HTML page of scores, curves, failures and episodes.
 
     Args:
-        sources: Runs or checkpoints, which are evaluated, and result files. Those on one split are compared.
+        sources: Runs, checkpoints, and folders of seeds or of a sweep, which are evaluated; and result files. Those on
+            one split are compared with the first of them, on the episodes that they share.
         out: The page to write.
         task: By default a policy's own, or the one that a file's form tells. R4R's has R2R's form. With it, the
             task's options are flags too.
@@ -39,18 +41,20 @@ def command(
         object_features: In REVERIE, likewise.
         simulator: In the air. By default a run's own; a file on real data has no frames without one.
         scans: Matterport3D's v1/scans folder, to show real panoramas.
-        episodes: To browse, for each source: by default 2,500 walks or 120 flights. Scores are of all.
-        pictured: How many of those get frames and attention.
+        episodes: To browse, spread over the outcomes: by default 2,500 walks or 120 flights. Scores are of all.
+        pictured: How many of those get pictures and attention. By default 16, or fewer if they are long.
         device: auto, cpu, cuda or cuda:N.
+        show: The ids of episodes to list first and to picture, whatever the sample.
     """
     if not sources:
         raise InputError("Name a run, a checkpoint or a result file.")
     if out.suffix.lower() not in (".html", ".htm"):  # it might be a result file
         raise InputError(f"{out} would be a page. Give --out a name that ends in .html.")
     require_writable(out)
+    require_counts(episodes, pictured)
     world = {"data": data, "features": features, "object_features": object_features, "simulator": simulator}
-    entries = [open_entry(source, task, split, device, **world, **flags.given(options)) for source in sources]
-    write_report(out, entries, episodes=episodes, pictured=pictured, scans=scans)
+    entries = open_entries(sources, task, split, device, **world, **flags.given(options))
+    write_report(out, entries, episodes=episodes, pictured=pictured, scans=scans, show=show)
     print(out)
 
 

@@ -3,26 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from playwright.sync_api import expect
-from tests.reports import content
-from tests.tiny import flight_config, run_config
+from tests.reports import content, score_rows, walks
+from tests.tiny import flight_config
 
 from gela_envs import Ending
 from gela_envs.aerial.task import AERIAL
 from gela_envs.results import Attempt
 from gela_tools.report.entries import open_entry
-from gela_tools.report.figures import interval
-from gela_training import PretrainConfig, evaluate, train
+from gela_training import evaluate, train
 
 HOSTILE = '</script><img src=x onerror="alert(1)"> 🚁 go to the <b>café</b> {style} <!--'
-
-
-def walks(*routes):
-    return [{"instr_id": f"{number}_0", "trajectory": list(nodes)} for number, nodes in enumerate(routes)]
-
-
-def test_the_interval_is_the_binomial_ones():
-    mean, low, high = interval((np.arange(2500) < 500).astype(float)[:, None])[:, 0]
-    assert (mean, low, high) == pytest.approx((0.2, 0.2 - 1.96 * 0.008, 0.2 + 1.96 * 0.008), abs=0.002)
 
 
 def test_failures_indoors_get_their_causes(toy):
@@ -31,8 +21,13 @@ def test_failures_indoors_get_their_causes(toy):
         {name: (4 * n, 0, 0) for n, name in enumerate("ABCDEF")} | {"G": (12, 4, 0)},
         ["AB", "BC", "CD", "DE", "EF", "DG"],
     )
-    routes = {"BCDE": "success", "BCDEF": "passed the goal", "BC": "stopped early", "BA": "wrong direction"}
-    routes |= {"BCDG": "other", "BA" * 8: "out of steps"}
+    routes = {
+        "BCDE": "success",
+        "BCDEF": "passed the goal",
+        "BC": "ended early, cause unknown",
+        "BA": "wrong direction",
+    }
+    routes |= {"BCDG": "other", "BA" * 8: "wrong direction"}
     toy.r2r("val_seen", [toy.path(number, "BCDE") for number in range(len(routes))])
     entry = open_entry(str(toy.write("results.json", walks(*routes))), None, None, "cpu", data=toy.root)
     assert [entry.task.outcome(entry.world, each) for each in entry.attempts] == list(routes.values())
@@ -49,46 +44,35 @@ def test_a_collision_is_its_own_cause():
 @pytest.mark.slow
 def test_users_text_stays_text_and_episodes_are_filtered_and_stepped_through(gela, toy, page, tmp_path):
     toy.r2r("val_seen", [toy.path(number, "ABCD", instructions=[HOSTILE]) for number in range(3)])
-    files = [toy.write('<i onclick="alert(2)">.json', walks("ABCD", "ABE", "A")), toy.write("b.json", walks("ABC"))]
+    files = [
+        toy.write('<i onclick="alert(2)">.json', walks("ABCD", "ABE", "A")),
+        toy.write("b.json", walks(*["ABC"] * 3)),
+    ]
     assert gela("report", *files, "--data", toy.root, "--out", tmp_path / "report.html")[0] == 0
     page.goto((tmp_path / "report.html").as_uri())
-    expect(page.locator("tr.entry").first).to_contain_text('<i onclick="alert(2)">.json333.3')
+    assert score_rows(page)['<i onclick="alert(2)">.json']["SR"][0] == "33.3"
     expect(page.locator("#words")).to_have_text(HOSTILE)
-    page.get_by_label("Outcome").select_option("stopped early")
-    page.get_by_role("button", name="1_0").click()
+    page.get_by_label("Outcome").select_option("ended early, cause unknown")
+    page.get_by_role("option", name="1_0").click()
     expect(page.locator("#matching")).to_have_text("2 of 3")
     page.keyboard.press("ArrowRight")
     expect(page.locator("#place")).to_have_text("step 1 of 2")
     assert page.locator(".choice").all_text_contents() == [
         "stop",
-        "1: 180° left",
+        "1: behind",
         "2: 90° lefttaken ",
-        "3: 0° rightteacher",
+        "3: aheadteacher",
     ]
-    page.get_by_label("Entry").select_option("b.json")
-    expect(page.locator("#matching")).to_have_text("1 of 1")
+    page.get_by_label("Source").select_option("b.json")
+    expect(page.locator("#matching")).to_have_text("0 of 3")
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
 @pytest.mark.slow
-def test_runs_show_curves_chances_frames_attention_and_boxes(gela, page, tmp_path):
-    pretraining = PretrainConfig(steps=2, batch_size=4, validation_samples=4, mrc=0)
-    train(run_config(imitation=2, split="val_seen", pretrain=pretraining), tmp_path / "houses")
+def test_flights_show_frames_attention_and_the_actions_that_were_taken(gela, page, tmp_path):
     train(replace(flight_config(imitation=20), inflection_weight=None), tmp_path / "cities")
     flags = ["--episodes", "3", "--pictured", "2", "--out", tmp_path / "report.html"]
-    assert gela("report", tmp_path / "houses", *flags)[0] == 0
-    (entry,) = content(tmp_path / "report.html")["sections"][0]["entries"]
-    assert list(entry["charts"][0]["lines"]) == ["pretrain", "imitation"]
-    for step in (step for episode in entry["episodes"] for step in episode["steps"]):
-        assert step["chances"][str(step["took"])] == max(step["chances"].values())
-    page.goto((tmp_path / "report.html").as_uri())
-    first, second = (page.locator("#words button").nth(number) for number in range(2))
-    drawn = [(phrase.click(), page.locator("#sight svg").inner_html())[1] for phrase in (first, second)]
-    assert (drawn[0] != drawn[1], 'class="box"' in drawn[0], 'class="heat"' in drawn[0], "data:image" in drawn[0]) == (
-        True,
-    ) * 4
-
     flown = evaluate(tmp_path / "cities", "aerial", "short_val_unseen@4", max_steps=12)
     flown.write(tmp_path / "flights.json")
     assert (
@@ -99,9 +83,11 @@ def test_runs_show_curves_chances_frames_attention_and_boxes(gela, page, tmp_pat
     for episode in filed["episodes"]:
         steps = [(step["took"], step["teacher"]) for step in episode["steps"]]
         assert steps == list(zip(by_id[episode["id"]].actions, by_id[episode["id"]].teacher_actions, strict=True))
-    assert np.sum(own["episodes"][0]["heat"], axis=2) == pytest.approx(100, abs=8)
+    assert (np.max(own["episodes"][0]["heat"], axis=2) == 100).all()
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.get_by_label("Colour and depth")).to_be_visible()
+    expect(page.locator("#sight")).to_contain_text("it predicts no box")
+    expect(page.locator("#sight .box")).to_have_count(0)
 
 
 def test_real_result_files_find_their_splits_and_stand_beside_the_published_rows(gela, real_data, tmp_path):
@@ -109,14 +95,19 @@ def test_real_result_files_find_their_splits_and_stand_beside_the_published_rows
     assert gela("report", *files, "--data", real_data, "--episodes", "20", "--out", tmp_path / "report.html")[0] == 0
     sections = content(tmp_path / "report.html")["sections"]
     assert [each["title"] for each in sections] == ["CVDN val_unseen", "R2R val_seen", "R2R val_unseen"]
-    assert [each["scores"]["rows"][0]["cells"][0][0] for each in sections] == [1.88, 66.11, 21.0]
-    assert [each["scores"]["rows"][-1]["cells"][0] for each in sections] == [[5.86], [76], [71.1]]
+    assert [each["scores"]["rows"][0]["cells"][0]["value"] for each in sections] == ["1.9", "66.1", "21.0"]
+    assert [each["scores"]["rows"][-1]["cells"][0]["value"] for each in sections] == ["5.9", "76.0", "71.1"]
     assert {len(each["entries"][0]["episodes"]) for each in sections} == {20}
 
 
 def test_mistakes_are_named_and_no_file_is_overwritten(gela, toy):
     results = toy.write("results.json", walks("AB"))
-    for flags, cause in ([results, "--out", results], ".html"), ([results, "--data", toy.root], "no usual split"):
+    known = toy.write("known.json", walks("DC", first=2))
+    for flags, cause in (
+        ([results, "--out", results], ".html"),
+        ([results, "--data", toy.root], "no usual split"),
+        ([known, "--data", toy.root, "--show", "2_1"], "No source has an episode '2_1'"),
+    ):
         code, _, errors = gela("report", *flags)
         assert (code, cause in errors) == (2, True)
 

@@ -1,6 +1,7 @@
 """Pages for a browser: their shared look, and the local server of those that answer back."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from hashlib import sha256
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -24,12 +25,14 @@ _PAGE = """<!doctype html>
 """
 
 
-def whole_page(folder: Traversable, name: str, data: str = "null") -> str:
-    """From NAME.html and NAME.js. It can run no other script, and load nothing from elsewhere.
+def whole_page(folder: Traversable, name: str, data: str = "null", parts: Sequence[str] = ()) -> str:
+    """From NAME.html, and one script: PART.js for each of the `parts`, then NAME.js. It can run no other script, and
+    load nothing from elsewhere.
 
     `data` is JSON that holds no "<". Users' text gets into the page only as text, through `el` in shared.js.
     """
-    body, own = ((folder / f"{name}.{suffix}").read_text("utf-8") for suffix in ("html", "js"))
+    body = (folder / f"{name}.html").read_text("utf-8")
+    own = "\n".join((folder / f"{part}.js").read_text("utf-8") for part in (*parts, name))
     style, shared = ((files(__name__) / f"shared.{suffix}").read_text("utf-8") for suffix in ("css", "js"))
     script = f"{shared}\n{own}"
     digest = b64encode(sha256(script.encode()).digest()).decode()

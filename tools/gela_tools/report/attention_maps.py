@@ -15,7 +15,10 @@ _MOST_PHRASES = 16
 
 
 def attention_maps(entry: Entry, trajectory: Trajectory) -> dict[str, Any]:
-    """Heat is in percent. A box is its centre and size, as shares of the frame or of a panorama from heading 0."""
+    """By step and phrase. Heat is in percent of its peak. A peak is its view or patch and its share of the attention,
+    or None while the phrase is not being read. A box is its centre and size, as shares of the frame or of a panorama
+    from heading 0.
+    """
     if not (isinstance(policy := entry.policy, Backbone) and (phrases := _phrases(entry, trajectory))):
         return {}
     taught = entry.pretraining
@@ -28,11 +31,18 @@ def attention_maps(entry: Entry, trajectory: Trajectory) -> dict[str, Any]:
     has_boxes = boxes is not None and "lbp" in taught.grounding and taught.gel
     return {
         "phrases": list(phrases),
-        "heat": np.rint(100 * heat).astype(int).tolist(),
+        "heat": np.rint(100 * heat / heat.max(axis=2, keepdims=True).clip(min=1e-12)).astype(int).tolist(),
+        "peaks": [[_peak(shares) for shares in step] for step in heat],
         "boxes": boxes.tolist() if boxes is not None and has_boxes else None,
+        "assumed": entry.run is None,  # how its boxes are meant
         "grid": policy.interface.eyes.grid if policy.interface.eyes else None,
         "reversed": not attends_to_views(policy),
     }
+
+
+def _peak(shares: np.ndarray) -> tuple[int, float] | None:
+    """It is found before any rounding, which would make many views tie."""
+    return (int(shares.argmax()), round(float(shares.max()), 3)) if shares.any() else None
 
 
 def _phrases(entry: Entry, trajectory: Trajectory) -> dict[tuple[int, int], np.ndarray]:

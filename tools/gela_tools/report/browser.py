@@ -1,50 +1,86 @@
 """The episodes that a report lets you step through. They are run again, to learn what happened at each step."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from gela_envs import Behaviour, Ending, Step, Trajectory, World, WorldWrapper
+from gela_agent.backbone.policy import Backbone
+from gela_envs import Behaviour, Step, Trajectory, World, WorldWrapper
 from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.pictures import panels
 from gela_envs.replay import replay
-from gela_envs.results import Attempt
 from gela_envs.scores import format_scores
 from gela_tools.report.attention_maps import attention_maps
 from gela_tools.report.entries import Entry
+from gela_tools.report.sampling import fitting, spread_order
 
-_FRAMES = 900  # for each entry; about 4 MB
+PICTURED = 16  # episodes, by default
+# Of pictured steps, for each entry; 900 are about 4 MB. A browser would not open a page with many more than the most.
+_USUAL_ROOM, _MOST_ROOM = 900, 20_000
 _LONGEST = STEP_LIMIT  # steps that are shown
 _SCORES = ("gp", "ne", "tl", "ndtw")  # that are shown with each episode, besides a task's own
 
 
-def browse(entry: Entry, episodes: int, pictured: int) -> list[dict[str, Any]]:
-    """A fixed random sample. The first `pictured` also get frames and attention, as far as the room for them goes."""
-    sample = [entry.attempts[number] for number in np.random.default_rng(0).permutation(len(entry.attempts))[:episodes]]
-    records = {each.episode_id: _record(entry, each) for each in sample}
-    lengths = [len(records[each.episode_id]["route"]) for each in sample[:pictured]]
-    fitting = np.searchsorted(np.cumsum(lengths), _FRAMES, side="right")
-    for some, detailed in ((sample[:fitting], True), (sample[fitting:], False)):
+class Browsing(NamedTuple):
+    """What the user asked to see. None is the default."""
+
+    episodes: int | None
+    pictured: int | None
+    named: Sequence[str]
+    scans: Path | None
+
+
+def browse(entries: Sequence[Entry], asked: Browsing) -> tuple[list[dict[str, Any]], str]:
+    """For each entry of one split, its episodes, and why none has pictures if so. Also a sentence if fewer episodes are
+    pictured than was asked for.
+    """
+    outcomes = {entry.name: entry.outcomes for entry in entries}
+    order = spread_order(outcomes, asked.named)
+    named, wanted = len({*asked.named} & {*order}), PICTURED if asked.pictured is None else asked.pictured
+    listed = order[: max(asked.episodes or max(entries[0].view.browsed, wanted), named)]
+    records = [{name: _record(each, name) for name in listed if name in each.by_id} for each in entries]
+    for record in (each[name] for each in records for name in asked.named if name in each):
+        record["named"] = True
+
+    steps = {name: max(len(each[name]["route"]) for each in records if name in each) for name in listed}
+    room = _USUAL_ROOM if asked.pictured is None else _MOST_ROOM
+    pictured = fitting(listed[: max(wanted, named)], outcomes, steps, room, asked.named)
+    short = ""
+    if len(pictured) < min(asked.pictured or 0, len(order)):
+        limit = f"--episodes is {len(listed):,}" if len(pictured) == len(listed) else f"a page holds {room:,} pictures"
+        short = f"Only {len(pictured):,} of the {wanted:,} episodes asked for are pictured, since {limit}."
+    return [_stepped(*each, set(pictured), asked.scans) for each in zip(entries, records, strict=True)], short
+
+
+def _stepped(entry: Entry, records: dict[str, Any], pictured: set[str], scans: Path | None) -> dict[str, Any]:
+    no_pictures = entry.view.why_no_pictures(scans)
+    if no_pictures and not isinstance(entry.policy, Backbone):  # which would still have attention to show
+        pictured = set()
+    for some, detailed in ((records.keys() & pictured, True), (records.keys() - pictured, False)):
         for trajectory in _retrace(entry, some, records, detailed) if some else ():
-            records[trajectory.episode_id] |= {"pictured": True} | attention_maps(entry, trajectory)
-    return list(records.values())
+            if detailed and ((maps := attention_maps(entry, trajectory)) or not no_pictures):
+                records[trajectory.episode_id] |= {"pictured": True} | maps
+    return {"episodes": list(records.values()), "total": len(entry.attempts), "no_pictures": no_pictures}
 
 
-def _record(entry: Entry, attempt: Attempt) -> dict[str, Any]:
-    world, task, (route, reference) = entry.world, entry.task, entry.view.paths(attempt)
-    episode, shown = world.find(attempt.episode_id), (*_SCORES, *(metric.name for metric in task.metrics))
-    scores = format_scores({name: attempt.metrics[name] for name in shown if name in attempt.metrics}, 1, task.metrics)
+def _record(entry: Entry, name: str) -> dict[str, Any]:
+    world, task, attempt = entry.world, entry.task, entry.by_id[name]
+    route, reference = entry.view.paths(attempt)
+    episode, shown = world.find(name), (*_SCORES, *(metric.name for metric in task.metrics))
+    scores = format_scores({key: attempt.metrics[key] for key in shown if key in attempt.metrics}, 1, task.metrics)
     return {
-        "id": attempt.episode_id,
+        "id": name,
         "scene": str(world.episode_scenes[episode]),
         "text": world.episode_texts[episode] if world.episode_texts else "",
-        "outcome": task.outcome(world, attempt),
+        "outcome": entry.outcomes[name],
+        "ending": "cut" if len(route) > _LONGEST + 1 else attempt.ending.name.lower(),
         "scores": scores
-        | {f"named {name}": str(value).replace("None", "none") for name, value in attempt.answer.items()},
+        | {f"named {key}": str(value).replace("None", "none") for key, value in attempt.answer.items()},
         "route": route[: _LONGEST + 1],
         "reference": reference,
         "steps": [],
@@ -63,31 +99,33 @@ class _Tracked(WorldWrapper):
         self.playing[slots] = episodes
 
 
-def _retrace(entry: Entry, attempts: Sequence[Attempt], records: dict[str, Any], detailed: bool) -> list[Trajectory]:
-    """Fills in the records' steps. If `detailed`, returns the trajectories too."""
+def _retrace(entry: Entry, names: Collection[str], records: dict[str, Any], detailed: bool) -> Iterator[Trajectory]:
+    """Fills in the records' steps. If `detailed`, those have pictures, and the trajectories their observations."""
     view, policy = entry.view, entry.policy
     options = view.replay_options(seeing=detailed or policy is not None)
     if policy is None and view.kind != "plain":  # someone else's file may have had another limit
         options = options.changed(max_steps=_LONGEST + 1)
-    stopped = {each.episode_id for each in attempts if each.ending == Ending.STOPPED}
 
     def watch(step: Step) -> None:
         info = world.describe(step.slots)
         for row, slot in enumerate(step.slots.tolist()):
-            name = world.episode_ids[world.playing[slot]]
-            if not step.actions[row] and name not in stopped:
-                continue  # this STOP only ends the replay
-            records[name]["steps"].append(found := _step(step, row, *view.choices(info, row)))
+            record = records[world.episode_ids[world.playing[slot]]]
+            found = _step(step, row, *view.choices(info, row))
             if detailed and (picture := view.picture(world, slot)) is not None:
                 found["view"] = panels.as_data_uri(picture, 70)
+            if step.actions[row] or record["ending"] == "stopped":
+                record["steps"].append(found)
+            else:  # this STOP only ends the replay, so the state is shown without a choice
+                record["end"] = {key: value for key, value in found.items() if key not in ("took", "chances")}
 
     with closing(_Tracked(options.open(2 if options.external_simulator else 32))) as world:
         if policy:
             policy.attach(world)
-        by_scene = sorted(attempts, key=lambda each: world.episode_scenes[world.find(each.episode_id)])
-        actions = {world.find(each.episode_id): view.actions(each)[:_LONGEST] for each in by_scene}
-        trajectories = list(replay(world, actions, policy, watch, Behaviour(keep_observations=detailed)))
-    return trajectories if detailed else []
+        by_scene = sorted(names, key=lambda name: (world.episode_scenes[world.find(name)], name))
+        actions = {world.find(name): view.actions(entry.by_id[name])[:_LONGEST] for name in by_scene}
+        yield from replay(
+            world, actions, policy, watch, Behaviour(seed=entry.evaluation_seed, keep_observations=detailed)
+        )
 
 
 def _step(step: Step, row: int, choices: list[int], found: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """Putting a report together. The page holds its data as JSON, and its script draws from that."""
 
+import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,13 +12,18 @@ import msgspec
 
 from gela_core import InputError
 from gela_core.files import replacing
-from gela_envs.outcomes import SUCCESS
+from gela_envs.outcomes import NOT_FLOWN, NOT_FLOWN_RULE, SUCCESS
 from gela_tools.pages import whole_page
-from gela_tools.report.browser import browse
+from gela_tools.report.baselines import usual_baselines
+from gela_tools.report.browser import Browsing, browse
+from gela_tools.report.curves import charts
 from gela_tools.report.entries import Entry
-from gela_tools.report.figures import charts, score_table
+from gela_tools.report.notices import notices
+from gela_tools.report.scores import score_tables
+from gela_training.experiments.sources import shared_episodes
 
-PICTURED = 16
+_SCRIPTS = ("drawing", "state", "figures", "list", "episode", "routes", "sight")
+_Place = tuple[str, str, str]  # a task, a split and its data
 
 
 def write_report(
@@ -24,55 +31,110 @@ def write_report(
     entries: Sequence[Entry],
     baselines: Sequence[Entry] = (),
     episodes: int | None = None,
-    pictured: int = PICTURED,
+    pictured: int | None = None,
     scans: Path | None = None,
+    show: Sequence[str] = (),
 ) -> None:
-    """Entries on the same split share a section. Scores are of all episodes; the browser has a sample of `episodes`.
+    """Entries on the same split share a section, and are scored on the episodes that they share.
 
+    The browser has a sample of `episodes`, of which so many are `pictured`. The ids in `show` are always among both.
     A split that has none of the `baselines` gets the usual ones. `scans` is Matterport3D's, for real panoramas.
     """
-    if (episodes is not None and episodes < 1) or pictured < 0:
-        raise InputError("A report needs at least one episode, and cannot picture fewer than none.")
-    groups: dict[tuple[str, str, str], list[Entry]] = {}
+    require_counts(episodes, pictured)
+    _require_known(show, entries)
+    groups: dict[_Place, list[Entry]] = {}
     for entry in entries:
         groups.setdefault(_place(entry), []).append(entry)
+    groups = {place: _named_apart(some) for place, some in groups.items()}
+    # Any refusal comes before the slow work.
+    shared = {place: shared_episodes({each.name: each.episode_ids for each in some}) for place, some in groups.items()}
+    asked = Browsing(episodes, pictured, show, scans)
     sections = [
-        _section(some, {each.name: each for each in baselines if _place(each) == place}, episodes, pictured, scans)
+        _section(some, [each for each in baselines if _place(each) == place], shared[place], asked)
         for place, some in groups.items()
     ]
+    for section, title in zip(sections, _numbered(each["title"] for each in sections), strict=True):
+        section["title"] = title
     content = msgspec.json.encode({"sections": sections}).replace(b"<", rb"\u003c")
     with replacing(Path(path)) as scratch:
-        scratch.write_text(whole_page(files(__package__), "report", content.decode()), encoding="utf-8")
+        scratch.write_text(whole_page(files(__package__), "report", content.decode(), _SCRIPTS), encoding="utf-8")
 
 
-def _place(entry: Entry) -> tuple[str, str, str]:
+def require_counts(episodes: int | None, pictured: int | None) -> None:
+    if (episodes is not None and episodes < 1) or (pictured or 0) < 0:
+        raise InputError("A report needs at least one episode, and cannot picture fewer than none.")
+
+
+def _require_known(show: Sequence[str], entries: Sequence[Entry]) -> None:
+    for name in show:
+        if not any(name in entry.by_id for entry in entries):
+            example = entries[0].attempts[0].episode_id
+            raise InputError(f"No source has an episode {name!r} to show. Check the id; they look like {example!r}.")
+
+
+def _place(entry: Entry) -> _Place:
     options = entry.world.options
-    return entry.task.name, options.split.partition("@")[0], str(options.data and Path(options.data).absolute())
+    return entry.task.name, options.whole().split, str(options.data and Path(options.data).expanduser().resolve())
+
+
+def _numbered(names: Iterable[str]) -> list[str]:
+    """A link finds its tab and its sources by name, so a name that comes again gets a number."""
+    found: list[str] = []
+    for name in names:
+        found.append(
+            next(each for each in (name, *(f"{name} ({2 + n})" for n in range(len(found)))) if each not in found)
+        )
+    return found
+
+
+def _named_apart(entries: Sequence[Entry]) -> list[Entry]:
+    names = _numbered(each.name for each in entries)
+    return [replace(entry, name=name) for entry, name in zip(entries, names, strict=True)]
 
 
 def _section(
-    entries: Sequence[Entry], baselines: Mapping[str, Entry], episodes: int | None, pictured: int, scans: Path | None
+    entries: Sequence[Entry], baselines: Sequence[Entry], shared: Sequence[str], asked: Browsing
 ) -> dict[str, Any]:
-    task, view, options, parts = entries[0].task, entries[0].view, entries[0].world.options, list[dict[str, Any]]()
-    for entry in entries:
-        outcomes = Counter(task.outcome(entry.world, each) for each in entry.attempts)
-        parts.append(
-            {
-                "name": entry.name,
-                "outcomes": {name: outcomes[name] for name in (SUCCESS, *task.causes)},
-                "charts": charts(entry.run, task) if entry.run else [],
-                "episodes": browse(entry, episodes or view.browsed, pictured),
-            }
-        )
+    task, view, options = entries[0].task, entries[0].view, entries[0].world.options
+    baselines, about_baselines = (baselines, "") if baselines else usual_baselines(entries)
+    told, (browsed, room) = notices(entries, shared), browse(entries, asked)
+    for warning in filter(None, [*told, room]):
+        logging.getLogger(__name__).warning(warning)
+    parts = [_figures(entry, shared) | part for entry, part in zip(entries, browsed, strict=True)]
+    lost = any(NOT_FLOWN in entry.outcomes.values() for each in entries for entry in each.seeds)
+    split = options.split if len({each.world.options.split for each in entries}) == 1 else options.whole().split
     built_in = f"The built-in {task.built_in_scenes}, which are not the published benchmark."
     return {
-        "title": f"{task.title} {options.split}",
+        "title": f"{task.title} {split}",
         "source": f"Episodes from {Path(options.data).absolute().name}." if options.data else built_in,
+        "notices": told,
+        "baselines": about_baselines,
+        "room": room,
         "kind": view.kind,
         "radius": task.success_radius_m,
         "actions": view.action_names(),
-        "rules": dict(task.causes),
-        "scores": score_table(entries, baselines),
+        "rules": ({NOT_FLOWN: NOT_FLOWN_RULE} if lost else {}) | dict(task.causes),
+        "scores": score_tables(entries, baselines, shared),
         "entries": parts,
-        "maps": view.maps((record for part in parts for record in part["episodes"]), scans),
+        "maps": _maps(entries, browsed, asked.scans),
     }
+
+
+def _figures(entry: Entry, shared: Sequence[str]) -> dict[str, Any]:
+    outcomes = Counter(seed.outcomes[name] for seed in entry.seeds for name in shared)
+    return {
+        "name": entry.name,
+        "seeds": len(entry.seeds),
+        "outcomes": {name: outcomes[name] for name in (SUCCESS, *entry.task.causes, *outcomes)},
+        "charts": charts(entry.run, entry.task) if entry.run else [],
+    }
+
+
+def _maps(entries: Sequence[Entry], browsed: Sequence[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
+    """A scene's is drawn by the first entry that has been there, since another's world may lack the scene."""
+    records, maps = [record for part in browsed for record in part["episodes"]], dict[str, Any]()
+    for entry, part in zip(entries, browsed, strict=True):
+        scenes = {record["scene"] for record in part["episodes"]}
+        maps |= entry.view.maps([record for record in records if record["scene"] in scenes], scans)
+        records = [record for record in records if record["scene"] not in scenes]
+    return maps

@@ -1,7 +1,7 @@
 """How a report shows the episodes of each kind of world: as walks, as flights, or as any world can be shown."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,13 @@ class PlainView:
             return world.picture(slot)
         return None
 
+    def why_no_pictures(self, scans: Path | None) -> str:
+        """And how to get them, if no episode can have any."""
+        with closing(self.world.options.open()) as world:
+            world.start(first := np.zeros(1, np.int64), first, first.astype(np.uint64))
+            draws = self.picture(world, 0) is not None
+        return "" if draws else "This world draws no pictures. To have them, write its method `picture`."
+
     def maps(self, records: Iterable[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
         """By scene."""
         return {}
@@ -90,6 +97,11 @@ class WalkView(PlainView):
 
     def picture(self, world: World, slot: int) -> None:
         """The page draws from the maps' panoramas."""
+
+    def why_no_pictures(self, scans: Path | None) -> str:
+        if scans or self.world.options.data is None:
+            return ""
+        return "Real panoramas are in Matterport3D's scans. To see them, make the report again with --scans FOLDER."
 
     def maps(self, records: Iterable[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
         visited: dict[str, set[int]] = {}  # in each scan, the nodes that need a panorama
@@ -126,6 +138,11 @@ class FlightView(PlainView):
         if frames := world.frames(slot):
             return np.hstack([panels.frame_panel(frames[0], _FRAME), panels.depth_panel(frames[1], _FRAME)])
         return None
+
+    def why_no_pictures(self, scans: Path | None) -> str:
+        if self.world.options.simulator != "none":
+            return ""
+        return "Frames come from a simulator. To see them, make the report again with --simulator."
 
     def maps(self, records: Iterable[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
         """Real scenes have none."""

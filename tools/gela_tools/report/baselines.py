@@ -1,0 +1,31 @@
+"""The agents that have learnt nothing, which a report scores beside its sources."""
+
+from collections.abc import Sequence
+
+from gela_tools.report.entries import Entry
+from gela_training.evaluation.evaluate import evaluate
+
+_NOT_FOR_BASELINES = ("wrappers", "shuffle_instructions", "blank_pixels", "plan_round_obstacles", "max_objects")
+
+
+def usual_baselines(entries: Sequence[Entry]) -> tuple[list[Entry], str]:
+    """And a sentence on their rules. They run in the first policy's world, without what was changed for that policy or
+    to test it. A file does not record its world, so that of one is used only if there is no policy.
+    """
+    entry = next((each for each in entries if each.policy), entries[0])
+    options, task = entry.world.options, entry.task
+    same = {name: getattr(options, name) for name in options.names() if name not in _NOT_FOR_BASELINES}
+    found = [
+        Entry.evaluated(title, evaluate(name, task, **same | settings))
+        for title, (name, settings) in task.report_baselines().items()
+    ]
+    rules = " and ".join(f"{name}={value}" for name, value in scoring_rules(entry).items() if value is not None)
+    whose = f", as {entry.name} does" if entry.policy else ""
+    return found, f"The baselines run with {rules}{whose}." if found and rules else ""
+
+
+def scoring_rules(entry: Entry) -> dict[str, object]:
+    """The options that change what a score means."""
+    options = entry.world.options
+    names = (name for name in ("max_steps", *options.SCORING) if name not in ("data", "split"))
+    return {name: getattr(options, name) for name in names if entry.task.has(name)}

@@ -1,0 +1,70 @@
+"""A report's tables: scores with their intervals, and the paired differences between its sources."""
+
+from collections.abc import Collection, Iterator, Sequence
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from gela_envs import Metric, Task
+from gela_tools.report.entries import Entry
+from gela_training.experiments import intervals
+
+_SHOWN = ("gp", "sr", "sr_ref", "spl", "spl_ref", "osr", "rgs", "rgspl", "rgspl_ref", "ndtw", "sdtw", "ne", "tl")
+
+
+def score_tables(entries: Sequence[Entry], baselines: Sequence[Entry], shared: Sequence[str]) -> dict[str, Any]:
+    """On the `shared` episodes, or for a baseline on those of them that it has.
+
+    Every number is text, rounded here and only here, so that it reads as it does in the terminal.
+    """
+    first, task, options = entries[0], entries[0].task, entries[0].world.options
+    metrics = shown_metrics(task, {name for entry in entries for name in entry.attempts[0].metrics})
+    rows = [_row(entry, "entry", shared, metrics) for entry in entries]
+    for entry in baselines:
+        ids = [name for name in shared if name in entry.episode_ids] or sorted(entry.episode_ids)
+        rows.append(_row(entry, "baseline", ids, metrics))
+    for method, row in task.published_scores(options.whole().split, options.data).items():
+        cells = [{"value": f"{row[one.name] * one.scale:.1f}"} if one.name in row else {} for one in metrics]
+        rows.append({"name": f"{method}, published", "kind": "published", "episodes": None, "cells": cells})
+    paths, differences = task.paths(first.world, shared), []
+    for entry in entries[1:]:
+        found = intervals.difference(_values(first, shared, metrics), _values(entry, shared, metrics), paths)
+        differences.append({"name": f"{entry.name} − {first.name}", "cells": list(_difference_cells(found, metrics))})
+    headings = [{"heading": one.heading, "meaning": one.meaning} for one in metrics]
+    return {"metrics": headings, "rows": rows, "differences": differences}
+
+
+def shown_metrics(task: Task, names: Collection[str]) -> list[Metric]:
+    """The headline first, and a task's own last."""
+    usual = [name for name in _SHOWN if name != "sr_ref" or "sr" not in names]
+    order = dict.fromkeys([task.headline, *usual, *(metric.name for metric in task.metrics)])
+    return [task.metric(name) for name in order if name in names]
+
+
+def _values(entry: Entry, ids: Sequence[str], metrics: Sequence[Metric]) -> np.ndarray:
+    """(seeds, episodes, metrics). A metric that the entry lacks is NaN."""
+    scores = [[seed.by_id[name].metrics for name in ids] for seed in entry.seeds]
+    return np.array([[[each.get(one.name, np.nan) for one in metrics] for each in seed] for seed in scores])
+
+
+def _row(entry: Entry, kind: str, ids: Sequence[str], metrics: Sequence[Metric]) -> dict[str, Any]:
+    values, cells = _values(entry, ids, metrics), []
+    found = intervals.mean(values, entry.task.paths(entry.world, ids))
+    for metric, value, low, high, _ in zip(metrics, *found, strict=True):
+        ends = np.clip([low, high], 0, 1) if metric.unit == "rate" and 0 <= value <= 1 else (low, high)
+        cells.append(_cell(metric, "z.1f", value, *ends))
+    return {"name": entry.name, "kind": kind, "seeds": len(values), "episodes": len(ids), "cells": cells}
+
+
+def _difference_cells(found: intervals.Estimate, metrics: Sequence[Metric]) -> Iterator[dict[str, Any]]:
+    for metric, value, low, high, p in zip(metrics, *found, strict=True):
+        tested = {"p": "p < 0.001" if p < 0.001 else f"p = {p:.3f}", "clear": bool(low > 0 or high < 0)}
+        yield _cell(metric, "+z.1f", value, low, high) | (tested if isfinite(p) else {})
+
+
+def _cell(metric: Metric, form: str, value: float, low: float, high: float) -> dict[str, Any]:
+    """It leaves out what could not be estimated. Paths that all agree give no width, which is not certainty."""
+    mean, *ends = (format(each * metric.scale, form) for each in (value, low, high))
+    cell = {"value": mean} if isfinite(value) else {}
+    return cell | ({"interval": " to ".join(ends)} if high - low > 1e-9 else {})
