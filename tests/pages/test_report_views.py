@@ -21,9 +21,8 @@ BOX = (1.25, 0.4, 0.2, 0.1)  # as the box head gives it: 45° to the right and 1
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     pretraining = PretrainConfig(steps=2, batch_size=4, validation_samples=4, mrc=0)
-    train(
-        run_config(imitation=2, split="val_seen", pretrain=pretraining), folder := tmp_path_factory.mktemp("a") / "run"
-    )
+    folder = tmp_path_factory.mktemp("runs") / "a_grounded_policy_with_a_long_name"
+    train(run_config(imitation=2, split="val_seen", pretrain=pretraining), folder)
     return folder
 
 
