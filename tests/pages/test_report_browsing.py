@@ -101,14 +101,15 @@ def test_the_sample_is_the_same_for_a_file_in_another_order(files, tmp_path):
 def test_an_episode_that_the_other_source_lacks_is_called_missing(toy, page, tmp_path):
     toy.r2r("val_seen", [toy.path(number, "ABCD") for number in range(3)])
     files = toy.write("a.json", walks("ABCD", "ABE", "A")), toy.write("b.json", walks("ABC"))
-    page.goto(report(tmp_path / "report.html", *files, "--data", toy.root, "--show", "2_0").as_uri())
-    assert rows(page).all_inner_texts() == ["2_0", "0_0", "1_0"]
+    page.goto(report(tmp_path / "report.html", *files, "--data", toy.root).as_uri())
     rows(page).filter(has_text="1_0").click()
     switch(page, 1)
     expect(page.locator("#episode")).to_contain_text("Episode 1_0 is missing from b.json.")
     expect(page.locator("#words")).to_be_hidden()
     switch(page, 0)
     expect(page.locator("#place")).to_have_text("step 0 of 2")
+    page.goto(report(tmp_path / "named.html", *files, "--data", toy.root, "--show", "2_0").as_uri())
+    assert rows(page).all_inner_texts() == ["2_0", "0_0", "1_0"]
 
 
 def test_differences_are_filtered_searched_and_drawn_together_and_filters_survive_a_switch(opened, both):
