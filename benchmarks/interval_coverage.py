@@ -56,7 +56,9 @@ def main(pairs: int = 1000) -> None:
     print("| Paths | Seeds of A, B | Spread of seeds | Covered | Resampling episodes alone |\n|---|---|---|---|---|")
     for case in CASES:
         shares = (f"{coverage(case, pairs, by_paths):.1%}" for by_paths in (True, False))
-        print("|", " | ".join([str(case.paths), f"{case.seeds}"[1:-1], str(case.seed_spread), *shares]), "|", flush=True)
+        print(
+            "|", " | ".join([str(case.paths), f"{case.seeds}"[1:-1], str(case.seed_spread), *shares]), "|", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -45,24 +45,29 @@ def real_data(reference):
     return reference / "data"
 
 
-@pytest.fixture
-def page():
-    """One of Chromium's. The test fails on any error in its console, or any request beyond loopback."""
+@pytest.fixture(scope="module")
+def browser():
     from playwright.sync_api import sync_playwright
 
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("this needs a browser: apt install chromium")
-    offline, faults = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"], []
+    offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=[*offline, "--disable-quic"]).new_page()
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on(
-            "request",
-            lambda each: each.url.startswith(("file:", "data:", "http://127.0.0.1:")) or faults.append(each.url),
-        )
-        yield page
+        yield playwright.chromium.launch(executable_path=chromium, args=offline)
+
+
+@pytest.fixture
+def page(browser):
+    """One of Chromium's. The test fails on any error in its console, or any request beyond loopback."""
+    page, faults = browser.new_page(), []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(error.stack))
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.on(
+        "request", lambda each: each.url.startswith(("file:", "data:", "http://127.0.0.1:")) or faults.append(each.url)
+    )
+    yield page
+    page.close()
     assert not faults
 
 

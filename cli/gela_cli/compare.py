@@ -61,6 +61,12 @@ def _notes(found: Comparison) -> list[str]:
         note = f"{letter} is {name}" + f", over {len(seeds)} seeds" * (len(seeds) > 1) + "."
         note += f" Only {shared:,} of its {most:,} episodes are used." * (most > shared)
         notes.append(note + f" {lost:,} could not be flown, and count as failures." * bool(lost))
+    first, second = (seeds[0].world.options.scoring_rules for seeds in found.sides.values())
+    notes += [
+        f"A is scored with {name}={first[name]}, but B with {second[name]}."
+        for name in first
+        if first[name] != second[name]
+    ]
     if single := [letter for letter, seeds in zip("AB", found.sides.values(), strict=True) if len(seeds) == 1]:
         notes.append(f"The intervals say nothing of how other seeds of {' or '.join(single)} would do.")
     return notes

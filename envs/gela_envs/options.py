@@ -62,6 +62,12 @@ class WorldOptions:
         return f"{part}{self.task.title} {self.split} in {where}"
 
     @property
+    def scoring_rules(self) -> dict[str, Any]:
+        """The options that change what a score means."""
+        names = (name for name in ("max_steps", *self.SCORING) if name not in ("data", "split"))
+        return {name: getattr(self, name) for name in names if name in self.names()}
+
+    @property
     def external_simulator(self) -> bool:
         """Whether steps wait for another process, so that few agents share a world and actors need not take turns."""
         return False

@@ -26,6 +26,7 @@ from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.layout import FEATURE_FILE
 from gela_envs.indoor.houses.reverie import reverie_root
 from gela_envs.indoor.houses.scenery import described_root
+from gela_training.config.files import read_config_file
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -36,6 +37,11 @@ SERVERS = {"sim": "--port 0 --clock-speed 100", "serve": "--bind tcp://127.0.0.1
 # Commands that this file only parses, since they take minutes or a person, and the test that runs their like.
 RUN_ELSEWHERE = {
     "datasets.md": "pages/test_pipelines.py, word for word",
+    "gela train houses-demo --seeds": "experiments/test_sweeps.py",
+    "gela train houses-grounded --seeds": "experiments/test_sweeps.py",
+    "gela train benchmarks/sweeps": "experiments/test_sweeps.py",
+    "gela compare": "experiments/test_sweeps.py",
+    "gela table": "experiments/test_sweeps.py",
     "gela pilot": "pages/test_pilot.py",
     "gela score runs/me": "pages/test_pilot.py",
     "gela train aerial-cpu --data runs/me": "pages/test_pilot.py",
@@ -59,7 +65,7 @@ def commands(page):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_every_command_parses_and_every_link_leads_somewhere(gela, page, monkeypatch):
+def test_every_command_parses_and_every_link_leads_somewhere(gela, page, monkeypatch, tmp_path):
     class Parsed(Exception):
         pass
 
@@ -79,10 +85,15 @@ def test_every_command_parses_and_every_link_leads_somewhere(gela, page, monkeyp
     real = tyro.cli
     monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setattr(tyro, "cli", parse)
+    monkeypatch.setattr("gela_cli.eval.remembered", lambda run: ("r2r", {}))
+    monkeypatch.chdir(ROOT)
     monkeypatch.setattr(tyro.extras, "subcommand_cli_from_dict", parse_one_of)
     for words in commands(page):
         with pytest.raises(Parsed):
             gela(*(word for word in words[1:] if word != "--resume"))
+    for text in blocks(page, "toml"):
+        (tmp_path / "config.toml").write_text(text)
+        assert read_config_file(tmp_path / "config.toml")[1]
     for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page]):
         path = (ROOT if page == "README.md" else ROOT / "docs") / (target or page)
         assert path.exists(), target

@@ -7,6 +7,7 @@ from dataclasses import fields, is_dataclass
 from enum import Enum
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -31,8 +32,8 @@ METHODS = {
     "Stage": "__init__ batches imitation load_state_dict own_episodes state_dict teacher_episodes",
     "StageConfig": "build",
     "Subset": "__init__",
-    "Task": "Options baselines cause causes defaults headline metrics name open options published read_results splits "
-    "write_results",
+    "Task": "Options baselines cause causes defaults headline metrics name open options paths published read_results "
+    "splits write_results",
     "TaskEnv": "__init__",
     "TaskVectorEnv": "__init__",
     "WorldOptions": "open",
@@ -40,8 +41,8 @@ METHODS = {
     "PolicyClient": "__init__ act close episode",
     "TrainConfig": "with_settings",
     "Trajectory": "decisions from_bytes states to_bytes",
-    "World": "answer close describe episode_ids episode_scenes episode_texts find instruction labelled observe picture "
-    "route score start step targets teach",
+    "World": "answer close describe episode_ids episode_scenes episode_texts files find instruction labelled observe "
+    "picture route score start step targets teach",
 }
 INTERNAL = ("StageSetup.rounds", "StageSetup.splits", "StepContext.collectors")  # of types that may change
 PINNED = Path(__file__).with_name("public.txt")
@@ -94,8 +95,37 @@ def commands(capsys):
             yield from (f"{command} {flag}" for flag in flags)
 
 
+def still_callable(line):
+    """Whether a function takes every call that an earlier signature did, having gained only defaults and keywords."""
+    name, is_function, listed = line.removesuffix(")").partition("(")
+    if not is_function:
+        return False
+    old, new = listed.split(", "), inspect.signature(resolve_name(name)).parameters
+    begins_alike = [each.removesuffix("=") for each in old] == [
+        each for each in new if each not in ("self", *added(old, new))
+    ]
+    optional = (new[each] for each in (*added(old, new), *(each[:-1] for each in old if each.endswith("="))))
+    by_keyword = all(new[each].kind == new[each].KEYWORD_ONLY for each in added(old, new))
+    return begins_alike and by_keyword and all(each.default is not each.empty for each in optional)
+
+
+def added(old, new):
+    return [each for each in new if each != "self" and each not in old and f"{each}=" not in old]
+
+
+def test_an_earlier_signature_holds_only_while_every_call_to_it_works():
+    assert still_callable("gela_training.train(config, out, resume, stop_after=)")
+    for broken in (
+        "out, config, resume=, stop_after=",
+        "config, out=, resume=, stop_after=",
+        "config, out, stop_after=",
+    ):
+        assert not still_callable(f"gela_training.train({broken})")
+
+
 def test_names_arguments_and_flags_are_the_pinned_ones(capsys, tmp_path):
-    found, pinned = sorted({*names(), *environments(), *commands(capsys), *UNLISTED}), PINNED.read_text().splitlines()
+    found, pinned = {*names(), *environments(), *commands(capsys), *UNLISTED}, PINNED.read_text().splitlines()
+    found = sorted(found | set(filter(still_callable, set(pinned) - found)))
     (tmp_path / PINNED.name).write_text("\n".join(found) + "\n")
     assert not set(pinned) - set(found), "These were released, so they must keep working."
     assert not set(found) - set(pinned), f"If these are meant to be public for good, copy {tmp_path / PINNED.name}."

@@ -14,7 +14,11 @@ from gela_envs import Ending, InputError
 from gela_sim_bridge.policy.protocol import blank_observation
 from gela_tools.flights.drafts import read_drafts
 from gela_training import train
+from gela_training.config.files import read_config_file
 from gela_training.data.store import TrajectoryStore
+from gela_training.evaluation.journal import Journal
+from gela_training.experiments.plan import read_plan
+from gela_training.runs.provenance import read_starts
 from gela_training.runs.run import Run
 
 STORED = Path(__file__).with_name("stored") / "1"
@@ -77,6 +81,22 @@ def test_a_run_with_objects_a_list_of_stages_and_targets_opens_and_resumes(tmp_p
     assert config.named_stages["dagger_2"].objectives == ('object{"weight":0.5}',)
     train(config, run.folder, resume=True)
     assert [step for step, _ in run.read_curves()["dagger_2/loss/object"]] == [2, 3]
+
+
+def test_a_sweep_opens_with_its_file_its_journal_and_its_provenance():
+    folder = STORED.with_name("2") / "sweep"
+    (planned,), (written,) = read_plan(folder).values(), read_config_file(folder / "sweep.toml")[1]
+    for variant in (planned, written):
+        assert (variant.name, variant.seeds, variant.scoring) == ("a, b", (3,), {"split": "val_seen@2"})
+        assert (variant.config.model.hidden, variant.config.imitation.steps) == (16, 1)
+    run = Run(folder / "a-b/seed-3")
+    journal = Journal(next(run.folder.glob("evaluations/*")))
+    assert {name: each.actions.tolist() for name, each in journal.episodes.items()} == {
+        "406_1": [1, 1, 3],
+        "820_2": [2, 1, 3],
+    }
+    (start,) = read_starts(run.provenance)
+    assert (start.command, start.versions["gela-nav"]) == ("gela train sweep.toml --out sweep", "0.1.0")
 
 
 def test_a_later_releases_run_is_refused_by_name(tmp_path):

@@ -5,7 +5,6 @@ import torch
 from tests.tiny import run_config
 
 from gela_agent.checkpoint import Checkpoint
-from gela_core.cache import cache_root
 from gela_sim_bridge import InputError
 from gela_training import evaluate, train
 from gela_training.runs.mirror import Mirror
@@ -21,7 +20,7 @@ def weights(folder):
 def test_a_run_at_a_uri_resumes_elsewhere_as_a_local_one_goes_on(tmp_path):
     uri = f"file://{tmp_path}/a bucket/run"
     assert train(CONFIG, uri, stop_after=3) == uri
-    assert not list(cache_root().glob("run-*"))  # so the next call has only the URI, as another machine would
+    assert not Run(uri).folder.exists()  # so the next call has only the URI, as another machine would
     with pytest.raises(InputError, match="already exists"):
         train(CONFIG, uri)
     train(CONFIG, uri, resume=True)
@@ -37,7 +36,9 @@ def test_work_outlives_a_store_that_is_down(tmp_path, monkeypatch):
     uri = f"file://{tmp_path}/run"
     train(CONFIG, uri, stop_after=1)
     with monkeypatch.context() as patch:
-        patch.setattr(Mirror, "upload", lambda self, source, name, atomic: name == "config.json" or down())
+        patch.setattr(
+            Mirror, "upload", lambda self, source, name, atomic: name in ("config.json", "provenance.json") or down()
+        )
         with pytest.raises(OSError, match="The run is in"):
             train(CONFIG, uri, resume=True, stop_after=5)
     assert Checkpoint.read(tmp_path / "run/last.safetensors").notes["steps"] == {"imitation": 1}

@@ -19,13 +19,6 @@ def usual_baselines(entries: Sequence[Entry]) -> tuple[list[Entry], str]:
         Entry.evaluated(title, evaluate(name, task, **same | settings))
         for title, (name, settings) in task.report_baselines().items()
     ]
-    rules = " and ".join(f"{name}={value}" for name, value in scoring_rules(entry).items() if value is not None)
+    rules = " and ".join(f"{name}={value}" for name, value in options.scoring_rules.items() if value is not None)
     whose = f", as {entry.name} does" if entry.policy else ""
     return found, f"The baselines run with {rules}{whose}." if found and rules else ""
-
-
-def scoring_rules(entry: Entry) -> dict[str, object]:
-    """The options that change what a score means."""
-    options = entry.world.options
-    names = (name for name in ("max_steps", *options.SCORING) if name not in ("data", "split"))
-    return {name: getattr(options, name) for name in names if entry.task.has(name)}

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from gela_envs.results import not_flown
-from gela_tools.report.baselines import scoring_rules
 from gela_tools.report.entries import Entry
 
 
@@ -32,7 +31,7 @@ def _not_flown(entries: Sequence[Entry], shared: Sequence[str]) -> Iterator[str]
 
 def _other_rules(entries: Sequence[Entry]) -> Iterator[str]:
     """A file is scored by the rules that it is given, but its step limit is not known."""
-    rules = {entry.name: scoring_rules(entry) for entry in entries}
+    rules = {entry.name: entry.world.options.scoring_rules for entry in entries}
     for option in rules[entries[0].name]:
         values = {each.name: rules[each.name][option] for each in entries if each.policy or option != "max_steps"}
         if len(set(values.values())) > 1:

@@ -14,7 +14,7 @@ from gela_agent.checkpoint import Blueprint, copied_to_cpu
 from gela_agent.devices import Precision
 from gela_agent.serving.offer import Offer
 from gela_agent.serving.server import PolicyServer
-from gela_envs import Agent, Trajectory, WorldOptions
+from gela_envs import Agent, WorldOptions
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.keys import Keys
 from gela_sim_bridge.policy.protocol import Limits
@@ -65,7 +65,8 @@ class CollectorActor:
             self._job_number = job_number
         if getattr(job.world, "gpus", None) == ():
             job = replace(job, world=job.world.changed(gpus=self._gpus))
-        yield from map(Trajectory.to_bytes, self._collector.collect(job, self._agent))
+        for trajectory in self._collector.collect(job, self._agent):
+            yield trajectory.to_bytes()
 
     def _unpack(self, sent: Weights | Served | Agent | None) -> Agent | None:
         if isinstance(self._agent, PolicyClient):

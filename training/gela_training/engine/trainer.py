@@ -74,6 +74,7 @@ class _Trainer:
             return
         with uninterrupted():
             save_policy(self._replica.policy, self._run.pretrained, {"step": progress.total, "validation": figures})
+            self._monitor.log(f"{name}_validation", progress.total, figures)
             progress.validation_due = False
         self._save()
         self._monitor.validated_tasks(name, progress.total, figures)
@@ -88,10 +89,11 @@ class _Trainer:
             if best:
                 save_policy(policy, self._run.best, {"step": progress.total, "validation": metrics})
                 self._record_best(progress.total, metrics)
+            self._monitor.log("validation", progress.total, metrics)
             progress.validation_due = False
         self._save()
         shown = {name: metrics[name] for name in (*list(metrics)[:5], *self._replica.splits[""].metrics)}
-        self._monitor.validated(stage, progress.total, metrics, format_scores(shown, own=self._task.metrics), best)
+        self._monitor.validated(stage, progress.total, format_scores(shown, own=self._task.metrics), best)
 
     def _score(self, metrics: dict[str, float]) -> float:
         return sum(

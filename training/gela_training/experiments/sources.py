@@ -67,11 +67,6 @@ def groups_of(sources: Sequence[str]) -> list[Group]:
     return [group for group in groups if group.members]
 
 
-def runs_of(source: str) -> dict[str, list[str]]:
-    """The finished runs of each variant of a sweep. Anything else has none."""
-    return {group.name: group.members for group in groups_of([source])} if read_plan(source) else {}
-
-
 def is_result_file(source: str) -> bool:
     return not is_uri(source) and (path := Path(source).expanduser()).is_file() and not is_checkpoint(path)
 

@@ -19,31 +19,29 @@ class Monitor:
     def __init__(self, bar: Bar, logs: Sequence[Log]) -> None:
         self._bar, self._logs, self.say = bar, logs, bar.say
 
+    def log(self, group: str, step: int, figures: Mapping[str, float]) -> None:
+        """Before the run is saved: resuming drops what was logged later, but could not make up what is missing."""
+        for log in self._logs:
+            log.add(group, step, figures)
+
     def updated(self, stage: str, step: int, figures: Mapping[str, float]) -> None:
-        self._log(stage, step, figures)
+        self.log(stage, step, figures)
         loss = sum(value for name, value in figures.items() if name.startswith("loss/"))
         self._bar.update(step, stage, f"loss {loss:.3f}")
 
-    def validated(
-        self, stage: str, step: int, metrics: Mapping[str, float], cells: Mapping[str, str], best: bool
-    ) -> None:
+    def validated(self, stage: str, step: int, cells: Mapping[str, str], best: bool) -> None:
         shown = "  ".join(f"{name} {text}" for name, text in cells.items())
-        self._record(stage, step, "validation", metrics, shown + "  best" * best)
+        self._show(stage, step, shown + "  best" * best)
 
     def validated_tasks(self, stage: str, step: int, figures: Mapping[str, float]) -> None:
         shown = (
             f"({value:.1%})" if name.endswith("_accuracy") else f" {name.upper()} {value:.3f}"
             for name, value in figures.items()
         )
-        self._record(stage, step, f"{stage}_validation", figures, " ".join(shown).strip())
+        self._show(stage, step, " ".join(shown).strip())
 
-    def _record(self, stage: str, step: int, group: str, figures: Mapping[str, float], shown: str) -> None:
-        self._log(group, step, figures)
+    def _show(self, stage: str, step: int, shown: str) -> None:
         self.say(f"{clock(self._bar.elapsed_s):>6}  {stage:<9} {step:>6}/{self._bar.total}  {shown}")
-
-    def _log(self, group: str, step: int, figures: Mapping[str, float]) -> None:
-        for log in self._logs:
-            log.add(group, step, figures)
 
 
 @contextmanager

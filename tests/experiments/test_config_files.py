@@ -1,0 +1,96 @@
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from gela_envs import InputError
+from gela_training import preset
+from gela_training.config.files import Variant, config_text, read_config_file
+from gela_training.config.presets import PRESETS
+
+TOML = """
+preset = "r2r-cpu"  # café
+tokenizer = "None"
+replay-threads = 1
+reward = "hamt"
+[dagger]
+learning_rate = 1e-4
+[model]
+hidden = 32
+"""
+YAML = """
+preset: r2r-cpu  # café
+tokenizer: null
+replay_threads: 1
+options: {reward: hamt}
+dagger.learning-rate: 1e-4
+model:
+  hidden: "32"
+"""
+
+
+def read(tmp_path, text, name="c.toml"):
+    (path := tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_config_file(path)[1]
+
+
+@pytest.mark.parametrize(("name", "text"), [("c.toml", TOML), ("c.yml", YAML)])
+def test_a_file_is_a_preset_and_overrides_however_it_is_saved(tmp_path, name, text):
+    base = preset("r2r-cpu")
+    changes = {"dagger": replace(base.dagger, learning_rate=1e-4), "model": replace(base.model, hidden=32)}
+    expected = [Variant("", replace(base, tokenizer=None, lanes=1, options={"reward": "hamt"}, **changes))]
+    assert read(tmp_path, text, name) == expected
+    assert read(tmp_path, text.replace("\n", "\r\n").encode("utf-8-sig"), name) == expected
+
+
+@pytest.mark.parametrize("syntax", ["toml", "yaml"])
+def test_every_preset_can_be_written_as_changes_to_another(tmp_path, syntax):
+    variants = [Variant(name, preset(name), (1, 2), {"split": "val_seen"}) for name in PRESETS]
+    assert read(tmp_path, config_text("r2r-paper", variants, syntax), f"c.{syntax}") == variants
+
+
+def test_printed_flags_come_back_with_a_users_stage_and_a_tasks_options(gela, tmp_path):
+    flags = ["--task", "rxr", "--languages", "hi", "te", "--agents", "None", "--seeds", "4", "5"]
+    flags += ["--stages", "dagger", "examples.own_stage:HardEpisodesConfig", "--hard-episodes.steps", "7"]
+    code, text, _ = gela("train", "r2r-cpu", *flags, "--print-config")
+    (variant,) = read(tmp_path, text)
+    config = variant.config
+    assert (code, variant.seeds, config.options, config.agents) == (0, (4, 5), {"languages": ("hi", "te")}, None)
+    assert (config.task, config.stages[1].steps) == ("rxr", 7)
+    assert gela("train", tmp_path / "c.toml", "--print-config")[1] == text
+
+
+def test_a_flag_overrides_every_variant_and_a_variant_the_file(gela, tmp_path):
+    read(tmp_path, TOML + "[variants]\na = {}\nb = { model.heads = 4, dagger.steps = 5 }")
+    printed = tomllib.loads(gela("train", tmp_path / "c.toml", "--dagger.steps", "1600", "--print-config")[1])
+    assert printed["dagger"] == {"learning_rate": 1e-4}  # 1,600 steps are the preset's
+    assert printed["variants"] == {"a": {"model": {"hidden": 32}}, "b": {"model": {"hidden": 32, "heads": 4}}}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("c.toml", "envs = 0", "`preset` is missing"),
+        ("c.toml", TOML + "hiden = 3", "Did you mean 'model.hidden'"),
+        ("c.toml", TOML + "[variants.x]\ndagger.steps = 'many'", "variant 'x': `dagger.steps`: Expected `int`"),
+        ("c.toml", TOML + "[evaluate]\nsplits = 'a'", "Did you mean 'evaluate.split'"),
+        ("c.toml", "version = 2" + TOML, "Upgrade"),
+        ("c.toml", "simulator = 'none'" + TOML, "no setting `simulator`"),
+        ("c.toml", TOML + "hidden = 3\n", "not valid TOML.*line 10"),
+        ("c.toml", TOML.encode("utf-16"), "Save it as UTF-8"),
+        ("c.yaml", YAML + "variants:\n  a: {}\n  a: {}", 'duplicate key "a"'),
+        ("c.yaml", YAML + "data: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("c.yaml", "- r2r-cpu", "must be a table"),
+        pytest.param("c.yaml", "#" * 2_000_000, "over the limit", id="large"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text, name)
+
+
+def test_the_benchmarks_sweeps_are_read_and_say_where_they_are_scored():
+    sweeps = [read_config_file(path)[1] for path in Path(__file__).parents[2].glob("benchmarks/sweeps/*.toml")]
+    assert sorted(map(len, sweeps)) == [2, 2, 6, 6]
+    assert all("unseen" in variant.scoring["split"] for sweep in sweeps for variant in sweep)
