@@ -80,7 +80,7 @@ def _cells(found: Comparison) -> dict[str, dict[str, str]]:
             "A": f"{a:.2f}",
             "B": f"{b:.2f}",
             "B − A": f"{gain:+.2f}",
-            "95% interval": f"{low:+.2f} to {high:+.2f}",
+            "95% interval": f"{low:+.2f} to {high:+.2f}" if high > low else "same on all paths",
             "p": "<0.001" if p < 0.001 else f"{p:.3f}",
         }
     return rows

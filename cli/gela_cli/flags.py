@@ -19,6 +19,7 @@ Shown = Callable[[str, Field[Any]], bool]  # from a field's dotted name, such as
 MoreOptions = Annotated[Any, tyro.conf.Suppress]  # the parameter that `run_with_options` fills
 # Outside training: the options that a checkpoint sets, and one that is for training alone.
 NOT_OFFERED = {"observation", "max_tokens", "truncation", "max_candidates", "mix_features"}
+_SUBSETS = {"scenes", "episode_ids"}
 
 
 def as_flags(
@@ -52,14 +53,14 @@ def unprefixed(kind: type) -> Any:
 
 
 def given(parsed: Any) -> dict[str, Any]:
-    """The fields of a filled `as_flags` class that differ from its defaults."""
+    """The fields of a filled `as_flags` class that differ from its defaults, or that it says were typed."""
     if parsed is None:
         return {}
-    defaults = type(parsed)()
+    defaults, typed = type(parsed)(), getattr(parsed, "_typed", ())
     return {
         each.name: value
         for each in fields(parsed)
-        if (value := getattr(parsed, each.name)) != getattr(defaults, each.name)
+        if (value := getattr(parsed, each.name)) != getattr(defaults, each.name) or each.name in typed
     }
 
 
@@ -101,13 +102,20 @@ def run_for_task(
     return _run_with(command, flags, arguments, prog)
 
 
-def run_with_options(command: Callable[..., Any], arguments: list[str], prog: str) -> Any:
-    """Run a command that needs no task. With --task, its keyword `options` takes those that it has no flag for."""
-    if not (name := early_flags(arguments, prog, task={}).task):
-        return tyro.cli(command, args=arguments, prog=prog)
-    task = find_task(name)
-    names = {*task.Options.names()} - {"split", *get_type_hints(command), *NOT_OFFERED}
-    return _run_with(command, option_flags(task.options(), names), arguments, prog)
+def run_with_options(command: Callable[..., Any], arguments: list[str], prog: str, subsets: bool = True) -> Any:
+    """Run a command that needs no task. Its keyword `options` takes those of --task that it has no flag for.
+
+    Those that choose `subsets` are offered even without a task, or else never. One that is typed is `given` even at
+    its default value, since it may stand against a run's own.
+    """
+    name = early_flags(arguments, prog, task={}).task
+    options = find_task(name).options() if name else WorldOptions(task=None)
+    names = {*options.names()} - {"split", *get_type_hints(command), *NOT_OFFERED} if name else set()
+    names = names | _SUBSETS if subsets else names - (_SUBSETS - {*options.SELECTS})
+    flags: Any = option_flags(options, names)
+    typed = (word[2:].partition("=")[0].replace("-", "_") for word in arguments if word.startswith("--"))
+    flags._typed = names & {each.removeprefix("no_") for each in typed}
+    return _run_with(command, flags, arguments, prog)
 
 
 def _run_with(command: Callable[..., Any], flags: type, arguments: list[str], prog: str) -> Any:

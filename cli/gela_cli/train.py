@@ -69,24 +69,25 @@ def main(arguments: list[str]) -> None:
     elif variants[0].name or variants[0].seeds or variants[0].scoring:
         _train_many(variants, chosen.out, chosen, command)
     else:
-        _train_one(variants[0].config, chosen.out, chosen, command, source)
+        _train_one(variants[0].config, chosen.out, chosen, command, name)
 
 
 def _begun_from(source: str, resumed: str | None) -> tuple[str, list[Variant]]:
-    """A preset's name, and what the flags apply to. On resume a sweep's file is read again, but not a run's."""
-    is_file = Path(source).suffix.lower() in SUFFIXES
-    name, variants = read_config_file(Path(source)) if is_file else (source, [Variant("", preset(source))])
-    if not resumed or (is_file and not Run(resumed).exists and read_plan(resumed)):
-        return name, variants
-    return name, list(read_plan(resumed).values()) or [Variant("", Run(resumed).read_config())]
+    """A preset's name, and what the flags apply to. On resume, a config file overrides the run's own config."""
+    planned = list(read_plan(resumed).values()) if resumed else []
+    stored = Run(resumed).read_config() if resumed and not planned else None
+    if Path(source).suffix.lower() in SUFFIXES:
+        return read_config_file(Path(source), stored)
+    usual = preset(source)
+    return source, planned or [Variant("", stored or usual)]
 
 
-def _train_one(config: TrainConfig, out: str, chosen: Arguments, command: str, source: str) -> None:
+def _train_one(config: TrainConfig, out: str, chosen: Arguments, command: str, name: str) -> None:
     try:
         print(launch(config, out, chosen.resume, chosen.stop_after, command))
     except KeyboardInterrupt:
         if Run(out).config.exists():
-            print(f"To continue: {shlex.join(['gela', 'train', source, '--out', out, '--resume'])}", file=sys.stderr)
+            print(f"To continue: {shlex.join(['gela', 'train', name, '--out', out, '--resume'])}", file=sys.stderr)
         raise
 
 
@@ -106,6 +107,8 @@ def _parsed(
     base: TrainConfig, listed: dict[str, str | StageConfig], words: list[str], prog: str
 ) -> tuple[Arguments, TrainConfig]:
     task = find_task(base.task)
+    if "scenes" in base.flight_options:
+        words = [re.sub(r"^--scenes(?==|$)", "--flight.scenes", word) for word in words]
     own_stages = {name: stage for name, stage in listed.items() if not isinstance(stage, str)}
     unused = _unused_by(task, own_stages)
     refused = {name for name in unused if name.partition(".")[0] not in _POLICY_GROUPS}

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, Self, cast, get_args, get_origin, get
 
 from gela_core.errors import InputError, require_at_least, require_choice
 from gela_core.files import absolute
-from gela_envs.subsets import chosen_ids, sample_size
+from gela_envs.subsets import chosen_ids, listed_ids, sample_size
 from gela_envs.text import NO_WORDS, Truncation, Vocabulary
 from gela_envs.world import World
 from gela_envs.wrappers import WRAPPERS, ShuffledInstructions, Subset, Wrapper
@@ -32,7 +32,8 @@ class WorldOptions:
     data: str | Path | None = None  # the folder of the real files; None is the built-in world
     split: str = "train"  # "val_unseen@200" is a fixed sample of 200 episodes
     scenes: tuple[str, ...] | None = None  # only the episodes in these; None is all
-    episode_ids: str | Path | None = None  # a file that lists the episodes to keep, one id on each line
+    # A file that lists the episodes to keep, one id on each line. Python may give the ids themselves.
+    episode_ids: str | Path | tuple[str, ...] | None = None
     shuffle_instructions: bool = False  # give each episode another's words, to see how much they matter
     wrappers: tuple[str | Wrapper, ...] = ()  # changes to the world, each named my.module:NAME; the first is innermost
 
@@ -52,7 +53,7 @@ class WorldOptions:
     def anchored(cls, name: str, value: Any) -> Any:
         """An option's value, made to mean the same from any folder."""
         words = {**WorldOptions.PATHS, **cls.PATHS}.get(name)
-        return value if words is None or value is None or value in words else absolute(value)
+        return value if words is None or not isinstance(value, str | Path) or value in words else absolute(value)
 
     @property
     def description(self) -> str:
@@ -111,7 +112,11 @@ class WorldOptions:
         world.options, world.agents = own, agents
         if own != self:
             scenes = None if own.scenes else self.scenes
-            world = Subset(world, chosen_ids(world, None if "@" in own.split else size, scenes, self.episode_ids))
+            ids = chosen_ids(world, None if "@" in own.split else size, scenes)
+            if self.episode_ids is not None:
+                whole = world if own == own.whole() else replace(own.whole(), wrappers=()).for_scoring().listing()
+                ids = list(filter(listed_ids(self.episode_ids, whole).__contains__, ids))
+            world = Subset(world, ids)
             world.options = self
         for wrapper in (*[ShuffledInstructions] * self.shuffle_instructions, *self.wrappers):
             world = (WRAPPERS.find(wrapper) if isinstance(wrapper, str) else wrapper)(world)

@@ -1,7 +1,7 @@
 """Choosing part of a split: a fixed sample, some scenes, or the episodes that a file lists."""
 
 import random
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,21 +30,28 @@ def fixed_sample(items: Sequence[T], size: int | None) -> list[T]:
     return shuffled[:size]
 
 
-def chosen_ids(
-    world: World, size: int | None, scenes: Collection[object] | None, listed: str | Path | None
-) -> list[str]:
-    """The episodes that are in the sample, the scenes and the file alike, in the world's order."""
+def chosen_ids(world: World, size: int | None, scenes: Collection[object] | None) -> list[str]:
+    """The episodes that are in both the sample and the scenes, in the world's order."""
     kept = sorted(fixed_sample(range(len(world.episode_ids)), size))
     if scenes is not None:
         found, wanted = list(map(str, world.episode_scenes.tolist())), set(map(str, scenes))
         for scene in sorted(wanted):
             require_choice(f"scene of {world.options.split}:", scene, sorted(set(found)))
         kept = [episode for episode in kept if found[episode] in wanted]
-    ids = [world.episode_ids[episode] for episode in kept]
-    if listed is None:
-        return ids
-    named = _listed_in(Path(listed).expanduser(), world, world.options.task.result_id)
-    return [name for name in ids if name in named]
+    return [world.episode_ids[episode] for episode in kept]
+
+
+def listed_ids(listed: str | Path | Sequence[str], world: World) -> set[str]:
+    """Those of a file or a list, which may spell them as result files do. The world must have each."""
+    is_file = isinstance(listed, str | Path)
+    names = read_episode_ids(Path(listed).expanduser()) if isinstance(listed, str | Path) else list(map(str, listed))
+    known = {spelling: name for name in world.episode_ids for spelling in (world.options.task.result_id(name), name)}
+    if not names:
+        raise InputError(f"{listed if is_file else '`episode_ids`'} lists no episodes. Give one id at least.")
+    for name in names:
+        if name not in known:
+            raise InputError(f"{listed}: " * is_file + str(no_such_episode(world.source, name[:80], world.episode_ids)))
+    return {known[name] for name in names}
 
 
 def read_episode_ids(path: Path) -> list[str]:
@@ -53,13 +60,3 @@ def read_episode_ids(path: Path) -> list[str]:
         return list(map(str, read_json(path, list[str | int], _WHAT, _LIMIT_BYTES)))
     lines = (line.partition("#")[0].strip('\ufeff\xa0 \t",') for _, line in text_lines(path, _WHAT, _LIMIT_BYTES))
     return list(filter(None, lines))
-
-
-def _listed_in(path: Path, world: World, result_id: Callable[[str], str]) -> set[str]:
-    known = {spelling: name for name in world.episode_ids for spelling in (result_id(name), name)}
-    if not (names := read_episode_ids(path)):
-        raise InputError(f"{path} lists no episodes. Write one id on each line.")
-    for name in names:
-        if name not in known:
-            raise InputError(f"{path}: {no_such_episode(world.source, name[:80], world.episode_ids)}")
-    return {known[name] for name in names}

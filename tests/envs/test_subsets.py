@@ -7,7 +7,7 @@ from tests.tiny import run_config
 from gela_envs import Behaviour, InputError, find_task, rollout
 from gela_envs.baselines import UniformMoves
 from gela_envs.task import TASKS
-from gela_training import ValidationConfig, evaluate
+from gela_training import PretrainConfig, ValidationConfig, evaluate
 from gela_training.data.collector import Collector, Job, in_order
 from gela_training.engine.run_splits import open_splits
 
@@ -24,6 +24,9 @@ def test_every_task_has_samples_scenes_and_lists_which_are_run_and_scored(gela, 
     assert set(few.episode_ids) < set(more.episode_ids) != set(list(whole.episode_ids)[:9])
     scene = whole.episode_scenes[-1]
     assert len(listing(task, split, scenes=[scene]).episode_ids) == sum(whole.episode_scenes == scene)
+
+    listed = [*few.episode_ids, next(name for name in whole.episode_ids if name not in more.episode_ids)]
+    assert listing(task, f"{split}@9", episode_ids=listed).episode_ids == list(few.episode_ids)
 
     (ids := tmp_path / "ids.txt").write_text("\n".join(map(find_task(task).result_id, few.episode_ids)))
     flags = ["--task", task, "--json", "--split"]
@@ -64,6 +67,11 @@ def test_training_scenes_do_not_narrow_the_validation():
     config = run_config(1, options={"scenes": [scene]}, validation=ValidationConfig("val_unseen@7"))
     splits = open_splits(config, None)[""]
     assert (set(splits.training[0].world.episode_scenes), len(splits.validation.episodes)) == ({scene}, 7)
+
+
+def test_the_runs_sample_holds_in_a_stage_with_splits_of_its_own():
+    config = run_config(pretrain=PretrainConfig(steps=1, splits=("val_seen",)), split="train@50")
+    assert len(open_splits(config, None)["pretrain"].training[0].episodes) == 50
 
 
 def test_an_episode_that_comes_again_in_a_collection_has_another_rollout():

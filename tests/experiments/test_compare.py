@@ -61,6 +61,15 @@ def test_a_folder_of_files_is_several_seeds(gela, files):
     assert "how other seeds of B would do" in out
 
 
+@pytest.mark.parametrize("verb", ["table", "report"])
+def test_a_folder_of_unrelated_files_is_not_averaged(gela, files, tmp_path, monkeypatch, verb):
+    monkeypatch.chdir(tmp_path)
+    for last in (3, 6):
+        part(files / "teacher.json", tmp_path / f"{last}.json", 0, last)
+    code, _, errors = gela(verb, tmp_path)
+    assert (code, "not seeds of one thing" in errors) == (2, True)
+
+
 def test_a_table_in_each_format_keeps_names_as_text(gela, files, tmp_path):
     odd = shutil.copytree(files / "random", tmp_path / "50% a_b|c&d")
     rates = [100 * evaluate("random", "r2r", "val_unseen@300", seed=seed).metrics["sr"] for seed in range(3)]

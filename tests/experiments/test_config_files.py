@@ -75,6 +75,8 @@ def test_a_flag_overrides_every_variant_and_a_variant_the_file(gela, tmp_path):
         ("c.toml", TOML + "hiden = 3", "Did you mean 'model.hidden'"),
         ("c.toml", TOML + "[variants.x]\ndagger.steps = 'many'", "variant 'x': `dagger.steps`: Expected `int`"),
         ("c.toml", TOML + "[evaluate]\nsplits = 'a'", "Did you mean 'evaluate.split'"),
+        ("c.toml", "seeds = [0]" + TOML + "[variants.x]\nseed = 7", "`seed` would do nothing"),
+        ("c.toml", TOML + "[variants.lr0.001]", 'needs quotes: "lr0.001"'),
         ("c.toml", "version = 2" + TOML, "Upgrade"),
         ("c.toml", "simulator = 'none'" + TOML, "no setting `simulator`"),
         ("c.toml", TOML + "hidden = 3\n", "not valid TOML.*line 10"),

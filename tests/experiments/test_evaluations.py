@@ -9,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from tests.processes import GELA, others, running, wait_for
-from tests.tiny import run_config
+from tests.tiny import HAMT, run_config, world_and_policy
 
 from gela_agent import load_policy
-from gela_core import SimulatorFault
+from gela_core import InputError, SimulatorFault
 from gela_envs import WorldWrapper
+from gela_envs.indoor.houses import built_in_root
 from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_training import ValidationConfig, evaluate, train
 from gela_training.evaluation.journal import Journal
@@ -88,6 +90,32 @@ def test_a_comparison_lends_a_file_the_runs_world_and_says_when_the_rules_differ
         "A is scored with supervision=planner, but B with None"
         in gela("compare", run, bare, "--split", "val_seen@20")[1]
     )
+
+
+def test_a_flag_at_its_default_overrides_the_runs_own_in_a_table(gela, run):
+    command = ["table", run, "--split", "val_seen@20", "--metrics", "tl", "--task", "cvdn"]
+    assert gela(*command)[1] == gela(*command, "--max-steps", 4)[1] != gela(*command, "--max-steps", 30)[1]
+
+
+def test_a_journal_tells_own_agents_apart_by_what_they_hold(tmp_path):
+    for held in ("a", "b", "a", torch.ones(2), torch.ones(2), torch.zeros(2)):
+        (agent := Hesitant()).held = held
+        evaluate(agent, "r2r", "val_seen@1", journal=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 4
+    agent.held = lambda: None
+    with pytest.raises(InputError, match="__getstate__"):
+        evaluate(agent, "r2r", "val_seen@1", journal=tmp_path)
+
+
+def test_a_journals_analysis_is_made_again_when_the_labels_change(tmp_path):
+    lines = (built_in_root() / "R2R/annotations/pretrain/val_unseen_gel.jsonl").read_text().splitlines()
+    policy, found = world_and_policy(HAMT)[1], []
+    ids = [name for line in lines[:2] for name in json.loads(line)["instr_ids"]]
+    for kept in (2, 1):
+        (tmp_path / "val_unseen_gel.jsonl").write_text("\n".join(lines[:kept]))
+        settings = {"episode_ids": ids, "analysis": True, "labels": str(tmp_path), "journal": tmp_path / "kept"}
+        found.append(evaluate(policy, "r2r", **settings).metrics["ea_e2l"])
+    assert found[0] != found[1]
 
 
 def test_a_run_remembers_its_data_and_features_and_notices_a_change(gela, toy, tmp_path, monkeypatch, caplog):

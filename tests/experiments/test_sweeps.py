@@ -66,8 +66,24 @@ def test_a_changed_variant_is_not_passed_off_as_trained(gela, tmp_path):
     assert gela("train", sweep_file(tmp_path, seeds=(0,), a=1e-3), *flags)[0] == 0
     code, _, errors = gela("train", sweep_file(tmp_path, seeds=(0,), a=2e-3), *flags)
     assert (code, "begun with another `imitation`" in errors) == (2, True)
+    assert "begun with another" in gela("train", tmp_path / "sweep.toml", *flags, "--seeds", 1)[2]
+    assert "has finished `imitation`" in gela("train", tmp_path / "sweep.toml", *flags, "--resume")[2]
     assert gela("train", tmp_path / "sweep.toml", *flags, "--resume", "--imitation.steps", 4)[0] == 0
     assert updates_of(Run(tmp_path / "out/a/seed-0").last) == 4
+
+
+def test_seeds_on_changed_data_are_refused_and_a_single_runs_file_is_read_again(gela, tmp_path, caplog):
+    (ids := tmp_path / "ids").write_text("1_0\n1_1\n")
+    config = replace(BASE, split="train", options={"episode_ids": ids})
+    (path := tmp_path / "one.toml").write_text(config_text("houses-demo", [Variant("", config)], "toml"))
+    assert gela("train", path, "--out", tmp_path / "out", "--seeds", 0, "--stop-after", 1)[0] == 0
+    assert "holds several runs" in gela("eval", tmp_path / "out", "--split", "val_seen")[2]
+    assert gela("table", run := tmp_path / "out/seed-0", "--split", "val_seen@2")[0] == 0
+    assert "has not finished training" in caplog.text
+    ids.write_text("1_0\n")
+    assert "ids has changed since" in gela("train", path, "--out", tmp_path / "out", "--seeds", 1)[2]
+    path.write_text(path.read_text().replace("steps = 3\n", "steps = 2\n"))
+    assert (gela("train", path, "--out", run, "--resume")[0], updates_of(Run(run).last)) == (0, 2)
 
 
 def test_a_run_that_diverges_does_not_stop_the_others(gela, tmp_path):

@@ -24,5 +24,5 @@ VERBS: dict[str, Any] = {
 
 def main(arguments: list[str]) -> int | None:
     if arguments[:1] in (["validate"], ["stats"]):
-        return flags.run_with_options(VERBS[arguments[0]], arguments[1:], f"gela data {arguments[0]}")
+        return flags.run_with_options(VERBS[arguments[0]], arguments[1:], f"gela data {arguments[0]}", subsets=False)
     return tyro.extras.subcommand_cli_from_dict(VERBS, args=arguments, prog="gela data")

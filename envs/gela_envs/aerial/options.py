@@ -37,7 +37,10 @@ class AerialOptions(SimulatorOptions, TextOptions):
     def __post_init__(self) -> None:
         for name in ("scenes", "gpus", "depth_vis_scenes"):  # so that any collection of numbers is welcome
             if getattr(self, name) is not None:
-                object.__setattr__(self, name, tuple(map(int, getattr(self, name))))
+                try:
+                    object.__setattr__(self, name, tuple(map(int, getattr(self, name))))
+                except ValueError:
+                    raise InputError(f"In the air, `{name}` are numbers, not {getattr(self, name)}.") from None
         SimulatorOptions.__post_init__(self)
         TextOptions.__post_init__(self)
         require_at_least(0, start_push_m=self.start_push_m, max_restarts=self.max_restarts)
@@ -71,7 +74,9 @@ class AerialOptions(SimulatorOptions, TextOptions):
     def identity(self) -> dict[str, Any]:
         """A simulator that has died may come back at another address, or be given more time."""
         running = dict.fromkeys(("gpus", "client", "call_deadline_s", "start_deadline_s", "max_restarts"))
-        return super().identity() | running | {"simulator": self.simulator.partition("://")[0]}
+        return (
+            super().identity() | running | ({"simulator": "airsim"} if self.simulator.startswith("airsim://") else {})
+        )
 
     def for_scoring(self) -> Self:
         return replace(self.for_baseline(), simulator="none", plan_round_obstacles=False)

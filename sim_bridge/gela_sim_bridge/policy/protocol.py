@@ -44,7 +44,7 @@ class Description(msgspec.Struct, frozen=True):
     weights_version: int
     limits: Limits
     tokenizer: str | None = None  # the model that cuts texts into the vocabulary's tokens, if WordPiece does not
-    weights_hash: str = ""  # the SHA-256 of the checkpoint, if the weights are from one
+    weights_hash: str = ""  # of the checkpoint, features and precision, if the weights are from a checkpoint
 
 
 class Timings(msgspec.Struct, frozen=True):

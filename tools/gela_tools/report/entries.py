@@ -82,6 +82,7 @@ def open_entries(sources: Sequence[str], task: str | None, split: str | None, de
         first, *others = group.members
         seeds = [_scored(member, task, settings) for member in others]
         entries.append(replace(_opened(first, task, settings), name=group.name, other_seeds=seeds))
+        group.require_alike([(each.world, each.attempts) for each in entries[-1].seeds])
     return entries
 
 

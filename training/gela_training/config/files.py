@@ -35,8 +35,11 @@ class Variant:
     scoring: dict[str, Any] = field(default_factory=dict)  # keywords of `evaluate`, such as `split`
 
 
-def read_config_file(path: Path) -> tuple[str, list[Variant]]:
-    """Its preset's name, and its variants. A file that lists none is one variant without a name."""
+def read_config_file(path: Path, base: TrainConfig | None = None) -> tuple[str, list[Variant]]:
+    """Its preset's name, and its variants. A file that lists none is one variant without a name.
+
+    `base` stands in for the preset.
+    """
     content = _parsed(path)
     require_version(path, "config file", content.pop("version", VERSION), VERSION)
     where = str(path)
@@ -49,7 +52,9 @@ def read_config_file(path: Path) -> tuple[str, list[Variant]]:
             where = f"{path}, variant {title!r}" if listed else where
             if listed and not title:
                 raise InputError("a variant needs a name.")
-            variants.append(_variant(title, preset(name), _merged(content, _settings(title, changes))))
+            if dotted := next(filter(str.isdecimal, _table(title, changes)), None):
+                raise InputError(f'a name with a dot needs quotes: "{title}.{dotted}".')
+            variants.append(_variant(title, base or preset(name), _merged(content, _settings(title, changes))))
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     return name, variants
@@ -112,6 +117,10 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 def _variant(name: str, base: TrainConfig, settings: dict[str, Any]) -> Variant:
     seeds = _value("seeds", settings.pop("seeds", ()), tuple[int, ...])
+    if seeds and "seed" in settings:
+        raise InputError("there are `seeds`, so `seed` would do nothing. Leave it out, or set `seeds`.")
+    if "evaluate" in settings and not settings["evaluate"]:
+        raise InputError('`evaluate` is empty. Give it a split, such as split = "val_unseen".')
     if "task" in settings:
         base = base.for_task(_value("task", settings.pop("task"), str))
     kind = find_task(base.task).Options

@@ -91,7 +91,11 @@ class Replica:
         labels = (path for stage in self.stages.values() for path in stage.files)
         init = Path(self.config.init or "")
         named = (self.config.options.get("episode_ids"), init, Run(init).best if self.config.init else None)
-        found = [*(path for world in worlds for path in world.files), *labels, *map(Path, filter(None, named))]
+        found = [
+            *(path for world in worlds for path in world.files),
+            *labels,
+            *(Path(each) for each in named if isinstance(each, str | Path)),
+        ]
         return [path for path in dict.fromkeys(found) if path.is_file()]
 
     def update(self, name: str, pool: Collects, best: Callable[[], tuple[Policy, int]]) -> dict[str, float]:

@@ -24,6 +24,10 @@ def open_splits(config: TrainConfig, initial: InitialWeights | None, device: str
     splits = {"": Splits.open(options, names, config.episodes, config.validation)}
     for name, stage in config.active_stages.items():
         own, own_names = stage.world_options(options), stage.split_names
+        if (
+            own_names and "@" in config.split and "@" not in own_names[0]
+        ):  # the run's sample holds for its main split too
+            own_names = (f"{own_names[0]}@{config.split.partition('@')[2]}", *own_names[1:])
         as_the_runs = own == options and not own_names
         splits[name] = (
             splits[""] if as_the_runs else Splits.open(own, own_names or names, config.episodes, config.validation)

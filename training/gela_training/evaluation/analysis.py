@@ -1,5 +1,7 @@
 """The paper's analysis of a policy: single-step action accuracy, and Effective Attention."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 
@@ -8,6 +10,7 @@ from gela_agent.backbone.policy import Backbone
 from gela_agent.proxy.grounding import effective_attention
 from gela_agent.proxy.tasks import ACCURACY, NextAction, Sample
 from gela_core import InputError
+from gela_core.cache import file_hash
 from gela_envs import Agent, World
 from gela_envs.world import require_goals
 from gela_training.data.collector import Collects
@@ -27,6 +30,12 @@ class Analysis:
         require_goals(world.labelled, world.source)
         self._policy, self._pool = policy, Pool(world, np.arange(len(world.episode_ids)))
         self._labels = None if labels == "none" else open_labels(world, policy.interface, labels)
+
+    @property
+    def name(self) -> str:
+        """In a journal. It changes with the labels, and with this file."""
+        paths = filter(None, [getattr(self._labels, "path", None), Path(__file__)])
+        return " ".join(["analysis", type(self._labels).__name__, *map(file_hash, paths)])
 
     @torch.no_grad()
     def figures(self, collectors: Collects) -> dict[str, float]:

@@ -131,9 +131,7 @@ def evaluate(
         parts = [policy_name(agent) if isinstance(agent, Policy) else f"{type(agent).__module__}:"]
         pool = cache(lambda: held.enter_context(collectors(envs, agents, world.options, parts)))  # only if it is needed
         trajectories = _every_episode(agent, world, behaviour, saved, pool)
-        inside = (
-            saved.figures_of(f"analysis {labels}", lambda: looking_inside.figures(pool())) if looking_inside else {}
-        )
+        inside = saved.figures_of(looking_inside.name, lambda: looking_inside.figures(pool())) if looking_inside else {}
     return Evaluation(trajectories, mean_scores([each.metrics for each in trajectories]) | inside, world, seed, saved)
 
 

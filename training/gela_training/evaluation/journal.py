@@ -1,7 +1,9 @@
 """An evaluation's finished episodes, saved as they come, so that it can go on after any interruption."""
 
 import hashlib
+import io
 import os
+import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -11,11 +13,14 @@ from typing import Any
 
 import msgpack
 import msgspec
+from torch import Tensor
 
 import gela_agent
 import gela_envs
+import gela_sim_bridge.city
 from gela_agent import Policy
 from gela_agent.checkpoint import Blueprint
+from gela_core import InputError
 from gela_core.cache import file_hash
 from gela_core.files import replacing
 from gela_core.reading import require_version
@@ -119,16 +124,36 @@ def _layers(world: Any) -> Iterator[Any]:
 def _identity(agent: object) -> object:
     if isinstance(agent, PolicyClient):
         return agent.description.weights_hash or (agent.address, agent.description.weights_version)
-    if not isinstance(agent, Policy):
-        return type(agent).__qualname__
-    digest = hashlib.sha256()
-    for tensor in agent.state_dict().values():
-        digest.update(tensor.cpu().double().numpy().tobytes())
-    return Blueprint.of(agent), agent.precision, digest.hexdigest()
+    held = (
+        (repr(Blueprint.of(agent)), agent.precision, dict(agent.state_dict())) if isinstance(agent, Policy) else agent
+    )
+    try:
+        return _Hasher(held).digest
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"A journal must tell this agent from others, and cannot ({error}). Give its class a `__getstate__` that "
+            "returns what decides its actions."
+        ) from None
+
+
+class _Hasher(pickle.Pickler):
+    """Hashes all that an object holds. Nothing is stored or ever unpickled."""
+
+    def __init__(self, held: object) -> None:
+        super().__init__(stream := io.BytesIO(), protocol=5)
+        self.dump(held)
+        self.digest = hashlib.sha256(stream.getvalue()).hexdigest()
+
+    def persistent_id(self, held: object) -> str | None:
+        """A tensor's own form would have its address in memory, and a string's whether it was seen before."""
+        if isinstance(held, Tensor):
+            return hashlib.sha256(held.detach().cpu().double().numpy().tobytes()).hexdigest()
+        return held if type(held) is str else None
 
 
 @cache
 def _code_hash(more: tuple[Path, ...]) -> str:
     """Of the worlds and the policies, and of a user's own."""
-    ours = (path for package in (gela_envs, gela_agent) for path in sorted(Path(package.__path__[0]).rglob("*.py")))
+    packages = (gela_envs, gela_agent, gela_sim_bridge.city)
+    ours = (path for package in packages for path in sorted(Path(package.__path__[0]).rglob("*.py")))
     return hashlib.sha256(b"".join(path.read_bytes() for path in (*ours, *more))).hexdigest()

@@ -1,5 +1,6 @@
 """Where a policy server's weights come from: a run or a checkpoint, which training may go on changing."""
 
+import hashlib
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -39,7 +40,8 @@ class PolicySource:
             )
         policy.features, policy.precision = self._features, self._precision
         offer = Offer(policy, updates)
-        offer.weights_hash = file_hash(path)
+        files = map(file_hash, [path, *(self._features.paths if self._features else ())])
+        offer.weights_hash = hashlib.sha256(" ".join([self._precision, *files]).encode()).hexdigest()
         offer.warm_up()
         return offer
 

@@ -30,13 +30,7 @@ def compare(a: str, b: str, task: str | None, split: str | None, given: Mapping[
         raise InputError(f"A comparison is of two, and these are: {names}. Name two variants' own folders.")
     sides = _scored(groups, task, split, given)
     every = [each for side in sides.values() for each in side]
-    ids = shared_episodes(
-        {
-            name + f", seed {place + 1} of {len(side)}" * (len(side) > 1): [one.episode_id for one in each.attempts]
-            for name, side in sides.items()
-            for place, each in enumerate(side)
-        }
-    )
+    ids = shared_episodes({name: [one.episode_id for one in side[0].attempts] for name, side in sides.items()})
     _require_same_episodes(every, ids, " and ".join(sides))
     world = every[0].world
     if len(set(paths := world.options.task.paths(world, ids))) < 2:

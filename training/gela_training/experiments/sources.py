@@ -19,7 +19,7 @@ from gela_envs.world import require_goals
 from gela_training.config.files import Variant
 from gela_training.evaluation.evaluate import evaluate
 from gela_training.evaluation.own_world import config_of, own_split, remembered
-from gela_training.experiments.plan import read_plan, runs_in
+from gela_training.experiments.plan import PLAN, read_plan, runs_in
 from gela_training.runs.mirror import is_uri
 from gela_training.runs.run import Run
 
@@ -48,12 +48,27 @@ class Group:
     def scored(self, task: str | None, split: str | None, given: Mapping[str, Any]) -> list[Scored]:
         """`given` are options and other keywords of `evaluate`. None leaves one as the run or its sweep has it."""
         asked = {name: value for name, value in {**given, "split": split}.items() if value is not None}
-        return [score(member, task, {**self.scoring, **asked}) for member in self.members]
+        seeds = [score(member, task, {**self.scoring, **asked}) for member in self.members]
+        self.require_alike([(each.world, each.attempts) for each in seeds])
+        return seeds
+
+    def require_alike(self, seeds: Sequence[tuple[World, list[Attempt]]]) -> None:
+        """A folder may hold files that are no seeds of one thing."""
+        kinds = [
+            (world.options.task.name, world.options.split, {one.episode_id for one in ran}) for world, ran in seeds
+        ]
+        for member, kind in zip(self.members, kinds, strict=True):
+            if kind != kinds[0]:
+                raise InputError(
+                    f"{self.members[0]} and {member} have different episodes, so they are not seeds of one thing. "
+                    "Name each file by itself."
+                )
 
 
 def groups_of(sources: Sequence[str]) -> list[Group]:
     """A sweep gives one for each variant, and a folder of result files one for them all."""
-    groups = []
+    groups, named = [], [each for each in sources if Path(each).name != PLAN]  # which SWEEP/* brings along
+    sources = named or [str(Path(each).parent) for each in sources]
     for source, name in zip(sources, distinct_names(sources), strict=True):
         if variants := read_plan(source):
             prefix = f"{name}/" * (len(sources) > 1)
@@ -80,6 +95,8 @@ def score(source: str, task: str | None, settings: Mapping[str, Any]) -> Scored:
         return Scored(world, attempts, mean_scores([each.metrics for each in attempts]))
     if not is_uri(source) and not Path(source).expanduser().exists():
         raise InputError(f"{source} is not a result file, a run or a sweep. Check the path.")
+    if not is_uri(source) and (run := Run(source)).last.exists() and run.exists and not run.finished:
+        logging.getLogger(__name__).warning("%s has not finished training. Its best checkpoint so far is used.", source)
     own_task, own = remembered(source)
     chosen, config = find_task(task or own_task), config_of(source)
     split = split or (own_split(config) if config else "val_unseen")

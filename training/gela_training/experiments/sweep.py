@@ -1,16 +1,19 @@
 """Training every seed of every variant with one call, which goes on from wherever an earlier one stopped."""
 
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from gela_core import InputError
 from gela_core.errors import require_at_least
+from gela_core.files import absolute
 from gela_envs import find_task
+from gela_envs.indoor.labelling import Evidence
 from gela_envs.results import not_flown
+from gela_envs.world import require_goals
 from gela_training.config.files import Variant
 from gela_training.config.train import TrainConfig
 from gela_training.engine.launch import launch, with_absolute_paths
@@ -19,6 +22,7 @@ from gela_training.experiments.plan import PLAN, folder_of, read_plan, require_d
 from gela_training.experiments.side_by_side import Room, side_by_side
 from gela_training.experiments.sources import score
 from gela_training.runs.mirror import below, is_uri, local_copy
+from gela_training.runs.provenance import changed_files
 from gela_training.runs.run import Run
 
 # The first two are among the task's options, which know what matters of them.
@@ -81,11 +85,12 @@ def sweep(
         for each in variants
         for location, config in runs_in(below(out, folder_of(each)), each).items()
     ]
-    for each in work:
-        _require_resumable(each, resume)
+    variants = [_with_earlier_seeds(each, out, planned) for each in variants]
     for variant in variants:
         _require_scorable(variant)
-    write_plan(out, [_with_earlier_seeds(each, planned.get(below(out, folder_of(each)))) for each in variants])
+        for location, config in runs_in(below(out, folder_of(variant)), variant).items():
+            _require_resumable(Run(location), config, resume)
+    write_plan(out, variants)
     with closing(_outcomes(work, out, jobs)) as outcomes:
         faults = [f"{each.location}: {fault}" for each, fault in outcomes if fault]
     if faults:
@@ -108,26 +113,35 @@ def _outcomes(work: list[_Work], out: str, jobs: int | None) -> Generator[tuple[
 def _anchored(variant: Variant) -> Variant:
     kind = find_task(variant.config.task).Options
     scoring = {name: kind.anchored(name, value) for name, value in variant.scoring.items()}
+    if scoring.get("labels", "none") not in ("none", *get_args(Evidence)):
+        scoring["labels"] = absolute(scoring["labels"])
     return replace(variant, config=with_absolute_paths(variant.config), scoring=scoring)
 
 
-def _with_earlier_seeds(variant: Variant, earlier: Variant | None) -> Variant:
-    """So that more seeds can be added to a variant without naming the first ones again."""
-    if not earlier or _changed(earlier.config, variant.config):
+def _with_earlier_seeds(variant: Variant, out: str, planned: Mapping[str, Variant]) -> Variant:
+    """So that more seeds can be added to a variant without naming those that have begun."""
+    if not (earlier := planned.get(folder := below(out, folder_of(variant)))):
         return variant
-    return replace(variant, seeds=tuple(sorted({*earlier.seeds, *(variant.seeds or [variant.config.seed])})))
+    begun = (config.seed for location, config in runs_in(folder, earlier).items() if Run(location).exists)
+    return replace(variant, seeds=tuple(sorted({*begun, *(variant.seeds or [variant.config.seed])})))
 
 
-def _require_resumable(work: _Work, resume: bool) -> None:
+def _require_resumable(run: Run, config: TrainConfig, resume: bool) -> None:
     """Else a table would show an old run's scores under a changed variant's name."""
-    if not (run := Run(work.location)).exists:
+    if not run.exists:
         return
+    stored, anew = run.read_config(), "Give the variant a new name, or choose another --out."
     if resume:
-        run.resumed_with(work.config)
-    elif changed := _changed(run.read_config(), work.config):
+        run.resumed_with(config)
+        for name, stage in config.active_stages.items():
+            if run.progress()[0].get(name, 0) >= stage.steps and stage != stored.active_stages.get(name):
+                raise InputError(f"{run.location} has finished `{name}`, so a change to it would do nothing. {anew}")
+    elif changed := _changed(stored, config):
+        more = "To change its stages' settings from here on, pass --resume."
+        raise InputError(f"{run.location} was begun with another `{changed[0]}`. {anew} {more}")
+    elif files := changed_files(run.provenance):
         raise InputError(
-            f"{work.location} was begun with another `{changed[0]}`. Give the variant a new name, or choose another "
-            "--out. To change its stages' settings from here on, pass --resume."
+            f"{files[0]} has changed since {run.location} read it. {anew} If it is harmless, pass --resume."
         )
 
 
@@ -136,7 +150,10 @@ def _require_scorable(variant: Variant) -> None:
     task, given = find_task(variant.config.task), own_world(variant.config) | variant.scoring
     if variant.scoring:
         options = {"split": own_split(variant.config)} | {name: given[name] for name in given if task.has(name)}
-        task.options(**options).for_scoring().listing()
+        world = task.options(**options).for_scoring().listing()
+        require_goals(world.labelled, world.source)
+    if Path(labels := variant.scoring.get("labels", "")).is_absolute() and not Path(labels).is_dir():
+        raise InputError(f"There is no folder {labels}, for `evaluate.labels`. Check the path.")
 
 
 def _changed(stored: TrainConfig, config: TrainConfig) -> list[str]:

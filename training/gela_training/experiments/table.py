@@ -28,6 +28,9 @@ def table(rows: Rows, metrics: Sequence[str] = (), form: Format = "markdown", di
     columns, data = _columns(rows, metrics), {name: _data_of(seeds[0]) for name, seeds in rows.items()}
     if len({frozenset(one.episode_id for one in each.attempts) for seeds in rows.values() for each in seeds}) > 1:
         logging.getLogger(__name__).warning("These scores are not all of the same episodes.")
+    rules = [seeds[0].world.options.scoring_rules for seeds in rows.values()]
+    for name in sorted({name for each in rules for name in each if each[name] != rules[0].get(name, each[name])}):
+        logging.getLogger(__name__).warning("These rows are not all scored with the same %s.", name)
     one_data = len(set(data.values())) == 1 and form != "csv"
     lost = {name: sum(len(not_flown(each.attempts)) for each in seeds) for name, seeds in rows.items()}
     lines = []

@@ -50,9 +50,8 @@ def read_starts(path: Path) -> list[Start]:
     return read_own(path, _Record, "run's provenance", VERSION).starts if path.exists() else []
 
 
-def changed_files(path: Path, files: Iterable[Path]) -> list[Path]:
-    """Those that the run has read, and that are no longer as it last found them."""
+def changed_files(path: Path, among: Iterable[Path] | None = None) -> list[Path]:
+    """The files that the run has read, and that are still there but no longer as it last found them."""
     known = {name: digest for start in read_starts(path) for name, digest in start.files.items()}
-    return [
-        each for each in dict.fromkeys(files) if absolute(each) in known and known[absolute(each)] != file_hash(each)
-    ]
+    files = (Path(name) for name in (known if among is None else dict.fromkeys(map(absolute, among))) if name in known)
+    return [each for each in files if each.is_file() and file_hash(each) != known[str(each)]]

@@ -61,11 +61,17 @@ class Run:
     @property
     def finished(self) -> bool:
         """Whether it has made all its updates, and validated the last."""
-        if not (last := local_copy(self.location, self.last.name)):
-            return False
-        notes, stages = read_notes(last), self.read_config().active_stages.items()
-        done = notes.get("steps", {})
-        return not notes.get("validation_due") and all(done.get(name, 0) >= stage.steps for name, stage in stages)
+        done, due = self.progress()
+        return (
+            bool(done)
+            and not due
+            and all(done.get(name, 0) >= each.steps for name, each in self.read_config().active_stages.items())
+        )
+
+    def progress(self) -> tuple[dict[str, int], bool]:
+        """The updates that each stage has made, and whether a validation is due."""
+        notes = read_notes(last) if (last := local_copy(self.location, self.last.name)) else {}
+        return notes.get("steps", {}), notes.get("validation_due", False)
 
     def read_config(self) -> TrainConfig:
         path = (self._mirror and self._mirror.fetched([self.config.name])) or self.config
@@ -200,6 +206,9 @@ def find_checkpoint(source: str | Path) -> Path:
         found = Mirror(str(source)).fetched(str(path.relative_to(run.folder)) for path in candidates)
     else:
         found = next((path for path in candidates if path.is_file()), None)
+    if found is None and (run.folder / "sweep.json").is_file():
+        example = next((path.parent for path in sorted(run.folder.rglob(run.config.name))), "a seed's folder")
+        raise InputError(f"{source} holds several runs. Name one, such as {example}; or use `gela table {source}`.")
     if found is None:
         raise InputError(f"{source} is neither a checkpoint nor a run that has saved one. Check the path.")
     return found
