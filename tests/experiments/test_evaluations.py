@@ -39,6 +39,16 @@ class Noted(WorldWrapper):
         super().start(slots, episodes, seeds)
 
 
+class Dying(WorldWrapper):
+    """Ends the first process that comes to its thirtieth episode."""
+
+    def start(self, slots, episodes, seeds):
+        if episodes[0] == 30 and not (mark := Path(os.environ["DIED"])).exists():
+            mark.touch()
+            os._exit(1)
+        super().start(slots, episodes, seeds)
+
+
 class Hesitant:
     """Its best action is the first move, but only just."""
 
@@ -194,3 +204,14 @@ def test_a_killed_evaluation_repeats_only_the_episodes_under_way(gela, tmp_path,
     assert len(first & set(begun.read_text().split())) <= max(envs, 1)  # each had one agent under way
     assert gela(*command[:-1], tmp_path / "whole.json")[0] == 0
     assert out.read_bytes() == (tmp_path / "whole.json").read_bytes()
+
+
+@pytest.mark.slow
+@pytest.mark.isolated
+def test_an_evaluation_outlives_an_actor(tmp_path, monkeypatch):
+    monkeypatch.setenv("DIED", str(tmp_path / "died"))
+    broken = evaluate("random", "r2r", "val_unseen@50", envs=1, wrappers=[f"{HERE}:Dying"]).trajectories
+    assert (tmp_path / "died").exists()
+    assert [each.route for each in broken] == [
+        each.route for each in evaluate("random", "r2r", "val_unseen@50").trajectories
+    ]

@@ -19,6 +19,7 @@ from gela_agent.checkpoint import Checkpoint
 from gela_cli.job import rejoined
 from gela_training import evaluate
 from gela_training.data.store import TrajectoryStore
+from gela_training.runs.provenance import read_starts
 from gela_training.runs.run import Run
 
 ROOT = Path(__file__).parents[2]
@@ -119,6 +120,19 @@ def test_a_users_policy_trains_on_two_nodes_and_losing_one_changes_nothing(tmp_p
         each.to_bytes() for each in TrajectoryStore(calm.store)
     ]
     torch.testing.assert_close(Checkpoint.read(hit.last).weights, Checkpoint.read(calm.last).weights, rtol=0, atol=0)
+
+
+@slow
+@isolated
+def test_seeds_at_a_uri_train_on_both_nodes_with_their_actors_and_are_scored_there(tmp_path):
+    (nodes := tmp_path / "nodes").mkdir()
+    (sweep := tmp_path / "sweep.toml").write_text('preset = "houses-demo"\nevaluate.split = "val_seen@6"')
+    flags = [*SHORT, "--seeds", 0, 1, "--envs", 1, "--replay-threads", 1, "--out", f"file://{tmp_path}/out"]
+    with two_nodes(nodes) as (head, _):
+        assert "| out | 2 | 6 |" in run(*GELA, "train", sweep, *flags, env=head)
+    read = [next(iter(read_starts(path)[0].files)) for path in tmp_path.glob("out/*/provenance.json")]
+    assert sorted(path.startswith(str(nodes)) for path in read) == [False, True]  # the worker has its own cache
+    assert len(list(tmp_path.glob("out/*/evaluations/*"))) == 2
 
 
 @slow

@@ -145,10 +145,10 @@ class _Hasher(pickle.Pickler):
         self.digest = hashlib.sha256(stream.getvalue()).hexdigest()
 
     def persistent_id(self, held: object) -> str | None:
-        """A tensor's own form would have its address in memory, and a string's whether it was seen before."""
+        """A tensor's own form would have its address in memory."""
         if isinstance(held, Tensor):
             return hashlib.sha256(held.detach().cpu().double().numpy().tobytes()).hexdigest()
-        return held if type(held) is str else None
+        return None
 
 
 @cache
