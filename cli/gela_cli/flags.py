@@ -19,7 +19,7 @@ Shown = Callable[[str, Field[Any]], bool]  # from a field's dotted name, such as
 MoreOptions = Annotated[Any, tyro.conf.Suppress]  # the parameter that `run_with_options` fills
 # Outside training: the options that a checkpoint sets, and one that is for training alone.
 NOT_OFFERED = {"observation", "max_tokens", "truncation", "max_candidates", "mix_features"}
-_SUBSETS = {"scenes", "episode_ids"}
+SUBSETS = {"scenes", "episode_ids"}
 
 
 def as_flags(
@@ -111,10 +111,9 @@ def run_with_options(command: Callable[..., Any], arguments: list[str], prog: st
     name = early_flags(arguments, prog, task={}).task
     options = find_task(name).options() if name else WorldOptions(task=None)
     names = {*options.names()} - {"split", *get_type_hints(command), *NOT_OFFERED} if name else set()
-    names = names | _SUBSETS if subsets else names - (_SUBSETS - {*options.SELECTS})
+    names = names | SUBSETS if subsets else names - (SUBSETS - {*options.SELECTS})
     flags: Any = option_flags(options, names)
-    typed = (word[2:].partition("=")[0].replace("-", "_") for word in arguments if word.startswith("--"))
-    flags._typed = names & {each.removeprefix("no_") for each in typed}
+    flags._typed = names & {*typed_flags(arguments).values()}
     return _run_with(command, flags, arguments, prog)
 
 
@@ -132,12 +131,19 @@ def early_flags(arguments: Sequence[str], prog: str, **flags: dict[str, Any]) ->
     return parser.parse_known_args(arguments)[0]
 
 
+def typed_flags(arguments: Iterable[str]) -> dict[str, str]:
+    """Each flag among them, with the dotted name of the field that it sets."""
+    typed = (word.partition("=")[0] for word in arguments if word.startswith("--"))
+    return {
+        flag: ".".join(part.removeprefix("no_") for part in flag[2:].replace("-", "_").split(".")) for flag in typed
+    }
+
+
 def refuse_other_tasks_flags(arguments: Iterable[str], task: Task, more: Collection[str] = ()) -> None:
     """`more` are dotted names of fields, besides the other tasks' options."""
     foreign = {name for other in built_in_tasks() for name in other.Options.names() if not task.has(name)} | {*more}
-    for flag in (word.partition("=")[0] for word in arguments if word.startswith("--")):
-        parts = [part.removeprefix("no_") for part in flag[2:].replace("-", "_").split(".")]
-        if foreign & {parts[0], ".".join(parts)}:
+    for flag, name in typed_flags(arguments).items():
+        if foreign & {name.partition(".")[0], name}:
             raise InputError(f"{flag} is for another task, and would do nothing in {task.name}. Leave it out.")
 
 

@@ -36,4 +36,4 @@ def main(arguments: list[str]) -> None:
 
 
 def _offered(task: Task) -> list[str]:
-    return [*(task.Options.SCORING or task.Options.names()), "scenes", "episode_ids"]
+    return [*(task.Options.SCORING or task.Options.names()), *flags.SUBSETS]

@@ -58,7 +58,7 @@ def main(arguments: list[str]) -> None:
     for place, each in enumerate(variants):
         base = each.config.for_task(early.task) if early.task else each.config
         chosen, config = _parsed(base, with_stages(base, early.stages), words, prog)
-        if "--seed" in (word.partition("=")[0] for word in words) and (chosen.seeds or each.seeds):
+        if "--seed" in flags.typed_flags(words) and (chosen.seeds or each.seeds):
             raise InputError("There are `seeds`, so --seed would do nothing. Leave it out, or give --seeds.")
         variants[place] = replace(each, config=config, seeds=chosen.seeds or each.seeds)
     command = shlex.join(["gela", "train", *arguments])

@@ -1,6 +1,6 @@
 """Settings: those that only some tasks have a use for, and the forms that they may be given in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import Field, field
 from types import NoneType, UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin
@@ -20,6 +20,11 @@ def needed_option(setting: Field[Any]) -> str | None:
 def as_tuple(given: Any) -> tuple[Any, ...]:
     """A setting that lists things may be given one alone."""
     return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+
+
+def without_none(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that were given, where None stands for the default."""
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 def as_text(hint: Any) -> Any:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gela_core import InputError
+from gela_core.settings import without_none
 from gela_envs.task import Task, find_task
 from gela_envs.text import Vocabulary
 from gela_sim_bridge.policy.protocol import Description
@@ -25,4 +26,4 @@ def served_settings(description: Description, task: str | Task) -> dict[str, Any
         "observation": "indices" if "panorama_row" in lengths else None,
         "features": None if lengths.keys() & {"panorama", "panorama_row"} else "none",
     }
-    return {name: value for name, value in settings.items() if value is not None and task.has(name)}
+    return task.options_among(without_none(settings))

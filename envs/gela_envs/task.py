@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from gela_core.errors import InputError, require_choice
 from gela_core.registry import Registry, instance_or_subclass
+from gela_core.settings import without_none
 from gela_envs.baselines import Stop, UniformMoves
 from gela_envs.landmarks import LabelRequest, Landmarks
 from gela_envs.options import WorldOptions
@@ -77,7 +78,7 @@ class Task:
 
     def options(self, **settings: Any) -> Any:
         """Its `Options`. A setting of None is left at its default, and one that it does not have is an error."""
-        given = {name: value for name, value in settings.items() if value is not None}
+        given = without_none(settings)
         for name in given:
             if not self.has(name):
                 raise InputError(f"The task {self.name} has no setting `{name}`. Leave it out.")
@@ -88,6 +89,10 @@ class Task:
 
     def has(self, option: str) -> bool:
         return option in self.Options.names()
+
+    def options_among(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the settings that it has."""
+        return {name: value for name, value in settings.items() if self.has(name)}
 
     def splits(self, data: Path | None) -> list[str]:
         """Those that a data folder has, or the built-in world."""

@@ -9,7 +9,7 @@ from tests.tiny import flight_config
 from gela_envs import Ending
 from gela_envs.aerial.task import AERIAL
 from gela_envs.results import Attempt
-from gela_tools.report.entries import open_entry
+from gela_tools.report.entries import open_entries
 from gela_training import evaluate, train
 
 HOSTILE = '</script><img src=x onerror="alert(1)"> 🚁 go to the <b>café</b> {style} <!--'
@@ -29,7 +29,7 @@ def test_failures_indoors_get_their_causes(toy):
     }
     routes |= {"BCDG": "other", "BA" * 8: "wrong direction"}
     toy.r2r("val_seen", [toy.path(number, "BCDE") for number in range(len(routes))])
-    entry = open_entry(str(toy.write("results.json", walks(*routes))), None, None, "cpu", data=toy.root)
+    (entry,) = open_entries([str(toy.write("results.json", walks(*routes)))], None, None, "cpu", data=toy.root)
     assert [entry.task.outcome(entry.world, each) for each in entry.attempts] == list(routes.values())
 
 

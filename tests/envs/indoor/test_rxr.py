@@ -11,7 +11,7 @@ from gela_core.files import write_lines
 from gela_envs import InputError, find_task
 from gela_envs.hub import XLM_R
 from gela_envs.text import Vocabulary
-from gela_tools.report.entries import open_entry
+from gela_tools.report.entries import open_entries
 from gela_training import evaluate
 
 RXR = find_task("rxr")
@@ -65,7 +65,7 @@ def test_results_are_the_leaderboards_lines_and_hamts_array_scores_alike(gela, t
 @pytest.mark.parametrize(("task", "name"), [("rxr", "paths.jsonl.gz"), ("r4r", "paths.json")])
 def test_a_report_finds_the_split_of_a_gzipped_file_and_of_ids_that_splits_share(tmp_path, task, name):
     evaluate("stop", task, "val_seen").write(tmp_path / name)
-    assert open_entry(str(tmp_path / name), task, None, "cpu").world.options.split == "val_seen"
+    assert open_entries([str(tmp_path / name)], task, None, "cpu")[0].world.options.split == "val_seen"
 
 
 def test_a_splits_own_words_keep_their_vowel_signs():

@@ -22,13 +22,13 @@ def charts(run: Run, task: Task) -> list[dict[str, Any]]:
             losses.setdefault(stage, {})[step] = losses.get(stage, {}).get(step, 0) + value
     found = [{"title": "Loss", "lines": {stage: _smoothed(sorted(steps.items())) for stage, steps in losses.items()}}]
     validated = {tag.removeprefix("validation/"): curves[tag] for tag in curves if tag.startswith("validation/")}
+    about = _validated_on(run.read_config().validation)
     for metric in shown_metrics(task, validated)[:2]:
         lines = {
             stage: [(step, value * metric.scale) for step, value in validated[metric.name] if step in steps]
             for stage, steps in losses.items()
         }
         smoothed = {stage: _smoothed(points) for stage, points in lines.items() if points}
-        about = _validated_on(run.read_config().validation)
         found.append({"title": f"Validation {metric.heading}", "about": about, "lines": smoothed})
     return [chart for chart in found if chart["lines"]]
 

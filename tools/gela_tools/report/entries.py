@@ -15,7 +15,7 @@ from gela_envs.world import require_goals
 from gela_tools.report.views import PlainView, view_of
 from gela_training import PretrainConfig
 from gela_training.evaluation.evaluate import Evaluation, open_policy
-from gela_training.evaluation.own_world import config_of
+from gela_training.evaluation.own_world import run_of
 from gela_training.experiments.sources import groups_of, is_result_file, read_result_file, score
 from gela_training.runs.run import Run
 
@@ -27,7 +27,7 @@ class Entry:
     attempts: list[Attempt]
     policy: Policy | None = None
     run: Run | None = None
-    other_seeds: Sequence["Entry"] = ()  # which are scored with it, but not browsed
+    other_seeds: Sequence["Entry"] = ()  # of the same episodes; they are scored with it, but not browsed
     evaluation_seed: int = 0
 
     @classmethod
@@ -52,11 +52,6 @@ class Entry:
         return {name: self.task.outcome(self.world, each) for name, each in self.by_id.items()}
 
     @cached_property
-    def episode_ids(self) -> set[str]:
-        """Those that every seed has."""
-        return set(self.by_id).intersection(*(each.by_id for each in self.other_seeds))
-
-    @cached_property
     def view(self) -> PlainView:
         return view_of(self.task)(self.world)
 
@@ -75,45 +70,34 @@ class Entry:
 
 
 def open_entries(sources: Sequence[str], task: str | None, split: str | None, device: str, **given: Any) -> list[Entry]:
-    """One for each source, under names that tell them apart. A sweep gives one for each variant, with its seeds."""
-    entries, asked = [], _without_none({**given, "split": split, "device": device})
+    """One for each source, under names that tell them apart. A sweep gives one for each variant, with its seeds.
+
+    A result file is read. A run or a checkpoint is evaluated, in the run's own world unless `given` says otherwise.
+    `given` are options such as `data`, for the sources whose tasks have them.
+    """
+    entries = []
     for group in groups_of(sources):
-        settings = {**group.scoring, **asked}
+        settings = group.settings(split, {**given, "device": device})
         first, *others = group.members
-        seeds = [_scored(member, task, settings) for member in others]
-        entries.append(replace(_opened(first, task, settings), name=group.name, other_seeds=seeds))
+        seeds = [_scored(group.name, member, task, settings) for member in others]
+        entries.append(replace(_opened(group.name, first, task, settings), other_seeds=seeds))
         group.require_alike([(each.world, each.attempts) for each in entries[-1].seeds])
     return entries
 
 
-def open_entry(source: str, task: str | None, split: str | None, device: str, **given: Any) -> Entry:
-    """A result file is read. A run or a checkpoint is evaluated, in the run's own world unless `given` says otherwise.
-
-    `given` are options such as `data`, for the sources whose tasks have them.
-    """
-    return _opened(source, task, _without_none({**given, "split": split, "device": device}))
-
-
-def _opened(source: str, task: str | None, settings: dict[str, Any]) -> Entry:
+def _opened(name: str, source: str, task: str | None, settings: dict[str, Any]) -> Entry:
     """With all that is needed to retrace its episodes."""
     if is_result_file(source):
-        path, given = Path(source).expanduser(), {name: value for name, value in settings.items() if name != "split"}
-        return Entry(path.name, *read_result_file(path, task, settings.get("split"), given, _for_retracing))
-    entry, folder = _scored(source, task, settings), source
-    if source.endswith(".safetensors"):
-        folder = source.rpartition("/")[0] or "."
-    policy, run = open_policy(source, settings["device"]), Run(folder) if config_of(source) else None
-    return replace(entry, policy=policy, run=run, evaluation_seed=settings.get("seed", 0))
+        split = (given := dict(settings)).pop("split", None)
+        return Entry(name, *read_result_file(Path(source).expanduser(), task, split, given, _for_retracing))
+    entry, policy = _scored(name, source, task, settings), open_policy(source, settings["device"])
+    return replace(entry, policy=policy, run=run_of(source), evaluation_seed=settings.get("seed", 0))
 
 
-def _scored(source: str, task: str | None, settings: dict[str, Any]) -> Entry:
+def _scored(name: str, source: str, task: str | None, settings: dict[str, Any]) -> Entry:
     found = score(source, task, settings)
-    return Entry(Path(source).expanduser().absolute().name, found.world, found.attempts)
+    return Entry(name, found.world, found.attempts)
 
 
 def _for_retracing(options: Any) -> Any:
     return view_of(options.task).file_options(options)
-
-
-def _without_none(settings: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if value is not None}

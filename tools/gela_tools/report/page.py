@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -20,7 +20,7 @@ from gela_tools.report.curves import charts
 from gela_tools.report.entries import Entry
 from gela_tools.report.notices import notices
 from gela_tools.report.scores import score_tables
-from gela_training.experiments.sources import shared_episodes
+from gela_training.experiments.sources import numbered, shared_episodes
 
 _SCRIPTS = ("drawing", "state", "figures", "list", "episode", "routes", "sight")
 _Place = tuple[str, str, str]  # a task, a split and its data
@@ -47,13 +47,13 @@ def write_report(
         groups.setdefault(_place(entry), []).append(entry)
     groups = {place: _named_apart(some) for place, some in groups.items()}
     # Any refusal comes before the slow work.
-    shared = {place: shared_episodes({each.name: each.episode_ids for each in some}) for place, some in groups.items()}
+    shared = {place: shared_episodes({each.name: each.by_id for each in some}) for place, some in groups.items()}
     asked = Browsing(episodes, pictured, show, scans)
     sections = [
         _section(some, [each for each in baselines if _place(each) == place], shared[place], asked)
         for place, some in groups.items()
     ]
-    for section, title in zip(sections, _numbered(each["title"] for each in sections), strict=True):
+    for section, title in zip(sections, numbered(each["title"] for each in sections), strict=True):
         section["title"] = title
     content = msgspec.json.encode({"sections": sections}).replace(b"<", rb"\u003c")
     with replacing(Path(path)) as scratch:
@@ -77,18 +77,9 @@ def _place(entry: Entry) -> _Place:
     return entry.task.name, options.whole().split, str(options.data and Path(options.data).expanduser().resolve())
 
 
-def _numbered(names: Iterable[str]) -> list[str]:
-    """A link finds its tab and its sources by name, so a name that comes again gets a number."""
-    found: list[str] = []
-    for name in names:
-        found.append(
-            next(each for each in (name, *(f"{name} ({2 + n})" for n in range(len(found)))) if each not in found)
-        )
-    return found
-
-
 def _named_apart(entries: Sequence[Entry]) -> list[Entry]:
-    names = _numbered(each.name for each in entries)
+    """A link finds its sources by name, as it does its tab."""
+    names = numbered(each.name for each in entries)
     return [replace(entry, name=name) for entry, name in zip(entries, names, strict=True)]
 
 

@@ -29,7 +29,7 @@ def fitting(
     """Those of `wanted` whose `steps` fit in `room`. A `named` one always does, and so does an outcome's first."""
     kept, seen = [], set[_Group]()
     for name in wanted:
-        own = {(each[name], source) for source, each in outcomes.items() if name in each}
+        own = set(_outcomes_of(outcomes, name))
         if name in named or own - seen or steps[name] <= room:
             kept.append(name)
             seen |= own
@@ -37,8 +37,12 @@ def fitting(
     return kept
 
 
+def _outcomes_of(outcomes: Outcomes, name: str) -> list[_Group]:
+    return [(each[name], source) for source, each in outcomes.items() if name in each]
+
+
 def _groups(outcomes: Outcomes, name: str) -> list[_Group]:
-    own = [(each[name], source) for source, each in outcomes.items() if name in each]
+    own = _outcomes_of(outcomes, name)
     disputed = len({outcome == SUCCESS for outcome, _ in own}) > 1
     return own + [(_BETTER if outcome == SUCCESS else _WORSE, source) for outcome, source in own if disputed]
 

@@ -9,6 +9,7 @@ import numpy as np
 from gela_envs import Metric, Task
 from gela_tools.report.entries import Entry
 from gela_training.experiments import intervals
+from gela_training.experiments.sources import score_array
 
 _SHOWN = ("gp", "sr", "sr_ref", "spl", "spl_ref", "osr", "rgs", "rgspl", "rgspl_ref", "ndtw", "sdtw", "ne", "tl")
 
@@ -22,7 +23,7 @@ def score_tables(entries: Sequence[Entry], baselines: Sequence[Entry], shared: S
     metrics = shown_metrics(task, {name for entry in entries for name in entry.attempts[0].metrics})
     rows = [_row(entry, "entry", shared, metrics) for entry in entries]
     for entry in baselines:
-        ids = [name for name in shared if name in entry.episode_ids] or sorted(entry.episode_ids)
+        ids = [name for name in shared if name in entry.by_id] or sorted(entry.by_id)
         rows.append(_row(entry, "baseline", ids, metrics))
     for method, row in task.published_scores(options.whole().split, options.data).items():
         cells = [{"value": f"{row[one.name] * one.scale:.1f}"} if one.name in row else {} for one in metrics]
@@ -43,9 +44,7 @@ def shown_metrics(task: Task, names: Collection[str]) -> list[Metric]:
 
 
 def _values(entry: Entry, ids: Sequence[str], metrics: Sequence[Metric]) -> np.ndarray:
-    """(seeds, episodes, metrics). A metric that the entry lacks is NaN."""
-    scores = [[seed.by_id[name].metrics for name in ids] for seed in entry.seeds]
-    return np.array([[[each.get(one.name, np.nan) for one in metrics] for each in seed] for seed in scores])
+    return score_array([seed.attempts for seed in entry.seeds], ids, [one.name for one in metrics])
 
 
 def _row(entry: Entry, kind: str, ids: Sequence[str], metrics: Sequence[Metric]) -> dict[str, Any]:

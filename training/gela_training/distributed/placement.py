@@ -1,13 +1,21 @@
 """Which node of a cluster each actor runs on, and which GPU its simulators draw with."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
+
+import psutil
 
 
 class Seat(NamedTuple):
     node_id: str
     rank: int  # among its node's actors, which take that node's GPUs in turn
     gpus: int  # that its node has
+
+
+def cores_here() -> int:
+    """That this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count()
 
 
 def seats(nodes: Iterable[Mapping[str, Any]], envs: int, renders: bool) -> list[Seat]:

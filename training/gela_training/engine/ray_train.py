@@ -21,6 +21,7 @@ from gela_training.config.train import TrainConfig
 from gela_training.data.collector import Collector
 from gela_training.distributed import local_ray
 from gela_training.distributed.learner_group import LearnerGroup
+from gela_training.distributed.placement import cores_here
 from gela_training.engine.replay_threads import replay_threads
 from gela_training.engine.replica import Replica
 from gela_training.engine.trainer import follow, lead
@@ -131,7 +132,7 @@ def _join(on_gpu: bool) -> LearnerGroup:
     store = distributed.TCPStore(master, port, group.size, group.leads, master_listen_fd=descriptor)
     backend = "cpu:gloo,cuda:nccl" if on_gpu else "gloo"
     distributed.init_process_group(backend, store=store, rank=group.rank, world_size=group.size, timeout=_PATIENCE)
-    torch.set_num_threads(max(len(os.sched_getaffinity(0)) // context.get_local_world_size(), 1))
+    torch.set_num_threads(max(cores_here() // context.get_local_world_size(), 1))
     return group
 
 

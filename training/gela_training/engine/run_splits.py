@@ -24,9 +24,8 @@ def open_splits(config: TrainConfig, initial: InitialWeights | None, device: str
     splits = {"": Splits.open(options, names, config.episodes, config.validation)}
     for name, stage in config.active_stages.items():
         own, own_names = stage.world_options(options), stage.split_names
-        if (
-            own_names and "@" in config.split and "@" not in own_names[0]
-        ):  # the run's sample holds for its main split too
+        # The run's sample holds for the stage's main split too.
+        if own_names and "@" in config.split and "@" not in own_names[0]:
             own_names = (f"{own_names[0]}@{config.split.partition('@')[2]}", *own_names[1:])
         as_the_runs = own == options and not own_names
         splits[name] = (

@@ -38,7 +38,7 @@ class Journal:
 
     def __init__(self, path: Path | None) -> None:
         self.path, self.episodes, self._figures = path, dict[str, Trajectory](), dict[str, dict[str, float]]()
-        self._whole_bytes = self._read(path) if path and path.exists() else 0
+        self._whole_bytes: int | None = self._read(path) if path and path.exists() else 0  # None once it is added to
 
     def saving(self, trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
         """Pass them on. What a simulator cut short is not finished, and is flown again next time."""
@@ -73,7 +73,7 @@ class Journal:
         with suppress(FileNotFoundError), os.fdopen(os.open(self.path, os.O_WRONLY | os.O_APPEND), "ab") as file:
             file.write(msgpack.packb(record))
 
-    def _read(self, path: Path) -> int | None:
+    def _read(self, path: Path) -> int:
         """Returns how many bytes of it are whole records."""
         with path.open("rb") as file:
             records, whole = msgpack.Unpacker(file), 0

@@ -36,8 +36,7 @@ def own_split(config: TrainConfig) -> str:
 
 
 def config_of(policy: object) -> TrainConfig | None:
-    """That of a run, or of the run whose folder holds a checkpoint."""
-    run = _run_of(policy)
+    run = run_of(policy)
     return run.read_config() if run else None
 
 
@@ -56,7 +55,7 @@ def remembered(policy: object) -> tuple[str, dict[str, Any]]:
 def warn_of_another_world(policy: object, options: WorldOptions, world: World) -> None:
     """About what is left at its default though the run had set it, and files that have changed since."""
     with suppress(InputError):  # its stages need not be installed where it is scored
-        if is_uri(policy) or not (run := _run_of(policy)):
+        if is_uri(policy) or not (run := run_of(policy)):
             return
         usual = options.task.options()
         for name, value in own_world(run.read_config()).items():
@@ -66,7 +65,8 @@ def warn_of_another_world(policy: object, options: WorldOptions, world: World) -
             _log.warning("%s has changed since %s was trained.", path, policy)
 
 
-def _run_of(policy: object) -> Run | None:
+def run_of(policy: object) -> Run | None:
+    """The run that it names, or whose folder holds that checkpoint."""
     if not isinstance(policy, str | Path) or str(policy).startswith("tcp://"):
         return None
     if str(policy).endswith(".safetensors"):

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from gela_core import InputError
+from gela_core.settings import without_none
 from gela_training.evaluation.own_world import remembered
 from gela_training.experiments.intervals import Estimate, difference
-from gela_training.experiments.sources import Group, Scored, groups_of, is_result_file, shared_episodes
+from gela_training.experiments.sources import Group, Scored, groups_of, is_result_file, score_array, shared_episodes
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Comparison:
 def compare(a: str, b: str, task: str | None, split: str | None, given: Mapping[str, Any]) -> Comparison:
     """What is not given, a run lends a result file its task and data, and a file lends a run its split."""
     groups = groups_of([a, b])
-    if len(groups) != 2 or any(len(groups_of([source])) != 1 for source in (a, b)):
+    if len(groups) != 2 or groups[0].source == groups[1].source:
         names = ", ".join(group.name for group in groups)
         raise InputError(f"A comparison is of two, and these are: {names}. Name two variants' own folders.")
     sides = _scored(groups, task, split, given)
@@ -36,7 +37,7 @@ def compare(a: str, b: str, task: str | None, split: str | None, given: Mapping[
     if len(set(paths := world.options.task.paths(world, ids))) < 2:
         raise InputError(f"{' and '.join(sides)} share only one path, which gives no interval. Evaluate more.")
     metrics = [name for name in every[0].attempts[0].metrics if all(name in each.attempts[0].metrics for each in every)]
-    first, second = (np.array([_values(each, ids, metrics) for each in side]) for side in sides.values())
+    first, second = (score_array([each.attempts for each in side], ids, metrics) for side in sides.values())
     means = [values.mean(axis=(0, 1)) for values in (first, second)]
     return Comparison(sides, ids, len(set(paths)), metrics, means, difference(first, second, paths))
 
@@ -48,7 +49,7 @@ def _scored(
     found = {}
     if files:
         own_task, own = remembered(runs[0].members[0]) if runs else (None, {})
-        lent = own | {name: value for name, value in given.items() if value is not None}
+        lent = own | without_none(given)
         found = {each.name: each.scored(task or own_task, split, lent) for each in files}
         split = split or found[files[0].name][0].world.options.split
     found |= {each.name: each.scored(task, split, given) for each in runs}
@@ -61,8 +62,3 @@ def _require_same_episodes(every: Sequence[Scored], ids: Sequence[str], names: s
     places = {(each.options.task.name, *(str(each.episode_scenes[each.find(name)]) for name in ids)) for each in worlds}
     if len(places) > 1:
         raise InputError(f"{names} share no episode, only ids: their tasks or data differ. Give --task and --data.")
-
-
-def _values(scored: Scored, ids: Sequence[str], metrics: Sequence[str]) -> list[list[float]]:
-    by_id = {each.episode_id: each.metrics for each in scored.attempts}
-    return [[by_id[episode][name] for name in metrics] for episode in ids]

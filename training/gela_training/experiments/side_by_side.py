@@ -1,12 +1,10 @@
 """Several whole runs at once, each a Ray task that reserves the cores and the GPU that it needs."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import psutil
 import torch
 
 from gela_agent.devices import choose_device
@@ -16,6 +14,7 @@ from gela_core.signals import termination_as_interrupt
 from gela_envs import find_task
 from gela_training.config.train import TrainConfig
 from gela_training.distributed import local_ray
+from gela_training.distributed.placement import cores_here
 
 _SAVE_DEADLINE_S = 120  # for interrupted runs to finish their updates and save
 
@@ -42,7 +41,7 @@ class Room:
                 raise InputError("Runs with an outside simulator or several learners go one by one. Leave out --jobs.")
             return cls(0, 0, 1, 1)
         cores, devices = max(each.lanes + each.envs for each in configs), {each.device for each in configs}
-        gpus, here = int(any(choose_device(each).type == "cuda" for each in devices)), _cores_here()
+        gpus, here = int(any(choose_device(each).type == "cuda" for each in devices)), cores_here()
         if jobs:
             return cls(0, 0, jobs, max(here // jobs, 1))
         if any(":" in each for each in devices):  # one GPU, by its number
@@ -102,7 +101,3 @@ def _result(ended: Any) -> str:
         raise error.cause if isinstance(error.cause, InputError | ModuleNotFoundError) else error from None
     except ray.exceptions.RayError as error:
         return str(error).partition("\n")[0]
-
-
-def _cores_here() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count()

@@ -1,17 +1,20 @@
 """What can be compared or put in a table: a result file, a run, or the seeds of a sweep's variant."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from os.path import normpath
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from gela_agent.checkpoint import is_checkpoint
 from gela_core import InputError
 from gela_core.files import absolute
-from gela_envs import Attempt, Task, World, find_task
+from gela_core.settings import without_none
+from gela_envs import Attempt, World, find_task
 from gela_envs.results import first_record
 from gela_envs.scores import mean_scores
 from gela_envs.task import built_in_tasks
@@ -42,13 +45,16 @@ class Group:
     """Runs or result files that differ only in their seeds."""
 
     name: str
+    source: str  # the name of what it was found in, which a sweep's variants share
     members: list[str]
     scoring: Mapping[str, Any]  # what their sweep says of how to score them
 
-    def scored(self, task: str | None, split: str | None, given: Mapping[str, Any]) -> list[Scored]:
+    def settings(self, split: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
         """`given` are options and other keywords of `evaluate`. None leaves one as the run or its sweep has it."""
-        asked = {name: value for name, value in {**given, "split": split}.items() if value is not None}
-        seeds = [score(member, task, {**self.scoring, **asked}) for member in self.members]
+        return {**self.scoring, **without_none({**given, "split": split})}
+
+    def scored(self, task: str | None, split: str | None, given: Mapping[str, Any]) -> list[Scored]:
+        seeds = [score(member, task, self.settings(split, given)) for member in self.members]
         self.require_alike([(each.world, each.attempts) for each in seeds])
         return seeds
 
@@ -74,9 +80,9 @@ def groups_of(sources: Sequence[str]) -> list[Group]:
             prefix = f"{name}/" * (len(sources) > 1)
             for place, each in variants.items():
                 label = name if place == source or not each.name else prefix + each.name
-                groups.append(Group(label, _finished_runs(place, each), each.scoring))
+                groups.append(Group(label, name, _finished_runs(place, each), each.scoring))
         else:
-            groups.append(Group(name, _result_files_in(source) or [source], {}))
+            groups.append(Group(name, name, _result_files_in(source) or [source], {}))
     if not any(group.members for group in groups):
         raise InputError(f"No run of {', '.join(sources)} has finished. Run its `gela train` command again.")
     return [group for group in groups if group.members]
@@ -101,7 +107,7 @@ def score(source: str, task: str | None, settings: Mapping[str, Any]) -> Scored:
     chosen, config = find_task(task or own_task), config_of(source)
     split = split or (own_split(config) if config else "val_unseen")
     with Run(source).evaluations() as journal:
-        result = evaluate(source, chosen, split, journal=journal, **how, **_known(chosen, own | given))
+        result = evaluate(source, chosen, split, journal=journal, **how, **chosen.options_among(own | given))
     require_goals(result.world.labelled, result.world.source)
     return Scored(result.world, list(map(Attempt.of, result.trajectories)), result.metrics)
 
@@ -116,7 +122,7 @@ def read_result_file(
     record = first_record(path)
     telling = (each for each in built_in_tasks() if record.keys() & set(each.result_keys))
     chosen = find_task(task or next(telling, "r2r"))
-    options = chosen.options(**_known(chosen, given))
+    options = chosen.options(**chosen.options_among(given))
     options = adapt(options) if adapt else options.for_scoring()
     first_id = next((str(record[key]) for key in _ID_KEYS if key in record), None)
     faults = []
@@ -144,8 +150,16 @@ def distinct_names(sources: Sequence[str]) -> list[str]:
         size = next((n for n in range(1, len(parts)) if all(other[-n:] != parts[-n:] for other in others)), len(parts))
         return str(PurePosixPath(*parts[-size:]))
 
-    repeats = [paths[: place + 1].count(parts) for place, parts in enumerate(paths)]
-    return [shortest(parts) + f" ({repeat})" * (repeat > 1) for parts, repeat in zip(paths, repeats, strict=True)]
+    return numbered(map(shortest, paths))
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """A name that comes again gets a number: "run (2)"."""
+    found: list[str] = []
+    for name in names:
+        forms = (name, *(f"{name} ({2 + n})" for n in range(len(found))))
+        found.append(next(each for each in forms if each not in found))
+    return found
 
 
 def shared_episodes(named: Mapping[str, Collection[str]]) -> list[str]:
@@ -154,6 +168,12 @@ def shared_episodes(named: Mapping[str, Collection[str]]) -> list[str]:
         sizes = " and ".join(f"{name} ({len(ids):,} episodes)" for name, ids in named.items())
         raise InputError(f"{sizes} share no episode, so they cannot be compared. Evaluate them on the same ones.")
     return sorted(shared)
+
+
+def score_array(seeds: Iterable[Iterable[Attempt]], ids: Sequence[str], metrics: Sequence[str]) -> np.ndarray:
+    """(seeds, episodes, metrics), as intervals take them. A metric that an attempt lacks is NaN."""
+    by_id = ({each.episode_id: each.metrics for each in attempts} for attempts in seeds)
+    return np.array([[[seed[episode].get(name, np.nan) for name in metrics] for episode in ids] for seed in by_id])
 
 
 def _finished_runs(place: str, variant: Variant) -> list[str]:
@@ -178,7 +198,3 @@ def _splits_with(episode_id: str | None, options: Any) -> Iterator[str]:
             ids = options.changed(split=name).listing().episode_ids
             if episode_id in map(options.task.result_id, ids) or episode_id in ids:
                 yield name
-
-
-def _known(task: Task, settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if task.has(name)}

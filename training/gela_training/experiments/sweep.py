@@ -133,8 +133,9 @@ def _require_resumable(run: Run, config: TrainConfig, resume: bool) -> None:
     stored, anew = run.read_config(), "Give the variant a new name, or choose another --out."
     if resume:
         run.resumed_with(config)
+        done, _ = run.progress()
         for name, stage in config.active_stages.items():
-            if run.progress()[0].get(name, 0) >= stage.steps and stage != stored.active_stages.get(name):
+            if done.get(name, 0) >= stage.steps and stage != stored.active_stages.get(name):
                 raise InputError(f"{run.location} has finished `{name}`, so a change to it would do nothing. {anew}")
     elif changed := _changed(stored, config):
         more = "To change its stages' settings from here on, pass --resume."
@@ -149,7 +150,7 @@ def _require_scorable(variant: Variant) -> None:
     """Find a misspelt split or a wrong folder before the training, not after it."""
     task, given = find_task(variant.config.task), own_world(variant.config) | variant.scoring
     if variant.scoring:
-        options = {"split": own_split(variant.config)} | {name: given[name] for name in given if task.has(name)}
+        options = {"split": own_split(variant.config)} | task.options_among(given)
         world = task.options(**options).for_scoring().listing()
         require_goals(world.labelled, world.source)
     if Path(labels := variant.scoring.get("labels", "")).is_absolute() and not Path(labels).is_dir():

@@ -156,7 +156,7 @@ class Pretraining(Stage):
         weights, (main, *_), judge = config.task_weights, splits.training, splits.validation
         if policy.interface.eyes and (indoor := weights.keys() - {"sap", "gel"}):
             raise InputError(f"In the air, the proxy tasks are sap and gel. Pass --pretrain.{min(indoor)} 0.")
-        self._label_files: list[Path] = []
+        self.files: list[Path] = []
         labels = self._labels(main) if "gel" in weights else None
         self._lessons = self._plan(splits.training, labels, training=True)
         if labels and judge.world.source != main.world.source:
@@ -191,10 +191,6 @@ class Pretraining(Stage):
             figures |= {f"{name}_{key}" if key == tasks.ACCURACY else key: total / units for key, total in sums.items()}
         return figures
 
-    @property
-    def files(self) -> list[Path]:
-        return self._label_files
-
     def _labels(self, pool: Pool) -> Landmarks:
         labels = open_labels(pool.world, self._policy.interface, self.config.labels, self.config.phrases)
         if labels is None:
@@ -202,7 +198,7 @@ class Pretraining(Stage):
                 f"{pool.world.options.task.title} has no grounding labels. Pass --pretrain.gel 0; or pre-train on R2R, "
                 "and start from that with --init."
             )
-        self._label_files += filter(None, [getattr(labels, "path", None)])
+        self.files += filter(None, [getattr(labels, "path", None)])
         for reason, count in labels.skipped.items():
             logging.getLogger(__name__).warning(
                 "Skipped %d label(s) of %s: %s.", count, pool.world.options.split, reason

@@ -116,6 +116,8 @@ class StepContext:
 class Stage:
     """A subclass writes `batches`. With several learners each has a copy, and all must collect alike."""
 
+    files: Sequence[Path] = ()  # that it reads besides its worlds', for the run's record
+
     def __init__(self, config: Any, setup: StageSetup) -> None:
         self.config, self.setup, self.teacher_seed = config, setup, setup.seed
 
@@ -162,11 +164,6 @@ class Stage:
     def validates_after(self, steps: int) -> bool:
         """Whether the stage needs a validation now, besides the regular ones."""
         return False
-
-    @property
-    def files(self) -> list[Path]:
-        """Those that it reads besides its worlds', for the run's record."""
-        return []
 
     def own_validation(self, collectors: Collects) -> dict[str, float] | None:
         """The figures of a stage that is not judged by navigating."""
