@@ -4,8 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from gela_sim_bridge.city.plan import City, build_city
+from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
+from gela_sim_bridge.city.terrain import City
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame, SimulatorOptions
 

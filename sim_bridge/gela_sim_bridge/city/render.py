@@ -5,23 +5,23 @@ import math
 import numpy as np
 from numba import njit
 
-from gela_sim_bridge.city.plan import CELLS, LANDMARK_COLOURS, MATERIALS, PALETTE, City
+from gela_sim_bridge.city.terrain import CELLS, MATERIALS, PALETTE, WALLS, City, Light
 from gela_sim_bridge.occupancy import CELL_M
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, Frame
 
 SKY_DEPTH_M = 16000.0  # as in Unreal, the sky is far but finite
 
-_RANGE_M = 260.0  # where the haze hides everything
-_HAZE = (204.0, 214.0, 226.0)
-_GRASS, _FIRST_WALL = MATERIALS.index("grass"), MATERIALS.index("brick")
-_FIRST_LANDMARK = len(MATERIALS) - len(LANDMARK_COLOURS)
+_GRASS, _FIRST_WALL, _WALLS = MATERIALS.index("grass"), MATERIALS.index("brick"), len(WALLS)
+_SHADE = 0.7  # the light that a shadow leaves
 
 
 def render(city: City, pose: Pose, width: int, height: int) -> Frame:
     """What the camera of a drone at `pose` sees. From inside anything solid, that is one colour at depth 0."""
     frame = Frame(np.empty((height, width, 3), np.uint8), np.empty((height, width), np.float32))
-    _cast(city.heights_m, city.materials, PALETTE, *pose.moved(CAMERA_AHEAD_M), focal_length(width), *frame)
+    shadows_m = city.heights_m if city.shadows_m is None else city.shadows_m  # only textured cities show them
+    grids, camera = (city.heights_m, city.materials, shadows_m), pose.moved(CAMERA_AHEAD_M)
+    _cast(*grids, PALETTE, city.light, *camera, focal_length(width), *frame)
     return frame
 
 
@@ -33,7 +33,9 @@ def focal_length(width: int) -> float:
 def _cast(
     heights: np.ndarray,
     materials: np.ndarray,
+    shadows: np.ndarray,
     palette: np.ndarray,
+    light: Light,
     x: float,
     y: float,
     z: float,
@@ -48,32 +50,38 @@ def _cast(
     north, east = min(max(x / CELL_M + CELLS / 2, -1e6), 1e6), min(max(y / CELL_M + CELLS / 2, -1e6), 1e6)
     for column in range(columns):
         side = (column + 0.5 - columns / 2) / focal
-        step_i, span_i, next_i = _axis(north, math.cos(yaw) - side * math.sin(yaw))
-        step_j, span_j, next_j = _axis(east, math.sin(yaw) + side * math.cos(yaw))
-        i, j, row, near, light = math.floor(north), math.floor(east), rows - 1, 0.0, 0.8
+        to_north, to_east = math.cos(yaw) - side * math.sin(yaw), math.sin(yaw) + side * math.cos(yaw)
+        (step_i, span_i, next_i), (step_j, span_j, next_j) = _axis(north, to_north), _axis(east, to_east)
+        i, j, row, near, on_wall = math.floor(north), math.floor(east), rows - 1, 0.0, 0.8
         stretch = math.sqrt(1 + side * side)
-        while row >= 0 and near * stretch < _RANGE_M:
+        while row >= 0 and near * stretch < light.range_m:
             far, in_town = min(next_i, next_j), 0 <= i < CELLS and 0 <= j < CELLS
             top, material = (heights[i, j], materials[i, j]) if in_town else (np.float32(0), np.uint8(_GRASS))
             while row >= 0 and altitude + slopes[row] * near < top:
-                windows = _FIRST_WALL <= material < _FIRST_LANDMARK and (altitude + slopes[row] * near) % 4 > 2.5
-                _paint(rgb[row, column], palette[material], light * (0.8 if windows else 1.0), near * stretch)
+                up = altitude + slopes[row] * near
+                lit = on_wall * (0.8 if _FIRST_WALL <= material < _FIRST_WALL + _WALLS and up % 4 > 2.5 else 1.0)
+                if light.grain:
+                    lit *= _texture(x + to_north * (near + 0.01), y + to_east * (near + 0.01), up, light.grain)
+                _paint(rgb[row, column], palette[material], lit, near * stretch, light)
                 depth[row, column] = near * math.sqrt(stretch * stretch + slopes[row] * slopes[row])
                 row -= 1
             while row >= 0 and altitude + slopes[row] * far < top:
-                distance = (top - altitude) / slopes[row]
-                _paint(rgb[row, column], palette[material], 1.0, distance * stretch)
+                distance, lit = (top - altitude) / slopes[row], 1.0
+                if light.grain:
+                    lit = _texture(x + to_north * distance, y + to_east * distance, top, light.grain)
+                    lit *= _SHADE if in_town and shadows[i, j] > top else 1.0
+                _paint(rgb[row, column], palette[material], lit, distance * stretch, light)
                 depth[row, column] = distance * math.sqrt(stretch * stretch + slopes[row] * slopes[row])
                 row -= 1
             if next_i < next_j:
-                i, next_i, light = i + step_i, next_i + span_i, 0.9
+                i, next_i, on_wall = i + step_i, next_i + span_i, light.walls[0] if step_i > 0 else light.walls[1]
             else:
-                j, next_j, light = j + step_j, next_j + span_j, 0.78
+                j, next_j, on_wall = j + step_j, next_j + span_j, light.walls[2] if step_j > 0 else light.walls[3]
             near = far
         for sky in range(row + 1):
             blue = min(max(slopes[sky], 0.0), 1.0)
             for channel, drop in enumerate((50.0, 28.0, 0.0)):
-                rgb[sky, column, channel] = _HAZE[channel] - drop * blue
+                rgb[sky, column, channel] = light.haze[channel] - drop * blue
             depth[sky, column] = SKY_DEPTH_M
 
 
@@ -85,7 +93,20 @@ def _axis(start: float, rate: float) -> tuple[int, float, float]:
 
 
 @njit(cache=True, inline="always")
-def _paint(pixel: np.ndarray, colour: np.ndarray, light: float, distance_m: float) -> None:
-    haze = min(distance_m / _RANGE_M, 1.0) ** 3
+def _texture(north_m: float, east_m: float, up_m: float, grain: float) -> float:
+    """A brightness near 1 that is fixed for a place: blotches 2 m wide, and specks of half a metre."""
+    i, j, k = math.floor(2 * north_m), math.floor(2 * east_m), math.floor(2 * up_m)
+    return 1 + grain * (_noise(i, j, k) + _noise(i >> 2, j >> 2, k >> 2) - 1)
+
+
+@njit(cache=True, inline="always")
+def _noise(i: int, j: int, k: int) -> float:
+    mixed = (i * 73856093 ^ j * 19349663 ^ k * 83492791) * 2654435761
+    return (mixed >> 20 & 255) / 255
+
+
+@njit(cache=True, inline="always")
+def _paint(pixel: np.ndarray, colour: np.ndarray, lit: float, distance_m: float, light: Light) -> None:
+    haze = min(distance_m / light.range_m, 1.0) ** 3
     for channel in range(3):
-        pixel[channel] = colour[channel] * light * (1 - haze) + _HAZE[channel] * haze
+        pixel[channel] = min(colour[channel] * lit * light.tint[channel], 255) * (1 - haze) + light.haze[channel] * haze

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 
 import numpy as np
 
-from gela_sim_bridge.city.plan import City
+from gela_sim_bridge.city.terrain import City
 from gela_sim_bridge.occupancy import CELL_M
 from gela_sim_bridge.pose import Pose
 

@@ -11,7 +11,8 @@ from gela_envs.indoor.houses.scenery import house_panoramas
 from gela_envs.indoor.skybox import find_panoramas, read_skybox, render_panorama
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.pictures.panels import as_data_uri
-from gela_sim_bridge.city.plan import CELLS, PALETTE, build_city
+from gela_sim_bridge.city.plan import build_city
+from gela_sim_bridge.city.terrain import CELLS, PALETTE
 from gela_sim_bridge.occupancy import CELL_M
 
 _PANORAMA = 720  # pixels

@@ -1,11 +1,12 @@
-"""Instructions for a flight, in varied words: one sentence for each leg, and one to land."""
+"""Plain instructions for a flight: one sentence for each leg, and one to land."""
 
 import re
 from random import Random
 
-from gela_envs.aerial.flights.routes import ALTITUDES_M, Leg, Route
+from gela_envs.aerial.flights.routes import ALTITUDES_M, Route
+from gela_envs.aerial.flights.stretches import Mention
 from gela_envs.grammar import Passage
-from gela_sim_bridge.city.plan import LANDMARK_COLOURS
+from gela_sim_bridge.city.terrain import LANDMARK_COLOURS
 
 _TAKE_OFF = "(take off and climb|lift off and rise|ascend|go up) to ALTITUDE"
 _CLIMB = "(climb|rise|go up|ascend) to ALTITUDE"
@@ -34,17 +35,18 @@ _KINDS = {
 _COLOURS = {name: name for name in LANDMARK_COLOURS} | {"purple": "(purple|violet)", "cyan": "(cyan|turquoise)"}
 
 
-def describe(route: Route, rng: Random) -> Passage[Leg]:
-    passage = Passage[Leg](rng)
+def describe(route: Route, rng: Random) -> Passage[Mention]:
+    passage = Passage[Mention](rng)
     for number, leg in enumerate(route.legs):
         opening = _NEXT if number and rng.random() < 0.5 else ""
         if leg.climb_m:
             verb = _TAKE_OFF if number == 0 else _CLIMB if leg.climb_m > 0 else _DESCEND
             opening += verb.replace("ALTITUDE", f"{leg.altitude_m} {_METRES}") + _JOIN
-        heading = rng.choice(_HEAD_FOR).replace("SIDE", "right" if leg.turn_rad > 0 else "left")
-        over = _OVER.get(leg.over, "") if rng.random() < 0.5 else ""
-        phrase = f"{_COLOURS[leg.landmark.colour]} {_KINDS[leg.landmark.kind]}"
-        passage.say(opening + heading.replace("OVER", over) + ". ", (phrase, leg))
+        heading = rng.choice(_HEAD_FOR).replace("SIDE", "right" if leg.turn_deg > 0 else "left")
+        over = _OVER.get(leg.below, "") if rng.random() < 0.5 else ""
+        (place,) = leg.places
+        phrase = f"{_COLOURS[place.colour]} {_KINDS[place.kind]}"
+        passage.say(opening + heading.replace("OVER", over) + ". ", (phrase, (place, leg)))
     passage.say(_LAND)
     return passage
 

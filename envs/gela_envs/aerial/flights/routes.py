@@ -9,7 +9,8 @@ import numpy as np
 
 from gela_envs.aerial import actions
 from gela_envs.aerial.flights.splits import Recipe
-from gela_sim_bridge.city.plan import CELLS, MATERIALS, City, Landmark
+from gela_envs.aerial.flights.stretches import Flown, Place, Stretch
+from gela_sim_bridge.city.terrain import CELLS, MATERIALS, City, Landmark
 from gela_sim_bridge.occupancy import CELL_M
 from gela_sim_bridge.pose import Pose
 
@@ -31,24 +32,17 @@ _AROUND = np.array([(north, east) for north in (-1, 0, 1) for east in (-1, 0, 1)
 
 
 @dataclass(frozen=True)
-class Leg:
-    landmark: Landmark
-    first_step: int  # of the flight towards it, after the climb and the turn
-    last_step: int
-    altitude_m: int
-    climb_m: float
-    turn_rad: float
-    over: str  # the commonest material below
-
-
-@dataclass(frozen=True)
 class Route:
     poses: list[Pose]
     actions: list[int]
-    legs: list[Leg]
+    legs: list[Stretch]
 
     def then(self, moves: list[int]) -> "Route":
         return Route(self.poses[:-1] + actions.poses_along(self.poses[-1], moves), self.actions + moves, self.legs)
+
+    @property
+    def flown(self) -> Flown:
+        return Flown(self.poses, self.actions, self.legs, "beside")
 
 
 def plan_route(city: City, recipe: Recipe, rng: Random) -> Route:
@@ -87,9 +81,9 @@ def _parking_place(city: City, rng: Random) -> Pose:
 
 def _with_leg(city: City, route: Route, landmark: Landmark, rng: Random) -> Route | None:
     start = route.poses[-1]
-    turn = start.bearing(landmark.centre)
+    turn, place = start.bearing(landmark.centre), Place.of(landmark)._replace(colour_suffices=True)
     least, most = _TURN_DEG if route.legs else (25.0, 165.0)
-    if not least <= abs(math.degrees(turn)) <= most or any(leg.landmark is landmark for leg in route.legs):
+    if not least <= abs(math.degrees(turn)) <= most or any(place in leg.places for leg in route.legs):
         return None
     if any(
         _misleads(start, turn, other)
@@ -106,7 +100,7 @@ def _with_leg(city: City, route: Route, landmark: Landmark, rng: Random) -> Rout
     altitude = safe[0] if rng.random() < 0.7 else rng.choice(safe)
     climbing, over = _climb(start, altitude), MATERIALS[np.bincount(city.materials[city.cells(track)]).argmax()]
     first = len(route.actions) + len(climbing) + len(turning)
-    leg = Leg(landmark, first, first + len(flying), altitude, altitude + start.z, turn, over)
+    leg = Stretch("to", (place,), math.degrees(turn), altitude + start.z, altitude, over, (first, first + len(flying)))
     return Route(route.poses, route.actions, [*route.legs, leg]).then(climbing + turning + flying)
 
 

@@ -1,15 +1,21 @@
 """The built-in splits."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from gela_sim_bridge.city.pilot_plan import PILOT_SCENES
 
 VOCABULARY_FILE = "train_vocab.txt"
 
 
 class Recipe(NamedTuple):
     scenes: range  # each id seeds a city; with the split's name, it also seeds the flights there
-    flights: int  # in each scene, with three instructions each
+    flights: int  # in each scene
     legs: tuple[int, int]  # the fewest and the most
-    shortest_m: float  # over the ground
+    shortest_m: float = 0.0  # over the ground
+    # A sentence for each leg; the training writers' words; those and the unseen writers'; or a file's.
+    words: Literal["plain", "varied", "unseen", "free"] = "plain"
+    instructions: int = 3  # for each flight
+    retells: str = ""  # the split whose flights it has, if they are not its own
 
 
 _SEEN, _UNSEEN, _TEST = range(101, 141), range(201, 209), range(301, 305)
@@ -22,4 +28,15 @@ SPLITS = {
     "short_train": Recipe(_SEEN, 50, *_SHORT),
     "short_val_seen": Recipe(_SEEN, 3, *_SHORT),
     "short_val_unseen": Recipe(_UNSEEN, 15, *_SHORT),
+    "pilot_train": Recipe(PILOT_SCENES[101:161], 100, (4, 6), words="varied"),
+    "pilot_val_seen": Recipe(PILOT_SCENES[101:161], 2, (4, 6), words="varied"),
+    "pilot_val_unseen": Recipe(PILOT_SCENES[201:211], 30, (4, 6), words="unseen"),
+}
+SPLITS |= {
+    f"varied_{name}": SPLITS[name]._replace(words="varied", instructions=count, retells=name)
+    for name, count in {"train": 6, "val_seen": 3, "short_train": 6, "short_val_seen": 3}.items()
+}
+SPLITS |= {
+    f"free_{name}": SPLITS[flights]._replace(words="free", instructions=1, retells=flights)
+    for name, flights in {"val_seen": "val_seen", "val_unseen": "val_unseen", "tuning": "val_seen"}.items()
 }

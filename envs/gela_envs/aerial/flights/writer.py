@@ -1,6 +1,7 @@
 """A built-in split's files."""
 
 from collections.abc import Iterator
+from importlib.resources import files
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -9,56 +10,75 @@ import numpy as np
 
 from gela_core.files import write_json
 from gela_envs.aerial.actions import STOP
-from gela_envs.aerial.flights import directions
-from gela_envs.aerial.flights.routes import Leg, Route, plan_route
+from gela_envs.aerial.flights import directions, pilots, wording
+from gela_envs.aerial.flights.routes import plan_route
 from gela_envs.aerial.flights.splits import SPLITS, VOCABULARY_FILE
+from gela_envs.aerial.flights.stretches import Flown, Mention
+from gela_envs.aerial.flights.writers import UNSEEN_WRITERS, WRITERS
 from gela_envs.grammar import Passage
 from gela_envs.text import AERIAL_SPECIAL_TOKENS
+from gela_sim_bridge.city.pilot_plan import PILOT_SCENES
 from gela_sim_bridge.city.plan import build_city
 
-_INSTRUCTIONS = 3
+_Told = list[Passage[Mention]]
 
 
 def write_split(folder: Path, split: str) -> None:
-    episodes = [episode for scene in SPLITS[split].scenes for episode in _episodes(split, scene)]
+    episodes = [episode for flight in _told_flights(split) for episode in _episodes(*flight, split != "test")]
     write_json(folder / f"{split}.json", {"episodes": episodes})
-    (folder / VOCABULARY_FILE).write_text("\n".join([*AERIAL_SPECIAL_TOKENS, *directions.words()]) + "\n", "utf-8")
+    words = directions.words() if SPLITS[split].words == "plain" else sorted({*directions.words(), *wording.words()})
+    (folder / VOCABULARY_FILE).write_text("\n".join([*AERIAL_SPECIAL_TOKENS, *words]) + "\n", "utf-8")
 
 
-def _episodes(split: str, scene: int) -> Iterator[dict[str, Any]]:
-    rng = Random(f"{split}-{scene}")
-    for number in range(SPLITS[split].flights):
-        route, name = plan_route(build_city(scene), SPLITS[split], rng), f"{split}-{scene}-{number}"
-        start, labels = route.poses[0], {} if split == "test" else _labels(route)
-        passages: dict[str, Passage[Leg]] = {}
-        while len(passages) < _INSTRUCTIONS:
+def _told_flights(split: str) -> Iterator[tuple[str, int, Flown, _Told]]:
+    """Each flight's name, its scene, itself and its instructions."""
+    recipe = SPLITS[split]
+    lines = (files(__package__) / f"free/{split}.tsv").read_text("utf-8").splitlines() if recipe.words == "free" else []
+    free = dict(line.split("\t") for line in lines)
+    for scene in recipe.scenes:
+        for name, flown, plain in _flights(recipe.retells or split, scene):
+            rng = Random(f"{split}-{name}")
+            if recipe.words == "free":
+                told: _Told = [Passage(rng, free[name])] if name in free else []
+            else:  # a retelling keeps one plain instruction, and val_unseen has one by a writer of its own
+                told = plain if recipe.words == "plain" else plain[:1]
+                while len(told) < recipe.instructions:
+                    writers = UNSEEN_WRITERS if recipe.words == "unseen" and not told else WRITERS
+                    told.append(wording.describe(flown, rng.choice(list(writers.values())), rng))
+            yield name, scene, flown, told
+
+
+def _flights(split: str, scene: int) -> Iterator[tuple[str, Flown, _Told]]:
+    """With their plain instructions, which pilots' flights do not have."""
+    recipe, rng = SPLITS[split], Random(f"{split}-{scene}")
+    for name in (f"{split}-{scene}-{number}" for number in range(recipe.flights)):
+        if scene in PILOT_SCENES:
+            yield name, pilots.plan_flight(build_city(scene), recipe.legs, rng), []
+            continue
+        route, passages = plan_route(build_city(scene), recipe, rng), dict[str, Passage[Mention]]()
+        while len(passages) < recipe.instructions:
             passage = directions.describe(route, rng)
             passages[passage.text] = passage
-        for index, passage in enumerate(passages.values()):
-            yield {
-                "episode_id": f"{name}_{index}",
-                "trajectory_id": name,
-                "scene_id": scene,
-                "instruction": {"instruction_text": passage.text},
-                "start_position": start.position,
-                "start_rotation": start.rotation_wxyz,
-                **labels,
-                **({"phrases": [_phrase(*phrase) for phrase in passage.phrases]} if labels else {}),
-            }
+        yield name, route.flown, list(passages.values())
 
 
-def _labels(route: Route) -> dict[str, Any]:
-    rows = np.round([(pose.x, pose.y, pose.z, 0, 0, pose.yaw) for pose in route.poses], 4).tolist()
-    return {"goals": [{"position": rows[-1][:3]}], "reference_path": rows, "actions": [*route.actions, STOP]}
+def _episodes(name: str, scene: int, flown: Flown, told: _Told, labelled: bool) -> Iterator[dict[str, Any]]:
+    rows = np.round([(pose.x, pose.y, pose.z, 0, 0, pose.yaw) for pose in flown.poses], 4).tolist()
+    labels = {"goals": [{"position": rows[-1][:3]}], "reference_path": rows, "actions": [*flown.actions, STOP]}
+    for index, passage in enumerate(told):
+        yield {
+            "episode_id": f"{name}_{index}",
+            "trajectory_id": name,
+            "scene_id": scene,
+            "instruction": {"instruction_text": passage.text},
+            "start_position": flown.poses[0].position,
+            "start_rotation": flown.poses[0].rotation_wxyz,
+            **(labels | {"phrases": [_phrase(*phrase) for phrase in passage.phrases]} if labelled else {}),
+        }
 
 
-def _phrase(start: int, end: int, leg: Leg) -> dict[str, Any]:
+def _phrase(start: int, end: int, mention: Mention) -> dict[str, Any]:
     """Not in the published files: the characters that name a landmark, its box, and the steps that head for it."""
-    mark, (north, east), half = leg.landmark, leg.landmark.centre, leg.landmark.half_width_m
-    box = [[north - half, east - half, -mark.height_m], [north + half, east + half, 0]]
-    return {
-        "span": [start, end],
-        "landmark": f"{mark.colour} {mark.kind}",
-        "box": box,
-        "steps": [leg.first_step, leg.last_step],
-    }
+    place, stretch = mention
+    name = f"{place.colour} {place.kind}".strip()
+    return {"span": [start, end], "landmark": name, "box": place.box, "steps": stretch.steps}
