@@ -128,6 +128,14 @@ class Policy(nn.Module):
         """Roughly how many tokens a replay holds in memory. The learner sizes micro-batches by it."""
         return trajectory.states * (len(trajectory.instruction) + self.interface.actions)
 
+    def rate_share(self, weight: str) -> float:
+        """The learning rate of the weight of that name, as a share of the stage's."""
+        return 1.0
+
+    def word_in_hand(self, memory: Any) -> int | None:
+        """The place, among its instruction's ids, of the one that an episode has come to, if the policy can tell."""
+        return None
+
     def attach(self, world: World) -> None:
         """Get ready to read this world's observations, or refuse it."""
         self.interface.check(world)

@@ -20,6 +20,11 @@ class Split:
         self.lines = Strings(Ragged.named("texts", self._arrays), TURN_BREAK)  # with a dialog's turns as lines
         self.labelled = bool(self._arrays["labelled"][0])
 
+    @property
+    def key(self) -> str:
+        """For caches: it changes with the episodes."""
+        return self._compiled.name
+
     def find(self, episode_id: str) -> int:
         if episode_id not in self._numbers:
             raise no_such_episode(self.path, episode_id, self.ids)
@@ -39,9 +44,7 @@ class Split:
 
         return Ragged.named(
             "tokens",
-            map_arrays(
-                cached("tokens", (_TOKENS_VERSION, self._compiled.name, vocabulary.tokens, vocabulary.model), build)
-            ),
+            map_arrays(cached("tokens", (_TOKENS_VERSION, self.key, vocabulary.tokens, vocabulary.model), build)),
         )
 
     @cached_property

@@ -118,6 +118,11 @@ class Vocabulary:
         tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         return tokenizer
 
+    def as_the_models(self, ids: np.ndarray) -> np.ndarray:
+        """Ids as the tokenizer's own model numbers them, or the other way round: padding changes places with 0."""
+        padding = self.tokenizer.token_to_id(self.tokens[0]) or 0
+        return np.select([ids == 0, ids == padding], [padding, 0], ids).astype(np.int64)
+
     def encode(self, texts: Iterable[str]) -> Iterable[list[int]]:
         """[CLS] text [SEP] for each text; a dialog has one more [SEP] after each turn.
 
@@ -125,8 +130,7 @@ class Vocabulary:
         """
         if self.model:
             pieces = (self.tokenizer.encode(text.replace(TURN_BREAK, " ")).ids for text in texts)
-            padding = self.tokenizer.token_to_id(self.tokens[0]) or 0
-            yield from ([{0: padding, padding: 0}.get(each, each) for each in ids] for ids in pieces)
+            yield from (self.as_the_models(np.array(ids)).tolist() for ids in pieces)
             return
         if not self.is_bert:
             unknown = self.ids["<UNK>"]

@@ -127,6 +127,9 @@ class Subset(WorldWrapper):
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         super().start(slots, self._kept[episodes], seeds)
 
+    def targets_for(self, episode: int, twins: Arrays) -> Arrays:
+        return self.world.targets_for(self._kept.item(episode), twins)
+
 
 class ShuffledInstructions(WorldWrapper):
     """Gives each episode another's words, by a fixed shuffle that leaves none in its place."""

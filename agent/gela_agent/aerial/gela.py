@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from gela_agent.aerial.looking import Bearings, Looker
 from gela_agent.aerial.memory import HEADINGS, Log, Odometry, advance
 from gela_agent.aerial.patches import FramePatches
 from gela_agent.aerial.reading import LegReader
@@ -27,7 +28,7 @@ from gela_envs import Trajectory
 from gela_envs.aerial.actions import ACTIONS, FORWARD
 from gela_envs.world import Arrays
 
-_MATCH_WEIGHT = 0.5  # of the leg reader's loss
+_MATCH_WEIGHT = 0.5  # of the loss that teaches words to match patches
 _CLIMBS, _LEGS = range(-16, 48), range(32)  # beyond these, the nearest entry is used
 
 _PATCHES = slice(1 + ACTIONS, 1 + ACTIONS + CELLS)  # among a state's tokens
@@ -37,6 +38,7 @@ class _Memory(NamedTuple):
     text: Tensor
     words: np.ndarray  # (2, tokens) ids and positions
     log: Log
+    bearings: Bearings = Bearings()
 
 
 class FlightEmbedding(nn.Module):
@@ -54,24 +56,21 @@ class FlightEmbedding(nn.Module):
         self.amounts = nn.Linear(2, config.hidden)
         self.norm = layer_norm(config)
 
-    def forward(
-        self,
-        patches: Tensor,
-        previous_actions: np.ndarray,
-        odometry: Odometry,
-        history: np.ndarray,
-        cue: Tensor | float,
-    ) -> Tokens:
-        device, states = patches.device, len(patches)
+    def reckon(self, previous_actions: np.ndarray, odometry: Odometry) -> Tensor:
+        """(states, hidden). A network with a pointer is not told how many corners it has turned."""
+        device, legs = self.counts.device, odometry.legs.clip(0, 0 if self.config.pointer else _LEGS[-1])
         climbs = odometry.climbs.clip(_CLIMBS[0], _CLIMBS[-1]) - _CLIMBS[0]
-        rows = np.stack([previous_actions, climbs, odometry.turns, odometry.legs.clip(0, _LEGS[-1])], axis=1)
+        rows = np.stack([previous_actions, climbs, odometry.turns, legs], axis=1)
         amounts = np.stack([odometry.climbs / 8, np.log1p(odometry.moves)], axis=1, dtype=np.float32)
         reckoned = nn.functional.embedding(on_device(rows + self._table_starts[:-1], device), self.counts)
-        reckoned = reckoned.sum(dim=1) + self.amounts(on_device(amounts, device)) + cue
-        learned = patches.new_zeros(states, 1 + ACTIONS, self.config.hidden)
-        x = torch.cat([learned, self.patches(patches), self.history(history)], dim=1) + self.places + reckoned[:, None]
+        return reckoned.sum(dim=1) + self.amounts(on_device(amounts, device))
+
+    def forward(self, patches: Tensor, history: np.ndarray, known: Tensor) -> Tokens:
+        """`known` is (states, hidden), and is added to every token."""
+        learned = patches.new_zeros(len(patches), 1 + ACTIONS, self.config.hidden)
+        x = torch.cat([learned, self.patches(patches), self.history(history)], dim=1) + self.places + known[:, None]
         packed = drop(self.norm(x), self.config.dropout, self.training).flatten(0, 1)
-        return Tokens(packed, Packing(np.full(states, self.tokens), device))
+        return Tokens(packed, Packing(np.full(len(patches), self.tokens), patches.device))
 
 
 class AerialGela(Backbone):
@@ -82,6 +81,8 @@ class AerialGela(Backbone):
         self.reader = (
             LegReader(config.hidden, interface.vocabulary_size, self.retina.eyes) if config.leg_by_leg else None
         )
+        if config.pointer:
+            self.looker = Looker(config.hidden, self.retina.eyes)
         initialise(self, config)
         self.critic = critic(config)
         self._spans = np.array(config.pooled_steps, np.int64)
@@ -116,13 +117,16 @@ class AerialGela(Backbone):
             stretches.append(decisions)
         return Decisions.joined(stretches)
 
+    def word_in_hand(self, memory: Any) -> int | None:
+        return memory.bearings.place.word
+
     def tokens(self, trajectory: Trajectory) -> int:
         text = len(trajectory.instruction) * (trajectory.states if self.config.text_sees_vision else 1)
         return text + trajectory.states * self.flight.tokens
 
     def lay_out(self, moments: Sequence[Moment], panoramic: bool) -> Inputs:
         """A moment in the air always has a step, and hides nothing."""
-        texts, words, logs = zip(*self._begin([moment.instruction for moment in moments]), strict=True)
+        texts, words, logs, _ = zip(*self._begin([moment.instruction for moment in moments]), strict=True)
         flown = [
             {name: rows[: each.past + 1] for name, rows in each.trajectory.observations.items()} for each in moments
         ]
@@ -138,7 +142,9 @@ class AerialGela(Backbone):
         if self.reader:
             reading = self.reader(text, np.concatenate(words, axis=1), patches, odometry.legs, first_words + 1)
             text, cue, first_words = reading.text, reading.cue, reading.first_words - text.packing.starts
-        vision = self.flight(patches, now["previous_action"].astype(np.int64), odometry, history, cue)
+        vision = self.flight(
+            patches, history, self.flight.reckon(now["previous_action"].astype(np.int64), odometry) + cue
+        )
         taught = np.array([each.trajectory.teacher_actions[each.past] for each in moments])
         return Inputs(text, vision, first_words, _PATCHES, now["action_mask"] == 1, taught)
 
@@ -154,7 +160,7 @@ class AerialGela(Backbone):
         self, memories: Sequence[_Memory], observation: Arrays, per_episode: np.ndarray
     ) -> tuple[Decisions, list[_Memory]]:
         """Each episode goes on from its memory through `per_episode` states."""
-        texts, words, logs = zip(*memories, strict=True)
+        texts, words, logs, bearings = zip(*memories, strict=True)
         seen, ends = self.retina.eyes.see(observation, str(self.device)), per_episode.cumsum()
         actions, glances = seen["previous_action"].astype(np.int64), self.retina.glance(seen)
         episodes = zip(logs, map(slice, ends - per_episode, ends), strict=True)
@@ -163,13 +169,24 @@ class AerialGela(Backbone):
         )
         odometry, patches = Odometry(*np.concatenate(counts).T), torch.cat(self.retina(seen, self.device), dim=2)
         text = Tokens(torch.cat(texts), Packing(np.array([len(each) for each in texts]), self.device))
-        cue, side_losses = 0.0, None
-        if self.reader:
+        known, not_ahead, outputs = self.flight.reckon(actions, odometry), None, None
+        if self.network.pointer:
+            looking = self.looker(self.network.pointer, text, patches, known, per_episode, bearings)
+            known, not_ahead, bearings = known + looking.cue, looking.not_ahead, tuple(looking.bearings)
+            outputs = self._pointer_output(looking.belief)
+        elif self.reader:
             text, per_episode, _, cue, not_ahead = self.reader(
                 text, np.concatenate(words, axis=1), patches, odometry.legs, per_episode
             )
-            side_losses = nn.functional.pad(_MATCH_WEIGHT * not_ahead[:, None], (FORWARD, ACTIONS - 1 - FORWARD))
-        tokens = self.flight(patches, actions, odometry, np.concatenate(history), cue)
+            known = known + cue
+        tokens = self.flight(patches, np.concatenate(history), known)
         scores, summaries = self.network(text, States(tokens, np.full(len(actions), ACTIONS), per_episode))
-        decisions = Decisions(scores.view(-1, ACTIONS), self.critic(summaries)[:, 0], side_losses=side_losses)
-        return decisions, list(map(_Memory, texts, words, logs))
+        side_losses = None if not_ahead is None else _only_on_forward(_MATCH_WEIGHT * not_ahead)
+        decisions = Decisions(
+            scores.view(-1, ACTIONS), self.critic(summaries)[:, 0], None, side_losses, outputs=outputs
+        )
+        return decisions, list(map(_Memory, texts, words, logs, bearings))
+
+
+def _only_on_forward(losses: Tensor) -> Tensor:
+    return nn.functional.pad(losses[:, None], (FORWARD, ACTIONS - 1 - FORWARD))

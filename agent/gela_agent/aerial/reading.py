@@ -1,9 +1,4 @@
-"""Reading an instruction leg by leg, which lets a small network learn long flights from few of them.
-
-Only a step or two of each leg depend on its landmark's name, which is too rare a lesson for cross-attention on a
-CPU. So words are also matched with patches directly, and the match is taught on every forward move: what the
-clause names is then usually straight ahead. That needs no labels beyond the teacher's actions.
-"""
+"""`leg_by_leg`, which takes sentence n for leg n. Released checkpoints have it; `looking.py` has what replaces it."""
 
 from typing import NamedTuple
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gela_core import InputError
+from gela_core.errors import InputError, require_at_least, require_between
 from gela_core.settings import only_with
 
 
@@ -20,6 +20,12 @@ class GelaConfig:
     history_steps: int = only_with("features", 50)  # the longest episode indoors, in decisions
     recent_steps: int = only_with("simulator", 8)  # the history has a token for each of these
     pooled_steps: tuple[int, ...] = only_with("simulator", (16, 64, 256))  # and a running mean over each span
+
+    # A pretrained model that reads the words first, in place of a table of them: a Hugging Face name, or a folder.
+    text_encoder: str | None = None
+    text_encoder_layers: int | None = None  # use only its first so many; None is all
+    text_encoder_rate: float = 0.0  # its learning rate, as a share of the rest's; 0 freezes it
+    pointer: bool = False  # learn where it is in the instruction, as a belief that moves forward through the words
 
     # False is HAMT's `no_lang_ca`, used for CVDN. Text is then encoded once per episode, which is far cheaper.
     text_sees_vision: bool = True
@@ -40,8 +46,8 @@ class GelaConfig:
     text_window: int = 0  # each word is first mixed with this many on either side, which shows "red sofa" at once
     # If any are given, a word's position is the number of its clause; a run of these tokens ends one.
     clause_ends: tuple[str, ...] = ()
-    # In the air, read only the clause numbered like the current leg, and the next; and match the first's words
-    # with the patches. It suits instructions with a clause for each leg, such as the built-in cities'.
+    # In the air, read only the clause numbered like the current leg, and the next. It fails on people's words, and is
+    # here for the checkpoints that have it. Use `pointer`.
     leg_by_leg: bool = only_with("simulator", False)
     gated_reading: bool = False  # what a token reads across is multiplied by a function of itself, to compare them
     candidates_only: bool = only_with("features", False)  # leave out the views that lead nowhere
@@ -63,6 +69,16 @@ class GelaConfig:
             raise InputError("The model's recent_steps and pooled_steps must be at least 1.")
         if self.leg_by_leg and not self.clause_ends:
             raise InputError("The model's leg_by_leg needs clause_ends, such as '.'.")
+        if self.leg_by_leg and self.pointer:
+            raise InputError(
+                "The model's pointer takes the place of leg_by_leg. Pass --model.no-pointer, or drop that."
+            )
+        require_at_least(1, text_encoder_layers=self.text_encoder_layers)
+        require_between(0, 1, text_encoder_rate=self.text_encoder_rate)
         rates = (self.dropout, self.attention_dropout, self.feature_dropout, self.critic_dropout, self.mirror_rate)
         if not all(0 <= rate < 1 for rate in rates):
             raise InputError("The model's dropout and mirror rates must be at least 0 and below 1.")
+
+    @property
+    def words_know_places(self) -> bool:
+        return not (self.clause_ends or self.pointer)

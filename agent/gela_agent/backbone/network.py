@@ -8,58 +8,17 @@ import torch
 from torch import Tensor, nn
 
 from gela_agent.backbone.config import GelaConfig
-from gela_agent.backbone.layers import Attention, Block, Head, gelu, layer_norm
+from gela_agent.backbone.layers import Attention, Block, Head, layer_norm
 from gela_agent.backbone.moments import Fused
-from gela_agent.backbone.tokens import Packing, Tokens, spans
+from gela_agent.backbone.pointer import Pointer
+from gela_agent.backbone.text import TextEncoder
+from gela_agent.backbone.tokens import Tokens, spans
 from gela_agent.devices import on_device
+from gela_agent.encoders.words import PretrainedWords
 from gela_agent.interface import Interface
-from gela_agent.noise import Dropout, drop
-from gela_core import InputError
+from gela_agent.noise import Dropout
 
 Scorer = Callable[[Tensor], Tensor]  # from (tokens, hidden) to (tokens, 1)
-
-
-class TextEncoder(nn.Module):
-    def __init__(self, config: GelaConfig, interface: Interface) -> None:
-        super().__init__()
-        self.config = config
-        if config.clause_ends and interface.vocabulary is None:
-            raise InputError("The model's clause_ends needs to know the words. Give a tokenizer.")
-        known = interface.vocabulary.ids if interface.vocabulary else {}
-        self._joining_ids = [known[word] for word in config.clause_ends if word in known]
-        self.words = nn.Embedding(interface.vocabulary_size, config.hidden, padding_idx=0)
-        self.positions = nn.Embedding(config.text_positions, config.hidden)
-        self.norm = layer_norm(config)
-        if config.text_window:
-            self.window = nn.Linear((2 * config.text_window + 1) * config.hidden, config.hidden)
-        self.blocks = nn.ModuleList(Block(config) for _ in range(config.text_layers))
-
-    def forward(self, instructions: Sequence[np.ndarray], token_type: Tensor) -> Tokens:
-        lengths = np.array([len(ids) for ids in instructions])
-        packed = np.concatenate(instructions)
-        ids, positions = (on_device(x, token_type.device) for x in (packed, self.number(packed, lengths)))
-        embedded = self.norm(self.words(ids) + self.positions(positions) + token_type)
-        if self.config.text_window:
-            embedded = embedded + self._mix_neighbours(embedded, lengths)
-        text = Tokens(drop(embedded, self.config.dropout, self.training), Packing(lengths, ids.device))
-        for block in self.blocks:
-            text = block(text)
-        return text
-
-    def number(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Each token's position in its text."""
-        if not self.config.clause_ends:
-            return spans(0, lengths)
-        joins = np.isin(ids, self._joining_ids)
-        clauses = np.cumsum(~joins & np.roll(joins, 1))
-        return clauses - clauses[lengths.cumsum() - lengths].repeat(lengths)
-
-    def _mix_neighbours(self, words: Tensor, lengths: np.ndarray) -> Tensor:
-        """A convolution along each text, whose first and last tokens stand in for what lies beyond them."""
-        first, reach = (lengths.cumsum() - lengths).repeat(lengths)[:, None], self.config.text_window
-        near = np.arange(len(words))[:, None] + np.arange(-reach, reach + 1)
-        rows = on_device(near.clip(first, first + lengths.repeat(lengths)[:, None] - 1), words.device)
-        return gelu(self.window(words.index_select(0, rows.ravel()).view(len(words), -1)))
 
 
 class CrossLayer(nn.Module):
@@ -88,6 +47,7 @@ class Network(nn.Module):
         self.layers = cast(Sequence[CrossLayer], layers)
         self.final_norm = layer_norm(config) if config.pre_norm else nn.Identity()
         self.action_head = Head(config, 1)
+        self.pointer = Pointer(config.hidden) if config.pointer else None
 
     def read(self, instructions: Sequence[np.ndarray]) -> Tokens:
         """Encode instructions, once per episode.
@@ -95,7 +55,7 @@ class Network(nn.Module):
         If text does not see vision, the result holds what each cross-modal layer attends to, side by side.
         HAMT does not chain those blocks and never uses the last; its CVDN checkpoints depend on both.
         """
-        with torch.set_grad_enabled(torch.is_grad_enabled() and self.text.words.weight.requires_grad):
+        with torch.set_grad_enabled(torch.is_grad_enabled() and self.text.norm.weight.requires_grad):
             text = self.text(instructions, self.token_types.weight[0])
         if self.config.text_sees_vision:
             return text
@@ -175,8 +135,9 @@ def critic(config: GelaConfig) -> nn.Module:
 
 
 def initialise(model: nn.Module, config: GelaConfig) -> None:
-    """BERT's initial weights."""
-    for module in model.modules():
+    """BERT's initial weights, in all but a pretrained encoder."""
+    trained = {part for each in model.modules() if isinstance(each, PretrainedWords) for part in each.modules()}
+    for module in (each for each in model.modules() if each not in trained):
         if isinstance(module, nn.Linear):
             nn.init.normal_(module.weight, std=config.weight_std)
             nn.init.zeros_(module.bias)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+from torch import Tensor
+from torch.nn import functional
 
 from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.layers import FeatureProjection
@@ -31,6 +33,9 @@ class Backbone(Policy):
         super().attach(world)
         self._require("text_positions", (world.observation_space["instruction"].shape or (0,))[0])
 
+    def rate_share(self, weight: str) -> float:
+        return self.config.text_encoder_rate if weight.startswith("network.text.meanings.tuned.") else 1.0
+
     def lay_out(self, moments: Sequence[Moment], panoramic: bool) -> Inputs:
         """If `panoramic`, an indoor observation is its 36 views in order, then STOP; else it is as in acting."""
         raise NotImplementedError
@@ -58,6 +63,10 @@ class Backbone(Policy):
                 f"The model's {setting} is {getattr(self.config, setting)}, but this task needs {needed}. "
                 "Raise it, or lower the task's max_tokens or max_steps."
             )
+
+    def _pointer_output(self, belief: Tensor) -> dict[str, Tensor]:
+        """As wide in every batch, so that batches can be joined."""
+        return {"pointer": functional.pad(belief, (0, self.config.text_positions - belief.shape[1]))}
 
     def _read_once(self, moments: Sequence[Moment]) -> Tokens:
         """Each moment's text. Moments in a row that share an instruction share its encoding."""

@@ -32,7 +32,7 @@ class ProxyHeads(nn.Module):
             self.sprel = Head(config, 2, inputs=2 * config.hidden)
         if interface.proxy.image_classes:
             self.mrc = Head(config, interface.proxy.image_classes, dropout=False)
-        # Words that are numbered by their clause do not know their places, so then EPP points at their outputs.
-        self.epp = Head(config, config.hidden if config.clause_ends else interface.proxy.phrase_places)
+        # Where words do not know their places, EPP points at their outputs.
+        self.epp = Head(config, interface.proxy.phrase_places if config.words_know_places else config.hidden)
         self.lbp = Head(config, 4)
         self.elsa_views, self.elsa_words = (nn.Linear(config.hidden, _ALIGNMENT_WIDTH) for _ in range(2))

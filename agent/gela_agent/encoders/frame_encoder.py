@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 import numpy as np
 from gymnasium import spaces
 
-from gela_agent.encoders import histograms
+from gela_agent.encoders import histograms, regions
 from gela_core import InputError
 from gela_envs import World, WorldOptions, WorldWrapper
 from gela_envs.world import Arrays
@@ -25,17 +25,23 @@ Encoder = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 class Eyes:
     """The frames that an aerial policy sees, and its encoder."""
 
-    # "histogram" has no weights and "resnet" frozen ones. "pixels" keeps the frames, and the policy trains an encoder.
-    encoder: Literal["histogram", "resnet", "pixels"] = "resnet"
+    # "histogram" and "regions", which adds shapes, have no weights, and "resnet" has frozen ones. "pixels" keeps the
+    # frames, and the policy trains an encoder.
+    encoder: Literal["histogram", "resnet", "pixels", "regions"] = "resnet"
     rgb_size: int = 224
     depth_size: int = 256
     colour_model: str = "microsoft/resnet-50"  # for "resnet": a name on the Hugging Face hub, or a folder
     depth_weights: str | None = None  # for "resnet": gibson-2plus-resnet50.pth; without it, fixed random weights
 
+    def __post_init__(self) -> None:
+        if self.encoder == "regions" and self.rgb_size != self.depth_size:
+            raise InputError("The encoder 'regions' needs colour and depth frames of one size. Give both the same.")
+
     @property
     def widths(self) -> tuple[int, int]:
         """Of a patch's colour and depth features."""
-        return {"histogram": histograms.WIDTHS, "resnet": (2048, 128), "pixels": (48, 16)}[self.encoder]
+        widths = {"histogram": histograms.WIDTHS, "regions": regions.WIDTHS, "resnet": (2048, 128), "pixels": (48, 16)}
+        return widths[self.encoder]
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -67,8 +73,8 @@ class Eyes:
 
 @cache
 def _encoder(eyes: Eyes, device: str) -> Encoder:
-    if eyes.encoder == "histogram":
-        return histograms.encode
+    if weightless := {"histogram": histograms, "regions": regions}.get(eyes.encoder):
+        return weightless.encode
     from gela_agent.encoders.resnets import FrozenResNets
 
     return FrozenResNets(eyes.colour_model, eyes.depth_weights, device).encode

@@ -5,22 +5,24 @@ from numba import njit
 
 GRID = _ROWS, _COLUMNS = 2, 8  # above and below the horizon; a column is about one turn wide
 _HUES, _GREYS, _DEPTHS = 12, 4, 12
-_COLOURS = 2 * _HUES + _GREYS  # vivid hues, pale hues, greys
+COLOURS = 2 * _HUES + _GREYS  # vivid hues, pale hues, greys
 _VIVID_GAIN = 4.0  # vivid colours are rare and small, but they are what people point out
 _NEAREST = 0.015  # depth bins grow geometrically from here to 1
-WIDTHS = (2 * _COLOURS, _DEPTHS + 2)
+WIDTHS = (2 * COLOURS, _DEPTHS + 2)
 
 
-def encode(rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def encode(rgb: np.ndarray, depth: np.ndarray, with_heights: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """(frames, 16, width) each. Shares go in as square roots, so that a small, distant landmark still shows."""
-    return _colours(rgb), _depths(depth)
+    return _colours(rgb, 2 + with_heights), _depths(depth)
 
 
 @njit(cache=True, nogil=True)
-def _colours(rgb: np.ndarray) -> np.ndarray:
-    """Each colour's share, and that share signed by how far right of the patch's middle the colour lies."""
+def _colours(rgb: np.ndarray, moments: int) -> np.ndarray:
+    """Each colour's share, and that share signed by how far right of the patch's middle the colour lies. The third
+    of the `moments` is by how far below it.
+    """
     frames, height, width, _ = rgb.shape
-    sums = np.zeros((frames, _ROWS * _COLUMNS, 2, _COLOURS), np.float32)
+    sums = np.zeros((frames, _ROWS * _COLUMNS, moments, COLOURS), np.float32)
     for frame in range(frames):
         for y in range(height):
             for x in range(width):
@@ -29,9 +31,11 @@ def _colours(rgb: np.ndarray) -> np.ndarray:
                 colour = _colour_bin(rgb[frame, y, x, 0], rgb[frame, y, x, 1], rgb[frame, y, x, 2])
                 sums[frame, patch, 0, colour] += 1
                 sums[frame, patch, 1, colour] += 2 * (across - int(across)) - 1
+                if moments > 2:
+                    sums[frame, patch, 2, colour] += 2 * ((y + 0.5) * _ROWS / height % 1) - 1
     scales = 1 / np.sqrt(np.maximum(sums[:, :, :1], 1) * (height * width / (_ROWS * _COLUMNS)))
     scales[:, :, :, :_HUES] *= _VIVID_GAIN
-    return (sums * scales).reshape(frames, _ROWS * _COLUMNS, 2 * _COLOURS)
+    return (sums * scales).reshape(frames, _ROWS * _COLUMNS, moments * COLOURS)
 
 
 @njit(cache=True, inline="always")

@@ -1,5 +1,7 @@
 """GELA with an object head, for tasks that end by naming an object."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,6 +10,7 @@ from torch.nn import functional
 from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.layers import FeatureProjection, Head, Projection, layer_norm
 from gela_agent.backbone.network import States, initialise
+from gela_agent.backbone.pointer import Place
 from gela_agent.backbone.tokens import Tokens
 from gela_agent.devices import on_device
 from gela_agent.gela.observations import OTHER_VIEW, Observations
@@ -74,7 +77,9 @@ class ObjectGela(GelaPolicy):
             0 if self.config.candidates_only else int(trajectory.observations["action_mask"].sum())
         )
 
-    def _decide(self, text: Tokens, observed: Observations, past: Past, per_episode: np.ndarray) -> Decisions:
+    def _decide(
+        self, text: Tokens, observed: Observations, past: Past, per_episode: np.ndarray
+    ) -> tuple[Decisions, Sequence[Place]]:
         mask, moves = observed.observation["action_mask"], observed.move_mask.shape[1]
         if mask.shape[1] == moves:  # a task without objects
             return super()._decide(text, observed, past, per_episode)
@@ -92,18 +97,20 @@ class ObjectGela(GelaPolicy):
         def head(outputs: Tensor) -> Tensor:
             return torch.where(is_object, self.objects.head(outputs), self.network.action_head(outputs))
 
-        scores, summaries = self.network(text, States(vision, mask.sum(axis=1, dtype=np.int64), per_episode), head)
+        states = States(vision, mask.sum(axis=1, dtype=np.int64), per_episode)
+        scores, values, outputs, places = self._score(text, states, past, head)
         table = scores.new_full((mask.size,), -torch.inf).index_copy(0, self.tensor(scored), scores).view(mask.shape)
         walks, named = table.float().split([moves, mask.shape[1] - moves], dim=1)
         chosen = torch.cat([self.objects.none.expand(len(named), 1), named], dim=1).log_softmax(dim=1)
         barred = self._barred(observed)
-        return Decisions(
+        decisions = Decisions(
             _joint(walks, chosen),
-            self.critic(summaries)[:, 0],
+            values,
             None if barred is None else functional.pad(barred, (0, named.shape[1])),
-            outputs={"object": named},
+            outputs=outputs | {"object": named},
             acting=_joint(walks, _surest(named.detach())),
         )
+        return decisions, places
 
 
 def _joint(walks: Tensor, chosen: Tensor) -> Tensor:

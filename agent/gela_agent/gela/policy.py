@@ -9,7 +9,8 @@ from torch import Tensor
 
 from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.moments import Inputs, Moment
-from gela_agent.backbone.network import States, critic, initialise
+from gela_agent.backbone.network import Scorer, States, critic, initialise
+from gela_agent.backbone.pointer import Place, Steering
 from gela_agent.backbone.policy import Backbone
 from gela_agent.backbone.tokens import Packing, Tokens, spans
 from gela_agent.gela.embeddings import HistoryEmbedding, ObservationEmbedding
@@ -29,6 +30,7 @@ class _Memory(NamedTuple):
     text: Tensor  # (tokens, ·)
     history: Tensor  # (decisions before the last one, hidden)
     last_seen: Arrays  # its history token waits for the next observation, which tells the action taken
+    place: Place
 
 
 class Past(NamedTuple):
@@ -37,6 +39,14 @@ class Past(NamedTuple):
     values: Tensor
     first: np.ndarray
     steps: np.ndarray
+    places: Sequence[Place] = ()  # for each episode, the pointer's before these states
+
+
+class Scored(NamedTuple):
+    scores: Tensor  # for each action token
+    values: Tensor
+    outputs: dict[str, Tensor]
+    places: Sequence[Place]  # after these states
 
 
 class GelaPolicy(Backbone):
@@ -44,6 +54,8 @@ class GelaPolicy(Backbone):
         super().__init__(interface, config)
         self.observation = ObservationEmbedding(config, interface.feature_width)
         self.history = HistoryEmbedding(config, interface.feature_width)
+        if config.pointer:
+            self.steering = Steering(config.hidden)
         initialise(self, config)
         if config.extra_cues:  # as loud as the normalised projections that they are added to
             for table in (self.observation.steps, self.observation.kinds, self.history.steps):
@@ -60,10 +72,11 @@ class GelaPolicy(Backbone):
         texts, histories = self._recall(observation, memories)
         text = Tokens(torch.cat(texts), Packing(np.array([len(text) for text in texts]), self.device))
         steps, ones = np.array([len(history) for history in histories]), np.ones(len(texts), np.int64)
-        past = Past(torch.cat(histories), steps.cumsum() - steps, steps)
-        decisions = self._decide(text, Observations(observation, self._view_features, ones), past, per_episode=ones)
+        before = [memory.place if memory else Place() for memory in memories]
+        past = Past(torch.cat(histories), steps.cumsum() - steps, steps, before)
+        decisions, places = self._decide(text, Observations(observation, self._view_features, ones), past, ones)
         return decisions, [
-            _Memory(texts[row], histories[row], {name: rows[row] for name, rows in observation.items()})
+            _Memory(texts[row], histories[row], {name: rows[row] for name, rows in observation.items()}, places[row])
             for row in range(len(texts))
         ]
 
@@ -81,7 +94,11 @@ class GelaPolicy(Backbone):
         steps, moves = spans(0, states), states - 1
         left = np.flatnonzero(steps > 0) - 1  # the states that another follows
         history = self.history(observed, left, observation["previous_action"][left + 1], steps[left])
-        return self._decide(text, observed, Past(history, (moves.cumsum() - moves).repeat(states), steps), states)
+        past = Past(history, (moves.cumsum() - moves).repeat(states), steps, [Place()] * len(states))
+        return self._decide(text, observed, past, states)[0]
+
+    def word_in_hand(self, memory: Any) -> int | None:
+        return memory.place.word
 
     def tokens(self, trajectory: Trajectory) -> int:
         states, config = trajectory.states, self.config
@@ -143,14 +160,31 @@ class GelaPolicy(Backbone):
         rows = range(len(memories))
         return [recalled[row][0] for row in rows], [recalled[row][1] for row in rows]
 
-    def _decide(self, text: Tokens, observed: Observations, past: Past, per_episode: np.ndarray) -> Decisions:
+    def _decide(
+        self, text: Tokens, observed: Observations, past: Past, per_episode: np.ndarray
+    ) -> tuple[Decisions, Sequence[Place]]:
         layout, mask = observed.layout(self.config.candidates_only), observed.observation["action_mask"]
         seen = self.observation(observed, layout, past.steps, self.network.token_types.weight[1])
         vision = self._sequences(seen, layout.states, past)
-        scores, summaries = self.network(text, States(vision, mask.sum(axis=1, dtype=np.int64), per_episode))
+        scores, values, outputs, places = self._score(
+            text, States(vision, mask.sum(axis=1, dtype=np.int64), per_episode), past
+        )
         cells = (layout.states * mask.shape[1] + layout.actions)[layout.kinds != OTHER_VIEW]
         logits = scores.new_full((mask.size,), -torch.inf).index_copy(0, self.tensor(cells), scores)
-        return Decisions(logits.view(mask.shape), self.critic(summaries)[:, 0], self._barred(observed))
+        return Decisions(logits.view(mask.shape), values, self._barred(observed), outputs=outputs or None), places
+
+    def _score(self, text: Tokens, states: States, past: Past, head: Scorer | None = None) -> Scored:
+        """The pointer goes by STOP's token, which stands for the place, and by that of the move which led there."""
+        outputs, places = {}, past.places
+        if self.network.pointer:
+            values, packing = states.tokens
+            stops, lasts = packing.starts + 1, packing.starts + (packing.lengths - 1) * (past.steps > 0)
+            seen = values.index_select(0, self.tensor(stops)) + values.index_select(0, self.tensor(lasts))
+            pointing = self.network.pointer(text, seen, states.per_episode, places)
+            states = states._replace(tokens=self.steering(states.tokens, pointing))
+            outputs, places = self._pointer_output(pointing.belief), pointing.places
+        scores, summaries = self.network(text, states, head)
+        return Scored(scores, self.critic(summaries)[:, 0], outputs, places)
 
     def _barred(self, observed: Observations) -> Tensor | None:
         return self.tensor(observed.observation["candidate_visited"] == 1) if self.config.no_backtrack else None

@@ -65,7 +65,7 @@ class Grounding(ProxyTask):
         return {name: rows @ phrase.any(dim=1).to(rows.dtype) for name, rows in found.items()}
 
     def _phrase_loss(self, answer: Tensor, fused: Fused, phrase: Tensor) -> Tensor:
-        if self.policy.config.clause_ends:
+        if not self.policy.config.words_know_places:
             logits = (fused.words @ answer[..., None])[..., 0] / answer.shape[1] ** 0.5
             return phrase_loss(logits.masked_fill(~fused.present, -torch.inf), phrase, fused.present, self.form)
         phrase, present = (

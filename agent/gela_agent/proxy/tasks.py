@@ -65,6 +65,8 @@ class MaskedWords(ProxyTask):
 
     def __init__(self, policy: Backbone, training: bool) -> None:
         super().__init__(policy, training)
+        if policy.config.text_encoder:
+            raise InputError("MLM trains a table of words, and a text encoder takes its place. Pass --pretrain.mlm 0.")
         vocabulary, size = policy.interface.vocabulary, policy.interface.vocabulary_size
         ids = vocabulary.ids if vocabulary else dict(zip(SPECIAL_TOKENS, _BERT_SPECIAL_IDS, strict=True))
         if ids.get("[MASK]", size) >= size:

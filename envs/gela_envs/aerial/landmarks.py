@@ -1,15 +1,14 @@
-"""Where the landmarks that instructions name appear in a drone's frames. Only the built-in cities have such labels."""
+"""Where the landmarks that instructions name appear in a drone's frames."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 
-import msgspec
 import numpy as np
 
 from gela_core import InputError
-from gela_core.reading import read_json
+from gela_envs.aerial.phrases import Phrase, Phrases
 from gela_envs.aerial.results import row_pose
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.landmarks import Box, Sighting
@@ -23,47 +22,38 @@ _STRIDE = 4  # on the way to it, one frame is much like the next
 _Point = tuple[float, float, float]
 
 
-class _Phrase(msgspec.Struct):
-    span: tuple[int, int]  # characters from and to
-    box: tuple[_Point, _Point]  # opposite corners
-    steps: tuple[int, int]  # the first and last that head for it
-
-
-class _Episode(msgspec.Struct):
-    episode_id: str | int
-    phrases: list[_Phrase] = []
-
-
-class _File(msgspec.Struct):
-    episodes: list[_Episode]
-
-
 class FlightLabels:
-    """The `phrases` of a world's episodes, on a grid of (rows, columns) patches. It is a `Landmarks`."""
+    """The phrases of a world's episodes, on a grid of (rows, columns) patches. It is a `Landmarks`."""
 
-    def __init__(self, world: AerialWorld, grid: tuple[int, int]) -> None:
-        episodes = read_json(world.dataset.path, _File, "an episode file with phrases").episodes
+    def __init__(self, world: AerialWorld, grid: tuple[int, int], folder: str | None = None) -> None:
         self._world, self._grid = world, grid
-        self._phrases = {str(episode.episode_id): episode.phrases for episode in episodes}
-        self.counts = np.array([len(self._phrases[name]) for name in world.episode_ids])
+        self._phrases = Phrases(world.dataset, folder or world.options.phrase_labels)
+        self.path, self.counts = self._phrases.path, np.array(self._phrases.counts)
         self.skipped: Counter[str] = Counter()
         if not self.counts.any():
             raise InputError(
-                f"{world.dataset.path} has no `phrases`: real AerialVLN has no grounding labels. "
-                "Pre-train in the built-in cities, or give --pretrain.grounding no losses."
+                f"{self.path} has no `phrases`: real AerialVLN has no grounding labels. Make "
+                f"{world.dataset.path.stem}_gel.jsonl with `gela data ground --task aerial`, and put it beside the "
+                "episodes or in the folder --pretrain.labels; or pass --pretrain.gel 0."
             )
 
     def of(self, trajectory: Trajectory) -> list[Sighting]:
-        text = self._world.dataset.texts[self._world.find(trajectory.episode_id)]
-        return [each for phrase in self._phrases[trajectory.episode_id] for each in self._see(trajectory, text, phrase)]
+        episode, found = self._world.find(trajectory.episode_id), []
+        for phrase in self._phrases.of(episode):
+            words = self._world.vocabulary.places(self._world.dataset.texts[episode], *phrase.span)
+            if len(words := words[words < len(trajectory.instruction)]):
+                boxes = _boxes(trajectory, phrase)
+                found += [Sighting(step, words, patches_under(box, self._grid), box) for step, box in boxes]
+        return found
 
-    def _see(self, trajectory: Trajectory, text: str, phrase: _Phrase) -> Iterator[Sighting]:
-        words = self._world.vocabulary.places(text, *phrase.span)
-        words, (first, last) = words[words < len(trajectory.instruction)], phrase.steps
-        for step in (*range(first - _TURNING_STEPS, first), *range(first, last, _STRIDE)):
-            flown = len(words) and 0 <= step < trajectory.decisions
-            if flown and (box := in_frame(phrase.box, row_pose(trajectory.route[step]))):
-                yield Sighting(step, words, patches_under(box, self._grid), box)
+
+def _boxes(trajectory: Trajectory, phrase: Phrase) -> Iterator[tuple[int, Box]]:
+    yield from ((each.step, each.box) for each in phrase.seen if each.step < trajectory.decisions)
+    first, last = phrase.steps
+    for step in (*range(first - _TURNING_STEPS, first), *range(first, last, _STRIDE)):
+        flown = 0 <= step < trajectory.decisions
+        if phrase.box and flown and (box := in_frame(phrase.box, row_pose(trajectory.route[step]))):
+            yield step, box
 
 
 def in_frame(corners: tuple[_Point, _Point], pose: Pose) -> Box | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from gela_core.errors import InputError, require_at_least
 from gela_core.files import absolute
@@ -20,7 +20,8 @@ class AerialOptions(SimulatorOptions, TextOptions):
     """Besides these: frame sizes, deadlines and GPUs, which are the fields of `SimulatorOptions`."""
 
     SCORING = ("data", "split", "success")
-    TRAINING = ("start_push_m", "teacher", "plan_round_obstacles")
+    PATHS: ClassVar = {"phrase_labels": ()}
+    TRAINING = ("start_push_m", "teacher", "plan_round_obstacles", "phrase_labels")
     SELECTS = ("split", "scenes")  # a simulator is asked only for the scenes that are kept
 
     simulator: str = "embedded"  # or "airsim://HOST:PORT", "unreal://SCENES_FOLDER", or "none" for poses only
@@ -33,6 +34,8 @@ class AerialOptions(SimulatorOptions, TextOptions):
     start_push_m: float = 0.0  # start up to this far from the route's start, never lower, and at any yaw
     blank_pixels: bool = False  # show zeros for colour and depth, to see how much sight matters
     max_restarts: int = 3  # of the simulator, within one episode
+    # The folder of {split}_gel.jsonl. None is the data's own; without such a file there, the episodes' `phrases`.
+    phrase_labels: str | Path | None = None
 
     def __post_init__(self) -> None:
         for name in ("scenes", "gpus", "depth_vis_scenes"):  # so that any collection of numbers is welcome

@@ -43,6 +43,11 @@ class Progress:
             self.index = self.look_ahead()
 
     @property
+    def nearest_row(self) -> int:
+        """Off the path, the first at its point: the drone has got so far, but need not have turned there."""
+        return self._runs[self.index][0] if self.row is None else self.row
+
+    @property
     def finished(self) -> bool:
         return self.index == len(self.points) - 1
 

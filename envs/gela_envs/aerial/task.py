@@ -67,10 +67,10 @@ class AerialTask(Task):
         return aerial_space(sizes.vocabulary, sizes.tokens, sizes.frames)
 
     def landmarks(self, world: AerialWorld, request: LabelRequest) -> Landmarks:
-        if request.source or request.kind == "scene":
-            raise InputError("In the air, labels are in the episode file, and all name objects. Leave those flags out.")
+        if request.kind == "scene":
+            raise InputError("In the air, all labels name objects. Leave --pretrain.phrases out.")
         assert request.grid is not None
-        return FlightLabels(world, request.grid)
+        return FlightLabels(world, request.grid, request.source)
 
     def baselines(self) -> dict[str, Baseline]:
         def sampling(weights: tuple[float, ...]) -> Baseline:

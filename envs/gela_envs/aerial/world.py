@@ -17,6 +17,7 @@ from gela_envs.aerial.flights.splits import VOCABULARY_FILE
 from gela_envs.aerial.metrics import METRICS
 from gela_envs.aerial.observations import aerial_space
 from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.phrases import Phrases
 from gela_envs.aerial.teachers import Teacher
 from gela_envs.text import Vocabulary, cut_and_pad
 from gela_envs.world import Arrays, Ending, World
@@ -59,6 +60,7 @@ class AerialWorld(World):
         self._drones: dict[int, Drone] = {}
         self._teachers: dict[int, Teacher] = {}
         self._labels: dict[int, int] = {}  # asking twice at one pose must not move a teacher's plan on
+        self._words: dict[int, np.ndarray] = {}
         self._instructions = np.zeros((agents, options.max_tokens), np.int32)
 
     @cached_property
@@ -84,6 +86,7 @@ class AerialWorld(World):
             self._instructions[slot] = np.pad(ids, (0, self.options.max_tokens - len(ids)))
             self.faults.pop(slot, None)
             self._teachers.pop(slot, None)
+            self._words.pop(slot, None)
             self._arrive(slot)
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -112,6 +115,20 @@ class AerialWorld(World):
 
     def teach(self, slots: np.ndarray) -> np.ndarray:
         return np.array([self._label(slot) for slot in slots.tolist()], np.int64)
+
+    def targets(self, slots: np.ndarray) -> Arrays:
+        """With phrase labels: the reference path's "row", and the "words" that led there, as tokens from and to."""
+        if not self._phrases.counts.any():
+            return {}
+        drones = [self._drones[slot] for slot in slots.tolist()]
+        for slot, drone in zip(slots.tolist(), drones, strict=True):
+            if slot not in self._words:
+                self._words[slot] = self._words_by_row(drone.episode)
+        rows = np.array([drone.row for drone in drones], np.int32)
+        return {"row": rows, "words": np.array([self._words[slot][row] for slot, row in zip(slots, rows, strict=True)])}
+
+    def targets_for(self, episode: int, twins: Arrays) -> Arrays:
+        return twins | {"words": self._words_by_row(episode)[twins["row"]]}
 
     def describe(self, slots: np.ndarray) -> Arrays:
         drones = [self._drones[slot] for slot in slots.tolist()]
@@ -150,6 +167,13 @@ class AerialWorld(World):
         """End the simulators. Another episode would start them again."""
         if self._cameras:
             self._cameras.close()
+
+    @cached_property
+    def _phrases(self) -> Phrases:
+        return Phrases(self.dataset, self.options.phrase_labels)
+
+    def _words_by_row(self, episode: int) -> np.ndarray:
+        return self._phrases.words_by_row(episode, self.vocabulary, len(self.instruction(episode)))
 
     def _arrive(self, slot: int) -> None:
         drone = self._drones[slot]

@@ -76,12 +76,13 @@ class Splits:
         split, except for the scenes that a simulator is asked to show.
         """
         unlisted = replace(options, episode_ids=None)
-        worlds = [_labelled(replace(unlisted if at else options, split=split)) for at, split in enumerate(names)]
+        worlds = [_labelled(replace(options, split=names[0]))]
+        worlds += [_in_words_of(worlds[0], replace(unlisted, split=split)) for split in names[1:]]
         held_out = _held_out_scenes(worlds[0], validation.held_out_scenes)
         training = [Pool(world, np.flatnonzero(~_in_scenes(world, held_out))) for world in worlds]
         training[0] = Pool(worlds[0], _sample(training[0].episodes, sample))
         judged = worlds[0].options if held_out else replace(options.for_task(), split=validation.split)
-        judge = _labelled(judged.changed(mix_features=None))
+        judge = _in_words_of(worlds[0], judged.changed(mix_features=None))
         metrics, known = validation.metrics, judge.metric_names
         judge.close()  # it may have begun an episode to find those out
         if metrics == ValidationConfig.metrics and not set(metrics) <= set(known):
@@ -101,6 +102,12 @@ def _labelled(options: WorldOptions) -> World:
     world = options.listing()
     require_goals(world.labelled, world.source)
     return world
+
+
+def _in_words_of(main: World, options: WorldOptions) -> World:
+    """Each built-in split of flights has a vocabulary of its own."""
+    world = _labelled(options)
+    return world if world.vocabulary == main.vocabulary else _labelled(options.changed(tokenizer=main.vocabulary))
 
 
 def _held_out_scenes(world: World, count: int) -> set[str]:

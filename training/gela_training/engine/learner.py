@@ -30,12 +30,14 @@ class Learner:
         self._group = group
         self._policy, self._config, self._budget, self._threads = policy, config, micro_batch_tokens, threads
         trained = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
-        exempt = {name: weight for name, weight in trained.items() if weight.ndim == 1 and not config.decay_vectors}
-        decayed = {name: weight for name, weight in trained.items() if name not in exempt}
-        self._trained = decayed | exempt
+        kinds = defaultdict[tuple[bool, float], dict[str, Tensor]](dict)  # by exemption from decay, and rate
+        for name, weight in trained.items():
+            kinds[weight.ndim == 1 and not config.decay_vectors, policy.rate_share(name)][name] = weight
+        ordered = sorted(kinds.items())
+        self._trained = {name: weight for _, weights in ordered for name, weight in weights.items()}
         groups = [
-            {"params": list(weights.values()), "weight_decay": decay}
-            for weights, decay in ((decayed, config.weight_decay), (exempt, 0.0))
+            {"params": list(weights.values()), "weight_decay": config.weight_decay * (not exempt), "share": share}
+            for (exempt, share), weights in ordered
         ]
         self._optimiser = torch.optim.AdamW(groups, betas=config.betas, eps=config.epsilon, fused=True)
 
@@ -70,7 +72,7 @@ class Learner:
 
     def apply(self, step: int) -> None:
         for group in self._optimiser.param_groups:
-            group["lr"] = self._config.rate_at(step)
+            group["lr"] = self._config.rate_at(step) * group["share"]
         self._optimiser.step()
 
     def state_dict(self) -> dict[str, Tensor]:

@@ -13,7 +13,7 @@ from gela_training.config.train import TrainConfig
 from gela_training.data.splits import Splits
 
 # The task's options that the trainer sets for itself: from the frame encoder, and for each stage.
-SET_BY_TRAINER = ("observation", "rgb_size", "depth_size", "collisions")
+SET_BY_TRAINER = ("observation", "rgb_size", "depth_size", "collisions", "phrase_labels")
 
 
 def open_splits(config: TrainConfig, initial: InitialWeights | None, device: str = "cpu") -> dict[str, Splits]:
@@ -41,15 +41,17 @@ def _options(config: TrainConfig, initial: InitialWeights | None, device: str) -
     for name, needed in (("flight", "simulator"), ("eyes", "rgb_size")):
         if getattr(config, name) != getattr(TrainConfig, name) and not task.has(needed):
             logging.getLogger(__name__).warning("The task %s has no use for the config's `%s`.", task.name, name)
-    options = task.options(**config.settings).changed(observation="indices")
+    options = task.options(**config.settings).changed(observation="indices", phrase_labels=config.pretrain.labels)
     if task.has("tokenizer"):
-        options = replace(options, tokenizer=_vocabulary(options, initial))
+        options = replace(options, tokenizer=_vocabulary(options, initial, config.model.text_encoder))
     return with_frame_encoder(options, config.eyes, device)
 
 
-def _vocabulary(options: TextOptions, initial: InitialWeights | None) -> Vocabulary | None:
+def _vocabulary(options: TextOptions, initial: InitialWeights | None, encoder: str | None) -> Vocabulary | None:
     if initial and initial.vocabulary:
         return initial.vocabulary
+    if encoder and options.tokenizer in (None, "train"):
+        return Vocabulary.load(encoder)
     if options.tokenizer != "train":
         return options.named_vocabulary()
     if initial and initial.interface:  # its word table belongs to the ids of the files, not to a new vocabulary

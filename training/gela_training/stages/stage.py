@@ -45,7 +45,8 @@ class StageConfig:
     validate_every: int = 500  # steps; a stage's last step and the end of a DAgger round validate too
     collisions: bool = only_with("collisions", False)  # whether they end the flights that this stage collects
     features: str | None = only_with("features", None)  # its own file, in place of the run's features and mix_features
-    # More losses on each of its batches: my.module:NAME, or "object" for naming an object wherever it is in sight.
+    # More losses on each of its batches: my.module:NAME; "object" for naming an object wherever it is in sight; or
+    # "pointer" for keeping the model's pointer on the words that are being followed.
     objectives: tuple[str | Objective, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:

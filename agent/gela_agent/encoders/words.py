@@ -1,0 +1,77 @@
+"""An instruction's words as a pretrained text encoder reads them."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import rnn
+
+from gela_agent.devices import on_device
+from gela_agent.encoders.loading import pretrained
+from gela_core import InputError
+from gela_envs.text import Vocabulary
+
+_KEPT_BYTES = 3 << 30  # of frozen outputs, in each process; AerialVLN's training split takes 1.3 GB of MiniLM's
+_BATCH = 16
+
+
+class PretrainedWords(nn.Module):
+    """Any Hugging Face model with a text encoder, or its first `layers`."""
+
+    def __init__(self, name: str, layers: int | None) -> None:
+        super().__init__()
+        config = pretrained("AutoConfig", name)
+        own = config.get_text_config(encoder=True) if hasattr(config, "text_config") else config
+        if layers:
+            own.num_hidden_layers = min(layers, own.num_hidden_layers)
+        model = pretrained("AutoModel", name, config=config, use_safetensors=True, dtype=torch.float32)
+        self.model = model.get_encoder() if config.is_encoder_decoder else getattr(model, "text_model", model)
+        if self.model.main_input_name != "input_ids":
+            raise InputError(f"{name} reads no text. Give a text encoder, such as google-bert/bert-base-uncased.")
+        self.vocabulary, self.width = Vocabulary.load(name), own.hidden_size
+        self.longest = getattr(own, "max_position_embeddings", np.inf) - 2 * bool(self.vocabulary.model)
+
+    def forward(self, instructions: Sequence[np.ndarray]) -> Tensor:
+        """(tokens, width), end to end."""
+        device = next(self.parameters()).device
+        ids = rnn.pad_sequence([torch.from_numpy(self.vocabulary.as_the_models(each)) for each in instructions], True)
+        present = np.arange(ids.shape[1]) < np.array([len(each) for each in instructions])[:, None]
+        outputs = self.model(input_ids=ids.to(device), attention_mask=on_device(present, device)).last_hidden_state
+        return outputs.flatten(0, 1).index_select(0, on_device(np.flatnonzero(present), device))
+
+
+class FrozenWords:
+    """Each instruction is encoded once. No checkpoint holds these weights, and a process has one copy of them."""
+
+    def __init__(self, name: str, layers: int | None) -> None:
+        self.encoder = PretrainedWords(name, layers).eval().requires_grad_(False)
+        self._kept: OrderedDict[bytes, Tensor] = OrderedDict()
+        self._bytes, self._lock = 0, threading.Lock()
+
+    def __call__(self, instructions: Sequence[np.ndarray], device: torch.device) -> Tensor:
+        texts = [ids.astype(np.int64).tobytes() for ids in instructions]
+        with self._lock:
+            found = {text: self._kept[text] for text in texts if text in self._kept}
+        missing = sorted(dict.fromkeys(text for text in texts if text not in found), key=len)
+        for first in range(0, len(missing), _BATCH):
+            found |= self._encode(missing[first : first + _BATCH], device)
+        return torch.cat([found[text] for text in texts]).to(device).float()
+
+    def _encode(self, texts: list[bytes], device: torch.device) -> dict[bytes, Tensor]:
+        ids = [np.frombuffer(text, np.int64) for text in texts]
+        with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, enabled=False):
+            outputs = self.encoder.to(device)(ids).to("cpu", torch.float16).split(list(map(len, ids)))
+        encoded = dict(zip(texts, outputs, strict=True))
+        with self._lock:
+            for text in encoded.keys() - self._kept.keys():
+                self._kept[text], self._bytes = encoded[text], self._bytes + encoded[text].nbytes
+            while self._bytes > _KEPT_BYTES:
+                self._bytes -= self._kept.popitem(last=False)[1].nbytes
+        return encoded
+
+
+frozen_words = cache(FrozenWords)

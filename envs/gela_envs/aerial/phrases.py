@@ -1,0 +1,101 @@
+"""Labels that tie an instruction's phrases to a flight's steps: an episode file's own, or a detector's."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from gela_core import InputError
+from gela_core.cache import cached, map_arrays, save_arrays, stamps
+from gela_core.reading import read_json, read_lines, require_version
+from gela_envs.aerial.dataset import AerialDataset
+from gela_envs.landmarks import Box
+from gela_envs.ragged import Ragged, RaggedBuilder
+from gela_envs.text import Vocabulary
+
+FORMAT_VERSION = 1  # of a line of {split}_gel.jsonl
+
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+_Point = tuple[float, float, float]
+
+
+class Seen(msgspec.Struct, array_like=True):
+    step: _Count
+    box: Box
+
+
+class Phrase(msgspec.Struct, omit_defaults=True):
+    span: tuple[_Count, _Count]  # characters from and to
+    steps: tuple[_Count, _Count]  # the first and last that head for it
+    box: tuple[_Point, _Point] | None = None  # opposite corners in the world, where that is known
+    seen: list[Seen] = []  # or else its boxes in frames
+    text: str = ""  # if given, it must be what the span holds
+
+
+class Labelled(msgspec.Struct):
+    episode_id: str | int
+    phrases: list[Phrase] = []
+    version: int = FORMAT_VERSION
+
+
+class _File(msgspec.Struct):
+    episodes: list[Labelled]
+
+
+def labels_file(dataset: AerialDataset, folder: str | Path | None) -> Path:
+    """{split}_gel.jsonl in the folder, or else beside the episodes; without one there, the episode file."""
+    path = Path(folder or dataset.folder).expanduser() / f"{dataset.path.stem}_gel.jsonl"
+    return path if path.exists() or folder else dataset.path
+
+
+class Phrases:
+    """Those of a split's episodes. They are checked once, and memory-mapped by every process."""
+
+    def __init__(self, dataset: AerialDataset, folder: str | Path | None) -> None:
+        self.path, self._dataset = labels_file(dataset, folder), dataset
+        if not self.path.exists():
+            raise InputError(f"{self.path} does not exist. Make it with `gela data ground --task aerial`.")
+        arrays = map_arrays(cached("phrases", (1, dataset.key, stamps([self.path])), self._compile))
+        self._rows, self.counts = Ragged.named("phrases", arrays), arrays["counts"]
+
+    def of(self, episode: int) -> list[Phrase]:
+        return msgspec.msgpack.decode(self._rows.row(episode).tobytes(), type=list[Phrase])
+
+    def words_by_row(self, episode: int, vocabulary: Vocabulary, tokens: int) -> np.ndarray:
+        """(rows of the reference path, 2): the tokens, from and to, that the move into each row was following.
+
+        Between two phrases' steps, that is any from the end of the one to the end of the other.
+        """
+        text, legs = self._dataset.texts[episode], dict[tuple[int, int], list[int]]()
+        for phrase in sorted(self.of(episode), key=lambda each: each.steps[::-1]):
+            legs.setdefault(phrase.steps, []).extend(vocabulary.places(text, *phrase.span).clip(0, tokens - 1))
+        table, row, start, end = np.empty((len(self._dataset.flight(episode).reference), 2), np.int32), 0, 0, 0
+        for (first, last), words in filter(lambda leg: leg[1], legs.items()):
+            table[row:] = min(end, min(words)), max(words) + 1
+            start, end = min(words), max(words) + 1
+            table[max(row, first) :], row = (start, end), last + 1
+        table[row:] = start, tokens
+        return table
+
+    def _compile(self, folder: Path) -> None:
+        dataset, rows, counts = self._dataset, RaggedBuilder("B"), []
+        phrases = {str(record.episode_id): record.phrases for record in self._read()}
+        for name, text in zip(dataset.ids, dataset.texts, strict=True):
+            for phrase in (own := phrases.get(name, [])):
+                said = text[slice(*phrase.span)]
+                if not said or phrase.text not in ("", said):
+                    raise InputError(
+                        f"{self.path}, episode {name}: characters {list(phrase.span)} of its instruction are not "
+                        f"{phrase.text or 'there'!r}. Make the labels again from these episodes."
+                    )
+            rows.append(msgspec.msgpack.encode(own))
+            counts.append(len(own))
+        save_arrays(folder, rows.arrays("phrases") | {"counts": np.array(counts)})
+
+    def _read(self) -> list[Labelled]:
+        if self.path == self._dataset.path:
+            return read_json(self.path, _File, "an episode file with phrases").episodes
+        records = [record for _, record in read_lines(self.path, Labelled, "a file of flights' labels")]
+        require_version(self.path, "label file", max((each.version for each in records), default=1), FORMAT_VERSION)
+        return records
