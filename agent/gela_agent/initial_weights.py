@@ -26,14 +26,14 @@ from gela_envs.text import Vocabulary
 # The settings that weights depend on: those of the network that both worlds share, and those of the rest.
 _SHARED_SHAPE = (
     *("hidden", "heads", "feed_forward", "text_layers", "cross_layers"),
-    *("pre_norm", "text_window", "gated_reading"),
+    *("pre_norm", "text_window", "gated_reading", "pointer", "text_encoder", "text_encoder_layers"),
 )
 _OWN_SHAPE = (
     *("panorama_layers", "critic_hidden", "text_positions", "history_steps", "extra_cues"),
     *("clause_ends", "leg_by_leg", "recent_steps", "pooled_steps"),
 )
 _SHARED_HEADS = ("heads.epp.", "heads.lbp.", "heads.elsa_")
-_OPTIONAL = ("heads.", "objects.")
+_OPTIONAL = ("heads.", "objects.", "network.text.meanings.tuned.")
 _WORDS = "network.text.words.weight"
 
 
@@ -64,7 +64,9 @@ def _with_settings(config: GelaConfig, checkpoint: Checkpoint, names: tuple[str,
     if not issubclass(policy_class(checkpoint.blueprint.policy), Backbone):
         return config
     stored = msgspec.convert(checkpoint.blueprint.config, GelaConfig)
-    return replace(config, **{name: getattr(stored, name) for name in names})
+    tuned = {"text_encoder_rate": config.text_encoder_rate or stored.text_encoder_rate}  # its weights must be kept
+    old_reader = {"leg_by_leg": False} if stored.pointer else {}
+    return replace(config, **tuned | old_reader | {name: getattr(stored, name) for name in names})
 
 
 def _copy_rows(source: Tensor, target: Tensor) -> None:
@@ -73,7 +75,7 @@ def _copy_rows(source: Tensor, target: Tensor) -> None:
 
 @dataclass(frozen=True)
 class _SameWorld:
-    """Gives every weight. Only pre-training's heads and the object head may come, go or grow."""
+    """Gives every weight. Only pre-training's heads, the object head and a tuned text encoder may come, go or grow."""
 
     checkpoint: Checkpoint
 
@@ -104,20 +106,27 @@ class _OtherWorld:
     """Gives the text and cross-modal layers, the action and grounding heads, and the words that both worlds know."""
 
     checkpoint: Checkpoint
-    interface = vocabulary = None
+    interface = None
+
+    @property
+    def vocabulary(self) -> Vocabulary | None:
+        blueprint = self.checkpoint.blueprint
+        return blueprint.interface.vocabulary if blueprint.config.get("text_encoder") else None
 
     def shaped(self, config: GelaConfig) -> GelaConfig:
         return _with_settings(config, self.checkpoint, _SHARED_SHAPE)
 
     def give(self, policy: Policy) -> None:
         theirs, ours = self.checkpoint.weights, policy.state_dict()
-        if not isinstance(policy, Backbone) or _WORDS not in theirs:
+        if not isinstance(policy, Backbone) or "network.text.norm.weight" not in theirs:
             raise InputError(
                 f"{self.checkpoint.path} is from another world or encoder, and only GELA has parts that both share."
             )
         for name in ours.keys() & theirs.keys() - {_WORDS}:
             if name.startswith(("network.", *_SHARED_HEADS)):
                 _copy_rows(theirs[name], ours[name])
+        if policy.config.text_encoder:
+            return
         known, wanted = (
             each.vocabulary or Vocabulary.load(BERT) for each in (self.checkpoint.blueprint.interface, policy.interface)
         )
@@ -151,6 +160,8 @@ class Bert:
             text_window=0,
             clause_ends=(),
             leg_by_leg=False,
+            pointer=False,
+            text_encoder=None,
         )
 
     def give(self, policy: Policy) -> None:

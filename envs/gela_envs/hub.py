@@ -6,6 +6,7 @@ from gela_core import InputError
 
 BERT = "google-bert/bert-base-uncased"
 XLM_R = "FacebookAI/xlm-roberta-base"
+DETECTOR = "google/owlvit-base-patch32"
 IMAGE_MODEL = "google/vit-base-patch16-224"
 PHRASE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 

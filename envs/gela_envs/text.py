@@ -104,6 +104,21 @@ class Vocabulary:
             return 1 + np.flatnonzero([start < until <= end for _, until in offsets])
         return len(aerial_words(text[:start])) + np.arange(len(aerial_words(text[start:end])))
 
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """The characters, from and to, of each of the text's ids. Those of [CLS] and [SEP] are empty."""
+        if self.has_ends:
+            return [(0, 0), *self.tokenizer.encode(text, add_special_tokens=False).offsets, (len(text), len(text))]
+        found, lowered = [(0, 0)], unicodedata.normalize("NFC", text).lower()
+        for word in aerial_words(text):
+            start = lowered.find(word, found[-1][1])
+            found.append((start, start + len(word)))
+        return found[1:] or found
+
+    def unknown_words(self, text: str) -> list[str]:
+        (ids,), unknown = self.encode([text]), [self.ids.get(each) for each in ("<UNK>", "[UNK]", "<unk>")]
+        spelt = (text[slice(*span)] for each, span in zip(ids, self.spans(text), strict=False) if each in unknown)
+        return list(dict.fromkeys(filter(str.isalnum, spelt)))
+
     @cached_property
     def tokenizer(self) -> Tokenizer:
         """The model's; or a WordPiece one that adds no special tokens, and keeps case and marks if the tokens do."""

@@ -32,6 +32,9 @@ WRAPPERS = Registry[Wrapper](
     {
         "shuffled-instructions": "gela_envs.wrappers:ShuffledInstructions",
         "blank-pixels": "gela_envs.wrappers:BlankPixels",
+        "repunctuated": "gela_envs.rewording:Repunctuated",
+        "prefaced": "gela_envs.rewording:Prefaced",
+        "kinds-removed": "gela_envs.aerial.flights.controls:KindsRemoved",
     },
     _takes_a_world,
     "Make it a subclass of gela_envs.WorldWrapper.",
@@ -131,23 +134,16 @@ class Subset(WorldWrapper):
         return self.world.targets_for(self._kept.item(episode), twins)
 
 
-class ShuffledInstructions(WorldWrapper):
-    """Gives each episode another's words, by a fixed shuffle that leaves none in its place."""
+class OtherWords(WorldWrapper):
+    """Shows what a subclass's `instruction` and `episode_texts` give, in place of the world's own."""
 
     def __init__(self, world: World) -> None:
         super().__init__(world)
-        order = np.random.default_rng(0).permutation(len(world.episode_ids))
-        self._speakers = np.roll(order, 1)[np.argsort(order)]
         self._playing = np.zeros(world.agents, np.int64)
         self._ids = np.zeros((world.agents, *(world.observation_space["instruction"].shape or ())), np.int32)
 
-    @cached_property
-    def episode_texts(self) -> Sequence[str] | None:  # type: ignore[override]
-        texts = self.world.episode_texts
-        return None if texts is None else [texts[speaker] for speaker in self._speakers.tolist()]
-
-    def instruction(self, episode: int) -> np.ndarray:
-        return self.world.instruction(self._speakers.item(episode))
+    def targets(self, slots: np.ndarray) -> Arrays:
+        return {name: rows for name, rows in super().targets(slots).items() if name != "words"}
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         super().start(slots, episodes, seeds)
@@ -163,6 +159,23 @@ class ShuffledInstructions(WorldWrapper):
             return super().describe(slots)
         texts = [self.episode_texts[episode] for episode in self._playing[slots].tolist()]
         return super().describe(slots) | {"instruction": np.array(texts, object)}
+
+
+class ShuffledInstructions(OtherWords):
+    """Gives each episode another's words, by a fixed shuffle that leaves none in its place."""
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        order = np.random.default_rng(0).permutation(len(world.episode_ids))
+        self._speakers = np.roll(order, 1)[np.argsort(order)]
+
+    @cached_property
+    def episode_texts(self) -> Sequence[str] | None:  # type: ignore[override]
+        texts = self.world.episode_texts
+        return None if texts is None else [texts[speaker] for speaker in self._speakers.tolist()]
+
+    def instruction(self, episode: int) -> np.ndarray:
+        return self.world.instruction(self._speakers.item(episode))
 
 
 class BlankPixels(WorldWrapper):

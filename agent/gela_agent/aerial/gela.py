@@ -118,7 +118,7 @@ class AerialGela(Backbone):
         return Decisions.joined(stretches)
 
     def word_in_hand(self, memory: Any) -> int | None:
-        return memory.bearings.place.word
+        return memory.bearings.place.word if self.config.pointer else None
 
     def tokens(self, trajectory: Trajectory) -> int:
         text = len(trajectory.instruction) * (trajectory.states if self.config.text_sees_vision else 1)

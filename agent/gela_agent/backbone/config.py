@@ -26,6 +26,7 @@ class GelaConfig:
     text_encoder_layers: int | None = None  # use only its first so many; None is all
     text_encoder_rate: float = 0.0  # its learning rate, as a share of the rest's; 0 freezes it
     pointer: bool = False  # learn where it is in the instruction, as a belief that moves forward through the words
+    pointer_weight: float = 1.0  # of the loss that keeps it on the words being followed, beside imitation's
 
     # False is HAMT's `no_lang_ca`, used for CVDN. Text is then encoded once per episode, which is far cheaper.
     text_sees_vision: bool = True
@@ -67,13 +68,13 @@ class GelaConfig:
             raise InputError("The model's sizes must be positive, and `hidden` a multiple of `heads`.")
         if self.recent_steps < 1 or min(self.pooled_steps, default=1) < 1:
             raise InputError("The model's recent_steps and pooled_steps must be at least 1.")
+        if self.leg_by_leg and self.pointer:  # as when a command gives a preset the flag that it used to have
+            object.__setattr__(self, "pointer", False)
+            object.__setattr__(self, "clause_ends", self.clause_ends or (".",))
         if self.leg_by_leg and not self.clause_ends:
             raise InputError("The model's leg_by_leg needs clause_ends, such as '.'.")
-        if self.leg_by_leg and self.pointer:
-            raise InputError(
-                "The model's pointer takes the place of leg_by_leg. Pass --model.no-pointer, or drop that."
-            )
         require_at_least(1, text_encoder_layers=self.text_encoder_layers)
+        require_at_least(0, pointer_weight=self.pointer_weight)
         require_between(0, 1, text_encoder_rate=self.text_encoder_rate)
         rates = (self.dropout, self.attention_dropout, self.feature_dropout, self.critic_dropout, self.mirror_rate)
         if not all(0 <= rate < 1 for rate in rates):

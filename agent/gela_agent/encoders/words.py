@@ -28,7 +28,17 @@ class PretrainedWords(nn.Module):
         own = config.get_text_config(encoder=True) if hasattr(config, "text_config") else config
         if layers:
             own.num_hidden_layers = min(layers, own.num_hidden_layers)
-        model = pretrained("AutoModel", name, config=config, use_safetensors=True, dtype=torch.float32)
+        model, found = pretrained(
+            "AutoModel",
+            name,
+            quiet=True,
+            config=config,
+            use_safetensors=True,
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
+        if missing := sorted(each for each in found["missing_keys"] if "pooler" not in each):
+            raise InputError(f"{name} has no weights for {missing[0]}. Give a whole text encoder.")
         self.model = model.get_encoder() if config.is_encoder_decoder else getattr(model, "text_model", model)
         if self.model.main_input_name != "input_ids":
             raise InputError(f"{name} reads no text. Give a text encoder, such as google-bert/bert-base-uncased.")

@@ -98,7 +98,7 @@ class GelaPolicy(Backbone):
         return self._decide(text, observed, past, states)[0]
 
     def word_in_hand(self, memory: Any) -> int | None:
-        return memory.place.word
+        return memory.place.word if self.config.pointer else None
 
     def tokens(self, trajectory: Trajectory) -> int:
         states, config = trajectory.states, self.config

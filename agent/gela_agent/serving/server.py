@@ -151,7 +151,8 @@ class PolicyServer:
             versions = [episode.offer.weights_version for episode in episodes]
             timings = Timings((began - read_at) * 1000, policy_ms, size)
             listed = protocol.layouts({"logits": logits})
-            self._send(client, Logits(listed, versions, timings, version=VERSION, id=request.id), logits)
+            words = [episode.offer.policy.word_in_hand(episode.memory) for episode in episodes]
+            self._send(client, Logits(listed, versions, timings, words, version=VERSION, id=request.id), logits)
 
     def _refuse(self, client: bytes, request_id: int, error: str, fault: bool) -> None:
         self._send(client, Refusal(error[:_ERROR_LENGTH], fault, version=VERSION, id=request_id))

@@ -5,7 +5,7 @@ from typing import Any
 import tyro
 
 from gela_cli import flags
-from gela_cli.data import aerial, checking, indoor
+from gela_cli.data import aerial, checking, ground, indoor
 
 VERBS: dict[str, Any] = {
     "validate": checking.validate,
@@ -16,7 +16,7 @@ VERBS: dict[str, Any] = {
     "split": aerial.split,
     "export-tasks": indoor.export_tasks,
     "import-labels": indoor.import_labels,
-    "ground": indoor.ground,
+    "ground": ground.ground,
     "houses": indoor.houses,
     "r4r": indoor.r4r,
 }

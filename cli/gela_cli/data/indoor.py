@@ -1,20 +1,18 @@
-"""Labels for R2R, made by a program or by people; and the built-in houses as files."""
+"""Labels for R2R that people make, and the built-in houses as files."""
 
 import shutil
 import sys
-from json import dumps
 from pathlib import Path
 
 from gela_core.errors import InputError, require_choice
 from gela_core.files import replacing, require_new, write_json, write_lines
 from gela_core.progress import tracked
-from gela_envs.hub import BERT, PHRASE_MODEL
+from gela_envs.hub import BERT
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.gel import count_labels
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.layout import VOCABULARY_FILE
 from gela_envs.indoor.houses.scenery import built_in_scans, described_root, write_skyboxes
-from gela_envs.indoor.labelling import Evidence
 from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.indoor.tasks.r4r import joined
 from gela_envs.indoor.tasks.reverie import REVERIE
@@ -22,44 +20,6 @@ from gela_envs.indoor.tasks.rxr import RXR
 from gela_envs.text import Vocabulary
 from gela_tools.label_studio.annotations import StudioLabels
 from gela_tools.label_studio.tasks import CONFIG, read_sub_instructions, studio_tasks
-
-
-def ground(
-    out: Path,
-    data: Path | None = None,
-    split: str = "train",
-    source: Evidence = "captions",
-    tokenizer: str | None = None,
-    model: str = PHRASE_MODEL,
-    json: bool = False,
-) -> None:
-    """Label an R2R split's phrases with their landmarks, in GEL-R2R's format and with no annotators.
-
-    Args:
-        out: The file to write. Training looks for {split}_gel.jsonl in the folder --pretrain.labels.
-        data: The folder that holds R2R/. By default, the built-in houses.
-        split: Any that has goals.
-        source: R2R/captions, or REVERIE's boxes in R2R/objects, which are for training buildings only.
-        tokenizer: A model's name or a vocab.txt. By default BERT's, or the built-in houses' own.
-        model: The sentence encoder that compares names: a name on the Hugging Face hub, or a folder.
-        json: Print the counts as one JSON object.
-    """
-    from gela_agent.encoders.phrases import PhraseEncoder
-    from gela_envs.indoor.labelling.evidence import evidence_folder
-    from gela_envs.indoor.labelling.labeller import Labeller
-
-    require_new(out)
-    dataset, folder = R2R.read_split(data, split), evidence_folder(data, source)
-    vocabulary = _vocabulary(tokenizer, data, dataset)
-    labeller = Labeller(dataset, source, folder, PhraseEncoder(model))
-    write_lines(out, tracked(labeller.lines(vocabulary), "paths"))
-    tally = labeller.tally
-    print(
-        dumps(tally)
-        if json
-        else f"Labelled {tally['labelled_phrases']:,} of {tally['phrases']:,} phrases with {tally['boxes']:,} boxes, "
-        f"in {tally['labelled_instructions']:,} of {tally['instructions']:,} instructions: {out}"
-    )
 
 
 def houses(out: Path, skyboxes: tuple[str, ...] = ()) -> None:
@@ -147,14 +107,14 @@ def import_labels(
     labels = StudioLabels(export, dataset := R2R.read_split(data, split))
     for record, label, rule in labels.breaches:
         print(f"{export}, record {record}, {label}: {rule}.", file=sys.stderr)
-    if not (lines := list(labels.lines(_vocabulary(tokenizer, data, dataset)))):
+    if not (lines := list(labels.lines(label_vocabulary(tokenizer, data, dataset)))):
         raise InputError(f"{export} has no label that keeps the rules. Label some tasks, and export them as JSON.")
     write_lines(out, lines)
     phrases, boxes = count_labels(out).values()
     print(f"{phrases:,} phrases with {boxes:,} boxes; {len(labels.breaches):,} label(s) left out: {out}")
 
 
-def _vocabulary(tokenizer: str | None, data: Path | None, dataset: Dataset) -> Vocabulary:
+def label_vocabulary(tokenizer: str | None, data: Path | None, dataset: Dataset) -> Vocabulary:
     vocabulary = Vocabulary.load(tokenizer or (BERT if data else dataset.root / VOCABULARY_FILE))
     if not vocabulary.is_bert:
         raise InputError(f"{tokenizer} is one of AerialVLN's vocabularies. Give one like BERT's.")

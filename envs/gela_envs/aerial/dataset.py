@@ -64,7 +64,8 @@ class Flight(NamedTuple):
 class AerialDataset(Split):
     """One split. `data` is the folder that holds `{split}.json`, or None for the built-in cities.
 
-    "train@500" is the original's name for its fixed sample of 500.
+    "train@500" is the original's name for its fixed sample of 500. People's words are varied as they are, so in a
+    folder of theirs "varied_train" is "train".
     """
 
     def __init__(self, data: str | Path | None, split: str, scenes: tuple[int, ...] | None = None) -> None:
@@ -74,6 +75,8 @@ class AerialDataset(Split):
         splits = splits_in(self.folder)
         if not splits:
             raise InputError(f"{self.folder} holds no episode files. Give the folder of train.json; see docs/data.md.")
+        if name not in splits and name.removeprefix("varied_") in splits:
+            name = name.removeprefix("varied_")
         require_choice(f"split in {self.folder}:", name, splits)
         path = self.folder / f"{name}.json"
         key = (_LAYOUT_VERSION, stamps([path]), limit, scenes)

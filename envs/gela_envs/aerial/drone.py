@@ -32,11 +32,6 @@ class Drone:
     def steps(self) -> int:
         return len(self.poses) - 1
 
-    @property
-    def row(self) -> int:
-        """Of the reference path, that it has come to."""
-        return self._progress.nearest_row
-
     def hire_teacher(self, grid: Occupancy | None) -> Teacher:
         return Teacher(self._options.teacher, self.flight, self._progress, grid)
 

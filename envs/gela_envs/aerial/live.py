@@ -1,6 +1,8 @@
 """A live flight: one episode through the usual rollout loop, recorded as it goes."""
 
-from collections.abc import Callable
+import logging
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +14,8 @@ from scipy.special import softmax
 from gela_core import InputError
 from gela_core.files import write_json
 from gela_core.signals import uninterrupted
-from gela_envs.aerial.actions import NAMES
+from gela_envs.aerial.actions import NAMES, UP, after
+from gela_envs.aerial.cameras import DEPTH_RANGE_M, has_collided
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.picture import LEAST_MAP_M
@@ -22,12 +25,15 @@ from gela_envs.pictures import panels
 from gela_envs.pictures.video import recording
 from gela_envs.rollout import Agent, Behaviour, Step, rollout
 from gela_envs.trajectory import Trajectory
-from gela_envs.world import Ending
+from gela_envs.world import Arrays, Ending
 from gela_sim_bridge.airsim.live import LiveDrone
 from gela_sim_bridge.pose import Pose
 
 TYPED = "typed"  # the split, and the episode, that a typed instruction becomes
 _STEPS_VERSION = 1  # of the lines of steps.jsonl
+_WORDS_SHOWN = 3  # on either side of the one that the policy is on
+
+_log = logging.getLogger(__name__)
 
 
 class Decision(NamedTuple):
@@ -35,11 +41,35 @@ class Decision(NamedTuple):
     action: str
     chance: float  # that the policy gave it
     pose: Pose  # as the simulator measured it
+    reading: str = ""  # the part of the instruction that the policy is on, if it can tell
 
     def __str__(self) -> str:
         x, y, z, yaw = self.pose
         where = f"north {x:7.1f}  east {y:7.1f}  up {0 - z:5.1f}  yaw {np.degrees(yaw):4.0f}"
-        return f"{self.step:3}  {where}  {self.action} ({self.chance:.0%})"
+        return f"{self.step:3}  {where}  {self.action} ({self.chance:.0%})" + f"  {self.reading}".rstrip()
+
+
+class _Reading:
+    """An agent, and the words that it has come to."""
+
+    def __init__(self, agent: Agent, world: AerialWorld, episode: int) -> None:
+        self._agent, self._text, self.words = agent, world.dataset.texts[episode], ""
+        self._spans, self.reads_text = world.vocabulary.spans(self._text), getattr(agent, "reads_text", False)
+        if unknown := world.vocabulary.unknown_words(self._text):
+            _log.warning("The policy does not know these words: %s.", ", ".join(unknown))
+        if (kept := len(world.instruction(episode))) < len(self._spans):
+            lost = self._text[self._spans[kept - world.vocabulary.has_ends][0] :]
+            _log.warning("The policy reads only %d tokens, so the instruction is cut before %.60r.", kept, lost)
+
+    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        logits, memories = self._agent.act(observation, memories)
+        if (place := getattr(self._agent, "word_in_hand", lambda _: None)(memories[0])) is not None:
+            words = list(re.finditer(r"\S+", self._text))
+            start = self._spans[min(place, len(self._spans) - 1)][0]
+            at = max(sum(word.start() <= start for word in words) - 1, 0)
+            shown = [f"[{word[0]}]" if number == at else word[0] for number, word in enumerate(words)]
+            self.words = " ".join(shown[max(at - _WORDS_SHOWN, 0) : at + _WORDS_SHOWN + 1])
+        return logits, memories
 
 
 def fly_episode(
@@ -61,9 +91,12 @@ def fly_instruction(
     if not text.strip():
         raise InputError("The instruction is empty. Say where to fly.")
     with drone.controlled(None) as start:
+        scene = drone.settings.gela_scene or 0
+        if not drone.multirotor and has_collided(drone.capture(0, scene, start).depth_m / DEPTH_RANGE_M):
+            start = after(start, UP)  # a camera that lies on the ground has not crashed
         episode = {
             "episode_id": TYPED,
-            "scene_id": drone.settings.gela_scene or 0,
+            "scene_id": scene,
             "instruction": {"instruction_text": text},
             "start_position": start.position,
             "start_rotation": start.rotation_wxyz,
@@ -79,6 +112,7 @@ def _recorded(
 ) -> Trajectory:
     """A flight that is cut short leaves the same files as a whole one."""
     poses: list[Pose] = []
+    reader = _Reading(agent, world, episode)
     reference, text = world.dataset.flight(episode).reference, world.dataset.texts[episode]
     with (out / "steps.jsonl").open("wb", buffering=0) as steps, recording(out / "flight.mp4") as film:
 
@@ -87,7 +121,8 @@ def _recorded(
             if world.faults:  # there is no frame, and no action will be taken
                 return
             action = step.actions.item()
-            decision = Decision(len(poses), NAMES[action], softmax(step.logits[0])[action].item(), drone.pose)
+            chance = softmax(step.logits[0])[action].item()
+            decision = Decision(len(poses), NAMES[action], chance, drone.pose, reader.words)
             with uninterrupted():
                 poses.append(drone.pose)
                 steps.write(msgspec.json.encode({"version": _STEPS_VERSION} | decision._asdict()) + b"\n")
@@ -102,7 +137,7 @@ def _recorded(
             write_json(out / "flight.json", {name: flight_record(world.dataset, name, route, ending, metrics)})
 
         try:
-            (flown,) = rollout(world, agent, [episode], Behaviour(greedy=True, keep_observations=False), watch)
+            (flown,) = rollout(world, reader, [episode], Behaviour(greedy=True, keep_observations=False), watch)
         except BaseException:
             if poses:
                 save(world.route(0)[: len(poses)], Ending.FAULT, {})

@@ -29,7 +29,7 @@ class AerialOptions(SimulatorOptions, TextOptions):
     scenes: tuple[int, ...] | None = None  # type: ignore[assignment]
     collisions: bool = True  # end a flight by the benchmark's depth rule
     success: Success = "stop"  # "any_ending" also counts a collision or the step limit within 20 m
-    teacher: TeacherName = "lag"  # look-ahead guidance, straight for the goal, or the recorded actions
+    teacher: TeacherName = "lag"  # look-ahead guidance, for the goal, the recorded actions, or for the next corner
     plan_round_obstacles: bool = False  # give the teacher the scene's occupancy grid
     start_push_m: float = 0.0  # start up to this far from the route's start, never lower, and at any yaw
     blank_pixels: bool = False  # show zeros for colour and depth, to see how much sight matters
@@ -47,6 +47,8 @@ class AerialOptions(SimulatorOptions, TextOptions):
         SimulatorOptions.__post_init__(self)
         TextOptions.__post_init__(self)
         require_at_least(0, start_push_m=self.start_push_m, max_restarts=self.max_restarts)
+        if self.plan_round_obstacles and self.teacher == "corners":
+            raise InputError("The teacher 'corners' plans round nothing. Use 'lag' with plan_round_obstacles.")
         if self.plan_round_obstacles and self.simulator == "none":
             raise InputError("Planning round obstacles needs a simulator to get the grid from.")
 

@@ -63,7 +63,7 @@ class Progress:
         for end in range(first + 2, last + 1):
             same_slope = _slope(points[end - 1], points[end]) == _slope(points[first], points[first + 1])
             if not same_slope or any(
-                _aside_m(each, points[first], points[end]) > _STRAIGHT_M for each in points[first:end]
+                aside_m(each, points[first], points[end]) > _STRAIGHT_M for each in points[first:end]
             ):
                 return end - 1
         return last
@@ -82,7 +82,7 @@ def _slope(start: Sequence[float], end: Sequence[float]) -> int:
     return (end[2] - start[2] > _LEVEL_M) - (start[2] - end[2] > _LEVEL_M)
 
 
-def _aside_m(point: Sequence[float], start: Sequence[float], end: Sequence[float]) -> float:
+def aside_m(point: Sequence[float], start: Sequence[float], end: Sequence[float]) -> float:
     """From a point to a segment, seen from above."""
     chord, offset = (complex(each[0] - start[0], each[1] - start[1]) for each in (end, point))
     return abs(offset - chord * min(max((offset / chord).real, 0), 1)) if chord else abs(offset)

@@ -1,4 +1,4 @@
-"""Teachers for the air. Look-ahead guidance and the goal teacher answer from any pose, as DAgger needs."""
+"""Teachers for the air. All but the recorded one answer from any pose, as DAgger needs."""
 
 import math
 from collections.abc import Sequence
@@ -6,12 +6,13 @@ from typing import Literal
 
 from gela_envs.aerial import planning
 from gela_envs.aerial.actions import CLIMB_M, DOWN, FORWARD, STEP_M, STOP, TURN_LEFT, TURN_RAD, TURN_RIGHT, UP, after
+from gela_envs.aerial.corners import Corners
 from gela_envs.aerial.dataset import Flight
 from gela_envs.aerial.progress import Progress
 from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
 
-TeacherName = Literal["lag", "goal", "recorded"]
+TeacherName = Literal["lag", "goal", "recorded", "corners"]
 
 _LEVEL_M = CLIMB_M / 2 + 0.01
 
@@ -23,9 +24,17 @@ class Teacher:
         self._name, self._flight, self._progress, self._grid = name, flight, progress, grid
         self._plan: dict[Pose, int] = {}  # what to do at each pose of the latest detour
         self.unreachable = False  # the grid showed no way to the latest target, so the label heads straight for it
+        self._corners = Corners(flight.reference) if name == "corners" else None
+
+    @property
+    def row(self) -> int:
+        """Of the reference path, that the drone had come to at the latest label."""
+        return self._corners.row if self._corners else self._progress.nearest_row
 
     def label(self, pose: Pose, steps: int) -> int:
         recorded, progress = self._flight.actions, self._progress
+        if self._corners:
+            return self._corners.label(pose)
         if self._name == "recorded":
             return recorded.item(steps) if steps < len(recorded) else STOP
         if self._name == "goal":

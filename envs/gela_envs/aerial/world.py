@@ -1,5 +1,6 @@
 """AerialVLN as a `World`."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from gela_envs.aerial.teachers import Teacher
 from gela_envs.text import Vocabulary, cut_and_pad
 from gela_envs.world import Arrays, Ending, World
 from gela_sim_bridge.opening import open_simulator
+from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import SIMULATORS, Simulator
 
 
@@ -118,13 +120,15 @@ class AerialWorld(World):
 
     def targets(self, slots: np.ndarray) -> Arrays:
         """With phrase labels: the reference path's "row", and the "words" that led there, as tokens from and to."""
-        if not self._phrases.counts.any():
+        if not (self.labelled and self._phrases.counts.any()):
             return {}
-        drones = [self._drones[slot] for slot in slots.tolist()]
-        for slot, drone in zip(slots.tolist(), drones, strict=True):
+        for slot in slots.tolist():
+            self._label(slot)
             if slot not in self._words:
-                self._words[slot] = self._words_by_row(drone.episode)
-        rows = np.array([drone.row for drone in drones], np.int32)
+                self._words[slot] = self._words_by_row(self._drones[slot].episode)
+        rows = np.array(
+            [self._teachers[slot].row if slot in self._teachers else 0 for slot in slots.tolist()], np.int32
+        )
         return {"row": rows, "words": np.array([self._words[slot][row] for slot, row in zip(slots, rows, strict=True)])}
 
     def targets_for(self, episode: int, twins: Arrays) -> Arrays:
@@ -156,6 +160,16 @@ class AerialWorld(World):
     def frames(self, slot: int) -> tuple[np.ndarray, np.ndarray] | None:
         """The latest colour and depth, whatever the observations hold. None without a simulator."""
         return (self._cameras.rgb[slot], self._cameras.depth[slot]) if self._cameras else None
+
+    def views(self, scene: int, poses: Sequence[Pose]) -> np.ndarray:
+        """The colour frames from any poses. It moves the first slot's camera, so no episode may be under way there."""
+        assert self._cameras is not None
+        frames = np.empty((len(poses), *self._cameras.rgb.shape[1:]), np.uint8)
+        for number, pose in enumerate(poses):
+            if fault := self._cameras.look(0, scene, pose, new_episode=not number):
+                raise SimulatorFault(fault)
+            frames[number] = self._cameras.rgb[0]
+        return frames
 
     def picture(self, slot: int) -> np.ndarray:
         from gela_envs.aerial.picture import flight_picture  # OpenCV is slow to import

@@ -19,7 +19,8 @@ _TAKE_OFF_M, _TAKE_OFF_M_S, _TURN_RAD_S = 3.0, 0.5, math.pi  # the first two are
 class Vehicle:
     def __init__(self, city: City, clock_speed: float) -> None:
         self._city, self._clock_speed = city, clock_speed
-        self.pose, self.controlled, self.armed, self.flying = ORIGIN, False, False, False
+        self._spawn = ORIGIN.moved(down_m=-float(city.heights_m[city.cells(np.zeros(2))]))  # on whatever is there
+        self.pose, self.controlled, self.armed, self.flying = self._spawn, False, False, False
         self._task: object = None  # a manoeuvre goes on while this is its own token
         self._lock = threading.Lock()
 
@@ -32,7 +33,7 @@ class Vehicle:
             self._task, self.pose = None, pose
 
     def reset(self) -> None:
-        self.place(ORIGIN)
+        self.place(self._spawn)
         self.controlled = self.armed = self.flying = False
 
     def cancel(self) -> None:

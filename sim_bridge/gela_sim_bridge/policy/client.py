@@ -30,6 +30,7 @@ class _Ticket:
 
     def __init__(self, ended: deque[bytes]) -> None:
         self.id = os.urandom(16)
+        self.word: int | None = None
         weakref.finalize(self, ended.append, self.id)
 
 
@@ -69,8 +70,14 @@ class PolicyClient:
         if reply.arrays != {"logits": protocol.Layout("<f4", (len(memories), self.description.actions))}:
             raise PolicyFault(f"{self.address} did not answer with logits. Check that it is `gela serve`.")
         self.timings, self.weights_versions = reply.timings, reply.weights_versions
+        for (ticket, _), word in zip(places, reply.words, strict=False):
+            ticket.word = word
         logits = protocol.read_arrays(reply.arrays, frames)["logits"].copy()
         return logits, [(ticket, step + 1) for ticket, step in places]
+
+    def word_in_hand(self, memory: Any) -> int | None:
+        """The place, among its instruction's ids, of the one that an episode has come to, if the policy can tell."""
+        return memory[0].word
 
     def episode(self) -> "Episode":
         return Episode(self)

@@ -85,6 +85,9 @@ class Logits(_Message):
     arrays: dict[str, Layout]  # "logits"
     weights_versions: list[int]  # an episode keeps the weights that it began with
     timings: Timings
+    words: list[
+        _Count | None
+    ] = []  # the place in its instruction that each episode has come to, if the policy can tell
 
 
 class Refusal(_Message):

@@ -7,6 +7,7 @@ from typing import Any
 from gela_agent import GelaConfig, RecurrentConfig
 from gela_agent.encoders.frame_encoder import Eyes
 from gela_core.errors import require_choice
+from gela_envs.hub import PHRASE_MODEL
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import ValidationConfig
 from gela_training.stages.dagger import DaggerConfig
@@ -205,18 +206,26 @@ def cvdn_paper() -> TrainConfig:
 
 def aerial_cpu() -> TrainConfig:
     """A small GELA drone from scratch, on two cores, with 64×64 frames."""
-    model = replace(
-        _SMALL, hidden=64, feed_forward=128, text_layers=0, text_positions=300, dropout=0, feature_dropout=0
-    )
+    model = replace(_SMALL, hidden=64, feed_forward=128, text_positions=300, dropout=0, feature_dropout=0)
     return TrainConfig(
         task="aerial",
-        model=replace(model, text_window=2, clause_ends=(".",), leg_by_leg=True, recent_steps=1, pooled_steps=(8,)),
+        split="varied_train",
+        model=replace(
+            model,
+            text_layers=0,
+            cross_layers=1,
+            text_window=0,
+            clause_ends=(),
+            pointer=True,
+            recent_steps=1,
+            pooled_steps=(8,),
+        ),
         recurrent=RecurrentConfig(hidden=128),
         eyes=Eyes("histogram", rgb_size=64, depth_size=64),
         inflection_weight=3.0,
         imitation=ImitationConfig(
             steps=1600,
-            batch_size=4,
+            batch_size=6,
             learning_rate=2e-3,
             warmup_steps=50,
             clip_norm=1,
@@ -225,7 +234,7 @@ def aerial_cpu() -> TrainConfig:
         ),
         dagger=DaggerConfig(
             steps=1800,
-            batch_size=4,
+            batch_size=6,
             learning_rate=1.5e-3,
             warmup_steps=20,
             final_rate_share=0.02,
@@ -233,14 +242,19 @@ def aerial_cpu() -> TrainConfig:
             validate_every=600,
             steps_per_round=600,
             episodes_per_round=700,
-            teacher_episodes=2000,
             teacher_share=0.7,
             teacher_share_decay=0.7,
         ),
-        validation=ValidationConfig(episodes=100, metrics=("sr", "ndtw")),
+        validation=ValidationConfig(split="varied_val_seen", episodes=100, metrics=("sr", "ndtw")),
         lanes=2,
-        micro_batch_tokens=32768,
+        micro_batch_tokens=65536,
     )
+
+
+def aerial_cpu_text() -> TrainConfig:
+    """The same with pretrained words, for people's instructions."""
+    base = aerial_cpu()
+    return replace(base, model=replace(base.model, text_encoder=PHRASE_MODEL, text_encoder_layers=2), envs=2, agents=32)
 
 
 def cities_demo() -> TrainConfig:
@@ -248,10 +262,10 @@ def cities_demo() -> TrainConfig:
     full = aerial_cpu()
     return replace(
         full,
-        split="short_train",
-        imitation=replace(full.imitation, steps=800, final_rate_share=0.05),
-        dagger=replace(full.dagger, steps=0, teacher_episodes=2000),
-        validation=replace(full.validation, split="short_val_seen"),
+        split="varied_short_train",
+        imitation=replace(full.imitation, steps=1200, final_rate_share=0.05),
+        dagger=replace(full.dagger, steps=0),
+        validation=replace(full.validation, split="varied_short_val_seen"),
     )
 
 
@@ -305,6 +319,7 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "r2r-paper-grounded": r2r_paper_grounded,
     "cvdn-paper": cvdn_paper,
     "aerial-cpu": aerial_cpu,
+    "aerial-cpu-text": aerial_cpu_text,
     "aerial-tf": aerial_tf,
     "aerial-dagger": aerial_dagger,
     "aerial-lag": aerial_lag,

@@ -55,7 +55,7 @@ def launch(config: TrainConfig, out: str | Path, resume: bool, stop_after: int |
 
 def with_absolute_paths(config: TrainConfig) -> TrainConfig:
     """So that the stored config means the same from any folder."""
-    kind, model = find_task(config.task).Options, config.eyes.colour_model
+    kind = find_task(config.task).Options
     config = config.with_settings(**{name: kind.anchored(name, value) for name, value in config.settings.items()})
     slots: dict[str, Any] = {name: getattr(config, name).anchored() for name in STAGES.built_in}
     is_path = config.init is not None and not (bert_model(config.init) or is_uri(config.init))
@@ -63,10 +63,15 @@ def with_absolute_paths(config: TrainConfig) -> TrainConfig:
         config,
         **slots,
         stages=tuple(each if isinstance(each, str) else each.anchored() for each in config.stages),
+        model=replace(config.model, text_encoder=config.model.text_encoder and _model_name(config.model.text_encoder)),
         init=absolute(str(config.init)) if is_path else config.init,
         eyes=replace(
             config.eyes,
             depth_weights=config.eyes.depth_weights and absolute(config.eyes.depth_weights),
-            colour_model=absolute(model) if Path(model).expanduser().is_dir() else model,
+            colour_model=_model_name(config.eyes.colour_model),
         ),
     )
+
+
+def _model_name(model: str) -> str:
+    return absolute(model) if Path(model).expanduser().is_dir() else model

@@ -43,7 +43,8 @@ def _options(config: TrainConfig, initial: InitialWeights | None, device: str) -
             logging.getLogger(__name__).warning("The task %s has no use for the config's `%s`.", task.name, name)
     options = task.options(**config.settings).changed(observation="indices", phrase_labels=config.pretrain.labels)
     if task.has("tokenizer"):
-        options = replace(options, tokenizer=_vocabulary(options, initial, config.model.text_encoder))
+        encoder = (initial.shaped(config.model) if initial else config.model).text_encoder
+        options = replace(options, tokenizer=_vocabulary(options, initial, encoder))
     return with_frame_encoder(options, config.eyes, device)
 
 

@@ -79,7 +79,7 @@ def _with_settings(kind: Any, settings: dict[str, Any]) -> Objective:
 
 OBJECTIVES = Registry[Any](
     "objective",
-    {"object": "gela_training.stages.objectives:NameObject", "pointer": "gela_training.stages.objectives:KeepPlace"},
+    {"object": "gela_training.stages.objectives:NameObject"},
     instance_or_subclass(Objective),
     "Make it a subclass of gela_training.Objective, or an instance of one.",
     Settings(_with_settings, lambda part: (type(part), vars(part)) if is_dataclass(type(part)) else None),
@@ -135,6 +135,7 @@ class Imitate(Objective):
 
     weight: float = 1.0
     inflection_weight: float | None = None
+    pointer_weight: float = 0.0  # of `KeepPlace`, beside it
 
     def losses(self, replay: Replay) -> dict[str, Tensor]:
         labels = replay.target("teacher_action")
@@ -142,7 +143,7 @@ class Imitate(Objective):
         found = {"imitation": losses.imitation_loss(replay.logits, labels, weights)}
         if (side_losses := replay.decisions.side_losses) is not None:
             found["side"] = weights @ replay.where_acted(side_losses).gather(1, labels[:, None])[:, 0]
-        return found
+        return found | KeepPlace(self.weight * self.pointer_weight).losses(replay) if self.pointer_weight else found
 
     def _step_weights(self, trajectory: Trajectory) -> np.ndarray:
         if self.inflection_weight is None:

@@ -45,8 +45,7 @@ class StageConfig:
     validate_every: int = 500  # steps; a stage's last step and the end of a DAgger round validate too
     collisions: bool = only_with("collisions", False)  # whether they end the flights that this stage collects
     features: str | None = only_with("features", None)  # its own file, in place of the run's features and mix_features
-    # More losses on each of its batches: my.module:NAME; "object" for naming an object wherever it is in sight; or
-    # "pointer" for keeping the model's pointer on the words that are being followed.
+    # More losses on each of its batches: my.module:NAME, or "object" for naming an object wherever it is in sight.
     objectives: tuple[str | Objective, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
@@ -154,7 +153,9 @@ class Stage:
 
     def imitation(self, weight: float = 1.0) -> Imitate:
         """The run's form of that objective."""
-        return Imitate(weight, self.setup.inflection_weight)
+        policy = self.setup.policy
+        pointer_weight = policy.config.pointer_weight * policy.config.pointer if isinstance(policy, Backbone) else 0.0
+        return Imitate(weight, self.setup.inflection_weight, pointer_weight)
 
     def begin(self) -> None:
         """Get the policy ready, just before its optimiser is made."""

@@ -31,10 +31,10 @@ SPLITS = {
     "pilot_train": Recipe(PILOT_SCENES[101:161], 100, (4, 6), words="varied"),
     "pilot_val_seen": Recipe(PILOT_SCENES[101:161], 2, (4, 6), words="varied"),
     "pilot_val_unseen": Recipe(PILOT_SCENES[201:211], 30, (4, 6), words="unseen"),
-}
-SPLITS |= {
-    f"varied_{name}": SPLITS[name]._replace(words="varied", instructions=count, retells=name)
-    for name, count in {"train": 6, "val_seen": 3, "short_train": 6, "short_val_seen": 3}.items()
+    "varied_train": Recipe(_SEEN, 120, (1, 6), words="varied", instructions=5),
+    "varied_val_seen": Recipe(_SEEN, 3, *_FULL, words="varied", retells="val_seen"),
+    "varied_short_train": Recipe(_SEEN, 50, (1, 3), words="varied", instructions=5),
+    "varied_short_val_seen": Recipe(_SEEN, 3, *_SHORT, words="varied", retells="short_val_seen"),
 }
 SPLITS |= {
     f"free_{name}": SPLITS[flights]._replace(words="free", instructions=1, retells=flights)

@@ -40,7 +40,7 @@ def _told_flights(split: str) -> Iterator[tuple[str, int, Flown, _Told]]:
             rng = Random(f"{split}-{name}")
             if recipe.words == "free":
                 told: _Told = [Passage(rng, free[name])] if name in free else []
-            else:  # a retelling keeps one plain instruction, and val_unseen has one by a writer of its own
+            else:  # a varied split keeps one plain instruction, and val_unseen has one by a writer of its own
                 told = plain if recipe.words == "plain" else plain[:1]
                 while len(told) < recipe.instructions:
                     writers = UNSEEN_WRITERS if recipe.words == "unseen" and not told else WRITERS

@@ -1,0 +1,107 @@
+"""`gela data ground`."""
+
+from contextlib import closing
+from json import dumps
+from pathlib import Path
+from typing import Literal
+
+from gela_cli.data.indoor import label_vocabulary
+from gela_core.errors import InputError, require_at_least, require_between
+from gela_core.files import require_new, write_lines
+from gela_core.progress import tracked
+from gela_core.signals import termination_as_interrupt
+from gela_envs.aerial.labelling import FlightLabeller
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.task import AERIAL
+from gela_envs.aerial.world import AerialWorld
+from gela_envs.hub import DETECTOR, PHRASE_MODEL
+from gela_envs.indoor.labelling import Evidence
+from gela_envs.indoor.tasks.r2r import R2R
+from gela_envs.text import NO_WORDS
+
+
+def ground(
+    out: Path,
+    data: Path | None = None,
+    split: str = "train",
+    source: Evidence = "captions",
+    tokenizer: str | None = None,
+    model: str = PHRASE_MODEL,
+    json: bool = False,
+    task: Literal["r2r", "aerial"] = "r2r",
+    simulator: str = "embedded",
+    scenes: tuple[int, ...] | None = None,
+    gpus: tuple[int, ...] = (),
+    detector: str = DETECTOR,
+    threshold: float = 0.02,
+    stride: int = 4,
+    batch: int = 8,
+    device: str = "auto",
+) -> None:
+    """Label a split's phrases with their landmarks, with no annotators. In the air, the same command resumes.
+
+    Args:
+        out: The file to write. Training looks for {split}_gel.jsonl in the folder --pretrain.labels.
+        data: The folder that holds R2R/, or AerialVLN's episode files. By default, the built-in world.
+        split: Any that has goals.
+        source: For R2R: R2R/captions, or REVERIE's boxes in R2R/objects, which are for training buildings only.
+        tokenizer: For R2R: a model's name or a vocab.txt. By default BERT's, or the built-in houses' own.
+        model: For R2R: the sentence encoder that compares names, on the Hugging Face hub or in a folder.
+        json: Print the counts as one JSON object.
+        task: Indoors labels come from names; in the air, from looking at the recorded flights.
+        simulator: In the air: embedded, airsim://HOST:PORT or unreal://SCENES_FOLDER.
+        scenes: In the air: label only these.
+        gpus: In the air: Vulkan's adapter for the scenes.
+        detector: In the air: an OWL-ViT or OWLv2 model, on the Hugging Face hub or in a folder.
+        threshold: In the air: the least score of a box.
+        stride: In the air: look at every so many steps.
+        batch: In the air: frames that the detector takes at once.
+        device: In the air: the detector's, auto, cpu, cuda or cuda:N.
+    """
+    require_new(out)
+    if task == "aerial":
+        require_at_least(1, stride=stride, batch=batch)
+        require_between(1e-6, 1, threshold=threshold)
+        options = AERIAL.options(
+            data=data, split=split, simulator=simulator, scenes=scenes, gpus=gpus, tokenizer=NO_WORDS
+        )
+        tally = _flights(out.expanduser(), options, detector, threshold, stride, batch, device)
+    elif simulator != "embedded":
+        raise InputError("R2R's labels need no simulator. For flights, pass --task aerial.")
+    else:
+        tally = _walks(out, data, split, source, tokenizer, model)
+    print(
+        dumps(tally)
+        if json
+        else f"Labelled {tally['labelled_phrases']:,} of {tally['phrases']:,} phrases with {tally['boxes']:,} boxes, "
+        f"in {tally['labelled_instructions']:,} of {tally['instructions']:,} instructions: {out}"
+    )
+
+
+def _walks(
+    out: Path, data: Path | None, split: str, source: Evidence, tokenizer: str | None, model: str
+) -> dict[str, int]:
+    from gela_agent.encoders.phrases import PhraseEncoder
+    from gela_envs.indoor.labelling.evidence import evidence_folder
+    from gela_envs.indoor.labelling.labeller import Labeller
+
+    dataset, folder = R2R.read_split(data, split), evidence_folder(data, source)
+    vocabulary = label_vocabulary(tokenizer, data, dataset)
+    labeller = Labeller(dataset, source, folder, PhraseEncoder(model))
+    write_lines(out, tracked(labeller.lines(vocabulary), "paths"))
+    return labeller.tally
+
+
+def _flights(
+    out: Path, options: AerialOptions, detector: str, threshold: float, stride: int, batch: int, device: str
+) -> dict[str, int]:
+    from gela_agent.devices import choose_device
+    from gela_agent.encoders.detector import Detector
+
+    if options.simulator == "none":
+        raise InputError("The detector needs frames. Give another --simulator.")
+    with termination_as_interrupt(), closing(AerialWorld(options)) as world:
+        world.dataset.require_goals()
+        return FlightLabeller(world, Detector(detector, choose_device(device), batch), stride, threshold).write(
+            out, detector
+        )

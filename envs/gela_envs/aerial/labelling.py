@@ -1,0 +1,92 @@
+"""Grounding labels for recorded flights, from a detector's matches that come in the text's order."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from gela_core.progress import tracked
+from gela_envs.aerial.phrases import Labelled, Phrase, Seen
+from gela_envs.aerial.world import AerialWorld
+from gela_envs.phrases import noun_phrases
+from gela_sim_bridge.pose import Pose
+
+# From frames and phrases to scores (frames, phrases) and boxes (frames, phrases, 4) in shares of the frame.
+Detect = Callable[[np.ndarray, Sequence[str]], tuple[np.ndarray, np.ndarray]]
+
+_MOST_AREA = 0.6  # of the frame; a larger box means the whole scene, and points at nothing
+
+
+def in_order(gains: np.ndarray) -> np.ndarray:
+    """A phrase for each frame, never an earlier one than the frame before has, with the largest sum of gains."""
+    totals = np.zeros((len(gains) + 1, gains.shape[1]))
+    for frame, row in enumerate(gains):
+        totals[frame + 1] = np.maximum.accumulate(totals[frame]) + row
+    chosen, latest = np.empty(len(gains), np.int64), gains.shape[1] - 1
+    for frame in reversed(range(len(gains))):
+        chosen[frame] = latest = int(totals[frame + 1, : latest + 1].argmax())
+    return chosen
+
+
+class FlightLabeller:
+    """It looks at every `stride`th pose of a route, once for all the instructions that were written for it."""
+
+    def __init__(self, world: AerialWorld, detect: Detect, stride: int, threshold: float) -> None:
+        self._world, self._detect, self._stride, self._threshold = world, detect, stride, threshold
+
+    def write(self, out: Path, detector_name: str) -> dict[str, int]:
+        """Returns the coverage. Until it is whole the file has another name, and a second call goes on with that."""
+        dataset = self._world.dataset
+        settings = (dataset.key, self._world.options.rgb_size, detector_name, self._stride, self._threshold)
+        partial = out.with_name(f"{out.name}.{hashlib.sha256(repr(settings).encode()).hexdigest()[:8]}.partial")
+        partial.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("a+b", buffering=0) as file:
+            file.seek(0)
+            file.truncate(len(whole := b"".join(file.read().rpartition(b"\n")[:2])))  # a kill may have cut a line
+            done = {each.episode_id: each for each in msgspec.json.Decoder(Labelled).decode_lines(whole)}
+            waiting = [
+                each for each in np.lexsort((dataset.flights, dataset.scenes)).tolist() if dataset.ids[each] not in done
+            ]
+            for twins in tracked([list(each) for _, each in groupby(waiting, key=dataset.flights.item)], "flights"):
+                done |= {record.episode_id: record for record in self._label(twins)}
+                file.write(msgspec.json.Encoder().encode_lines([done[dataset.ids[each]] for each in twins]))
+        partial.rename(out)
+        tally = Counter(instructions=len(dataset.ids), phrases=sum(len(noun_phrases(text)) for text in dataset.texts))
+        for record in done.values():
+            boxes = sum(len(phrase.seen) for phrase in record.phrases)
+            tally.update(labelled_instructions=int(boxes > 0), labelled_phrases=len(record.phrases), boxes=boxes)
+        return dict(tally)
+
+    def _label(self, twins: list[int]) -> Iterator[Labelled]:
+        dataset = self._world.dataset
+        flight, texts = dataset.flight(twins[0]), [dataset.texts[each] for each in twins]
+        spans = list(map(noun_phrases, texts))
+        names = sorted({_query(text, span) for text, own in zip(texts, spans, strict=True) for span in own})
+        if names:
+            poses = [Pose(*row) for row in flight.reference[:: self._stride].tolist()]
+            scores, boxes = self._detect(self._world.views(flight.scene, poses), names)
+        for episode, text, own in zip(twins, texts, spans, strict=True):
+            columns = [names.index(_query(text, span)) for span in own]
+            phrases = list(self._phrases(text, own, scores[:, columns], boxes[:, columns])) if own else []
+            yield Labelled(dataset.ids[episode], phrases)
+
+    def _phrases(
+        self, text: str, spans: list[tuple[int, int]], scores: np.ndarray, boxes: np.ndarray
+    ) -> Iterator[Phrase]:
+        areas = (boxes[..., 2:] - boxes[..., :2]).prod(axis=2)
+        gains = np.log(np.maximum(scores / self._threshold, 1)) * ((areas > 0) & (areas < _MOST_AREA))
+        chosen = in_order(gains)
+        for number, span in enumerate(spans):
+            if frames := np.flatnonzero((chosen == number) & (gains[:, number] > 0)).tolist():
+                corners = (boxes[frames, number].astype(float) * (2, 1, 2, 1)).round(4).tolist()  # x runs to 2
+                seen = [Seen(frame * self._stride, tuple(box)) for frame, box in zip(frames, corners, strict=True)]
+                yield Phrase(span, (seen[0].step, seen[-1].step), seen=seen, text=text[slice(*span)])
+
+
+def _query(text: str, span: tuple[int, int]) -> str:
+    """Without its article."""
+    return "a " + text[slice(*span)].lower().split(maxsplit=1)[1]
