@@ -1,10 +1,13 @@
 """The ten-minute checks: a small rehearsal of days of work. Each stops once its share of the time is spent."""
 
 import math
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +15,9 @@ from gela_cli.checks.setup import Finding, Setup, guarded
 from gela_core import SimulatorFault
 from gela_core.cache import cache_root
 from gela_envs import Behaviour, Trajectory, rollout
+from gela_envs.aerial.phrases import Phrases
 from gela_envs.aerial.world import AerialWorld
+from gela_envs.hub import DETECTOR
 from gela_envs.scores import format_scores, mean_scores
 from gela_envs.world import require_goals
 from gela_sim_bridge.opening import open_simulator
@@ -59,22 +64,34 @@ def neighbours(setup: Setup, budget_s: float) -> Iterator[Finding]:
 
 
 def dagger(setup: Setup, budget_s: float) -> Iterator[Finding]:
-    from gela_training import preset
     from gela_training.engine.forecast import dagger_round
 
-    task = setup.chosen_task
-    name = setup.preset or ("aerial-lag" if task.has("simulator") and setup.data else f"{task.name}-cpu")
-    config = replace(preset(name), data=str(setup.data) if setup.data else None, features=setup.features)
-    if config.flight_options:
-        flight = replace(config.flight, scenes=setup.scenes, gpus=setup.gpus, depth_vis_scenes=setup.depth_vis_scenes)
-        config = replace(config, simulator=setup.simulator, flight=flight, split=setup.split)
-        config = replace(config, validation=replace(config.validation, split=setup.split))
+    name, config = _recipe(setup)
     cost = dagger_round(config, budget_s)
     text = (
         f"a round of {name} ({cost.episodes:,} episodes) would take one actor {cost.seconds / 60:,.1f} minutes "
         f"and store {cost.gigabytes:.3g} GB, judging by {cost.measured_episodes} episodes"
     )
     yield Finding("ok", text, cost._asdict())
+
+
+def recipe(setup: Setup, budget_s: float) -> Iterator[Finding]:
+    """Every stage of the drone's preset, for one update in one scene. Without labels, the detector is tried instead."""
+    if not setup.chosen_task.has("simulator") or not (setup.preset or _in_real_scenes(setup)):
+        yield Finding("skipped", "This is for flights in --data or a --simulator, or for a --preset.")
+        return
+    from gela_training.engine.forecast import rehearse
+
+    (name, config), scene = _recipe(setup), int(setup.options.for_baseline().listing().episode_scenes[0])
+    config = replace(config, flight=replace(config.flight, scenes=(scene,)), device=setup.device)
+    with closing(AerialWorld(replace(setup.options, scenes=(scene,)))) as world:
+        if config.pretrain.steps and not Phrases(world.dataset, None).counts.any():
+            yield _detector(setup, world)
+            config = replace(config, pretrain=replace(config.pretrain, gel=0))
+    with tempfile.TemporaryDirectory() as folder:
+        for stage, seconds in rehearse(config, Path(folder, "run")):
+            text = f"{name} makes an update of {stage}, validates and saves, in {seconds:.0f} s"
+            yield Finding("ok", text, {"stage": stage, "seconds": seconds})
 
 
 def checkpoint(setup: Setup, budget_s: float) -> Iterator[Finding]:
@@ -111,6 +128,37 @@ def checkpoint(setup: Setup, budget_s: float) -> Iterator[Finding]:
     advice = ". Use the features that it was trained on, and a fine-tuned file, not a pre-training one."
     figures = {metric: mean, "margin": margin, "episodes": len(done), "published": published}
     yield Finding("failed", text + advice, figures) if too_low else Finding("ok", text, figures)
+
+
+def _in_real_scenes(setup: Setup) -> bool:
+    return setup.chosen_task.has("simulator") and bool(setup.data or setup.options.external_simulator)
+
+
+def _recipe(setup: Setup) -> tuple[str, Any]:
+    from gela_training import preset
+
+    name = setup.preset or ("aerial-gela" if _in_real_scenes(setup) else f"{setup.chosen_task.name}-cpu")
+    config = replace(preset(name), data=str(setup.data) if setup.data else None, features=setup.features)
+    if config.flight_options:
+        flight = replace(config.flight, scenes=setup.scenes, gpus=setup.gpus, depth_vis_scenes=setup.depth_vis_scenes)
+        config = replace(config, simulator=setup.simulator, flight=flight, split=setup.split)
+        config = replace(config, validation=replace(config.validation, split=setup.split))
+    return name, config
+
+
+def _detector(setup: Setup, world: AerialWorld) -> Finding:
+    from gela_agent.devices import choose_device
+    from gela_agent.encoders.detector import Detector
+
+    flight, detector = world.dataset.flight(0), Detector(DETECTOR, choose_device(setup.device))
+    frames, began = world.views(flight.scene, [flight.start] * 4), time.perf_counter()
+    detector(frames, ["a building"])
+    seconds = (time.perf_counter() - began) / len(frames)
+    text = (
+        f"{setup.split} has no grounding labels, so pre-training is tried without. `gela data ground --task aerial` "
+        f"makes them, at {seconds:.2f} s a frame here"
+    )
+    return Finding("ok", text, {"seconds_per_frame": seconds})
 
 
 def _scene(setup: Setup, scene: int, budget_s: float) -> Iterator[Finding]:

@@ -34,7 +34,7 @@ class Setup:
     keys: Path | None = None  # its client.key, if it has keys
     device: str = "auto"  # cpu, cuda or cuda:N
     checkpoint: str | None = None  # for --ten-minutes: a run or a checkpoint to score on a sample
-    preset: str | None = None  # for --ten-minutes: whose DAgger round to project; by default, the data's usual one
+    preset: str | None = None  # for --ten-minutes: the one to project and try; by default, the data's usual one
     deadline_s: float = 10.0  # for the policy server's answers
 
     @property

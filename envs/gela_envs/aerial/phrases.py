@@ -10,19 +10,20 @@ from gela_core import InputError
 from gela_core.cache import cached, map_arrays, save_arrays, stamps
 from gela_core.reading import read_json, read_lines, require_version
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.landmarks import Box
 from gela_envs.ragged import Ragged, RaggedBuilder
 from gela_envs.text import Vocabulary
 
 FORMAT_VERSION = 1  # of a line of {split}_gel.jsonl
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+_Across = Annotated[float, msgspec.Meta(ge=0, le=2)]
+_Down = Annotated[float, msgspec.Meta(ge=0, le=1)]
 _Point = tuple[float, float, float]
 
 
 class Seen(msgspec.Struct, array_like=True):
     step: _Count
-    box: Box
+    box: tuple[_Across, _Down, _Across, _Down]  # as a `gela_envs.landmarks.Box`
 
 
 class Phrase(msgspec.Struct, omit_defaults=True):

@@ -56,6 +56,8 @@ _CPU_PRETRAINING = PretrainConfig(
     max_tokens=None,
 )
 
+_AERIAL_PRETRAINING = replace(_CPU_PRETRAINING, steps=400, mlm=0, itm=0, sar=0, sprel=0, clip_norm=1)
+
 # The supplement's batch size and rate, in the original's plain Adam. An epoch is the full dataset's 16,386 episodes.
 _AERIAL_EPOCH = 16_386 // 4
 _AERIAL_ADAM: dict[str, Any] = {"batch_size": 4, "learning_rate": 2.5e-4, "weight_decay": 0.0, "clip_norm": 1e9}
@@ -271,8 +273,7 @@ def cities_demo() -> TrainConfig:
 
 def cities_grounded() -> TrainConfig:
     """Pre-training on the built-in cities' labels, then as cities-demo."""
-    pretraining = replace(_CPU_PRETRAINING, steps=400, mlm=0, itm=0, sar=0, sprel=0, clip_norm=1)
-    return replace(cities_demo(), pretrain=pretraining)
+    return replace(cities_demo(), pretrain=_AERIAL_PRETRAINING)
 
 
 def aerial_tf() -> TrainConfig:
@@ -308,6 +309,60 @@ def aerial_lag() -> TrainConfig:
     return replace(aerial_dagger(), teacher="lag")
 
 
+def aerial_gela() -> TrainConfig:
+    """GELA for real scenes: pretrained encoders, grounded pre-training, imitation, LAG DAgger, then RL."""
+    small = aerial_cpu_text().model
+    sizes: dict[str, Any] = {
+        "hidden": 256,
+        "heads": 4,
+        "feed_forward": 1024,
+        "cross_layers": 3,
+        "critic_hidden": 256,
+        "recent_steps": 4,
+    }
+    shared: dict[str, Any] = {"batch_size": 8, "warmup_steps": 200, "final_rate_share": 0.1, "clip_norm": 1}
+    return TrainConfig(
+        task="aerial",
+        model=replace(
+            small,
+            **sizes,
+            pooled_steps=(16, 64),
+            text_encoder_layers=None,
+            weight_std=0.03,
+            dropout=0.1,
+            feature_dropout=0.2,
+        ),
+        inflection_weight=1.9,
+        pretrain=replace(
+            _AERIAL_PRETRAINING, steps=10_000, learning_rate=3e-4, validate_every=2500, samples_per_stored_flight=8
+        ),
+        imitation=ImitationConfig(steps=20_000, learning_rate=3e-4, validate_every=10_000, from_store=True, **shared),
+        dagger=DaggerConfig(
+            steps=20_000,
+            learning_rate=2e-4,
+            validate_every=5000,
+            steps_per_round=5000,
+            episodes_per_round=2500,
+            teacher_share=0.75,
+            teacher_share_decay=0.75,
+            store_limit_gb=500,
+            **shared,
+        ),
+        rl=RlConfig(
+            steps=500,
+            learning_rate=2e-5,
+            validate_every=250,
+            collisions=True,
+            from_store=True,
+            steps_per_scene=10,
+            **shared | {"batch_size": 16, "warmup_steps": 20},
+        ),
+        validation=ValidationConfig(episodes=120, metrics=("sr", "ndtw")),
+        agents=2,
+        micro_batch_tokens=65536,
+    )
+
+
 PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "r2r-cpu": r2r_cpu,
     "r2r-cpu-grounded": r2r_cpu_grounded,
@@ -320,6 +375,7 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "cvdn-paper": cvdn_paper,
     "aerial-cpu": aerial_cpu,
     "aerial-cpu-text": aerial_cpu_text,
+    "aerial-gela": aerial_gela,
     "aerial-tf": aerial_tf,
     "aerial-dagger": aerial_dagger,
     "aerial-lag": aerial_lag,

@@ -47,6 +47,11 @@ class Pool:
             drawn += self._shuffled[1][offset : offset + count - len(drawn)].tolist()
         return drawn
 
+    def one_scene(self, seed: int) -> "Pool":
+        """Those in the scene of a random episode."""
+        scenes = self.world.episode_scenes[self.episodes]
+        return Pool(self.world, self.episodes[scenes == np.random.default_rng(seed).choice(scenes)])
+
     def job(self, episodes: list[int], behaviour: Behaviour, collisions: bool) -> Job:
         return Job.of(self.world, episodes, behaviour, self.world.options.changed(collisions=collisions))
 

@@ -1,14 +1,23 @@
-"""What a round of DAgger would cost, from a few episodes."""
+"""A run in small: what a round of DAgger would cost, and whether each stage works."""
 
 import time
+from collections.abc import Iterator
 from contextlib import closing
-from typing import NamedTuple
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from gela_envs import Behaviour
 from gela_training.config.train import TrainConfig
 from gela_training.data.collector import Collector, require_some_flown
 from gela_training.engine.initial_policy import initial_policy
+from gela_training.engine.launch import train
 from gela_training.engine.run_splits import open_splits
+from gela_training.stages.stage import STAGES
+
+# Whichever of these settings a stage has.
+_BRIEF = {"steps": 1, "batch_size": 2, "validation_samples": 2, "episodes_per_round": 2, "teacher_episodes": 2}
+_BRIEF_STEPS = 12
 
 
 class Round(NamedTuple):
@@ -38,3 +47,22 @@ def dagger_round(config: TrainConfig, budget_s: float) -> Round:
     planned = config.store_settings.episodes_per_round
     scale = planned * pool.world.typical_steps / steps
     return Round(planned, spent_s * scale, size * scale / 1e9, measured)
+
+
+def rehearse(config: TrainConfig, folder: Path) -> Iterator[tuple[str, float]]:
+    """Make one update of each stage on the starts of two episodes, stopping and resuming in between.
+
+    Yields each stage's name and seconds.
+    """
+
+    def brief(stage: Any) -> Any:
+        settings = {name: value for name, value in _BRIEF.items() if hasattr(stage, name)}
+        return replace(stage, **settings | {"steps": min(stage.steps, 1)})
+
+    stages: dict[str, Any] = {name: brief(getattr(config, name)) for name in STAGES.built_in}
+    validation = replace(config.validation, episodes=1)
+    config = replace(config, **stages, validation=validation, envs=0, agents=2, max_steps=_BRIEF_STEPS)
+    for done, name in enumerate(config.active_stages):
+        began = time.perf_counter()
+        train(config, folder, resume=done > 0, stop_after=done + 1)
+        yield name, time.perf_counter() - began

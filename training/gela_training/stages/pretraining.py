@@ -69,12 +69,17 @@ class PretrainConfig(StageConfig):
     max_tokens: int | None = only_with("features", 100)  # None is the run's
     feature_dropout: float = 0.0
     validation_samples: int = 512  # for each task
+    # If above 0, the flights come from DAgger's round 0 and are never flown again, and each gives so many samples.
+    samples_per_stored_flight: int = only_with("simulator", 0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(0, **{name: getattr(self, name) for name in _PROXY_TASKS})
         require_at_least(1, validation_samples=self.validation_samples)
         require_between(0, 0.99, feature_dropout=self.feature_dropout)
+        require_at_least(0, samples_per_stored_flight=self.samples_per_stored_flight)
+        if self.uses_store and self.splits:
+            raise InputError("The store holds only the run's split. Leave out pre-training's `splits`.")
         if self.objectives:
             raise InputError("Pre-training replays no whole episodes, so give `objectives` to another stage.")
         if not self.task_weights:
@@ -89,7 +94,13 @@ class PretrainConfig(StageConfig):
     def split_names(self) -> tuple[str, ...]:
         return self.splits
 
+    @property
+    def uses_store(self) -> bool:
+        return self.samples_per_stored_flight > 0
+
     def build(self, setup: StageSetup) -> Stage:
+        if self.uses_store:
+            setup.rounds.plan(setup.splits.training[0])
         return Pretraining(self, setup)
 
     def world_options(self, options: WorldOptions) -> WorldOptions:
@@ -172,8 +183,18 @@ class Pretraining(Stage):
         rng = np.random.default_rng([self.setup.seed, context.step])
         while True:  # a small batch can come out empty
             lesson = self._lessons[rng.choice(len(self._lessons), p=self._chances)]
-            if (batch := lesson.batch(self.config.batch_size, rng, context.collectors)).items:
+            if self.config.uses_store:
+                batch = self._stored_batch(lesson.task, rng, context)
+            else:
+                batch = lesson.batch(self.config.batch_size, rng, context.collectors)
+            if batch.items:
                 return [batch]
+
+    def _stored_batch(self, task: tasks.ProxyTask, rng: np.random.Generator, context: StepContext) -> ProxyBatch:
+        config, world, repeats = self.config, self.setup.splits.training[0].world, self.config.samples_per_stored_flight
+        count, own = -(-config.batch_size // repeats), np.random.default_rng(rng.integers(2**62))
+        flights = self.setup.rounds.sample(1, count, own, config.collisions, context.collectors, context.best)
+        return ProxyBatch(task, list(task.samples([tasks.Walk(each, world) for each in flights] * repeats, rng)))
 
     @torch.no_grad()
     def own_validation(self, collectors: Collects) -> dict[str, float]:

@@ -15,13 +15,22 @@ class RlConfig(StageConfig):
     imitation_weight: float = 0.2  # 0 is A2C alone
     discount: float = 0.9
     entropy_weight: float = 0.01
+    from_store: bool = False  # take imitation's batch from DAgger's round 0, and do not collect it anew
+    steps_per_scene: int | None = None  # stay so long in one scene, so that simulators seldom restart; None mixes them
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(0, imitation_weight=self.imitation_weight, entropy_weight=self.entropy_weight)
+        require_at_least(1, steps_per_scene=self.steps_per_scene)
         require_between(0, 1, discount=self.discount)
 
+    @property
+    def uses_store(self) -> bool:
+        return self.from_store and self.imitation_weight > 0
+
     def build(self, setup: StageSetup) -> Stage:
+        if self.uses_store:
+            setup.rounds.plan(setup.splits.training[0])
         return Reinforcement(self, setup)
 
 
@@ -34,7 +43,9 @@ class Reinforcement(Stage):
 
     def batches(self, context: StepContext) -> list[Batch]:
         config = self.config
-        batches = [Batch(self.own_episodes(context), [ActorCritic(config.discount, config.entropy_weight)])]
+        own = self.own_episodes(context, steps_per_scene=config.steps_per_scene)
+        batches = [Batch(own, [ActorCritic(config.discount, config.entropy_weight)])]
         if config.imitation_weight:
-            batches.append(Batch(self.teacher_episodes(context), [self.imitation(config.imitation_weight)]))
+            taught = self.stored_episodes(context, 1) if config.from_store else self.teacher_episodes(context)
+            batches.append(Batch(taught, [self.imitation(config.imitation_weight)]))
         return batches

@@ -136,12 +136,15 @@ class Stage:
         """This step's batch of the teacher's episodes. Splits take turns."""
         return self._teacher_batches.batch(context.step, context.collectors)
 
-    def own_episodes(self, context: StepContext, teacher_share: float = 0.0) -> list[Trajectory]:
+    def own_episodes(
+        self, context: StepContext, teacher_share: float = 0.0, *, steps_per_scene: int | None = None
+    ) -> list[Trajectory]:
         """This step's batch of episodes, sampled by the current weights."""
         pools, size, seed = self.setup.splits.training, self.config.batch_size, self.setup.seed
         turn, which = divmod(context.step, len(pools))
         behaviour = Behaviour(teacher_share, seed=derive_seed(seed, context.step), weights_version=context.version)
-        job = pools[which].job(pools[which].draw(seed, turn * size, size), behaviour, self.config.collisions)
+        pool = pools[which].one_scene(derive_seed(seed, turn // steps_per_scene)) if steps_per_scene else pools[which]
+        job = pool.job(pool.draw(seed, turn * size, size), behaviour, self.config.collisions)
         return list(completed(context.collectors.collect(job, self.setup.policy)))
 
     def stored_episodes(self, context: StepContext, rounds: int) -> list[Trajectory]:

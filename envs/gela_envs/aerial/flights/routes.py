@@ -21,6 +21,7 @@ _STAND_OFF_M = 18.0  # a leg ends this far from its landmark's wall
 _REACH_M = (65.0, 145.0)  # to the next landmark
 _TURN_DEG = (60.0, 140.0)  # between legs
 _CLEARANCE_M = 4.0  # below and to each side
+_FORESIGHT = 5  # moves
 _ON_COURSE_RAD = math.radians(10)
 _RIVAL_M, _RIVAL_RAD = (
     200.0,
@@ -49,7 +50,7 @@ def plan_route(city: City, recipe: Recipe, rng: Random) -> Route:
     """Take off from open ground, fly the legs, and land. The final STOP is left to the caller."""
     while True:
         legs = rng.randint(*recipe.legs)
-        for route in _routes(city, Route([_parking_place(city, rng)], [], []), legs, rng):
+        for route in _routes(city, Route([_parking_place(city, rng)], [], []), legs, recipe.late_climbs, rng):
             end, flown_m = route.poses[-1], route.actions.count(actions.FORWARD) * actions.STEP_M
             straight_m, ground_m = end.ground_distance(route.poses[0]), city.heights_m[city.cells(end[:2] + _AROUND)]
             long_enough = flown_m >= max(recipe.shortest_m, _DETOUR * straight_m if legs > 2 else 0)
@@ -57,7 +58,7 @@ def plan_route(city: City, recipe: Recipe, rng: Random) -> Route:
                 return route.then(_climb(end, float(ground_m[0]) + PARKED_M))
 
 
-def _routes(city: City, begun: Route, legs: int, rng: Random) -> Iterator[Route]:
+def _routes(city: City, begun: Route, legs: int, late_climbs: float, rng: Random) -> Iterator[Route]:
     """Every way to finish a route, in random order."""
     if len(begun.legs) == legs:
         yield begun
@@ -66,8 +67,8 @@ def _routes(city: City, begun: Route, legs: int, rng: Random) -> Iterator[Route]
         mark for mark in city.landmarks if _REACH_M[0] <= begun.poses[-1].ground_distance(mark.centre) <= _REACH_M[1]
     ]
     for landmark in rng.sample(near, len(near)):
-        if longer := _with_leg(city, begun, landmark, rng):
-            yield from _routes(city, longer, legs, rng)
+        if longer := _with_leg(city, begun, landmark, late_climbs, rng):
+            yield from _routes(city, longer, legs, late_climbs, rng)
 
 
 def _parking_place(city: City, rng: Random) -> Pose:
@@ -79,7 +80,7 @@ def _parking_place(city: City, rng: Random) -> Pose:
             return Pose(north, east, -PARKED_M, round(rng.uniform(-math.pi, math.pi), 4))
 
 
-def _with_leg(city: City, route: Route, landmark: Landmark, rng: Random) -> Route | None:
+def _with_leg(city: City, route: Route, landmark: Landmark, late_climbs: float, rng: Random) -> Route | None:
     start = route.poses[-1]
     turn, place = start.bearing(landmark.centre), Place.of(landmark)._replace(colour_suffices=True)
     least, most = _TURN_DEG if route.legs else (25.0, 165.0)
@@ -94,14 +95,26 @@ def _with_leg(city: City, route: Route, landmark: Landmark, rng: Random) -> Rout
     turning, flying = _fly_to(start, landmark)
     track = np.array([pose[:2] for pose in Route([start], [], []).then(turning + flying).poses[len(turning) :]])
     track = np.concatenate([track, (track[1:] + track[:-1]) / 2])
-    needed_m = city.heights_m[city.cells(track[:, None] + _AROUND)].max() + _CLEARANCE_M
-    if not (safe := [altitude for altitude in ALTITUDES_M if altitude >= needed_m]):
+    needed_m = city.heights_m[city.cells(track[:, None] + _AROUND)].max(axis=1) + _CLEARANCE_M
+    if not (safe := [altitude for altitude in ALTITUDES_M if altitude >= needed_m.max()]):
         return None
     altitude = safe[0] if rng.random() < 0.7 else rng.choice(safe)
+    if late_climbs and safe[0] > ALTITUDES_M[0] and rng.random() < late_climbs:
+        altitude = rng.choice([each for each in ALTITUDES_M if each < safe[0]])
+        flying = _with_climbs(flying, np.maximum(needed_m[1 : len(flying) + 1], needed_m[len(flying) + 1 :]), altitude)
     climbing, over = _climb(start, altitude), MATERIALS[np.bincount(city.materials[city.cells(track)]).argmax()]
     first = len(route.actions) + len(climbing) + len(turning)
     leg = Stretch("to", (place,), math.degrees(turn), altitude + start.z, altitude, over, (first, first + len(flying)))
     return Route(route.poses, route.actions, [*route.legs, leg]).then(climbing + turning + flying)
+
+
+def _with_climbs(moves: list[int], needed_m: np.ndarray, altitude_m: float) -> list[int]:
+    """`needed_m` is the height that each move needs. The drone rises to it a few moves before."""
+    flown: list[int] = []
+    for number, move in enumerate(moves):
+        climbs = max(math.ceil((needed_m[number : number + _FORESIGHT].max() - altitude_m) / actions.CLIMB_M), 0)
+        flown, altitude_m = [*flown, *[actions.UP] * climbs, move], altitude_m + climbs * actions.CLIMB_M
+    return flown
 
 
 def _misleads(pose: Pose, turn_rad: float, rival: Landmark) -> bool:

@@ -16,6 +16,7 @@ class Recipe(NamedTuple):
     words: Literal["plain", "varied", "unseen", "free"] = "plain"
     instructions: int = 3  # for each flight
     retells: str = ""  # the split whose flights it has, if they are not its own
+    late_climbs: float = 0.0  # the share of legs begun too low, whose pilot climbs only on meeting a building
 
 
 _SEEN, _UNSEEN, _TEST = range(101, 141), range(201, 209), range(301, 305)
@@ -31,9 +32,9 @@ SPLITS = {
     "pilot_train": Recipe(PILOT_SCENES[101:161], 100, (4, 6), words="varied"),
     "pilot_val_seen": Recipe(PILOT_SCENES[101:161], 2, (4, 6), words="varied"),
     "pilot_val_unseen": Recipe(PILOT_SCENES[201:211], 30, (4, 6), words="unseen"),
-    "varied_train": Recipe(_SEEN, 120, (1, 6), words="varied", instructions=5),
+    "varied_train": Recipe(_SEEN, 120, (1, 6), words="varied", instructions=5, late_climbs=0.5),
     "varied_val_seen": Recipe(_SEEN, 3, *_FULL, words="varied", retells="val_seen"),
-    "varied_short_train": Recipe(_SEEN, 50, (1, 3), words="varied", instructions=5),
+    "varied_short_train": Recipe(_SEEN, 50, (1, 3), words="varied", instructions=5, late_climbs=0.5),
     "varied_short_val_seen": Recipe(_SEEN, 3, *_SHORT, words="varied", retells="short_val_seen"),
 }
 SPLITS |= {

@@ -1,0 +1,70 @@
+"""How often an indoor pointer is in the sub-instruction that Fine-Grained R2R's annotators gave a viewpoint."""
+
+import re
+from difflib import SequenceMatcher
+from pathlib import Path
+
+import numpy as np
+import torch
+import tyro
+
+from gela_envs import Behaviour, find_task, rollout
+from gela_tools.label_studio.tasks import read_sub_instructions
+from gela_training.evaluation.evaluate import open_policy
+
+
+def parts_of_tokens(text: str, spans: list[tuple[int, int]], parts: list[str]) -> np.ndarray:
+    """The annotators' parts are lemmas, so words are matched with them by their first letters."""
+    words = list(re.finditer(r"\w+", text.lower()))
+    lemmas = [(lemma[:3], number) for number, part in enumerate(parts) for lemma in re.findall(r"\w+", part)]
+    matcher = SequenceMatcher(None, [word[0][:3] for word in words], [lemma for lemma, _ in lemmas], autojunk=False)
+    by_character = np.zeros(len(text) + 1, np.int64)
+    for word, lemma, count in matcher.get_matching_blocks():
+        for offset in range(count):
+            by_character[words[word + offset].start() :] = lemmas[lemma + offset][1]
+    return by_character[[start for start, _ in spans]]
+
+
+@torch.no_grad()
+def main(run: str, sub_instructions: Path, /, data: Path, features: str, split: str = "val_seen") -> None:
+    """Walk the split's own paths, and print the share of viewpoints at which each way of reading is in a right part.
+
+    Args:
+        run: A run or a checkpoint whose model has a pointer.
+        sub_instructions: Fine-Grained R2R's file for the split.
+        data: The folder that holds R2R/.
+        features: Those that the policy was trained on.
+        split: The one that the file is for.
+    """
+    policy, labels = open_policy(run, "cpu"), read_sub_instructions(sub_instructions)
+    options = find_task("r2r").options(
+        data=data, features=features, split=split, teacher="reference", observation="indices"
+    )
+    policy.attach(world := policy.interface.applied_to(options).open(64))
+    right: dict[str, list[np.ndarray]] = {}
+    for walk in rollout(world, None, range(len(world.episode_ids)), Behaviour()):
+        if walk.episode_id not in labels:
+            continue
+        names, firsts, lasts = map(np.array, zip(*labels[walk.episode_id], strict=True))
+        tokens, steps = len(walk.instruction), np.arange(walk.decisions)
+        parts = parts_of_tokens(walk.text, world.vocabulary.spans(walk.text)[:tokens], names.tolist())
+        fits = (firsts <= steps[:, None] + 1) & (steps[:, None] + 1 <= lasts)
+        belief = (policy.replay([walk]).outputs or {})["pointer"][: len(steps), :tokens].numpy()
+        chosen = {
+            "The pointer": (belief @ np.eye(len(names))[parts]).argmax(axis=1),
+            "Evenly, from the first word to the last": parts[
+                np.linspace(0, tokens - 1, len(steps)).round().astype(int)
+            ],
+            "Evenly, by the middles of equal shares": parts[((steps + 0.5) / len(steps) * tokens).astype(int)],
+        }
+        for name, numbers in chosen.items():
+            right.setdefault(name, []).append(fits[steps, numbers])
+        right.setdefault("A word at random", []).append(fits[:, parts].mean(axis=1))
+    walks = right["The pointer"]
+    print(f"| {sum(map(len, walks)):,} steps of {len(walks):,} instructions | Right |\n|---|---|")
+    for name, hits in right.items():
+        print(f"| {name} | {100 * np.concatenate(hits).mean():.1f} |")
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

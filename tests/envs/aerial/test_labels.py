@@ -1,0 +1,110 @@
+"""Labels of flights' phrases: making them with a detector, reading them, and what the pointer is taught by them."""
+
+import json
+from itertools import combinations_with_replacement
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tests.city import episode, write_split
+from tests.hub import require_model
+
+from gela_envs import Behaviour, InputError, rollout
+from gela_envs.aerial.labelling import FlightLabeller, in_order
+from gela_envs.aerial.landmarks import FlightLabels
+from gela_envs.aerial.task import AERIAL
+from gela_envs.hub import DETECTOR
+
+TEXT = "Fly to the red tower, then pass the old pond and land by the blue dome."
+
+
+@pytest.fixture
+def data(tmp_path):
+    words = {"instruction_text": TEXT}
+    twins = [episode(name, [1] * count, instruction=words) for name, count in (("A", 11), ("B", 11), ("C", 7))]
+    (write_split(tmp_path / "data", twins) / "BUILT_IN_CITIES").touch()
+    return tmp_path / "data"
+
+
+def opened(data, **options):
+    return AERIAL.options(data=data, rgb_size=8, depth_size=8, **options).open()
+
+
+def detect(frames, phrases):
+    """The tower is seen in the first two frames and the dome in the third. The pond comes too early."""
+    seen = {"a red tower": [0.5, 0.5, 0.1], "a old pond": [0.3, 0, 0], "a blue dome": [0, 0, 0.4]}
+    scores = np.array([seen[phrase][: len(frames)] for phrase in phrases]).T
+    return scores, np.broadcast_to([0.25, 0.1, 0.5, 0.4], (*scores.shape, 4))
+
+
+@given(st.integers(0, 10**6), st.integers(1, 5), st.integers(1, 4))
+def test_the_order_kept_is_the_best_there_is(seed, frames, phrases):
+    gains = np.random.default_rng(seed).random((frames, phrases))
+    best = max(combinations_with_replacement(range(phrases), frames), key=lambda each: gains[range(frames), each].sum())
+    assert tuple(in_order(gains)) == best
+
+
+def test_labels_keep_the_texts_order_and_teach_both_grounding_and_the_pointer(data):
+    tally = FlightLabeller(opened(data), detect, 4, 0.05).write(data / "train_gel.jsonl", "mine")
+    assert tally == {"instructions": 3, "phrases": 9, "labelled_instructions": 3, "labelled_phrases": 5, "boxes": 8}
+    (flown,) = rollout(world := opened(data), None, [0], Behaviour())
+    sightings = FlightLabels(world, (2, 8)).of(flown)
+    named = [(each.step, world.vocabulary.words(flown.instruction[each.words])[-1]) for each in sightings]
+    assert (named, sightings[0].box, sightings[0].views.tolist()) == (
+        [(0, "tower"), (4, "tower"), (8, "dome")],
+        (0.5, 0.1, 1, 0.4),
+        [2, 3],
+    )
+    assert flown.targets["words"].tolist() == [[2, 5]] * 5 + [[5, 17]] * 3 + [[14, 17]] + [[14, 18]] * 3
+
+
+def test_labelling_looks_once_at_a_flight_and_resumes_after_a_kill(data, tmp_path):
+    looked = []
+
+    def failing(frames, phrases):
+        looked.append(len(frames))
+        if len(looked) == 2:
+            raise KeyboardInterrupt
+        return detect(frames, phrases)
+
+    labeller = FlightLabeller(opened(data), failing, 4, 0.05)
+    with pytest.raises(KeyboardInterrupt):
+        labeller.write(tmp_path / "a.jsonl", "mine")
+    (partial,) = tmp_path.glob("a.jsonl*.partial")
+    partial.write_bytes(partial.read_bytes() + b'{"episode_id": "C", "phr')
+    assert labeller.write(tmp_path / "a.jsonl", "mine") == labeller.write(tmp_path / "b.jsonl", "mine")
+    assert (looked[:3], (tmp_path / "a.jsonl").read_bytes()) == ([3, 2, 2], (tmp_path / "b.jsonl").read_bytes())
+
+
+def test_labels_that_do_not_fit_are_refused(data, tmp_path):
+    with pytest.raises(InputError, match="gela data ground --task aerial"):
+        FlightLabels(opened(data), (2, 8))
+    with pytest.raises(InputError, match=r"train_gel\.jsonl does not exist"):
+        FlightLabels(opened(data), (2, 8), str(tmp_path))
+    phrase = {"span": [7, 20], "steps": [0, 4], "text": "the red tower"}
+    for changes, cause in (
+        ({"phrases": [phrase | {"text": "the red spire"}]}, "are not 'the red spire'"),
+        ({"phrases": [phrase | {"seen": [[0, [0, 0, 5, 1]]]}]}, "line 1"),
+        ({"version": 2}, "Upgrade gela-nav"),
+    ):
+        (data / "train_gel.jsonl").write_text(json.dumps({"episode_id": "A", "phrases": [phrase]} | changes))
+        with pytest.raises(InputError, match=cause):
+            FlightLabels(opened(data), (2, 8))
+
+
+@pytest.mark.slow
+def test_the_real_detector_finds_a_red_disc_and_the_command_runs(gela, data):
+    import torch
+
+    from gela_agent.encoders.detector import Detector
+
+    require_model(DETECTOR)
+    frame = cv2.circle(np.full((224, 224, 3), 220, np.uint8), (160, 60), 30, (220, 20, 20), -1)
+    scores, boxes = Detector(DETECTOR, torch.device("cpu"))(frame[None], ["a red circle", "a bicycle"])
+    assert scores[0, 0] > 10 * scores[0, 1]
+    assert 224 * boxes[0, 0] == pytest.approx([130, 30, 190, 90], abs=5)
+    flags = ["--task", "aerial", "--data", data, "--stride", "20", "--json", "--out", data / "train_gel.jsonl"]
+    code, printed, _ = gela("data", "ground", *flags)
+    assert (code, json.loads(printed)["phrases"], gela("data", "ground", *flags)[0]) == (0, 9, 2)
