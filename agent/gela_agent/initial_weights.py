@@ -30,7 +30,7 @@ _SHARED_SHAPE = (
 )
 _OWN_SHAPE = (
     *("panorama_layers", "critic_hidden", "text_positions", "history_steps", "extra_cues"),
-    *("clause_ends", "leg_by_leg", "recent_steps", "pooled_steps"),
+    *("clause_ends", "leg_by_leg", "recent_steps", "pooled_steps", "patch_tokens"),
 )
 _SHARED_HEADS = ("heads.epp.", "heads.lbp.", "heads.elsa_")
 _OPTIONAL = ("heads.", "objects.", "network.text.meanings.tuned.")
@@ -64,9 +64,11 @@ def _with_settings(config: GelaConfig, checkpoint: Checkpoint, names: tuple[str,
     if not issubclass(policy_class(checkpoint.blueprint.policy), Backbone):
         return config
     stored = msgspec.convert(checkpoint.blueprint.config, GelaConfig)
-    tuned = {"text_encoder_rate": config.text_encoder_rate or stored.text_encoder_rate}  # its weights must be kept
-    old_reader = {"leg_by_leg": False} if stored.pointer else {}
-    return replace(config, **tuned | old_reader | {name: getattr(stored, name) for name in names})
+    changes: dict[str, Any] = {
+        "text_encoder_rate": config.text_encoder_rate or stored.text_encoder_rate
+    }  # keeps it tuned
+    changes |= {"leg_by_leg": False} if stored.pointer else {}
+    return replace(config, **changes | {name: getattr(stored, name) for name in names})
 
 
 def _copy_rows(source: Tensor, target: Tensor) -> None:

@@ -10,6 +10,11 @@ def imitation_loss(logits: Tensor, teacher_actions: Tensor, weights: Tensor) -> 
     return (functional.cross_entropy(logits, teacher_actions, reduction="none") * weights).sum()
 
 
+def fit_loss(chances: Tensor, fits: Tensor) -> Tensor:
+    """−Σ log Σ chance · fit. The inner sum is over the last axis, and a fit is between 0 and 1."""
+    return -((chances * fits).sum(dim=-1) + 1e-12).log().sum()
+
+
 def inflection_weights(teacher_actions: np.ndarray, coefficient: float) -> np.ndarray:
     """For one episode: the coefficient at the first step and wherever the label changes, and 1 elsewhere."""
     return np.where(np.diff(teacher_actions, prepend=-1) != 0, coefficient, 1).astype(np.float32)

@@ -117,9 +117,9 @@ class World:
         """What else there is to learn in each agent's state, by name. Trajectories keep it, and no agent sees it."""
         return {}
 
-    def targets_for(self, episode: int, twins: Arrays) -> Arrays:
-        """An episode's targets, from those of one that differs from it only in its words. See `teacher_repeats`."""
-        return twins
+    def targets_for(self, episode: int, twin: Any) -> Arrays:
+        """An episode's targets, given the teacher's `Trajectory` of one that differs from it only in its words."""
+        return twin.targets
 
     def describe(self, slots: np.ndarray) -> Arrays:
         """The task's own `info` entries."""

@@ -130,8 +130,8 @@ class Subset(WorldWrapper):
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         super().start(slots, self._kept[episodes], seeds)
 
-    def targets_for(self, episode: int, twins: Arrays) -> Arrays:
-        return self.world.targets_for(self._kept.item(episode), twins)
+    def targets_for(self, episode: int, twin: Any) -> Arrays:
+        return self.world.targets_for(self._kept.item(episode), twin)
 
 
 class OtherWords(WorldWrapper):
@@ -143,7 +143,7 @@ class OtherWords(WorldWrapper):
         self._ids = np.zeros((world.agents, *(world.observation_space["instruction"].shape or ())), np.int32)
 
     def targets(self, slots: np.ndarray) -> Arrays:
-        return {name: rows for name, rows in super().targets(slots).items() if name != "words"}
+        return {name: rows for name, rows in super().targets(slots).items() if name not in ("words", "sights")}
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         super().start(slots, episodes, seeds)

@@ -12,10 +12,10 @@ from gela_agent import Decisions, Policy
 from gela_agent.aerial.gela import AerialGela
 from gela_agent.backbone.pointer import filtered, next_stops
 from gela_envs import Behaviour, rollout
-from gela_training import Batch, Imitate, Replay, StageConfig
+from gela_training import Batch, Replay, StageConfig
 from gela_training.config.presets import PRESETS
 from gela_training.engine.learner import Learner
-from gela_training.stages.objectives import KeepPlace
+from gela_training.stages.pointing import ImitateAndPoint, fitting_columns
 
 DRONE = replace(POINTING, text_positions=300)
 
@@ -59,7 +59,7 @@ def test_the_pointer_is_the_same_in_a_replay_as_in_acting(task):
 
 def test_a_long_flight_has_the_same_gradient_in_stretches():
     world, policy = drone_and_policy(AerialGela, replace(DRONE, dropout=0, feature_dropout=0))
-    batches = [Batch(list(rollout(world, None, [0], Behaviour())), [Imitate(1.0, 1.9, pointer_weight=1.0)])]
+    batches = [Batch(list(rollout(world, None, [0], Behaviour())), [ImitateAndPoint(1.0, 1.9)])]
 
     def gradient(budget):
         Learner(policy, StageConfig(clip_norm=1e9), budget).backpropagate(batches, seed=0)
@@ -74,14 +74,21 @@ def test_the_pointers_loss_goes_by_labels_or_else_by_the_teachers_progress():
 
     def loss(**changes):
         changed = [msgspec.structs.replace(flown, instruction=np.arange(4), **changes)]
-        return KeepPlace(spread=0.25).losses(Replay(changed, changed, Decisions(belief, outputs={"pointer": belief})))[
-            "pointer"
-        ]
+        decisions = Decisions(torch.zeros(3, 8), outputs={"pointer": belief})
+        return ImitateAndPoint().losses(Replay(changed, changed, decisions))["pointer"]
 
     assert loss(targets={"words": np.array([[0, 2], [3, 4]])}) == pytest.approx(-np.log(0.75 * 0.5) / 2)
-    near, far = np.exp(-0.125), np.exp(-1.125)
+    near, far = np.exp(-0.5 * (0.125 / 0.2) ** 2), np.exp(-0.5 * (0.375 / 0.2) ** 2)
     assert loss(targets={}) == pytest.approx(-np.log((0.75 * near + 0.25 * far) * near) / 2)
     assert loss(targets={}, actions=flown.actions + 1) == pytest.approx(0, abs=1e-6)
+
+
+def test_a_drone_is_taught_where_things_are_by_labels_or_else_by_flying_on():
+    (flown,) = rollout(drone_and_policy(AerialGela, DRONE, max_steps=2)[0], None, [0], Behaviour())
+    labelled = msgspec.structs.replace(flown, targets={"sights": np.array([[0.1, -1], [0.74, 2]])})
+    assert fitting_columns(labelled, 5).tolist() == [[[1, 0, 0, 0, 0], [1] * 5], [[0, 0, 1, 1, 0], [0, 0, 0, 0, 1]]]
+    bare = msgspec.structs.replace(flown, targets={}, teacher_actions=np.array([2, 1]))
+    assert fitting_columns(bare, 5)[:, 0].tolist() == [[1] * 5, [0, 1, 1, 0, 0]]
 
 
 def test_no_preset_counts_sentences_or_corners():

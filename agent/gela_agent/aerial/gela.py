@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from gela_agent.aerial.looking import Bearings, Looker
+from gela_agent.aerial.looking import Looker, Search
 from gela_agent.aerial.memory import HEADINGS, Log, Odometry, advance
 from gela_agent.aerial.patches import FramePatches
 from gela_agent.aerial.reading import LegReader
@@ -28,7 +28,7 @@ from gela_envs import Trajectory
 from gela_envs.aerial.actions import ACTIONS, FORWARD
 from gela_envs.world import Arrays
 
-_MATCH_WEIGHT = 0.5  # of the loss that teaches words to match patches
+_MATCH_WEIGHT = 0.5  # of the leg reader's loss
 _CLIMBS, _LEGS = range(-16, 48), range(32)  # beyond these, the nearest entry is used
 
 _PATCHES = slice(1 + ACTIONS, 1 + ACTIONS + CELLS)  # among a state's tokens
@@ -38,7 +38,7 @@ class _Memory(NamedTuple):
     text: Tensor
     words: np.ndarray  # (2, tokens) ids and positions
     log: Log
-    bearings: Bearings = Bearings()
+    search: Search = Search()
 
 
 class FlightEmbedding(nn.Module):
@@ -65,12 +65,15 @@ class FlightEmbedding(nn.Module):
         reckoned = nn.functional.embedding(on_device(rows + self._table_starts[:-1], device), self.counts)
         return reckoned.sum(dim=1) + self.amounts(on_device(amounts, device))
 
-    def forward(self, patches: Tensor, history: np.ndarray, known: Tensor) -> Tokens:
+    def forward(self, patches: Tensor, history: np.ndarray, known: Tensor, with_patches: bool = True) -> Tokens:
         """`known` is (states, hidden), and is added to every token."""
         learned = patches.new_zeros(len(patches), 1 + ACTIONS, self.config.hidden)
-        x = torch.cat([learned, self.patches(patches), self.history(history)], dim=1) + self.places + known[:, None]
-        packed = drop(self.norm(x), self.config.dropout, self.training).flatten(0, 1)
-        return Tokens(packed, Packing(np.full(len(patches), self.tokens), patches.device))
+        x = torch.cat([learned, *([self.patches(patches)] if with_patches else []), self.history(history)], dim=1)
+        places = (
+            self.places if with_patches else torch.cat([self.places[: _PATCHES.start], self.places[_PATCHES.stop :]])
+        )
+        packed = drop(self.norm(x + places + known[:, None]), self.config.dropout, self.training).flatten(0, 1)
+        return Tokens(packed, Packing(np.full(len(patches), len(places)), patches.device))
 
 
 class AerialGela(Backbone):
@@ -118,7 +121,7 @@ class AerialGela(Backbone):
         return Decisions.joined(stretches)
 
     def word_in_hand(self, memory: Any) -> int | None:
-        return memory.bearings.place.word if self.config.pointer else None
+        return memory.search.place.word if self.config.pointer else None
 
     def tokens(self, trajectory: Trajectory) -> int:
         text = len(trajectory.instruction) * (trajectory.states if self.config.text_sees_vision else 1)
@@ -160,7 +163,7 @@ class AerialGela(Backbone):
         self, memories: Sequence[_Memory], observation: Arrays, per_episode: np.ndarray
     ) -> tuple[Decisions, list[_Memory]]:
         """Each episode goes on from its memory through `per_episode` states."""
-        texts, words, logs, bearings = zip(*memories, strict=True)
+        texts, words, logs, searches = zip(*memories, strict=True)
         seen, ends = self.retina.eyes.see(observation, str(self.device)), per_episode.cumsum()
         actions, glances = seen["previous_action"].astype(np.int64), self.retina.glance(seen)
         episodes = zip(logs, map(slice, ends - per_episode, ends), strict=True)
@@ -169,24 +172,22 @@ class AerialGela(Backbone):
         )
         odometry, patches = Odometry(*np.concatenate(counts).T), torch.cat(self.retina(seen, self.device), dim=2)
         text = Tokens(torch.cat(texts), Packing(np.array([len(each) for each in texts]), self.device))
-        known, not_ahead, outputs = self.flight.reckon(actions, odometry), None, None
+        known, side_losses, outputs = self.flight.reckon(actions, odometry), None, None
         if self.network.pointer:
-            looking = self.looker(self.network.pointer, text, patches, known, per_episode, bearings)
-            known, not_ahead, bearings = known + looking.cue, looking.not_ahead, tuple(looking.bearings)
-            outputs = self._pointer_output(looking.belief)
+            looking = self.looker(self.network.pointer, text, patches, known, per_episode, searches)
+            known, searches = known + looking.cue, tuple(looking.searches)
+            outputs = self._pointer_output(looking.belief) | {"sights": looking.columns, "corner": looking.corner}
         elif self.reader:
             text, per_episode, _, cue, not_ahead = self.reader(
                 text, np.concatenate(words, axis=1), patches, odometry.legs, per_episode
             )
             known = known + cue
-        tokens = self.flight(patches, np.concatenate(history), known)
+            side_losses = nn.functional.pad(_MATCH_WEIGHT * not_ahead[:, None], (FORWARD, ACTIONS - 1 - FORWARD))
+        tokens = self.flight(
+            patches, np.concatenate(history), known, self.config.patch_tokens or not self.config.pointer
+        )
         scores, summaries = self.network(text, States(tokens, np.full(len(actions), ACTIONS), per_episode))
-        side_losses = None if not_ahead is None else _only_on_forward(_MATCH_WEIGHT * not_ahead)
         decisions = Decisions(
             scores.view(-1, ACTIONS), self.critic(summaries)[:, 0], None, side_losses, outputs=outputs
         )
-        return decisions, list(map(_Memory, texts, words, logs, bearings))
-
-
-def _only_on_forward(losses: Tensor) -> Tensor:
-    return nn.functional.pad(losses[:, None], (FORWARD, ACTIONS - 1 - FORWARD))
+        return decisions, list(map(_Memory, texts, words, logs, searches))

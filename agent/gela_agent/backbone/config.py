@@ -26,7 +26,7 @@ class GelaConfig:
     text_encoder_layers: int | None = None  # use only its first so many; None is all
     text_encoder_rate: float = 0.0  # its learning rate, as a share of the rest's; 0 freezes it
     pointer: bool = False  # learn where it is in the instruction, as a belief that moves forward through the words
-    pointer_weight: float = 1.0  # of the loss that keeps it on the words being followed, beside imitation's
+    pointer_weight: float = 1.0  # of the losses that teach it, and a drone what to look for, beside imitation's
 
     # False is HAMT's `no_lang_ca`, used for CVDN. Text is then encoded once per episode, which is far cheaper.
     text_sees_vision: bool = True
@@ -52,6 +52,8 @@ class GelaConfig:
     leg_by_leg: bool = only_with("simulator", False)
     gated_reading: bool = False  # what a token reads across is multiplied by a function of itself, to compare them
     candidates_only: bool = only_with("features", False)  # leave out the views that lead nowhere
+    # In the air with a pointer: False lets patches reach the actions only through its matches, at half the cost.
+    patch_tokens: bool = only_with("simulator", True)
     # Tell actions their distance, whether they lead back, and the step; show STOP the whole panorama;
     # and remember the view walked into rather than the view faced before turning.
     extra_cues: bool = only_with("features", False)

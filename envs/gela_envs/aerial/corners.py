@@ -22,17 +22,28 @@ _BEHIND_M, _AHEAD_M = 8.0, 3.0  # where along a leg the pilot's heights count
 
 
 class Corners:
-    """`reference` is (rows, 4) poses. Call `label` once at each pose."""
+    """`reference` is (rows, 4) poses. Call `follow` at each pose."""
 
     def __init__(self, reference: np.ndarray) -> None:
         self._reference, self._ground = reference, reference[:, 0] + 1j * reference[:, 1]
         self._corners = [0, *_corners_between(reference.tolist())]
         self._leg = 0
-        self.row = 0  # about where on the reference the drone is
+        self._just_arrived = False
+        self.row = 0  # about where on the reference the drone was at the latest label
+
+    @property
+    def next_corner(self) -> list[float]:
+        return self._reference[self._corners[min(self._leg + 1, len(self._corners) - 1)], :3].tolist()
+
+    def follow(self, pose: Pose) -> tuple[float, float]:
+        """The bearing and the distance of the corner that the move into this pose was heading for."""
+        corner = self.next_corner
+        self._just_arrived = self._leg < len(self._corners) - 1 and self._has_arrived(pose)
+        self._leg += self._just_arrived
+        return pose.bearing(corner) * ((distance := pose.ground_distance(corner)) > _ARRIVED_M), distance
 
     def label(self, pose: Pose) -> int:
-        if arrived := self._leg < len(self._corners) - 1 and self._has_arrived(pose):
-            self._leg += 1
+        arrived = self._just_arrived
         first, last = self._corners[self._leg], self._corners[min(self._leg + 1, len(self._corners) - 1)]
         if first == last:  # it is at the goal
             self.row = first if arrived else len(self._reference) - 1

@@ -47,8 +47,6 @@ class AerialOptions(SimulatorOptions, TextOptions):
         SimulatorOptions.__post_init__(self)
         TextOptions.__post_init__(self)
         require_at_least(0, start_push_m=self.start_push_m, max_restarts=self.max_restarts)
-        if self.plan_round_obstacles and self.teacher == "corners":
-            raise InputError("The teacher 'corners' plans round nothing. Use 'lag' with plan_round_obstacles.")
         if self.plan_round_obstacles and self.simulator == "none":
             raise InputError("Planning round obstacles needs a simulator to get the grid from.")
 

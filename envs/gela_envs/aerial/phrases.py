@@ -11,7 +11,6 @@ from gela_core.cache import cached, map_arrays, save_arrays, stamps
 from gela_core.reading import read_json, read_lines, require_version
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.ragged import Ragged, RaggedBuilder
-from gela_envs.text import Vocabulary
 
 FORMAT_VERSION = 1  # of a line of {split}_gel.jsonl
 
@@ -59,25 +58,10 @@ class Phrases:
             raise InputError(f"{self.path} does not exist. Make it with `gela data ground --task aerial`.")
         arrays = map_arrays(cached("phrases", (1, dataset.key, stamps([self.path])), self._compile))
         self._rows, self.counts = Ragged.named("phrases", arrays), arrays["counts"]
+        self.any = bool(self.counts.any())
 
     def of(self, episode: int) -> list[Phrase]:
         return msgspec.msgpack.decode(self._rows.row(episode).tobytes(), type=list[Phrase])
-
-    def words_by_row(self, episode: int, vocabulary: Vocabulary, tokens: int) -> np.ndarray:
-        """(rows of the reference path, 2): the tokens, from and to, that the move into each row was following.
-
-        Between two phrases' steps, that is any from the end of the one to the end of the other.
-        """
-        text, legs = self._dataset.texts[episode], dict[tuple[int, int], list[int]]()
-        for phrase in sorted(self.of(episode), key=lambda each: each.steps[::-1]):
-            legs.setdefault(phrase.steps, []).extend(vocabulary.places(text, *phrase.span).clip(0, tokens - 1))
-        table, row, start, end = np.empty((len(self._dataset.flight(episode).reference), 2), np.int32), 0, 0, 0
-        for (first, last), words in filter(lambda leg: leg[1], legs.items()):
-            table[row:] = min(end, min(words)), max(words) + 1
-            start, end = min(words), max(words) + 1
-            table[max(row, first) :], row = (start, end), last + 1
-        table[row:] = start, tokens
-        return table
 
     def _compile(self, folder: Path) -> None:
         dataset, rows, counts = self._dataset, RaggedBuilder("B"), []

@@ -24,17 +24,21 @@ class Teacher:
         self._name, self._flight, self._progress, self._grid = name, flight, progress, grid
         self._plan: dict[Pose, int] = {}  # what to do at each pose of the latest detour
         self.unreachable = False  # the grid showed no way to the latest target, so the label heads straight for it
-        self._corners = Corners(flight.reference) if name == "corners" else None
+        self._corners = Corners(flight.reference)
+        self._followed = 0
+        self.corner = 0.0, 0.0  # the bearing and the distance of the leg's end, at the latest label
 
     @property
     def row(self) -> int:
         """Of the reference path, that the drone had come to at the latest label."""
-        return self._corners.row if self._corners else self._progress.nearest_row
+        return self._corners.row if self._name == "corners" else self._progress.nearest_row
 
     def label(self, pose: Pose, steps: int) -> int:
         recorded, progress = self._flight.actions, self._progress
-        if self._corners:
-            return self._corners.label(pose)
+        if steps >= self._followed:  # a label may be asked for again after a simulator's fault
+            self.corner, self._followed = self._corners.follow(pose), steps + 1
+        if self._name == "corners":
+            return self._round_obstacles(pose, self._corners.label(pose), self._corners.next_corner)
         if self._name == "recorded":
             return recorded.item(steps) if steps < len(recorded) else STOP
         if self._name == "goal":
@@ -47,7 +51,10 @@ class Teacher:
         )
 
     def _head_for(self, pose: Pose, nearest: Sequence[float], target: Sequence[float], last: bool) -> int:
-        action, self.unreachable = steer(pose, nearest, target, last), False
+        return self._round_obstacles(pose, steer(pose, nearest, target, last), target)
+
+    def _round_obstacles(self, pose: Pose, action: int, target: Sequence[float]) -> int:
+        self.unreachable = False
         if self._grid is None or action == STOP:
             return action
         if pose not in self._plan:

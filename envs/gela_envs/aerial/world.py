@@ -19,8 +19,10 @@ from gela_envs.aerial.metrics import METRICS
 from gela_envs.aerial.observations import aerial_space
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.phrases import Phrases
+from gela_envs.aerial.targets import PhraseTargets
 from gela_envs.aerial.teachers import Teacher
 from gela_envs.text import Vocabulary, cut_and_pad
+from gela_envs.trajectory import Trajectory
 from gela_envs.world import Arrays, Ending, World
 from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.pose import Pose
@@ -62,7 +64,7 @@ class AerialWorld(World):
         self._drones: dict[int, Drone] = {}
         self._teachers: dict[int, Teacher] = {}
         self._labels: dict[int, int] = {}  # asking twice at one pose must not move a teacher's plan on
-        self._words: dict[int, np.ndarray] = {}
+        self._told: dict[int, PhraseTargets] = {}
         self._instructions = np.zeros((agents, options.max_tokens), np.int32)
 
     @cached_property
@@ -88,7 +90,7 @@ class AerialWorld(World):
             self._instructions[slot] = np.pad(ids, (0, self.options.max_tokens - len(ids)))
             self.faults.pop(slot, None)
             self._teachers.pop(slot, None)
-            self._words.pop(slot, None)
+            self._told.pop(slot, None)
             self._arrive(slot)
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -119,20 +121,17 @@ class AerialWorld(World):
         return np.array([self._label(slot) for slot in slots.tolist()], np.int64)
 
     def targets(self, slots: np.ndarray) -> Arrays:
-        """With phrase labels: the reference path's "row", and the "words" that led there, as tokens from and to."""
-        if not (self.labelled and self._phrases.counts.any()):
+        """The "corner" where the leg ends, and the reference path's "row". With phrase labels, `PhraseTargets` too."""
+        if not self.labelled:
             return {}
-        for slot in slots.tolist():
-            self._label(slot)
-            if slot not in self._words:
-                self._words[slot] = self._words_by_row(self._drones[slot].episode)
-        rows = np.array(
-            [self._teachers[slot].row if slot in self._teachers else 0 for slot in slots.tolist()], np.int32
-        )
-        return {"row": rows, "words": np.array([self._words[slot][row] for slot, row in zip(slots, rows, strict=True)])}
+        rows = [self._targets(slot) for slot in slots.tolist()]
+        return {name: np.concatenate([each[name] for each in rows]) for name in rows[0]}
 
-    def targets_for(self, episode: int, twins: Arrays) -> Arrays:
-        return twins | {"words": self._words_by_row(episode)[twins["row"]]}
+    def targets_for(self, episode: int, twin: Trajectory) -> Arrays:
+        if "words" not in twin.targets:
+            return twin.targets
+        poses = np.array([Pose.of(row[:3], [row[6], *row[3:6]]) for row in twin.route[: twin.decisions]])
+        return twin.targets | self._phrase_targets(episode).at(twin.targets["row"], poses)
 
     def describe(self, slots: np.ndarray) -> Arrays:
         drones = [self._drones[slot] for slot in slots.tolist()]
@@ -186,8 +185,21 @@ class AerialWorld(World):
     def _phrases(self) -> Phrases:
         return Phrases(self.dataset, self.options.phrase_labels)
 
-    def _words_by_row(self, episode: int) -> np.ndarray:
-        return self._phrases.words_by_row(episode, self.vocabulary, len(self.instruction(episode)))
+    def _phrase_targets(self, episode: int) -> PhraseTargets:
+        text, flight = self.dataset.texts[episode], self.dataset.flight(episode)
+        phrases = [(each, self.vocabulary.places(text, *each.span)) for each in self._phrases.of(episode)]
+        return PhraseTargets(phrases, flight.reference, len(self.instruction(episode)))
+
+    def _targets(self, slot: int) -> Arrays:
+        self._label(slot)
+        drone, teacher = self._drones[slot], self._teachers.get(slot)  # after a fault there may be none
+        corner, row = (teacher.corner, teacher.row) if teacher else ((0, 0), 0)
+        found = {"corner": np.array([corner], np.float32), "row": np.array([row], np.int32)}
+        if not self._phrases.any:
+            return found
+        if slot not in self._told:
+            self._told[slot] = self._phrase_targets(drone.episode)
+        return found | self._told[slot].at(found["row"], np.array([drone.pose]))
 
     def _arrive(self, slot: int) -> None:
         drone = self._drones[slot]

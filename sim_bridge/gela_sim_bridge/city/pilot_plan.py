@@ -50,7 +50,7 @@ def build_pilot_city(scene: int) -> City:
         landmarks += _raise_landmarks(lot, corner_m, districts[block[0] // 3, block[1] // 3], rng)
     _mark_crossings(materials, lines)
     middle = (lines[axis][river] + lines[axis][river + 1]) // 2
-    _dig_river(*(each.T if axis else each for each in (heights, materials)), middle, lines[1 - axis], rng)
+    _dig_river(heights.T if axis else heights, materials.T if axis else materials, middle, lines[1 - axis], rng)
     north, east = (tuple((at - CELLS // 2) * CELL_M for at in line[1:-1]) for line in lines)
     sun_rad, streets = rng.uniform(0, math.tau), Streets((north, east), axis, (middle - CELLS // 2) * CELL_M)
     shadows = _shadows(heights, sun_rad, slope=rng.uniform(0.6, 2.0))

@@ -68,7 +68,7 @@ def _cast(
             while row >= 0 and altitude + slopes[row] * far < top:
                 distance, lit = (top - altitude) / slopes[row], 1.0
                 if light.grain:
-                    lit = _texture(x + to_north * distance, y + to_east * distance, top, light.grain)
+                    lit = _texture(x + to_north * distance, y + to_east * distance, float(top), light.grain)
                     lit *= _SHADE if in_town and shadows[i, j] > top else 1.0
                 _paint(rgb[row, column], palette[material], lit, distance * stretch, light)
                 depth[row, column] = distance * math.sqrt(stretch * stretch + slopes[row] * slopes[row])

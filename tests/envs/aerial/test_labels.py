@@ -58,6 +58,18 @@ def test_labels_keep_the_texts_order_and_teach_both_grounding_and_the_pointer(da
         [2, 3],
     )
     assert flown.targets["words"].tolist() == [[2, 5]] * 5 + [[5, 17]] * 3 + [[14, 17]] + [[14, 18]] * 3
+    assert flown.targets["sights"][:, 0].tolist() == [0.375, -1, -1, -1] * 3
+    assert flown.targets["corner"].tolist() == [[0, 55 - 5 * step] for step in range(12)]
+
+
+def test_a_landmarks_place_in_the_frame_follows_the_drone(tmp_path):
+    phrase = {"span": [7, 20], "steps": [0, 6], "box": [[38, 18, -9], [42, 22, 0]]}
+    record = episode("A", [2] * 3 + [3] * 3, instruction={"instruction_text": TEXT}, phrases=[phrase])
+    (flown,) = rollout(
+        AERIAL.options(data=write_split(tmp_path, [record]), simulator="none").open(), None, [0], Behaviour()
+    )
+    ahead, turned = 0.75, 0.5 + np.tan(np.arctan(0.5) + np.pi / 12) / 2
+    assert flown.targets["sights"][:, 0] == pytest.approx([ahead, turned, 2, 2, 2, turned, ahead])
 
 
 def test_labelling_looks_once_at_a_flight_and_resumes_after_a_kill(data, tmp_path):

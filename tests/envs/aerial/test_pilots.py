@@ -38,7 +38,7 @@ def flights():
 def test_the_split_is_fixed_and_unseen(episodes):
     assert not {each["scene_id"] for each in episodes} & set(SPLITS["pilot_train"].scenes)
     flown = json.dumps([[each["instruction"], each["actions"]] for each in episodes])
-    assert hashlib.sha256(flown.encode()).hexdigest()[:12] == "HASH"
+    assert hashlib.sha256(flown.encode()).hexdigest()[:12] == "1c09d0c6632c"
 
 
 def test_flights_are_within_a_quarter_of_real_pilots_figures(episodes):

@@ -212,6 +212,7 @@ def aerial_cpu() -> TrainConfig:
     return TrainConfig(
         task="aerial",
         split="varied_train",
+        teacher="corners",
         model=replace(
             model,
             text_layers=0,
@@ -219,6 +220,7 @@ def aerial_cpu() -> TrainConfig:
             text_window=0,
             clause_ends=(),
             pointer=True,
+            patch_tokens=False,
             recent_steps=1,
             pooled_steps=(8,),
         ),
@@ -244,8 +246,8 @@ def aerial_cpu() -> TrainConfig:
             validate_every=600,
             steps_per_round=600,
             episodes_per_round=700,
-            teacher_share=0.7,
-            teacher_share_decay=0.7,
+            teacher_share=0.5,
+            teacher_share_decay=0.5,
         ),
         validation=ValidationConfig(split="varied_val_seen", episodes=100, metrics=("sr", "ndtw")),
         lanes=2,
@@ -256,7 +258,13 @@ def aerial_cpu() -> TrainConfig:
 def aerial_cpu_text() -> TrainConfig:
     """The same with pretrained words, for people's instructions."""
     base = aerial_cpu()
-    return replace(base, model=replace(base.model, text_encoder=PHRASE_MODEL, text_encoder_layers=2), envs=2, agents=32)
+    return replace(
+        base,
+        model=replace(base.model, text_encoder=PHRASE_MODEL, text_encoder_layers=2),
+        imitation=replace(base.imitation, steps=2400, validate_every=2400),
+        envs=2,
+        agents=32,
+    )
 
 
 def cities_demo() -> TrainConfig:
@@ -265,7 +273,7 @@ def cities_demo() -> TrainConfig:
     return replace(
         full,
         split="varied_short_train",
-        imitation=replace(full.imitation, steps=1200, final_rate_share=0.05),
+        imitation=replace(full.imitation, steps=1000, final_rate_share=0.05),
         dagger=replace(full.dagger, steps=0),
         validation=replace(full.validation, split="varied_short_val_seen"),
     )
@@ -328,6 +336,7 @@ def aerial_gela() -> TrainConfig:
             **sizes,
             pooled_steps=(16, 64),
             text_encoder_layers=None,
+            patch_tokens=True,
             weight_std=0.03,
             dropout=0.1,
             feature_dropout=0.2,
@@ -355,7 +364,9 @@ def aerial_gela() -> TrainConfig:
             collisions=True,
             from_store=True,
             steps_per_scene=10,
-            **shared | {"batch_size": 16, "warmup_steps": 20},
+            batch_size=16,
+            warmup_steps=20,
+            clip_norm=1,
         ),
         validation=ValidationConfig(episodes=120, metrics=("sr", "ndtw")),
         agents=2,

@@ -97,11 +97,7 @@ def _each_route_once(world: World, job: Job) -> Iterator[Trajectory]:
         for twin in twins[done.episode_id]:
             text = world.episode_texts[twin] if done.text and world.episode_texts else ""
             name, ids = world.episode_ids[twin], world.instruction(twin)
-            targets = (
-                world.targets_for(twin, done.targets)
-                if done.targets and hasattr(world, "targets_for")
-                else done.targets
-            )
+            targets = world.targets_for(twin, done) if done.targets and hasattr(world, "targets_for") else done.targets
             yield msgspec.structs.replace(done, episode_id=name, instruction=ids, text=text, targets=targets)
 
 

@@ -135,7 +135,6 @@ class Imitate(Objective):
 
     weight: float = 1.0
     inflection_weight: float | None = None
-    pointer_weight: float = 0.0  # of `KeepPlace`, beside it
 
     def losses(self, replay: Replay) -> dict[str, Tensor]:
         labels = replay.target("teacher_action")
@@ -143,7 +142,7 @@ class Imitate(Objective):
         found = {"imitation": losses.imitation_loss(replay.logits, labels, weights)}
         if (side_losses := replay.decisions.side_losses) is not None:
             found["side"] = weights @ replay.where_acted(side_losses).gather(1, labels[:, None])[:, 0]
-        return found | KeepPlace(self.weight * self.pointer_weight).losses(replay) if self.pointer_weight else found
+        return found
 
     def _step_weights(self, trajectory: Trajectory) -> np.ndarray:
         if self.inflection_weight is None:
@@ -165,31 +164,6 @@ class NameObject(Objective):
         offered = (wanted := replay.target("object")) != NO_LABEL
         logits = torch.where(offered[:, None], replay.output("object"), 0)  # a state may have no object at all
         return {"object": losses.imitation_loss(logits, wanted * offered, offered * self.weight / len(replay.batch))}
-
-
-@dataclass(frozen=True)
-class KeepPlace(Objective):
-    """weight · −log Σ belief · fit, averaged over steps: the pointer should be on the words that are being followed.
-
-    Where the world's target "words" tells those, they fit and others do not. Without it, in the teacher's own episodes,
-    a word fits by how near its share of the text is to the share of the steps taken: a bell `spread` wide.
-    """
-
-    weight: float = 1.0
-    spread: float = 0.2
-
-    def losses(self, replay: Replay) -> dict[str, Tensor]:
-        belief = replay.output("pointer")[:, : max(len(each.instruction) for each in replay.trajectories)]
-        fits = replay.joined([self._fits(each, np.arange(belief.shape[1])) for each in replay.trajectories])
-        return {"pointer": -self.weight * ((belief * fits).sum(dim=1) + 1e-12).log().sum() / replay.batch_steps}
-
-    def _fits(self, trajectory: Trajectory, words: np.ndarray) -> np.ndarray:
-        steps, tokens = trajectory.decisions, len(trajectory.instruction)
-        if (spans := trajectory.targets.get("words")) is not None and (spans != (0, tokens)).any():
-            return ((spans[:, :1] <= words) & (words < spans[:, 1:])).astype(np.float32)
-        apart = (np.arange(steps)[:, None] + 0.5) / steps - (words + 0.5) / tokens
-        taught = np.array_equal(trajectory.actions, trajectory.teacher_actions)
-        return np.exp(-0.5 * (apart * taught / self.spread) ** 2, dtype=np.float32)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from gela_training.data.splits import Splits
 from gela_training.data.teacher_batches import TeacherBatches
 from gela_training.distributed.learner_group import GroupCollectors
 from gela_training.stages.objectives import OBJECTIVES, Divisible, Imitate, Objective
+from gela_training.stages.pointing import ImitateAndPoint
 from gela_training.stages.rounds import Rounds
 
 
@@ -156,9 +157,9 @@ class Stage:
 
     def imitation(self, weight: float = 1.0) -> Imitate:
         """The run's form of that objective."""
-        policy = self.setup.policy
-        pointer_weight = policy.config.pointer_weight * policy.config.pointer if isinstance(policy, Backbone) else 0.0
-        return Imitate(weight, self.setup.inflection_weight, pointer_weight)
+        if isinstance(policy := self.setup.policy, Backbone) and policy.config.pointer:
+            return ImitateAndPoint(weight, self.setup.inflection_weight, policy.config.pointer_weight)
+        return Imitate(weight, self.setup.inflection_weight)
 
     def begin(self) -> None:
         """Get the policy ready, just before its optimiser is made."""

@@ -1,0 +1,73 @@
+"""What imitation also teaches a model that has a pointer. Each loss is −log Σ chance · fit, averaged over steps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from gela_agent.aerial.looking import corner_classes
+from gela_agent.losses import fit_loss
+from gela_envs import Trajectory
+from gela_envs.aerial.actions import FORWARD
+from gela_envs.aerial.targets import OUT_OF_SIGHT, SIGHTS, UNKNOWN
+from gela_training.stages.objectives import Imitate, Replay
+
+_SPREAD = 0.2  # of the text
+_BORDER = 0.25  # of a column: a thing this near the next may be in either
+
+
+def fitting_words(trajectory: Trajectory, count: int) -> np.ndarray:
+    """(steps, count): those that the target "words" names.
+
+    Without it, in the teacher's own episodes, a word fits by how near its share of the text is to the share of the
+    steps taken. In other episodes all fit, which teaches nothing.
+    """
+    steps, tokens, words = trajectory.decisions, len(trajectory.instruction), np.arange(count)
+    if (spans := trajectory.targets.get("words")) is not None and (spans != (0, tokens)).any():
+        return (spans[:, :1] <= words) & (words < spans[:, 1:])
+    apart = (np.arange(steps)[:, None] + 0.5) / steps - (words + 0.5) / tokens
+    return np.exp(-0.5 * (apart * np.array_equal(trajectory.actions, trajectory.teacher_actions) / _SPREAD) ** 2)
+
+
+def fitting_columns(trajectory: Trajectory, count: int) -> np.ndarray:
+    """(steps, SIGHTS, count), of which the last is "out of sight": where the target "sights" has the things named.
+
+    Without it, when the teacher flies on, the first thing is taken to be straight ahead.
+    """
+    sights = trajectory.targets.get("sights", np.full((trajectory.decisions, SIGHTS), UNKNOWN)).copy()
+    if (sights == UNKNOWN).all():
+        sights[trajectory.teacher_actions == FORWARD, 0] = 0.5
+    apart = np.abs(sights[..., None] * (count - 1) - np.arange(count - 1) - 0.5)
+    fits = np.concatenate([apart <= 0.5 + _BORDER, sights[..., None] == OUT_OF_SIGHT], axis=2)
+    return fits | (sights[..., None] == UNKNOWN)
+
+
+def fitting_corners(trajectory: Trajectory, count: int) -> np.ndarray:
+    """(steps, 2, count): the bearing and the distance in the target "corner"."""
+    corners = trajectory.targets.get("corner")
+    return np.ones((trajectory.decisions, 2, count)) if corners is None else corner_classes(corners)
+
+
+# By the policy's output: what fits it, and the loss's weight.
+_LESSONS: dict[str, tuple[Callable[[Trajectory, int], np.ndarray], float]] = {
+    "pointer": (fitting_words, 1.0),
+    "sights": (fitting_columns, 0.5),
+    "corner": (fitting_corners, 0.25),
+}
+
+
+@dataclass(frozen=True)
+class ImitateAndPoint(Imitate):
+    pointer_weight: float = 1.0
+
+    def losses(self, replay: Replay) -> dict[str, Tensor]:
+        found = super().losses(replay)
+        for name, (fitting, weight) in _LESSONS.items():
+            if name in (replay.decisions.outputs or {}):
+                chances = replay.output(name)
+                fits = replay.joined(
+                    [fitting(each, chances.shape[-1]).astype(np.float32) for each in replay.trajectories]
+                )
+                found[name] = self.weight * self.pointer_weight * weight * fit_loss(chances, fits) / replay.batch_steps
+        return found
