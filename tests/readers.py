@@ -12,6 +12,7 @@ from tests.city import episode
 
 from gela_envs import Behaviour, find_task, rollout
 from gela_envs.aerial.dataset import AerialDataset
+from gela_envs.aerial.phrases import Phrases
 from gela_envs.aerial.results import read_flights
 from gela_envs.aerial.task import AERIAL
 from gela_envs.indoor.captions import CaptionFeatures
@@ -94,12 +95,18 @@ def _flight_scores(toy, path):
     return read_flights(path, AerialDataset(folder, "train"))
 
 
+def _flight_labels(toy, path):
+    toy.write("air/train.json", {"episodes": [episode("7", [1, 1], instruction={"instruction_text": TEXT})]})
+    return Phrases(AerialDataset(path.parent, "train"), path.parent).of(0)
+
+
 def _studio(toy, path):
     labels = StudioLabels(path, R2R.read_split(toy.root, "train"))
     return list(labels.lines(Vocabulary.load(toy.vocabulary))), labels.breaches
 
 
 _PATH = {"scan": "line", "path_id": 1, "path": list("ABC"), "heading": 1.5, "instructions": [TEXT, "go left"]}
+_PHRASE = {"span": [6, 14], "steps": [0, 1], "text": "the café", "seen": [[1, [0.5, 0.25, 1.5, 1]]]}
 _ERRAND = _PATH | {"id": "1_0", "objId": 0}
 _BOXES = {"C": {"0": {"name": "café#table", "visible_pos": [13], "bbox2d": [[100, 120.5, 50, 60]]}}}
 _GUIDE = {"path_id": 1, "scan": "line", "path": list("ABC"), "heading": 1.5, "language": "hi-IN"}
@@ -181,6 +188,7 @@ READERS = {
     "flights": Reader(
         "flown.json", _json({"7": {"trajectory": [[x, 0, -70, 0, 0, 0, 1] for x in (0, 5.0)]}}), _flight_scores
     ),
+    "flight labels": Reader("air/train_gel.jsonl", _lines({"episode_id": "7", "phrases": [_PHRASE]}), _flight_labels),
     "recording": Reader("airsim_rec.tsv", _RECORDING, lambda _, path: read_recording(path)),
     "draft": Reader(
         "flights/a.flight.json",

@@ -17,7 +17,7 @@ HAMT = GelaConfig(
     hidden=16, heads=2, feed_forward=32, text_layers=1, panorama_layers=1, cross_layers=2, critic_hidden=8
 )
 _SIZES = {"hidden": 16, "heads": 2, "feed_forward": 32, "text_layers": 1, "critic_hidden": 8}
-POINTING = replace(preset("r2r-cpu").model, **_SIZES, pointer=True, clause_ends=())
+POINTING = replace(preset("r2r-cpu").model, **_SIZES)
 SMALL = replace(POINTING, pointer=False, clause_ends=(".", ",", ";", "then", "and", "[SEP]"))
 
 

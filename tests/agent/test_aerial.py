@@ -13,13 +13,14 @@ from gela_agent import Interface, Policy, RecurrentConfig, load_policy, losses, 
 from gela_agent.aerial.gela import AerialGela
 from gela_agent.aerial.memory import Log, advance
 from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq
-from gela_agent.encoders import histograms
+from gela_agent.encoders import histograms, regions
 from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
 from gela_agent.encoders.resnets import depth_resnet
 from gela_envs import Behaviour, InputError, rollout
 from gela_envs.aerial.task import AERIAL
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
+from gela_sim_bridge.city.terrain import CELLS, MATERIALS, City
 from gela_sim_bridge.pose import Pose
 
 POLICIES = {
@@ -83,6 +84,16 @@ def test_histograms_tell_where_a_colour_is():
     assert np.flatnonzero(colours[0, :, 8]).tolist() == [5]
     assert colours[0, 5, [8, 28 + 8]] == pytest.approx([4 * 0.5**0.5, 4 * 0.5**1.5])
     assert depths[0, 0].tolist() == [0] * 11 + [1, 1, 1]
+
+
+def test_regions_give_a_things_size_in_metres_at_any_distance():
+    heights, materials = np.zeros((CELLS, CELLS), np.float32), np.zeros((CELLS, CELLS), np.uint8)
+    heights[190:193, 156:164], materials[190:193, 156:164] = 30, MATERIALS.index("red paint")  # 16 m wide, 60 m north
+    for north in (0, 20):
+        rgb, depth = render(City(heights, materials, ()), Pose(north, 0, -20, 0), 64, 64)
+        measures = regions.encode(rgb[None], depth.clip(0, 100)[None, ..., None] / 100)[1][0, 4, -16:]
+        distance, (width, height) = 30 * np.exp(measures[6]), 13 * np.exp(measures[8:10] / 1.5) - 1
+        assert (measures[:3].argmax(), distance, width, height) == pytest.approx((0, 59.5 - north, 16, 30), rel=0.1)
 
 
 def test_shares_are_counted_over_episodes(tmp_path):

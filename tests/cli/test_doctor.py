@@ -3,10 +3,12 @@ import socket
 
 import numpy as np
 import pytest
-from tests.city import city_methods, scene_folder, serving
+from tests.city import city_methods, episode, scene_folder, serving, write_split
+from tests.hub import require_model
 from tests.tiny import SMALL, world_and_policy
 
-from gela_agent import save_policy
+from gela_agent import Eyes, save_policy
+from gela_envs.hub import DETECTOR, PHRASE_MODEL
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.layout import FEATURE_FILE
@@ -77,6 +79,18 @@ def test_the_rehearsal_flies_every_scene_and_projects_a_round(doctor, tmp_path):
     code, (cost,) = doctor(*AIR, "--only", "dagger")
     assert (code, cost["episodes"], cost["seconds"] > 0) == (0, 700, True)
     assert cost["gigabytes"] == pytest.approx(700 * 60 * 16 * 70 * 2 / 1e9, rel=0.5)  # steps × patches × values × bytes
+
+
+@pytest.mark.slow
+def test_every_stage_of_the_recipe_for_real_scenes_runs_and_resumes(doctor, tmp_path):
+    for model in (PHRASE_MODEL, DETECTOR, Eyes().colour_model):
+        require_model(model)
+    data = write_split(tmp_path / "data", [episode(name, [4, 1, 1], scene=201) for name in "AB"], "val_unseen")
+    flags = ["--data", data, "--simulator", scene_folder(tmp_path, [201]), "--only", "recipe"]
+    stages = ["pretrain", "imitation", "dagger", "rl"]
+    code, findings = doctor(*flags)
+    assert (code, [each.get("stage") for each in findings]) == (0, [None, *stages])
+    assert "gela data ground --task aerial" in findings[0]["text"]
 
 
 def test_agents_that_see_each_other_are_found(doctor):

@@ -15,7 +15,7 @@ import torch
 from tests.city import episode, serving, write_split
 from tests.installing import linked_python
 from tests.processes import GELA, running, server
-from tests.tiny import SMALL, Restless, drone_and_policy
+from tests.tiny import POINTING, SMALL, Restless, drone_and_policy
 
 from gela_agent import save_policy
 from gela_envs.aerial.actions import NAMES
@@ -125,6 +125,21 @@ def test_a_typed_instruction_takes_off_from_where_the_vehicle_is_with_default_se
     assert (
         json.loads((tmp_path / "out/typed.json").read_text())["episodes"][0]["instruction"]["instruction_text"] == text
     )
+
+
+def test_a_typed_flight_leaves_the_ground_warns_of_lost_words_and_shows_its_place(gela, tmp_path, caplog):
+    _, policy = drone_and_policy(Restless, replace(POINTING, text_positions=300), max_tokens=9)
+    save_policy(policy, path := tmp_path / "pointing.safetensors")
+    text = "Zoom to the Red tower, then land beside the obelisk."
+    with serving(city("ComputerVision").methods()) as port:
+        flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--max-steps", "2", "--out", tmp_path / "out"]
+        code, printed, errors = gela("fly", path, "--instruction", text, *flags)
+    assert (code, printed.startswith("Out of steps after 2")) == (0, True)
+    assert "does not know these words: Zoom, obelisk." in caplog.text
+    assert "cut before 'the obelisk.'" in caplog.text
+    first = steps_of(tmp_path / "out")[0]
+    assert (first["pose"][2], first["reading"] in errors, first["reading"].count("[")) == (-2, True, 1)
+    assert first["reading"].replace("[", "").replace("]", "") in text
 
 
 def test_a_wide_frame_keeps_its_bearings():

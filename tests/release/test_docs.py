@@ -1,6 +1,7 @@
 """The docs' commands and snippets are run, in a folder where small stand-ins have the names that they use."""
 
 import json
+import math
 import re
 import runpy
 import shlex
@@ -10,6 +11,7 @@ from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import tyro
@@ -26,6 +28,8 @@ from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.layout import FEATURE_FILE
 from gela_envs.indoor.houses.reverie import reverie_root
 from gela_envs.indoor.houses.scenery import described_root
+from gela_sim_bridge.city.plan import build_city
+from gela_training import preset, train
 from gela_training.config.files import read_config_file
 
 ROOT = Path(__file__).parents[2]
@@ -49,6 +53,9 @@ RUN_ELSEWHERE = {
     "gela data houses": "pages/test_pipelines.py",
     "gela features images": "cli/test_image_features.py",
     "gela train r2r-paper-grounded": "cli/test_import.py",
+    "gela train aerial-gela": "cli/test_doctor.py",
+    "gela data ground --task aerial": "envs/aerial/test_labels.py",
+    "gela train aerial-cpu-text": "training/test_flying.py",
     "gela train aerial-lag": "training/test_flying.py",
     "gela serve RUN --bind": "agent/test_serving.py, on loopback",
     "gela fly tcp://HOST": "agent/test_serving.py, on loopback",
@@ -160,6 +167,30 @@ def test_the_commands_and_snippets_run(gela, capsys):
                 exec(moved(snippet), {"__name__": "snippet"})
         assert page != "README.md" or "'sr': 1.0" in capsys.readouterr().out
     assert len(done) > 20
+
+
+@pytest.mark.slow
+def test_the_demos_drone_flies_the_live_example_to_its_landmark(gela, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train(replace(preset("cities-demo"), envs=0, lanes=1), "runs/demo/cities")
+    sim, serve, fly = (words[1:] for words in commands("live.md")[:3])
+    with (
+        server(*sim, *SERVERS["sim"].split()) as (_, simulator),
+        server(*serve, *SERVERS["serve"].split()) as (_, policy),
+    ):
+        code, printed, steps = gela("fly", policy, *fly[2:], "--simulator", simulator, "--out", "flight")
+    assert (code, printed.startswith("Stopped"), "does not know" in steps) == (0, True, False), steps
+    poses = [json.loads(line)["pose"] for line in Path("flight/steps.jsonl").read_text().splitlines()]
+    tower, chimney = (
+        min(
+            (mark.centre for mark in build_city(201).landmarks if f"{mark.colour} {mark.kind}" == name),
+            key=np.linalg.norm,
+        )
+        for name in re.findall(r"the (\w+ \w+)", fly[-1])
+    )
+    assert min(math.dist(pose[:2], tower) for pose in poses) < 35 > math.dist(poses[-1][:2], chimney)
+    assert -poses[-1][2] < 6
+    assert re.search(r"\[(purple|tower,)\].*\[(cyan|chimney\.)\]", steps, re.DOTALL)
 
 
 @pytest.mark.slow

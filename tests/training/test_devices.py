@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from tests.tiny import HAMT, SMALL, drone_and_policy, flight_config, run_config, world_and_policy
+from tests.tiny import HAMT, POINTING, SMALL, drone_and_policy, flight_config, run_config, world_and_policy
 
 from gela_agent import load_policy
 from gela_agent.aerial.gela import AerialGela
@@ -17,12 +17,15 @@ from gela_training.data.collector import Collector
 from gela_training.engine.initial_policy import initial_policy
 from gela_training.engine.run_splits import open_splits
 from gela_training.runs.run import Run
+from gela_training.stages.pointing import ImitateAndPoint
 
 LEG_BY_LEG = replace(SMALL, text_positions=300, clause_ends=(".",), leg_by_leg=True)
 POLICIES = {
     "paper": lambda: world_and_policy(HAMT, max_steps=4),
     "small": lambda: world_and_policy(SMALL, max_steps=4),
     "objects": lambda: world_and_policy(HAMT, task="reverie", max_steps=4),
+    "pointer": lambda: world_and_policy(POINTING, max_steps=4),
+    "pointing drone": lambda: drone_and_policy(AerialGela, replace(POINTING, text_positions=300), max_steps=6),
     "drone": lambda: drone_and_policy(AerialGela, LEG_BY_LEG, max_steps=6),
 }
 
@@ -38,7 +41,7 @@ def test_learning_never_reads_from_the_device(name):
     """PyTorch's meta device holds no values, so whatever would wait for a GPU fails there."""
     world, policy = POLICIES[name]()
     walked = list(rollout(world, policy, range(6), Behaviour()))
-    gradients = differentiate(policy.to("meta").train(), [Batch(walked, [Imitate(), ActorCritic()])])
+    gradients = differentiate(policy.to("meta").train(), [Batch(walked, [ImitateAndPoint(), ActorCritic()])])
     assert {gradient.device.type for gradient in gradients} == {"meta"}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from tests.city import episode, write_split
+from tests.hub import require_model
 from tests.tiny import SMALL, drone_and_policy, flight_config, run_config
 
 from gela_agent import load_policy
@@ -142,11 +143,38 @@ def test_collisions_are_switched_for_each_stage(tmp_path, collisions):
 @pytest.mark.parametrize("name", [name for name, recipe in PRESETS.items() if recipe().task == "aerial"])
 def test_every_aerial_preset_trains(tmp_path, name):
     config, small = preset(name), flight_config(dagger=1)
+    if config.model.text_encoder:
+        require_model(config.model.text_encoder)
     dagger = replace(small.dagger, steps=min(config.dagger.steps, 1))
-    config = replace(config, pretrain=replace(config.pretrain, steps=min(config.pretrain.steps, 2)))
+    config = replace(
+        config,
+        pretrain=replace(config.pretrain, steps=min(config.pretrain.steps, 2), validation_samples=4, batch_size=8),
+    )
+    config = replace(config, rl=replace(config.rl, steps=min(config.rl.steps, 1), batch_size=2))
     shrunk = {name: getattr(small, name) for name in ("envs", "split", "eyes", "max_steps", "validation", "recurrent")}
     best = train(replace(config, imitation=replace(config.imitation, steps=1), dagger=dagger, **shrunk), tmp_path)
     assert load_policy(best).interface.task == "aerial"
+
+
+def test_stages_that_draw_from_the_store_fly_the_teacher_once_and_rl_keeps_to_a_scene(tmp_path, monkeypatch):
+    jobs, collect = [], Collector.collect
+
+    def noted(collector, job, agent):
+        if job.world.split == "short_val_unseen" and job.behaviour.keep_observations:
+            jobs.append((agent is None, {episode // 45 for episode in job.episodes}))  # a scene has 45
+        return collect(collector, job, agent)
+
+    monkeypatch.setattr(Collector, "collect", noted)
+    config = flight_config(rl=4)
+    pretrain = replace(preset("aerial-gela").pretrain, steps=3, batch_size=8, validation_samples=2)
+    rl, validation = (
+        replace(config.rl, from_store=True, steps_per_scene=2),
+        replace(config.validation, split="short_val_seen"),
+    )
+    train(replace(config, pretrain=pretrain, rl=rl, validation=validation, max_steps=25), tmp_path)
+    assert [taught for taught, _ in jobs] == [True] + [False] * 4
+    assert jobs[1][1] == jobs[2][1] != jobs[3][1] == jobs[4][1]
+    assert {len(scenes) for _, scenes in jobs[1:]} == {1}
 
 
 def test_a_policy_is_refused_in_the_other_world(tmp_path):

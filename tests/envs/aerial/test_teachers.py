@@ -30,6 +30,16 @@ def test_on_the_route_the_labels_are_the_recorded_actions_and_nothing_is_hit(tea
         assert flown.ending == Ending.STOPPED
 
 
+def test_the_corners_teacher_flies_loops_in_order_and_forgives_being_beside_or_above(tmp_path):
+    data = write_split(tmp_path, [episode("E", LOOP)])
+    (flown,) = taught(1, data=data, split="train", simulator="none", teacher="corners")[1]
+    assert flown.actions.tolist() == [*LOOP, 0]
+    env = gym.make("gela_envs:AerialVLN-v0", data=data, simulator="none", teacher="corners")
+    env.reset(seed=0)
+    assert [env.step(action)[4]["teacher_action"] for action in (4, 1, 4, 4, 4, 4, 7, 2, 2)] == [4] * 3 + [1] * 5 + [3]
+    assert scores(simulator="none", start_push_m=30, teacher="corners")["sr"] == 1
+
+
 def test_lag_rejoins_from_pushed_starts_with_no_grid():
     result = scores(count=200, simulator="none", start_push_m=30)
     assert result["sr_3d"] == 1

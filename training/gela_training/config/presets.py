@@ -32,7 +32,7 @@ _SMALL = GelaConfig(
     pre_norm=True,
     weight_std=0.05,
     text_window=1,
-    clause_ends=(".", ",", ";", "then", "and", "[SEP]"),
+    pointer=True,
     gated_reading=True,
     candidates_only=True,
     extra_cues=True,
@@ -131,8 +131,8 @@ def r4r_cpu() -> TrainConfig:
 def rxr_cpu() -> TrainConfig:
     """The same for RxR's long texts, in the training split's own words of each language."""
     base = r4r_cpu()
-    model = replace(base.model, text_positions=250, clause_ends=(*base.model.clause_ends, "।"))
-    return replace(base, task="rxr", model=replace(model, mirror_rate=0))  # which would swap only English words
+    model = replace(base.model, text_positions=250, mirror_rate=0)  # which would swap only English words
+    return replace(base, task="rxr", model=model)
 
 
 def houses_demo() -> TrainConfig:
@@ -218,8 +218,6 @@ def aerial_cpu() -> TrainConfig:
             text_layers=0,
             cross_layers=1,
             text_window=0,
-            clause_ends=(),
-            pointer=True,
             patch_tokens=False,
             recent_steps=1,
             pooled_steps=(8,),
@@ -264,6 +262,25 @@ def aerial_cpu_text() -> TrainConfig:
         imitation=replace(base.imitation, steps=2400, validate_every=2400),
         envs=2,
         agents=32,
+    )
+
+
+def aerial_cpu_pilot() -> TrainConfig:
+    """The same for the pilots' cities: longer, and with a frame encoder that sees shapes."""
+    base = aerial_cpu_text()
+    rounds: dict[str, Any] = {
+        "steps": 4000,
+        "steps_per_round": 1000,
+        "validate_every": 1000,
+        "episodes_per_round": 1000,
+    }
+    return replace(
+        base,
+        split="pilot_train",
+        eyes=replace(base.eyes, encoder="regions"),
+        imitation=replace(base.imitation, steps=5000, validate_every=2500),
+        dagger=replace(base.dagger, **rounds),
+        validation=replace(base.validation, split="pilot_val_seen", episodes=200),
     )
 
 
@@ -386,6 +403,7 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "cvdn-paper": cvdn_paper,
     "aerial-cpu": aerial_cpu,
     "aerial-cpu-text": aerial_cpu_text,
+    "aerial-cpu-pilot": aerial_cpu_pilot,
     "aerial-gela": aerial_gela,
     "aerial-tf": aerial_tf,
     "aerial-dagger": aerial_dagger,
