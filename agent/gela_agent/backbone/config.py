@@ -21,13 +21,6 @@ class GelaConfig:
     recent_steps: int = only_with("simulator", 8)  # the history has a token for each of these
     pooled_steps: tuple[int, ...] = only_with("simulator", (16, 64, 256))  # and a running mean over each span
 
-    # A pretrained model that reads the words first, in place of a table of them: a Hugging Face name, or a folder.
-    text_encoder: str | None = None
-    text_encoder_layers: int | None = None  # use only its first so many; None is all
-    text_encoder_rate: float = 0.0  # its learning rate, as a share of the rest's; 0 freezes it
-    pointer: bool = False  # learn where it is in the instruction, as a belief that moves forward through the words
-    pointer_weight: float = 1.0  # of the losses that teach it, and a drone what to look for, beside imitation's
-
     # False is HAMT's `no_lang_ca`, used for CVDN. Text is then encoded once per episode, which is far cheaper.
     text_sees_vision: bool = True
     # What an action's token is multiplied by before it is scored. Ignored unless text sees vision.
@@ -52,13 +45,20 @@ class GelaConfig:
     leg_by_leg: bool = only_with("simulator", False)
     gated_reading: bool = False  # what a token reads across is multiplied by a function of itself, to compare them
     candidates_only: bool = only_with("features", False)  # leave out the views that lead nowhere
-    # In the air with a pointer: False lets patches reach the actions only through its matches, at half the cost.
-    patch_tokens: bool = only_with("simulator", True)
     # Tell actions their distance, whether they lead back, and the step; show STOP the whole panorama;
     # and remember the view walked into rather than the view faced before turning.
     extra_cues: bool = only_with("features", False)
     # The share of training episodes seen with left and right swapped, in words and angles.
     mirror_rate: float = only_with("features", 0.0)
+
+    # A pretrained model that reads the words first, in place of a table of them: a Hugging Face name, or a folder.
+    text_encoder: str | None = None
+    text_encoder_layers: int | None = None  # use only its first so many; None is all
+    text_encoder_rate: float = 0.0  # its learning rate, as a share of the rest's; 0 freezes it
+    pointer: bool = False  # learn where it is in the instruction, as a belief that moves forward through the words
+    pointer_weight: float = 1.0  # of the losses that teach it, and a drone what to look for, beside imitation's
+    # In the air with a pointer: False lets patches reach the actions only through its matches, at half the cost.
+    patch_tokens: bool = only_with("simulator", True)
 
     def __post_init__(self) -> None:
         sizes = (self.hidden, self.heads, self.feed_forward, self.cross_layers, self.critic_hidden)

@@ -290,7 +290,7 @@ def cities_demo() -> TrainConfig:
     return replace(
         full,
         split="varied_short_train",
-        imitation=replace(full.imitation, steps=1000, final_rate_share=0.05),
+        imitation=replace(full.imitation, steps=1200, final_rate_share=0.05),
         dagger=replace(full.dagger, steps=0),
         validation=replace(full.validation, split="varied_short_val_seen"),
     )
