@@ -55,7 +55,6 @@ RUN_ELSEWHERE = {
     "gela train r2r-paper-grounded": "cli/test_import.py",
     "gela train aerial-gela": "cli/test_doctor.py",
     "gela data ground --task aerial": "envs/aerial/test_labels.py",
-    "gela train aerial-cpu-text": "training/test_flying.py",
     "gela train aerial-lag": "training/test_flying.py",
     "gela serve RUN --bind": "agent/test_serving.py, on loopback",
     "gela fly tcp://HOST": "agent/test_serving.py, on loopback",
@@ -153,7 +152,13 @@ def test_the_commands_and_snippets_run(gela, capsys):
             return
         if verb == "train" and "--resume" not in words:
             shutil.rmtree(words[words.index("--out") + 1], ignore_errors=True)
-        brief = AERIAL_BRIEF if words[0] == "aerial-cpu" else "" if words[0] == "runs/grid" else BRIEF.get(verb, "")
+        brief = (
+            AERIAL_BRIEF
+            if words[0].startswith("aerial-cpu")
+            else ""
+            if words[0] == "runs/grid"
+            else BRIEF.get(verb, "")
+        )
         code, _, errors = gela(verb, *map(moved, [*words, *brief.split()]))
         assert code == 0, (verb, words, errors)
 
@@ -181,16 +186,16 @@ def test_the_demos_drone_flies_the_live_example_to_its_landmark(gela, tmp_path, 
         code, printed, steps = gela("fly", policy, *fly[2:], "--simulator", simulator, "--out", "flight")
     assert (code, printed.startswith("Stopped"), "does not know" in steps) == (0, True, False), steps
     poses = [json.loads(line)["pose"] for line in Path("flight/steps.jsonl").read_text().splitlines()]
-    tower, chimney = (
+    spire, chimney = (
         min(
             (mark.centre for mark in build_city(201).landmarks if f"{mark.colour} {mark.kind}" == name),
             key=np.linalg.norm,
         )
         for name in re.findall(r"the (\w+ \w+)", fly[-1])
     )
-    assert min(math.dist(pose[:2], tower) for pose in poses) < 35 > math.dist(poses[-1][:2], chimney)
+    assert min(math.dist(pose[:2], spire) for pose in poses) < 35 > math.dist(poses[-1][:2], chimney)
     assert -poses[-1][2] < 6
-    assert re.search(r"\[(purple|tower,)\].*\[(cyan|chimney\.)\]", steps, re.DOTALL)
+    assert re.search(r"\[(yellow|spire,)\].*\[(pink|chimney\.)\]", steps, re.DOTALL)
 
 
 @pytest.mark.slow
