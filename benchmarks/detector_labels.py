@@ -45,7 +45,7 @@ def compare(world: AerialWorld, made: Phrases) -> Counter[str]:
     return tally
 
 
-def cities(split: str = "pilot_val_unseen@12", thresholds: tuple[float, ...] = (0.02,), stride: int = 4) -> None:
+def cities(split: str = "pilot_val_unseen@12", thresholds: tuple[float, ...] = (0.1,), stride: int = 4) -> None:
     """Print precision over boxes, and recall over phrases."""
     world, detector, answers = AerialWorld(AERIAL.options(split=split)), Detector(DETECTOR, choose_device("auto")), {}
 
@@ -65,7 +65,7 @@ def cities(split: str = "pilot_val_unseen@12", thresholds: tuple[float, ...] = (
         print(f"| {threshold} | {tally['true']} | {tally['boxes']} | {tally['judged']} | {shares} |")
 
 
-def picture(frames: Path, phrases: tuple[str, ...], out: Path, threshold: float = 0.02, columns: int = 10) -> None:
+def picture(frames: Path, phrases: tuple[str, ...], out: Path, threshold: float = 0.1, columns: int = 10) -> None:
     """Draw each phrase's best box on each frame of a folder, as one sheet."""
     images = np.stack([cv2.resize(cv2.imread(str(path)), (224, 224)) for path in sorted(frames.iterdir())])
     scores, boxes = Detector(DETECTOR, choose_device("auto"))(

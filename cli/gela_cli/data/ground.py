@@ -33,7 +33,7 @@ def ground(
     scenes: tuple[int, ...] | None = None,
     gpus: tuple[int, ...] = (),
     detector: str = DETECTOR,
-    threshold: float = 0.02,
+    threshold: float = 0.1,
     stride: int = 4,
     batch: int = 8,
     device: str = "auto",
