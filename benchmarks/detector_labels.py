@@ -30,7 +30,7 @@ def overlap(one: Box, other: Box) -> float:
 
 
 def compare(world: AerialWorld, made: Phrases) -> Counter[str]:
-    """A box is judged if its phrase has a true label, and is right if it covers half of that landmark's outline."""
+    """A box is judged if its phrase has a true label, and is right at an IoU of 0.5 with its outline."""
     true, tally = Phrases(world.dataset, None), Counter[str]()
     for episode in range(len(world.episode_ids)):
         rows, labels = world.dataset.flight(episode).reference, made.of(episode)

@@ -64,9 +64,8 @@ def _with_settings(config: GelaConfig, checkpoint: Checkpoint, names: tuple[str,
     if not issubclass(policy_class(checkpoint.blueprint.policy), Backbone):
         return config
     stored = msgspec.convert(checkpoint.blueprint.config, GelaConfig)
-    changes: dict[str, Any] = {
-        "text_encoder_rate": config.text_encoder_rate or stored.text_encoder_rate
-    }  # keeps it tuned
+    rate = config.text_encoder_rate or stored.text_encoder_rate  # a tuned encoder's weights would be lost if it froze
+    changes: dict[str, Any] = {"text_encoder_rate": rate}
     changes |= {"leg_by_leg": False} if stored.pointer else {}
     return replace(config, **changes | {name: getattr(stored, name) for name in names})
 

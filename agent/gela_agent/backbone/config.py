@@ -57,7 +57,7 @@ class GelaConfig:
     text_encoder_rate: float = 0.0  # its learning rate, as a share of the rest's; 0 freezes it
     pointer: bool = False  # learn where it is in the instruction, as a belief that moves forward through the words
     pointer_weight: float = 1.0  # of the losses that teach it, and a drone what to look for, beside imitation's
-    # In the air with a pointer: False lets patches reach the actions only through its matches, at half the cost.
+    # In the air with a pointer: False lets patches reach the actions only through its matches, which is faster.
     patch_tokens: bool = only_with("simulator", True)
 
     def __post_init__(self) -> None:

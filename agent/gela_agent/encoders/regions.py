@@ -8,9 +8,9 @@ import numpy as np
 from numba import njit
 
 from gela_agent.encoders import histograms
+from gela_envs.aerial.cameras import DEPTH_RANGE_M
 
 _ROWS, _COLUMNS = histograms.GRID
-_RANGE_M = 100.0  # a depth of 1
 _SAME_TINT, _SAME_LIGHT, _SAME_DEPTH = 0.06, 1.55, 1.12  # a difference in shares of r, g and b, and two ratios
 _LEAST_PIXELS = 3
 _MEASURES = 16
@@ -79,7 +79,7 @@ def _sum_regions(rgb: np.ndarray, depth: np.ndarray, labels: np.ndarray) -> tupl
             if region < 0:
                 continue
             right, up = (2 * x + 1) / size - 1, 1 - (2 * y + 1) / size  # for each metre ahead, at 90°
-            ahead_m = max(depth[y, x] * _RANGE_M / np.sqrt(1 + right * right + up * up), 0.1)
+            ahead_m = max(depth[y, x] * DEPTH_RANGE_M / np.sqrt(1 + right * right + up * up), 0.1)
             for column, value in enumerate(
                 (1.0, 1.0 * rgb[y, x, 0], 1.0 * rgb[y, x, 1], 1.0 * rgb[y, x, 2], 1.0 * x, up * ahead_m, ahead_m)
             ):

@@ -11,6 +11,7 @@ ACTIONS = 8
 NAMES = ("stop", "forward", "turn left", "turn right", "up", "down", "move left", "move right")
 STEP_LIMIT = 500  # the benchmark's, for an episode
 STEP_M, CLIMB_M, TURN_RAD = 5.0, 2.0, math.radians(15)
+LEVEL_M = CLIMB_M / 2 + 0.01  # no climb brings two heights that are this near any nearer
 
 # Ahead, right, down, turn.
 MOVES = (

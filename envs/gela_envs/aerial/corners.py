@@ -10,14 +10,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from gela_envs.aerial.actions import CLIMB_M, DOWN, FORWARD, STEP_M, STOP, TURN_LEFT, TURN_RIGHT, UP
+from gela_envs.aerial.actions import DOWN, FORWARD, LEVEL_M, STEP_M, STOP, TURN_LEFT, TURN_RIGHT, UP
 from gela_envs.aerial.progress import aside_m
 from gela_sim_bridge.pose import Pose
 
 _STRAIGHT_M = 9.0  # a leg strays no farther from its chord
 _ARRIVED_M, _CUT_M = 4.0, 15.0  # from a corner; the second if the drone already faces the next
 _ON_COURSE_RAD, _FACING_RAD = math.radians(10), math.radians(30)
-_LEVEL_M = CLIMB_M / 2 + 0.01
 _BEHIND_M, _AHEAD_M = 8.0, 3.0  # where along a leg the pilot's heights count
 
 
@@ -47,7 +46,7 @@ class Corners:
         first, last = self._corners[self._leg], self._corners[min(self._leg + 1, len(self._corners) - 1)]
         if first == last:  # it is at the goal
             self.row = first if arrived else len(self._reference) - 1
-            return DOWN if self._reference[-1, 2] - pose.z > _LEVEL_M else STOP
+            return DOWN if self._reference[-1, 2] - pose.z > LEVEL_M else STOP
         to_go = np.abs(self._ground[first : last + 1] - self._ground[last])
         behind = to_go - min(pose.ground_distance(self._reference[last]), to_go[0])
         self.row = first if arrived else first + max(int(np.abs(behind).argmin()), 1)
@@ -72,10 +71,10 @@ class Corners:
     def _climb(pose: Pose, downs: np.ndarray, behind: np.ndarray) -> int | None:
         """Up to where the pilot flew on from here, and down to it only where the pilot has just descended."""
         leaving = np.flatnonzero(behind >= min(-_AHEAD_M, behind.max()))[-1]
-        if downs[leaving] < pose.z - _LEVEL_M:
+        if downs[leaving] < pose.z - LEVEL_M:
             return UP
         descended = downs[: leaving + 1][behind[: leaving + 1] <= _BEHIND_M].min(initial=np.inf) < downs[leaving]
-        return DOWN if descended and downs[leaving] > pose.z + _LEVEL_M else None
+        return DOWN if descended and downs[leaving] > pose.z + LEVEL_M else None
 
 
 def _corners_between(rows: list[list[float]]) -> list[int]:
@@ -83,11 +82,8 @@ def _corners_between(rows: list[list[float]]) -> list[int]:
 
     Of the points that lie well aside, one where the pilot turned on the spot is preferred.
     """
-    found, waiting, turned = (
-        [],
-        [(0, len(rows) - 1)],
-        Counter(tuple(row[:2]) for row, later in pairwise(rows) if row[:3] == later[:3]),
-    )
+    turned = Counter(tuple(row[:2]) for row, later in pairwise(rows) if row[:3] == later[:3])
+    found, waiting = [], [(0, len(rows) - 1)]
     while waiting:
         start, end = waiting.pop()
         asides = [aside_m(row, rows[start], rows[end]) for row in rows[start : end + 1]]

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from gela_core import InputError
-from gela_envs.aerial.phrases import Phrase, Phrases
+from gela_envs.aerial.phrases import Phrase, Phrases, Point
 from gela_envs.aerial.results import row_pose
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.landmarks import Box, Sighting
@@ -19,8 +19,6 @@ from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG
 _TURNING_STEPS = 3  # a landmark comes into view this many turns before the drone faces it
 _STRIDE = 4  # on the way to it, one frame is much like the next
 
-_Point = tuple[float, float, float]
-
 
 class FlightLabels:
     """The phrases of a world's episodes, on a grid of (rows, columns) patches. It is a `Landmarks`."""
@@ -30,7 +28,7 @@ class FlightLabels:
         self._phrases = Phrases(world.dataset, folder or world.options.phrase_labels)
         self.path, self.counts = self._phrases.path, np.array(self._phrases.counts)
         self.skipped: Counter[str] = Counter()
-        if not self.counts.any():
+        if not self._phrases.any:
             raise InputError(
                 f"{self.path} has no `phrases`: real AerialVLN has no grounding labels. Make "
                 f"{world.dataset.path.stem}_gel.jsonl with `gela data ground --task aerial`, and put it beside the "
@@ -56,7 +54,7 @@ def _boxes(trajectory: Trajectory, phrase: Phrase) -> Iterator[tuple[int, Box]]:
             yield step, box
 
 
-def in_frame(corners: tuple[_Point, _Point], pose: Pose) -> Box | None:
+def in_frame(corners: tuple[Point, Point], pose: Pose) -> Box | None:
     """A solid's outline in a square frame, whether or not something stands before it."""
     camera, cos, sin = pose.moved(CAMERA_AHEAD_M), math.cos(pose.yaw), math.sin(pose.yaw)
     north, east, down = (np.array(list(product(*zip(*corners, strict=True)))) - camera.position).T

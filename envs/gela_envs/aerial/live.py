@@ -53,21 +53,21 @@ class _Reading:
     """An agent, and the words that it has come to."""
 
     def __init__(self, agent: Agent, world: AerialWorld, episode: int) -> None:
-        self._agent, self._text, self.words = agent, world.dataset.texts[episode], ""
-        self._spans, self.reads_text = world.vocabulary.spans(self._text), getattr(agent, "reads_text", False)
-        if unknown := world.vocabulary.unknown_words(self._text):
+        self._agent, text, self.words = agent, world.dataset.texts[episode], ""
+        self._written = list(re.finditer(r"\S+", text))
+        self._spans, self.reads_text = world.vocabulary.spans(text), getattr(agent, "reads_text", False)
+        if unknown := world.vocabulary.unknown_words(text):
             _log.warning("The policy does not know these words: %s.", ", ".join(unknown))
         if (kept := len(world.instruction(episode))) < len(self._spans):
-            lost = self._text[self._spans[kept - world.vocabulary.has_ends][0] :]
+            lost = text[self._spans[kept - world.vocabulary.has_ends][0] :]
             _log.warning("The policy reads only %d tokens, so the instruction is cut before %.60r.", kept, lost)
 
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
         logits, memories = self._agent.act(observation, memories)
         if (place := getattr(self._agent, "word_in_hand", lambda _: None)(memories[0])) is not None:
-            words = list(re.finditer(r"\S+", self._text))
             start = self._spans[min(place, len(self._spans) - 1)][0]
-            at = max(sum(word.start() <= start for word in words) - 1, 0)
-            shown = [f"[{word[0]}]" if number == at else word[0] for number, word in enumerate(words)]
+            at = max(sum(word.start() <= start for word in self._written) - 1, 0)
+            shown = [f"[{word[0]}]" if number == at else word[0] for number, word in enumerate(self._written)]
             self.words = " ".join(shown[max(at - _WORDS_SHOWN, 0) : at + _WORDS_SHOWN + 1])
         return logits, memories
 

@@ -17,7 +17,7 @@ FORMAT_VERSION = 1  # of a line of {split}_gel.jsonl
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 _Across = Annotated[float, msgspec.Meta(ge=0, le=2)]
 _Down = Annotated[float, msgspec.Meta(ge=0, le=1)]
-_Point = tuple[float, float, float]
+Point = tuple[float, float, float]
 
 
 class Seen(msgspec.Struct, array_like=True):
@@ -28,7 +28,7 @@ class Seen(msgspec.Struct, array_like=True):
 class Phrase(msgspec.Struct, omit_defaults=True):
     span: tuple[_Count, _Count]  # characters from and to
     steps: tuple[_Count, _Count]  # the first and last that head for it
-    box: tuple[_Point, _Point] | None = None  # opposite corners in the world, where that is known
+    box: tuple[Point, Point] | None = None  # opposite corners in the world, where that is known
     seen: list[Seen] = []  # or else its boxes in frames
     text: str = ""  # if given, it must be what the span holds
 

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate, groupby, pairwise
 
+from gela_envs.aerial.actions import LEVEL_M
 from gela_sim_bridge.pose import Pose
 
 LOOK_AHEAD_MOVES = 10
 
 _SAME_POSE = (0.1, 0.01)  # metres and radians
 _STRAIGHT_M = 3.0  # looking ahead stops before the path strays this far from the line of sight
-_LEVEL_M = 1.01  # half a climb
 _ARRIVED_M = 4.0
 
 
@@ -75,11 +75,11 @@ class Progress:
 
 
 def _has_reached(pose: Pose, point: Sequence[float]) -> bool:
-    return pose.ground_distance(point) <= _ARRIVED_M and abs(point[2] - pose.z) <= _LEVEL_M
+    return pose.ground_distance(point) <= _ARRIVED_M and abs(point[2] - pose.z) <= LEVEL_M
 
 
 def _slope(start: Sequence[float], end: Sequence[float]) -> int:
-    return (end[2] - start[2] > _LEVEL_M) - (start[2] - end[2] > _LEVEL_M)
+    return (end[2] - start[2] > LEVEL_M) - (start[2] - end[2] > LEVEL_M)
 
 
 def aside_m(point: Sequence[float], start: Sequence[float], end: Sequence[float]) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from gela_envs.aerial import planning
-from gela_envs.aerial.actions import CLIMB_M, DOWN, FORWARD, STEP_M, STOP, TURN_LEFT, TURN_RAD, TURN_RIGHT, UP, after
+from gela_envs.aerial.actions import DOWN, FORWARD, LEVEL_M, STEP_M, STOP, TURN_LEFT, TURN_RAD, TURN_RIGHT, UP, after
 from gela_envs.aerial.corners import Corners
 from gela_envs.aerial.dataset import Flight
 from gela_envs.aerial.progress import Progress
@@ -13,8 +13,6 @@ from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
 
 TeacherName = Literal["lag", "goal", "recorded", "corners"]
-
-_LEVEL_M = CLIMB_M / 2 + 0.01
 
 
 class Teacher:
@@ -71,10 +69,10 @@ def steer(pose: Pose, nearest: Sequence[float], target: Sequence[float], last: b
     `nearest` is the path's point beside the drone. A target that the drone would pass closely needs no turn.
     """
     below, distance = target[2] - pose.z, pose.ground_distance(target)
-    if below < -_LEVEL_M:
+    if below < -LEVEL_M:
         return UP
-    over_path = pose.ground_distance(nearest) <= planning.CLOSE_M and nearest[2] - pose.z > _LEVEL_M
-    if below > _LEVEL_M and (distance <= planning.CLOSE_M or over_path):
+    over_path = pose.ground_distance(nearest) <= planning.CLOSE_M and nearest[2] - pose.z > LEVEL_M
+    if below > LEVEL_M and (distance <= planning.CLOSE_M or over_path):
         return DOWN
     if last and distance <= planning.CLOSE_M:
         return STOP

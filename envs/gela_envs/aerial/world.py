@@ -19,6 +19,7 @@ from gela_envs.aerial.metrics import METRICS
 from gela_envs.aerial.observations import aerial_space
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.phrases import Phrases
+from gela_envs.aerial.results import row_pose
 from gela_envs.aerial.targets import PhraseTargets
 from gela_envs.aerial.teachers import Teacher
 from gela_envs.text import Vocabulary, cut_and_pad
@@ -130,7 +131,7 @@ class AerialWorld(World):
     def targets_for(self, episode: int, twin: Trajectory) -> Arrays:
         if "words" not in twin.targets:
             return twin.targets
-        poses = np.array([Pose.of(row[:3], [row[6], *row[3:6]]) for row in twin.route[: twin.decisions]])
+        poses = np.array(list(map(row_pose, twin.route[: twin.decisions])))
         return twin.targets | self._phrase_targets(episode).at(twin.targets["row"], poses)
 
     def describe(self, slots: np.ndarray) -> Arrays:

@@ -268,18 +268,12 @@ def aerial_cpu_text() -> TrainConfig:
 def aerial_cpu_pilot() -> TrainConfig:
     """The same for the pilots' cities: longer, and with a frame encoder that sees shapes."""
     base = aerial_cpu_text()
-    rounds: dict[str, Any] = {
-        "steps": 4000,
-        "steps_per_round": 1000,
-        "validate_every": 1000,
-        "episodes_per_round": 1000,
-    }
     return replace(
         base,
         split="pilot_train",
         eyes=replace(base.eyes, encoder="regions"),
         imitation=replace(base.imitation, steps=5000, validate_every=2500),
-        dagger=replace(base.dagger, **rounds),
+        dagger=replace(base.dagger, steps=4000, steps_per_round=1000, validate_every=1000, episodes_per_round=1000),
         validation=replace(base.validation, split="pilot_val_seen", episodes=200),
     )
 
@@ -337,20 +331,17 @@ def aerial_lag() -> TrainConfig:
 def aerial_gela() -> TrainConfig:
     """GELA for real scenes: pretrained encoders, grounded pre-training, imitation, LAG DAgger, then RL."""
     small = aerial_cpu_text().model
-    sizes: dict[str, Any] = {
-        "hidden": 256,
-        "heads": 4,
-        "feed_forward": 1024,
-        "cross_layers": 3,
-        "critic_hidden": 256,
-        "recent_steps": 4,
-    }
     shared: dict[str, Any] = {"batch_size": 8, "warmup_steps": 200, "final_rate_share": 0.1, "clip_norm": 1}
     return TrainConfig(
         task="aerial",
         model=replace(
             small,
-            **sizes,
+            hidden=256,
+            heads=4,
+            feed_forward=1024,
+            cross_layers=3,
+            critic_hidden=256,
+            recent_steps=4,
             pooled_steps=(16, 64),
             text_encoder_layers=None,
             patch_tokens=True,

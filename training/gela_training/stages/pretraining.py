@@ -192,6 +192,7 @@ class Pretraining(Stage):
 
     def _stored_batch(self, task: tasks.ProxyTask, rng: np.random.Generator, context: StepContext) -> ProxyBatch:
         config, world, repeats = self.config, self.setup.splits.training[0].world, self.config.samples_per_stored_flight
+        # Only a group's leader draws from the store, and `rng` must stay the same in every learner.
         count, own = -(-config.batch_size // repeats), np.random.default_rng(rng.integers(2**62))
         flights = self.setup.rounds.sample(1, count, own, config.collisions, context.collectors, context.best)
         return ProxyBatch(task, list(task.samples([tasks.Walk(each, world) for each in flights] * repeats, rng)))

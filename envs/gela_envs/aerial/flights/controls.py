@@ -7,10 +7,12 @@ from gela_envs.aerial.flights.wording import rules
 from gela_envs.rewording import Reworded
 from gela_sim_bridge.city.pilot_plan import KINDS
 
+_NOUNS = {noun for kind in KINDS for each in rules()[kind] for noun in each.strip("()").split("|")}
+_KIND = re.compile(rf"\b({'|'.join(sorted(_NOUNS, key=len, reverse=True))})\b", re.IGNORECASE)
+
 
 class KindsRemoved(Reworded):
     """Every dome, tower or other landmark of the pilots' cities becomes a "structure". Its colour stays."""
 
     def reworded(self, text: str, rng: Random) -> str:
-        nouns = {noun for kind in KINDS for each in rules()[kind] for noun in each.strip("()").split("|")}
-        return re.sub(rf"\b({'|'.join(sorted(nouns, key=len, reverse=True))})\b", "structure", text, flags=re.I)
+        return _KIND.sub("structure", text)
