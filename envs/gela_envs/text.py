@@ -38,13 +38,7 @@ class Vocabulary:
         """Read a `vocab.txt`, or else a `tokenizer.json`: the file, a folder's, or a Hugging Face hub model's."""
         path = Path(source)
         if path.suffix not in (".txt", ".json") and not path.is_file():
-            try:
-                path = model_file(str(source), "vocab.txt")
-            except InputError as error:
-                try:
-                    path = model_file(str(source), "tokenizer.json")
-                except InputError:
-                    raise error from None
+            path = _tokens_file(str(source))
         if path.suffix == ".json":
             model = str(Path(source).absolute()) if Path(source).exists() else str(source)
             return cls(_model_tokens(_model_tokenizer(model), model), model)
@@ -100,24 +94,27 @@ class Vocabulary:
     def places(self, text: str, start: int, end: int) -> np.ndarray:
         """Where the whole words of `text[start:end]` are among the text's ids."""
         if self.has_ends:
-            offsets = self.tokenizer.encode(text, add_special_tokens=False).offsets
-            return 1 + np.flatnonzero([start < until <= end for _, until in offsets])
+            return np.flatnonzero([max(start, first) < until <= end for first, until in self.spans(text)])
         return len(aerial_words(text[:start])) + np.arange(len(aerial_words(text[start:end])))
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """The characters, from and to, of each of the text's ids. Those of [CLS] and [SEP] are empty."""
-        if self.has_ends:
-            return [(0, 0), *self.tokenizer.encode(text, add_special_tokens=False).offsets, (len(text), len(text))]
-        found, lowered = [(0, 0)], unicodedata.normalize("NFC", text).lower()
+        if self.model:  # T5 has no token before a text, only one after it
+            offsets = self.tokenizer.encode(text).offsets
+            return offsets[:-1] + [(len(text), len(text)) if each == (0, 0) else each for each in offsets[-1:]]
+        if self.is_bert:
+            return [(0, 0), *self.tokenizer.encode(text).offsets, (len(text), len(text))]
+        found, lowered = [(0, 0)], text.lower()
         for word in aerial_words(text):
-            start = lowered.find(word, found[-1][1])
+            start = max(lowered.find(word, found[-1][1]), found[-1][1])
             found.append((start, start + len(word)))
         return found[1:] or found
 
     def unknown_words(self, text: str) -> list[str]:
         (ids,), unknown = self.encode([text]), [self.ids.get(each) for each in ("<UNK>", "[UNK]", "<unk>")]
-        spelt = (text[slice(*span)] for each, span in zip(ids, self.spans(text), strict=False) if each in unknown)
-        return list(dict.fromkeys(filter(str.isalnum, spelt)))
+        spelt = [text[slice(*span)] for span in self.spans(text)] if self.has_ends else aerial_words(text)
+        words = (word for each, word in zip(ids, spelt, strict=False) if each in unknown)
+        return list(dict.fromkeys(word for word in words if any(map(str.isalnum, word))))
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -159,6 +156,19 @@ class Vocabulary:
 
 
 NO_WORDS = Vocabulary(SPECIAL_TOKENS)  # for work that reads no ids, and so should download nothing
+
+
+def _tokens_file(model: str) -> Path:
+    """Its vocab.txt, unless it has none, or one that is cut in its own way, as MPNet's is."""
+    try:
+        path = model_file(model, "vocab.txt")
+    except InputError as error:
+        try:
+            return model_file(model, "tokenizer.json")
+        except InputError:
+            raise error from None
+    mpnets = read_bytes(path, "a vocabulary", _LIMIT_BYTES).startswith(b"<s>")
+    return model_file(model, "tokenizer.json") if mpnets else path
 
 
 @lru_cache(maxsize=2)

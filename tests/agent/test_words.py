@@ -1,6 +1,7 @@
 """Pretrained text encoders: tiny ones of several families made here, and one real one."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from gela_agent import load_policy
 from gela_agent.encoders.words import FrozenWords, PretrainedWords
+from gela_agent.gela.policy import _mirrored_ids
 from gela_envs import InputError
 from gela_envs.hub import PHRASE_MODEL
+from gela_envs.text import Vocabulary
 from gela_training import PretrainConfig, evaluate, train
 
 TOKENS = ["<s>", "<pad>", "</s>", "<unk>", "go", "turn", "left", "right", "the", "red", "tower", "."]
@@ -31,6 +34,10 @@ def saved(folder, family="roberta"):
     tokenizer = Tokenizer(models.WordLevel({token: id for id, token in enumerate(TOKENS)}, "<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
+    if family == "t5":
+        tokenizer.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 2)])
+    if family == "mpnet":
+        folder.joinpath("vocab.txt").write_text("\n".join(TOKENS))
     (model := FAMILIES[family]().eval()).save_pretrained(folder)
     tokenizer.save(str(folder / "tokenizer.json"))
     return str(folder), model.get_encoder() if family == "t5" else model, tokenizer
@@ -48,6 +55,25 @@ def test_the_outputs_are_the_models_own_and_are_computed_once(tmp_path, family):
         torch.testing.assert_close(outputs, torch.cat([own[each] for each in order]), atol=3e-3, rtol=0)
     assert calls == [2]
     assert sum(map(torch.numel, PretrainedWords(name, 1).parameters())) < sum(map(torch.numel, model.parameters()))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_phrases_tokens_are_found_whatever_marks_a_texts_ends(tmp_path, family):
+    vocabulary, text = Vocabulary.load(saved(tmp_path, family)[0]), "go up the red tower"
+    (ids,) = map(np.array, vocabulary.encode([text]))
+    assert vocabulary.words(ids[vocabulary.places(text, 6, len(text))]) == ["the", "red", "tower"]
+    assert (len(vocabulary.spans(text)), vocabulary.unknown_words(text)) == (len(ids), ["up"])
+
+
+def test_unknown_words_are_named_in_any_script():
+    vocabulary = Vocabulary.from_aerial_corpus(["fly to the tower"])
+    assert vocabulary.unknown_words("Fly to cafe\u0301, to the purple red_tower") == ["café", "purple", "red_tower"]
+
+
+def test_mirroring_swaps_tokens_that_begin_with_their_space():
+    vocabulary = Vocabulary(("<pad>", "left", "right", "Ġleft", "Ġright", "ĠLeft"))
+    swapped = _mirrored_ids(SimpleNamespace(vocabulary=vocabulary, vocabulary_size=6))
+    assert swapped.tolist() == [0, 2, 1, 4, 3, 5]
 
 
 @pytest.mark.parametrize("world", [run_config, flight_config])

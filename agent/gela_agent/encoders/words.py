@@ -20,7 +20,7 @@ _BATCH = 16
 
 
 class PretrainedWords(nn.Module):
-    """Any Hugging Face model with a text encoder, or its first `layers`."""
+    """A Hugging Face model's text encoder, or its first `layers`."""
 
     def __init__(self, name: str, layers: int | None) -> None:
         super().__init__()

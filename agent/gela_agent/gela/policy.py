@@ -1,6 +1,7 @@
 """GELA indoors. Acting step by step and replaying whole episodes go through the same `_decide`."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -206,8 +207,10 @@ def require_panoramas(world: World) -> None:
 def _mirrored_ids(interface: Interface) -> np.ndarray:
     """Every token id, with "left" and "right" swapped."""
     known = interface.vocabulary.ids if interface.vocabulary else {}
-    if not {"left", "right"} <= known.keys():
+    spellings = product(("", "Ġ", "▁"), (("left", "right"), ("Left", "Right")))  # some tokens hold the space before
+    pairs = [[known.get(space + word) for word in words] for space, words in spellings]
+    if not (pairs := [pair for pair in pairs if None not in pair]):
         raise InputError("Mirroring needs a tokenizer that knows 'left' and 'right'. Set the model's mirror_rate to 0.")
     ids = np.arange(interface.vocabulary_size)
-    ids[known["left"]], ids[known["right"]] = known["right"], known["left"]
+    ids[np.array(pairs)] = np.fliplr(np.array(pairs))
     return ids
