@@ -34,8 +34,10 @@ class Reworded(OtherWords):
 
     def instruction(self, episode: int) -> np.ndarray:
         (ids,) = self.vocabulary.encode([self.episode_texts[episode]])
-        limit, keep_ends = self._ids.shape[1], self.vocabulary.has_ends
-        (cut,) = cut_and_pad(np.array([0, len(ids)]), np.array(ids), np.zeros(1, np.int64), limit, False, keep_ends)
+        options, limit = self.world.options, self._ids.shape[1]
+        keep_ends = self.vocabulary.has_ends and getattr(options, "truncation", None) != "hamt"
+        rows = np.array([0, len(ids)]), np.array(ids), np.zeros(1, np.int64)
+        (cut,) = cut_and_pad(*rows, limit, options.task.keeps_text_end, keep_ends)
         return cut[: len(ids)]
 
 

@@ -15,6 +15,7 @@ from gela_envs import Behaviour, rollout
 from gela_training import Batch, Replay, StageConfig
 from gela_training.config.presets import PRESETS
 from gela_training.engine.learner import Learner
+from gela_training.evaluation.own_world import own_split
 from gela_training.stages.pointing import ImitateAndPoint, fitting_columns
 
 DRONE = replace(POINTING, text_positions=300)
@@ -77,8 +78,10 @@ def test_the_pointers_loss_goes_by_labels_or_else_by_the_teachers_progress():
         decisions = Decisions(torch.zeros(3, 8), outputs={"pointer": belief})
         return ImitateAndPoint().losses(Replay(changed, changed, decisions))["pointer"]
 
-    assert loss(targets={"words": np.array([[0, 2], [3, 4]])}) == pytest.approx(-np.log(0.75 * 0.5) / 2)
     near, far = np.exp(-0.5 * (0.125 / 0.2) ** 2), np.exp(-0.5 * (0.375 / 0.2) ** 2)
+    assert loss(targets={"words": np.array([[0, 1], [3, 4]])}) == pytest.approx(-np.log(0.5 * 0.5) / 2)
+    vague = {"words": np.array([[1, 3], [3, 4]])}
+    assert loss(targets=vague) == pytest.approx(-np.log(0.25 * (near + far) * 0.5) / 2)
     assert loss(targets={}) == pytest.approx(-np.log((0.75 * near + 0.25 * far) * near) / 2)
     assert loss(targets={}, actions=flown.actions + 1) == pytest.approx(0, abs=1e-6)
 
@@ -95,3 +98,9 @@ def test_no_preset_counts_sentences_or_corners():
     models = {name: recipe().model for name, recipe in PRESETS.items()}
     assert not [name for name, model in models.items() if model.leg_by_leg or model.clause_ends]
     assert replace(models["aerial-cpu"], leg_by_leg=True).clause_ends == (".",)
+    assert not replace(models["r2r-cpu"], clause_ends=(",",)).pointer
+
+
+def test_a_run_is_scored_in_its_own_kind_of_city():
+    runs = ("aerial-cpu", "cities-demo", "aerial-cpu-pilot")
+    assert [own_split(PRESETS[name]()) for name in runs] == ["val_unseen", "short_val_unseen", "pilot_val_unseen"]

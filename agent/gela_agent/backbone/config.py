@@ -70,7 +70,7 @@ class GelaConfig:
             raise InputError("The model's sizes must be positive, and `hidden` a multiple of `heads`.")
         if self.recent_steps < 1 or min(self.pooled_steps, default=1) < 1:
             raise InputError("The model's recent_steps and pooled_steps must be at least 1.")
-        if self.leg_by_leg and self.pointer:  # as when a command gives a preset the flag that it used to have
+        if (self.leg_by_leg or self.clause_ends) and self.pointer:  # as when a preset is given a flag that it had
             object.__setattr__(self, "pointer", False)
             object.__setattr__(self, "clause_ends", self.clause_ends or (".",))
         if self.leg_by_leg and not self.clause_ends:

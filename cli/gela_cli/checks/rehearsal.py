@@ -84,8 +84,9 @@ def recipe(setup: Setup, budget_s: float) -> Iterator[Finding]:
 
     (name, config), scene = _recipe(setup), int(setup.options.for_baseline().listing().episode_scenes[0])
     config = replace(config, flight=replace(config.flight, scenes=(scene,)), device=setup.device)
+    config = replace(config, pretrain=replace(config.pretrain, labels=str(setup.labels) if setup.labels else None))
     with closing(AerialWorld(replace(setup.options, scenes=(scene,)))) as world:
-        if config.pretrain.steps and not Phrases(world.dataset, None).any:
+        if config.pretrain.steps and not Phrases(world.dataset, setup.labels).any:
             yield _detector(setup, world)
             config = replace(config, pretrain=replace(config.pretrain, gel=0))
     with tempfile.TemporaryDirectory() as folder:

@@ -18,6 +18,7 @@ from gela_sim_bridge.pose import Pose
 # From frames and phrases to scores (frames, phrases) and boxes (frames, phrases, 4) in shares of the frame.
 Detect = Callable[[np.ndarray, Sequence[str]], tuple[np.ndarray, np.ndarray]]
 
+_SPREAD = 0.3  # how far a phrase's share of the text usually is from its frames' share of the flight
 _MOST_AREA = 0.6  # of the frame; a larger box means the whole scene, and points at nothing
 
 
@@ -79,7 +80,9 @@ class FlightLabeller:
     ) -> Iterator[Phrase]:
         areas = (boxes[..., 2:] - boxes[..., :2]).prod(axis=2)
         gains = np.log(np.maximum(scores / self._threshold, 1)) * ((areas > 0) & (areas < _MOST_AREA))
-        chosen = in_order(gains)
+        # A phrase that is said twice scores the same both times, so its place in the text has to decide.
+        apart = np.linspace(0, 1, len(gains))[:, None] - np.mean(spans, axis=1) / len(text)
+        chosen = in_order(gains * np.exp(-0.5 * (apart / _SPREAD) ** 2))
         for number, span in enumerate(spans):
             if frames := np.flatnonzero((chosen == number) & (gains[:, number] > 0)).tolist():
                 corners = (boxes[frames, number].astype(float) * (2, 1, 2, 1)).round(4).tolist()  # x runs to 2

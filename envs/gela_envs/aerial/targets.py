@@ -47,7 +47,8 @@ class PhraseTargets:
         bearings, distances = np.angle(offsets), np.abs(offsets)
         in_sight = (np.abs(bearings) < _HALF_VIEW_RAD) & (distances > _BENEATH_M)
         hidden = (np.abs(bearings) > _HALF_VIEW_RAD + _EDGE_RAD) & (distances > _BESIDE_M)
-        on_path = (np.abs(poses - self._reference[rows]) < 0.1).all(axis=1, keepdims=True)
+        apart = poses - self._reference[rows]
+        on_path = (np.abs(apart[:, :3]) < 0.1).all(axis=1, keepdims=True) & (np.cos(apart[:, 3:]) > math.cos(0.1))
         otherwise = np.where(hidden, OUT_OF_SIGHT, np.where(on_path, self._seen[rows], UNKNOWN))
         across = 0.5 + np.tan(bearings) / math.tan(_HALF_VIEW_RAD) / 2
         return {"words": self._words[rows], "sights": np.where(in_sight, across, otherwise).astype(np.float32)}

@@ -18,7 +18,7 @@ from gela_envs.aerial.flights.splits import VOCABULARY_FILE
 from gela_envs.aerial.metrics import METRICS
 from gela_envs.aerial.observations import aerial_space
 from gela_envs.aerial.options import AerialOptions
-from gela_envs.aerial.phrases import Phrases
+from gela_envs.aerial.phrases import Phrases, labels_file
 from gela_envs.aerial.results import row_pose
 from gela_envs.aerial.targets import PhraseTargets
 from gela_envs.aerial.teachers import Teacher
@@ -67,6 +67,11 @@ class AerialWorld(World):
         self._labels: dict[int, int] = {}  # asking twice at one pose must not move a teacher's plan on
         self._told: dict[int, PhraseTargets] = {}
         self._instructions = np.zeros((agents, options.max_tokens), np.int32)
+
+    @property
+    def files(self) -> Sequence[Path]:
+        labels = labels_file(self.dataset, self.options.phrase_labels)
+        return [self.dataset.path, labels] if labels != self.dataset.path and labels.exists() else [self.dataset.path]
 
     @cached_property
     def typical_steps(self) -> float:

@@ -62,6 +62,18 @@ def test_labels_keep_the_texts_order_and_teach_both_grounding_and_the_pointer(da
     assert flown.targets["corner"].tolist() == [[0, 55 - 5 * step] for step in range(12)]
 
 
+def test_a_phrase_that_is_said_again_is_labelled_again(tmp_path):
+    text = {"instruction_text": "Pass the building, turn at the building, and later land on the building."}
+    (write_split(tmp_path, [episode("A", [1] * 35, instruction=text)]) / "BUILT_IN_CITIES").touch()
+
+    def always(frames, phrases):
+        return np.full((len(frames), 1), 0.5), np.broadcast_to([0.25, 0.1, 0.5, 0.4], (len(frames), 1, 4))
+
+    FlightLabeller(opened(tmp_path), always, 4, 0.1).write(labels := tmp_path / "train_gel.jsonl", "mine")
+    assert [each["steps"] for each in json.loads(labels.read_text())["phrases"]] == [[0, 8], [12, 20], [24, 32]]
+    assert labels in opened(tmp_path).files
+
+
 def test_a_landmarks_place_in_the_frame_follows_the_drone(tmp_path):
     phrase = {"span": [7, 20], "steps": [0, 6], "box": [[38, 18, -9], [42, 22, 0]]}
     record = episode("A", [2] * 3 + [3] * 3, instruction={"instruction_text": TEXT}, phrases=[phrase])

@@ -2,16 +2,24 @@
 
 from gela_agent import Interface
 from gela_agent.encoders.phrases import PhraseEncoder
-from gela_envs import World
+from gela_core import InputError
+from gela_envs import World, WorldWrapper
 from gela_envs.hub import PHRASE_MODEL
 from gela_envs.landmarks import LabelRequest, Landmarks, PhraseKind
+from gela_envs.rewording import Reworded
 
 
 def open_labels(world: World, interface: Interface, source: str | None, kind: PhraseKind = "all") -> Landmarks | None:
     """`source` is a folder of `{split}_gel.jsonl`, or what to make labels from. None is the data's own folder."""
+    if _is_reworded(world):
+        raise InputError("Grounding labels are for an instruction's own words. Leave out the wrapper that rewords it.")
     grid = interface.eyes.grid if interface.eyes else None
     whole = getattr(world, "whole", world)  # of a `Subset`
     labels = world.options.task.landmarks(whole, LabelRequest(source, kind, grid, lambda: PhraseEncoder(PHRASE_MODEL)))
     if labels and whole is not world:
         labels.counts = labels.counts[getattr(world, "numbers_in_whole", slice(None))]
     return labels
+
+
+def _is_reworded(world: World) -> bool:
+    return isinstance(world, WorldWrapper) and (isinstance(world, Reworded) or _is_reworded(world.world))

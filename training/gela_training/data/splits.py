@@ -1,5 +1,6 @@
 """The episodes that a run trains and validates on, and the order in which it meets them."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,9 @@ from gela_core.settings import only_with
 from gela_envs import Behaviour, World, WorldOptions
 from gela_envs.world import require_goals
 from gela_training.data.collector import Job
+
+_TEXTS_CHECKED = 20
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -112,7 +116,12 @@ def _labelled(options: WorldOptions) -> World:
 def _in_words_of(main: World, options: WorldOptions) -> World:
     """Each built-in split of flights has a vocabulary of its own."""
     world = _labelled(options)
-    return world if world.vocabulary == main.vocabulary else _labelled(options.changed(tokenizer=main.vocabulary))
+    if world.vocabulary == main.vocabulary:
+        return world
+    if unknown := main.vocabulary.unknown_words(" ".join((world.episode_texts or [])[:_TEXTS_CHECKED])):
+        words = ", ".join(unknown[:3])
+        _log.warning("%s has words that %s never uses, such as %s.", options.split, main.options.split, words)
+    return _labelled(options.changed(tokenizer=main.vocabulary))
 
 
 def _held_out_scenes(world: World, count: int) -> set[str]:

@@ -1,6 +1,7 @@
 """What a run remembers of its world, so that it can be scored without being told again."""
 
 import logging
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,8 @@ def own_world(config: TrainConfig) -> dict[str, Any]:
 
 def own_split(config: TrainConfig) -> str:
     """Where a run is scored if no split is named."""
-    return "short_val_unseen" if config.split.startswith("short_") else "val_unseen"
+    kind = re.match("short_|pilot_", config.split.removeprefix("varied_"))
+    return f"{kind[0] if kind else ''}val_unseen"
 
 
 def config_of(policy: object) -> TrainConfig | None:

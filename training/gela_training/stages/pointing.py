@@ -18,16 +18,16 @@ _BORDER = 0.25  # of a column: a thing this near the next may be in either
 
 
 def fitting_words(trajectory: Trajectory, count: int) -> np.ndarray:
-    """(steps, count): those that the target "words" names.
+    """(steps, count): those that the target "words" names, or else all.
 
-    Without it, in the teacher's own episodes, a word fits by how near its share of the text is to the share of the
-    steps taken. In other episodes all fit, which teaches nothing.
+    Where that leaves much of the text, in the teacher's own episodes, a word fits by how near its share of the text is
+    to the share of the steps taken.
     """
     steps, tokens, words = trajectory.decisions, len(trajectory.instruction), np.arange(count)
-    if (spans := trajectory.targets.get("words")) is not None and (spans != (0, tokens)).any():
-        return (spans[:, :1] <= words) & (words < spans[:, 1:])
+    first, end = np.split(trajectory.targets.get("words", np.array([[0, tokens]])), 2, axis=1)
+    guessed = (end - first > 2 * _SPREAD * tokens) & np.array_equal(trajectory.actions, trajectory.teacher_actions)
     apart = (np.arange(steps)[:, None] + 0.5) / steps - (words + 0.5) / tokens
-    return np.exp(-0.5 * (apart * np.array_equal(trajectory.actions, trajectory.teacher_actions) / _SPREAD) ** 2)
+    return ((first <= words) & (words < end)) * np.exp(-0.5 * (apart * guessed / _SPREAD) ** 2)
 
 
 def fitting_columns(trajectory: Trajectory, count: int) -> np.ndarray:
