@@ -22,6 +22,7 @@ class Bar:
     def __init__(self, what: str, total: int | None, done: int) -> None:
         self.what, self.total, self.done, self.note = what, total, done, ""
         self._began, self._done_before = time.monotonic(), done
+        self._paced_from = 0.0, done
         self._console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
         name, state = (
             TextColumn(text, markup=False, table_column=Column(no_wrap=True))
@@ -39,13 +40,16 @@ class Bar:
 
     @property
     def state(self) -> str:
-        """The time left goes by the mean pace since the bar was opened."""
-        gained = self.done - self._done_before
-        left = f"{clock(self.elapsed_s / gained * (self.total - self.done))} left" if self.total and gained else ""
+        """The time left goes by the mean pace, less the first step's once there are others: it often waits for more."""
+        since_s, before = self._paced_from if self.done > self._paced_from[1] else (0.0, self._done_before)
+        pace_s = (self.elapsed_s - since_s) / max(self.done - before, 1)
+        left = f"{clock(pace_s * (self.total - self.done))} left" if self.total and self.done > before else ""
         count = f"{self.done:,}/{self.total:,}" if self.total else f"{self.done:,}"
         return "  ".join(filter(None, [count, self.note, f"{clock(self.elapsed_s)} gone", left]))
 
     def update(self, done: int, what: str | None = None, note: str = "") -> None:
+        if self.done == self._done_before:
+            self._paced_from = self.elapsed_s, done
         self.done, self.what, self.note = done, what or self.what, note
         self.display.update(self._task, description=self.what, completed=done)
 

@@ -63,6 +63,14 @@ def test_piped_training_keeps_saying_its_loss_and_the_time_left(gela, tmp_path, 
     assert re.search(r"(?m)^imitation  [1-6]/1,500  loss \d+\.\d{3}  [\d:]+ gone  [\d:]+ left$", errors)
 
 
+def test_a_slow_first_step_is_not_in_the_time_left(monkeypatch):
+    monkeypatch.setattr(progress.Bar, "elapsed_s", 600)
+    (bar := progress.Bar("imitation", 102, 0)).update(1)
+    monkeypatch.setattr(progress.Bar, "elapsed_s", 601)
+    bar.update(2)
+    assert bar.state == "2/102  10:01 gone  1:40 left"
+
+
 def test_a_narrow_terminal_has_the_loss_and_the_time_left_in_its_bar_and_no_lines(capsys, monkeypatch):
     for name, value in {"FORCE_COLOR": "1", "COLUMNS": "80", "TERM": "xterm"}.items():
         monkeypatch.setenv(name, value)
