@@ -45,7 +45,9 @@ def compare(world: AerialWorld, made: Phrases) -> Counter[str]:
     return tally
 
 
-def cities(split: str = "pilot_val_unseen@12", thresholds: tuple[float, ...] = (0.1,), stride: int = 4) -> None:
+def cities(
+    split: str = "pilot_val_unseen@8", thresholds: tuple[float, ...] = (0.02, 0.05, 0.1), stride: int = 6
+) -> None:
     """Print precision over boxes, and recall over phrases."""
     world, detector, answers = AerialWorld(AERIAL.options(split=split)), Detector(DETECTOR, choose_device("auto")), {}
 
