@@ -1,6 +1,7 @@
 """How often an indoor pointer is in the sub-instruction that Fine-Grained R2R's annotators gave a viewpoint."""
 
 import re
+from collections import defaultdict
 from difflib import SequenceMatcher
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import tyro
 from gela_envs import Behaviour, find_task, rollout
 from gela_tools.label_studio.tasks import read_sub_instructions
 from gela_training.evaluation.evaluate import open_policy
+
+_USUAL_MOVES = 5  # of an R2R path
 
 
 def parts_of_tokens(text: str, spans: list[tuple[int, int]], parts: list[str]) -> np.ndarray:
@@ -29,6 +32,8 @@ def parts_of_tokens(text: str, spans: list[tuple[int, int]], parts: list[str]) -
 def main(run: str, sub_instructions: Path, /, data: Path, features: str, split: str = "val_seen") -> None:
     """Walk the split's own paths, and print the share of viewpoints at which each way of reading is in a right part.
 
+    Paths with even and odd ids are counted apart, so that settings can be chosen on one half.
+
     Args:
         run: A run or a checkpoint whose model has a pointer.
         sub_instructions: Fine-Grained R2R's file for the split.
@@ -41,7 +46,7 @@ def main(run: str, sub_instructions: Path, /, data: Path, features: str, split: 
         data=data, features=features, split=split, teacher="reference", observation="indices"
     )
     policy.attach(world := policy.interface.applied_to(options).open(64))
-    right: dict[str, list[np.ndarray]] = {}
+    right, pace = defaultdict[str, list[list[float]]](lambda: [[], []]), policy.config.pointer_pace
     for walk in rollout(world, None, range(len(world.episode_ids)), Behaviour()):
         if walk.episode_id not in labels:
             continue
@@ -50,20 +55,22 @@ def main(run: str, sub_instructions: Path, /, data: Path, features: str, split: 
         parts = parts_of_tokens(walk.text, world.vocabulary.spans(walk.text)[:tokens], names.tolist())
         fits = (firsts <= steps[:, None] + 1) & (steps[:, None] + 1 <= lasts)
         belief = (policy.replay([walk]).outputs or {})["pointer"][: len(steps), :tokens].numpy()
+        shares = np.linspace(0, 1, len(steps))
         chosen = {
-            "The pointer": (belief @ np.eye(len(names))[parts]).argmax(axis=1),
-            "Evenly, from the first word to the last": parts[
-                np.linspace(0, tokens - 1, len(steps)).round().astype(int)
-            ],
-            "Evenly, by the middles of equal shares": parts[((steps + 0.5) / len(steps) * tokens).astype(int)],
+            "The pointer": belief.argmax(axis=1),
+            "Evenly, from the first word to the last": (shares * (tokens - 1)).round(),
+            "Evenly, by the middles of equal shares": (steps + 0.5) / len(steps) * tokens,
+            "Evenly, not told the path's length": ((steps / _USUAL_MOVES).clip(max=1) * (tokens - 1)).round(),
+            "A rule with the pace that the pointer is taught": (shares**pace * (tokens - 1)).round(),
         }
-        for name, numbers in chosen.items():
-            right.setdefault(name, []).append(fits[steps, numbers])
-        right.setdefault("A word at random", []).append(fits[:, parts].mean(axis=1))
-    walks = right["The pointer"]
-    print(f"| {sum(map(len, walks)):,} steps of {len(walks):,} instructions | Right |\n|---|---|")
-    for name, hits in right.items():
-        print(f"| {name} | {100 * np.concatenate(hits).mean():.1f} |")
+        half = int(walk.episode_id.partition("_")[0]) % 2
+        for name, words in chosen.items():
+            right[name][half] += fits[steps, parts[words.astype(int)]].tolist()
+        right["A word at random"][half] += fits[:, parts].mean(axis=1).tolist()
+    even, odd = map(len, right["The pointer"])
+    print(f"| Right, of | {even:,} steps of even paths | {odd:,} of odd ones | All |\n|---|---|---|---|")
+    for name, halves in right.items():
+        print(f"| {name} |", *(f"{100 * np.mean(hits):.1f} |" for hits in (*halves, halves[0] + halves[1])))
 
 
 if __name__ == "__main__":

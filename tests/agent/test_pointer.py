@@ -16,7 +16,7 @@ from gela_training import Batch, Replay, StageConfig
 from gela_training.config.presets import PRESETS
 from gela_training.engine.learner import Learner
 from gela_training.evaluation.own_world import own_split
-from gela_training.stages.pointing import ImitateAndPoint, fitting_columns
+from gela_training.stages.pointing import ImitateAndPoint, fitting_columns, fitting_words
 
 DRONE = replace(POINTING, text_positions=300)
 
@@ -78,20 +78,27 @@ def test_the_pointers_loss_goes_by_labels_or_else_by_the_teachers_progress():
         decisions = Decisions(torch.zeros(3, 8), outputs={"pointer": belief})
         return ImitateAndPoint().losses(Replay(changed, changed, decisions))["pointer"]
 
-    near, far = np.exp(-0.5 * (0.125 / 0.2) ** 2), np.exp(-0.5 * (0.375 / 0.2) ** 2)
+    near, middling, far = np.exp(-0.5 * (np.array([0.125, 0.375, 0.625]) / 0.2) ** 2)
     assert loss(targets={"words": np.array([[0, 1], [3, 4]])}) == pytest.approx(-np.log(0.5 * 0.5) / 2)
     vague = {"words": np.array([[1, 3], [3, 4]])}
-    assert loss(targets=vague) == pytest.approx(-np.log(0.25 * (near + far) * 0.5) / 2)
-    assert loss(targets={}) == pytest.approx(-np.log((0.75 * near + 0.25 * far) * near) / 2)
+    assert loss(targets=vague) == pytest.approx(-np.log(0.25 * (middling + far) * 0.5) / 2)
+    first, second = 0.5 * near + 0.25 * (middling + far), 0.5 * (middling + near)
+    assert loss(targets={}) == pytest.approx(-np.log(first * second) / 2)
     assert loss(targets={}, actions=flown.actions + 1) == pytest.approx(0, abs=1e-6)
 
 
-def test_a_drone_is_taught_where_things_are_by_labels_or_else_by_flying_on():
+def test_a_slower_pace_keeps_the_pointer_on_early_words_for_longer():
+    (flown,) = rollout(drone_and_policy(AerialGela, DRONE, max_steps=3)[0], None, [0], Behaviour())
+    bare = msgspec.structs.replace(flown, instruction=np.arange(6), targets={})
+    assert fitting_words(bare, 6, pace=2).argmax(axis=1).tolist() == [0, 1, 5]
+
+
+def test_a_drone_is_taught_where_things_are_by_labels_or_else_by_its_legs_end():
     (flown,) = rollout(drone_and_policy(AerialGela, DRONE, max_steps=2)[0], None, [0], Behaviour())
     labelled = msgspec.structs.replace(flown, targets={"sights": np.array([[0.1, -1], [0.74, 2]])})
     assert fitting_columns(labelled, 5).tolist() == [[[1, 0, 0, 0, 0], [1] * 5], [[0, 0, 1, 1, 0], [0, 0, 0, 0, 1]]]
-    bare = msgspec.structs.replace(flown, targets={}, teacher_actions=np.array([2, 1]))
-    assert fitting_columns(bare, 5)[:, 0].tolist() == [[1] * 5, [0, 1, 1, 0, 0]]
+    bare = msgspec.structs.replace(flown, targets={"corner": np.array([[2, 50], [0, 50]])})
+    assert fitting_columns(bare, 5)[:, 0].tolist() == [[0, 0, 0, 0, 1], [0, 1, 1, 0, 0]]
 
 
 def test_no_preset_counts_sentences_or_corners():

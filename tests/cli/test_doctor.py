@@ -91,6 +91,8 @@ def test_every_stage_of_the_recipe_for_real_scenes_runs_and_resumes(doctor, tmp_
     code, findings = doctor(*flags)
     assert (code, [each.get("stage") for each in findings]) == (0, [None, *stages])
     assert "gela data ground --task aerial" in findings[0]["text"]
+    code, (finding,) = doctor(*flags, "--labels", tmp_path)
+    assert (code, f"{tmp_path / 'val_unseen_gel.jsonl'} does not exist" in finding["text"]) == (1, True)
 
 
 def test_agents_that_see_each_other_are_found(doctor):

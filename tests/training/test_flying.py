@@ -22,6 +22,7 @@ from gela_training.data.collector import Collector, Job
 from gela_training.data.splits import Pool
 from gela_training.data.store import TrajectoryStore
 from gela_training.engine.learner import Learner
+from gela_training.engine.run_splits import open_splits
 from gela_training.runs.run import Run
 from gela_training.stages.stage import StageConfig
 
@@ -175,6 +176,15 @@ def test_stages_that_draw_from_the_store_fly_the_teacher_once_and_rl_keeps_to_a_
     assert [taught for taught, _ in jobs] == [True] + [False] * 4
     assert jobs[1][1] == jobs[2][1] != jobs[3][1] == jobs[4][1]
     assert {len(scenes) for _, scenes in jobs[1:]} == {1}
+
+
+def test_words_that_do_not_match_are_warned_of_or_refused(tmp_path, caplog):
+    config = flight_config(imitation=1)
+    open_splits(replace(config, validation=replace(config.validation, split="varied_short_val_seen")), None)
+    assert "varied_short_val_seen has words that short_val_unseen never uses" in caplog.text
+    grounding = replace(preset("cities-grounded").pretrain, steps=1)
+    with pytest.raises(InputError, match="Leave out the wrapper that rewords it"):
+        train(replace(config, pretrain=grounding).with_settings(wrappers=("prefaced",)), tmp_path)
 
 
 def test_a_policy_is_refused_in_the_other_world(tmp_path):

@@ -59,6 +59,8 @@ class GelaConfig:
     pointer_weight: float = 1.0  # of the losses that teach it, and a drone what to look for, beside imitation's
     # In the air with a pointer: False lets patches reach the actions only through its matches, which is faster.
     patch_tokens: bool = only_with("simulator", True)
+    # Without labels, a pointer is taught to be s ** pointer_pace through its text after a share s of the steps.
+    pointer_pace: float = 1.0
 
     def __post_init__(self) -> None:
         sizes = (self.hidden, self.heads, self.feed_forward, self.cross_layers, self.critic_hidden)
@@ -76,7 +78,7 @@ class GelaConfig:
         if self.leg_by_leg and not self.clause_ends:
             raise InputError("The model's leg_by_leg needs clause_ends, such as '.'.")
         require_at_least(1, text_encoder_layers=self.text_encoder_layers)
-        require_at_least(0, pointer_weight=self.pointer_weight)
+        require_at_least(0, pointer_weight=self.pointer_weight, pointer_pace=self.pointer_pace)
         require_between(0, 1, text_encoder_rate=self.text_encoder_rate)
         rates = (self.dropout, self.attention_dropout, self.feature_dropout, self.critic_dropout, self.mirror_rate)
         if not all(0 <= rate < 1 for rate in rates):

@@ -44,11 +44,15 @@ class PhraseTargets:
     def at(self, rows: np.ndarray, poses: np.ndarray) -> Arrays:
         """The "words" as (poses, 2) tokens from and to; and "sights" (poses, SIGHTS) as shares of the frame."""
         offsets = (self._middles[rows] - (poses[:, :1] + 1j * poses[:, 1:2])) * np.exp(-1j * poses[:, 3:])
-        bearings, distances = np.angle(offsets), np.abs(offsets)
-        in_sight = (np.abs(bearings) < _HALF_VIEW_RAD) & (distances > _BENEATH_M)
-        hidden = (np.abs(bearings) > _HALF_VIEW_RAD + _EDGE_RAD) & (distances > _BESIDE_M)
         apart = poses - self._reference[rows]
         on_path = (np.abs(apart[:, :3]) < 0.1).all(axis=1, keepdims=True) & (np.cos(apart[:, 3:]) > math.cos(0.1))
-        otherwise = np.where(hidden, OUT_OF_SIGHT, np.where(on_path, self._seen[rows], UNKNOWN))
-        across = 0.5 + np.tan(bearings) / math.tan(_HALF_VIEW_RAD) / 2
-        return {"words": self._words[rows], "sights": np.where(in_sight, across, otherwise).astype(np.float32)}
+        sights = in_view(np.angle(offsets), np.abs(offsets))
+        sights = np.where((sights == UNKNOWN) & on_path, self._seen[rows], sights)
+        return {"words": self._words[rows], "sights": sights.astype(np.float32)}
+
+
+def in_view(bearings: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Where things lie across the frame, as shares of its width; or OUT_OF_SIGHT, or UNKNOWN."""
+    in_sight = (np.abs(bearings) < _HALF_VIEW_RAD) & (distances > _BENEATH_M)
+    hidden = (np.abs(bearings) > _HALF_VIEW_RAD + _EDGE_RAD) & (distances > _BESIDE_M)
+    return np.select([in_sight, hidden], [0.5 + np.tan(bearings) / math.tan(_HALF_VIEW_RAD) / 2, OUT_OF_SIGHT], UNKNOWN)

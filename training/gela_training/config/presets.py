@@ -76,7 +76,7 @@ def r2r_cpu() -> TrainConfig:
 def _small_from_scratch() -> TrainConfig:
     return TrainConfig(
         tokenizer="train",
-        model=_SMALL,
+        model=replace(_SMALL, pointer_weight=3, pointer_pace=1.5),  # people spend many words on where to stop
         imitation=ImitationConfig(steps=1200, learning_rate=2e-3, warmup_steps=100, clip_norm=10, validate_every=1200),
         dagger=DaggerConfig(
             steps=2000,
@@ -122,7 +122,7 @@ def r4r_cpu() -> TrainConfig:
     return replace(
         base,
         task="r4r",
-        model=replace(base.model, no_backtrack=False),
+        model=replace(base.model, no_backtrack=False, pointer_pace=1),
         dagger=replace(base.dagger, teacher_episodes=15_000),
         validation=replace(base.validation, episodes=1000, metrics=("ndtw", "sdtw")),
     )
@@ -272,8 +272,8 @@ def aerial_cpu_pilot() -> TrainConfig:
         base,
         split="pilot_train",
         eyes=replace(base.eyes, encoder="regions"),
-        imitation=replace(base.imitation, steps=5000, validate_every=2500),
-        dagger=replace(base.dagger, steps=4000, steps_per_round=1000, validate_every=1000, episodes_per_round=1000),
+        imitation=replace(base.imitation, steps=3000, validate_every=3000),
+        dagger=replace(base.dagger, steps=3000, steps_per_round=1000, validate_every=1000),
         validation=replace(base.validation, split="pilot_val_seen", episodes=200),
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -9,35 +10,34 @@ from torch import Tensor
 from gela_agent.aerial.looking import corner_classes
 from gela_agent.losses import fit_loss
 from gela_envs import Trajectory
-from gela_envs.aerial.actions import FORWARD
-from gela_envs.aerial.targets import OUT_OF_SIGHT, SIGHTS, UNKNOWN
+from gela_envs.aerial.targets import OUT_OF_SIGHT, SIGHTS, UNKNOWN, in_view
 from gela_training.stages.objectives import Imitate, Replay
 
 _SPREAD = 0.2  # of the text
 _BORDER = 0.25  # of a column: a thing this near the next may be in either
 
 
-def fitting_words(trajectory: Trajectory, count: int) -> np.ndarray:
+def fitting_words(trajectory: Trajectory, count: int, pace: float) -> np.ndarray:
     """(steps, count): those that the target "words" names, or else all.
 
     Where that leaves much of the text, in the teacher's own episodes, a word fits by how near its share of the text is
-    to the share of the steps taken.
+    to the share of the steps taken, raised to `pace`.
     """
     steps, tokens, words = trajectory.decisions, len(trajectory.instruction), np.arange(count)
     first, end = np.split(trajectory.targets.get("words", np.array([[0, tokens]])), 2, axis=1)
     guessed = (end - first > 2 * _SPREAD * tokens) & np.array_equal(trajectory.actions, trajectory.teacher_actions)
-    apart = (np.arange(steps)[:, None] + 0.5) / steps - (words + 0.5) / tokens
+    apart = np.linspace(0, 1, steps)[:, None] ** pace - (words + 0.5) / tokens
     return ((first <= words) & (words < end)) * np.exp(-0.5 * (apart * guessed / _SPREAD) ** 2)
 
 
 def fitting_columns(trajectory: Trajectory, count: int) -> np.ndarray:
     """(steps, SIGHTS, count), of which the last is "out of sight": where the target "sights" has the things named.
 
-    Without it, when the teacher flies on, the first thing is taken to be straight ahead.
+    If it is silent at most steps, as a detector's labels are, the first thing is taken to be where the leg ends.
     """
     sights = trajectory.targets.get("sights", np.full((trajectory.decisions, SIGHTS), UNKNOWN)).copy()
-    if (sights == UNKNOWN).all():
-        sights[trajectory.teacher_actions == FORWARD, 0] = 0.5
+    if (silent := sights[:, 0] == UNKNOWN).mean() > 0.5 and "corner" in trajectory.targets:
+        sights[silent, 0] = in_view(*trajectory.targets["corner"][silent].T)
     apart = np.abs(sights[..., None] * (count - 1) - np.arange(count - 1) - 0.5)
     fits = np.concatenate([apart <= 0.5 + _BORDER, sights[..., None] == OUT_OF_SIGHT], axis=2)
     return fits | (sights[..., None] == UNKNOWN)
@@ -49,21 +49,19 @@ def fitting_corners(trajectory: Trajectory, count: int) -> np.ndarray:
     return np.ones((trajectory.decisions, 2, count)) if corners is None else corner_classes(corners)
 
 
-# By the policy's output: what fits it, and the loss's weight.
-_LESSONS: dict[str, tuple[Callable[[Trajectory, int], np.ndarray], float]] = {
-    "pointer": (fitting_words, 1.0),
-    "sights": (fitting_columns, 0.5),
-    "corner": (fitting_corners, 0.25),
-}
-
-
 @dataclass(frozen=True)
 class ImitateAndPoint(Imitate):
     pointer_weight: float = 1.0
+    pointer_pace: float = 1.0
 
     def losses(self, replay: Replay) -> dict[str, Tensor]:
         found = super().losses(replay)
-        for name, (fitting, weight) in _LESSONS.items():
+        lessons: dict[str, tuple[Callable[[Trajectory, int], np.ndarray], float]] = {  # what fits, and a weight
+            "pointer": (partial(fitting_words, pace=self.pointer_pace), 1.0),
+            "sights": (fitting_columns, 0.5),
+            "corner": (fitting_corners, 0.25),
+        }
+        for name, (fitting, weight) in lessons.items():
             if name in (replay.decisions.outputs or {}):
                 chances = replay.output(name)
                 fits = replay.joined(

@@ -158,7 +158,8 @@ class Stage:
     def imitation(self, weight: float = 1.0) -> Imitate:
         """The run's form of that objective."""
         if isinstance(policy := self.setup.policy, Backbone) and policy.config.pointer:
-            return ImitateAndPoint(weight, self.setup.inflection_weight, policy.config.pointer_weight)
+            model = policy.config
+            return ImitateAndPoint(weight, self.setup.inflection_weight, model.pointer_weight, model.pointer_pace)
         return Imitate(weight, self.setup.inflection_weight)
 
     def begin(self) -> None:
