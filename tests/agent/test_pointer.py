@@ -93,6 +93,14 @@ def test_a_slower_pace_keeps_the_pointer_on_early_words_for_longer():
     assert fitting_words(bare, 6, pace=2).argmax(axis=1).tolist() == [0, 1, 5]
 
 
+def test_a_doubted_phrase_rules_out_no_word():
+    (flown,) = rollout(drone_and_policy(AerialGela, DRONE, max_steps=1)[0], None, [0], Behaviour())
+    sure = msgspec.structs.replace(flown, instruction=np.arange(4), targets={"words": np.array([[1, 2]])})
+    doubted = msgspec.structs.replace(sure, targets=sure.targets | {"doubt": np.array([0.25])})
+    assert [fitting_words(each, 4, 1).tolist() for each in (sure, doubted)] == [[[0, 1, 0, 0]], [[0.25, 1, 0.25, 0.25]]]
+    assert "doubt" not in flown.targets
+
+
 def test_a_drone_is_taught_where_things_are_by_labels_or_else_by_its_legs_end():
     (flown,) = rollout(drone_and_policy(AerialGela, DRONE, max_steps=2)[0], None, [0], Behaviour())
     labelled = msgspec.structs.replace(flown, targets={"sights": np.array([[0.1, -1], [0.74, 2]])})

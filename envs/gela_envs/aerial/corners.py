@@ -25,7 +25,7 @@ class Corners:
 
     def __init__(self, reference: np.ndarray) -> None:
         self._reference, self._ground = reference, reference[:, 0] + 1j * reference[:, 1]
-        self._corners = [0, *_corners_between(reference.tolist())]
+        self._corners = [0, *corners_between(reference.tolist())]
         self._leg = 0
         self._just_arrived = False
         self.row = 0  # about where on the reference the drone was at the latest label
@@ -77,7 +77,7 @@ class Corners:
         return DOWN if descended and downs[leaving] > pose.z + LEVEL_M else None
 
 
-def _corners_between(rows: list[list[float]]) -> list[int]:
+def corners_between(rows: list[list[float]]) -> list[int]:
     """By Douglas and Peucker's rule: the rows at which the route arrives at a corner, or at its end.
 
     Of the points that lie well aside, one where the pilot turned on the spot is preferred.

@@ -59,6 +59,7 @@ class Phrases:
         arrays = map_arrays(cached("phrases", (1, dataset.key, stamps([self.path])), self._compile))
         self._rows, self.counts = Ragged.named("phrases", arrays), arrays["counts"]
         self.any = bool(self.counts.any())
+        self.whole = self.any and self.path == dataset.path  # a detector's leave most legs out
 
     def of(self, episode: int) -> list[Phrase]:
         return msgspec.msgpack.decode(self._rows.row(episode).tobytes(), type=list[Phrase])

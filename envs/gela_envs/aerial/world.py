@@ -11,6 +11,7 @@ from gymnasium import spaces
 from gela_core import InputError, SimulatorFault
 from gela_core.cache import cache_root
 from gela_envs.aerial.actions import ACTIONS, STOP
+from gela_envs.aerial.alignment import DOUBT, Alignment
 from gela_envs.aerial.cameras import Cameras, has_collided
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.drone import Drone
@@ -127,7 +128,10 @@ class AerialWorld(World):
         return np.array([self._label(slot) for slot in slots.tolist()], np.int64)
 
     def targets(self, slots: np.ndarray) -> Arrays:
-        """The "corner" where the leg ends, and the reference path's "row". With phrase labels, `PhraseTargets` too."""
+        """The "corner" where the leg ends, the reference path's "row", and the `PhraseTargets`.
+
+        Where those are guesses, "doubt" is how well any other word fits.
+        """
         if not self.labelled:
             return {}
         rows = [self._targets(slot) for slot in slots.tolist()]
@@ -191,9 +195,15 @@ class AerialWorld(World):
     def _phrases(self) -> Phrases:
         return Phrases(self.dataset, self.options.phrase_labels)
 
+    @cached_property
+    def _alignment(self) -> Alignment:
+        return Alignment(self.dataset)
+
     def _phrase_targets(self, episode: int) -> PhraseTargets:
-        text, flight = self.dataset.texts[episode], self.dataset.flight(episode)
-        phrases = [(each, self.vocabulary.places(text, *each.span)) for each in self._phrases.of(episode)]
+        text, flight, labels = self.dataset.texts[episode], self.dataset.flight(episode), self._phrases.of(episode)
+        if not self._phrases.whole:
+            labels = self._alignment.completing(episode, labels)
+        phrases = [(each, self.vocabulary.places(text, *each.span)) for each in labels]
         return PhraseTargets(phrases, flight.reference, len(self.instruction(episode)))
 
     def _targets(self, slot: int) -> Arrays:
@@ -201,8 +211,8 @@ class AerialWorld(World):
         drone, teacher = self._drones[slot], self._teachers.get(slot)  # after a fault there may be none
         corner, row = (teacher.corner, teacher.row) if teacher else ((0, 0), 0)
         found = {"corner": np.array([corner], np.float32), "row": np.array([row], np.int32)}
-        if not self._phrases.any:
-            return found
+        if not self._phrases.whole:
+            found["doubt"] = np.array([DOUBT], np.float32)
         if slot not in self._told:
             self._told[slot] = self._phrase_targets(drone.episode)
         return found | self._told[slot].at(found["row"], np.array([drone.pose]))

@@ -18,7 +18,7 @@ _BORDER = 0.25  # of a column: a thing this near the next may be in either
 
 
 def fitting_words(trajectory: Trajectory, count: int, pace: float) -> np.ndarray:
-    """(steps, count): those that the target "words" names, or else all.
+    """(steps, count): those that the target "words" names, or else all. The rest fit as well as its "doubt" says.
 
     Where that leaves much of the text, in the teacher's own episodes, a word fits by how near its share of the text is
     to the share of the steps taken, raised to `pace`.
@@ -27,7 +27,8 @@ def fitting_words(trajectory: Trajectory, count: int, pace: float) -> np.ndarray
     first, end = np.split(trajectory.targets.get("words", np.array([[0, tokens]])), 2, axis=1)
     guessed = (end - first > 2 * _SPREAD * tokens) & np.array_equal(trajectory.actions, trajectory.teacher_actions)
     apart = np.linspace(0, 1, steps)[:, None] ** pace - (words + 0.5) / tokens
-    return ((first <= words) & (words < end)) * np.exp(-0.5 * (apart * guessed / _SPREAD) ** 2)
+    fits = ((first <= words) & (words < end)) * np.exp(-0.5 * (apart * guessed / _SPREAD) ** 2)
+    return np.maximum(fits, trajectory.targets.get("doubt", np.zeros(1))[:, None])
 
 
 def fitting_columns(trajectory: Trajectory, count: int) -> np.ndarray:
