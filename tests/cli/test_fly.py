@@ -135,7 +135,7 @@ def test_a_typed_flight_leaves_the_ground_warns_of_lost_words_and_shows_its_plac
         flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--max-steps", "2", "--out", tmp_path / "out"]
         code, printed, errors = gela("fly", path, "--instruction", text, *flags)
     assert (code, printed.startswith("Out of steps after 2")) == (0, True)
-    assert "does not know these words: Zoom, obelisk." in caplog.text
+    assert "does not know these words: zoom, obelisk." in caplog.text
     assert "cut before 'the obelisk.'" in caplog.text
     first = steps_of(tmp_path / "out")[0]
     assert (first["pose"][2], first["reading"] in errors, first["reading"].count("[")) == (-2, True, 1)
