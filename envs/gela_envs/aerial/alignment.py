@@ -7,22 +7,19 @@ maximisation finds every topic's words, so none is listed here.
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from numba import njit
 
-from gela_core.cache import cached, map_arrays, save_arrays
+from gela_core.cache import cached
 from gela_envs.aerial.corners import corners_between
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.phrases import Phrase
+from gela_envs.aerial.phrases import Phrase, PhraseRows
 from gela_envs.phrases import noun_phrases
-from gela_envs.ragged import Ragged, RaggedBuilder
 
 DOUBT = 0.02  # without it, the few wrong phrases would make most of an update's gradient
 
@@ -41,16 +38,11 @@ class _Route(NamedTuple):
     left_out: np.ndarray  # (parts,) the chance that a writer says nothing of it
 
 
-class Alignment:
-    """That of a split. It is learned once, and memory-mapped by every process."""
+class Alignment(PhraseRows):
+    """That of a split: a phrase for each leg that is told of. It is learned once, and shared by every process."""
 
     def __init__(self, dataset: AerialDataset) -> None:
-        folder = cached("alignment", (1, dataset.key), lambda folder: _compile(dataset, folder))
-        self._rows = Ragged.named("phrases", map_arrays(folder))
-
-    def of(self, episode: int) -> list[Phrase]:
-        """One for each leg that is told of."""
-        return msgspec.msgpack.decode(self._rows.row(episode).tobytes(), type=list[Phrase])
+        super().__init__(cached("alignment", (2, dataset.key), lambda folder: self.save(folder, _aligned(dataset))))
 
     def completing(self, episode: int, labels: list[Phrase]) -> list[Phrase]:
         """The labels, and those of its own phrases that fit between them."""
@@ -59,15 +51,15 @@ class Alignment:
         ]
 
 
-def align(texts: Sequence[str], references: Sequence[np.ndarray]) -> Iterator[list[Phrase]]:
-    """Each text has a reference path of (rows, 4) poses."""
+def _aligned(dataset: AerialDataset) -> Iterator[list[Phrase]]:
+    texts = dataset.texts
     numbers: dict[str, int] = {}
     words = [
         np.array([numbers.setdefault(word.lower(), len(numbers)) for word in _WORD.findall(text)], np.int64)
         for text in texts
     ]
     route_of = cache(lambda poses: _route(np.frombuffer(poses).reshape(-1, 4)))  # instructions share routes
-    routes = [route_of(each.tobytes()) for each in references]
+    routes = [route_of(dataset.flight(each).reference.tobytes()) for each in range(len(dataset.ids))]
     lexicon = np.ones((len(numbers), len(_TOPICS)))  # the chance of each word, in each topic
     for _ in range(_ROUNDS):
         counts = np.full_like(lexicon, _SMOOTHING)
@@ -91,13 +83,6 @@ def _phrases(text: str, legs: list[tuple[int, int]], parts: np.ndarray, worths: 
             named = (name for name in names if own[name].any())
             first, last = max(named, key=lambda name: worths[name].sum(), default=np.flatnonzero(own))[[0, -1]]
             yield Phrase((starts.item(first), ends.item(last)), steps)
-
-
-def _compile(dataset: AerialDataset, folder: Path) -> None:
-    rows = RaggedBuilder("B")
-    for phrases in align(dataset.texts, [dataset.flight(each).reference for each in range(len(dataset.ids))]):
-        rows.append(msgspec.msgpack.encode(phrases))
-    save_arrays(folder, rows.arrays("phrases"))
 
 
 def _before(first: Phrase, second: Phrase) -> bool:

@@ -1,5 +1,6 @@
 """Labels that tie an instruction's phrases to a flight's steps: an episode file's own, or a detector's."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -49,35 +50,48 @@ def labels_file(dataset: AerialDataset, folder: str | Path | None) -> Path:
     return path if path.exists() or folder else dataset.path
 
 
-class Phrases:
+class PhraseRows:
+    """Each episode's phrases, memory-mapped from a folder."""
+
+    def __init__(self, folder: Path) -> None:
+        arrays = map_arrays(folder)
+        self._rows, self.counts = Ragged.named("phrases", arrays), arrays["counts"]
+
+    def of(self, episode: int) -> list[Phrase]:
+        return msgspec.msgpack.decode(self._rows.row(episode).tobytes(), type=list[Phrase])
+
+    @staticmethod
+    def save(folder: Path, episodes: Iterable[list[Phrase]]) -> None:
+        rows, counts = RaggedBuilder("B"), []
+        for phrases in episodes:
+            rows.append(msgspec.msgpack.encode(phrases))
+            counts.append(len(phrases))
+        save_arrays(folder, rows.arrays("phrases") | {"counts": np.array(counts)})
+
+
+class Phrases(PhraseRows):
     """Those of a split's episodes. They are checked once, and memory-mapped by every process."""
 
     def __init__(self, dataset: AerialDataset, folder: str | Path | None) -> None:
         self.path, self._dataset = labels_file(dataset, folder), dataset
         if not self.path.exists():
             raise InputError(f"{self.path} does not exist. Make it with `gela data ground --task aerial`.")
-        arrays = map_arrays(cached("phrases", (1, dataset.key, stamps([self.path])), self._compile))
-        self._rows, self.counts = Ragged.named("phrases", arrays), arrays["counts"]
+        super().__init__(cached("phrases", (1, dataset.key, stamps([self.path])), self._compile))
         self.any = bool(self.counts.any())
         self.whole = self.any and self.path == dataset.path  # a detector's leave most legs out
 
-    def of(self, episode: int) -> list[Phrase]:
-        return msgspec.msgpack.decode(self._rows.row(episode).tobytes(), type=list[Phrase])
-
     def _compile(self, folder: Path) -> None:
-        dataset, rows, counts = self._dataset, RaggedBuilder("B"), []
+        dataset = self._dataset
         phrases = {str(record.episode_id): record.phrases for record in self._read()}
         for name, text in zip(dataset.ids, dataset.texts, strict=True):
-            for phrase in (own := phrases.get(name, [])):
+            for phrase in phrases.get(name, []):
                 said = text[slice(*phrase.span)]
                 if not said or phrase.text not in ("", said):
                     raise InputError(
                         f"{self.path}, episode {name}: characters {list(phrase.span)} of its instruction are not "
                         f"{phrase.text or 'there'!r}. Make the labels again from these episodes."
                     )
-            rows.append(msgspec.msgpack.encode(own))
-            counts.append(len(own))
-        save_arrays(folder, rows.arrays("phrases") | {"counts": np.array(counts)})
+        self.save(folder, (phrases.get(name, []) for name in dataset.ids))
 
     def _read(self) -> list[Labelled]:
         if self.path == self._dataset.path:
