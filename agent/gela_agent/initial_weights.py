@@ -13,11 +13,11 @@ from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.policy import Backbone
 from gela_agent.checkpoint import Checkpoint
 from gela_agent.encoders.frame_encoder import Eyes
-from gela_agent.gela.hamt import fill
-from gela_agent.gela.hamt_names import HamtNames
 from gela_agent.interface import Interface
 from gela_agent.policy import Policy
 from gela_agent.registry import policy_class
+from gela_agent.released.hamt_names import HamtNames
+from gela_agent.released.tensors import fill
 from gela_core import InputError
 from gela_core.reading import read_json
 from gela_envs.hub import BERT, model_file

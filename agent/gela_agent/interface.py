@@ -8,6 +8,7 @@ from gymnasium import spaces
 from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
 from gela_core import InputError
 from gela_envs import World, find_task
+from gela_envs.indoor.maps.world import MAP_MOVES, has_map, with_map_moves
 from gela_envs.text import Truncation, Vocabulary
 
 
@@ -32,6 +33,8 @@ class Interface:
     proxy: ProxySizes | None = None  # None: it has no pre-training heads
     objects: int = 0  # how many of the actions name an object
     object_width: int = 0  # of an object's features; with 0, it has the view that the object lies in
+    map_nodes: int = 0  # with the wrapper map-moves: how many of the actions go to a node
+    map_steps: int = 0  # and the step limit, which that depends on
 
     @classmethod
     def of(cls, world: World) -> "Interface":
@@ -48,6 +51,8 @@ class Interface:
             eyes=getattr(world, "eyes", None),
             objects=_objects(world),
             object_width=world.object_features.width if world.object_features else 0,
+            map_nodes=_length(world, "node_position"),
+            map_steps=world.options.max_steps if has_map(world) else 0,
         )
 
     def applied_to(self, options: Any, device: str = "cpu") -> Any:
@@ -59,10 +64,11 @@ class Interface:
             "tokenizer": self.vocabulary or tokenizer,
             "max_tokens": self.max_tokens,
             "truncation": self.truncation,
-            "max_candidates": self.actions - self.objects - 1,
+            "max_candidates": self.actions - self.objects - self.map_nodes - 1,
             "max_objects": min(getattr(options, "max_objects", 0), self.objects),
         }
         blind = {} if self.feature_width else {"features": "none", "mix_features": None}
+        options = with_map_moves(options) if self.map_nodes else options
         return with_frame_encoder(options.changed(**settings, **blind), self.eyes or Eyes(), device)
 
     def check(self, world: World) -> None:
@@ -76,6 +82,9 @@ class Interface:
                 f"{given}, but the policy reads {self.feature_width}. Use the kind of features it was trained on."
             )
         self._check_objects(world)
+        if bool(self.map_nodes) != has_map(world):
+            fault, advice = ("moves on a", "Add") if self.map_nodes else ("keeps no", "Leave out")
+            raise InputError(f"The policy {fault} map. {advice} the wrapper {MAP_MOVES}.")
         if (largest := getattr(world, "largest_token", None)) is None:
             if world.vocabulary != self.vocabulary:
                 raise InputError(
@@ -99,5 +108,9 @@ class Interface:
 
 
 def _objects(world: World) -> int:
-    offered = world.observation_space.get("object_view")
+    return _length(world, "object_view")
+
+
+def _length(world: World, name: str) -> int:
+    offered = world.observation_space.get(name)
     return offered.shape[0] if isinstance(offered, spaces.Box) else 0

@@ -86,6 +86,7 @@ class Policy(nn.Module):
 
     Config: ClassVar[type] = NoConfig  # a dataclass, stored in checkpoints
     reads_text: ClassVar[bool] = False  # if so, observations also hold "text": each instruction in words
+    keeps_map: ClassVar[bool] = False  # if so, its world is given the wrapper map-moves
 
     def __init__(self, interface: Interface, config: Any) -> None:
         super().__init__()

@@ -10,6 +10,7 @@ POLICIES = Registry[type[Policy]](
         "gela": "gela_agent.gela.policy:GelaPolicy",
         "gela-objects": "gela_agent.gela.objects:ObjectGela",
         "gela-aerial": "gela_agent.aerial.gela:AerialGela",
+        "map": "gela_agent.maps.policy:MapPolicy",
         "seq2seq": "gela_agent.aerial.recurrent:Seq2Seq",
         "cma": "gela_agent.aerial.recurrent:CrossModalAttention",
     },

@@ -157,10 +157,10 @@ def _action_chances(logits: np.ndarray, labels: np.ndarray, behaviour: Behaviour
     best = logits.max(axis=1, keepdims=True)
     if not np.isfinite(best).all():
         raise FloatingPointError("The policy's logits are not finite. If it is training, lower the learning rate.")
-    one_hot = np.eye(logits.shape[1])
-    weights = one_hot[logits.argmax(axis=1)] if behaviour.greedy else np.exp(logits - best, dtype=np.float64)
+    actions = np.arange(logits.shape[1])
+    weights = actions == logits.argmax(axis=1)[:, None] if behaviour.greedy else np.exp(logits - best, dtype=np.float64)
     own = weights / weights.sum(axis=1, keepdims=True)
-    return behaviour.teacher_share * one_hot[labels] + (1 - behaviour.teacher_share) * own
+    return behaviour.teacher_share * (actions == labels[:, None]) + (1 - behaviour.teacher_share) * own
 
 
 def _draw(chances: np.ndarray, uniform: np.ndarray) -> np.ndarray:

@@ -26,4 +26,6 @@ def served_settings(description: Description, task: str | Task) -> dict[str, Any
         "observation": "indices" if "panorama_row" in lengths else None,
         "features": None if lengths.keys() & {"panorama", "panorama_row"} else "none",
     }
+    if "node_position" in lengths:
+        settings |= {"wrappers": ("map-moves",), "max_steps": description.max_steps - 1}
     return task.options_among(without_none(settings))

@@ -34,6 +34,7 @@ WRAPPERS = Registry[Wrapper](
         "blank-pixels": "gela_envs.wrappers:BlankPixels",
         "repunctuated": "gela_envs.rewording:Repunctuated",
         "prefaced": "gela_envs.rewording:Prefaced",
+        "map-moves": "gela_envs.indoor.maps.world:MapMoves",
         "kinds-removed": "gela_envs.aerial.flights.controls:KindsRemoved",
     },
     _takes_a_world,

@@ -3,7 +3,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from gela_agent.gela.hamt import policy_from_hamt
+from gela_agent.released.hamt import policy_from_hamt
 from gela_envs.indoor.views import VIEW_HEADINGS
 
 

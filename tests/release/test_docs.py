@@ -22,7 +22,7 @@ from tests.tiny import SMALL, drone_and_policy
 
 from gela_agent import save_policy
 from gela_agent.aerial.gela import AerialGela
-from gela_agent.gela.hamt import policy_from_hamt
+from gela_agent.released.hamt import policy_from_hamt
 from gela_envs.hub import BERT, PHRASE_MODEL
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.layout import FEATURE_FILE

@@ -17,7 +17,7 @@ from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.layers import FeatureProjection, Projection, layer_norm
 from gela_agent.backbone.moments import Inputs, Moment
 from gela_agent.backbone.network import States, critic, initialise
-from gela_agent.backbone.policy import Backbone
+from gela_agent.backbone.policy import GelaBackbone
 from gela_agent.backbone.tokens import Packing, Tokens
 from gela_agent.devices import on_device
 from gela_agent.encoders.frame_encoder import CELLS
@@ -76,7 +76,7 @@ class FlightEmbedding(nn.Module):
         return Tokens(packed, Packing(np.full(len(patches), len(places)), patches.device))
 
 
-class AerialGela(Backbone):
+class AerialGela(GelaBackbone):
     def __init__(self, interface: Interface, config: GelaConfig) -> None:
         super().__init__(interface, config)
         self.retina = FramePatches(interface.eyes)  # released checkpoints have its weights under this name

@@ -15,7 +15,7 @@ class GelaConfig:
     text_layers: int = 9
     panorama_layers: int = only_with("features", 2)  # to summarise a panorama for the history; 0 takes its mean
     cross_layers: int = 4
-    critic_hidden: int = 512
+    critic_hidden: int = 512  # 0 leaves the critic out of a map policy
     text_positions: int = 512  # the longest instruction, in tokens
     history_steps: int = only_with("features", 50)  # the longest episode indoors, in decisions
     recent_steps: int = only_with("simulator", 8)  # the history has a token for each of these
@@ -62,11 +62,20 @@ class GelaConfig:
     # Without labels, a pointer is taught to be s ** pointer_pace through its text after a share s of the steps.
     pointer_pace: float = 1.0
 
+    # The rest are the map policy's. Its two branches are weighed by a learned share, or equally; or one acts alone.
+    # With "routes", a node also gets the local scores of the moves that lead to it from the start.
+    fusion: Literal["dynamic", "avg", "global", "local", "routes"] = only_with("features", "dynamic")
+    graph_attention: bool = only_with("features", True)  # on the map, attention depends on how far apart nodes are
+    map_layers: int | None = only_with("features", None)  # cross-modal layers on the map; None is as many as the rest
+    # Score ending at each visited node, as one more choice. DUET ends at the one where stopping was likeliest.
+    learned_return: bool = only_with("features", False)
+    text_shares: int = 0  # if positive, a word is also told which of so many equal parts of its text it is in
+
     def __post_init__(self) -> None:
-        sizes = (self.hidden, self.heads, self.feed_forward, self.cross_layers, self.critic_hidden)
+        sizes = (self.hidden, self.heads, self.feed_forward, self.cross_layers)
         if (
             min(sizes) < 1
-            or min(self.text_layers, self.panorama_layers, self.text_window) < 0
+            or min(self.text_layers, self.panorama_layers, self.text_window, self.critic_hidden) < 0
             or self.hidden % self.heads
         ):
             raise InputError("The model's sizes must be positive, and `hidden` a multiple of `heads`.")
@@ -77,7 +86,7 @@ class GelaConfig:
             object.__setattr__(self, "clause_ends", self.clause_ends or (".",))
         if self.leg_by_leg and not self.clause_ends:
             raise InputError("The model's leg_by_leg needs clause_ends, such as '.'.")
-        require_at_least(1, text_encoder_layers=self.text_encoder_layers)
+        require_at_least(1, text_encoder_layers=self.text_encoder_layers, map_layers=self.map_layers)
         require_at_least(0, pointer_weight=self.pointer_weight, pointer_pace=self.pointer_pace)
         require_between(0, 1, text_encoder_rate=self.text_encoder_rate)
         rates = (self.dropout, self.attention_dropout, self.feature_dropout, self.critic_dropout, self.mirror_rate)

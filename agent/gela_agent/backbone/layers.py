@@ -49,15 +49,25 @@ class Attention(_Residual):
         self.key_value = nn.Linear(config.hidden, 2 * config.hidden)
         self.output = nn.Linear(config.hidden, config.hidden)
 
-    def forward(self, x: Tokens, context: Tokens) -> Tokens:
-        """Each sequence of `x` attends to the same-numbered sequence of `context`."""
-        queries = self.enter(x.values)
+    def forward(self, x: Tokens, context: Tokens, bias: Tensor | None = None, keyed: bool = False) -> Tokens:
+        """Each sequence of `x` attends to the same-numbered sequence of `context`.
+
+        `bias` (sequences, 1, tokens of `x`, tokens of `context`) is added to the scores. If `keyed`, the context is
+        what `keys` gave, which saves projecting one that is read many times.
+        """
+        queries, mask = self.enter(x.values), context.packing.mask
+        if bias is not None:
+            mask = bias if mask is None else bias.masked_fill(~mask, -torch.inf)
         rate = self.config.attention_dropout if self.training else 0.0
-        mixed = functional.scaled_dot_product_attention(*self._heads(queries, x, context), context.packing.mask, rate)
+        mixed = functional.scaled_dot_product_attention(*self._heads(queries, x, context, keyed), mask, rate)
         read = x.packing.unpad(mixed.transpose(1, 2))
         if self.gate:
             read = torch.addcmul(read, read, self.gate(queries))
         return x.holding(self.leave(x.values, self.output(read)))
+
+    def keys(self, context: Tensor) -> Tensor:
+        """(tokens, 2 · hidden), with the values."""
+        return self.key_value(self.enter(context))
 
     def shares(self, x: Tokens, context: Tokens) -> Tensor:
         """(sequences, tokens of `x`, tokens of `context`): the attention weights, averaged over the heads."""
@@ -65,12 +75,12 @@ class Attention(_Residual):
         scores = query @ key.transpose(2, 3) / query.shape[3] ** 0.5
         return scores.masked_fill(~context.packing.present[:, None, None], -torch.inf).softmax(dim=3).mean(dim=1)
 
-    def _heads(self, queries: Tensor, x: Tokens, context: Tokens) -> tuple[Tensor, Tensor, Tensor]:
-        keys = queries if context is x else self.enter(context.values)
+    def _heads(self, queries: Tensor, x: Tokens, context: Tokens, keyed: bool = False) -> tuple[Tensor, ...]:
+        keys = context.values if keyed else self.key_value(queries) if context is x else self.keys(context.values)
         sequences, heads = len(x.packing.lengths), self.config.heads
         head_size = self.config.hidden // heads
         query = x.packing.pad_for_attention(self.query(queries)).view(sequences, -1, heads, head_size).transpose(1, 2)
-        key_value = context.packing.pad_for_attention(self.key_value(keys)).view(sequences, -1, 2, heads, head_size)
+        key_value = context.packing.pad_for_attention(keys).view(sequences, -1, 2, heads, head_size)
         key, value = key_value.permute(2, 0, 3, 1, 4).unbind()
         return query, key, value
 
@@ -80,9 +90,10 @@ class FeedForward(_Residual):
         super().__init__(config)
         self.expand = nn.Linear(config.hidden, config.feed_forward)
         self.output = nn.Linear(config.feed_forward, config.hidden)
+        self.inner_dropout = 0.0
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.leave(x, self.output(gelu(self.expand(self.enter(x)))))
+        return self.leave(x, self.output(drop(gelu(self.expand(self.enter(x))), self.inner_dropout, self.training)))
 
 
 def compile_feed_forward(model: nn.Module) -> None:
@@ -100,9 +111,9 @@ class Block(nn.Module):
         self.attention = Attention(config)
         self.feed_forward = FeedForward(config)
 
-    def forward(self, x: Tokens, wanted: Tokens | None = None) -> Tokens:
+    def forward(self, x: Tokens, wanted: Tokens | None = None, bias: Tensor | None = None) -> Tokens:
         """`wanted` is the part of `x` whose outputs are needed, if not all of it."""
-        attended = self.attention(x if wanted is None else wanted, x)
+        attended = self.attention(x if wanted is None else wanted, x, bias)
         rows = _CPU_PIECE_VALUES // self.feed_forward.config.feed_forward
         if not attended.values.is_cpu or len(attended.values) <= rows:
             return attended.holding(self.feed_forward(attended.values))

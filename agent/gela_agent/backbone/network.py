@@ -37,12 +37,24 @@ class States(NamedTuple):
     per_episode: np.ndarray  # (episodes,) how many states in a row share an instruction
 
 
-class Network(nn.Module):
+class Reader(nn.Module):
+    """The text's side of a network."""
+
     def __init__(self, config: GelaConfig, interface: Interface) -> None:
         super().__init__()
         self.config = config
         self.token_types = nn.Embedding(2, config.hidden)  # text, and observations
         self.text = TextEncoder(config, interface).requires_grad_(not config.freeze_text)
+
+    def read(self, instructions: Sequence[np.ndarray]) -> Tokens:
+        """Encode instructions, once per episode."""
+        with torch.set_grad_enabled(torch.is_grad_enabled() and self.text.norm.weight.requires_grad):
+            return self.text(instructions, self.token_types.weight[0])
+
+
+class Network(Reader):
+    def __init__(self, config: GelaConfig, interface: Interface) -> None:
+        super().__init__(config, interface)
         layers = nn.ModuleList(CrossLayer(config) for _ in range(config.cross_layers))
         self.layers = cast(Sequence[CrossLayer], layers)
         self.final_norm = layer_norm(config) if config.pre_norm else nn.Identity()
@@ -50,13 +62,11 @@ class Network(nn.Module):
         self.pointer = Pointer(config.hidden) if config.pointer else None
 
     def read(self, instructions: Sequence[np.ndarray]) -> Tokens:
-        """Encode instructions, once per episode.
+        """If text does not see vision, the result holds what each cross-modal layer attends to, side by side.
 
-        If text does not see vision, the result holds what each cross-modal layer attends to, side by side.
         HAMT does not chain those blocks and never uses the last; its CVDN checkpoints depend on both.
         """
-        with torch.set_grad_enabled(torch.is_grad_enabled() and self.text.norm.weight.requires_grad):
-            text = self.text(instructions, self.token_types.weight[0])
+        text = super().read(instructions)
         if self.config.text_sees_vision:
             return text
         later = (layer.text(text).values for layer in list(self.layers)[:-1])

@@ -32,6 +32,8 @@ class TextEncoder(nn.Module):
             self.context = BothWays(config.hidden)
         else:
             self.positions = nn.Embedding(config.text_positions, config.hidden)
+        if config.text_shares:
+            self.shares = nn.Embedding(config.text_shares, config.hidden)
         self.norm = layer_norm(config)
         if config.text_window:
             self.window = nn.Linear((2 * config.text_window + 1) * config.hidden, config.hidden)
@@ -43,6 +45,9 @@ class TextEncoder(nn.Module):
         embedded = self.meanings(instructions) if config.text_encoder else self.words(on_device(packed, device))
         if not config.pointer:
             embedded = embedded + self.positions(on_device(self.number(packed, lengths), device))
+        if config.text_shares:
+            parts = config.text_shares * spans(0, lengths) // lengths.repeat(lengths)
+            embedded = embedded + self.shares(on_device(parts, device))
         embedded = self.norm(embedded + token_type)
         if config.text_window:
             embedded = embedded + self._mix_neighbours(embedded, lengths)

@@ -49,18 +49,22 @@ class ObjectTokens(nn.Module):
         sizes = seen["object_size"][cells]
         x = self.angle(angles) + self.size(np.column_stack([sizes, sizes.prod(axis=1)])) + self.kind + token_type
         if self.image:
-            x = x + self.image(self._images(observed, cells, table))
+            x = x + self.image(object_images(observed, cells, table, self._own_features))
         return drop(self.norm(x), self.config.dropout, self.training)
 
-    def _images(self, observed: Observations, cells: tuple[np.ndarray, ...], table: ObjectTable | None) -> Tensor:
-        seen = observed.observation
-        if not self._own_features:
-            return observed.images(cells[0], seen["object_view"][cells].astype(np.int64))
-        if "object_features" in seen:
-            return on_device(seen["object_features"][cells], self.kind.device)
-        if table is None:
-            raise ValueError('To read "object_row", call policy.attach(world).')
-        return on_device(table.values[seen["object_row"][cells]], self.kind.device)
+
+def object_images(
+    observed: Observations, cells: tuple[np.ndarray, ...], table: ObjectTable | None, own: bool
+) -> Tensor:
+    """Each object's `own` features, or else those of the view that it lies in."""
+    seen, device = observed.observation, observed.view_features.device
+    if not own:
+        return observed.images(cells[0], seen["object_view"][cells].astype(np.int64))
+    if "object_features" in seen:
+        return on_device(seen["object_features"][cells], device)
+    if table is None:
+        raise ValueError('To read "object_row", call policy.attach(world).')
+    return on_device(table.values[seen["object_row"][cells]], device)
 
 
 class ObjectGela(GelaPolicy):
@@ -104,22 +108,22 @@ class ObjectGela(GelaPolicy):
         chosen = torch.cat([self.objects.none.expand(len(named), 1), named], dim=1).log_softmax(dim=1)
         barred = self._barred(observed)
         decisions = Decisions(
-            _joint(walks, chosen),
+            naming_logits(walks, chosen),
             values,
             None if barred is None else functional.pad(barred, (0, named.shape[1])),
             outputs=outputs | {"object": named},
-            acting=_joint(walks, _surest(named.detach())),
+            acting=naming_logits(walks, surest(named.detach())),
         )
         return decisions, places
 
 
-def _joint(walks: Tensor, chosen: Tensor) -> Tensor:
+def naming_logits(walks: Tensor, chosen: Tensor) -> Tensor:
     """Divide STOP's chance by `chosen`, the log-probabilities of no object and of each one."""
     stops = walks[:, :1] + chosen
     return torch.cat([stops[:, :1], walks[:, 1:], stops[:, 1:]], dim=1)
 
 
-def _surest(named: Tensor) -> Tensor:
+def surest(named: Tensor) -> Tensor:
     """All for the best object, or for none if there are none. Doubt about which would else put off stopping."""
     options = functional.pad(named, (1, 0), value=torch.finfo(named.dtype).min)
     best = functional.one_hot(options.argmax(dim=1), options.shape[1])

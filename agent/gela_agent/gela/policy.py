@@ -1,7 +1,6 @@
 """GELA indoors. Acting step by step and replaying whole episodes go through the same `_decide`."""
 
 from collections.abc import Sequence
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +11,14 @@ from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.moments import Inputs, Moment
 from gela_agent.backbone.network import Scorer, States, critic, initialise
 from gela_agent.backbone.pointer import Place, Steering
-from gela_agent.backbone.policy import Backbone
+from gela_agent.backbone.policy import GelaBackbone
 from gela_agent.backbone.tokens import Packing, Tokens, spans
 from gela_agent.gela.embeddings import HistoryEmbedding, ObservationEmbedding
 from gela_agent.gela.histories import Histories
+from gela_agent.gela.mirror import Mirror
 from gela_agent.gela.observations import OTHER_VIEW, Observations, as_moves
 from gela_agent.gela.view_features import ViewFeatures
 from gela_agent.interface import Interface
-from gela_agent.noise import generator
 from gela_agent.policy import Decisions, joined_observations
 from gela_core import InputError
 from gela_envs import Trajectory, World
@@ -50,7 +49,7 @@ class Scored(NamedTuple):
     places: Sequence[Place]  # after these states
 
 
-class GelaPolicy(Backbone):
+class GelaPolicy(GelaBackbone):
     def __init__(self, interface: Interface, config: GelaConfig) -> None:
         super().__init__(interface, config)
         self.observation = ObservationEmbedding(config, interface.feature_width)
@@ -62,7 +61,7 @@ class GelaPolicy(Backbone):
             for table in (self.observation.steps, self.observation.kinds, self.history.steps):
                 torch.nn.init.normal_(table.weight)
         self.critic = critic(config)  # it keeps PyTorch's initial weights
-        self._mirrored_ids = _mirrored_ids(interface) if config.mirror_rate else np.arange(0)
+        self._mirror = Mirror(interface, config.mirror_rate)
 
     def attach(self, world: World) -> None:
         require_panoramas(world)
@@ -83,15 +82,9 @@ class GelaPolicy(Backbone):
 
     def replay(self, trajectories: Sequence[Trajectory]) -> Decisions:
         states = np.array([trajectory.states for trajectory in trajectories])
-        mirrored = generator().random(len(states)) < self.config.mirror_rate * self.training
-        text = self.network.read(
-            [
-                self._mirrored_ids[trajectory.instruction] if mirror else trajectory.instruction
-                for trajectory, mirror in zip(trajectories, mirrored, strict=True)
-            ]
-        )
-        observation = joined_observations(trajectories)
-        observed = Observations(observation, self._view_features, np.where(mirrored, -1, 1).repeat(states))
+        instructions, handedness = self._mirror(trajectories, self.training)
+        text, observation = self.network.read(instructions), joined_observations(trajectories)
+        observed = Observations(observation, self._view_features, handedness)
         steps, moves = spans(0, states), states - 1
         left = np.flatnonzero(steps > 0) - 1  # the states that another follows
         history = self.history(observed, left, observation["previous_action"][left + 1], steps[left])
@@ -202,15 +195,3 @@ class GelaPolicy(Backbone):
 def require_panoramas(world: World) -> None:
     if "candidate_view" not in world.observation_space.spaces:
         raise InputError("GELA reads panoramas or a drone's frames, and this world has neither. Give --policy.")
-
-
-def _mirrored_ids(interface: Interface) -> np.ndarray:
-    """Every token id, with "left" and "right" swapped."""
-    known = interface.vocabulary.ids if interface.vocabulary else {}
-    spellings = product(("", "Ġ", "▁"), (("left", "right"), ("Left", "Right")))  # some tokens hold the space before
-    pairs = [[known.get(space + word) for word in words] for space, words in spellings]
-    if not (pairs := [pair for pair in pairs if None not in pair]):
-        raise InputError("Mirroring needs a tokenizer that knows 'left' and 'right'. Set the model's mirror_rate to 0.")
-    ids = np.arange(interface.vocabulary_size)
-    ids[np.array(pairs)] = np.fliplr(np.array(pairs))
-    return ids

@@ -20,11 +20,6 @@ class AttentionMaps(NamedTuple):
     boxes: np.ndarray | None  # (steps, phrases, 4) LBP's centre and size, x in [0, 2] and y in [0, 1]
 
 
-def attends_to_views(policy: Backbone) -> bool:
-    """Whether its words have learnt to attend to what it sees. If not, only the other direction means anything."""
-    return policy.config.text_sees_vision or policy.interface.proxy is not None
-
-
 @torch.no_grad()
 def phrase_attention(
     policy: Backbone, trajectory: Trajectory, phrases: Sequence[np.ndarray], form: Form
@@ -38,7 +33,7 @@ def phrase_attention(
         places = inputs.first_words[:, None] + np.arange(fused.words.shape[1])
         marked = policy.tensor(np.stack([np.isin(places, words) for words in phrases], axis=1)) & fused.present[:, None]
         shares = marked / marked.sum(dim=2, keepdim=True).clamp(min=1)  # (moments, phrases, words)
-        across = fused.attention[0] if attends_to_views(policy) else fused.attention[1].transpose(1, 2)
+        across = fused.attention[0] if policy.words_see_views else fused.attention[1].transpose(1, 2)
         heat = shares @ across[:, :, inputs.views][:, :, :VIEWS].float()
         heats.append((heat / heat.sum(dim=2, keepdim=True).clamp(min=1e-12)).cpu().numpy())
         if policy.interface.proxy:

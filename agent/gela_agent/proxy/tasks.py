@@ -147,11 +147,9 @@ class NextAction(ProxyTask):
             yield Sample([_any_step(walk, rng, self.training)])
 
     def score(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
-        policy = self.policy
-        inputs, fused = policy.fuse(moments_of(samples), panoramic=not policy.config.candidates_only)
-        actions = fused.vision[:, 1 : 1 + inputs.allowed.shape[1]]
-        logits = policy.network.score(actions, fused.words[:, :1], fused.vision[:, :1])
-        return _choice("sap", logits.masked_fill(policy.tensor(~inputs.allowed), -torch.inf), inputs.taught)
+        every, taught = self.policy.next_action(moments_of(samples))
+        own, *others = (_choice("sap", logits, taught) for logits in every)
+        return own | {"sap": sum((each["sap"] for each in others), own["sap"])}
 
 
 class ActionRegression(ProxyTask):

@@ -5,6 +5,7 @@ from gymnasium import spaces
 from gela_agent.gela.policy import GelaPolicy
 from gela_agent.policy import Policy
 from gela_core import InputError
+from gela_envs.indoor.maps.world import with_map
 from gela_envs.task import Sizes, find_task
 from gela_envs.world import STOP, Arrays
 from gela_sim_bridge.policy.protocol import Description, Layout, Limits, blank_observation, layouts
@@ -21,6 +22,8 @@ class Offer:
         self.policy, self.weights_version = policy, weights_version
         self.weights_hash = ""  # of their checkpoint, if they are from one
         self.max_steps = policy.config.history_steps if isinstance(policy, GelaPolicy) else _MOST_STEPS
+        if policy.interface.map_nodes:
+            self.max_steps = policy.interface.map_steps + 1  # the last may follow a return
         boxes = {name: box for name, box in (space or _space(policy)).items() if isinstance(box, spaces.Box)}
         self._layouts = layouts({name: box.low for name, box in boxes.items()})
         self._bounds = {name: (box.low.min(), box.high.max()) for name, box in boxes.items()}
@@ -72,11 +75,12 @@ def _space(policy: Policy) -> spaces.Dict:
     sizes = Sizes(
         interface.vocabulary_size,
         interface.max_tokens,
-        interface.actions,
+        interface.actions - interface.map_nodes,
         interface.objects,
         interface.feature_width,
         len(policy.features) if policy.features else 0,
         interface.object_width,
         (interface.eyes.rgb_size, interface.eyes.depth_size) if interface.eyes else None,
     )
-    return find_task(interface.task).observation_space(sizes)
+    space = find_task(interface.task).observation_space(sizes)
+    return with_map(space, interface.map_steps) if interface.map_nodes else space

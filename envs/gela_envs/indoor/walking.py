@@ -70,7 +70,9 @@ def start(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray,
         walkers.episodes[slot], walkers.previous_actions[slot] = episode, STOP
         walkers.visits[slot] = walkers.decisions[slot] = walkers.reached[slot] = walkers.leg_ends[slot] = 0
         begin_alignment(walkers.alignments[slot])
-        _arrive(graph, episodes, walkers, slot, _row(episodes.references, episode)[0], episodes.start_views[episode])
+        _arrive(
+            graph, episodes, walkers, slot, ragged_row(episodes.references, episode)[0], episodes.start_views[episode]
+        )
 
 
 @_in_place
@@ -88,7 +90,7 @@ def move(
     """Act, and note the rewards and endings. A masked action costs a decision and changes nothing else."""
     for index, slot in enumerate(slots):
         episode, row, action = walkers.episodes[slot], walkers.rows[slot], actions[index]
-        reference = _row(episodes.references, episode)
+        reference = ragged_row(episodes.references, episode)
         before = after = walkers.alignments[slot, len(reference)]
         reached, aim = walkers.reached[slot], len(reference) - 1 if as_hamt else walkers.leg_ends[slot]
         walkers.decisions[slot] += 1
@@ -100,11 +102,11 @@ def move(
             after = _arrive(
                 graph, episodes, walkers, slot, graph.neighbours[row, action - 1], graph.views[row, action - 1]
             )
-        d, path = _distances(graph, episodes.buildings[episode]), walkers.paths[slot, : walkers.visits[slot]]
+        d, path = building_distances(graph, episodes.buildings[episode]), walkers.paths[slot, : walkers.visits[slot]]
         if goal_sets:
             following = reached + 1 if moved else len(reference) - 1
             followed = walkers.reached[slot] == following and path[-1] == reference[following]
-            goals = _row(episodes.goals, episode)
+            goals = ragged_row(episodes.goals, episode)
             earned[index] = rewards.goal_set_reward(d, path, goals, action == STOP, moved, followed and not as_hamt)
         else:
             earned[index] = rewards.path_reward(d, path, reference, aim, action == STOP, moved, before, after)
@@ -142,11 +144,11 @@ def score(
     """Fill a table (metrics, slots) with the `wanted` ones of `PATH_SCORES` or `GOAL_SET_SCORES`."""
     for index, slot in enumerate(slots):
         episode = walkers.episodes[slot]
-        d, path = _distances(graph, episodes.buildings[episode]), walkers.paths[slot, : walkers.visits[slot]]
-        reference = _row(episodes.references, episode)
+        d, path = building_distances(graph, episodes.buildings[episode]), walkers.paths[slot, : walkers.visits[slot]]
+        reference = ragged_row(episodes.references, episode)
         cost = walkers.alignments[slot, len(reference)]
         if goal_sets:
-            by_goals = metrics.goal_set_scores(d, path, reference, _row(episodes.goals, episode), cost)
+            by_goals = metrics.goal_set_scores(d, path, reference, ragged_row(episodes.goals, episode), cost)
             for metric, column in enumerate(wanted):
                 table[metric, index] = by_goals[column]
         else:
@@ -162,7 +164,7 @@ def _arrive(graph: Graph, episodes: Episodes, walkers: Walkers, slot: int, node:
     building = episodes.buildings[episode]
     walkers.paths[slot, visits], walkers.views[slot, visits], walkers.visits[slot] = node, view, visits + 1
     walkers.rows[slot], walkers.facing[slot] = graph.first_row[building] + node, view
-    d, reference = _distances(graph, building), _row(episodes.references, episode)
+    d, reference = building_distances(graph, building), ragged_row(episodes.references, episode)
     row, target = walkers.rows[slot], walkers.targets[slot : slot + 1]
     neighbours, lengths = graph.neighbours[row, : graph.degrees[row]], graph.lengths[row]
     reached = teachers.advanced(node, reference, walkers.reached[slot], walkers.leg_ends[slot])
@@ -171,18 +173,18 @@ def _arrive(graph: Graph, episodes: Episodes, walkers: Walkers, slot: int, node:
     if target[0] == FOLLOW_REFERENCE:
         walkers.labels[slot] = teachers.along(d, node, neighbours, lengths, reference, reached, end)
     elif target[0] == NEAREST_GOAL:
-        walkers.labels[slot] = teachers.toward(d, node, neighbours, lengths, _row(episodes.goals, episode))
+        walkers.labels[slot] = teachers.toward(d, node, neighbours, lengths, ragged_row(episodes.goals, episode))
     else:
         walkers.labels[slot] = teachers.toward(d, node, neighbours, lengths, target)
     return extend_alignment(walkers.alignments[slot], d[node], reference)
 
 
 @njit(cache=True, inline="always")
-def _distances(graph: Graph, building: int) -> np.ndarray:
+def building_distances(graph: Graph, building: int) -> np.ndarray:
     nodes = graph.first_row[building + 1] - graph.first_row[building]
     return graph.distances[graph.first_distance[building] : graph.first_distance[building + 1]].reshape(nodes, nodes)
 
 
 @njit(cache=True, inline="always")
-def _row(rows: Ragged, index: int) -> np.ndarray:
+def ragged_row(rows: Ragged, index: int) -> np.ndarray:
     return rows.values[rows.starts[index] : rows.starts[index + 1]]

@@ -43,8 +43,8 @@ class IndoorWorld(World):
         self.action_space = spaces.Discrete(options.max_candidates + 1)
         self.observation_space = self._observation_space()
 
-        self.walkers = walking.Walkers.empty(agents, options.max_steps, int(self.teacher_steps.max()))
-        self._tables, self._score_columns = (dataset.graph, dataset.episodes, self.walkers), rules.columns
+        self.allow_steps(options.max_steps)
+        self._score_columns = rules.columns
         self._reward_form = rules.goal_sets, options.reward == "hamt"
         self._seeds = np.zeros(agents, np.uint64)
         self._instructions = np.zeros((agents, options.max_tokens), np.int32)
@@ -66,6 +66,11 @@ class IndoorWorld(World):
     @cached_property
     def largest_token(self) -> int:
         return int(self.tokens.values.max())
+
+    def allow_steps(self, steps: int) -> None:
+        """For a wrapper that takes several for each of its own, and counts those itself. Call it before `start`."""
+        self.walkers = walking.Walkers.empty(self.agents, steps, int(self.teacher_steps.max()))
+        self._tables = self.dataset.graph, self.dataset.episodes, self.walkers
 
     def find(self, episode_id: str) -> int:
         return self.dataset.find(episode_id)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gela_agent.backbone.policy import Backbone
-from gela_agent.proxy.attention_maps import attends_to_views, phrase_attention
+from gela_agent.proxy.attention_maps import phrase_attention
 from gela_envs import Trajectory
 from gela_envs.indoor.views import VIEW_HEADINGS
 from gela_envs.phrases import noun_phrases
@@ -36,7 +36,7 @@ def attention_maps(entry: Entry, trajectory: Trajectory) -> dict[str, Any]:
         "boxes": boxes.tolist() if boxes is not None and has_boxes else None,
         "assumed": entry.run is None,  # how its boxes are meant
         "grid": policy.interface.eyes.grid if policy.interface.eyes else None,
-        "reversed": not attends_to_views(policy),
+        "reversed": not policy.words_see_views,
     }
 
 

@@ -20,6 +20,7 @@ from gela_envs.wrappers import WRAPPERS, Wrapper
 from gela_training.data.splits import ValidationConfig
 from gela_training.stages.dagger import DaggerConfig
 from gela_training.stages.imitation import ImitationConfig
+from gela_training.stages.interactive import InteractiveConfig
 from gela_training.stages.pretraining import PretrainConfig
 from gela_training.stages.reinforcement import RlConfig
 from gela_training.stages.stage import STAGES, StageConfig
@@ -78,8 +79,8 @@ class TrainConfig:
     # or GELA released, "bert", or "bert:MODEL" with a hub name or a folder.
     init: str | None = None
 
-    # In the order that they run, and as often as wanted: pretrain, imitation, dagger or rl, with the settings of that
-    # name; or a stage with settings of its own, as my.module:NAME.
+    # In the order that they run, and as often as wanted: pretrain, imitation, dagger, interactive or rl, with the
+    # settings of that name; or a stage with settings of its own, as my.module:NAME.
     stages: tuple[str | StageConfig, ...] = ("pretrain", "imitation", "dagger", "rl")
     inflection_weight: float | None = None  # of steps where the label changes; None is HAMT's plain sum over steps
     pretrain: PretrainConfig = PretrainConfig()
@@ -105,6 +106,7 @@ class TrainConfig:
     wrappers: tuple[str | Wrapper, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the task's others, such as `languages`
     wandb: str | None = None  # also log to this project of Weights & Biases, which needs the `wandb` extra
+    interactive: InteractiveConfig = InteractiveConfig()
 
     def __post_init__(self) -> None:
         self._name_parts()

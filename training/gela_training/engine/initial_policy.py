@@ -9,10 +9,10 @@ import torch
 
 from gela_agent import Interface, Policy
 from gela_agent.checkpoint import Checkpoint, is_checkpoint
-from gela_agent.gela.hamt import import_policy
 from gela_agent.gela.policy import GelaPolicy, require_panoramas
 from gela_agent.initial_weights import Bert, InitialWeights, weights_from
 from gela_agent.registry import policy_class
+from gela_agent.released.importing import import_policy
 from gela_core import InputError
 from gela_core.errors import require_choice
 from gela_core.seeds import derive_seed
@@ -37,7 +37,9 @@ def read_initial_weights(config: TrainConfig) -> InitialWeights | None:
     path = find_checkpoint(config.init)
     if is_checkpoint(path):
         return weights_of(config, Checkpoint.read(path))
-    return weights_of(config, Checkpoint.of(import_policy(Path(path), None, config.task == "cvdn"), path))
+    return weights_of(
+        config, Checkpoint.of(import_policy(Path(path), None, "cvdn" if config.task == "cvdn" else "r2r"), path)
+    )
 
 
 def weights_of(config: TrainConfig, checkpoint: Checkpoint) -> InitialWeights:

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from gela_agent.encoders.frame_encoder import with_frame_encoder
 from gela_agent.initial_weights import InitialWeights
+from gela_agent.registry import policy_class
 from gela_core import InputError
 from gela_envs import WorldOptions, find_task
+from gela_envs.indoor.maps.world import with_map_moves
 from gela_envs.options import TextOptions
 from gela_envs.text import Vocabulary
 from gela_training.config.train import TrainConfig
@@ -45,6 +47,8 @@ def _options(config: TrainConfig, initial: InitialWeights | None, device: str) -
     if task.has("tokenizer"):
         encoder = (initial.shaped(config.model) if initial else config.model).text_encoder
         options = replace(options, tokenizer=_vocabulary(options, initial, encoder))
+    if policy_class(str(config.policy)).keeps_map:
+        options = with_map_moves(options)
     return with_frame_encoder(options, config.eyes, device)
 
 

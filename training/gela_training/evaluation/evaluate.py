@@ -18,6 +18,7 @@ from gela_core.files import replacing
 from gela_core.progress import tracked
 from gela_core.signals import termination_as_interrupt
 from gela_envs import Agent, Behaviour, Task, Trajectory, World, WorldOptions, find_task
+from gela_envs.indoor.maps.world import with_map_moves
 from gela_envs.replay import replay
 from gela_envs.results import not_flown
 from gela_envs.scores import mean_scores
@@ -138,7 +139,8 @@ def evaluate(
 def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, Any], envs: int) -> World:
     """Closed, and speaking as the agent expects."""
     if isinstance(agent, PolicyClient):
-        options = options.changed(**served_settings(agent.description, options.task))
+        served = served_settings(agent.description, options.task)
+        options = (with_map_moves(options) if served.pop("wrappers", ()) else options).changed(**served)
         for name, value in given.items():
             if isinstance(value, int) and value != getattr(options, name):
                 _log.warning("The served policy sets %s to %s.", name, getattr(options, name))

@@ -188,6 +188,7 @@ STAGES = Registry[Any](
         "pretrain": "gela_training.stages.pretraining:PretrainConfig",
         "imitation": "gela_training.stages.imitation:ImitationConfig",
         "dagger": "gela_training.stages.dagger:DaggerConfig",
+        "interactive": "gela_training.stages.interactive:InteractiveConfig",
         "rl": "gela_training.stages.reinforcement:RlConfig",
     },
     instance_or_subclass(StageConfig),

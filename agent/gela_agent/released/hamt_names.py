@@ -1,5 +1,7 @@
 """What HAMT, GELA and BERT call each of our weights."""
 
+from collections.abc import Mapping
+
 from gela_agent.backbone.config import GelaConfig
 
 Names = dict[str, tuple[str, ...]]  # our module or tensor, and theirs; several of theirs are stacked
@@ -17,11 +19,13 @@ _HEADS = {
     "heads.elsa_views": "con_projection_image",
     "heads.elsa_words": "con_projection_text",
 }
-_SINGLES = {
+_TEXT = {
     "network.token_types": "embeddings.token_type_embeddings",
     "network.text.words": "embeddings.word_embeddings",
     "network.text.positions": "embeddings.position_embeddings",
     "network.text.norm": "embeddings.LayerNorm",
+}
+_SINGLES = {
     "network.action_head": "next_action.net",
     "observation.kinds": "img_embeddings.nav_type_embedding",
     "observation.norm": "img_embeddings.layer_norm",
@@ -34,9 +38,20 @@ _SINGLES = {
 _PAIRS = {"observation": "img_embeddings.", "history": "hist_embeddings.", "history.panorama": "hist_embeddings.pano_"}
 
 
-class HamtNames:
+class WeightNames:
+    def __init__(self, modules: Mapping[str, str]) -> None:
+        self._names: Names = {ours: (theirs,) for ours, theirs in {**_TEXT, **modules}.items()}
+
+    def of(self, tensor: str) -> tuple[str, ...]:
+        module = tensor
+        while module and module not in self._names:
+            module = module.rpartition(".")[0]
+        return tuple(theirs + tensor.removeprefix(module) for theirs in self._names[module])
+
+
+class HamtNames(WeightNames):
     def __init__(self, config: GelaConfig) -> None:
-        self._names: Names = {ours: (theirs,) for ours, theirs in (_SINGLES | _HEADS).items()}
+        super().__init__(_SINGLES | _HEADS)
         for ours, theirs in _PAIRS.items():
             for kind, short in (("image", "img"), ("angle", "ang")):
                 self._names[f"{ours}.{kind}.linear"] = (f"{theirs}{short}_linear",)
@@ -46,21 +61,15 @@ class HamtNames:
             ("history.panorama.blocks", "hist_embeddings.pano_encoder.layer", config.panorama_layers),
         ):
             for n in range(layers):
-                self._names |= _block(f"{ours}.{n}", f"{theirs}.{n}.", "attention", "intermediate")
+                self._names |= block_names(f"{ours}.{n}", f"{theirs}.{n}.", "attention", "intermediate")
         for n in range(config.cross_layers):
             ours, theirs = f"network.layers.{n}", f"encoder.x_layers.{n}"
-            self._names |= _attention(f"{ours}.across", f"{theirs}.visual_attention", "att")
-            self._names |= _block(f"{ours}.text", f"{theirs}.lang_", "self_att", "inter")
-            self._names |= _block(f"{ours}.vision", f"{theirs}.visn_", "self_att", "inter")
-
-    def of(self, tensor: str) -> tuple[str, ...]:
-        module = tensor
-        while module and module not in self._names:
-            module = module.rpartition(".")[0]
-        return tuple(theirs + tensor.removeprefix(module) for theirs in self._names[module])
+            self._names |= attention_names(f"{ours}.across", f"{theirs}.visual_attention", "att")
+            self._names |= block_names(f"{ours}.text", f"{theirs}.lang_", "self_att", "inter")
+            self._names |= block_names(f"{ours}.vision", f"{theirs}.visn_", "self_att", "inter")
 
 
-def _attention(ours: str, theirs: str, inner: str) -> Names:
+def attention_names(ours: str, theirs: str, inner: str) -> Names:
     return {
         f"{ours}.query": (f"{theirs}.{inner}.query",),
         f"{ours}.key_value": (f"{theirs}.{inner}.key", f"{theirs}.{inner}.value"),
@@ -69,8 +78,8 @@ def _attention(ours: str, theirs: str, inner: str) -> Names:
     }
 
 
-def _block(ours: str, prefix: str, attention: str, expand: str) -> Names:
-    return _attention(f"{ours}.attention", prefix + attention, "self") | {
+def block_names(ours: str, prefix: str, attention: str, expand: str) -> Names:
+    return attention_names(f"{ours}.attention", prefix + attention, "self") | {
         f"{ours}.feed_forward.expand": (f"{prefix}{expand}.dense",),
         f"{ours}.feed_forward.output": (f"{prefix}output.dense",),
         f"{ours}.feed_forward.norm": (f"{prefix}output.LayerNorm",),

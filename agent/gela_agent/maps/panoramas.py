@@ -1,0 +1,128 @@
+"""What the agent sees at a viewpoint, as tokens that have attended to each other."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gela_agent.backbone.config import GelaConfig
+from gela_agent.backbone.layers import Block, FeatureProjection, Projection, layer_norm
+from gela_agent.backbone.tokens import Packing, Tokens, spans
+from gela_agent.devices import on_device
+from gela_agent.gela.objects import object_images
+from gela_agent.gela.observations import CANDIDATE, OTHER_VIEW, STOP_TOKEN, Layout, Observations
+from gela_agent.interface import Interface
+from gela_agent.noise import drop
+from gela_envs.indoor.objects.table import ObjectTable
+from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS
+
+_OBJECT = 2  # DUET's navigation type
+
+
+class Panoramas(NamedTuple):
+    """Each sequence is the place as a whole, the candidates, the objects, and then any other views."""
+
+    tokens: Tokens
+    moves: np.ndarray  # (states,) STOP and the candidates
+    objects: np.ndarray  # (states,)
+
+    @property
+    def sights(self) -> Tensor:
+        return self.tokens.leading(self.moves).values
+
+
+class PanoramaEncoder(nn.Module):
+    """A place is the mean of its tokens. With `candidates_only` it is a token itself, of the mean of the 36 views."""
+
+    def __init__(self, config: GelaConfig, interface: Interface) -> None:
+        super().__init__()
+        self.config, self._own_features = config, bool(interface.object_width)
+        self.image = FeatureProjection(config, interface.feature_width) if interface.feature_width else None
+        apart = interface.object_width not in (0, interface.feature_width)
+        self.object_image = FeatureProjection(config, interface.object_width) if apart else None
+        self.place, self.kinds, self.norm = Projection(config, 7), nn.Embedding(3, config.hidden), layer_norm(config)
+        self.blocks = nn.ModuleList(_pytorch_block(config) for _ in range(config.panorama_layers))
+        self.final_norm = layer_norm(config) if config.panorama_layers else nn.Identity()
+
+    def forward(self, observed: Observations, table: ObjectTable | None, token_type: Tensor) -> Panoramas:
+        layout, mask = observed.layout(self.config.candidates_only), observed.observation["action_mask"]
+        moves, count = observed.move_mask.shape[1], len(mask)
+        cells = np.nonzero(mask[:, moves : moves + object_columns(observed)])
+        if not self.config.candidates_only:
+            layout = Layout(*(column[layout.kinds != STOP_TOKEN] for column in layout))
+        x = torch.cat([self._views(observed, layout), *[self._objects(observed, cells, table)] * bool(len(cells[0]))])
+        owners = np.concatenate([layout.states, cells[0]])
+        order = np.argsort(3 * owners + np.r_[2 * (layout.kinds == OTHER_VIEW), 0 * cells[0] + 1], kind="stable")
+        lengths = np.bincount(owners, minlength=count)
+        tokens = self._mixed(Tokens.gather(x, order, lengths) if len(cells[0]) else (x, lengths), token_type)
+        if not self.config.candidates_only:
+            tokens = _led_by_means(tokens)
+        return Panoramas(tokens, observed.move_mask.sum(axis=1, dtype=np.int64), np.bincount(cells[0], minlength=count))
+
+    def every_view(self, observed: Observations, token_type: Tensor) -> Tokens:
+        """Pre-training's: the place, and then the 36 views in order."""
+        layout = observed.panoramic_layout()
+        views = Layout(*(column[layout.kinds != STOP_TOKEN] for column in layout))
+        return _led_by_means(self._mixed((self._views(observed, views), np.bincount(views.states)), token_type))
+
+    def _views(self, observed: Observations, layout: Layout) -> Tensor:
+        states, actions, views, kinds = layout
+        seen, cell, whole = observed.observation, (states, actions), kinds == STOP_TOKEN
+        turns = VIEW_HEADINGS[views] - VIEW_HEADINGS[seen["view_index"][states]]
+        headings = np.where(actions > 0, seen["candidate_heading"][cell], turns)
+        elevations = np.where(actions > 0, seen["candidate_elevation"][cell], VIEW_ELEVATIONS[views])
+        angles = self._angles(observed, states, headings, elevations) * ~whole[:, None]
+        x = self._placed(angles, np.ones((len(states), 3), np.float32), (kinds == CANDIDATE).astype(np.int64))
+        if not self.image:
+            return x
+        images = observed.images(states, views)
+        if len(rows := np.flatnonzero(whole)):
+            images.index_copy_(0, on_device(rows, images.device), observed.mean_images(states[rows]))
+        return x + self.image(images)
+
+    def _objects(self, observed: Observations, cells: tuple[np.ndarray, ...], table: ObjectTable | None) -> Tensor:
+        seen, states = observed.observation, cells[0]
+        if not len(states):
+            return self.kinds.weight[:0]
+        angles = self._angles(observed, states, seen["object_heading"][cells], seen["object_elevation"][cells])
+        width, height = seen["object_size"][cells].T
+        x = self._placed(angles, np.column_stack([height, width, height * width]), 0 * states + _OBJECT)
+        image = self.object_image or self.image
+        return x + image(object_images(observed, cells, table, self._own_features)) if image else x
+
+    def _angles(self, observed: Observations, states: np.ndarray, turns: np.ndarray, rises: np.ndarray) -> np.ndarray:
+        """DUET measures elevation from the agent's, so that a stair looks level from a stair."""
+        own = 0 if self.config.extra_cues else VIEW_ELEVATIONS[observed.observation["view_index"][states]]
+        return observed.angles(states, turns, rises - own)
+
+    def _placed(self, angles: np.ndarray, sizes: np.ndarray, kinds: np.ndarray) -> Tensor:
+        return self.place(np.hstack([angles, sizes])) + self.kinds(on_device(kinds, self.kinds.weight.device))
+
+    def _mixed(self, given: Tokens | tuple[Tensor, np.ndarray], token_type: Tensor) -> Tokens:
+        tokens = given if isinstance(given, Tokens) else Tokens(given[0], Packing(given[1], given[0].device))
+        tokens = tokens.holding(drop(self.norm(tokens.values + token_type), self.config.dropout, self.training))
+        for block in self.blocks:
+            tokens = block(tokens)
+        return tokens.holding(self.final_norm(tokens.values))
+
+
+def object_columns(observed: Observations) -> int:
+    """How many of the actions name an object."""
+    return observed.observation["object_view"].shape[1] if "object_view" in observed.observation else 0
+
+
+def _led_by_means(tokens: Tokens) -> Tokens:
+    values, packing = tokens
+    means = packing.pad(values).sum(dim=1) / on_device(packing.lengths[:, None], values.device)
+    rows = np.insert(len(means) + spans(packing.starts, packing.lengths), packing.starts, np.arange(len(means)))
+    return Tokens.gather(torch.cat([means, values]), rows, packing.lengths + 1)
+
+
+def _pytorch_block(config: GelaConfig) -> Block:
+    """These layers are PyTorch's in DUET, and not BERT's."""
+    block = Block(replace(config, pre_norm=True))
+    block.attention.norm.eps = block.feed_forward.norm.eps = 1e-5
+    block.feed_forward.inner_dropout = config.dropout
+    return block

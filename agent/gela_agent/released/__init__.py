@@ -1,0 +1,1 @@
+"""Importing the checkpoints that other projects released."""

@@ -1,0 +1,136 @@
+"""Importing the checkpoints that DUET, ScaleVLN and SRDF released."""
+
+import re
+
+import torch
+from torch import Tensor
+
+from gela_agent.backbone.config import GelaConfig
+from gela_agent.interface import Interface
+from gela_agent.maps.policy import MapPolicy
+from gela_agent.released.hamt_names import WeightNames, attention_names, block_names
+from gela_agent.released.tensors import Released, fill
+from gela_core import InputError
+from gela_envs import find_task
+from gela_envs.indoor.maps.world import most_nodes
+
+# A critic that was never trained, what only pre-training uses, and a buffer of later transformers.
+_UNUSED = ("state2value.", "mlm_head.", "image_classifier.", "token_type_embedding.", "embeddings.position_ids")
+_PRETRAINING_LAYERS = re.compile(r"(local|global)_encoder\.encoder\.x_layers\.\d+\.lang_")
+_MODULES = {
+    "panorama.image.linear": "img_embeddings.img_linear",
+    "panorama.image.norm": "img_embeddings.img_layer_norm",
+    "panorama.object_image.linear": "img_embeddings.obj_linear",
+    "panorama.object_image.norm": "img_embeddings.obj_layer_norm",
+    "panorama.place.linear": "img_embeddings.loc_linear",
+    "panorama.place.norm": "img_embeddings.loc_layer_norm",
+    "panorama.kinds": "img_embeddings.nav_type_embedding",
+    "panorama.norm": "img_embeddings.layer_norm",
+    "panorama.final_norm": "img_embeddings.pano_encoder.norm",
+    "embedding.view_position.linear": "local_encoder.vp_pos_embeddings.0",
+    "embedding.view_position.norm": "local_encoder.vp_pos_embeddings.1",
+    "embedding.node_position.linear": "global_encoder.gmap_pos_embeddings.0",
+    "embedding.node_position.norm": "global_encoder.gmap_pos_embeddings.1",
+    "embedding.steps": "global_encoder.gmap_step_embeddings",
+    "network.nearness": "global_encoder.sprel_linear",
+    "network.on_map.head": "global_sap_head.net",
+    "network.in_view.head": "local_sap_head.net",
+    "network.share": "sap_fuse_linear.net",
+    "objects": "og_head.net",
+}
+_PANORAMA_LAYER = {
+    "attention.output": "self_attn.out_proj",
+    "attention.norm": "norm1",
+    "feed_forward.expand": "linear1",
+    "feed_forward.output": "linear2",
+    "feed_forward.norm": "norm2",
+}
+_STACKED = re.compile(r"panorama\.blocks\.(\d+)\.attention\.(query|key_value)\.(weight|bias)")
+_PANORAMA_LAYERS = "img_embeddings.pano_encoder.layers."
+
+
+def is_duet(found: Released) -> bool:
+    return found.has(("global_encoder.", "local_encoder."))
+
+
+def policy_from_duet(tensors: Released, heads: int | None, task: str) -> MapPolicy:
+    """Sizes are read from the tensors. It has no critic, and none of pre-training's heads."""
+    found = Released(
+        {name: each for name, each in tensors.without(_UNUSED).items() if not _PRETRAINING_LAYERS.match(name)}
+    )
+    config = _config(found, heads)
+    policy, names, unread = MapPolicy(_interface(found, config, task), config), _DuetNames(config), set(found)
+    for ours, weight in policy.state_dict().items():
+        if stacked := _STACKED.fullmatch(ours):
+            sources: tuple[str, ...] = (f"{_PANORAMA_LAYERS}{stacked[1]}.self_attn.in_proj_{stacked[3]}",)
+            _fill_from_stack(weight, stacked[2] == "query", sources, found, config.hidden)
+        else:
+            fill(weight, sources := names.of(ours), found)
+        unread -= set(sources)
+    if unread:
+        raise InputError(f"unknown tensor {min(unread)} ({len(unread)} in all). Give a DUET or ScaleVLN checkpoint.")
+    return policy.eval()
+
+
+def _fill_from_stack(weight: Tensor, query: bool, sources: tuple[str, ...], found: Released, hidden: int) -> None:
+    """PyTorch's attention keeps the queries', keys' and values' weights in one tensor."""
+    fill(stack := torch.empty(3 * hidden, *weight.shape[1:]), sources, found)
+    weight.copy_(stack[:hidden] if query else stack[hidden:])
+
+
+class _DuetNames(WeightNames):
+    def __init__(self, config: GelaConfig) -> None:
+        layers = {
+            f"panorama.blocks.{n}.{ours}": f"{_PANORAMA_LAYERS}{n}.{theirs}"
+            for n in range(config.panorama_layers)
+            for ours, theirs in _PANORAMA_LAYER.items()
+        }
+        super().__init__(_MODULES | layers)
+        for n in range(config.text_layers):
+            self._names |= block_names(
+                f"network.text.blocks.{n}", f"lang_encoder.layer.{n}.", "attention", "intermediate"
+            )
+        for branch, encoder in (("on_map", "global"), ("in_view", "local")):
+            for n in range(config.cross_layers):
+                ours, theirs = f"network.{branch}.layers.{n}", f"{encoder}_encoder.encoder.x_layers.{n}"
+                self._names |= attention_names(f"{ours}.across", f"{theirs}.visual_attention", "att")
+                self._names |= block_names(f"{ours}.vision", f"{theirs}.visn_", "self_att", "inter")
+
+
+def _config(found: Released, heads: int | None) -> GelaConfig:
+    return GelaConfig(
+        hidden=found.size("embeddings.word_embeddings", 1),
+        heads=found.heads(heads),
+        feed_forward=found.size("local_encoder.encoder.x_layers.0.visn_inter.dense"),
+        text_layers=found.layers("lang_encoder.layer."),
+        panorama_layers=found.layers(_PANORAMA_LAYERS),
+        cross_layers=found.layers("local_encoder.encoder.x_layers."),
+        critic_hidden=0,
+        text_positions=found.size("embeddings.position_embeddings"),
+        history_steps=found.size("global_encoder.gmap_step_embeddings"),
+        text_sees_vision=False,
+        fusion="dynamic" if found.has(("sap_fuse_linear.",)) else "avg",
+        graph_attention=found.has(("global_encoder.sprel_linear.",)),
+    )
+
+
+def _interface(found: Released, config: GelaConfig, task: str) -> Interface:
+    """An object head makes it REVERIE's. Its objects share the views' layer, unless their features have another width."""
+    width, has_objects = found.size("img_embeddings.img_linear", 1), found.has(("og_head.",))
+    if task == "reverie" and not has_objects:
+        raise InputError("it has no object head, og_head. Import it with --task r2r; --init then adds a fresh one.")
+    options = find_task(task := "reverie" if has_objects else task).options()
+    objects, nodes = getattr(options, "max_objects", 0), most_nodes(options.max_steps, options.max_candidates)
+    return Interface(
+        task=task,
+        actions=1 + options.max_candidates + objects + nodes,
+        feature_width=width,
+        vocabulary_size=found.size("embeddings.word_embeddings"),
+        vocabulary=None,
+        max_tokens=min(200, config.text_positions),
+        truncation="hamt",
+        objects=objects,
+        object_width=found.size("img_embeddings.obj_linear", 1, otherwise=width) * has_objects,
+        map_nodes=nodes,
+        map_steps=options.max_steps,
+    )

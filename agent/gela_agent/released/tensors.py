@@ -1,0 +1,83 @@
+"""Reading a released file without running any code in it, and copying its tensors."""
+
+import pickle
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from gela_core import InputError
+
+_PREFIX = re.compile(r"^(module\.)?(vln_bert\.|bert\.)?")
+_HEAD_WIDTH = 64
+
+
+def fill(weight: Tensor, sources: tuple[str, ...], tensors: Mapping[str, Tensor]) -> None:
+    """Copy tensors of theirs, stacked, into one of ours."""
+    for name, part in zip(sources, weight.chunk(len(sources)), strict=True):
+        if name not in tensors:
+            raise _missing(name)
+        if tensors[name].squeeze().shape != part.squeeze().shape:
+            raise InputError(f"{name} has shape {tuple(tensors[name].shape)}, but the rest need {tuple(part.shape)}.")
+        part.copy_(tensors[name].reshape(part.shape))
+
+
+class Released(dict[str, Tensor]):
+    """A file's tensors, without the prefixes that its kind of container gives them."""
+
+    @classmethod
+    def of(cls, tensors: Mapping[str, Tensor]) -> "Released":
+        return cls({_PREFIX.sub("", name): tensor for name, tensor in tensors.items()})
+
+    def without(self, prefixes: tuple[str, ...]) -> "Released":
+        return Released({name: tensor for name, tensor in self.items() if not name.startswith(prefixes)})
+
+    def heads(self, given: int | None) -> int:
+        hidden = self.size("embeddings.word_embeddings", 1)
+        if given is None and hidden % _HEAD_WIDTH:
+            raise InputError(f"no tensor tells how many attention heads a model {hidden} wide has. Pass --heads.")
+        return hidden // _HEAD_WIDTH if given is None else given
+
+    def has(self, prefixes: tuple[str, ...]) -> bool:
+        return any(name.startswith(prefixes) for name in self)
+
+    def size(self, module: str, axis: int = 0, otherwise: int | None = None) -> int:
+        if (name := f"{module}.weight") in self and self[name].ndim == 2:
+            return self[name].shape[axis]
+        if otherwise is None:
+            raise _missing(name)
+        return otherwise
+
+    def layers(self, stack: str) -> int:
+        return len({name.removeprefix(stack).partition(".")[0] for name in self if name.startswith(stack)})
+
+
+def _missing(name: str) -> InputError:
+    return InputError(f"the tensor {name} is missing. Give a whole checkpoint of the right kind.")
+
+
+def read_tensors(path: Path) -> Mapping[str, Tensor]:
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        with path.open("rb") as file:
+            content = torch.load(file, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(
+            "it is damaged, or it holds more than tensors, and unpickling that could run code. "
+            "If you trust it, load it yourself and save only its tensors."
+        ) from None
+    except (OSError, EOFError, RuntimeError, IndexError, KeyError, ValueError, SafetensorError) as error:
+        raise InputError(f"cannot read it ({getattr(error, 'strerror', None) or error}). Download it again.") from None
+    parts = [content]
+    if isinstance(content, dict) and "vln_bert" in content:
+        parts = [
+            part.get("state_dict") for name in ("vln_bert", "critic") if isinstance(part := content.get(name), dict)
+        ]
+    if not all(isinstance(part, dict) and all(map(torch.is_tensor, part.values())) for part in parts):
+        raise InputError("it holds neither named tensors nor `vln_bert` and `critic`. Give a released checkpoint.")
+    return {str(name): tensor for part in parts for name, tensor in part.items()}

@@ -1,0 +1,60 @@
+"""DUET's fine-tuning: the policy acts, and the teacher says at each step what it should have done."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from gela_core.errors import require_at_least, require_between
+from gela_core.seeds import derive_seed
+from gela_envs import Ending, Trajectory
+from gela_envs.trajectory import NO_LABEL
+from gela_envs.world import STOP
+from gela_training.stages.objectives import Batch
+from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepContext
+
+
+@dataclass(frozen=True)
+class InteractiveConfig(StageConfig):
+    """Cross-entropy on one batch of the policy's own episodes, and on another of the teacher's. None is stored."""
+
+    teacher_weight: float = 0.2  # of the second; 0 leaves it out
+    teacher_share: float = 0.0  # the chance that the teacher's action is executed in the first
+    until_goal: bool = True  # an episode ends where the teacher would first have stopped
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(0, teacher_weight=self.teacher_weight)
+        require_between(0, 1, teacher_share=self.teacher_share)
+
+    def build(self, setup: StageSetup) -> Stage:
+        return Interactive(self, setup)
+
+
+class Interactive(Stage):
+    def __init__(self, config: InteractiveConfig, setup: StageSetup) -> None:
+        super().__init__(config, setup)
+        self.teacher_seed = derive_seed(setup.seed, "teacher")  # so that the two batches are of other episodes
+
+    def batches(self, context: StepContext) -> list[Batch]:
+        config = self.config
+        own = self.own_episodes(context, config.teacher_share)
+        batches = [Batch(list(map(until_goal, own)) if config.until_goal else own, [self.imitation()])]
+        if config.teacher_weight:
+            batches.append(Batch(self.teacher_episodes(context), [self.imitation(config.teacher_weight)]))
+        return batches
+
+
+def until_goal(walked: Trajectory) -> Trajectory:
+    """Up to the first step at which the teacher stops, or names an object."""
+    labels, stops = walked.teacher_actions, walked.teacher_actions == STOP
+    if (objects := walked.targets.get("object")) is not None:
+        stops |= (objects != NO_LABEL) & (labels == walked.observations["candidate_view"].shape[1] + objects)
+    if not stops.any():
+        return walked
+    kept = slice(int(np.argmax(stops)) + 1)
+    by_step = {name: getattr(walked, name)[kept] for name in ("actions", "teacher_actions", "rewards", "log_probs")}
+    by_name = {
+        name: {key: rows[kept] for key, rows in getattr(walked, name).items()} for name in ("observations", "targets")
+    }
+    return msgspec.structs.replace(walked, ending=Ending.STOPPED, **by_step, **by_name)
