@@ -15,7 +15,7 @@ from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.phrases import Phrases
 from gela_envs.aerial.results import read_flights
 from gela_envs.aerial.task import AERIAL
-from gela_envs.indoor.captions import CaptionFeatures
+from gela_envs.indoor.caption_features import CaptionFeatures
 from gela_envs.indoor.features import FeatureTable
 from gela_envs.indoor.gel import GelLabels
 from gela_envs.indoor.graph import Building

@@ -27,13 +27,15 @@ from gela_envs.text import Vocabulary
 _SHARED_SHAPE = (
     *("hidden", "heads", "feed_forward", "text_layers", "cross_layers"),
     *("pre_norm", "text_window", "gated_reading", "pointer", "text_encoder", "text_encoder_layers"),
+    *("word_vectors", "text_shares"),
 )
 _OWN_SHAPE = (
     *("panorama_layers", "critic_hidden", "text_positions", "history_steps", "extra_cues"),
     *("clause_ends", "leg_by_leg", "recent_steps", "pooled_steps", "patch_tokens"),
+    *("fusion", "graph_attention", "map_layers", "learned_return"),
 )
 _SHARED_HEADS = ("heads.epp.", "heads.lbp.", "heads.elsa_")
-_OPTIONAL = ("heads.", "objects.", "network.text.meanings.tuned.")
+_OPTIONAL = ("heads.", "objects.", "critic.", "network.text.meanings.tuned.")
 _WORDS = "network.text.words.weight"
 
 
@@ -67,7 +69,8 @@ def _with_settings(config: GelaConfig, checkpoint: Checkpoint, names: tuple[str,
     rate = config.text_encoder_rate or stored.text_encoder_rate  # a tuned encoder's weights would be lost if it froze
     changes: dict[str, Any] = {"text_encoder_rate": rate}
     changes |= {"leg_by_leg": False} if stored.pointer else {}
-    return replace(config, **changes | {name: getattr(stored, name) for name in names})
+    kept = (name for name in names if name != "critic_hidden" or stored.critic_hidden)  # DUET's files have no critic
+    return replace(config, **changes | {name: getattr(stored, name) for name in kept})
 
 
 def _copy_rows(source: Tensor, target: Tensor) -> None:
@@ -76,7 +79,7 @@ def _copy_rows(source: Tensor, target: Tensor) -> None:
 
 @dataclass(frozen=True)
 class _SameWorld:
-    """Gives every weight. Only pre-training's heads, the object head and a tuned text encoder may come, go or grow."""
+    """Gives every weight. Only heads other than the actions', and a tuned text encoder, may come, go or grow."""
 
     checkpoint: Checkpoint
 

@@ -1,5 +1,6 @@
 """`gela features images|captions SOURCE --out FILE`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,21 +9,32 @@ import tyro
 from gela_core import InputError
 from gela_core.files import require_writable
 from gela_core.progress import tracked
-from gela_envs.hub import IMAGE_MODEL
-from gela_envs.indoor.captions import CaptionFeatures
+from gela_envs.hub import IMAGE_MODEL, PHRASE_MODEL
+from gela_envs.indoor.caption_features import CaptionFeatures
 from gela_envs.indoor.feature_files import write_features
 
 
-def captions(source: Path, /, out: Path, width: int = 256) -> None:
-    """Turn captions of the views into bag-of-words features. Scores from them are not comparable with images'.
+def captions(
+    source: Path, /, out: Path, width: int = 256, views: Path | None = None, encoder: str | None = None
+) -> None:
+    """Turn captions of the views into features. Scores from them are not comparable with images'.
 
     Args:
         source: A folder with a {scan}.json of captions for each building, as NavGPT published them.
         out: The HDF5 file to write.
-        width: How many of the commonest words get a column.
+        width: How many of the commonest words get a column, in a bag of words.
+        views: LangNav's folder, which adds a caption and detections for each of the 36 views.
+        encoder: A sentence encoder, whose vectors stand for the words; or "none" for a bag of words. By default
+            all-MiniLM-L6-v2 with --views, and else none.
     """
     require_writable(out)
-    write_features(out, tracked(CaptionFeatures(source, width), "viewpoints"))
+    vectors, model = None, encoder or (PHRASE_MODEL if views else "none")
+    if model != "none":
+        from gela_agent.encoders.word_vectors import word_vectors
+
+        vectors = partial(word_vectors, model)
+    features = CaptionFeatures(source, width, views, vectors)
+    write_features(out, tracked(features, "viewpoints"), compress=not vectors)  # which gains little without zeros
     print(out)
 
 

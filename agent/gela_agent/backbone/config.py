@@ -69,6 +69,10 @@ class GelaConfig:
     map_layers: int | None = only_with("features", None)  # cross-modal layers on the map; None is as many as the rest
     # Score ending at each visited node, as one more choice. DUET ends at the one where stopping was likeliest.
     learned_return: bool = only_with("features", False)
+
+    # A sentence encoder, which adds its vector of each word to the table's. If the features are in its space, as those
+    # of `gela features captions --views` are, a map policy also matches words with views directly.
+    word_vectors: str | None = None
     text_shares: int = 0  # if positive, a word is also told which of so many equal parts of its text it is in
 
     def __post_init__(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from gela_agent.backbone.config import GelaConfig
@@ -10,6 +11,7 @@ from gela_agent.backbone.layers import Block, gelu, layer_norm
 from gela_agent.backbone.recurrence import BothWays
 from gela_agent.backbone.tokens import Packing, Tokens, spans
 from gela_agent.devices import on_device
+from gela_agent.encoders.word_vectors import word_vectors
 from gela_agent.encoders.words import PretrainedWords, frozen_words
 from gela_agent.interface import Interface
 from gela_agent.noise import drop
@@ -32,6 +34,7 @@ class TextEncoder(nn.Module):
             self.context = BothWays(config.hidden)
         else:
             self.positions = nn.Embedding(config.text_positions, config.hidden)
+        self.vectors = WordVectors(config, interface) if config.word_vectors else None
         if config.text_shares:
             self.shares = nn.Embedding(config.text_shares, config.hidden)
         self.norm = layer_norm(config)
@@ -43,6 +46,8 @@ class TextEncoder(nn.Module):
         config, device = self.config, token_type.device
         lengths, packed = np.array([len(ids) for ids in instructions]), np.concatenate(instructions)
         embedded = self.meanings(instructions) if config.text_encoder else self.words(on_device(packed, device))
+        if self.vectors:
+            embedded = embedded + self.vectors(packed)
         if not config.pointer:
             embedded = embedded + self.positions(on_device(self.number(packed, lengths), device))
         if config.text_shares:
@@ -72,6 +77,27 @@ class TextEncoder(nn.Module):
         near = np.arange(len(words))[:, None] + np.arange(-reach, reach + 1)
         rows = on_device(near.clip(first, first + lengths.repeat(lengths)[:, None] - 1), words.device)
         return gelu(self.window(words.index_select(0, rows.ravel()).view(len(words), -1)))
+
+
+class WordVectors(nn.Module):
+    """A pretrained vector for each token. No checkpoint holds them."""
+
+    table: Tensor
+
+    def __init__(self, config: GelaConfig, interface: Interface) -> None:
+        super().__init__()
+        if interface.vocabulary is None:
+            raise InputError("The model's word_vectors needs to know the words. Give a tokenizer.")
+        words = tuple(token.lstrip("#Ġ▁") or token for token in interface.vocabulary.tokens)
+        self.register_buffer("table", torch.tensor(word_vectors(str(config.word_vectors), words)), persistent=False)
+        self.width = self.table.shape[1]
+        self.linear = nn.Linear(self.width, config.hidden)
+
+    def of(self, ids: np.ndarray) -> Tensor:
+        return self.table.index_select(0, on_device(ids, self.table.device))
+
+    def forward(self, ids: np.ndarray) -> Tensor:
+        return 2 * self.linear(self.of(ids))
 
 
 class _Meanings(nn.Module):

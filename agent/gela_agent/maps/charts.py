@@ -45,7 +45,10 @@ class Chart(NamedTuple):
     def of(cls, trail: np.ndarray, states: np.ndarray, decided: np.ndarray) -> "Chart":
         """Each episode has so many `states` in the trail, of which the last so many are `decided` in."""
         most = int(trail[:, 0].max()) + 1
-        return cls(*_draw(trail[:, 0].astype(np.int64), trail[:, 1], states, decided, Routes.empty(most, most)))
+        chart = cls(*_draw(trail[:, 0].astype(np.int64), trail[:, 1], states, decided, Routes.empty(most, most)))
+        if NO_SIGHT in chart.route or np.isinf(chart.between).any():  # a GPU would not survive such an index
+            raise ValueError("The observations are not those of one walk on a map.")
+        return chart._replace(between=chart.between[:, : chart.sizes.max(), : chart.sizes.max()])
 
     @property
     def starts(self) -> np.ndarray:

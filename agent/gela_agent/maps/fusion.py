@@ -1,11 +1,10 @@
-"""From the branches' scores to a logit for each map token, and from those to actions."""
+"""From the branches' scores to a logit for each map token."""
 
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from gela_agent.backbone.tokens import spans
 from gela_agent.devices import on_device
@@ -60,9 +59,10 @@ def route_scores(chart: Chart, choices: Choices, scores: Tensor, earlier: Tensor
     return totals.index_copy(0, on_device(choices.leads[ahead], device), scores[on_device(ahead, device)])
 
 
-def ending_at(logits: Tensor, action: Tensor) -> Tensor:
-    """Logits (states, actions) in which what STOP had goes to each state's `action` instead."""
-    return functional.pad(logits[:, 1:], (1, 0), value=-torch.inf).scatter(1, action[:, None], logits[:, :1])
+def table(values: Tensor, cells: tuple[np.ndarray, ...], shape: tuple[int, ...]) -> Tensor:
+    """The values in those cells of a matrix, and −∞ in the others."""
+    flat = on_device(cells[0] * shape[1] + cells[1], values.device)
+    return values.new_full((shape[0] * shape[1],), -torch.inf).index_copy(0, flat, values).view(shape)
 
 
 def _summed(values: Tensor, groups: np.ndarray, count: int) -> Tensor:

@@ -16,17 +16,23 @@ from gela_agent.devices import on_device
 from gela_agent.interface import Interface
 
 
+class Text(NamedTuple):
+    """All that is made of an instruction, once for its episode."""
+
+    words: Tokens
+    vectors: Tokens  # the words' pretrained ones, if views are matched with them
+    on_map: Sequence[Tokens]  # each layer's keys and values
+    in_view: Sequence[Tokens]
+
+    @property
+    def parts(self) -> list[Tokens]:
+        return [self.words, self.vectors, *self.on_map, *self.in_view]
+
+
 class _Layer(nn.Module):
     def __init__(self, config: GelaConfig) -> None:
         super().__init__()
         self.across, self.vision = Attention(config, config.gated_reading), Block(config)
-
-
-class Wanted(NamedTuple):
-    """The tokens whose outputs are read. The last layer computes no others."""
-
-    rows: np.ndarray
-    lengths: np.ndarray  # (states,)
 
 
 class Branch(nn.Module):
@@ -38,22 +44,32 @@ class Branch(nn.Module):
         self.final_norm = layer_norm(config) if config.pre_norm else nn.Identity()
         self.head = Head(config, 1, dropout=False)
 
-    def keys(self, text: Tokens) -> list[Tokens]:
-        """What each layer reads of the text. An episode needs it made only once."""
-        return [text.holding(layer.across.keys(text.values)) for layer in self.layers]
+    def keys(self, words: Tokens) -> list[Tokens]:
+        return [words.holding(layer.across.keys(words.values)) for layer in self.layers]
 
     def forward(
-        self, x: Tokens, keys: Sequence[Tokens], per_episode: np.ndarray, wanted: Wanted, bias: Tensor | None = None
+        self,
+        x: Tokens,
+        keys: Sequence[Tokens],
+        per_episode: np.ndarray,
+        wanted: np.ndarray,
+        bias: Tensor | None = None,
     ) -> Tokens:
-        """`per_episode` states in a row share a text, and attend to it in one go. `bias` is (states, tokens, tokens)."""
-        by_episode = x.packing.joined(per_episode)
+        """The outputs at the `wanted` rows of `x`; the last layer computes no others.
+
+        `per_episode` states in a row share a text, and attend to it in one go. `bias` is (states, tokens, tokens).
+        """
+        by_episode, states = x.packing.joined(per_episode), np.searchsorted(x.packing.starts, wanted, "right") - 1
         for depth, (layer, context) in enumerate(zip(self.layers, keys, strict=True), start=1):
             x = x.holding(layer.across(Tokens(x.values, by_episode), context, keyed=True).values)
-            some = Tokens.gather(x.values, *wanted) if depth == len(self.layers) else None
+            some = Tokens.gather(x.values, wanted, np.bincount(states)) if depth == len(self.layers) else None
             if some is not None and bias is not None:
-                bias = some.packing.pad(x.packing.unpad(bias).index_select(0, on_device(wanted.rows, bias.device)))
+                bias = some.packing.pad(x.packing.unpad(bias).index_select(0, on_device(wanted, bias.device)))
             x = layer.vision(x, some, None if bias is None else bias[:, None])
         return x.holding(self.final_norm(x.values))
+
+    def scores(self, outputs: Tensor) -> Tensor:
+        return self.head(outputs)[:, 0].float()
 
 
 class MapNetwork(Reader):
@@ -65,13 +81,30 @@ class MapNetwork(Reader):
         self.share = Head(config, 1, inputs=2 * config.hidden, dropout=False) if config.fusion == "dynamic" else None
         self.pointer = Pointer(config.hidden) if config.pointer else None
 
+    def prepare(self, instructions: Sequence[np.ndarray], with_vectors: bool) -> Text:
+        words, known = self.read(instructions), self.text.vectors
+        vectors = known.of(np.concatenate(instructions)) if known and with_vectors else words.values[:, :0].detach()
+        return Text(words, words.holding(vectors), self.on_map.keys(words), self.in_view.keys(words))
+
+    def text_of(self, parts: Sequence[Tokens]) -> Text:
+        split = 2 + len(self.on_map.layers)
+        return Text(parts[0], parts[1], parts[2:split], parts[split:])
+
     def attention_bias(self, between_m: np.ndarray) -> Tensor | None:
         """Graph-aware attention: w · metres + b, for every head and layer."""
         if self.nearness is None:
             return None
-        return torch.addcmul(
-            self.nearness.bias, self.nearness.weight[0], on_device(between_m, self.nearness.bias.device)
-        )
+        weight, bias = self.nearness.weight[0], self.nearness.bias
+        return torch.addcmul(bias, weight, on_device(between_m, bias.device))
+
+    def shares(self, stops: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Each branch's share of the logits in each state, from their outputs for STOP."""
+        if self.share:
+            share = self.share(torch.cat(list(stops), dim=1))[:, 0].float().sigmoid()
+            return share, 1 - share
+        fixed = {"avg": (0.5, 0.5), "global": (0.5, 0), "local": (0, 0.5), "routes": (1, 1)}[self.config.fusion]
+        ones = torch.ones(len(stops[0]), device=stops[0].device)
+        return fixed[0] * ones, fixed[1] * ones
 
 
 class WordBranches(nn.Module):
@@ -84,12 +117,12 @@ class WordBranches(nn.Module):
         )
         self.final_norm = layer_norm(config) if config.pre_norm else nn.Identity()
 
-    def forward(self, network: MapNetwork, text: Tokens, nodes: Tokens, views: Tokens) -> tuple[Tensor, Tokens]:
+    def forward(self, network: MapNetwork, words: Tokens, nodes: Tokens, views: Tokens) -> tuple[Tensor, Tokens]:
         """Also returns the text as the last local layer finds it."""
-        total: Tensor | float = 0.0
+        outputs = []
         for branch, blocks, seen in ((network.on_map, self.on_map, nodes), (network.in_view, self.in_view, views)):
-            read = text
+            read = found = words
             for layer, block in zip(branch.layers, blocks, strict=True):
                 found, read = read, block(layer.across(read, seen))
-            total = total + read.values
-        return self.final_norm(total), found
+            outputs.append(read.values)
+        return self.final_norm(outputs[0] + outputs[1]), found

@@ -1,5 +1,6 @@
 """What the agent sees at a viewpoint, as tokens that have attended to each other."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from gela_agent.noise import drop
 from gela_envs.indoor.objects.table import ObjectTable
 from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS
 
+Match = Callable[[Tensor, np.ndarray], Tensor]  # from images, and the state of each
 _OBJECT = 2  # DUET's navigation type
 
 
@@ -31,6 +33,12 @@ class Panoramas(NamedTuple):
     @property
     def sights(self) -> Tensor:
         return self.tokens.leading(self.moves).values
+
+    def leading_to(self, leads: np.ndarray) -> np.ndarray:
+        """From a map token for each sight: the one that each token leads to, or −1 if it is no candidate."""
+        every, starts = np.full(len(self.tokens.values), -1), self.tokens.packing.starts
+        every[spans(starts, self.moves)], every[starts] = leads, -1
+        return every
 
 
 class PanoramaEncoder(nn.Module):
@@ -46,28 +54,27 @@ class PanoramaEncoder(nn.Module):
         self.blocks = nn.ModuleList(_pytorch_block(config) for _ in range(config.panorama_layers))
         self.final_norm = layer_norm(config) if config.panorama_layers else nn.Identity()
 
-    def forward(self, observed: Observations, table: ObjectTable | None, token_type: Tensor) -> Panoramas:
-        layout, mask = observed.layout(self.config.candidates_only), observed.observation["action_mask"]
-        moves, count = observed.move_mask.shape[1], len(mask)
-        cells = np.nonzero(mask[:, moves : moves + object_columns(observed)])
+    def forward(
+        self, observed: Observations, table: ObjectTable | None, token_type: Tensor, match: Match | None
+    ) -> Panoramas:
+        layout, offered = observed.layout(self.config.candidates_only), offered_objects(observed)
         if not self.config.candidates_only:
-            layout = Layout(*(column[layout.kinds != STOP_TOKEN] for column in layout))
-        x = torch.cat([self._views(observed, layout), *[self._objects(observed, cells, table)] * bool(len(cells[0]))])
-        owners = np.concatenate([layout.states, cells[0]])
-        order = np.argsort(3 * owners + np.r_[2 * (layout.kinds == OTHER_VIEW), 0 * cells[0] + 1], kind="stable")
-        lengths = np.bincount(owners, minlength=count)
-        tokens = self._mixed(Tokens.gather(x, order, lengths) if len(cells[0]) else (x, lengths), token_type)
-        if not self.config.candidates_only:
-            tokens = _led_by_means(tokens)
-        return Panoramas(tokens, observed.move_mask.sum(axis=1, dtype=np.int64), np.bincount(cells[0], minlength=count))
+            layout = _without_stop(layout)
+        x, owners = self._views(observed, layout, match), layout.states
+        if len((cells := np.nonzero(offered))[0]):
+            owners, ranks = np.r_[owners, cells[0]], np.r_[2 * (layout.kinds == OTHER_VIEW), 0 * cells[0] + 1]
+            order = on_device(np.lexsort((ranks, owners)), x.device)
+            x = torch.cat([x, self._objects(observed, cells, table)]).index_select(0, order)
+        tokens = self._mixed(x + token_type, owners)
+        counts = (mask.sum(axis=1, dtype=np.int64) for mask in (observed.move_mask, offered))
+        return Panoramas(tokens if self.config.candidates_only else _led_by_means(tokens), *counts)
 
-    def every_view(self, observed: Observations, token_type: Tensor) -> Tokens:
+    def every_view(self, observed: Observations, token_type: Tensor, match: Match | None) -> Tokens:
         """Pre-training's: the place, and then the 36 views in order."""
-        layout = observed.panoramic_layout()
-        views = Layout(*(column[layout.kinds != STOP_TOKEN] for column in layout))
-        return _led_by_means(self._mixed((self._views(observed, views), np.bincount(views.states)), token_type))
+        layout = _without_stop(observed.panoramic_layout())
+        return _led_by_means(self._mixed(self._views(observed, layout, match) + token_type, layout.states))
 
-    def _views(self, observed: Observations, layout: Layout) -> Tensor:
+    def _views(self, observed: Observations, layout: Layout, match: Match | None) -> Tensor:
         states, actions, views, kinds = layout
         seen, cell, whole = observed.observation, (states, actions), kinds == STOP_TOKEN
         turns = VIEW_HEADINGS[views] - VIEW_HEADINGS[seen["view_index"][states]]
@@ -80,12 +87,10 @@ class PanoramaEncoder(nn.Module):
         images = observed.images(states, views)
         if len(rows := np.flatnonzero(whole)):
             images.index_copy_(0, on_device(rows, images.device), observed.mean_images(states[rows]))
-        return x + self.image(images)
+        return x + self.image(images) + (match(images, states) if match else 0)
 
     def _objects(self, observed: Observations, cells: tuple[np.ndarray, ...], table: ObjectTable | None) -> Tensor:
         seen, states = observed.observation, cells[0]
-        if not len(states):
-            return self.kinds.weight[:0]
         angles = self._angles(observed, states, seen["object_heading"][cells], seen["object_elevation"][cells])
         width, height = seen["object_size"][cells].T
         x = self._placed(angles, np.column_stack([height, width, height * width]), 0 * states + _OBJECT)
@@ -100,17 +105,21 @@ class PanoramaEncoder(nn.Module):
     def _placed(self, angles: np.ndarray, sizes: np.ndarray, kinds: np.ndarray) -> Tensor:
         return self.place(np.hstack([angles, sizes])) + self.kinds(on_device(kinds, self.kinds.weight.device))
 
-    def _mixed(self, given: Tokens | tuple[Tensor, np.ndarray], token_type: Tensor) -> Tokens:
-        tokens = given if isinstance(given, Tokens) else Tokens(given[0], Packing(given[1], given[0].device))
-        tokens = tokens.holding(drop(self.norm(tokens.values + token_type), self.config.dropout, self.training))
+    def _mixed(self, x: Tensor, owners: np.ndarray) -> Tokens:
+        tokens = Tokens(drop(self.norm(x), self.config.dropout, self.training), Packing(np.bincount(owners), x.device))
         for block in self.blocks:
             tokens = block(tokens)
         return tokens.holding(self.final_norm(tokens.values))
 
 
-def object_columns(observed: Observations) -> int:
-    """How many of the actions name an object."""
-    return observed.observation["object_view"].shape[1] if "object_view" in observed.observation else 0
+def offered_objects(observed: Observations) -> np.ndarray:
+    """The part of `action_mask` that names objects."""
+    seen = observed.observation
+    return seen["action_mask"][:, seen["candidate_view"].shape[1] : -seen["node_step"].shape[1]]
+
+
+def _without_stop(layout: Layout) -> Layout:
+    return Layout(*(column[layout.kinds != STOP_TOKEN] for column in layout))
 
 
 def _led_by_means(tokens: Tokens) -> Tokens:

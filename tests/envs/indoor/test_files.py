@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from gela_envs import InputError
-from gela_envs.indoor.captions import CaptionFeatures
+from gela_envs.indoor.caption_features import CaptionFeatures
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.features import EDITED_FILES, FeatureTable
 from gela_envs.indoor.graph import Building

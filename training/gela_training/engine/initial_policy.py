@@ -52,6 +52,9 @@ def initial_policy(
     """`splits` are those of each stage, and under "" the run's own."""
     world, inherited = splits[""].training[0].world, initial.interface if initial else None
     interface = Interface.of(world)
+    if inherited and bool(inherited.map_nodes) != bool(interface.map_nodes):
+        fitting = "map" if inherited.map_nodes else "gela"
+        raise InputError(f"Only one of {config.init} and this run's policy keeps a map. Pass --policy {fitting}.")
     if inherited:  # an object head may be new
         replace(inherited, objects=interface.objects, object_width=interface.object_width).check(world)
         interface = replace(interface, vocabulary_size=inherited.vocabulary_size)

@@ -162,7 +162,7 @@ class Pretraining(Stage):
     def __init__(self, config: PretrainConfig, setup: StageSetup) -> None:
         super().__init__(config, setup)
         if not isinstance(policy := setup.policy, Backbone):
-            raise InputError("Only GELA can be pre-trained. Pass --pretrain.steps 0.")
+            raise InputError("Only GELA and the map policy can be pre-trained. Pass --pretrain.steps 0.")
         self._policy, splits = policy, setup.splits
         weights, (main, *_), judge = config.task_weights, splits.training, splits.validation
         if policy.interface.eyes and (indoor := weights.keys() - {"sap", "gel"}):

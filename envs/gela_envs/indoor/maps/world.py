@@ -94,7 +94,8 @@ class MapMoves(WorldWrapper):
         view, own = mapping.MapView.empty(len(slots), self._moves, self._nodes), observation["action_mask"]
         far, left = np.zeros((len(slots), self._nodes), np.int8), self._limit - maps.decisions[slots]
         mapping.look(self._graph, self._walkers, maps, slots, view, far)
-        far[left <= 0] = own[left <= 0, 1 : self._moves] = 0
+        closing = (left <= 0) & (maps.steps[slots, maps.here[slots]] <= maps.decisions[slots])
+        far[closing] = own[closing, 1 : self._moves] = 0
         return (observation | view._asdict()) | {
             "action_mask": np.hstack([own, far]),
             "previous_action": self._previous[slots],

@@ -1,0 +1,39 @@
+"""How the map policy ends an episode: at the best of the nodes that it has visited."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from gela_agent.devices import on_device
+from gela_agent.gela.objects import naming_logits
+from gela_agent.maps.charts import Chart
+from gela_agent.maps.fusion import Choices, table
+
+
+def ending_where_likeliest(logits: Tensor, chart: Chart, choices: Choices, stop_chances: Tensor) -> Tensor:
+    """DUET's way. What STOP has of the logits (states, actions) goes to the action that leads to the visited node where
+    stopping was likeliest; of equals, the earliest. `stop_chances` has a row for each state of the trail.
+    """
+    device, visited = logits.device, np.flatnonzero(chart.step)
+    cells, shape = (chart.owners[visited], chart.step[visited] - 1), (len(logits), int(chart.step.max()))
+    best = table(stop_chances[on_device(chart.visit[visited], device)], cells, shape).argmax(dim=1, keepdim=True)
+    actions = np.zeros(shape, np.int64)
+    actions[cells] = choices.actions[visited] * ~chart.returned[cells[0]]
+    moves = functional.pad(logits[:, 1:], (1, 0), value=-torch.inf)
+    return moves.scatter(1, on_device(actions, device).gather(1, best), logits[:, :1])
+
+
+def ending_in_time(logits: Tensor, chart: Chart, choices: Choices, steps_left: np.ndarray) -> Tensor:
+    """The last step can only stop or return, and the step after a return can only stop."""
+    barred, visited = np.zeros(logits.shape, bool), np.flatnonzero(chart.step)
+    barred[steps_left <= 1] = True
+    barred[chart.owners[visited], choices.actions[visited]] = False
+    barred[chart.returned, 1:] = True
+    return logits.masked_fill(on_device(barred, logits.device), -torch.inf)
+
+
+def with_objects(logits: Tensor, chosen: Tensor, moves: int) -> Tensor:
+    """As `naming_logits`, which knows nothing of the nodes' actions after the objects'."""
+    own = naming_logits(logits[:, :moves], chosen)
+    return torch.cat([own, logits[:, own.shape[1] :]], dim=1)
