@@ -16,6 +16,7 @@ from gela_envs.aerial.phrases import Phrases
 from gela_envs.aerial.results import read_flights
 from gela_envs.aerial.task import AERIAL
 from gela_envs.indoor.caption_features import CaptionFeatures
+from gela_envs.indoor.detections import read_views
 from gela_envs.indoor.features import FeatureTable
 from gela_envs.indoor.gel import GelLabels
 from gela_envs.indoor.graph import Building
@@ -110,6 +111,7 @@ _PHRASE = {"span": [6, 14], "steps": [0, 1], "text": "the café", "seen": [[1, [
 _ERRAND = _PATH | {"id": "1_0", "objId": 0}
 _BOXES = {"C": {"0": {"name": "café#table", "visible_pos": [13], "bbox2d": [[100, 120.5, 50, 60]]}}}
 _GUIDE = {"path_id": 1, "scan": "line", "path": list("ABC"), "heading": 1.5, "language": "hi-IN"}
+_DETECTION = {"obj_class": "couch", "coordinates": "10 20 300 400", "confidence": "0.74", "caption": "a couch"}
 _GUIDES = [_GUIDE | {"instruction_id": 26 + n, "instruction": text} for n, text in enumerate(["बाएँ मुड़ें।", TEXT])]
 _DIALOG = {
     **{"inst_idx": 3, "game_idx": 4, "scan": "line", "target": "towel", "dialog_history": [{"message": TEXT}]},
@@ -168,6 +170,13 @@ READERS = {
         "captions/line.json",
         _json({"A": ["down: a rug\nmiddle: a café\ntop: a lamp"] * 8}),
         lambda _, path: list(CaptionFeatures(path.parent, 3)),
+    ),
+    "views": Reader(
+        "views.json",
+        _json(
+            {"A": {str(view): {"global_cap": "a café", "dense_cap": [_DETECTION] * (view == 13)} for view in range(36)}}
+        ),
+        lambda _, path: (read_landmarks(path, "views"), [views[0].caption for _, views in read_views(path)]),
     ),
     "objects": Reader(
         "objects.json",

@@ -1,4 +1,4 @@
-"""Checkpoints laid out as HAMT's and GELA's released files are, with random weights."""
+"""Checkpoints laid out as HAMT's, GELA's, DUET's and ScaleVLN's released files are, with random weights."""
 
 import torch
 
@@ -79,8 +79,67 @@ def pretraining_file(sizes, grounded=True):
     return tensors | {f"{mlm}.decoder.weight": tensors["bert.embeddings.word_embeddings.weight"]}
 
 
-def fine_tuning_file(sizes):
-    network = _filled(_backbone(**sizes) | _head("next_action", 1, sizes["hidden"]), "module.vln_bert.")
+def _duet(hidden, inner, words, places, image, layers, sides=("visn",)):
+    tables = {"embeddings.word": words, "embeddings.position": places, "embeddings.token_type": 2}
+    shapes = {f"{name}_embeddings.weight": (rows, hidden) for name, rows in tables.items()}
+    shapes |= {"img_embeddings.nav_type_embedding.weight": (3, hidden)} | _norm("embeddings.LayerNorm", hidden)
+    shapes |= {"global_encoder.gmap_step_embeddings.weight": (100, hidden)} | _linear(
+        "global_encoder.sprel_linear", 1, 1
+    )
+    shapes |= _linear("img_embeddings.img_linear", hidden, image) | _linear("img_embeddings.loc_linear", hidden, 7)
+    for name in ("img_layer_norm", "loc_layer_norm", "layer_norm", "pano_encoder.norm"):
+        shapes |= _norm(f"img_embeddings.{name}", hidden)
+    for name, width in (("local_encoder.vp", 14), ("global_encoder.gmap", 7)):
+        shapes |= _linear(f"{name}_pos_embeddings.0", hidden, width) | _norm(f"{name}_pos_embeddings.1", hidden)
+    for block in (f"lang_encoder.layer.{n}" for n in range(layers[0])):
+        shapes |= _attention(f"{block}.attention", "self", hidden)
+        shapes |= _feed_forward(f"{block}.intermediate", f"{block}.output", hidden, inner)
+    for block in (f"img_embeddings.pano_encoder.layers.{n}" for n in range(layers[1])):
+        shapes |= {
+            f"{block}.self_attn.in_proj_weight": (3 * hidden, hidden),
+            f"{block}.self_attn.in_proj_bias": (3 * hidden,),
+        }
+        shapes |= _linear(f"{block}.self_attn.out_proj", hidden, hidden) | _linear(f"{block}.linear1", inner, hidden)
+        shapes |= (
+            _linear(f"{block}.linear2", hidden, inner)
+            | _norm(f"{block}.norm1", hidden)
+            | _norm(f"{block}.norm2", hidden)
+        )
+    for layer in (f"{branch}_encoder.encoder.x_layers.{n}" for branch in ("local", "global") for n in range(layers[2])):
+        shapes |= _attention(f"{layer}.visual_attention", "att", hidden)
+        for side in (f"{layer}.{side}" for side in sides):
+            shapes |= _attention(f"{side}_self_att", "self", hidden)
+            shapes |= _feed_forward(f"{side}_inter", f"{side}_output", hidden, inner)
+    return shapes
+
+
+def _duet_heads(hidden, objects):
+    shapes = _head("sap_fuse_linear", 1, hidden, last=3, inputs=2)
+    for name in ("global_sap_head", "local_sap_head", *["og_head"] * objects):
+        shapes |= _head(name, 1, hidden, last=3)
+    return shapes
+
+
+def duet_file(sizes, objects=False):
+    """A fine-tuned one."""
+    return fine_tuning_file(sizes, _duet(**sizes) | _duet_heads(sizes["hidden"], objects))
+
+
+def scalevln_file(sizes, object_width=0):
+    """A pre-trained one, without MRC. Its objects' features have a width and a layer of their own."""
+    hidden, mlm, network = sizes["hidden"], "mlm_head.predictions", _duet(**sizes, sides=("visn", "lang"))
+    heads = _linear(f"{mlm}.transform.dense", hidden, hidden) | _norm(f"{mlm}.transform.LayerNorm", hidden)
+    heads |= {f"{mlm}.bias": (sizes["words"],), f"{mlm}.decoder.weight": (sizes["words"], hidden)}
+    if object_width:
+        network |= _linear("img_embeddings.obj_linear", hidden, object_width) | _norm(
+            "img_embeddings.obj_layer_norm", hidden
+        )
+        network |= {"token_type_embedding.weight": (2, hidden)}
+    return _filled(network, "bert.") | _filled(heads | _duet_heads(hidden, bool(object_width)))
+
+
+def fine_tuning_file(sizes, shapes=None):
+    network = _filled(shapes or _backbone(**sizes) | _head("next_action", 1, sizes["hidden"]), "module.vln_bert.")
     critic = _filled(_linear("state2value.0", 512, sizes["hidden"]) | _linear("state2value.3", 1, 512), "module.")
     optimiser = torch.optim.AdamW([torch.zeros(1)]).state_dict()
     parts = {"vln_bert": network, "critic": critic}

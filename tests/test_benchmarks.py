@@ -8,7 +8,8 @@ import torch
 from benchmarks.speed import model
 from benchmarks.speed.harness import Side, interleaved
 from benchmarks.speed.plain import Plain
-from tests.tiny import HAMT, world_and_policy
+from benchmarks.speed.plain_map import PlainMap
+from tests.tiny import DUET, HAMT, world_and_policy
 
 from gela_envs import Behaviour, rollout
 from gela_envs.replay import replay
@@ -35,6 +36,20 @@ def test_the_plain_form_has_our_logits_values_and_losses():
     ):
         losses = objective.losses(Replay(walked, walked, ours))
         torch.testing.assert_close(plain(Plain(policy), steps), sum(losses.values()))
+
+
+@torch.no_grad()
+def test_the_plain_map_has_our_logits():
+    world, policy = world_and_policy(DUET, 8, kind="map")
+    walked = sorted(
+        rollout(world, policy, range(0, 80, 10), Behaviour(0.6)), key=lambda each: world.find(each.episode_id)
+    )
+    assert max(each.actions.max() for each in walked) > 13  # a far node
+    steps = PlainMap(policy).follow(world, {world.find(each.episode_id): each.actions.tolist() for each in walked})
+    for row, each in enumerate(walked):
+        for ours, plain in zip(policy.replay([each]).logits, steps, strict=False):
+            finite = [logits[logits.isfinite()].sort().values for logits in (ours, plain[row])]
+            torch.testing.assert_close(*finite, atol=1e-4, rtol=0)
 
 
 def test_sides_take_turns_and_each_has_its_own_peak():

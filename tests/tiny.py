@@ -11,6 +11,7 @@ from gela_agent.registry import policy_class
 from gela_envs import find_task
 from gela_envs.aerial.actions import ACTIONS, DOWN, STOP
 from gela_envs.aerial.task import AERIAL
+from gela_envs.indoor.maps.world import with_map_moves
 from gela_training import DaggerConfig, ImitationConfig, RlConfig, TrainConfig, ValidationConfig, preset
 
 HAMT = GelaConfig(
@@ -19,6 +20,8 @@ HAMT = GelaConfig(
 _SIZES = {"hidden": 16, "heads": 2, "feed_forward": 32, "text_layers": 1, "critic_hidden": 8}
 POINTING = replace(preset("r2r-cpu").model, **_SIZES)
 SMALL = replace(POINTING, pointer=False, clause_ends=(".", ",", ";", "then", "and", "[SEP]"))
+DUET = replace(HAMT, text_sees_vision=False)
+MAPPING = replace(preset("r2r-map-cpu").model, **_SIZES, word_vectors=None)
 
 
 class Restless(AerialGela):
@@ -29,11 +32,12 @@ class Restless(AerialGela):
         return decisions._replace(barred=torch.isin(torch.arange(ACTIONS), torch.tensor([STOP, DOWN]))), memories
 
 
-def world_and_policy(config, agents=4, task="r2r", **options):
+def world_and_policy(config, agents=4, task="r2r", kind="gela", **options):
     """The weights are large, so that every input shows in the logits."""
-    world = find_task(task).options(split="val_unseen", **{"observation": "indices"} | options).open(agents)
+    options = find_task(task).options(split="val_unseen", **{"observation": "indices"} | options)
+    world = (with_map_moves(options) if kind == "map" else options).open(agents)
     torch.manual_seed(0)
-    policy = policy_class("gela", interface := Interface.of(world))(interface, config).eval()
+    policy = policy_class(kind, interface := Interface.of(world))(interface, config).eval()
     for weight in policy.parameters():
         weight.data += torch.randn_like(weight) * 0.15
     policy.attach(world)

@@ -15,6 +15,7 @@ CASES = {
     "env": "environments:stepping",
     "open": "environments:opening",
     "evaluation": "model:evaluation",
+    "map": "model:map_evaluation",
     "rounding": "model:rounding",
     "update": "model:update",
     "airsim": "wire:clients",

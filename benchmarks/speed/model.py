@@ -7,13 +7,16 @@ import numpy as np
 import torch
 from benchmarks.speed.harness import Settings, Side, interleaved, print_ratio, print_row
 from benchmarks.speed.plain import Plain, Step
+from benchmarks.speed.plain_map import PlainMap
 from benchmarks.speed.r2r import r2r_options
 
 from gela_agent import GelaPolicy, Interface, losses
 from gela_agent.backbone.layers import compile_feed_forward
 from gela_agent.devices import choose_device
+from gela_agent.maps.policy import MapPolicy
 from gela_core.reading import read_json
 from gela_envs import Behaviour, rollout
+from gela_envs.indoor.maps.world import with_map_moves
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.replay import replay
 from gela_envs.world import STOP
@@ -27,8 +30,22 @@ Routes = dict[int, list[int]]  # each episode's actions
 
 
 def evaluation(settings: Settings) -> None:
+    _evaluation(settings, *_prepare(settings), Plain, "Paper-size evaluation", {"float32": 2, "bfloat16": 4})
+
+
+def map_evaluation(settings: Settings) -> None:
+    _, world, routes = _prepare(settings)
+    duet = preset("r2r-duet")
+    world = with_map_moves(world.options.changed(max_tokens=duet.max_tokens)).open(duet.interactive.batch_size)
+    policy = MapPolicy(Interface.of(world), duet.model).to(choose_device(settings.device))
+    policy.attach(world)
+    _evaluation(settings, policy, world, routes, PlainMap, "Paper-size map policy, evaluating", {"float32": 2})
+
+
+def _evaluation(
+    settings: Settings, policy: Any, world: Any, routes: Routes, form: type[Plain], work: str, targets: dict[str, float]
+) -> None:
     """The sample is of whole paths. The original shuffles their instructions, and `gela eval` keeps their order."""
-    policy, world, routes = _prepare(settings)
     path_of = {episode: world.episode_ids[episode].rpartition("_")[0] for episode in routes}
     paths = list(dict.fromkeys(path_of.values()))[: 2 * BATCH]
     sample = np.random.default_rng(0).permutation([episode for episode in routes if path_of[episode] in paths])
@@ -38,8 +55,8 @@ def evaluation(settings: Settings) -> None:
 
     @torch.no_grad()
     def plain() -> float:
-        for first in range(0, len(routes), BATCH):
-            Plain(policy.eval()).follow(world, dict(list(routes.items())[first : first + BATCH]))
+        for first in range(0, len(routes), world.agents):
+            form(policy.eval()).follow(world, dict(list(routes.items())[first : first + world.agents]))
         return len(routes)
 
     def ours(precision: str) -> Side:
@@ -52,9 +69,8 @@ def evaluation(settings: Settings) -> None:
     sides = {"plain": Side(plain)} | {precision: ours(precision) for precision in _precisions(policy.device)}
     timings = interleaved(sides, settings.rounds or 2, warm_up=policy.device.type == "cuda")
     for precision in _precisions(policy.device):
-        target = {"float32": 2, "bfloat16": 4}[precision]
-        print_ratio(f"Paper-size evaluation, {precision}", timings[precision], timings["plain"], "episodes", target)
-    if "bfloat16" not in timings:
+        print_ratio(f"{work}, {precision}", timings[precision], timings["plain"], "episodes", targets.get(precision))
+    if "bfloat16" in targets.keys() - timings.keys():
         print_row("Paper-size evaluation and update, bfloat16", "unmeasured", details="This processor only emulates it")
 
 

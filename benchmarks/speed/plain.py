@@ -104,18 +104,25 @@ class Plain:
         view_features = ViewFeatures(self.policy.features, torch.device("cpu"))
         return Observations(observation, view_features, np.ones(len(observation["view_index"])))
 
-    def _block(self, block: Block, x: Tensor, present: Tensor | None) -> Tensor:
-        x, layer = self._attend(block.attention, x, x, present), block.feed_forward
+    def _block(self, block: Block, x: Tensor, present: Tensor | None, bias: Tensor | int = 0) -> Tensor:
+        x, layer = self._attend(block.attention, x, x, present, bias), block.feed_forward
         return layer.norm(x + self._drop(layer.output(functional.gelu(layer.expand(x)))))
 
-    def _attend(self, layer: Attention, x: Tensor, context: Tensor, present: Tensor | None) -> Tensor:
+    def _attend(
+        self, layer: Attention, x: Tensor, context: Tensor, present: Tensor | None, bias: Tensor | int = 0
+    ) -> Tensor:
+        return layer.norm(x + self._drop(self._mixed(layer, x, context, present, bias)))
+
+    def _mixed(
+        self, layer: Attention, x: Tensor, context: Tensor, present: Tensor | None, bias: Tensor | int = 0
+    ) -> Tensor:
         projected = layer.query(x), *layer.key_value(context).chunk(2, dim=2)
         query, key, value = (each.unflatten(2, (self.policy.config.heads, -1)).transpose(1, 2) for each in projected)
         scores = query @ key.transpose(2, 3) / query.shape[3] ** 0.5
         if present is not None:
-            scores = scores - 10_000.0 * ~present[:, None, None]
+            scores = scores + (bias - 10_000.0 * ~present[:, None, None])
         read = (self._drop(scores.softmax(dim=3)) @ value).transpose(1, 2).flatten(2)
-        return layer.norm(x + self._drop(layer.output(read)))
+        return layer.output(read)
 
     def _drop(self, x: Tensor) -> Tensor:
         return functional.dropout(x, self.policy.config.dropout, self.policy.training)

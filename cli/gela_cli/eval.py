@@ -50,8 +50,8 @@ def command(
         json: Print one JSON object, with rates as fractions.
         analysis: Add GELA's accuracy on single steps (SAP), and its Effective Attention from phrases to their
             landmarks (e2l) and back (l2e).
-        labels: For Effective Attention: a folder of {split}_gel.jsonl, "captions" or "objects" to make labels, or
-            "none". By default, the data's own.
+        labels: For Effective Attention: a folder of {split}_gel.jsonl, "captions", "views" or "objects" to make
+            labels, or "none". By default, the data's own.
         envs: Ray actors; 0 runs in this process.
         agents: Episodes that each runs at once. By default 2, or 64 with neither Ray nor a simulator.
         device: auto, cpu, cuda or cuda:N.

@@ -23,7 +23,7 @@ VERBS = {
     "pilot": "Fly episodes yourself, in a browser",
     "features": "Make a view-feature file",
     "data": "Make, label, check and describe datasets",
-    "import": "Convert a checkpoint that HAMT or GELA released",
+    "import": "Convert a checkpoint of HAMT, GELA, DUET or ScaleVLN",
     "sim": "Serve a built-in city over AirSim's protocol",
     "serve": "Serve a policy over ZeroMQ",
     "keys": "Make the keys that a policy server needs beyond loopback",

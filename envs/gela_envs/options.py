@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, Self, cast, get_args, get_origin, get
 
 from gela_core.errors import InputError, require_at_least, require_choice
 from gela_core.files import absolute
-from gela_envs.subsets import chosen_ids, listed_ids, sample_size
+from gela_envs.subsets import chosen_ids, is_file, listed_ids, sample_size
 from gela_envs.text import NO_WORDS, Truncation, Vocabulary
 from gela_envs.world import World
 from gela_envs.wrappers import WRAPPERS, ShuffledInstructions, Subset, Wrapper
@@ -52,6 +52,8 @@ class WorldOptions:
     @classmethod
     def anchored(cls, name: str, value: Any) -> Any:
         """An option's value, made to mean the same from any folder."""
+        if name == "split" and is_file(value):
+            return absolute(value)
         words = {**WorldOptions.PATHS, **cls.PATHS}.get(name)
         return value if words is None or not isinstance(value, str | Path) or value in words else absolute(value)
 

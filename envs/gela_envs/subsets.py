@@ -14,6 +14,11 @@ T = TypeVar("T")
 _WHAT, _LIMIT_BYTES = "a list of episode ids", 100e6
 
 
+def is_file(split: str) -> bool:
+    """Whether a split is named by its own file, as R2R allows."""
+    return split.partition("@")[0].endswith(".json")
+
+
 def sample_size(split: str) -> int | None:
     """The 500 of "train@500"."""
     _, sampled, size = split.partition("@")
@@ -43,14 +48,14 @@ def chosen_ids(world: World, size: int | None, scenes: Collection[object] | None
 
 def listed_ids(listed: str | Path | Sequence[str], world: World) -> set[str]:
     """Those of a file or a list, which may spell them as result files do. The world must have each."""
-    is_file = isinstance(listed, str | Path)
+    in_file = isinstance(listed, str | Path)
     names = read_episode_ids(Path(listed).expanduser()) if isinstance(listed, str | Path) else list(map(str, listed))
     known = {spelling: name for name in world.episode_ids for spelling in (world.options.task.result_id(name), name)}
     if not names:
-        raise InputError(f"{listed if is_file else '`episode_ids`'} lists no episodes. Give one id at least.")
+        raise InputError(f"{listed if in_file else '`episode_ids`'} lists no episodes. Give one id at least.")
     for name in names:
         if name not in known:
-            raise InputError(f"{listed}: " * is_file + str(no_such_episode(world.source, name[:80], world.episode_ids)))
+            raise InputError(f"{listed}: " * in_file + str(no_such_episode(world.source, name[:80], world.episode_ids)))
     return {known[name] for name in names}
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from gela_agent.gela.observations import Observations
 from gela_agent.maps.charts import Chart, trail_of
 from gela_agent.maps.sequences import Whereabouts
-from gela_agent.gela.observations import Observations
 from gela_agent.released.importing import import_policy
 from gela_envs import Behaviour, find_task, rollout
 from gela_envs.world import STOP

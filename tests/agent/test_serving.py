@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from tests.processes import wait_for
-from tests.tiny import HAMT, SMALL, world_and_policy
+from tests.tiny import DUET, HAMT, SMALL, world_and_policy
 
 from gela_agent.serving.offer import Offer
 from gela_agent.serving.server import PolicyServer
@@ -57,6 +57,16 @@ def test_a_served_policy_scores_as_in_process(observation):
     policy.features = policy.features if observation == "indices" else None
     with serving(policy) as server:
         assert evaluate(server.address, "r2r", "val_seen", max_steps=4).metrics == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("task", ["r2r", "reverie"])
+def test_a_served_map_policy_walks_as_in_process(task):
+    _, policy = world_and_policy(DUET, task=task, kind="map", max_steps=6)
+    expected = evaluate(policy, task, "val_seen@24", max_steps=6).trajectories
+    assert max(each.decisions for each in expected) == 7  # a return at the limit
+    with serving(policy) as server:
+        served = evaluate(server.address, task, "val_seen@24").trajectories
+    assert [(each.route, each.answer) for each in served] == [(each.route, each.answer) for each in expected]
 
 
 def test_a_gymnasium_loop_needs_only_the_description(walker):

@@ -37,6 +37,14 @@ def ground(gela, toy):
     sofa = {"name": "sofa", "visible_pos": [18], "bbox2d": [[270, 200, 100, 80]]}
     at_the_end = {"2": sofa | {"visible_pos": [12]}, "3": sofa | {"name": "kitchen"}}  # no object's box is a room's
     toy.write("R2R/objects/line.json", {"A": {"1": sofa}, "D": at_the_end})
+    views = {node: {str(view): {"global_cap": "", "dense_cap": []} for view in range(36)} for node in "ABCD"}
+    for node, view, corners, sure in (
+        ("A", 18, "270 200 370 280", 0.9),
+        ("A", 17, "520 200 600 280", 0.6),
+        ("A", 12, "0 0 640 480", 0.4),
+    ):
+        views[node][str(view)]["dense_cap"] = [{"obj_class": "couch", "coordinates": corners, "confidence": str(sure)}]
+    toy.write("R2R/views/line.json", views)
     out = toy.root / "labels" / "train_gel.jsonl"
     command = ["data", "ground", "--data", toy.root, "--tokenizer", toy.vocabulary, "--out", out, "--json"]
     return lambda *flags: (*gela(*command, *flags), out)
@@ -48,6 +56,7 @@ def ground(gela, toy):
     [
         ("captions", {"red couch": [0], "kitchen": [3]}, [0.875, 0.4167, 1.125, 0.5833]),
         ("objects", {"red couch": [0]}, [0.9619, 0.4695, 1.0381, 0.5305]),
+        ("views", {"red couch": [0]}, [0.9619, 0.4695, 1.0381, 0.5305]),
     ],
 )
 def test_a_phrase_gets_its_synonyms_box_at_the_right_step(ground, source, found, box):

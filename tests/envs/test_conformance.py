@@ -12,6 +12,7 @@ from gela_envs import InputError
 ENVIRONMENTS = [("R2R-v0", {}), ("R2R-v0", {"observation": "indices"}), ("CVDN-v0", {"features": "none"})]
 ENVIRONMENTS += [("REVERIE-v0", {}), ("R4R-v0", {"features": "none"}), ("RxR-v0", {"shuffle_instructions": True})]
 ENVIRONMENTS += [("AerialVLN-v0", {"rgb_size": 16, "depth_size": 24}), ("AerialVLN-v0", {"simulator": "none"})]
+ENVIRONMENTS += [(name, {"wrappers": "map-moves", "features": "none"}) for name in ("R2R-v0", "REVERIE-v0")]
 _REGISTERED = {name for name, spec in gym.registry.items() if str(spec.entry_point).startswith("gela_envs")}
 assert {name for name, _ in ENVIRONMENTS} == _REGISTERED
 pytestmark = pytest.mark.parametrize(("name", "options"), ENVIRONMENTS)
@@ -76,7 +77,7 @@ def test_misuse_is_named(name, options):
         env.reset(options={"episode_id": "nope"})
     env.reset(seed=0)
     with pytest.raises(InputError, match="from 0 to"):
-        env.step(99)
+        env.step(999)
     env.step(0)
     with pytest.raises(gym.error.ResetNeeded):
         env.step(0)

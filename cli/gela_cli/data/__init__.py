@@ -5,7 +5,7 @@ from typing import Any
 import tyro
 
 from gela_cli import flags
-from gela_cli.data import aerial, checking, ground, indoor
+from gela_cli.data import aerial, checking, ground, indoor, speak
 
 VERBS: dict[str, Any] = {
     "validate": checking.validate,
@@ -17,6 +17,7 @@ VERBS: dict[str, Any] = {
     "export-tasks": indoor.export_tasks,
     "import-labels": indoor.import_labels,
     "ground": ground.ground,
+    "speak": speak.speak,
     "houses": indoor.houses,
     "r4r": indoor.r4r,
 }

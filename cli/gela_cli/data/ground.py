@@ -44,7 +44,8 @@ def ground(
         out: The file to write. Training looks for {split}_gel.jsonl in the folder --pretrain.labels.
         data: The folder that holds R2R/, or AerialVLN's episode files. By default, the built-in world.
         split: Any that has goals.
-        source: For R2R: R2R/captions, or REVERIE's boxes in R2R/objects, which are for training buildings only.
+        source: For R2R: R2R/captions, LangNav's boxes in R2R/views, or REVERIE's in R2R/objects, which are for
+            training buildings only.
         tokenizer: For R2R: a model's name or a vocab.txt. By default BERT's, or the built-in houses' own.
         model: For R2R: the sentence encoder that compares names, on the Hugging Face hub or in a folder.
         json: Print the counts as one JSON object.

@@ -21,6 +21,7 @@ class RandomWalk:
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
         counts, remembered = np.zeros(observation["action_mask"].shape), []
         moves = observation["candidate_view"].shape[1]
+        naming = slice(moves, moves + (observation["object_view"].shape[1] if "object_view" in observation else 0))
         for row, memory in enumerate(memories):
             made, columns, choices = memory or (0, np.arange(COLUMNS), None)
             if choices is not None:
@@ -34,8 +35,8 @@ class RandomWalk:
                 columns, best = _look_right(columns, headings, observation["candidate_elevation"][row, candidates])
                 choices = candidates[best]
             np.add.at(counts[row], choices, 1)
-            if counts[row, STOP] and (objects := observation["action_mask"][row, moves:]).any():
-                counts[row, STOP], counts[row, moves:] = 0, objects
+            if counts[row, STOP] and (objects := observation["action_mask"][row, naming]).any():
+                counts[row, STOP], counts[row, naming] = 0, objects
             remembered.append((made + 1, columns, choices))
         return np.log(counts, out=np.full_like(counts, -np.inf), where=counts > 0), remembered
 

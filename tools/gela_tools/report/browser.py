@@ -12,6 +12,7 @@ from scipy.special import softmax
 from gela_agent.backbone.policy import Backbone
 from gela_envs import Behaviour, Step, Trajectory, World, WorldWrapper
 from gela_envs.aerial.actions import STEP_LIMIT
+from gela_envs.indoor.maps.world import has_map
 from gela_envs.pictures import panels
 from gela_envs.replay import replay
 from gela_envs.scores import format_scores
@@ -103,7 +104,9 @@ def _retrace(entry: Entry, names: Collection[str], records: dict[str, Any], deta
     """Fills in the records' steps. If `detailed`, those have pictures, and the trajectories their observations."""
     view, policy = entry.view, entry.policy
     options = view.replay_options(seeing=detailed or policy is not None)
-    if policy is None and view.kind != "plain":  # someone else's file may have had another limit
+    if (
+        policy is None and view.kind != "plain" and not has_map(entry.world)
+    ):  # someone else's file may have had another limit
         options = options.changed(max_steps=_LONGEST + 1)
 
     def watch(step: Step) -> None:
@@ -113,6 +116,9 @@ def _retrace(entry: Entry, names: Collection[str], records: dict[str, Any], deta
             found = _step(step, row, *view.choices(info, row))
             if detailed and (picture := view.picture(world, slot)) is not None:
                 found["view"] = panels.as_data_uri(picture, 70)
+            if has_map(world):  # the page has a step for each edge, though a move to a far node is one decision
+                found["decision"] = sum("decision" in each for each in record["steps"])
+                record["steps"] += [{"passing": True}] * (len(world.route(slot)) - 1 - len(record["steps"]))
             if step.actions[row] or record["ending"] == "stopped":
                 record["steps"].append(found)
             else:  # this STOP only ends the replay, so the state is shown without a choice

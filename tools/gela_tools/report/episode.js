@@ -70,7 +70,8 @@ function showStep(number) {
 
   // A route that did not end by its own STOP has a last state in which nothing was chosen.
   const decided = episode.steps[state.step], step = decided ?? ((state.step === last && episode.end) || {});
-  const ending = !decided && notice((state.step === last && ENDINGS[episode.ending]) || "The replay ended before this step.");
+  const ending = step.passing ? notice("It is on its way to a node that it chose earlier, and decides nothing here.") :
+    !decided && notice((state.step === last && ENDINGS[episode.ending]) || "The replay ended before this step.");
   const scene = section.maps[episode.scene];
   let choices = section.actions.map((name, choice) => ({ name, choice })), sight;
   if (section.kind === "plain") {
@@ -81,8 +82,10 @@ function showStep(number) {
   } else {
     const heading = step.heading ?? arrivalHeading(scene, episode.route);
     choices = neighbours(scene, episode.route[state.step], heading);
-    fill(byId("map"), routeViews(scene, episode, heading));
+    const known = knownMap(scene, episode, choices);
+    fill(byId("map"), routeViews(scene, episode, heading, known));
     sight = panoramaView(scene, episode, { ...step, heading }, choices);
+    choices = [...choices, ...(known?.far ?? [])];
   }
   fill(byId("sight"), sight, decided && attentionNote(episode), ending, "teacher" in step && choices.map((each) => choiceRow(step, each)));
 }

@@ -22,7 +22,7 @@ from gela_tools.report.notices import notices
 from gela_tools.report.scores import score_tables
 from gela_training.experiments.sources import numbered, shared_episodes
 
-_SCRIPTS = ("drawing", "state", "figures", "list", "episode", "routes", "sight")
+_SCRIPTS = ("drawing", "state", "figures", "list", "episode", "routes", "sight", "known")
 _Place = tuple[str, str, str]  # a task, a split and its data
 
 

@@ -1,18 +1,18 @@
 // An episode's routes against its reference, from above and by height. A point is [east, north, up] in metres.
 
-function routeViews(scene, episode, heading) {
+function routeViews(scene, episode, heading, known) {
   const point = flying() ? ([north, east, down]) => [east, north, -down] : (node) => scene.nodes[node];
   const route = episode.route.map(point), reference = episode.reference.map(point);
   const other = state.beside?.byId.get(episode.id)?.route.map(point) ?? [];
   const key = (paint, name) => el("span", {}, stroke(paint), name);
-  return [mapView(scene, route, other, reference, heading), heightView(route, other, reference),
+  return [mapView(scene, route, other, reference, heading, known), heightView(route, other, reference),
     el("div", { class: "row legend soft" }, key("var(--route)", state.entry.name), other.length > 0 && key("var(--beside)", state.beside.name),
-      key("var(--good)", "the reference, with a ring at its end"))];
+      key("var(--good)", "the reference, with a ring at its end"), known && knownLegend())];
 }
 
 /** Lines and marks that may coincide are nested, each wider than the one over it, so that all stay in sight. */
-function mapView(scene, route, other, reference, heading) {
-  const all = [...route, ...other, ...reference], [xs, ys] = [0, 1].map((axis) => range(all.map((each) => each[axis])));
+function mapView(scene, route, other, reference, heading, known) {
+  const all = [...route, ...other, ...reference, ...(known?.extent ?? [])], [xs, ys] = [0, 1].map((axis) => range(all.map((each) => each[axis])));
   const least = flying() ? 100 : 8, here = route[state.step];
   const scale = Math.min(340 / Math.max(xs[1] - xs[0], least), 244 / Math.max(ys[1] - ys[0], least));
   const place = ([x, y]) => [200 + (x - (xs[0] + xs[1]) / 2) * scale, 150 - (y - (ys[0] + ys[1]) / 2) * scale];
@@ -30,6 +30,7 @@ function mapView(scene, route, other, reference, heading) {
       ring(other.at(-1), 13, { stroke: "var(--beside)", "stroke-width": 3 }), line(route.map(place), "var(--card)", 4)],
     line(route.map(place), "var(--route)", 2.5, { class: "route", "stroke-dasharray": "5 3" }),
     line(route.slice(0, state.step + 1).map(place), "var(--route)", 4),
+    known && knownMarks(scene, known, place),
     ring(route.at(-1), 5, { fill: "var(--route)", stroke: "var(--card)" }),
     el("path", { d: "M0-11L8 9L0 4L-8 9z", fill: "var(--ink)", stroke: "var(--card)", transform: `translate(${x} ${y}) rotate(${(heading * 180) / Math.PI})` }));
 }

@@ -15,24 +15,24 @@ function noView(episode) {
 
 /** The chosen phrase's heat over `cells` ([x, y, width, height] each), and its box in a picture of this size. */
 function attentionMarks({ heat, peaks, boxes }, cells, width, height) {
-  const peak = peaks?.[state.step]?.[state.phrase];
+  const peak = peaks?.[decision()]?.[state.phrase];
   if (!peak) return [];
-  const box = boxes?.[state.step][state.phrase], [index, share] = peak;
+  const box = boxes?.[decision()][state.phrase], [index, share] = peak;
   const rect = ([x, y, width, height], more) => el("rect", { x, y, width, height, ...more });
   const outline = (at, more) => [rect(at, { fill: "none", stroke: "#000", opacity: 0.5, "stroke-width": width / 110 }),
     rect(at, { fill: "none", "stroke-width": width / 200, ...more })];
   return [
-    cells.map((cell, each) => rect(cell, { class: "heat", fill: "#000", opacity: 0.72 * (1 - heat[state.step][state.phrase][each] / 100) })),
+    cells.map((cell, each) => rect(cell, { class: "heat", fill: "#000", opacity: 0.72 * (1 - heat[decision()][state.phrase][each] / 100) })),
     outline(cells[index], { class: "peak", stroke: "#ffd23f", "stroke-dasharray": share * cells.length < NEARLY_FLAT ? "4 3" : null }),
     box && outline([(box[0] - box[2] / 2) * width, (box[1] - box[3] / 2) * height, box[2] * width, box[3] * height], { class: "box", stroke: "#29e0ff" }),
   ];
 }
 
 function attentionNote({ heat, peaks, boxes, reversed, assumed }) {
-  if (!peaks?.[state.step]) return null;
-  const peak = peaks[state.step][state.phrase];
+  if (!peaks?.[decision()]) return null;
+  const peak = peaks[decision()][state.phrase];
   if (!peak) return soft("It is not reading that phrase at this step.");
-  const cells = heat[state.step][state.phrase].length, percent = (share) => `${(100 * share).toFixed(1)}%`;
+  const cells = heat[decision()][state.phrase].length, percent = (share) => `${(100 * share).toFixed(1)}%`;
   return el("p", { class: "soft", id: "attention" },
     peak[1] * cells < NEARLY_FLAT && el("b", {}, "Attention is nearly flat here, so its peak means little. "),
     reversed ? "Bright parts attend most to the chosen phrase. " : "The chosen phrase attends most to the bright parts. ",

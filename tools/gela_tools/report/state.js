@@ -9,6 +9,8 @@ const FILTERS = ["outcome", "scene", "differ", "search"];
 // `entry` is the source that is stepped through, and `beside` the one that it is compared with, if there are several.
 const state = { section: null, entry: null, beside: null, id: null, step: 0, phrase: 0 };
 const openEpisode = () => state.entry.byId.get(state.id);
+/** The number of the decision made at this step, which differs from the step's once an agent has gone to a far node. */
+const decision = ({ decision, passing } = openEpisode().steps[state.step] ?? {}) => passing ? -1 : decision ?? state.step;
 const flying = () => state.section.kind === "flights";
 
 /** Whatever the address leaves out, or names wrongly, is at its default. */

@@ -13,6 +13,7 @@ from gela_envs import Ending, Task, World
 from gela_envs.aerial.actions import NAMES, action_between
 from gela_envs.aerial.results import row_pose
 from gela_envs.aerial.task import AerialTask
+from gela_envs.indoor.maps.world import has_map
 from gela_envs.indoor.tasks.base import IndoorTask
 from gela_envs.indoor.views import VIEW_HEADINGS
 from gela_envs.pictures import panels
@@ -84,6 +85,8 @@ class WalkView(PlainView):
         return route, dataset.episodes.references.row(episode).tolist()
 
     def actions(self, attempt: Attempt) -> Sequence[int]:
+        if has_map(self.world) and attempt.actions is not None:
+            return attempt.actions
         dataset, route = self.world.dataset, np.array(self.paths(attempt)[0])
         rows = dataset.graph.first_row[dataset.episodes.buildings[dataset.find(attempt.episode_id)]] + route[:-1]
         return (1 + (dataset.graph.neighbours[rows] == route[1:, None]).argmax(axis=1)).tolist()
@@ -93,6 +96,9 @@ class WalkView(PlainView):
         building = self.world.dataset.building_of(self.world.dataset.find(info["episode_id"][row]))
         moves = list(map(building.node, info["candidates"][row]))
         choices = [_STOP_CHOICE, *moves, *[_STOP_CHOICE] * (self.world.action_space.n - 1 - len(moves))]
+        if "nodes" in info:
+            first = len(choices) - self.world.observation_space["node_step"].shape[0]
+            choices[first : first + len(info["nodes"][row])] = map(building.node, info["nodes"][row])
         return choices, {"heading": round(VIEW_HEADINGS.item(info["view_index"][row]), 2)}
 
     def picture(self, world: World, slot: int) -> None:

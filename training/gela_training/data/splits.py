@@ -41,6 +41,12 @@ class Pool:
         self.world, self.episodes = world, episodes
         self._shuffled = (-1, episodes)  # the latest epoch's seed and order
 
+    @classmethod
+    def without_held_out(cls, options: WorldOptions, held_out_scenes: int) -> "Pool":
+        """What a run on that split trains on."""
+        world = _labelled(options)
+        return cls(world, np.flatnonzero(~_in_scenes(world, _held_out_scenes(world, held_out_scenes))))
+
     def draw(self, seed: int, first: int, count: int) -> list[int]:
         """A stretch of the endless sequence that holds every episode once per epoch, newly shuffled."""
         drawn: list[int] = []

@@ -59,11 +59,14 @@ def with_absolute_paths(config: TrainConfig) -> TrainConfig:
     config = config.with_settings(**{name: kind.anchored(name, value) for name, value in config.settings.items()})
     slots: dict[str, Any] = {name: getattr(config, name).anchored() for name in STAGES.built_in}
     is_path = config.init is not None and not (bert_model(config.init) or is_uri(config.init))
+    named = {name: getattr(config.model, name) for name in ("text_encoder", "word_vectors")}
+    encoders: dict[str, Any] = {name: model and _model_name(model) for name, model in named.items()}
     return replace(
         config,
         **slots,
         stages=tuple(each if isinstance(each, str) else each.anchored() for each in config.stages),
-        model=replace(config.model, text_encoder=config.model.text_encoder and _model_name(config.model.text_encoder)),
+        model=replace(config.model, **encoders),
+        extra_split=config.extra_split and kind.anchored("split", config.extra_split),
         init=absolute(str(config.init)) if is_path else config.init,
         eyes=replace(
             config.eyes,

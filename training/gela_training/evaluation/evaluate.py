@@ -102,7 +102,7 @@ def evaluate(
     `journal` is a folder. Episodes are saved there as they end, and the same call runs only those that are missing.
     `keys` are for a policy server that has some. `precision` is for a policy in this process; actors use float32.
     `analysis` adds a GELA policy's `sap`, `ea_e2l` and `ea_l2e` to the metrics. For the last two, `labels` is a
-    folder of `{split}_gel.jsonl`, "captions" or "objects" to make some, or "none"; by default, the data's own.
+    folder of `{split}_gel.jsonl`, "captions", "views" or "objects" to make some, or "none"; by default, the data's own.
     `depth_weights` and `colour_model` say where a drone's frozen encoders are now, if they have moved.
     """
     require_at_least(0, seed=seed)

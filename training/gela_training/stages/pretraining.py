@@ -63,7 +63,8 @@ class PretrainConfig(StageConfig):
     form: Form = "code"  # of those losses: as the released code computes them, or as the paper writes them
     box_frame: BoxFrame = "agent"  # "world" is the released code's, whose x a model can only learn by heart
     phrases: PhraseKind = "all"
-    # A folder of {split}_gel.jsonl, by default R2R/annotations/pretrain; or "captions" or "objects" to make labels.
+    # A folder of {split}_gel.jsonl, by default R2R/annotations/pretrain; or what to make labels from:
+    # "captions", "views" or "objects".
     labels: str | None = None
     splits: tuple[str, ...] = ()  # pooled, in place of the run's split and extra_split; the first has the labels
     max_tokens: int | None = only_with("features", 100)  # None is the run's

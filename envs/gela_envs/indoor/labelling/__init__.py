@@ -3,4 +3,4 @@
 from typing import Literal
 
 VERSION = 1  # raise it whenever the labels change
-Evidence = Literal["objects", "captions"]
+Evidence = Literal["objects", "captions", "views"]

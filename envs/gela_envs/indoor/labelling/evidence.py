@@ -1,4 +1,4 @@
-"""What is known to be in sight of each viewpoint: from REVERIE's object boxes, or from captions of the views."""
+"""What is known to be in sight of each viewpoint: from REVERIE's boxes, captions of the views, or LangNav's boxes."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,12 +10,16 @@ import numpy as np
 from gela_core import InputError
 from gela_envs.indoor.boxes import box_around
 from gela_envs.indoor.captions import DIRECTIONS, LEVELS, read_captions
+from gela_envs.indoor.detections import View, read_views
 from gela_envs.indoor.houses.scenery import described_root
 from gela_envs.indoor.labelling import Evidence
 from gela_envs.indoor.labelling.phrases import landmark_phrases
 from gela_envs.indoor.objects.boxes import Boxes, read_boxes
 from gela_envs.indoor.views import VIEW_SIZE, VIEW_STEP, direction, view_rays
 from gela_envs.landmarks import Box
+
+_SURE = 0.5  # the least confidence of a detection
+_SAME_THING = np.cos(np.radians(15))  # between the middles of two detections
 
 
 class Landmark(NamedTuple):
@@ -37,6 +41,8 @@ def read_landmarks(path: Path, evidence: Evidence) -> dict[str, list[Landmark]]:
     """Those of each viewpoint of one scan."""
     if evidence == "captions":
         return {viewpoint: list(_mentioned(captions)) for viewpoint, captions in read_captions(path)}
+    if evidence == "views":
+        return {viewpoint: list(_detected(views)) for viewpoint, views in read_views(path)}
     return {viewpoint: list(map(_outlined, objects.values())) for viewpoint, objects in read_boxes(path).items()}
 
 
@@ -48,6 +54,23 @@ def _outlined(thing: Boxes) -> Landmark:
     share = float((width * height).max()) / np.prod(VIEW_SIZE)
     name = " ".join(thing.name.replace("#", " ").lower().split())
     return Landmark((name,), box_around(*direction(rays.reshape(-1, 3))), min(4 * share, 1) ** 0.5)
+
+
+def _detected(views: list[View]) -> Iterator[Landmark]:
+    """Views overlap, so one thing is found in several. Each of those boxes has the middle of the surest near its own."""
+    sure = [(number, each) for number, view in enumerate(views) for each in view.detections if each.confidence >= _SURE]
+    things: list[tuple[Boxes, np.ndarray, float]] = []  # each with the direction of its middle, and its confidence
+    for number, found in sorted(sure, key=lambda each: -each[1].confidence):
+        low, high = np.split(found.corners, 2)
+        middle = view_rays([number], *((low + high) / 2)[:, None])[0]
+        middle /= np.linalg.norm(middle)
+        same = next((each for each, way, _ in things if each.name == found.name and way @ middle > _SAME_THING), None)
+        if same is None:
+            things.append((same := Boxes([], [], found.name), middle, found.confidence))
+        same.visible_pos.append(number)
+        same.bbox2d.append((low[0], low[1], high[0] - low[0], high[1] - low[1]))
+    for thing, _, confidence in things:
+        yield (landmark := _outlined(thing))._replace(weight=landmark.weight * confidence)
 
 
 def _mentioned(captions: list[str]) -> Iterator[Landmark]:

@@ -26,6 +26,7 @@ from gela_envs.indoor.tasks.base import IndoorTask
 from gela_envs.indoor.views import VIEW_HEADINGS, VIEWS
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.landmarks import LabelRequest, Landmarks
+from gela_envs.subsets import is_file
 from gela_envs.world import World
 
 _PRETRAINING = "pretrain"  # a folder among the annotations
@@ -58,6 +59,11 @@ class R2RTask(IndoorTask):
         return list(self.files(data))
 
     def source(self, options: IndoorOptions, encoded: bool) -> Source:
+        if is_file(options.split):
+            own = Path(options.split).expanduser()
+            if not own.is_file():
+                raise InputError(f"{own} does not exist. Give a file in R2R's format, or a split's name.")
+            return Source(own, lambda _: episodes_of(own, read_paths(own)), ("r2r",))
         folder, files = self.folder(options.data), self.files(options.data)
         only_ids = {f"{_PRETRAINING}/{path.stem}": path for path in folder.glob(f"{_PRETRAINING}/*.jsonl")}
         name = chosen_split(folder, files | only_ids, options.split, {"prevalent": "prevalent_aug_train"})
@@ -75,7 +81,7 @@ class R2RTask(IndoorTask):
         if not path.is_file():
             raise InputError(
                 f"{path} does not exist. Put GEL-R2R's file there, make one with `gela data ground`, "
-                "or give 'captions' or 'objects' as the labels."
+                "or give 'captions', 'views' or 'objects' as the labels."
             )
         return GelLabels(path, world, request.kind)
 
@@ -97,13 +103,14 @@ class R2RTask(IndoorTask):
 R2R = R2RTask()
 
 
-class R2RPath(msgspec.Struct):
+class R2RPath(msgspec.Struct, omit_defaults=True):
     path_id: int | str
     scan: str | int
     path: Route
     heading: Heading
     instructions: list[str]
     instr_encodings: list[TokenIds] | None = None
+    distance: Any = None  # in metres; it is written, but never read
 
 
 def read_paths(path: Path) -> Iterator[tuple[int, R2RPath]]:

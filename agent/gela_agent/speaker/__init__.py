@@ -1,0 +1,1 @@
+"""A speaker, which learns to describe a route."""

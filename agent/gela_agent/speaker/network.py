@@ -1,0 +1,124 @@
+"""From a walk's steps to words: LSTMs that attend to the steps."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gela_agent.backbone.recurrence import BothWays
+from gela_agent.backbone.tokens import Packing, Tokens
+from gela_agent.devices import on_device
+from gela_agent.gela.observations import Observations
+from gela_agent.noise import drop
+from gela_envs.world import STOP
+
+_HIDDEN, _GEOMETRY = 128, 11
+_DROPOUT, _FEATURE_DROPOUT = 0.15, 0.3
+_State = tuple[tuple[Tensor, Tensor] | None, tuple[Tensor, Tensor] | None]  # of the two LSTMs
+
+
+class Route(NamedTuple):
+    """Each is padded: (walks, steps, ...)."""
+
+    steps: Tensor
+    present: Tensor
+    shown: Tensor | None  # (walks, steps, 2, words) how well the view ahead, and the whole panorama, fit each word
+
+
+class Speaker(nn.Module):
+    """`vectors` (words, feature width) are the words' in the features' own space. With them it can say what a view
+    shows, though training never paired the two.
+    """
+
+    vectors: Tensor | None
+
+    def __init__(self, words: int, feature_width: int, vectors: np.ndarray | None) -> None:
+        super().__init__()
+        self.register_buffer("vectors", None if vectors is None else torch.tensor(vectors))
+        self.geometry, self.norm = nn.Linear(_GEOMETRY, _HIDDEN), nn.LayerNorm(_HIDDEN)
+        self.images = nn.Linear(2 * feature_width, _HIDDEN) if feature_width else None
+        self.context, self.words = BothWays(_HIDDEN), nn.Embedding(words, _HIDDEN)
+        self.first, self.second = (nn.LSTM(size, _HIDDEN, batch_first=True) for size in (_HIDDEN, 2 * _HIDDEN))
+        self.queries = nn.ModuleList(nn.Linear(_HIDDEN, _HIDDEN) for _ in range(2))
+        self.mixed, self.output = nn.Linear(2 * _HIDDEN, _HIDDEN), nn.Linear(_HIDDEN, words)
+        self.copying = nn.Linear(_HIDDEN, 2)
+
+    def see(self, observed: Observations, actions: np.ndarray, lengths: np.ndarray) -> Route:
+        """`actions` has the one taken in each state, and `lengths` the number of states in each walk."""
+        device, states, seen = self.output.weight.device, np.arange(len(actions)), observed.observation
+        x, packing, shown = (
+            3 * self.geometry(on_device(_geometry(observed, actions), device)),
+            Packing(lengths, device),
+            None,
+        )
+        if self.images:
+            ahead = np.where(actions == STOP, seen["view_index"], seen["candidate_view"][states, actions])
+            images = torch.stack([observed.images(states, ahead), observed.mean_images(states)], dim=1)
+            x = x + self.images(drop(images.flatten(1), _FEATURE_DROPOUT, self.training))
+            if self.vectors is not None:
+                shown = packing.pad((functional.normalize(images, dim=2) @ self.vectors.T).flatten(1)).unflatten(
+                    2, (2, -1)
+                )
+        x = self.norm(x)
+        return Route(packing.pad(x + self.context(Tokens(x, packing))), packing.present, shown)
+
+    def forward(self, route: Route, ids: Tensor, state: _State = (None, None)) -> tuple[Tensor, _State]:
+        """The logits (walks, tokens, words) of the word after each of `ids`."""
+        said, first = self.first(drop(self.words(ids), _DROPOUT, self.training), state[0])
+        planned, second = self.second(torch.cat([said, self._attention(0, said, route) @ route.steps], dim=2), state[1])
+        attention = self._attention(1, planned, route)
+        mixed = self.mixed(
+            drop(torch.cat([planned + said, attention @ route.steps], dim=2), _DROPOUT, self.training)
+        ).tanh()
+        logits = self.output(mixed)
+        if route.shown is not None:
+            shares = attention[..., None] * (8 * self.copying(mixed).sigmoid())[:, :, None]
+            logits = logits.baddbmm(shares.flatten(2), route.shown.flatten(1, 2))
+        return logits, (first, second)
+
+    @torch.inference_mode()
+    def say(
+        self,
+        route: Route,
+        ends: Sequence[int],
+        barred: Sequence[int],
+        longest: int,
+        heat: float,
+        rng: np.random.Generator,
+    ) -> list[list[int]]:
+        """Each walk's words, sampled at that temperature, between the two `ends`. One that never ends has none."""
+        said: list[list[int]] = [[] for _ in route.steps]
+        going, state = np.arange(len(said)), (None, None)
+        ids = torch.full((len(said), 1), ends[0], device=route.steps.device)
+        for _ in range(longest):
+            logits, after = self(route, ids, state)
+            logits[..., list(barred)] = -torch.inf
+            cumulative = (logits[:, 0] / heat).softmax(dim=1).cumsum(dim=1).cpu().numpy()
+            drawn = (cumulative <= rng.random((len(going), 1)) * cumulative[:, -1:]).sum(axis=1)
+            if not len(rows := np.flatnonzero(drawn != ends[1])):
+                return said
+            going, kept = going[rows], on_device(rows, ids.device)
+            for walk, word in zip(going.tolist(), drawn[rows].tolist(), strict=True):
+                said[walk].append(word)
+            ids, state = on_device(drawn[rows, None], ids.device), tuple((h[:, kept], c[:, kept]) for h, c in after)  # type: ignore[assignment]
+            route = (
+                route if len(rows) == len(drawn) else Route(*(each if each is None else each[kept] for each in route))
+            )
+        return [words if len(words) < longest else [] for words in said]
+
+    def _attention(self, which: int, asking: Tensor, route: Route) -> Tensor:
+        scores = self.queries[which](asking) @ route.steps.mT / _HIDDEN**0.5
+        return scores.masked_fill(~route.present[:, None], -torch.inf).softmax(dim=2)
+
+
+def _geometry(observed: Observations, actions: np.ndarray) -> np.ndarray:
+    """Of each move: its direction and length, and how many other ways there were ahead, to either side and behind."""
+    states, seen = np.arange(len(actions)), observed.observation
+    others = observed.move_mask.astype(bool) & (np.arange(observed.move_mask.shape[1]) != actions[:, None])
+    quarters = np.rint(seen["candidate_heading"] * observed.handedness[:, None] / (np.pi / 2)) % 4
+    ways = [np.minimum((others & (quarters == each))[:, 1:].sum(axis=1), 2) / 2 for each in range(4)]
+    angles, length = observed.action_angles(states, actions), np.log1p(seen["candidate_distance"][states, actions])
+    return np.column_stack([angles, 2 * angles[:, 2], length, actions == STOP, *ways]).astype(np.float32)

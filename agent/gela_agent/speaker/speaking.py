@@ -1,0 +1,93 @@
+"""Teaching a speaker from the teacher's episodes, and having it describe others."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+from torch.nn import functional
+from torch.nn.utils import rnn
+
+from gela_agent import noise
+from gela_agent.encoders.word_vectors import word_vectors
+from gela_agent.gela.mirror import Mirror
+from gela_agent.gela.observations import Observations
+from gela_agent.gela.view_features import ViewFeatures
+from gela_agent.interface import Interface
+from gela_agent.policy import joined_observations
+from gela_agent.speaker.network import Route, Speaker
+from gela_core.progress import tracked
+from gela_envs import Trajectory, World
+
+_BATCH, _SORTED_BATCHES, _SPOKEN_BATCH = 64, 16, 512
+_RATE, _WARMUP = 5e-3, 0.05
+
+
+class Speaking:
+    """`world` gives the words, and the features. `model` is the sentence encoder that made those, if one did."""
+
+    def __init__(self, world: World, model: str | None, device: torch.device, seed: int) -> None:
+        interface, self._vocabulary = Interface.of(world), world.vocabulary
+        vectors = word_vectors(model, self._vocabulary.tokens) if model else None
+        matched = vectors is not None and vectors.shape[1] == interface.feature_width
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self._speaker = Speaker(interface.vocabulary_size, interface.feature_width, vectors if matched else None)
+        self._speaker.to(device)
+        self._mirror = Mirror(interface, 0.5 * ({"left", "right"} <= self._vocabulary.ids.keys()))
+        self._features, self._longest = ViewFeatures(world.features, device), interface.max_tokens
+        self._seed, self._rng = seed, np.random.default_rng(seed)
+
+    def learn(self, walks: Sequence[Trajectory], steps: int) -> None:
+        optimiser = torch.optim.AdamW(self._speaker.train().parameters(), _RATE, fused=True)
+        with noise.seeded(self._seed):
+            for step, batch in enumerate(tracked(islice(self._batches(walks), steps), "speaker", steps)):
+                optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / (_WARMUP * steps), 1, 2 * (1 - step / steps))
+                optimiser.zero_grad()
+                self._loss(batch).backward()
+                torch.nn.utils.clip_grad_norm_(self._speaker.parameters(), 1)
+                optimiser.step()
+        self._speaker.eval()
+
+    @torch.no_grad()
+    def perplexity(self, walks: Sequence[Trajectory]) -> float:
+        batches = [walks[first : first + _SPOKEN_BATCH] for first in range(0, len(walks), _SPOKEN_BATCH)]
+        words = [sum(len(each.instruction) - 1 for each in batch) for batch in batches]
+        return float(np.exp(np.average([self._loss(batch).item() for batch in batches], weights=words)))
+
+    @torch.no_grad()
+    def describe(self, walks: Iterator[Trajectory], temperature: float) -> Iterator[tuple[str, str]]:
+        """Each episode's id and text, which is empty if the speaker did not come to an end."""
+        ids, tokens = self._vocabulary.ids, self._vocabulary.tokens
+        ends, barred = (ids["[CLS]"], ids["[SEP]"]), [ids[name] for name in ("[PAD]", "[UNK]", "[CLS]", "[MASK]")]
+        while batch := list(islice(walks, _SPOKEN_BATCH)):
+            said = self._speaker.say(self._see(batch)[1], ends, barred, self._longest - 1, temperature, self._rng)
+            for walk, words in zip(batch, said, strict=True):
+                yield walk.episode_id, _as_written(" ".join(tokens[each] for each in words))
+
+    def _batches(self, walks: Sequence[Trajectory]) -> Iterator[list[Trajectory]]:
+        """Texts of like length go together, which keeps the padding small."""
+        while True:
+            drawn = self._rng.permutation(len(walks))
+            for some in np.array_split(drawn, -(-len(drawn) // (_BATCH * _SORTED_BATCHES))):
+                ordered = sorted((walks[each] for each in some), key=lambda walk: len(walk.instruction))
+                for first in self._rng.permutation(range(0, len(ordered), _BATCH)):
+                    yield ordered[first : first + _BATCH]
+
+    def _see(self, walks: Sequence[Trajectory]) -> tuple[list[np.ndarray], Route]:
+        instructions, handedness = self._mirror(walks, self._speaker.training)
+        observed = Observations(joined_observations(walks), self._features, handedness)
+        actions = np.concatenate([np.pad(each.actions, (0, each.states - each.decisions)) for each in walks])
+        return instructions, self._speaker.see(observed, actions, np.array([each.states for each in walks]))
+
+    def _loss(self, walks: Sequence[Trajectory]) -> torch.Tensor:
+        instructions, route = self._see(walks)
+        ids = rnn.pad_sequence([torch.tensor(each, dtype=torch.int64) for each in instructions], True)
+        logits, _ = self._speaker(route, (ids := ids.to(self._features.device))[:, :-1])
+        return functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten(), ignore_index=0)
+
+
+def _as_written(words: str) -> str:
+    joined = re.sub(r" ([.,;:!?])| ?([-'/]) ?", r"\1\2", words)
+    return re.sub(r"(^|[.!?] )(\w)", lambda found: found[0].upper(), joined)

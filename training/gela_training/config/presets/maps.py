@@ -1,0 +1,66 @@
+"""The map policy's recipes."""
+
+from dataclasses import replace
+
+from gela_agent import GelaConfig
+from gela_training.config.presets.indoor import SMALL
+from gela_training.config.train import TrainConfig
+from gela_training.data.splits import ValidationConfig
+from gela_training.stages.imitation import ImitationConfig
+from gela_training.stages.interactive import InteractiveConfig
+from gela_training.stages.pretraining import PretrainConfig
+
+
+def r2r_map_cpu() -> TrainConfig:
+    """A small map policy for R2R from scratch, on two cores."""
+    return TrainConfig(
+        policy="map",
+        imitation=ImitationConfig(steps=1),
+        model=replace(
+            SMALL, pointer=False, text_shares=16, fusion="routes", learned_return=True, map_layers=1, no_backtrack=False
+        ),
+    )
+
+
+def r2r_duet() -> TrainConfig:
+    """DUET's R2R fine-tuning, from --init. Like the paper, it selects on val_unseen."""
+    return TrainConfig(
+        policy="map",
+        max_tokens=200,
+        truncation="hamt",
+        model=GelaConfig(text_sees_vision=False, history_steps=100),
+        stages=("pretrain", "interactive"),
+        interactive=InteractiveConfig(steps=20_000, batch_size=8, learning_rate=1e-5, validate_every=1000),
+        validation=ValidationConfig(split="val_unseen", metrics=("spl_ref",)),
+        envs=0,
+    )
+
+
+def r2r_duet_grounded() -> TrainConfig:
+    """DUET's pre-training with GELA's grounding as a fourth task, then r2r-duet. It too selects on val_unseen."""
+    pretraining = PretrainConfig(
+        steps=100_000,
+        learning_rate=5e-5,
+        warmup_steps=10_000,
+        final_rate_share=0.0,
+        validate_every=2500,
+        mlm=1,
+        mrc=1,
+        itm=0,
+        sap=1,
+        sar=0,
+        sprel=0,
+        gel=1,
+        splits=("pretrain/train_gel", "pretrain/train_prevalent_generated"),
+        max_tokens=None,
+        validation_samples=8192,
+    )
+    return replace(r2r_duet(), pretrain=pretraining)
+
+
+def reverie_duet() -> TrainConfig:
+    """DUET's REVERIE fine-tuning, from --init. Like the paper, it selects on val_unseen."""
+    base = r2r_duet()
+    return replace(
+        base, task="reverie", teacher="any_goal", interactive=replace(base.interactive, objectives=("object",))
+    )
