@@ -6,6 +6,7 @@ from gela_agent.checkpoint import load_policy, save_policy
 from gela_agent.encoders.frame_encoder import Eyes
 from gela_agent.gela.policy import GelaPolicy
 from gela_agent.interface import Interface
+from gela_agent.maps.policy import MapPolicy
 from gela_agent.policy import Decisions, Policy
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "GelaConfig",
     "GelaPolicy",
     "Interface",
+    "MapPolicy",
     "Policy",
     "RecurrentConfig",
     "load_policy",

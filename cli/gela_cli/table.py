@@ -22,6 +22,8 @@ def command(
     analysis: bool = False,
     envs: int | None = None,
     device: str = "auto",
+    intervals: bool = False,
+    gains: bool = False,
     *,
     options: flags.MoreOptions = None,
 ) -> None:
@@ -40,13 +42,16 @@ def command(
         analysis: Add GELA's SAP and Effective Attention, as `gela eval` does.
         envs: Ray actors, for a run that has not been evaluated yet.
         device: auto, cpu, cuda or cuda:N.
+        intervals: Give each mean its 95% interval, in place of the standard deviation.
+        gains: Add each row's paired difference from the row above, with its interval.
     """
     if not sources:
         raise InputError("Name a sweep, a run or a result file.")
     given = {"data": data, "features": features, "simulator": simulator, "analysis": analysis or None, "envs": envs}
     given |= {"device": device} | flags.given(options)
     rows = {group.name: group.scored(task, split, given) for group in groups_of(sources)}
-    print(table(rows, metrics, format, (4 if format == "csv" else 1) if digits is None else digits), end="")
+    digits = (4 if format == "csv" else 1) if digits is None else digits
+    print(table(rows, metrics, format, digits, intervals, gains), end="")
 
 
 def main(arguments: list[str]) -> None:

@@ -12,8 +12,9 @@ from tests.tiny import POINTING, flight_config, run_config
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from gela_agent import load_policy
+from gela_agent.encoders.word_vectors import word_vectors
 from gela_agent.encoders.words import FrozenWords, PretrainedWords
-from gela_agent.gela.policy import _mirrored_ids
+from gela_agent.gela.mirror import _mirrored_ids
 from gela_envs import InputError
 from gela_envs.hub import PHRASE_MODEL
 from gela_envs.text import Vocabulary
@@ -109,3 +110,11 @@ def test_a_word_that_no_training_text_has_lies_near_its_like():
     ids = words.encoder.vocabulary.encode(f"the {colour} tower" for colour in ("azure", "blue", "red", "left"))
     azure, *known = (words([np.array(each)], torch.device("cpu"))[2] for each in ids)
     assert np.argmax([torch.cosine_similarity(azure, each, dim=0) for each in known]) == 0
+
+
+@pytest.mark.slow
+def test_a_words_vector_is_near_its_synonyms_alone():
+    require_model(PHRASE_MODEL)
+    vectors = word_vectors(PHRASE_MODEL, ("sofa", "couch", "stairs", "staircase", "toilet"))
+    cosines = vectors @ vectors.T
+    assert min(cosines[0, 1], cosines[2, 3]) > 0.5 > 0.3 > np.abs(cosines[:2, 2:]).max()

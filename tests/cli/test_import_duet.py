@@ -46,7 +46,7 @@ def test_duets_recipe_goes_on_from_its_file(gela, toy, tmp_path):
         load_policy(Run(tmp_path / "run").best).network.on_map.head[0].weight - content["global_sap_head.net.0.weight"]
     )
     assert change.abs().max().item() == pytest.approx(1e-5, rel=0.02)
-    code, _, errors = gela("train", "r2r-paper", "--out", tmp_path / "other", *flags)
+    code, _, errors = gela("train", "r2r-paper", "--out", tmp_path / "other", *flags, "--extra-split", None)
     assert (code, "--policy map" in errors) == (2, True)
 
 

@@ -86,6 +86,17 @@ def test_a_table_in_each_format_keeps_names_as_text(gela, files, tmp_path):
     assert "Did you mean 'spl'?" in gela("table", odd, "--metrics", "spll")[2]
 
 
+def test_a_tables_gains_are_those_of_a_comparison_and_its_intervals_hold_the_means(gela, files):
+    sides = files / "random", files / "teacher.json"
+    printed = gela("table", *sides, "--metrics", "sr", "--intervals", "--gains", "--format", "csv")[1]
+    random, teacher = csv.DictReader(printed.splitlines())
+    compared = json.loads(gela("compare", *sides, "--json")[1])["sr"]
+    gain = [float(teacher[f"SR gain{end}"]) / 100 for end in ("", " low", " high")]
+    assert gain == pytest.approx([compared[name] for name in ("difference", "low", "high")], abs=1e-5)
+    assert (random["SR gain"], float(random["SR low"]) < float(random["SR"]) < float(random["SR high"])) == ("", True)
+    assert "| 100.0 (100.0 to 100.0) |" in gela("table", *sides, "--intervals")[1]
+
+
 def test_a_table_warns_when_its_rows_are_of_other_episodes(gela, files, caplog):
     assert gela("table", files / "random", files / "teacher.json")[0] == 0
     assert "not all of the same episodes" in caplog.text

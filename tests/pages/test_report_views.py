@@ -1,5 +1,6 @@
 """What a report draws of a step: panoramas, markers, attention, boxes and bars."""
 
+import re
 from itertools import combinations
 from math import dist
 
@@ -8,8 +9,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 from tests.reports import content, report, walks
-from tests.tiny import run_config
+from tests.tiny import DUET, run_config, world_and_policy
 
+from gela_agent import save_policy
 from gela_agent.proxy.attention_maps import phrase_attention
 from gela_training import PretrainConfig, train
 
@@ -137,3 +139,25 @@ def test_real_panoramas_come_from_the_scans_and_turn_with_the_agent(toy, page, t
     assert seen(-90, 0, 90) == pytest.approx(np.array([(0, 0, 0), (240, 0, 0), (0, 240, 0)]), abs=12)
     page.keyboard.press("ArrowRight")
     assert seen(-90, 0, 90) == pytest.approx(np.array([(120, 0, 0), (0, 120, 0), (0, 0, 0)]), abs=12)
+
+
+def test_a_map_policys_map_and_far_moves_are_drawn(page, tmp_path):
+    save_policy(world_and_policy(DUET, kind="map")[1], checkpoint := tmp_path / "map.safetensors")
+    path = report(tmp_path / "map.html", checkpoint, "--split", "val_unseen@12", "--pictured", 12)
+    (section,) = content(path)["sections"]
+    episode = next(each for each in section["entries"][0]["episodes"] if {"passing": True} in each["steps"])
+    steps, route, edges = episode["steps"], episode["route"], section["maps"][episode["scene"]]["edges"]
+    at = steps.index({"passing": True}) - 1
+    arrival = next(index for index in range(at + 1, len(steps)) if "took" in steps[index])
+    assert (len(steps), steps[at]["took"], steps[arrival]["decision"]) == (len(route), route[arrival], at + 1)
+    page.goto(f"{path.as_uri()}#episode={episode['id']}&step={at}")
+    visited = set(route[: at + 1])
+    expect(page.locator("#map .visited")).to_have_count(len(visited))
+    expect(page.locator("#map .frontier")).to_have_count(
+        len({node for edge in edges if visited & {*edge} for node in edge} - visited)
+    )
+    expect(page.locator(".choice", has_text="taken")).to_contain_text(re.compile(r"(far|back), \d+ m"))
+    expect(page.locator("#attention")).to_be_visible()
+    page.get_by_label("Next step").click()
+    expect(page.locator("#sight")).to_contain_text("decides nothing here")
+    expect(page.locator("#attention")).to_have_count(0)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tests.tiny import HAMT, SMALL, flight_config, run_config, world_and_policy
+from tests.tiny import HAMT, MAPPING, SMALL, flight_config, run_config, world_and_policy
 
 from gela_agent import load_policy
 from gela_agent.backbone.moments import Moment
@@ -77,6 +77,16 @@ def test_each_loss_falls_in_unseen_houses(tmp_path, with_logits, task):
 
 
 @pytest.mark.slow
+def test_every_loss_of_a_map_policy_falls_in_unseen_houses(tmp_path, with_logits):
+    weights = dict.fromkeys(NO_TASKS, 1) | {"itm": 2, "gel": 2}
+    settings = pretraining(300, **weights, batch_size=16, learning_rate=3e-3, validation_samples=128)
+    config = in_houses(settings, features=with_logits, policy="map", model=replace(MAPPING, hidden=32, **QUIET))
+    before, after = held_out_losses(config, tmp_path)
+    for loss in (weights.keys() - {"gel"}) | {"epp", "lbp", "elsa"}:
+        assert after[loss] < 0.95 * before[loss], loss
+
+
+@pytest.mark.slow
 def test_each_grounding_loss_falls_in_unseen_cities(tmp_path):
     settings = pretraining(80, **NO_TASKS | {"gel": 1}, batch_size=16, learning_rate=3e-3, validation_samples=128)
     config = flight_config(pretrain=settings)
@@ -97,10 +107,11 @@ def test_pretraining_sees_the_network_that_acts(model):
     torch.testing.assert_close(logits[:, : inputs.allowed.shape[1]][inputs.allowed], acting[acting > -torch.inf])
 
 
+@pytest.mark.parametrize("policy", ["gela", "map"])
 @pytest.mark.parametrize("task", list(NO_TASKS))
-def test_micro_batches_add_up_to_one_large_batch(with_logits, task):
+def test_micro_batches_add_up_to_one_large_batch(with_logits, task, policy):
     settings = pretraining(1, **NO_TASKS | {task: 1}, batch_size=8, clip_norm=1e9)
-    config = in_houses(settings, model=replace(HAMT, **QUIET), features=with_logits)
+    config = in_houses(settings, model=replace(HAMT, **QUIET), features=with_logits, policy=policy)
     splits = open_splits(config, None)
     policy = initial_policy(config, splits, None, resuming=False)
     stage = settings.build(StageSetup(policy, 0, splits["pretrain"], None, None))

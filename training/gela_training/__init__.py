@@ -2,14 +2,17 @@
 
 from gela_training.config.presets import preset
 from gela_training.config.train import FlightConfig, TrainConfig
+from gela_training.data.speaking import SpeakerConfig
 from gela_training.data.splits import ValidationConfig
 from gela_training.engine.launch import train
 from gela_training.evaluation.evaluate import Evaluation, evaluate
 from gela_training.stages.dagger import DaggerConfig
 from gela_training.stages.imitation import ImitationConfig
+from gela_training.stages.interactive import InteractiveConfig
 from gela_training.stages.objectives import ActorCritic, Batch, Imitate, Objective, Replay
 from gela_training.stages.pretraining import PretrainConfig
 from gela_training.stages.reinforcement import RlConfig
+from gela_training.stages.spoken import SpokenConfig
 from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepContext
 
 __all__ = [
@@ -20,10 +23,13 @@ __all__ = [
     "FlightConfig",
     "Imitate",
     "ImitationConfig",
+    "InteractiveConfig",
     "Objective",
     "PretrainConfig",
     "Replay",
     "RlConfig",
+    "SpeakerConfig",
+    "SpokenConfig",
     "Stage",
     "StageConfig",
     "StageSetup",

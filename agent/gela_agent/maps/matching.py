@@ -19,7 +19,7 @@ class Matching(nn.Module):
 
     def forward(self, images: Tensor, owners: np.ndarray, vectors: Tokens, text: Tokens) -> Tensor:
         """`owners` is the text of each image, in rising order."""
-        packing = Packing(np.bincount(owners), images.device)
+        packing = Packing(np.bincount(owners, minlength=len(text.packing.lengths)), images.device)
         with torch.no_grad():
             cosines = packing.pad(functional.normalize(images)) @ vectors.packing.pad(vectors.values).mT
         return packing.unpad(

@@ -42,7 +42,7 @@ def speak(
         device: auto, cpu, cuda or cuda:N.
     """
     from gela_agent.devices import choose_device
-    from gela_training.data import spoken
+    from gela_training.data import speaking
     from gela_training.data.collector import Collector
     from gela_training.data.splits import Pool
     from gela_training.evaluation.evaluate import open_policy
@@ -52,15 +52,15 @@ def speak(
     if out.suffix != ".json":
         raise InputError(f"{out} could not be given as a split. Give --out a name that ends in .json.")
     given = without_none({"paths": paths, "steps": steps, "temperature": temperature})
-    config = spoken.SpeakerConfig(**given, least_ndtw=least_ndtw)
-    spoken.require_speakable(options := R2R.options(data=data, features=features, split=split, observation="indices"))
+    config = speaking.SpeakerConfig(**given, least_ndtw=least_ndtw)
+    speaking.require_speakable(options := R2R.options(data=data, features=features, split=split, observation="indices"))
     pool, judge = Pool.without_held_out(options, held_out_scenes), None
     with closing(Collector(None)) as collector:
         if follower:
             policy = open_policy(follower, device)
             policy.attach(world := policy.interface.applied_to(options).listing())
-            judge = spoken.Follower(policy, world.options, collector)
+            judge = speaking.Follower(policy, world.options, collector)
             word_vectors = word_vectors or getattr(policy.config, "word_vectors", None)
-        kept, described = spoken.speak(pool, config, word_vectors, judge, choose_device(device), seed)
+        kept, described = speaking.speak(pool, config, word_vectors, judge, choose_device(device), seed)
     write_json(out, kept)
     print(f"Kept {len(kept):,} of {described:,} new episodes: {out}")

@@ -145,6 +145,25 @@ def test_a_captions_words_fall_in_the_views_that_look_its_way(toy):
         CaptionFeatures(toy.write("captions/line.json", {"A": captions[1:]}).parent, width=6)
 
 
+def test_langnavs_words_join_the_captions_as_vectors(toy):
+    folder = toy.write("captions/line.json", {"A": ["down: a wall\nmiddle: a wall\ntop: a wall"] * 8}).parent
+    views = {str(view): {"global_cap": "A Sofa" if view == 15 else "a wall", "dense_cap": []} for view in range(36)}
+    views["3"]["dense_cap"] = [{"obj_class": "couch", "coordinates": "0 0 9 9", "confidence": "0.9"}]
+    beside = toy.write("views/line.json", {"A": views}).parent
+    bags = CaptionFeatures(folder, 3, beside)
+    ((_, _, columns),) = bags
+    sofa, couch = (columns[:, bags.words.index(word)] for word in ("sofa", "couch"))
+    assert (np.flatnonzero(sofa > 1e-3).tolist(), sofa.argmax()) == ([2, 3, 4, 14, 15, 16, 26, 27, 28], 15)
+    assert np.flatnonzero(couch).tolist() == [3]
+    ((_, _, vectors),) = CaptionFeatures(
+        folder, 3, beside, lambda words: np.array([[word != "wall", word == "wall"] for word in words], "f")
+    )
+    assert (vectors.shape, (vectors[[3, 15], 0] > 0).all(), vectors[21, 0] < 0) == ((36, 2), True, True)
+    for content, message in (({"B": views}, "lacks viewpoint A"), ({"A": {"0": views["0"]}}, 'the views "0" to "35"')):
+        with pytest.raises(InputError, match=message):
+            CaptionFeatures(folder, 3, toy.write("views/line.json", content).parent)
+
+
 def test_nobody_can_change_the_candidates_that_a_later_step_shows(toy):
     single, batch = make(toy), gym.make_vec("gela_envs:R2R-v0", 2, **toy.options)
     single.reset()[1]["candidates"].append("mine")

@@ -23,6 +23,7 @@ from gela_training.stages.imitation import ImitationConfig
 from gela_training.stages.interactive import InteractiveConfig
 from gela_training.stages.pretraining import PretrainConfig
 from gela_training.stages.reinforcement import RlConfig
+from gela_training.stages.spoken import SpokenConfig
 from gela_training.stages.stage import STAGES, StageConfig
 
 # The task's options that have a field of their own here. The task declares them, with their defaults and their help.
@@ -79,9 +80,9 @@ class TrainConfig:
     # or GELA released, "bert", or "bert:MODEL" with a hub name or a folder.
     init: str | None = None
 
-    # In the order that they run, and as often as wanted: pretrain, imitation, dagger, interactive or rl, with the
-    # settings of that name; or a stage with settings of its own, as my.module:NAME.
-    stages: tuple[str | StageConfig, ...] = ("pretrain", "imitation", "dagger", "rl")
+    # In the order that they run, and as often as wanted: pretrain, imitation, dagger, spoken, interactive or rl, with
+    # the settings of that name; or a stage with settings of its own, as my.module:NAME.
+    stages: tuple[str | StageConfig, ...] = ("pretrain", "imitation", "dagger", "spoken", "interactive", "rl")
     inflection_weight: float | None = None  # of steps where the label changes; None is HAMT's plain sum over steps
     pretrain: PretrainConfig = PretrainConfig()
     imitation: ImitationConfig = ImitationConfig()
@@ -107,6 +108,7 @@ class TrainConfig:
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the task's others, such as `languages`
     wandb: str | None = None  # also log to this project of Weights & Biases, which needs the `wandb` extra
     interactive: InteractiveConfig = InteractiveConfig()
+    spoken: SpokenConfig = only_with("features", SpokenConfig())
 
     def __post_init__(self) -> None:
         self._name_parts()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from gela_envs import Behaviour
 from gela_training.config.train import TrainConfig
 from gela_training.data.collector import Collector, require_some_flown
+from gela_training.data.speaking import SpeakerConfig
 from gela_training.engine.initial_policy import initial_policy
 from gela_training.engine.launch import train
 from gela_training.engine.run_splits import open_splits
@@ -17,6 +18,7 @@ from gela_training.stages.stage import STAGES
 
 # Whichever of these settings a stage has.
 _BRIEF = {"steps": 1, "batch_size": 2, "validation_samples": 2, "episodes_per_round": 2, "teacher_episodes": 2}
+_BRIEF_SPEAKING = {"taught_episodes": 2, "speaker": SpeakerConfig(paths=16, steps=50)}
 _BRIEF_STEPS = 12
 
 
@@ -56,7 +58,7 @@ def rehearse(config: TrainConfig, folder: Path) -> Iterator[tuple[str, float]]:
     """
 
     def brief(stage: Any) -> Any:
-        settings = {name: value for name, value in _BRIEF.items() if hasattr(stage, name)}
+        settings = {name: value for name, value in (_BRIEF | _BRIEF_SPEAKING).items() if hasattr(stage, name)}
         return replace(stage, **settings | {"steps": min(stage.steps, 1)})
 
     stages: dict[str, Any] = {name: brief(getattr(config, name)) for name in STAGES.built_in}

@@ -69,7 +69,7 @@ class Replica:
         for name, stage in config.active_stages.items():
             seed = derive_seed(config.seed, name)
             self.stages[name] = stage.build(
-                StageSetup(self.policy, seed, self.splits[name], rounds, config.inflection_weight)
+                StageSetup(self.policy, seed, self.splits[name], rounds, config.inflection_weight, threads.count)
             )
         self._configs = config.active_stages
         self._more = {

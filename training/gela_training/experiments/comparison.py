@@ -32,7 +32,7 @@ def compare(a: str, b: str, task: str | None, split: str | None, given: Mapping[
     sides = _scored(groups, task, split, given)
     every = [each for side in sides.values() for each in side]
     ids = shared_episodes({name: [one.episode_id for one in side[0].attempts] for name, side in sides.items()})
-    _require_same_episodes(every, ids, " and ".join(sides))
+    require_same_episodes(every, ids, " and ".join(sides))
     world = every[0].world
     if len(set(paths := world.options.task.paths(world, ids))) < 2:
         raise InputError(f"{' and '.join(sides)} share only one path, which gives no interval. Evaluate more.")
@@ -56,7 +56,7 @@ def _scored(
     return {each.name: found[each.name] for each in groups}
 
 
-def _require_same_episodes(every: Sequence[Scored], ids: Sequence[str], names: str) -> None:
+def require_same_episodes(every: Sequence[Scored], ids: Sequence[str], names: str) -> None:
     """Datasets reuse each other's ids."""
     worlds = [each.world for each in every]
     places = {(each.options.task.name, *(str(each.episode_scenes[each.find(name)]) for name in ids)) for each in worlds}

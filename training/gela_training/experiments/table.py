@@ -13,7 +13,10 @@ import numpy as np
 from gela_core.errors import require_between, require_choice
 from gela_envs import Metric
 from gela_envs.results import not_flown
-from gela_training.experiments.sources import Scored
+from gela_training.experiments.comparison import require_same_episodes
+from gela_training.experiments.intervals import difference
+from gela_training.experiments.intervals import mean as mean_of
+from gela_training.experiments.sources import Scored, score_array, shared_episodes
 
 Format = Literal["markdown", "csv", "latex"]
 Rows = Mapping[str, Sequence[Scored]]  # each name's seeds
@@ -22,8 +25,18 @@ _IN_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\texta
 _IN_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 
 
-def table(rows: Rows, metrics: Sequence[str] = (), form: Format = "markdown", digits: int = 1) -> str:
-    """Rates are in percent. The first heading says which data it is, or a column does if the rows' differ."""
+def table(
+    rows: Rows,
+    metrics: Sequence[str] = (),
+    form: Format = "markdown",
+    digits: int = 1,
+    intervals: bool = False,
+    gains: bool = False,
+) -> str:
+    """Rates are in percent. The first heading says which data it is, or a column does if the rows' differ.
+
+    `intervals` puts a 95% interval in place of the spread. `gains` adds the paired difference from the row above.
+    """
     require_between(0, 15, digits=digits)
     columns, data = _columns(rows, metrics), {name: _data_of(seeds[0]) for name, seeds in rows.items()}
     if len({frozenset(one.episode_id for one in each.attempts) for seeds in rows.values() for each in seeds}) > 1:
@@ -34,16 +47,21 @@ def table(rows: Rows, metrics: Sequence[str] = (), form: Format = "markdown", di
     one_data = len(set(data.values())) == 1 and form != "csv"
     lost = {name: sum(len(not_flown(each.attempts)) for each in seeds) for name, seeds in rows.items()}
     lines = []
-    for name, seeds in rows.items():
+    for above, (name, seeds) in zip([(), *rows.values()], rows.items(), strict=False):
         cells = {data[name]: name} if one_data else {"Name": name, "Data": data[name]}
         cells |= {"Seeds": str(len(seeds)), "Episodes": str(min(len(each.attempts) for each in seeds))}
         cells |= {"Not flown": str(lost[name])} if any(lost.values()) else {}
         for metric in columns:
             mean, spread = _mean_and_spread(seeds, metric, digits)
-            if form == "csv":
+            if intervals:
+                cells |= _with_interval(metric.heading, _estimate([seeds], metric), f".{digits}f", form)
+            elif form == "csv":
                 cells |= {metric.heading: mean, f"{metric.heading} sd": spread}
             else:
                 cells[metric.heading] = f"{mean} ± {spread}" if spread else mean
+            if gains:
+                gain = _estimate([above, seeds], metric) if above else None
+                cells |= _with_interval(f"{metric.heading} gain", gain, f"+.{digits}f", form)
         lines.append(cells)
     grid, words = [list(lines[0]), *(list(line.values()) for line in lines)], 1 if one_data else 2
     return _csv(grid) if form == "csv" else _latex(grid, words) if form == "latex" else _markdown(grid, words)
@@ -70,6 +88,39 @@ def _mean_and_spread(seeds: Sequence[Scored], metric: Metric, digits: int) -> tu
         return "", ""
     values = np.array([each.means[metric.name] for each in seeds]) * metric.scale
     return f"{values.mean():.{digits}f}", f"{values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
+
+
+def _estimate(sides: Sequence[Sequence[Scored]], metric: Metric) -> np.ndarray | None:
+    """The value and the ends of its interval: of one side's mean, or of the second's less the first's."""
+    every = [each for side in sides for each in side]
+    if not all(metric.name in each.attempts[0].metrics for each in every):
+        return (
+            np.array([np.mean([each.means.get(metric.name, np.nan) for each in every]) * metric.scale])
+            if len(sides) == 1
+            else None
+        )
+    ids = shared_episodes(
+        {
+            "A row": [one.episode_id for one in every[0].attempts],
+            "the next": [one.episode_id for one in every[-1].attempts],
+        }
+    )
+    require_same_episodes(every, ids, "Two rows")
+    world, values = (
+        every[0].world,
+        [score_array([each.attempts for each in side], ids, [metric.name]) for side in sides],
+    )
+    paths = world.options.task.paths(world, ids)
+    found = difference(values[0], values[1], paths) if len(sides) > 1 else mean_of(values[0], paths)
+    return np.concatenate(found[:3]) * metric.scale
+
+
+def _with_interval(heading: str, estimate: np.ndarray | None, style: str, form: Format) -> dict[str, str]:
+    written = ["" if np.isnan(each) else format(each, style) for each in (() if estimate is None else estimate)]
+    value, low, high = [*written, "", "", ""][:3]
+    if form == "csv":
+        return {heading: value, f"{heading} low": low, f"{heading} high": high}
+    return {heading: f"{value} ({low} to {high})" if low else value}
 
 
 def _csv(grid: list[list[str]]) -> str:

@@ -28,7 +28,7 @@ _PARTIAL, _EVALUATIONS = ".*.partial", "evaluations"
 # Changing any other field would make the saved weights or trajectories mean something else.
 _FREE_ON_RESUME = {"stages", "pretrain", "imitation", "dagger", "rl", "envs", "agents", "device", "micro_batch_tokens"}
 _FREE_ON_RESUME |= {"lanes", "simulator", "flight", "eyes", "save_every_s", "data", "learners", "policy_server"}
-_FREE_ON_RESUME |= {"precision", "compile", "wandb", "interactive"}
+_FREE_ON_RESUME |= {"precision", "compile", "wandb", "interactive", "spoken"}
 
 
 class _Record(msgspec.Struct):

@@ -29,6 +29,10 @@ class DaggerConfig(StageConfig):
         return -(-self.steps // self.steps_per_round)
 
     @property
+    def teacher_shares(self) -> tuple[float, ...]:
+        return tuple(self.teacher_share * self.teacher_share_decay**each for each in range(self.rounds))
+
+    @property
     def uses_store(self) -> bool:
         return True
 
@@ -41,8 +45,9 @@ class Dagger(Stage):
 
     def __init__(self, config: DaggerConfig, setup: StageSetup) -> None:
         super().__init__(config, setup)
-        shares = tuple(config.teacher_share * config.teacher_share_decay**each for each in range(config.rounds))
-        self._earlier_rounds = setup.rounds.plan(setup.splits.training[0], config.episodes_per_round, shares)
+        self._earlier_rounds = setup.rounds.plan(
+            setup.splits.training[0], config.episodes_per_round, config.teacher_shares
+        )
 
     def batches(self, context: StepContext) -> list[Batch]:
         rounds = self._earlier_rounds + 1 + context.step // self.config.steps_per_round

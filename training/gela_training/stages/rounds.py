@@ -8,10 +8,13 @@ import numpy as np
 from gela_agent import Policy
 from gela_core.seeds import derive_seed
 from gela_envs import Behaviour, Trajectory
-from gela_training.data.collector import completed, episode_bytes
+from gela_training.data.collector import Collects, completed, episode_bytes
 from gela_training.data.splits import Pool
 from gela_training.data.store import TrajectoryStore
 from gela_training.distributed.learner_group import GroupCollectors
+
+Best = Callable[[], tuple[Policy, int]]  # the best policy so far, and its version
+Source = Callable[[Collects, Best], Pool]  # of episodes that do not exist until a round needs them
 
 
 class Rounds:
@@ -24,20 +27,32 @@ class Rounds:
         self._folder, self._seed, self._limit_bytes = folder, seed, limit_gb * 1e9
         self._teacher_episodes = teacher_episodes
         self._store: TrajectoryStore | None = None
-        self._planned: list[tuple[int, float]] = []  # each round's episodes, and the teacher's share of its steps
+        # Each round's episodes, the teacher's share of its steps, and where they are from if not the main split.
+        self._planned: list[tuple[int, float, Source | None]] = []
 
-    def plan(self, pool: Pool, episodes: int = 0, teacher_shares: tuple[float, ...] = ()) -> int:
+    def plan(
+        self, pool: Pool, episodes: int = 0, teacher_shares: tuple[float, ...] = (), source: Source | None = None
+    ) -> int:
         """Add a round for each share, or refuse if there would be no room. Returns how many come before them."""
         if not self._planned:
-            self._pool, self._planned = pool, [(self._teacher_episodes or len(pool.episodes), 1.0)]
+            self._pool, self._planned = pool, [(self._teacher_episodes or len(pool.episodes), 1.0, None)]
             self._store = None if self._folder is None else TrajectoryStore(self._folder, self._limit_bytes)
         earlier = len(self._planned)
-        self._planned += [(episodes, share) for share in teacher_shares]
+        self._planned += [(episodes, share, source) for share in teacher_shares if episodes]
         if self._store is not None:
-            first, *later = (count for count, _ in self._planned)
+            first, *later = (count for count, *_ in self._planned)
             kept = pool.distinct_routes(pool.draw(self._seed, 0, first)) + sum(later)
             self._store.require_room(kept * episode_bytes(pool.world))
         return earlier
+
+    @property
+    def planned(self) -> int:
+        return len(self._planned)
+
+    def beside_store(self, name: str) -> Path:
+        """A place in the run's folder, for a `Source`. Only the leader calls one."""
+        assert self._folder is not None
+        return self._folder.absolute().with_name(name)
 
     def sample(
         self,
@@ -46,7 +61,7 @@ class Rounds:
         rng: np.random.Generator,
         collisions: bool,
         collectors: GroupCollectors,
-        best: Callable[[], tuple[Policy, int]],
+        best: Best,
     ) -> list[Trajectory]:
         """A batch from the first so many rounds."""
         if (store := self._store) is None:
@@ -62,12 +77,14 @@ class Rounds:
         store: TrajectoryStore,
         collisions: bool,
         collectors: GroupCollectors,
-        best: Callable[[], tuple[Policy, int]],
+        best: Best,
     ) -> Iterator[Trajectory]:
-        (count, share), seed = self._planned[store.rounds], derive_seed(self._seed, store.rounds)
-        episodes = self._pool.draw(self._seed, len(store), count)
-        if store.rounds == 0:
-            return collectors.own.collect(self._pool.teacher_job(episodes, Behaviour(seed=seed), collisions), None)
+        (count, share, source), seed = self._planned[store.rounds], derive_seed(self._seed, store.rounds)
+        pool = source(collectors.own, best) if source else self._pool
+        drawn = sum(store.count(n + 1) - store.count(n) for n in range(store.rounds) if self._planned[n][2] == source)
+        episodes = pool.draw(self._seed, drawn, count)
+        if store.rounds == 0 or (source and share == 1):
+            return collectors.own.collect(pool.teacher_job(episodes, Behaviour(seed=seed), collisions), None)
         policy, version = best()
         behaviour = Behaviour(teacher_share=share, seed=seed, weights_version=version)
-        return collectors.own.collect(self._pool.job(episodes, behaviour, collisions), policy)
+        return collectors.own.collect(pool.job(episodes, behaviour, collisions), policy)

@@ -102,6 +102,7 @@ class StageSetup:
     splits: Splits
     rounds: Rounds
     inflection_weight: float | None
+    cores: int = 1  # the run's replay threads, for work that a stage does by itself
 
 
 @dataclass(frozen=True)
@@ -188,6 +189,7 @@ STAGES = Registry[Any](
         "pretrain": "gela_training.stages.pretraining:PretrainConfig",
         "imitation": "gela_training.stages.imitation:ImitationConfig",
         "dagger": "gela_training.stages.dagger:DaggerConfig",
+        "spoken": "gela_training.stages.spoken:SpokenConfig",
         "interactive": "gela_training.stages.interactive:InteractiveConfig",
         "rl": "gela_training.stages.reinforcement:RlConfig",
     },

@@ -29,7 +29,6 @@ def r2r_duet() -> TrainConfig:
         max_tokens=200,
         truncation="hamt",
         model=GelaConfig(text_sees_vision=False, history_steps=100),
-        stages=("pretrain", "interactive"),
         interactive=InteractiveConfig(steps=20_000, batch_size=8, learning_rate=1e-5, validate_every=1000),
         validation=ValidationConfig(split="val_unseen", metrics=("spl_ref",)),
         envs=0,

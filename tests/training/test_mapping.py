@@ -1,0 +1,59 @@
+"""Training the map policy."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from tests.tiny import DUET, MAPPING, run_config, world_and_policy
+
+from gela_agent import load_policy
+from gela_agent.checkpoint import read_notes
+from gela_envs import Behaviour, rollout
+from gela_training import Imitate, InteractiveConfig, Replay, ValidationConfig, evaluate, train
+from gela_training.runs.run import Run
+from gela_training.stages.interactive import until_goal
+
+
+@pytest.mark.parametrize("task", ["r2r", "reverie"])
+def test_an_episode_is_cut_where_the_teacher_first_ends_it(task):
+    world, policy = world_and_policy(DUET, task=task, kind="map")
+    walked = list(rollout(world, policy, range(40), Behaviour(teacher_share=0.6)))
+    endings = {0, *range(14, policy.interface.actions - policy.interface.map_nodes)}
+    for whole, cut in zip(walked, map(until_goal, walked), strict=True):
+        assert not endings & set(cut.teacher_actions[:-1].tolist())
+        assert cut is whole or (cut.teacher_actions[-1] in endings and len(cut.observations["node"]) == cut.states)
+    assert sum(until_goal(each).decisions < each.decisions for each in walked) > 2
+
+
+def test_a_return_that_duet_has_no_logit_for_is_not_imitated():
+    world, policy = world_and_policy(DUET, kind="map")
+    walked = list(rollout(world, policy, range(40), Behaviour(teacher_share=0.6)))
+    replay = Replay(walked, walked, policy.replay(walked))
+    chances = replay.logits.log_softmax(dim=1)[range(replay.batch_steps), replay.target("teacher_action")]
+    assert chances.isinf().any()
+    assert Imitate().losses(replay)["imitation"].item() == pytest.approx(
+        -chances[chances.isfinite()].sum().item() / 40, rel=1e-4
+    )
+
+
+@pytest.mark.parametrize("model", [replace(DUET, attention_dropout=0), MAPPING], ids=["duet", "small"])
+def test_every_stage_trains_it_and_resumes(tmp_path, model):
+    interactive = InteractiveConfig(steps=2, batch_size=3)
+    config = run_config(imitation=1, dagger=1, rl=1, interactive=interactive, policy="map", model=model)
+    train(config, tmp_path / "whole")
+    train(config, tmp_path / "parts", stop_after=3)
+    train(config, tmp_path / "parts", resume=True)
+    assert read_notes(Run(tmp_path / "parts").last)["steps"] == {"imitation": 1, "dagger": 1, "interactive": 2, "rl": 1}
+    whole, parts = (load_policy(Run(tmp_path / name).last).state_dict() for name in ("whole", "parts"))
+    torch.testing.assert_close(whole, parts, atol=0, rtol=0)
+
+
+@pytest.mark.slow
+def test_it_learns_to_navigate_unseen_houses(tmp_path):
+    quiet = replace(MAPPING, hidden=32, feed_forward=64, text_layers=0, dropout=0, feature_dropout=0, mirror_rate=0)
+    config = run_config(policy="map", model=quiet, validation=ValidationConfig(episodes=8))
+    best = train(
+        replace(config, imitation=replace(config.imitation, steps=250, batch_size=24, learning_rate=4e-3)), tmp_path
+    )
+    trained, random = (evaluate(each, "r2r", "val_unseen@300").metrics["ndtw"] for each in (best, "random"))
+    assert trained > random + 0.1
