@@ -35,7 +35,7 @@ _OWN_SHAPE = (
     *("fusion", "graph_attention", "map_layers", "learned_return"),
 )
 _SHARED_HEADS = ("heads.epp.", "heads.lbp.", "heads.elsa_")
-_OPTIONAL = ("heads.", "objects.", "critic.", "network.text.meanings.tuned.")
+_OPTIONAL = ("heads.", "word_branches.", "objects.", "critic.", "network.text.meanings.tuned.")
 _WORDS = "network.text.words.weight"
 
 

@@ -75,7 +75,7 @@ class Attention(_Residual):
         scores = query @ key.transpose(2, 3) / query.shape[3] ** 0.5
         return scores.masked_fill(~context.packing.present[:, None, None], -torch.inf).softmax(dim=3).mean(dim=1)
 
-    def _heads(self, queries: Tensor, x: Tokens, context: Tokens, keyed: bool = False) -> tuple[Tensor, ...]:
+    def _heads(self, queries: Tensor, x: Tokens, context: Tokens, keyed: bool = False) -> tuple[Tensor, Tensor, Tensor]:
         keys = context.values if keyed else self.key_value(queries) if context is x else self.keys(context.values)
         sequences, heads = len(x.packing.lengths), self.config.heads
         head_size = self.config.hidden // heads

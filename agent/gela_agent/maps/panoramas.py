@@ -17,10 +17,9 @@ from gela_agent.gela.observations import CANDIDATE, OTHER_VIEW, STOP_TOKEN, Layo
 from gela_agent.interface import Interface
 from gela_agent.noise import drop
 from gela_envs.indoor.objects.table import ObjectTable
-from gela_envs.indoor.views import COLUMNS, VIEW_ELEVATIONS, VIEW_HEADINGS
+from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS
 
 Match = Callable[[Tensor, np.ndarray], Tensor]  # from images, and the state of each
-_SIDES = 4
 _OBJECT = 2  # DUET's navigation type
 
 
@@ -52,9 +51,6 @@ class PanoramaEncoder(nn.Module):
         apart = interface.object_width not in (0, interface.feature_width)
         self.object_image = FeatureProjection(config, interface.object_width) if apart else None
         self.place, self.kinds, self.norm = Projection(config, 7), nn.Embedding(3, config.hidden), layer_norm(config)
-        import os
-
-        self.sides = nn.Linear(_SIDES * config.hidden, config.hidden) if os.environ.get("SIDES") else None
         self.blocks = nn.ModuleList(_pytorch_block(config) for _ in range(config.panorama_layers))
         self.final_norm = layer_norm(config) if config.panorama_layers else nn.Identity()
 
@@ -91,18 +87,7 @@ class PanoramaEncoder(nn.Module):
         images = observed.images(states, views)
         if len(rows := np.flatnonzero(whole)):
             images.index_copy_(0, on_device(rows, images.device), observed.mean_images(states[rows]))
-        x = x + self.image(images)
-        if match and self.sides and len(rows):
-            x = x.index_add(0, on_device(rows, x.device), self._around(observed, states[rows], match).to(x.dtype))
-        return x + match(images, states) if match else x
-
-    def _around(self, observed: Observations, states: np.ndarray, match: Match) -> Tensor:
-        """What matches ahead, to the right, behind and to the left, since a place's mean does not tell which."""
-        assert self.sides is not None
-        turns = observed.handedness[states, None].astype(np.int64) * np.arange(0, COLUMNS, COLUMNS // _SIDES)
-        views = COLUMNS + (observed.observation["view_index"][states, None] + turns).ravel() % COLUMNS
-        each = states.repeat(_SIDES)
-        return self.sides(match(observed.images(each, views), each).view(len(states), -1))
+        return x + self.image(images) + (match(images, states) if match else 0)
 
     def _objects(
         self, observed: Observations, cells: tuple[np.ndarray, ...], table: ObjectTable | None, match: Match | None

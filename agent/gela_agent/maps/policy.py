@@ -51,7 +51,7 @@ class MapPolicy(Backbone):
         if interface.objects:
             self.objects = Head(config, 1, dropout=False)
         if interface.proxy:
-            self.heads.words = WordBranches(config, self.network)
+            self.word_branches = WordBranches(config, self.network)
         if config.pointer:
             self.steering = Steering(config.hidden)
         vectors = self.network.text.vectors
@@ -110,7 +110,7 @@ class MapPolicy(Backbone):
                 vision = network.in_view(views, text.in_view, ones, spans(views.packing.starts, (1 + VIEWS) * ones))
             words, read = text.words.values, text.words
             if self.interface.proxy:
-                words, read = self.heads.words(network, text.words, nodes, views)
+                words, read = self.word_branches(network, text.words, nodes, views)
             across = network.in_view.layers[-1].across
             shares = (across.shares(read, views), across.shares(views, text.words)) if attention else None
         said, seen = text.words.packing.pad(words).float(), vision.packing.pad(vision.values).float()

@@ -115,7 +115,7 @@ def _config(found: Released, heads: int | None) -> GelaConfig:
 
 
 def _interface(found: Released, config: GelaConfig, task: str) -> Interface:
-    """An object head makes it REVERIE's. Its objects share the views' layer, unless their features have another width."""
+    """An object head makes it REVERIE's. Objects share the views' layer, unless they have another width."""
     width, has_objects = found.size("img_embeddings.img_linear", 1), found.has(("og_head.",))
     if task == "reverie" and not has_objects:
         raise InputError("it has no object head, og_head. Import it with --task r2r; --init then adds a fresh one.")

@@ -27,6 +27,9 @@ class Route(NamedTuple):
     present: Tensor
     shown: Tensor | None  # (walks, steps, 2, words) how well the view ahead, and the whole panorama, fit each word
 
+    def only(self, walks: Tensor) -> "Route":
+        return Route(self.steps[walks], self.present[walks], None if self.shown is None else self.shown[walks])
+
 
 class Speaker(nn.Module):
     """`vectors` (words, feature width) are the words' in the features' own space. With them it can say what a view
@@ -104,9 +107,7 @@ class Speaker(nn.Module):
             for walk, word in zip(going.tolist(), drawn[rows].tolist(), strict=True):
                 said[walk].append(word)
             ids, state = on_device(drawn[rows, None], ids.device), tuple((h[:, kept], c[:, kept]) for h, c in after)  # type: ignore[assignment]
-            route = (
-                route if len(rows) == len(drawn) else Route(*(each if each is None else each[kept] for each in route))
-            )
+            route = route if len(rows) == len(drawn) else route.only(kept)
         return [words if len(words) < longest else [] for words in said]
 
     def _attention(self, which: int, asking: Tensor, route: Route) -> Tensor:

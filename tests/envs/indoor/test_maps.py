@@ -1,4 +1,5 @@
 from functools import partial
+from itertools import pairwise
 
 import gymnasium as gym
 import numpy as np
@@ -86,7 +87,7 @@ def test_routes_are_the_shortest_through_visited_nodes(seed):
             way = [a]
             while way[-1] != b:
                 way.append(routes.onward[way[-1], b])
-            metres = sum(lengths[places[x], places[y]] for x, y in zip(way, way[1:], strict=False))
+            metres = sum(lengths[places[x], places[y]] for x, y in pairwise(way))
             assert (len(way) - 1, metres) == (routes.edges[a, b], pytest.approx(routes.metres[a, b]))
 
 

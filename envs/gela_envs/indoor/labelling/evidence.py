@@ -57,7 +57,7 @@ def _outlined(thing: Boxes) -> Landmark:
 
 
 def _detected(views: list[View]) -> Iterator[Landmark]:
-    """Views overlap, so one thing is found in several. Each of those boxes has the middle of the surest near its own."""
+    """Views overlap, so one thing is found in several. A box joins a surer one of its name whose middle is near."""
     sure = [(number, each) for number, view in enumerate(views) for each in view.detections if each.confidence >= _SURE]
     things: list[tuple[Boxes, np.ndarray, float]] = []  # each with the direction of its middle, and its confidence
     for number, found in sorted(sure, key=lambda each: -each[1].confidence):

@@ -13,16 +13,14 @@ from gela_envs.indoor.metrics import nearest
 from gela_envs.indoor.walking import FOLLOW_REFERENCE, Walkers, building_distances, ragged_row
 from gela_envs.warping import extend_alignment
 
-# Off the reference path, it names the node: on the shortest way to the goal (DUET's demonstrator), that gives the
-# walk the best nDTW (SRDF's), or of the reference that is the quickest way to finish it.
-Recovery = Literal["goal", "ndtw", "reference"]
-_TO_GOAL, _BY_NDTW, _TO_REFERENCE = range(3)
+# Off the reference path, it names the node on the shortest way to the goal (DUET's), or with the best nDTW (SRDF's).
+Recovery = Literal["goal", "ndtw"]
 _NEARER = 1e-6  # of equally good nodes, such as those along one shortest way, it takes the nearest
 
 
 @njit(cache=True)
 def demonstrate(
-    graph: Graph, episodes: Episodes, walkers: Walkers, maps: Maps, slots: np.ndarray, recovery: int
+    graph: Graph, episodes: Episodes, walkers: Walkers, maps: Maps, slots: np.ndarray, by_ndtw: bool
 ) -> np.ndarray:
     """A node for each agent. The one that it is at means to stop."""
     aims = np.zeros(len(slots), np.int64)
@@ -34,14 +32,12 @@ def demonstrate(
         following = target[0] == FOLLOW_REFERENCE
         if following and place == reference[maps.reached[slot]]:
             aims[index] = maps.nodes[slot, reference[min(ahead, len(reference) - 1)]]
-        elif not following or recovery == _TO_GOAL:
+        elif not (following and by_ndtw):
             aims[index] = _toward_goal(d, maps, slot, goals)
         elif ahead == len(reference):
             aims[index] = maps.nodes[slot, reference[-1]]
-        elif recovery == _BY_NDTW:
-            aims[index] = _by_ndtw(graph, d, walkers, maps, slot, reference)
         else:
-            aims[index] = _toward_reference(d, maps, slot, reference[ahead:])
+            aims[index] = _by_ndtw(graph, d, walkers, maps, slot, reference)
     return aims
 
 
@@ -54,19 +50,6 @@ def _toward_goal(d: np.ndarray, maps: Maps, slot: int, goals: np.ndarray) -> int
         way = (1 + _NEARER) * d[place, other] + left
         if way < least and (maps.steps[slot, node] == 0 or left == 0):
             best, least = node, way
-    return best
-
-
-@njit(cache=True)
-def _toward_reference(d: np.ndarray, maps: Maps, slot: int, rest: np.ndarray) -> int:
-    best, least, left = maps.here[slot], np.inf, 0.0
-    for index in range(len(rest) - 1, -1, -1):
-        node = maps.nodes[slot, rest[index]]
-        if node >= 0 and not maps.steps[slot, node]:
-            way = maps.routes.metres[slot, maps.here[slot], node] + left
-            if way < least + _NEARER:
-                best, least = node, way
-        left += d[rest[index], rest[max(index - 1, 0)]]
     return best
 
 

@@ -49,7 +49,7 @@ class MapMoves(WorldWrapper):
         require_choice("recovery", recovery, get_args(Recovery))
         if not hasattr(world, "walkers") or has_map(world):
             raise InputError(f"Give {MAP_MOVES} once, and only to a task that walks Matterport3D's graphs.")
-        self._recovery, self._limit = get_args(Recovery).index(recovery), world.options.max_steps
+        self._by_ndtw, self._limit = recovery == "ndtw", world.options.max_steps
         if self._limit > MOST_STEPS:
             raise InputError(f"A map holds at most {MOST_STEPS} steps. Lower max_steps.")
         self._moves, self._own = world.options.max_candidates + 1, int(world.action_space.n)
@@ -105,7 +105,7 @@ class MapMoves(WorldWrapper):
 
     def teach(self, slots: np.ndarray) -> np.ndarray:
         maps = self._maps
-        aims = demonstrate(self._graph, self._episodes, self._walkers, maps, slots, self._recovery)
+        aims = demonstrate(self._graph, self._episodes, self._walkers, maps, slots, self._by_ndtw)
         edges = maps.routes.edges[slots, maps.here[slots], aims] * (maps.decisions[slots] < self._limit)
         actions = np.where(edges > 1, self._own + aims, self._moves_toward(slots, aims) * edges)
         if self._own == self._moves:
