@@ -35,6 +35,12 @@ FAULTS = {
         "range(2, len(path))",
         "envs/indoor/test_scoring.py",
     ),
+    "maps: a far move's later edges earn nothing": (
+        "envs/gela_envs/indoor/maps/world.py",
+        "rewards[rows[going]] += earned",
+        "rewards[rows[going]] += 0",
+        "envs/indoor/test_maps.py",
+    ),
     "metrics: goal progress's sign": (
         "envs/gela_envs/indoor/metrics.py",
         "= at_start - at_end",

@@ -23,6 +23,7 @@ from tests.tiny import SMALL, drone_and_policy
 from gela_agent import save_policy
 from gela_agent.aerial.gela import AerialGela
 from gela_agent.released.hamt import policy_from_hamt
+from gela_core.files import write_json
 from gela_envs.hub import BERT, PHRASE_MODEL
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.layout import FEATURE_FILE
@@ -53,6 +54,9 @@ RUN_ELSEWHERE = {
     "gela data houses": "pages/test_pipelines.py",
     "gela features images": "cli/test_image_features.py",
     "gela train r2r-paper-grounded": "cli/test_import.py",
+    "gela train r2r-duet": "cli/test_import_duet.py",
+    "gela data speak": "training/test_speaking.py",
+    "gela train r2r-map-cpu --data DATA --features views.hdf5 --extra-split": "training/test_speaking.py",
     "gela train aerial-gela": "cli/test_doctor.py",
     "gela data ground --task aerial": "envs/aerial/test_labels.py",
     "gela train aerial-lag": "training/test_flying.py",
@@ -119,7 +123,9 @@ def workplace(tmp_path, monkeypatch, gela):
         path.write_text(json.dumps(records[:800:20] if "train" in path.name else records[:2]))
     (data / "R2R/captions").mkdir()
     for house in (*range(8), 100):
-        shutil.copy(described_root() / f"R2R/captions/house-{house}.json", data / "R2R/captions")
+        captions = Path(shutil.copy(described_root() / f"R2R/captions/house-{house}.json", data / "R2R/captions"))
+        views = {str(view): {"global_cap": "a room", "dense_cap": []} for view in range(36)}
+        write_json(data / "R2R/views" / captions.name, dict.fromkeys(json.loads(captions.read_text()), views))
     for name in ("F", "CLIP-ViT-B-16-views.hdf5", "pth_vit_base_patch16_224_imagenet_r2r.e2e.ft.22k.hdf5"):
         Path(name).symlink_to(data / FEATURE_FILE)
     sizes = TINY | {"image": 64, "words": 30522}

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from tests.tiny import HAMT, POINTING, SMALL, drone_and_policy, flight_config, run_config, world_and_policy
+from tests.tiny import DUET, HAMT, MAPPING, POINTING, SMALL, drone_and_policy, flight_config, run_config, world_and_policy
 
 from gela_agent import load_policy
 from gela_agent.aerial.gela import AerialGela
@@ -25,6 +25,8 @@ POLICIES = {
     "small": lambda: world_and_policy(SMALL, max_steps=4),
     "objects": lambda: world_and_policy(HAMT, task="reverie", max_steps=4),
     "pointer": lambda: world_and_policy(POINTING, max_steps=4),
+    "duet": lambda: world_and_policy(DUET, task="reverie", kind="map", max_steps=4),
+    "small map": lambda: world_and_policy(MAPPING, kind="map", max_steps=4),
     "pointing drone": lambda: drone_and_policy(AerialGela, replace(POINTING, text_positions=300), max_steps=6),
     "drone": lambda: drone_and_policy(AerialGela, LEG_BY_LEG, max_steps=6),
 }

@@ -3,22 +3,50 @@
 from dataclasses import replace
 
 from gela_agent import GelaConfig
+from gela_envs.hub import PHRASE_MODEL
 from gela_training.config.presets.indoor import SMALL
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import ValidationConfig
+from gela_training.stages.dagger import DaggerConfig
 from gela_training.stages.imitation import ImitationConfig
 from gela_training.stages.interactive import InteractiveConfig
 from gela_training.stages.pretraining import PretrainConfig
 
 
 def r2r_map_cpu() -> TrainConfig:
-    """A small map policy for R2R from scratch, on two cores."""
+    """A small map policy for R2R from scratch, on two cores. It wants the features of --views."""
+    model = replace(
+        SMALL,
+        pointer=False,
+        no_backtrack=False,
+        word_vectors=PHRASE_MODEL,
+        text_shares=16,
+        map_layers=1,
+        fusion="routes",
+        learned_return=True,
+    )
+    dagger = DaggerConfig(
+        steps=1600,
+        learning_rate=2e-3,
+        warmup_steps=20,
+        final_rate_share=0.02,
+        clip_norm=10,
+        validate_every=400,
+        steps_per_round=400,
+        episodes_per_round=5000,
+        teacher_share=0.3,
+    )
     return TrainConfig(
         policy="map",
-        imitation=ImitationConfig(steps=1),
-        model=replace(
-            SMALL, pointer=False, text_shares=16, fusion="routes", learned_return=True, map_layers=1, no_backtrack=False
-        ),
+        tokenizer="train",
+        model=model,
+        imitation=ImitationConfig(steps=400, learning_rate=2e-3, warmup_steps=50, clip_norm=10, validate_every=400),
+        dagger=dagger,
+        validation=ValidationConfig(held_out_scenes=5),
+        envs=2,
+        agents=128,
+        lanes=2,
+        micro_batch_tokens=32768,
     )
 
 
