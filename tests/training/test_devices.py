@@ -5,7 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from tests.tiny import DUET, HAMT, MAPPING, POINTING, SMALL, drone_and_policy, flight_config, run_config, world_and_policy
+from tests.tiny import (
+    DUET,
+    HAMT,
+    MAPPING,
+    POINTING,
+    SMALL,
+    drone_and_policy,
+    flight_config,
+    run_config,
+    world_and_policy,
+)
 
 from gela_agent import load_policy
 from gela_agent.aerial.gela import AerialGela

@@ -115,7 +115,12 @@ def test_held_out_scenes_are_never_trained_on():
 
 @pytest.mark.parametrize(
     "name",
-    [name for name in PRESETS if name.startswith(("r2r", "cvdn", "reverie", "r4r", "rxr")) and not name.endswith(("paper-grounded", "duet-grounded"))],
+    [
+        name
+        for name in PRESETS
+        if name.startswith(("r2r", "cvdn", "reverie", "r4r", "rxr"))
+        and not name.endswith(("paper-grounded", "duet-grounded"))
+    ],
 )
 def test_every_indoor_preset_trains(tmp_path, name):
     config = preset(name)

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gela_agent.backbone.recurrence import BothWays
-from gela_agent.backbone.tokens import Packing, Tokens
+from gela_agent.backbone.tokens import Packing, Tokens, spans
 from gela_agent.devices import on_device
 from gela_agent.gela.observations import Observations
 from gela_agent.noise import drop
 from gela_envs.world import STOP
 
-_HIDDEN, _GEOMETRY = 128, 11
+_HIDDEN, _GEOMETRY, _PLACES = 128, 11, 8
 _DROPOUT, _FEATURE_DROPOUT = 0.15, 0.3
 _State = tuple[tuple[Tensor, Tensor] | None, tuple[Tensor, Tensor] | None]  # of the two LSTMs
 
@@ -47,6 +47,7 @@ class Speaker(nn.Module):
         self.first, self.second = (nn.LSTM(size, _HIDDEN, batch_first=True) for size in (_HIDDEN, 2 * _HIDDEN))
         self.queries = nn.ModuleList(nn.Linear(_HIDDEN, _HIDDEN) for _ in range(2))
         self.mixed, self.output = nn.Linear(2 * _HIDDEN, _HIDDEN), nn.Linear(_HIDDEN, words)
+        self.places = nn.EmbeddingBag(2 * _PLACES, _HIDDEN)  # how many steps there are before, and after
         self.copying = nn.Linear(_HIDDEN, 2)
 
     def see(self, observed: Observations, actions: np.ndarray, lengths: np.ndarray) -> Route:
@@ -57,10 +58,12 @@ class Speaker(nn.Module):
             Packing(lengths, device),
             None,
         )
+        done, left = spans(0, lengths), lengths.repeat(lengths) - 1 - spans(0, lengths)
+        x = x + self.places(on_device(np.c_[done.clip(max=_PLACES - 1), _PLACES + left.clip(max=_PLACES - 1)], device))
         if self.images:
             ahead = np.where(actions == STOP, seen["view_index"], seen["candidate_view"][states, actions])
             images = torch.stack([observed.images(states, ahead), observed.mean_images(states)], dim=1)
-            x = x + self.images(drop(images.flatten(1), _FEATURE_DROPOUT, self.training))
+            x = x + 0.5 * self.images(drop(images.flatten(1), _FEATURE_DROPOUT, self.training))
             if self.vectors is not None:
                 shown = packing.pad((functional.normalize(images, dim=2) @ self.vectors.T).flatten(1)).unflatten(
                     2, (2, -1)
@@ -68,10 +71,11 @@ class Speaker(nn.Module):
         x = self.norm(x)
         return Route(packing.pad(x + self.context(Tokens(x, packing))), packing.present, shown)
 
-    def forward(self, route: Route, ids: Tensor, state: _State = (None, None)) -> tuple[Tensor, _State]:
-        """The logits (walks, tokens, words) of the word after each of `ids`."""
+    def forward(self, route: Route, ids: Tensor, state: _State = (None, None)) -> tuple[Tensor, _State, Tensor]:
+        """The logits (walks, tokens, words) of the word after each of `ids`, and its attention to the steps."""
         said, first = self.first(drop(self.words(ids), _DROPOUT, self.training), state[0])
-        planned, second = self.second(torch.cat([said, self._attention(0, said, route) @ route.steps], dim=2), state[1])
+        guess = self._attention(0, said, route)
+        planned, second = self.second(torch.cat([said, guess @ route.steps], dim=2), state[1])
         attention = self._attention(1, planned, route)
         mixed = self.mixed(
             drop(torch.cat([planned + said, attention @ route.steps], dim=2), _DROPOUT, self.training)
@@ -80,7 +84,7 @@ class Speaker(nn.Module):
         if route.shown is not None:
             shares = attention[..., None] * (8 * self.copying(mixed).sigmoid())[:, :, None]
             logits = logits.baddbmm(shares.flatten(2), route.shown.flatten(1, 2))
-        return logits, (first, second)
+        return logits, (first, second), (guess + attention) / 2
 
     @torch.inference_mode()
     def say(
@@ -97,7 +101,7 @@ class Speaker(nn.Module):
         going, state = np.arange(len(said)), (None, None)
         ids = torch.full((len(said), 1), ends[0], device=route.steps.device)
         for _ in range(longest):
-            logits, after = self(route, ids, state)
+            logits, after, _ = self(route, ids, state)
             logits[..., list(barred)] = -torch.inf
             cumulative = (logits[:, 0] / heat).softmax(dim=1).cumsum(dim=1).cpu().numpy()
             drawn = (cumulative <= rng.random((len(going), 1)) * cumulative[:, -1:]).sum(axis=1)

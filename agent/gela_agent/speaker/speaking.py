@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils import rnn
 
@@ -15,12 +16,14 @@ from gela_agent.gela.mirror import Mirror
 from gela_agent.gela.observations import Observations
 from gela_agent.gela.view_features import ViewFeatures
 from gela_agent.interface import Interface
+from gela_agent.losses import fit_loss
 from gela_agent.policy import joined_observations
 from gela_agent.speaker.network import Route, Speaker
 from gela_core.progress import tracked
 from gela_envs import Trajectory, World
 
 _BATCH, _SORTED_BATCHES, _SPOKEN_BATCH = 64, 16, 512
+_GUIDANCE, _PACE, _SPREAD = 0.2, 1.3, 0.2
 _RATE, _WARMUP = 5e-3, 0.05
 
 
@@ -45,7 +48,7 @@ class Speaking:
             for step, batch in enumerate(tracked(islice(self._batches(walks), steps), "speaker", steps)):
                 optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / (_WARMUP * steps), 1, 2 * (1 - step / steps))
                 optimiser.zero_grad()
-                self._loss(batch).backward()
+                sum(self._losses(batch)).backward()
                 torch.nn.utils.clip_grad_norm_(self._speaker.parameters(), 1)
                 optimiser.step()
         self._speaker.eval()
@@ -54,7 +57,7 @@ class Speaking:
     def perplexity(self, walks: Sequence[Trajectory]) -> float:
         batches = [walks[first : first + _SPOKEN_BATCH] for first in range(0, len(walks), _SPOKEN_BATCH)]
         words = [sum(len(each.instruction) - 1 for each in batch) for batch in batches]
-        return float(np.exp(np.average([self._loss(batch).item() for batch in batches], weights=words)))
+        return float(np.exp(np.average([self._losses(batch)[0].item() for batch in batches], weights=words)))
 
     @torch.no_grad()
     def describe(self, walks: Iterator[Trajectory], temperature: float) -> Iterator[tuple[str, str]]:
@@ -81,11 +84,19 @@ class Speaking:
         actions = np.concatenate([np.pad(each.actions, (0, each.states - each.decisions)) for each in walks])
         return instructions, self._speaker.see(observed, actions, np.array([each.states for each in walks]))
 
-    def _loss(self, walks: Sequence[Trajectory]) -> torch.Tensor:
+    def _losses(self, walks: Sequence[Trajectory]) -> tuple[Tensor, Tensor]:
+        """Cross-entropy; and −log of the attention that is about as far along the walk as a word is along its text."""
         instructions, route = self._see(walks)
         ids = rnn.pad_sequence([torch.tensor(each, dtype=torch.int64) for each in instructions], True)
-        logits, _ = self._speaker(route, (ids := ids.to(self._features.device))[:, :-1])
-        return functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten(), ignore_index=0)
+        logits, _, attention = self._speaker(route, (ids := ids.to(self._features.device))[:, :-1])
+        said = ids[:, 1:] != 0
+        texts, steps = (
+            each.cumsum(dim=1).sub(1) / each.sum(dim=1, keepdim=True).sub(1).clamp(min=1)
+            for each in (said, route.present)
+        )
+        fits = (-0.5 * ((texts[..., None] - steps[:, None] ** _PACE) / _SPREAD) ** 2).exp()
+        astray = fit_loss(attention, torch.where(said[..., None], fits, 1)) / said.sum()
+        return functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten(), ignore_index=0), _GUIDANCE * astray
 
 
 def _as_written(words: str) -> str:

@@ -33,7 +33,7 @@ def speak(
         split: A training split.
         paths: How many to describe. By default 30,000, or all that there are.
         steps: Of the speaker's training. By default 1,500.
-        temperature: Of its words; lower is surer and less varied. By default 0.7.
+        temperature: Of its words; lower is surer and less varied. By default 0.4.
         follower: A run or a checkpoint. Only the episodes that it can follow are kept.
         least_ndtw: Of the follower's walk, for an episode to be kept.
         word_vectors: The sentence encoder that made the features, if one did. By default the follower's.

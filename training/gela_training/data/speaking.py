@@ -31,8 +31,8 @@ class SpeakerConfig:
 
     paths: int = 30_000  # or all that there are, if fewer
     steps: int = 1500  # of its own training, on 64 episodes each
-    temperature: float = 0.7  # of its words; lower is surer and less varied
-    least_ndtw: float = 0.0  # keep an episode only if the follower's walk has this nDTW at least; 0 keeps all
+    temperature: float = 0.4  # of its words; lower is surer and less varied
+    least_ndtw: float = 0.7  # keep an episode only if the follower's walk has this nDTW at least; 0 keeps all
 
     def __post_init__(self) -> None:
         require_at_least(1, paths=self.paths, steps=self.steps)

@@ -11,7 +11,7 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "r2r-map-cpu": maps.r2r_map_cpu,
     "r2r-cpu-grounded": indoor.r2r_cpu_grounded,
     "cvdn-cpu": indoor.cvdn_cpu,
-    "reverie-cpu": indoor.reverie_cpu,
+    "reverie-cpu": maps.reverie_cpu,
     "r4r-cpu": indoor.r4r_cpu,
     "rxr-cpu": indoor.rxr_cpu,
     "r2r-paper": indoor.r2r_paper,

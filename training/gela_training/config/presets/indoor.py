@@ -1,7 +1,6 @@
 """GELA's recipes indoors."""
 
 from dataclasses import replace
-from typing import Any
 
 from gela_agent import GelaConfig
 from gela_training.config.train import TrainConfig
@@ -96,13 +95,6 @@ def r2r_cpu_grounded() -> TrainConfig:
 def cvdn_cpu() -> TrainConfig:
     """The same network for CVDN, chosen by goal progress."""
     return replace(_small_from_scratch(), task="cvdn", validation=ValidationConfig(held_out_scenes=5, metrics=("gp",)))
-
-
-def reverie_cpu() -> TrainConfig:
-    """The same network with an object head for REVERIE, chosen by SR and RGS."""
-    base = r2r_cpu()
-    stages: dict[str, Any] = {name: replace(getattr(base, name), objectives=("object",)) for name in base.active_stages}
-    return replace(base, task="reverie", validation=replace(base.validation, metrics=("sr", "rgs")), **stages)
 
 
 def r4r_cpu() -> TrainConfig:

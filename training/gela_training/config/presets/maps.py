@@ -26,7 +26,7 @@ def r2r_map_cpu() -> TrainConfig:
         learned_return=True,
     )
     dagger = DaggerConfig(
-        steps=1600,
+        steps=1200,
         learning_rate=2e-3,
         warmup_steps=20,
         final_rate_share=0.02,
@@ -47,6 +47,18 @@ def r2r_map_cpu() -> TrainConfig:
         agents=128,
         lanes=2,
         micro_batch_tokens=32768,
+    )
+
+
+def reverie_cpu() -> TrainConfig:
+    """The same with an object head for REVERIE, chosen by SR and RGS."""
+    base = r2r_map_cpu()
+    return replace(
+        base,
+        task="reverie",
+        imitation=replace(base.imitation, steps=300, validate_every=300, objectives=("object",)),
+        dagger=replace(base.dagger, steps=600, steps_per_round=300, validate_every=300, objectives=("object",)),
+        validation=replace(base.validation, metrics=("sr", "rgs")),
     )
 
 
