@@ -1,6 +1,11 @@
 """Checkpoints laid out as HAMT's, GELA's, DUET's and ScaleVLN's released files are, with random weights."""
 
+import numpy as np
 import torch
+
+from gela_envs.indoor.feature_files import write_features
+from gela_envs.indoor.gel_writer import GelWriter, Mention
+from gela_envs.indoor.tasks.r2r import R2R
 
 FULL = {"hidden": 768, "inner": 3072, "words": 30522, "places": 512, "image": 768, "layers": (9, 2, 4)}
 TINY = {"hidden": 64, "inner": 32, "words": 200, "places": 128, "image": 8, "layers": (1, 1, 2)}
@@ -144,3 +149,18 @@ def fine_tuning_file(sizes, shapes=None):
     optimiser = torch.optim.AdamW([torch.zeros(1)]).state_dict()
     parts = {"vln_bert": network, "critic": critic}
     return {name: {"epoch": 1, "state_dict": part, "optimizer": optimiser} for name, part in parts.items()}
+
+
+def paper_data(toy, width):
+    """The toy as the paper's files: `_enc` annotations, PREVALENT, pre-training files, and features with logits."""
+    world = R2R.options(**toy.options).open()
+    labels = {"1_0": ("go right", [Mention((3, 8), "right", "object", [(1, (1.9, 0.4, 0.1, 0.6))])])}
+    line = GelWriter(world.vocabulary).line(world.dataset.buildings[0], [0, 1, 2, 3], 12, labels)
+    record = toy.path(1, "ABCD", instr_encodings=line["instr_encodings"])
+    for name in ("R2R_train", "R2R_val_unseen", "prevalent_aug_train"):
+        toy.write(f"R2R/annotations/{name}_enc.json", [record])
+    for name in ("train_gel", "val_unseen_gel", "train_prevalent_generated"):
+        toy.write(f"R2R/annotations/pretrain/{name}.jsonl", line)
+    values = np.random.default_rng(0).random((36, width + 1000), np.float32)
+    write_features(toy.features, (("line", name, values) for name in "ABCDE"), logit_columns=1000)
+    return ["--data", toy.root, "--features", toy.features]

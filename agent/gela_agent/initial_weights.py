@@ -35,7 +35,14 @@ _OWN_SHAPE = (
     *("fusion", "graph_attention", "map_layers", "learned_return"),
 )
 _SHARED_HEADS = ("heads.epp.", "heads.lbp.", "heads.elsa_")
-_OPTIONAL = ("heads.", "word_branches.", "objects.", "critic.", "network.text.meanings.tuned.")
+_OPTIONAL = (
+    "heads.",
+    "word_branches.",
+    "objects.",
+    "panorama.object_image.",
+    "critic.",
+    "network.text.meanings.tuned.",
+)
 _WORDS = "network.text.words.weight"
 
 
@@ -166,11 +173,13 @@ class Bert:
             leg_by_leg=False,
             pointer=False,
             text_encoder=None,
+            word_vectors=None,
+            text_shares=0,
         )
 
     def give(self, policy: Policy) -> None:
         if not isinstance(policy, Backbone):
-            raise InputError("Only GELA can start from BERT. Leave out --init.")
+            raise InputError("Only GELA and the map policy can start from BERT. Leave out --init.")
         tensors = {_as_in_hamt(name): each for name, each in safetensors.torch.load_file(self._weights).items()}
         parts = ("network.text.", "network.token_types.", *["heads.mlm."] * ("mlm_head.predictions.bias" in tensors))
         names = HamtNames(policy.config)

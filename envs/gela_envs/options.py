@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, Self, cast, get_args, get_origin, get
 
 from gela_core.errors import InputError, require_at_least, require_choice
 from gela_core.files import absolute
-from gela_envs.subsets import chosen_ids, is_file, listed_ids, sample_size
+from gela_envs.subsets import chosen_ids, is_file, listed_ids, sample_apart, sample_size
 from gela_envs.text import NO_WORDS, Truncation, Vocabulary
 from gela_envs.world import World
 from gela_envs.wrappers import WRAPPERS, ShuffledInstructions, Subset, Wrapper
@@ -84,7 +84,7 @@ class WorldOptions:
 
     def whole(self) -> Self:
         """With no sample, scenes or list of episodes."""
-        return replace(self, split=self.split.partition("@")[0], scenes=None, episode_ids=None)
+        return replace(self, split=sample_apart(self.split)[0], scenes=None, episode_ids=None)
 
     def for_task(self) -> Self:
         """As the task's own methods get them: with only as much of the subset as it selects itself."""
@@ -114,7 +114,7 @@ class WorldOptions:
         world.options, world.agents = own, agents
         if own != self:
             scenes = None if own.scenes else self.scenes
-            ids = chosen_ids(world, None if "@" in own.split else size, scenes)
+            ids = chosen_ids(world, None if sample_size(own.split) else size, scenes)
             if self.episode_ids is not None:
                 whole = world if own == own.whole() else replace(own.whole(), wrappers=()).for_scoring().listing()
                 ids = list(filter(listed_ids(self.episode_ids, whole).__contains__, ids))

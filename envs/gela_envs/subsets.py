@@ -16,12 +16,19 @@ _WHAT, _LIMIT_BYTES = "a list of episode ids", 100e6
 
 def is_file(split: str) -> bool:
     """Whether a split is named by its own file, as R2R allows."""
-    return split.partition("@")[0].endswith(".json")
+    return sample_apart(split)[0].endswith(".json")
+
+
+def sample_apart(split: str) -> tuple[str, str]:
+    """ "train" and "@500". An @ in a file's path begins no sample."""
+    name, suffix, rest = split.rpartition(".json")
+    plain, sign, size = rest.partition("@")
+    return name + suffix + plain, sign + size
 
 
 def sample_size(split: str) -> int | None:
     """The 500 of "train@500"."""
-    _, sampled, size = split.partition("@")
+    _, sampled, size = sample_apart(split)[1].partition("@")
     if sampled and not (size.isdecimal() and int(size) > 0):
         raise InputError(f"Bad split {split!r}. A sample is written like 'train@500'.")
     return int(size) if sampled else None

@@ -6,13 +6,10 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from tests.released import FULL, TINY, fine_tuning_file, pretraining_file
+from tests.released import FULL, TINY, fine_tuning_file, paper_data, pretraining_file
 
 from gela_agent import load_policy
 from gela_agent.checkpoint import Checkpoint
-from gela_envs.indoor.feature_files import write_features
-from gela_envs.indoor.gel_writer import GelWriter, Mention
-from gela_envs.indoor.tasks.r2r import R2R
 from gela_training.runs.run import Run
 
 
@@ -23,21 +20,6 @@ def imported(gela, tmp_path):
         return gela("import", tmp_path / "released", "--task", "r2r", "--out", tmp_path / "imported", *flags)
 
     return run
-
-
-def paper_data(toy, width):
-    """The toy as the paper's files: `_enc` annotations, PREVALENT, pre-training files, and features with logits."""
-    world = R2R.options(**toy.options).open()
-    labels = {"1_0": ("go right", [Mention((3, 8), "right", "object", [(1, (1.9, 0.4, 0.1, 0.6))])])}
-    line = GelWriter(world.vocabulary).line(world.dataset.buildings[0], [0, 1, 2, 3], 12, labels)
-    record = toy.path(1, "ABCD", instr_encodings=line["instr_encodings"])
-    for name in ("R2R_train", "R2R_val_unseen", "prevalent_aug_train"):
-        toy.write(f"R2R/annotations/{name}_enc.json", [record])
-    for name in ("train_gel", "val_unseen_gel", "train_prevalent_generated"):
-        toy.write(f"R2R/annotations/pretrain/{name}.jsonl", line)
-    values = np.random.default_rng(0).random((36, width + 1000), np.float32)
-    write_features(toy.features, (("line", name, values) for name in "ABCDE"), logit_columns=1000)
-    return ["--data", toy.root, "--features", toy.features]
 
 
 def steps(pretraining, fine_tuning):

@@ -3,9 +3,10 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from tests.released import FULL, TINY, duet_file, scalevln_file
+from tests.released import FULL, TINY, duet_file, paper_data, scalevln_file
 
 from gela_agent import load_policy
+from gela_agent.checkpoint import read_notes
 from gela_envs.indoor.feature_files import write_features
 from gela_training.runs.run import Run
 
@@ -48,6 +49,16 @@ def test_duets_recipe_goes_on_from_its_file(gela, toy, tmp_path):
     assert change.abs().max().item() == pytest.approx(1e-5, rel=0.02)
     code, _, errors = gela("train", "r2r-paper", "--out", tmp_path / "other", *flags, "--extra-split", None)
     assert (code, "--policy map" in errors) == (2, True)
+
+
+def test_duets_pretraining_takes_gelas_grounding(gela, toy, tmp_path):
+    torch.save(scalevln_file(TINY | {"places": 200}), start := tmp_path / "model_step_100000.pt")
+    flags = [*paper_data(toy, 8), "--init", start, "--pretrain.steps", 3, "--interactive.steps", 1, "--device", "cpu"]
+    flags += ["--pretrain.batch-size", 2, "--pretrain.validation-samples", 1]
+    assert gela("train", "r2r-duet-grounded", "--out", tmp_path / "run", *flags)[0] == 0
+    assert {"mlm", "mrc", "sap", "epp", "lbp", "elsa"} < read_notes(Run(tmp_path / "run").pretrained)[
+        "validation"
+    ].keys()
 
 
 @pytest.mark.parametrize("width", [0, 12], ids=["DUET", "ScaleVLN"])

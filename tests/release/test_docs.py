@@ -56,7 +56,6 @@ RUN_ELSEWHERE = {
     "gela train r2r-paper-grounded": "cli/test_import.py",
     "gela train r2r-duet": "cli/test_import_duet.py",
     "gela data speak": "training/test_speaking.py",
-    "gela train r2r-map-cpu --data DATA --features views.hdf5 --extra-split": "training/test_speaking.py",
     "gela train aerial-gela": "cli/test_doctor.py",
     "gela data ground --task aerial": "envs/aerial/test_labels.py",
     "gela train aerial-lag": "training/test_flying.py",

@@ -8,8 +8,8 @@ from tests.tiny import DUET, MAPPING, run_config, world_and_policy
 
 from gela_agent import load_policy
 from gela_agent.checkpoint import read_notes
-from gela_envs import Behaviour, rollout
-from gela_training import Imitate, InteractiveConfig, Replay, ValidationConfig, evaluate, train
+from gela_envs import Behaviour, InputError, rollout
+from gela_training import ActorCritic, Imitate, InteractiveConfig, Replay, ValidationConfig, evaluate, train
 from gela_training.runs.run import Run
 from gela_training.stages.interactive import until_goal
 
@@ -21,8 +21,26 @@ def test_an_episode_is_cut_where_the_teacher_first_ends_it(task):
     endings = {0, *range(14, policy.interface.actions - policy.interface.map_nodes)}
     for whole, cut in zip(walked, map(until_goal, walked), strict=True):
         assert not endings & set(cut.teacher_actions[:-1].tolist())
-        assert cut is whole or (cut.teacher_actions[-1] in endings and len(cut.observations["node"]) == cut.states)
+        nodes = cut.observations["node"][: cut.decisions].tolist()
+        assert len(set(nodes)) == len(nodes)
+        if cut.decisions < whole.decisions:
+            assert cut.teacher_actions[-1] in endings or whole.observations["node"][cut.decisions] in nodes
+            assert len(cut.observations["node"]) == cut.states
     assert sum(until_goal(each).decisions < each.decisions for each in walked) > 2
+
+
+def test_rl_can_replay_with_dropout_the_ending_that_was_acted():
+    world, policy = world_and_policy(DUET, kind="map")
+    walked = list(rollout(world, policy, range(40), Behaviour()))
+    losses = ActorCritic().losses(Replay(walked, walked, policy.train().replay(walked)))
+    assert torch.stack(list(losses.values())).isfinite().all()
+
+
+def test_rounds_cannot_be_added_before_those_of_a_later_stage(tmp_path):
+    config = run_config(dagger=2)
+    train(config := replace(config, stages=("dagger", replace(config.dagger, steps=1))), tmp_path)
+    with pytest.raises(InputError, match="already has rounds"):
+        train(replace(config, dagger=replace(config.dagger, steps=4)), tmp_path, resume=True)
 
 
 def test_a_return_that_duet_has_no_logit_for_is_not_imitated():

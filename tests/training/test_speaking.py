@@ -56,7 +56,7 @@ def test_a_speaker_learns_what_routes_in_unseen_houses_call_for():
 def test_spoken_episodes_are_r2rs_format_and_a_follower_keeps_those_that_it_follows(gela, tmp_path):
     follower = train(run_config(imitation=1, policy="map", model=MAPPING), tmp_path / "follower")
     speak = ["data", "speak", "--split", "train@300", "--paths", 60, "--steps", 40, "--out"]
-    gela(*speak, every := tmp_path / "every.json")
+    gela(*speak, every := tmp_path / "me@work" / "every.json")
     code, printed, _ = gela(*speak, kept := tmp_path / "kept.json", "--follower", follower, "--least-ndtw", 0.3)
     records = json.loads(every.read_text())
     assert list(records[0]) == ["path_id", "scan", "path", "heading", "instructions", "distance"]

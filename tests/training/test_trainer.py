@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tests.hub import require_model
 from tests.tiny import HAMT, SMALL, run_config
 
 from gela_agent import load_policy
@@ -113,17 +114,13 @@ def test_held_out_scenes_are_never_trained_on():
     assert not trained & judged
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        name
-        for name in PRESETS
-        if name.startswith(("r2r", "cvdn", "reverie", "r4r", "rxr"))
-        and not name.endswith(("paper-grounded", "duet-grounded"))
-    ],
-)
+INDOOR = [name for name in PRESETS if name.startswith(("r2r", "cvdn", "reverie", "r4r", "rxr"))]
+
+
+@pytest.mark.parametrize("name", [name for name in INDOOR if not name.endswith(("paper-grounded", "duet-grounded"))])
 def test_every_indoor_preset_trains(tmp_path, name):
-    config = preset(name)
+    if (config := preset(name)).model.word_vectors:
+        require_model(config.model.word_vectors)
     sizes = {size: getattr(HAMT, size) for size in ("hidden", "heads", "feed_forward", "text_layers")}
     stages = {stage: replace(getattr(config, stage), steps=1, batch_size=2) for stage in config.active_stages}
     if "dagger" in stages:

@@ -21,7 +21,7 @@ from gela_agent.policy import Decisions
 from gela_envs import Trajectory
 from gela_envs.indoor.objects.table import ObjectTable
 
-_PASSED_OVER = 20.0  # how far below the best object's logit the others' lie in acting. Finite, so that RL can replay.
+PASSED_OVER = 20.0  # how far below the best object's logit the others' lie in acting. Finite, so that RL can replay.
 
 
 class ObjectTokens(nn.Module):
@@ -127,4 +127,4 @@ def surest(named: Tensor) -> Tensor:
     """All for the best object, or for none if there are none. Doubt about which would else put off stopping."""
     options = functional.pad(named, (1, 0), value=torch.finfo(named.dtype).min)
     best = functional.one_hot(options.argmax(dim=1), options.shape[1])
-    return (_PASSED_OVER * (best - 1)).masked_fill(options.isneginf(), -torch.inf)
+    return (PASSED_OVER * (best - 1)).masked_fill(options.isneginf(), -torch.inf)

@@ -3,25 +3,25 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from gela_agent.devices import on_device
-from gela_agent.gela.objects import naming_logits
+from gela_agent.gela.objects import PASSED_OVER, naming_logits
 from gela_agent.maps.charts import Chart
 from gela_agent.maps.fusion import Choices, table
+from gela_envs.world import STOP
 
 
 def ending_where_likeliest(logits: Tensor, chart: Chart, choices: Choices, stop_chances: Tensor) -> Tensor:
-    """DUET's way. What STOP has of the logits (states, actions) goes to the action that leads to the visited node where
-    stopping was likeliest; of equals, the earliest. `stop_chances` has a row for each state of the trail.
+    """DUET's way. STOP's logit (states, actions) goes to the action that ends at the visited node where stopping was
+    likeliest; of equals, the earliest. The others lie far below. `stop_chances` has a row for each state of the trail.
     """
     device, visited = logits.device, np.flatnonzero(chart.step)
     cells, shape = (chart.owners[visited], chart.step[visited] - 1), (len(logits), int(chart.step.max()))
-    best = table(stop_chances[on_device(chart.visit[visited], device)], cells, shape).argmax(dim=1, keepdim=True)
-    actions = np.zeros(shape, np.int64)
-    actions[cells] = choices.actions[visited] * ~chart.returned[cells[0]]
-    moves = functional.pad(logits[:, 1:], (1, 0), value=-torch.inf)
-    return moves.scatter(1, on_device(actions, device).gather(1, best), logits[:, :1])
+    best = table(stop_chances[on_device(chart.visit[visited], device)], cells, shape).argmax(dim=1)
+    owners, steps = (on_device(each, device) for each in cells)
+    passed_over = (steps != best[owners]) & on_device(~chart.returned[cells[0]], device)
+    ends = (owners, on_device(choices.actions[visited], device))
+    return logits.index_put(ends, logits[owners, STOP] - PASSED_OVER * passed_over)
 
 
 def ending_in_time(logits: Tensor, chart: Chart, choices: Choices, steps_left: np.ndarray) -> Tensor:

@@ -123,15 +123,13 @@ class MapPolicy(Backbone):
         with computing_in(self.precision, self.device):
             text = self._read([each.instruction for each in moments])
             outputs = self._decide(text, walks.observed, [Memory()] * len(moments), walks.states)[0].outputs or {}
-        parts, now = (
-            [outputs[name][self.tensor(walks.lasts)] for name in ("global", "local")],
-            walks.observed.only(walks.lasts),
-        )
+        parts = [outputs[name][self.tensor(walks.lasts)] for name in ("global", "local")]
+        now = walks.observed.only(walks.lasts)
         taught = np.array([each.trajectory.teacher_actions[each.past] for each in moments])
-        seen = now.observation
-        frontier = np.hstack([1 - seen["candidate_visited"], 0 * offered_objects(now), seen["node_step"] == 0])
-        taught = np.where(frontier[np.arange(len(taught)), taught], taught, STOP)
-        return [parts[0] + parts[1], *parts * (self.config.fusion in ("dynamic", "avg"))], taught
+        near, far = now.observation["candidate_visited"] == 0, now.observation["node_step"] == 0
+        onward = np.hstack([near, np.zeros_like(offered_objects(now)), far])[np.arange(len(taught)), taught]
+        each_alone = parts if self.config.fusion in ("dynamic", "avg") else []
+        return [parts[0] + parts[1], *each_alone], np.where(onward, taught, STOP)
 
     @property
     def _view_features(self) -> ViewFeatures:
@@ -186,10 +184,8 @@ class MapPolicy(Backbone):
             local = route_scores(chart, choices, scores, past.scores(scores))
         else:
             local = duet_local_scores(chart, choices, scores)
-        cells, parts = (
-            (chart.owners[opened], choices.actions[opened]),
-            (network.on_map.scores(nodes.values), local[self.tensor(opened)]),
-        )
+        cells = chart.owners[opened], choices.actions[opened]
+        parts = network.on_map.scores(nodes.values), local[self.tensor(opened)]
         for name, part, share in zip(("global", "local"), parts, network.shares(stops), strict=True):
             outputs[name] = table(part * share[self.tensor(cells[0])], cells, seen["action_mask"].shape)
 

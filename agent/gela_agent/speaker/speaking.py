@@ -23,7 +23,7 @@ from gela_core.progress import tracked
 from gela_envs import Trajectory, World
 
 _BATCH, _SORTED_BATCHES, _SPOKEN_BATCH = 64, 16, 512
-_GUIDANCE, _PACE, _SPREAD = 0.2, 1.3, 0.2
+_GUIDANCE, _PACE, _SPREAD = 0.2, 1.3, 0.2  # without it, the attention is slow to find the steps
 _RATE, _WARMUP = 5e-3, 0.05
 
 
@@ -90,13 +90,15 @@ class Speaking:
         ids = rnn.pad_sequence([torch.tensor(each, dtype=torch.int64) for each in instructions], True)
         logits, _, attention = self._speaker(route, (ids := ids.to(self._features.device))[:, :-1])
         said = ids[:, 1:] != 0
-        texts, steps = (
-            each.cumsum(dim=1).sub(1) / each.sum(dim=1, keepdim=True).sub(1).clamp(min=1)
-            for each in (said, route.present)
-        )
-        fits = (-0.5 * ((texts[..., None] - steps[:, None] ** _PACE) / _SPREAD) ** 2).exp()
+        apart = _shares(said)[..., None] - _shares(route.present)[:, None] ** _PACE
+        fits = (-0.5 * (apart / _SPREAD) ** 2).exp()
         astray = fit_loss(attention, torch.where(said[..., None], fits, 1)) / said.sum()
         return functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten(), ignore_index=0), _GUIDANCE * astray
+
+
+def _shares(present: Tensor) -> Tensor:
+    """How far through its row each entry is, from 0 to 1."""
+    return (present.cumsum(dim=1) - 1) / (present.sum(dim=1, keepdim=True) - 1).clamp(min=1)
 
 
 def _as_written(words: str) -> str:

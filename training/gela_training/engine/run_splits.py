@@ -10,6 +10,7 @@ from gela_core import InputError
 from gela_envs import WorldOptions, find_task
 from gela_envs.indoor.maps.world import with_map_moves
 from gela_envs.options import TextOptions
+from gela_envs.subsets import sample_apart
 from gela_envs.text import Vocabulary
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import Splits
@@ -27,8 +28,8 @@ def open_splits(config: TrainConfig, initial: InitialWeights | None, device: str
     for name, stage in config.active_stages.items():
         own, own_names = stage.world_options(options), stage.split_names
         # The run's sample holds for the stage's main split too.
-        if own_names and "@" in config.split and "@" not in own_names[0]:
-            own_names = (f"{own_names[0]}@{config.split.partition('@')[2]}", *own_names[1:])
+        if own_names and not sample_apart(own_names[0])[1]:
+            own_names = (own_names[0] + sample_apart(config.split)[1], *own_names[1:])
         as_the_runs = own == options and not own_names
         splits[name] = (
             splits[""] if as_the_runs else Splits.open(own, own_names or names, config.episodes, config.validation)

@@ -16,7 +16,7 @@ from gela_envs.results import not_flown
 from gela_training.experiments.comparison import require_same_episodes
 from gela_training.experiments.intervals import difference
 from gela_training.experiments.intervals import mean as mean_of
-from gela_training.experiments.sources import Scored, score_array, shared_episodes
+from gela_training.experiments.sources import Scored, score_array
 
 Format = Literal["markdown", "csv", "latex"]
 Rows = Mapping[str, Sequence[Scored]]  # each name's seeds
@@ -60,7 +60,7 @@ def table(
             else:
                 cells[metric.heading] = f"{mean} ± {spread}" if spread else mean
             if gains:
-                gain = _estimate([above, seeds], metric) if above else None
+                gain = _estimate([above, seeds], metric) if above else np.full(3, np.nan)
                 cells |= _with_interval(f"{metric.heading} gain", gain, f"+.{digits}f", form)
         lines.append(cells)
     grid, words = [list(lines[0]), *(list(line.values()) for line in lines)], 1 if one_data else 2
@@ -90,34 +90,27 @@ def _mean_and_spread(seeds: Sequence[Scored], metric: Metric, digits: int) -> tu
     return f"{values.mean():.{digits}f}", f"{values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
 
 
-def _estimate(sides: Sequence[Sequence[Scored]], metric: Metric) -> np.ndarray | None:
-    """The value and the ends of its interval: of one side's mean, or of the second's less the first's."""
+def _estimate(sides: Sequence[Sequence[Scored]], metric: Metric) -> np.ndarray:
+    """A value and the ends of its interval: of one side's mean, or of the second's less the first's.
+
+    What is unknown is NaN, as the interval of a figure that is not an episode's.
+    """
     every = [each for side in sides for each in side]
     if not all(metric.name in each.attempts[0].metrics for each in every):
-        return (
-            np.array([np.mean([each.means.get(metric.name, np.nan) for each in every]) * metric.scale])
-            if len(sides) == 1
-            else None
-        )
-    ids = shared_episodes(
-        {
-            "A row": [one.episode_id for one in every[0].attempts],
-            "the next": [one.episode_id for one in every[-1].attempts],
-        }
-    )
+        means = [np.mean([each.means.get(metric.name, np.nan) for each in side]) for side in sides]
+        return np.array([means[-1] - sum(means[:-1]), np.nan, np.nan]) * metric.scale
+    ids = sorted(set.intersection(*({one.episode_id for one in each.attempts} for each in every)))
+    if not ids:
+        return np.full(3, np.nan)
     require_same_episodes(every, ids, "Two rows")
-    world, values = (
-        every[0].world,
-        [score_array([each.attempts for each in side], ids, [metric.name]) for side in sides],
-    )
-    paths = world.options.task.paths(world, ids)
+    values = [score_array([each.attempts for each in side], ids, [metric.name]) for side in sides]
+    paths = every[0].world.options.task.paths(every[0].world, ids)
     found = difference(values[0], values[1], paths) if len(sides) > 1 else mean_of(values[0], paths)
     return np.concatenate(found[:3]) * metric.scale
 
 
-def _with_interval(heading: str, estimate: np.ndarray | None, style: str, form: Format) -> dict[str, str]:
-    written = ["" if np.isnan(each) else format(each, style) for each in (() if estimate is None else estimate)]
-    value, low, high = [*written, "", "", ""][:3]
+def _with_interval(heading: str, estimate: np.ndarray, style: str, form: Format) -> dict[str, str]:
+    value, low, high = ("" if np.isnan(each) else format(each, style) for each in estimate)
     if form == "csv":
         return {heading: value, f"{heading} low": low, f"{heading} high": high}
     return {heading: f"{value} ({low} to {high})" if low else value}

@@ -117,6 +117,17 @@ class Run:
         if self.folder.exists() and (not self.folder.is_dir() or set(self.folder.iterdir()) - ours):
             raise InputError(f"{self.folder} already exists. {advice}")
 
+    def _require_same_rounds(self, stored: TrainConfig, config: TrainConfig) -> None:
+        """Stages find their rounds in the store by counting those of the stages before them."""
+        before, now = (
+            {name: getattr(stage, "rounds", 0) for name, stage in each.active_stages.items()}
+            for each in (stored, config)
+        )
+        begun = [name for name, rounds in before.items() if rounds and self.progress()[0].get(name)]
+        for name in begun[:-1]:
+            if now.get(name) != before[name]:
+                raise InputError(f"{begun[-1]} already has rounds in the store, so those of {name} cannot change.")
+
     def resumed_with(self, config: TrainConfig) -> TrainConfig:
         """The config with those `options` of the run's that it leaves out, unless it changes what must stay."""
         stored = self.read_config()
@@ -125,6 +136,7 @@ class Run:
             raise InputError(f"The scenes and the encoder of {self.config} cannot change on resume. Leave them out.")
         if any(_stored_features(config).get(name, path) != path for name, path in _stored_features(stored).items()):
             raise InputError(f"Stored episodes point into the features of {self.config}, so those cannot change.")
+        self._require_same_rounds(stored, config)
         for name in (field.name for field in fields(config) if field.name not in _FREE_ON_RESUME):
             if getattr(stored, name) != getattr(config, name):
                 raise InputError(

@@ -46,10 +46,13 @@ class Interactive(Stage):
 
 
 def until_goal(walked: Trajectory) -> Trajectory:
-    """Up to the first step at which the teacher stops, or names an object."""
+    """Up to the first step at which the teacher stops, or names an object. On a map, a return is an ending too."""
     labels, stops = walked.teacher_actions, walked.teacher_actions == STOP
     if (objects := walked.targets.get("object")) is not None:
         stops |= (objects != NO_LABEL) & (labels == walked.observations["candidate_view"].shape[1] + objects)
+    if "node" in (seen := walked.observations):
+        steps = np.arange(1, walked.decisions)
+        stops[:-1] |= seen["node_step"][steps, seen["node"][steps]] <= steps
     if not stops.any():
         return walked
     kept = slice(int(np.argmax(stops)) + 1)

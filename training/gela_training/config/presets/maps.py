@@ -1,6 +1,6 @@
 """The map policy's recipes."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from gela_agent import GelaConfig
 from gela_envs.hub import PHRASE_MODEL
@@ -11,6 +11,7 @@ from gela_training.stages.dagger import DaggerConfig
 from gela_training.stages.imitation import ImitationConfig
 from gela_training.stages.interactive import InteractiveConfig
 from gela_training.stages.pretraining import PretrainConfig
+from gela_training.stages.spoken import SpokenConfig
 
 
 def r2r_map_cpu() -> TrainConfig:
@@ -42,6 +43,7 @@ def r2r_map_cpu() -> TrainConfig:
         model=model,
         imitation=ImitationConfig(steps=400, learning_rate=2e-3, warmup_steps=50, clip_norm=10, validate_every=400),
         dagger=dagger,
+        spoken=SpokenConfig(**asdict(dagger) | {"steps": 0, "learning_rate": 1e-3}),  # for those who give it steps
         validation=ValidationConfig(held_out_scenes=5),
         envs=2,
         agents=128,
