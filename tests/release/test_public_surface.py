@@ -44,7 +44,7 @@ METHODS = {
     "World": "answer close describe episode_ids episode_scenes episode_texts files find instruction labelled observe "
     "picture route score start step targets teach",
 }
-INTERNAL = ("StageSetup.rounds", "StageSetup.splits", "StepContext.collectors")  # of types that may change
+INTERNAL = ("StageSetup.cores", "StageSetup.rounds", "StageSetup.splits", "StepContext.collectors")  # they may change
 PINNED = Path(__file__).with_name("public.txt")
 
 
