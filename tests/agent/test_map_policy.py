@@ -55,6 +55,15 @@ def test_after_a_return_it_names_the_object_that_it_liked_there():
     assert checked > 3
 
 
+@pytest.mark.parametrize("task", ["r2r", "reverie"])
+@torch.no_grad()
+def test_twins_that_share_a_panorama_answer_as_they_do_alone(task):
+    world, policy = world_and_policy(DUET, task=task, kind="map")
+    walked = list(rollout(world, None, [0, 1, 2, 3, 0], Behaviour()))
+    alone = torch.cat([policy.replay([each]).logits for each in walked])
+    torch.testing.assert_close(policy.replay(walked).logits, alone, atol=1e-4, rtol=0)
+
+
 def test_local_scores_on_a_map_worked_by_hand():
     """0 sees 1 and 2; then 1 sees 0 and 3. Tokens: STOP, 0, 1, 2, 3."""
     nodes = np.array([[0, 1, 2], [1, 0, 3]])

@@ -20,6 +20,8 @@ from gela_envs.indoor.objects.table import ObjectTable
 from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS
 
 Match = Callable[[Tensor, np.ndarray], Tensor]  # from images, and the state of each
+_IN_SIGHT = {"panorama_row", "view_index", "candidate_view", "candidate_heading", "candidate_elevation"}
+_IN_SIGHT |= {"object_row", "object_view", "object_heading", "object_elevation", "object_size"}
 _OBJECT = 2  # DUET's navigation type
 
 
@@ -55,6 +57,23 @@ class PanoramaEncoder(nn.Module):
         self.final_norm = layer_norm(config) if config.panorama_layers else nn.Identity()
 
     def forward(
+        self, observed: Observations, table: ObjectTable | None, token_type: Tensor, match: Match | None
+    ) -> Panoramas:
+        seen = observed.observation
+        if self.training or match or not self.blocks or observed.blind is not None or "panorama_row" not in seen:
+            return self._encode(observed, table, token_type, match)
+        # Without dropout it depends only on what is in sight, which a path's instructions often share.
+        sight = [rows for name, rows in seen.items() if name in _IN_SIGHT] + [
+            observed.move_mask,
+            offered_objects(observed),
+        ]
+        keys = np.hstack([rows.reshape(len(rows), -1) for rows in sight if rows.size], dtype=float)
+        _, firsts, twins = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        (values, packing), moves, objects = self._encode(observed.only(firsts), table, token_type, None)
+        rows, lengths = spans(packing.starts[twins], packing.lengths[twins]), packing.lengths[twins]
+        return Panoramas(Tokens.gather(values, rows, lengths), moves[twins], objects[twins])
+
+    def _encode(
         self, observed: Observations, table: ObjectTable | None, token_type: Tensor, match: Match | None
     ) -> Panoramas:
         layout, offered = observed.layout(self.config.candidates_only), offered_objects(observed)
