@@ -55,13 +55,22 @@ def test_after_a_return_it_names_the_object_that_it_liked_there():
     assert checked > 3
 
 
-@pytest.mark.parametrize("task", ["r2r", "reverie"])
 @torch.no_grad()
-def test_twins_that_share_a_panorama_answer_as_they_do_alone(task):
-    world, policy = world_and_policy(DUET, task=task, kind="map")
-    walked = list(rollout(world, None, [0, 1, 2, 3, 0], Behaviour()))
-    alone = torch.cat([policy.replay([each]).logits for each in walked])
-    torch.testing.assert_close(policy.replay(walked).logits, alone, atol=1e-4, rtol=0)
+def test_an_episode_that_follows_another_takes_its_panoramas():
+    world, policy = world_and_policy(DUET, kind="map")
+    (walked,) = rollout(world, None, [0], Behaviour())
+    ids, encoded = np.pad(walked.instruction, (0, 60 - len(walked.instruction))), []
+
+    def at(*steps):
+        return {name: rows[list(steps)] for name, rows in walked.observations.items()} | {
+            "instruction": np.stack([ids] * len(steps))
+        }
+
+    first, (leader,) = policy.step(at(0), [None])
+    policy.panorama.register_forward_hook(lambda _, __, output: encoded.append(len(output.moves)))
+    both, _ = policy.step(at(1, 0), [leader, None])
+    assert encoded == [1]
+    torch.testing.assert_close(both.logits[1], first.logits[0], atol=1e-4, rtol=0)
 
 
 def test_local_scores_on_a_map_worked_by_hand():

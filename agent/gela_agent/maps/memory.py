@@ -29,6 +29,7 @@ class Memory(NamedTuple):
     text: tuple[Tensor, ...] = ()  # the rows of each part of a `Text`
     notes: tuple[Notes, ...] = ()  # one for each state so far
     place: Place = Place()
+    panoramas: tuple[tuple[bytes, Tensor], ...] = ()  # the latest few, for episodes that come the same way after it
 
 
 class Past:

@@ -20,6 +20,7 @@ from gela_envs.indoor.objects.table import ObjectTable
 from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS
 
 Match = Callable[[Tensor, np.ndarray], Tensor]  # from images, and the state of each
+Encoded = dict[bytes, Tensor]  # panoramas' tokens, by what was in sight
 _IN_SIGHT = {"panorama_row", "view_index", "candidate_view", "candidate_heading", "candidate_elevation"}
 _IN_SIGHT |= {"object_row", "object_view", "object_heading", "object_elevation", "object_size"}
 _OBJECT = 2  # DUET's navigation type
@@ -59,23 +60,6 @@ class PanoramaEncoder(nn.Module):
     def forward(
         self, observed: Observations, table: ObjectTable | None, token_type: Tensor, match: Match | None
     ) -> Panoramas:
-        seen = observed.observation
-        if self.training or match or not self.blocks or observed.blind is not None or "panorama_row" not in seen:
-            return self._encode(observed, table, token_type, match)
-        # Without dropout it depends only on what is in sight, which a path's instructions often share.
-        sight = [rows for name, rows in seen.items() if name in _IN_SIGHT] + [
-            observed.move_mask,
-            offered_objects(observed),
-        ]
-        keys = np.hstack([rows.reshape(len(rows), -1) for rows in sight if rows.size], dtype=float)
-        _, firsts, twins = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        (values, packing), moves, objects = self._encode(observed.only(firsts), table, token_type, None)
-        rows, lengths = spans(packing.starts[twins], packing.lengths[twins]), packing.lengths[twins]
-        return Panoramas(Tokens.gather(values, rows, lengths), moves[twins], objects[twins])
-
-    def _encode(
-        self, observed: Observations, table: ObjectTable | None, token_type: Tensor, match: Match | None
-    ) -> Panoramas:
         layout, offered = observed.layout(self.config.candidates_only), offered_objects(observed)
         if not self.config.candidates_only:
             layout = _without_stop(layout)
@@ -87,6 +71,23 @@ class PanoramaEncoder(nn.Module):
         tokens = self._mixed(x + token_type, owners)
         counts = (mask.sum(axis=1, dtype=np.int64) for mask in (observed.move_mask, offered))
         return Panoramas(tokens if self.config.candidates_only else _led_by_means(tokens), *counts)
+
+    def shared(
+        self, observed: Observations, table: ObjectTable | None, token_type: Tensor, known: Encoded
+    ) -> tuple[Panoramas, list[bytes]]:
+        """Encodes only what `known` lacks, adds it there, and also returns each state's key.
+
+        Without dropout or matching a panorama depends only on what is in sight, which a path's instructions often share.
+        """
+        masks = observed.move_mask, offered_objects(observed)
+        sight = [*masks, *(rows for name, rows in observed.observation.items() if name in _IN_SIGHT)]
+        keys = [row.tobytes() for row in np.hstack([rows.reshape(len(rows), rows[0].size) for rows in sight])]
+        if new := {key: state for state, key in enumerate(keys) if key not in known}:
+            values, packing = self(observed.only(np.array(list(new.values()))), table, token_type, None).tokens
+            known.update(zip(new, values.split(packing.lengths.tolist()), strict=True))
+        found = [known[key] for key in keys]
+        tokens = Tokens(torch.cat(found), Packing(np.array(list(map(len, found))), token_type.device))
+        return Panoramas(tokens, *(mask.sum(axis=1, dtype=np.int64) for mask in masks)), keys
 
     def every_view(self, observed: Observations, token_type: Tensor, match: Match | None) -> Tokens:
         """Pre-training's: the place, and then the 36 views in order."""

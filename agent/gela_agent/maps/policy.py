@@ -36,6 +36,8 @@ from gela_envs import Trajectory, World
 from gela_envs.indoor.views import VIEWS
 from gela_envs.world import STOP, Arrays
 
+_KEPT_PANORAMAS = 3
+
 
 class MapPolicy(Backbone):
     """Its outputs "global" and "local" are each branch's part of the logits, before any objects divide STOP's."""
@@ -72,9 +74,12 @@ class MapPolicy(Backbone):
         packing = Packing(np.array([len(each.text[0]) for each in before]), self.device)
         parts = [Tokens(torch.cat(rows), packing) for rows in zip(*(each.text for each in before), strict=True)]
         observed = Observations(observation, self._view_features, ones)
-        decisions, notes, places = self._decide(self.network.text_of(parts), observed, before, ones)
-        after = zip(before, notes.by_state(observed.move_mask.sum(axis=1)), places, strict=True)
-        return decisions, [Memory(memory.text, (*memory.notes, own), place) for memory, own, place in after]
+        panoramas, kept = None, [each.panoramas for each in before]
+        if self.panorama.blocks and "panorama_row" in observation and not (self.training or self.matching):
+            panoramas, kept = self._look_once(observed, before)
+        decisions, notes, places = self._decide(self.network.text_of(parts), observed, before, ones, panoramas)
+        after = zip(before, notes.by_state(observed.move_mask.sum(axis=1)), places, kept, strict=True)
+        return decisions, [Memory(old.text, (*old.notes, own), place, latest) for old, own, place, latest in after]
 
     def replay(self, trajectories: Sequence[Trajectory]) -> Decisions:
         instructions, handedness = self._mirror(trajectories, self.training)
@@ -156,12 +161,24 @@ class MapPolicy(Backbone):
         token_type = self.network.token_types.weight[1]
         return self.panorama(observed, self.object_table, token_type, self._match(text, per_episode))
 
+    def _look_once(self, observed: Observations, before: Sequence[Memory]) -> tuple[Panoramas, list[Any]]:
+        """Also returns what each episode is to keep of its panoramas."""
+        known = dict(pair for memory in before for pair in memory.panoramas)
+        panoramas, keys = self.panorama.shared(observed, self.object_table, self.network.token_types.weight[1], known)
+        latest = zip(before, keys, strict=True)
+        return panoramas, [(*memory.panoramas, (key, known[key]))[-_KEPT_PANORAMAS:] for memory, key in latest]
+
     def _decide(
-        self, text: Text, observed: Observations, before: Sequence[Memory], per_episode: np.ndarray
+        self,
+        text: Text,
+        observed: Observations,
+        before: Sequence[Memory],
+        per_episode: np.ndarray,
+        panoramas: Panoramas | None = None,
     ) -> tuple[Decisions, Notes, Sequence[Place]]:
         """Each episode has so many new states, which follow those that it has notes of."""
         config, network, seen = self.config, self.network, observed.observation
-        panoramas, trail = self._look(text, observed, per_episode), trail_of(seen)
+        panoramas, trail = panoramas or self._look(text, observed, per_episode), trail_of(seen)
         past, own_sights = Past(before, per_episode, panoramas.moves), panoramas.sights
         chart, sights = Chart.of(past.trail(trail), past.states, per_episode), past.sights(own_sights)
         choices = Choices.of(chart, seen, config.learned_return)
