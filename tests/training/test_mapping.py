@@ -69,7 +69,7 @@ def test_every_stage_trains_it_and_resumes(tmp_path, model):
 @pytest.mark.slow
 def test_it_learns_to_navigate_unseen_houses(tmp_path):
     quiet = replace(MAPPING, hidden=32, feed_forward=64, text_layers=0, dropout=0, feature_dropout=0, mirror_rate=0)
-    config = run_config(policy="map", model=quiet, validation=ValidationConfig(episodes=8))
+    config = run_config(imitation=1, policy="map", model=quiet, validation=ValidationConfig(episodes=8))
     best = train(
         replace(config, imitation=replace(config.imitation, steps=250, batch_size=24, learning_rate=4e-3)), tmp_path
     )

@@ -77,7 +77,7 @@ class PanoramaEncoder(nn.Module):
     ) -> tuple[Panoramas, list[bytes]]:
         """Encodes only what `known` lacks, adds it there, and also returns each state's key.
 
-        Without dropout or matching a panorama depends only on what is in sight, which a path's instructions often share.
+        Without dropout or matching, a panorama depends only on what is in sight. A path's instructions share that.
         """
         masks = observed.move_mask, offered_objects(observed)
         sight = [*masks, *(rows for name, rows in observed.observation.items() if name in _IN_SIGHT)]

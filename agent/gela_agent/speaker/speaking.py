@@ -48,7 +48,7 @@ class Speaking:
             for step, batch in enumerate(tracked(islice(self._batches(walks), steps), "speaker", steps)):
                 optimiser.param_groups[0]["lr"] = _RATE * min((step + 1) / (_WARMUP * steps), 1, 2 * (1 - step / steps))
                 optimiser.zero_grad()
-                sum(self._losses(batch)).backward()
+                torch.add(*self._losses(batch)).backward()
                 torch.nn.utils.clip_grad_norm_(self._speaker.parameters(), 1)
                 optimiser.step()
         self._speaker.eval()

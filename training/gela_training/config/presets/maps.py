@@ -43,7 +43,7 @@ def r2r_map_cpu() -> TrainConfig:
         model=model,
         imitation=ImitationConfig(steps=400, learning_rate=2e-3, warmup_steps=50, clip_norm=10, validate_every=400),
         dagger=dagger,
-        spoken=SpokenConfig(**asdict(dagger) | {"steps": 0, "learning_rate": 1e-3}),  # for those who give it steps
+        spoken=replace(SpokenConfig(**asdict(dagger)), steps=0, learning_rate=1e-3),  # for those who give it steps
         validation=ValidationConfig(held_out_scenes=5),
         envs=2,
         agents=128,
