@@ -1,13 +1,14 @@
 """What every registered environment must do."""
 
 import warnings
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
-from gela_envs import InputError
+from gela_envs import InputError, TaskVectorEnv
 
 ENVIRONMENTS = [("R2R-v0", {}), ("R2R-v0", {"observation": "indices"}), ("CVDN-v0", {"features": "none"})]
 ENVIRONMENTS += [("REVERIE-v0", {}), ("R4R-v0", {"features": "none"}), ("RxR-v0", {"shuffle_instructions": True})]
@@ -22,6 +23,16 @@ def make(name, options):
     return gym.make(f"gela_envs:{name}", split="val_unseen", **options)
 
 
+def make_two(name, options, mode):
+    spawn = {"context": "spawn"} if mode == "async" else {}
+    if "wrappers" not in options:
+        return gym.make_vec(f"gela_envs:{name}", 2, mode, spawn, split="val_unseen", **options)
+    if mode == "vector_entry_point":  # `make_vec` keeps that keyword for Gymnasium's own
+        return TaskVectorEnv(name.partition("-")[0].lower(), 2, split="val_unseen", **options)
+    single = partial(gym.make, f"gela_envs:{name}", split="val_unseen", **options)
+    return (gym.vector.AsyncVectorEnv if spawn else gym.vector.SyncVectorEnv)([single] * 2, **spawn)
+
+
 def test_gymnasiums_checker_has_nothing_to_say(name, options):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -30,8 +41,7 @@ def test_gymnasiums_checker_has_nothing_to_say(name, options):
 
 def test_sync_async_and_native_batches_give_the_same_rollouts(name, options):
     def run(mode):
-        extra = {"vector_kwargs": {"context": "spawn"}} if mode == "async" else {}
-        envs = gym.make_vec(f"gela_envs:{name}", 2, mode, split="val_unseen", max_steps=9, **options, **extra)
+        envs = make_two(name, options | {"max_steps": 9}, mode)
         rng, steps = np.random.default_rng(0), [envs.reset(seed=7)]
         for _ in range(60):
             actions = np.where(rng.random(2) < 0.7, steps[-1][-1]["teacher_action"], rng.integers(8, size=2))

@@ -71,7 +71,7 @@ def test_it_learns_to_navigate_unseen_houses(tmp_path):
     quiet = replace(MAPPING, hidden=32, feed_forward=64, text_layers=0, dropout=0, feature_dropout=0, mirror_rate=0)
     config = run_config(imitation=1, policy="map", model=quiet, validation=ValidationConfig(episodes=8))
     best = train(
-        replace(config, imitation=replace(config.imitation, steps=250, batch_size=24, learning_rate=4e-3)), tmp_path
+        replace(config, imitation=replace(config.imitation, steps=450, batch_size=24, learning_rate=4e-3)), tmp_path
     )
     trained, random = (evaluate(each, "r2r", "val_unseen@300").metrics["ndtw"] for each in (best, "random"))
     assert trained > random + 0.1

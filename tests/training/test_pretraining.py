@@ -83,7 +83,7 @@ def test_every_loss_of_a_map_policy_falls_in_unseen_houses(tmp_path, with_logits
     config = in_houses(settings, features=with_logits, policy="map", model=replace(MAPPING, hidden=32, **QUIET))
     before, after = held_out_losses(config, tmp_path)
     for loss in (weights.keys() - {"gel"}) | {"epp", "lbp", "elsa"}:
-        assert after[loss] < 0.95 * before[loss], loss
+        assert after[loss] < 0.95 * before[loss], (loss, before, after)
 
 
 @pytest.mark.slow

@@ -64,7 +64,7 @@ class MapEmbedding(nn.Module):
         device, tokens, rows = sights.device, chart.pooled_tokens, chart.pooled_sights
         shares = 1 / np.bincount(tokens)[tokens]
         if self.config.extra_cues:
-            arrivals = chart.arrivals(visited := np.flatnonzero(chart.step > 1))
+            arrivals = chart.arrivals(visited := np.flatnonzero((chart.step > 0) & (chart.edges_from_start > 0)))
             tokens, rows, shares = np.r_[tokens, visited], np.r_[rows, arrivals], np.r_[shares, 0 * visited + 1]
         pooled = sights.index_select(0, on_device(rows, device)) * on_device(shares[:, None].astype(np.float32), device)
         x = self.node_position(where.positions) + self.steps(on_device(chart.step, device))
