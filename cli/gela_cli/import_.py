@@ -7,7 +7,9 @@ import tyro
 
 from gela_agent import save_policy
 from gela_agent.released.importing import import_policy
+from gela_core import InputError
 from gela_core.files import require_writable
+from gela_envs import find_task
 from gela_training.runs.run import Run
 
 
@@ -23,7 +25,10 @@ def command(file: Path, /, task: Literal["r2r", "cvdn", "reverie"], out: Path, h
     run = Run(out)
     run.require_unused("Choose another --out.")
     require_writable(run.best)
-    save_policy(import_policy(file.expanduser(), heads, task), run.best, {"imported_from": file.name})
+    policy = import_policy(file.expanduser(), heads, task)
+    if find_task(task).has("max_objects") and not policy.interface.objects:
+        raise InputError(f"{file} has no og_head to name objects. Import it with --task r2r; --init then adds one.")
+    save_policy(policy, run.best, {"imported_from": file.name})
     print(run.best)
 
 

@@ -77,13 +77,14 @@ def test_each_loss_falls_in_unseen_houses(tmp_path, with_logits, task):
 
 
 @pytest.mark.slow
-def test_every_loss_of_a_map_policy_falls_in_unseen_houses(tmp_path, with_logits):
-    weights = dict.fromkeys(NO_TASKS, 1) | {"itm": 2, "gel": 2}
+@pytest.mark.parametrize("tasks", ["itm", "mlm mrc sap sar sprel gel"])
+def test_every_loss_of_a_map_policy_falls_in_unseen_houses(tmp_path, with_logits, tasks):
+    weights = NO_TASKS | dict.fromkeys(tasks.split(), 1)
     settings = pretraining(300, **weights, batch_size=16, learning_rate=3e-3, validation_samples=128)
     config = in_houses(settings, features=with_logits, policy="map", model=replace(MAPPING, hidden=32, **QUIET))
     before, after = held_out_losses(config, tmp_path)
-    for loss in (weights.keys() - {"gel"}) | {"epp", "lbp", "elsa"}:
-        assert after[loss] < 0.95 * before[loss], (loss, before, after)
+    for loss in tasks.replace("gel", "epp lbp elsa").split():
+        assert after[loss] < 0.95 * before[loss], (loss, before[loss], after[loss])
 
 
 @pytest.mark.slow

@@ -11,8 +11,9 @@ from gela_agent.maps.policy import MapPolicy
 from gela_agent.released.hamt_names import WeightNames, attention_names, block_names
 from gela_agent.released.tensors import Released, fill
 from gela_core import InputError
-from gela_envs import find_task
 from gela_envs.indoor.maps.world import most_nodes
+from gela_envs.indoor.tasks.r2r import R2R
+from gela_envs.indoor.tasks.reverie import REVERIE
 
 # A critic that was never trained, what only pre-training uses, and a buffer of later transformers.
 _UNUSED = ("state2value.", "mlm_head.", "image_classifier.", "token_type_embedding.", "embeddings.position_ids")
@@ -53,13 +54,13 @@ def is_duet(found: Released) -> bool:
     return found.has(("global_encoder.", "local_encoder."))
 
 
-def policy_from_duet(tensors: Released, heads: int | None, task: str) -> MapPolicy:
+def policy_from_duet(tensors: Released, heads: int | None) -> MapPolicy:
     """Sizes are read from the tensors. It has no critic, and none of pre-training's heads."""
     found = Released(
         {name: each for name, each in tensors.without(_UNUSED).items() if not _PRETRAINING_LAYERS.match(name)}
     )
     config = _config(found, heads)
-    policy, names, unread = MapPolicy(_interface(found, config, task), config), _DuetNames(config), set(found)
+    policy, names, unread = MapPolicy(_interface(found, config), config), _DuetNames(config), set(found)
     for ours, weight in policy.state_dict().items():
         if stacked := _STACKED.fullmatch(ours):
             sources: tuple[str, ...] = (f"{_PANORAMA_LAYERS}{stacked[1]}.self_attn.in_proj_{stacked[3]}",)
@@ -114,15 +115,13 @@ def _config(found: Released, heads: int | None) -> GelaConfig:
     )
 
 
-def _interface(found: Released, config: GelaConfig, task: str) -> Interface:
+def _interface(found: Released, config: GelaConfig) -> Interface:
     """An object head makes it REVERIE's. Objects share the views' layer, unless they have another width."""
     width, has_objects = found.size("img_embeddings.img_linear", 1), found.has(("og_head.",))
-    if task == "reverie" and not has_objects:
-        raise InputError("it has no object head, og_head. Import it with --task r2r; --init then adds a fresh one.")
-    options = find_task(task := "reverie" if has_objects else task).options()
+    options = (REVERIE if has_objects else R2R).options()
     objects, nodes = getattr(options, "max_objects", 0), most_nodes(options.max_steps, options.max_candidates)
     return Interface(
-        task=task,
+        task=options.task.name,
         actions=1 + options.max_candidates + objects + nodes,
         feature_width=width,
         vocabulary_size=found.size("embeddings.word_embeddings"),

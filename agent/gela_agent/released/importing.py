@@ -13,7 +13,7 @@ def import_policy(path: Path, heads: int | None, task: str) -> Policy:
     """From a pre-training or a fine-tuning file, or from the same tensors as safetensors."""
     try:
         if is_duet(tensors := Released.of(read_tensors(path))):
-            return policy_from_duet(tensors, heads, task)
+            return policy_from_duet(tensors, heads)
         return policy_from_hamt(tensors, heads, task == "cvdn")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

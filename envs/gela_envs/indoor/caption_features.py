@@ -43,6 +43,8 @@ class CaptionFeatures:
             raise InputError(f"The width must be at least 1, not {width}.")
         texts: dict[str, int] = defaultdict(count().__next__)
         self._panoramas = [each for path in paths for each in _described(path, views, texts)]
+        if not self._panoramas:
+            raise InputError(f"The files in {folder} list no viewpoints. Download them again.")
         self._blend = _overlaps(DIRECTIONS, 2 * np.pi / DIRECTIONS)
         if views:  # a single caption is noisy, so LangNav's are blended too
             kinds = (

@@ -37,9 +37,7 @@ def read_initial_weights(config: TrainConfig) -> InitialWeights | None:
     path = find_checkpoint(config.init)
     if is_checkpoint(path):
         return weights_of(config, Checkpoint.read(path))
-    return weights_of(
-        config, Checkpoint.of(import_policy(Path(path), None, "cvdn" if config.task == "cvdn" else "r2r"), path)
-    )
+    return weights_of(config, Checkpoint.of(import_policy(Path(path), None, str(config.task)), path))
 
 
 def weights_of(config: TrainConfig, checkpoint: Checkpoint) -> InitialWeights:
