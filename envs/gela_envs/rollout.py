@@ -137,7 +137,7 @@ def _step(
         words = getattr(agent, "reads_text", False) and {"text": np.array([each.text for each in episodes], object)}
         logits, memories = agent.act(observation | words if words else observation, memories)
         chances = _action_chances(logits, labels, behaviour)
-        actions = _draw(chances, np.array([episode.rng.random() for episode in episodes]))
+        actions = draw_by_chance(chances, np.array([episode.rng.random() for episode in episodes]))
         log_probs = np.log(chances[np.arange(len(slots)), actions])
     if watch:
         watch(Step(slots, observation, logits, labels, actions))
@@ -163,6 +163,7 @@ def _action_chances(logits: np.ndarray, labels: np.ndarray, behaviour: Behaviour
     return behaviour.teacher_share * (actions == labels[:, None]) + (1 - behaviour.teacher_share) * own
 
 
-def _draw(chances: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+def draw_by_chance(chances: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """A column for each row of `chances`, from that row's number in [0, 1)."""
     cumulative = chances.cumsum(axis=1)
     return (cumulative <= uniform[:, None] * cumulative[:, -1:]).sum(axis=1)

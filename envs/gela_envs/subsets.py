@@ -20,7 +20,7 @@ def is_file(split: str) -> bool:
 
 
 def sample_apart(split: str) -> tuple[str, str]:
-    """ "train" and "@500". An @ in a file's path begins no sample."""
+    """The "train" and the "@500" of "train@500". An @ in a file's path begins no sample."""
     name, suffix, rest = split.rpartition(".json")
     plain, sign, size = rest.partition("@")
     return name + suffix + plain, sign + size

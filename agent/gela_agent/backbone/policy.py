@@ -71,14 +71,6 @@ class Backbone(Policy):
         """As wide in every batch, so that batches can be joined."""
         return {"pointer": functional.pad(belief, (0, self.config.text_positions - belief.shape[1]))}
 
-    def _read_once(self, moments: Sequence[Moment]) -> Tokens:
-        """Each moment's text. Moments in a row that share an instruction share its encoding."""
-        firsts = [
-            row for row, each in enumerate(moments) if not row or each.instruction is not moments[row - 1].instruction
-        ]
-        text = self.network.read([moments[row].instruction for row in firsts])
-        return text.repeated(np.diff(firsts, append=len(moments)))
-
 
 class GelaBackbone(Backbone):
     """What GELA is in both worlds: one network, over a state's tokens and its history's."""
@@ -108,3 +100,11 @@ class GelaBackbone(Backbone):
         actions = fused.vision[:, 1 : 1 + inputs.allowed.shape[1]]
         logits = self.network.score(actions, fused.words[:, :1], fused.vision[:, :1])
         return [logits.masked_fill(self.tensor(~inputs.allowed), -np.inf)], inputs.taught
+
+    def _read_once(self, moments: Sequence[Moment]) -> Tokens:
+        """Each moment's text. Moments in a row that share an instruction share its encoding."""
+        firsts = [
+            row for row, each in enumerate(moments) if not row or each.instruction is not moments[row - 1].instruction
+        ]
+        text = self.network.read([moments[row].instruction for row in firsts])
+        return text.repeated(np.diff(firsts, append=len(moments)))

@@ -84,3 +84,9 @@ class Tokens(NamedTuple):
 def spans(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
     """The ranges [start, start + length), end to end."""
     return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+
+
+def table(values: Tensor, cells: tuple[np.ndarray, ...], shape: tuple[int, ...]) -> Tensor:
+    """The values in those cells of a matrix, and −∞ in the others."""
+    flat = on_device(cells[0] * shape[1] + cells[1], values.device)
+    return values.new_full((shape[0] * shape[1],), -torch.inf).index_copy(0, flat, values).view(shape)

@@ -11,7 +11,7 @@ from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.layers import FeatureProjection, Head, Projection, layer_norm
 from gela_agent.backbone.network import States, initialise
 from gela_agent.backbone.pointer import Place
-from gela_agent.backbone.tokens import Tokens
+from gela_agent.backbone.tokens import Tokens, table
 from gela_agent.devices import on_device
 from gela_agent.gela.observations import OTHER_VIEW, Observations
 from gela_agent.gela.policy import GelaPolicy, Past
@@ -95,16 +95,15 @@ class ObjectGela(GelaPolicy):
         order = np.argsort(np.concatenate([2 * others, np.ones_like(cells[0])]), kind="stable")
         tokens = torch.cat([seen, objects]).index_select(0, self.tensor(order))
         vision = self._sequences(tokens, np.concatenate([layout.states, cells[0]])[order], past)
-        scored = np.flatnonzero(mask)
-        is_object = self.tensor(scored % mask.shape[1] >= moves)[:, None]
+        scored = np.nonzero(mask)
+        is_object = self.tensor(scored[1] >= moves)[:, None]
 
         def head(outputs: Tensor) -> Tensor:
             return torch.where(is_object, self.objects.head(outputs), self.network.action_head(outputs))
 
         states = States(vision, mask.sum(axis=1, dtype=np.int64), per_episode)
         scores, values, outputs, places = self._score(text, states, past, head)
-        table = scores.new_full((mask.size,), -torch.inf).index_copy(0, self.tensor(scored), scores).view(mask.shape)
-        walks, named = table.float().split([moves, mask.shape[1] - moves], dim=1)
+        walks, named = table(scores, scored, mask.shape).float().split([moves, mask.shape[1] - moves], dim=1)
         chosen = torch.cat([self.objects.none.expand(len(named), 1), named], dim=1).log_softmax(dim=1)
         barred = self._barred(observed)
         decisions = Decisions(

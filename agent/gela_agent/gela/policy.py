@@ -12,7 +12,7 @@ from gela_agent.backbone.moments import Inputs, Moment
 from gela_agent.backbone.network import Scorer, States, critic, initialise
 from gela_agent.backbone.pointer import Place, Steering
 from gela_agent.backbone.policy import GelaBackbone
-from gela_agent.backbone.tokens import Packing, Tokens, spans
+from gela_agent.backbone.tokens import Packing, Tokens, spans, table
 from gela_agent.gela.embeddings import HistoryEmbedding, ObservationEmbedding
 from gela_agent.gela.histories import Histories
 from gela_agent.gela.mirror import Mirror
@@ -58,8 +58,8 @@ class GelaPolicy(GelaBackbone):
             self.steering = Steering(config.hidden)
         initialise(self, config)
         if config.extra_cues:  # as loud as the normalised projections that they are added to
-            for table in (self.observation.steps, self.observation.kinds, self.history.steps):
-                torch.nn.init.normal_(table.weight)
+            for loud in (self.observation.steps, self.observation.kinds, self.history.steps):
+                torch.nn.init.normal_(loud.weight)
         self.critic = critic(config)  # it keeps PyTorch's initial weights
         self._mirror = Mirror(interface, config.mirror_rate)
 
@@ -163,9 +163,8 @@ class GelaPolicy(GelaBackbone):
         scores, values, outputs, places = self._score(
             text, States(vision, mask.sum(axis=1, dtype=np.int64), per_episode), past
         )
-        cells = (layout.states * mask.shape[1] + layout.actions)[layout.kinds != OTHER_VIEW]
-        logits = scores.new_full((mask.size,), -torch.inf).index_copy(0, self.tensor(cells), scores)
-        return Decisions(logits.view(mask.shape), values, self._barred(observed), outputs=outputs or None), places
+        logits = table(scores, np.nonzero(mask), mask.shape)
+        return Decisions(logits, values, self._barred(observed), outputs=outputs or None), places
 
     def _score(self, text: Tokens, states: States, past: Past, head: Scorer | None = None) -> Scored:
         """The pointer goes by STOP's token, which stands for the place, and by that of the move which led there."""

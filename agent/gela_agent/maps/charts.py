@@ -78,10 +78,8 @@ def _draw(nodes: np.ndarray, metres: np.ndarray, states: np.ndarray, decided: np
     sizes, here, returned = np.zeros(total, np.int64), np.zeros(total, np.int64), np.zeros(total, np.bool_)
     between, columns = np.zeros((total, most + 1, most + 1), np.float32), np.zeros((4, total * (most + 1)), np.int64)
     route, pooled_tokens, pooled_sights = [0][:0], [0][:0], [0][:0]
-    visits, sights = (
-        np.zeros(most, np.int64),
-        np.zeros((most, most), np.int64),
-    )  # each edge's; a node's own on the diagonal
+    visits = np.zeros(most, np.int64)
+    sights = np.zeros((most, most), np.int64)  # each edge's; a node's own on the diagonal
     state = sight = answer = token = 0
     for episode, count in enumerate(states):
         visits[:], sights[:], known, first = -1, NO_SIGHT, 0, state

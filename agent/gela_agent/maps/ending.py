@@ -4,10 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gela_agent.backbone.tokens import table
 from gela_agent.devices import on_device
 from gela_agent.gela.objects import PASSED_OVER, naming_logits
 from gela_agent.maps.charts import Chart
-from gela_agent.maps.fusion import Choices, table
+from gela_agent.maps.fusion import Choices
 from gela_envs.world import STOP
 
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from gela_agent.backbone.tokens import spans
@@ -57,12 +56,6 @@ def route_scores(chart: Chart, choices: Choices, scores: Tensor, earlier: Tensor
     totals = moves + ending - moves[on_device(chart.here[chart.owners], device)]
     ahead = np.flatnonzero(chart.step[choices.leads] == 0)
     return totals.index_copy(0, on_device(choices.leads[ahead], device), scores[on_device(ahead, device)])
-
-
-def table(values: Tensor, cells: tuple[np.ndarray, ...], shape: tuple[int, ...]) -> Tensor:
-    """The values in those cells of a matrix, and −∞ in the others."""
-    flat = on_device(cells[0] * shape[1] + cells[1], values.device)
-    return values.new_full((shape[0] * shape[1],), -torch.inf).index_copy(0, flat, values).view(shape)
 
 
 def _summed(values: Tensor, groups: np.ndarray, count: int) -> Tensor:

@@ -14,7 +14,7 @@ from gela_agent.backbone.moments import Fused, Inputs, Moment
 from gela_agent.backbone.network import critic, initialise
 from gela_agent.backbone.pointer import Place, Steering
 from gela_agent.backbone.policy import Backbone
-from gela_agent.backbone.tokens import Packing, Tokens, spans
+from gela_agent.backbone.tokens import Packing, Tokens, spans, table
 from gela_agent.devices import computing_in
 from gela_agent.gela.mirror import Mirror
 from gela_agent.gela.objects import surest
@@ -23,7 +23,7 @@ from gela_agent.gela.view_features import ViewFeatures
 from gela_agent.interface import Interface
 from gela_agent.maps.charts import Chart, trail_of
 from gela_agent.maps.ending import ending_in_time, ending_where_likeliest, with_objects
-from gela_agent.maps.fusion import Choices, duet_local_scores, route_scores, table
+from gela_agent.maps.fusion import Choices, duet_local_scores, route_scores
 from gela_agent.maps.matching import Matching
 from gela_agent.maps.memory import Memory, Notes, Past
 from gela_agent.maps.moments import Approaches, view_leads

@@ -13,6 +13,7 @@ from gela_agent.backbone.tokens import Packing, Tokens, spans
 from gela_agent.devices import on_device
 from gela_agent.gela.observations import Observations
 from gela_agent.noise import drop
+from gela_envs.rollout import draw_by_chance
 from gela_envs.world import STOP
 
 _HIDDEN, _GEOMETRY, _PLACES = 128, 11, 8
@@ -53,11 +54,8 @@ class Speaker(nn.Module):
     def see(self, observed: Observations, actions: np.ndarray, lengths: np.ndarray) -> Route:
         """`actions` has the one taken in each state, and `lengths` the number of states in each walk."""
         device, states, seen = self.output.weight.device, np.arange(len(actions)), observed.observation
-        x, packing, shown = (
-            3 * self.geometry(on_device(_geometry(observed, actions), device)),
-            Packing(lengths, device),
-            None,
-        )
+        packing, shown = Packing(lengths, device), None
+        x = 3 * self.geometry(on_device(_geometry(observed, actions), device))
         done, left = spans(0, lengths), lengths.repeat(lengths) - 1 - spans(0, lengths)
         x = x + self.places(on_device(np.c_[done.clip(max=_PLACES - 1), _PLACES + left.clip(max=_PLACES - 1)], device))
         if self.images:
@@ -103,8 +101,7 @@ class Speaker(nn.Module):
         for _ in range(longest):
             logits, after, _ = self(route, ids, state)
             logits[..., list(barred)] = -torch.inf
-            cumulative = (logits[:, 0] / heat).softmax(dim=1).cumsum(dim=1).cpu().numpy()
-            drawn = (cumulative <= rng.random((len(going), 1)) * cumulative[:, -1:]).sum(axis=1)
+            drawn = draw_by_chance((logits[:, 0] / heat).softmax(dim=1).cpu().numpy(), rng.random(len(going)))
             if not len(rows := np.flatnonzero(drawn != ends[1])):
                 return said
             going, kept = going[rows], on_device(rows, ids.device)

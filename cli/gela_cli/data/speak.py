@@ -18,7 +18,7 @@ def speak(
     steps: int | None = None,
     temperature: float | None = None,
     follower: str | None = None,
-    least_ndtw: float = 0.7,
+    least_ndtw: float | None = None,
     word_vectors: str | None = None,
     held_out_scenes: int = 0,
     seed: int = 0,
@@ -35,7 +35,7 @@ def speak(
         steps: Of the speaker's training. By default 1,500.
         temperature: Of its words; lower is surer and less varied. By default 0.4.
         follower: A run or a checkpoint. Only the episodes that it can follow are kept.
-        least_ndtw: Of the follower's walk, for an episode to be kept.
+        least_ndtw: Of the follower's walk, for an episode to be kept. By default 0.7.
         word_vectors: The sentence encoder that made the features, if one did. By default the follower's.
         held_out_scenes: Leave out the buildings that a run with this validation setting holds out.
         seed: For the paths, the speaker's weights and its words.
@@ -51,8 +51,8 @@ def speak(
     require_at_least(0, seed=seed, held_out_scenes=held_out_scenes)
     if out.suffix != ".json":
         raise InputError(f"{out} could not be given as a split. Give --out a name that ends in .json.")
-    given = without_none({"paths": paths, "steps": steps, "temperature": temperature})
-    config = speaking.SpeakerConfig(**given, least_ndtw=least_ndtw)
+    given = without_none({"paths": paths, "steps": steps, "temperature": temperature, "least_ndtw": least_ndtw})
+    config = speaking.SpeakerConfig(**given)
     speaking.require_speakable(options := R2R.options(data=data, features=features, split=split, observation="indices"))
     pool, judge = Pool.without_held_out(options, held_out_scenes), None
     with closing(Collector(None)) as collector:

@@ -104,9 +104,8 @@ def _retrace(entry: Entry, names: Collection[str], records: dict[str, Any], deta
     """Fills in the records' steps. If `detailed`, those have pictures, and the trajectories their observations."""
     view, policy = entry.view, entry.policy
     options = view.replay_options(seeing=detailed or policy is not None)
-    if (
-        policy is None and view.kind != "plain" and not has_map(entry.world)
-    ):  # someone else's file may have had another limit
+    if policy is None and view.kind != "plain" and not has_map(entry.world):
+        # Someone else's file may have had another limit.
         options = options.changed(max_steps=_LONGEST + 1)
 
     def watch(step: Step) -> None:

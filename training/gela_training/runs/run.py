@@ -22,13 +22,14 @@ from gela_training.config.train import TrainConfig
 from gela_training.runs.curves import read_curves
 from gela_training.runs.mirror import Mirror, is_uri, local_copy
 from gela_training.runs.provenance import record_start
+from gela_training.stages.stage import STAGES
 
 _PARTIAL, _EVALUATIONS = ".*.partial", "evaluations"
 
 # Changing any other field would make the saved weights or trajectories mean something else.
-_FREE_ON_RESUME = {"stages", "pretrain", "imitation", "dagger", "rl", "envs", "agents", "device", "micro_batch_tokens"}
+_FREE_ON_RESUME = {"stages", *STAGES.built_in, "envs", "agents", "device", "micro_batch_tokens"}
 _FREE_ON_RESUME |= {"lanes", "simulator", "flight", "eyes", "save_every_s", "data", "learners", "policy_server"}
-_FREE_ON_RESUME |= {"precision", "compile", "wandb", "interactive", "spoken"}
+_FREE_ON_RESUME |= {"precision", "compile", "wandb"}
 
 
 class _Record(msgspec.Struct):
@@ -123,7 +124,8 @@ class Run:
             {name: getattr(stage, "rounds", 0) for name, stage in each.active_stages.items()}
             for each in (stored, config)
         )
-        begun = [name for name, rounds in before.items() if rounds and self.progress()[0].get(name)]
+        done = self.progress()[0]
+        begun = [name for name, rounds in before.items() if rounds and done.get(name)]
         for name in begun[:-1]:
             if now.get(name) != before[name]:
                 raise InputError(f"{begun[-1]} already has rounds in the store, so those of {name} cannot change.")

@@ -1,5 +1,6 @@
 """DAgger: imitation where the policy itself goes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gela_core.errors import require_at_least, require_between
@@ -37,20 +38,20 @@ class DaggerConfig(StageConfig):
         return True
 
     def build(self, setup: StageSetup) -> Stage:
-        return Dagger(self, setup)
+        planned = setup.rounds.plan(setup.splits.training[0], self.episodes_per_round, self.teacher_shares)
+        return Dagger(self, setup, range(planned - self.rounds + 1, planned + 1))
 
 
 class Dagger(Stage):
     """Each new round is collected just before its first step. A second such stage adds its rounds to the first's."""
 
-    def __init__(self, config: DaggerConfig, setup: StageSetup) -> None:
+    def __init__(self, config: DaggerConfig, setup: StageSetup, stored_rounds: Sequence[int]) -> None:
+        """`stored_rounds` says how many of the store's each of its own rounds draws from."""
         super().__init__(config, setup)
-        self._earlier_rounds = setup.rounds.plan(
-            setup.splits.training[0], config.episodes_per_round, config.teacher_shares
-        )
+        self._stored_rounds = stored_rounds
 
     def batches(self, context: StepContext) -> list[Batch]:
-        rounds = self._earlier_rounds + 1 + context.step // self.config.steps_per_round
+        rounds = self._stored_rounds[context.step // self.config.steps_per_round]
         return [Batch(self.stored_episodes(context, rounds), [self.imitation()])]
 
     def validates_after(self, steps: int) -> bool:

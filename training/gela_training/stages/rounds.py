@@ -33,20 +33,15 @@ class Rounds:
     def plan(
         self, pool: Pool, episodes: int = 0, teacher_shares: tuple[float, ...] = (), source: Source | None = None
     ) -> int:
-        """Add a round for each share, or refuse if there would be no room. Returns how many come before them."""
+        """Add a round for each share, or refuse if there would be no room. Returns how many there now are."""
         if not self._planned:
             self._pool, self._planned = pool, [(self._teacher_episodes or len(pool.episodes), 1.0, None)]
             self._store = None if self._folder is None else TrajectoryStore(self._folder, self._limit_bytes)
-        earlier = len(self._planned)
         self._planned += [(episodes, share, source) for share in teacher_shares if episodes]
         if self._store is not None:
             first, *later = (count for count, *_ in self._planned)
             kept = pool.distinct_routes(pool.draw(self._seed, 0, first)) + sum(later)
             self._store.require_room(kept * episode_bytes(pool.world))
-        return earlier
-
-    @property
-    def planned(self) -> int:
         return len(self._planned)
 
     def beside_store(self, name: str) -> Path:
