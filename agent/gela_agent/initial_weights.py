@@ -35,14 +35,7 @@ _OWN_SHAPE = (
     *("fusion", "graph_attention", "map_layers", "learned_return"),
 )
 _SHARED_HEADS = ("heads.epp.", "heads.lbp.", "heads.elsa_")
-_OPTIONAL = (
-    "heads.",
-    "word_branches.",
-    "objects.",
-    "panorama.object_image.",
-    "critic.",
-    "network.text.meanings.tuned.",
-)
+_OPTIONAL = ("heads.", "word_branches.", "objects.", "panorama.object_image.", "network.text.meanings.tuned.")
 _WORDS = "network.text.words.weight"
 
 
@@ -86,7 +79,7 @@ def _copy_rows(source: Tensor, target: Tensor) -> None:
 
 @dataclass(frozen=True)
 class _SameWorld:
-    """Gives every weight. Only heads other than the actions', and a tuned text encoder, may come, go or grow."""
+    """Gives every weight. Only `_OPTIONAL` ones may come, go or grow, and a critic if its model has none."""
 
     checkpoint: Checkpoint
 
@@ -104,11 +97,12 @@ class _SameWorld:
     def give(self, policy: Policy) -> None:
         weights = self.checkpoint.weights
         if isinstance(policy, Backbone):
-            heads = {name: weight for name, weight in policy.state_dict().items() if name.startswith(_OPTIONAL)}
+            optional = _OPTIONAL if self.checkpoint.blueprint.config.get("critic_hidden") else (*_OPTIONAL, "critic.")
+            heads = {name: weight for name, weight in policy.state_dict().items() if name.startswith(optional)}
             for name in heads.keys() & weights.keys():
                 if weights[name].shape[1:] == heads[name].shape[1:]:
                     _copy_rows(weights[name], heads[name])
-            weights = {name: weight for name, weight in weights.items() if not name.startswith(_OPTIONAL)} | heads
+            weights = {name: weight for name, weight in weights.items() if not name.startswith(optional)} | heads
         replace(self.checkpoint, weights=weights).load_into(policy)
 
 

@@ -7,7 +7,8 @@ import torch
 from tests.tiny import DUET, MAPPING, run_config, world_and_policy
 
 from gela_agent import load_policy
-from gela_agent.checkpoint import read_notes
+from gela_agent.checkpoint import Checkpoint, read_notes
+from gela_agent.initial_weights import weights_from
 from gela_envs import Behaviour, InputError, rollout
 from gela_training import ActorCritic, Imitate, InteractiveConfig, Replay, ValidationConfig, evaluate, train
 from gela_training.runs.run import Run
@@ -75,3 +76,11 @@ def test_it_learns_to_navigate_unseen_houses(tmp_path):
     )
     trained, random = (evaluate(each, "r2r", "val_unseen@300").metrics["ndtw"] for each in (best, "random"))
     assert trained > random + 0.1
+
+
+def test_first_weights_may_lack_a_critic_only_if_their_model_has_none(tmp_path):
+    bare, policy = (world_and_policy(replace(DUET, critic_hidden=size), kind="map")[1] for size in (0, 8))
+    weights_from(None, Checkpoint.of(bare, tmp_path)).give(policy)
+    damaged = replace(Checkpoint.of(policy, tmp_path), weights=bare.state_dict())
+    with pytest.raises(InputError, match=r"critic\.0\.weight is absent in the file"):
+        weights_from(None, damaged).give(policy)
