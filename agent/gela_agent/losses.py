@@ -1,6 +1,7 @@
-"""Losses for imitation and A2C. Each is a sum over steps, so that micro-batches add up."""
+"""Losses for imitation and RL. Each is a sum over steps, so that micro-batches add up."""
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -25,6 +26,17 @@ def policy_gradient_loss(logits: Tensor, actions: Tensor, advantages: Tensor) ->
     return (functional.cross_entropy(logits, actions, reduction="none") * advantages.detach()).sum()
 
 
+def clipped_policy_loss(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
+    """PPO's −Σ min(r · A, clamp(r, 1 − ε, 1 + ε) · A)."""
+    return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages).sum()
+
+
+def divergence(anchor_logits: Tensor, logits: Tensor) -> Tensor:
+    """Σ KL(anchor ‖ π). Both must mask the same actions."""
+    anchor = anchor_logits.log_softmax(dim=-1)
+    return (anchor.exp() * (anchor - logits.log_softmax(dim=-1)).masked_fill(logits.isneginf(), 0)).sum()
+
+
 def value_loss(values: Tensor, returns: Tensor) -> Tensor:
     """Σ ½ (G − V)²."""
     return 0.5 * (returns - values).square().sum()
@@ -42,3 +54,9 @@ def discounted_returns(rewards: np.ndarray, tail: float, discount: float) -> np.
     for t in reversed(range(len(rewards))):
         returns[t] = tail = rewards[t] + discount * tail
     return returns
+
+
+def generalised_advantages(rewards: np.ndarray, values: np.ndarray, discount: float, decay: float) -> np.ndarray:
+    """GAE: Σₖ (γλ)ᵏ δₜ₊ₖ. `values` has one more than `rewards` only if the episode could have gone on."""
+    following = np.append(values[1:], np.float32(0))[: len(rewards)]
+    return discounted_returns(rewards + discount * following - values[: len(rewards)], 0.0, discount * decay)

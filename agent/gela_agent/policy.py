@@ -163,6 +163,13 @@ class Policy(nn.Module):
             decisions, memories = self.step(observation, memories)
         return decisions.acting_logits.float().cpu().numpy(), memories
 
+    def as_acting(self) -> None:
+        """`eval`, for a replay that needs gradients. cuDNN has none for a recurrent layer outside training."""
+        self.eval()
+        for module in self.modules():
+            if isinstance(module, nn.RNNBase) and not module.dropout:
+                module.train()
+
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device

@@ -35,6 +35,7 @@ class Behaviour:
     seed: int = 0  # with an episode's number, this fixes all chance in it, whatever runs beside it
     weights_version: int = 0  # recorded in the trajectories
     keep_observations: bool = True  # an evaluation needs none, and frames are large
+    temperature: float = 1.0  # the agent's logits are divided by it before an action is sampled
 
 
 class Step(NamedTuple):
@@ -158,7 +159,8 @@ def _action_chances(logits: np.ndarray, labels: np.ndarray, behaviour: Behaviour
     if not np.isfinite(best).all():
         raise FloatingPointError("The policy's logits are not finite. If it is training, lower the learning rate.")
     actions = np.arange(logits.shape[1])
-    weights = actions == logits.argmax(axis=1)[:, None] if behaviour.greedy else np.exp(logits - best, dtype=np.float64)
+    sampled = np.exp((logits - best) / behaviour.temperature, dtype=np.float64)
+    weights = actions == logits.argmax(axis=1)[:, None] if behaviour.greedy else sampled
     own = weights / weights.sum(axis=1, keepdims=True)
     return behaviour.teacher_share * (actions == labels[:, None]) + (1 - behaviour.teacher_share) * own
 

@@ -20,6 +20,11 @@ class Metric:
         return self.label or self.name.upper().replace("_REF", "_ref")
 
     @property
+    def sign(self) -> int:
+        """What makes more of it better."""
+        return 1 if self.higher_is_better else -1
+
+    @property
     def scale(self) -> int:
         return 100 if self.unit == "rate" else 1
 

@@ -124,6 +124,27 @@ def test_a_flight_is_flown_and_stored_once_for_its_three_instructions(tmp_path, 
     assert (TrajectoryStore(tmp_path).rounds, len(list(tmp_path.iterdir()))) == (1, 2)
 
 
+def test_flights_that_another_run_has_stored_are_not_flown_again(tmp_path, monkeypatch):
+    config, flown, collect = flight_config(dagger=1), [], Collector.collect
+    train(config, tmp_path / "lender")
+    more = replace(config, dagger=replace(config.dagger, teacher_episodes=9))
+    train(more, tmp_path / "alone")
+    monkeypatch.setattr(
+        Collector,
+        "collect",
+        lambda own, job, agent: (flown.extend(job.episodes * (agent is None)), collect(own, job, agent))[1],
+    )
+    borrowing = replace(more, dagger=replace(more.dagger, teacher_run=str(tmp_path / "lender")))
+    train(borrowing, tmp_path / "borrower")
+    alone, borrower = (list(TrajectoryStore(Run(tmp_path / name).store))[:9] for name in ("alone", "borrower"))
+    assert (len(flown), sorted(each.to_bytes() for each in borrower)) == (3, sorted(each.to_bytes() for each in alone))
+    with pytest.raises(InputError, match="another `teacher`"):
+        train(replace(borrowing, teacher="goal"), tmp_path / "other")
+    (tmp_path / "lender").rename(tmp_path / "gone")
+    train(replace(borrowing, dagger=replace(borrowing.dagger, steps=2)), tmp_path / "borrower", resume=True)
+    assert Run(tmp_path / "borrower").finished
+
+
 def test_the_store_can_keep_pixels_to_train_an_encoder(tmp_path):
     config = replace(flight_config(dagger=2), eyes=Eyes("pixels", 16, 16))
     before = load_policy(train(config, tmp_path, stop_after=0)).retina.colour[0].weight

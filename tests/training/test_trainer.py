@@ -15,6 +15,8 @@ from gela_training.data.store import TrajectoryStore
 from gela_training.engine.run_splits import open_splits
 from gela_training.runs.run import Run
 
+BY_SUCCESS = {"imitation_weight": 0, "entropy_weight": 0.3, "reward_metrics": ("spl",), "world_reward_weight": 0}
+
 
 def weights(folder):
     return load_policy(Run(folder).last).state_dict()
@@ -46,6 +48,8 @@ def test_two_steps_and_a_resume_equal_four_steps(tmp_path, changes):
         ("imitation", ImitationConfig(steps=120, batch_size=4, learning_rate=5e-3)),
         ("dagger", DaggerConfig(120, batch_size=4, learning_rate=5e-3, steps_per_round=40, episodes_per_round=16)),
         ("rl", RlConfig(steps=150, batch_size=16, learning_rate=2e-3, imitation_weight=0, entropy_weight=0.3)),
+        ("rl", RlConfig(150, 16, 2e-3, method="ppo", epochs=2, **BY_SUCCESS)),
+        ("rl", RlConfig(150, 32, 2e-3, method="group", **BY_SUCCESS)),
     ],
 )
 def test_each_stage_alone_teaches_a_policy_left_from_right(toy, tmp_path, stage, settings):

@@ -1,8 +1,8 @@
 """Turning a batch into an update, in micro-batches whose gradients add up to one large batch's."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import count
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,9 @@ from gela_training.distributed.learner_group import ALONE, LearnerGroup
 from gela_training.engine.replay_threads import ONE_THREAD, ReplayThreads
 from gela_training.stages.objectives import Divisible
 from gela_training.stages.stage import StageConfig
+
+_Part = tuple[Divisible, list[Any]]  # a batch, and some of its items
+_Gradients = tuple[dict[str, Tensor], Sequence[Tensor | None]]  # after the losses that they are of
 
 
 class Learner:
@@ -43,16 +46,12 @@ class Learner:
 
     def backpropagate(self, batches: Sequence[Divisible], seed: int) -> dict[str, float]:
         """Leave the clipped gradient on the weights. Returns each loss, and the gradient's norm before clipping."""
-        if not self._policy.training:
-            self._policy.train()
         self._optimiser.zero_grad()
         torch.manual_seed(seed + self._group.rank)
         work = [(batch, part) for batch in batches if batch.items for part in self._micro_batches(batch)]
         share = slice(self._group.rank, None, self._group.size)
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self._policy.device))
-        for losses, gradients in self._threads.map(
-            self._differentiate, work[share], range(seed, seed + len(work))[share]
-        ):
+        for losses, gradients in self._differentiate_all(list(zip(work, count(seed), strict=False))[share]):
             for name, loss in losses.items():
                 totals[f"loss/{name}"] += loss.detach()
             for weight, gradient in zip(self._trained.values(), gradients, strict=True):
@@ -91,9 +90,16 @@ class Learner:
             state[numbers[name]][moment] = tensors[key]
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": dict(state)})
 
-    def _differentiate(
-        self, work: tuple[Divisible, list[Any]], seed: int
-    ) -> tuple[dict[str, Tensor], Sequence[Tensor | None]]:
+    def _differentiate_all(self, work: Sequence[tuple[_Part, int]]) -> Iterator[_Gradients]:
+        """Threads share the policy and so its mode, which changes only between batches."""
+        for as_acted, alike in groupby(work, key=lambda each: getattr(each[0][0], "as_acted", False)):
+            if as_acted:
+                self._policy.as_acting()
+            elif not self._policy.training:
+                self._policy.train()
+            yield from self._threads.map(self._differentiate, *zip(*alike, strict=True))
+
+    def _differentiate(self, work: _Part, seed: int) -> _Gradients:
         batch, part = work
         with noise.seeded(seed):
             losses = batch.take(self._policy, part, self._budget // self._threads.count)

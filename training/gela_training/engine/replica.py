@@ -1,6 +1,7 @@
 """One learner's copy of a run: the policy, the stages, the optimiser and how far they have come."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from gela_training.distributed.actors import require_collectable
 from gela_training.distributed.learner_group import ALONE, GroupCollectors, LearnerGroup
 from gela_training.engine.initial_policy import initial_policy, read_initial_weights, weights_of
 from gela_training.engine.learner import Learner
+from gela_training.engine.lent_store import lent_store
 from gela_training.engine.replay_threads import ONE_THREAD, ReplayThreads
 from gela_training.engine.run_splits import open_splits
 from gela_training.engine.stage_states import StageStates
@@ -63,8 +65,8 @@ class Replica:
         self.policy.precision = config.precision
         if config.compile:
             compile_feed_forward(self.policy)
-        kept = config.store_settings
-        rounds = Rounds(store, derive_seed(config.seed, "rounds"), kept.teacher_episodes, kept.store_limit_gb)
+        kept, seed = config.store_settings, derive_seed(config.seed, "rounds")
+        rounds = Rounds(store, seed, kept.teacher_episodes, kept.store_limit_gb, lambda: lent_store(config))
         self.stages: dict[str, Stage] = {}
         for name, stage in config.active_stages.items():
             seed = derive_seed(config.seed, name)
@@ -104,7 +106,7 @@ class Replica:
         step, shared = progress.steps.get(name, 0), GroupCollectors(self.group, pool, self.config.envs > 0)
         learner = self._learner if self._learner and progress.stage == name else self._new_learner(name)
         batches = [
-            Batch(each.items, [*each.objectives, *self._more[name]]) if isinstance(each, Batch) else each
+            replace(each, objectives=[*each.objectives, *self._more[name]]) if isinstance(each, Batch) else each
             for each in stage.batches(StepContext(step, shared, progress.total, best))
         ]
         figures = learner.backpropagate(batches, derive_seed(self.config.seed, name, step))
@@ -115,7 +117,7 @@ class Replica:
             self._learner, progress.stage, progress.steps[name] = learner, name, done
             regular = done % settings.validate_every == 0 or done == settings.steps
             progress.validation_due = regular or stage.validates_after(done)
-        return figures | {"learning_rate": settings.rate_at(step)}
+        return figures | stage.figures() | {"learning_rate": settings.rate_at(step)}
 
     def save(self, last: Path) -> None:
         moments = self._learner.state_dict() if self._learner else {}

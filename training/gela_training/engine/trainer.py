@@ -96,10 +96,7 @@ class _Trainer:
         self._monitor.validated(stage, progress.total, format_scores(shown, own=self._task.metrics), best)
 
     def _score(self, metrics: dict[str, float]) -> float:
-        return sum(
-            metrics[name] if self._task.metric(name).higher_is_better else -metrics[name]
-            for name in self._replica.splits[""].metrics
-        )
+        return sum(self._task.metric(name).sign * metrics[name] for name in self._replica.splits[""].metrics)
 
     def _record_best(self, step: int, metrics: dict[str, float]) -> None:
         self._progress.best_score, self._progress.best_step = self._score(metrics), step

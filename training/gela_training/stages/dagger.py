@@ -1,9 +1,10 @@
 """DAgger: imitation where the policy itself goes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from gela_core.errors import require_at_least, require_between
+from gela_core.files import absolute
 from gela_training.stages.objectives import Batch
 from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepContext
 
@@ -18,6 +19,8 @@ class DaggerConfig(StageConfig):
     teacher_share: float = 0.5  # the chance that the teacher's action is executed, in round 1
     teacher_share_decay: float = 0.5  # each later round multiplies it by this; 1 keeps it constant
     store_limit_gb: float = 20.0  # a run that would store more is refused; nothing is ever dropped
+    # A run in the same world. Episodes of round 0 that its store has are copied from there, and not collected.
+    teacher_run: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -36,6 +39,9 @@ class DaggerConfig(StageConfig):
     @property
     def uses_store(self) -> bool:
         return True
+
+    def anchored(self) -> StageConfig:
+        return StageConfig.anchored(replace(self, teacher_run=self.teacher_run and absolute(self.teacher_run)))
 
     def build(self, setup: StageSetup) -> Stage:
         planned = setup.rounds.plan(setup.splits.training[0], self.episodes_per_round, self.teacher_shares)

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 
 from gela_core.errors import require_at_least, require_between
 from gela_core.seeds import derive_seed
-from gela_envs import Ending, Trajectory
+from gela_envs import Trajectory
 from gela_envs.trajectory import NO_LABEL
 from gela_envs.world import STOP
 from gela_training.stages.objectives import Batch
@@ -53,11 +52,4 @@ def until_goal(walked: Trajectory) -> Trajectory:
     if "node" in (seen := walked.observations):
         steps = np.arange(1, walked.decisions)
         stops[:-1] |= seen["node_step"][steps, seen["node"][steps]] <= steps
-    if not stops.any():
-        return walked
-    kept = slice(int(np.argmax(stops)) + 1)
-    by_step = {name: getattr(walked, name)[kept] for name in ("actions", "teacher_actions", "rewards", "log_probs")}
-    by_name = {
-        name: {key: rows[kept] for key, rows in getattr(walked, name).items()} for name in ("observations", "targets")
-    }
-    return msgspec.structs.replace(walked, ending=Ending.STOPPED, **by_step, **by_name)
+    return walked.stopped_after(int(np.argmax(stops)) + 1) if stops.any() else walked

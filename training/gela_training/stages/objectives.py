@@ -109,6 +109,7 @@ class Batch:
 
     items: Sequence[Trajectory]
     objectives: Sequence[Objective]
+    as_acted: bool = False  # replay without dropout or mirroring, so that unchanged weights give the actor's chances
 
     def tokens(self, policy: Policy, item: Trajectory) -> int:
         return policy.tokens(item)
@@ -170,6 +171,12 @@ class NameObject(Objective):
         return {"object": losses.imitation_loss(logits, wanted * offered, offered * self.weight / len(replay.batch))}
 
 
+def critics_values(decisions: Decisions) -> Tensor:
+    if decisions.values is None:
+        raise InputError("RL needs a critic, but the policy returns no values. Add them, or pass --rl.method group.")
+    return decisions.values
+
+
 @dataclass(frozen=True)
 class ActorCritic(Objective):
     """A2C, averaged over steps. An episode that ran out of steps is continued by the critic's value."""
@@ -178,8 +185,7 @@ class ActorCritic(Objective):
     entropy_weight: float = 0.01
 
     def losses(self, replay: Replay) -> dict[str, Tensor]:
-        if (every_value := replay.decisions.values) is None:
-            raise InputError("RL needs a critic, but the policy returns no values. Add them, or skip that stage.")
+        every_value = critics_values(replay.decisions)
         logits, values = replay.where_acted(replay.decisions.acting_logits), replay.where_acted(every_value)
         returns, steps = self._returns(every_value.detach(), replay), replay.batch_steps
         return {

@@ -1,13 +1,14 @@
 """The rounds of a run's store, which its stages share. Round 0 is the teacher's, and later ones are DAgger's."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from gela_agent import Policy
 from gela_core.seeds import derive_seed
-from gela_envs import Behaviour, Trajectory
+from gela_envs import Behaviour, Trajectory, World
 from gela_training.data.collector import Collects, completed, episode_bytes
 from gela_training.data.splits import Pool
 from gela_training.data.store import TrajectoryStore
@@ -23,7 +24,16 @@ class Rounds:
     Of several learners only the leader has a `folder`, and it hands each batch to the others.
     """
 
-    def __init__(self, folder: Path | None, seed: int, teacher_episodes: int | None, limit_gb: float) -> None:
+    def __init__(
+        self,
+        folder: Path | None,
+        seed: int,
+        teacher_episodes: int | None,
+        limit_gb: float,
+        lender: Callable[[], TrajectoryStore | None] = lambda: None,
+    ) -> None:
+        """`lender` opens a store that may have episodes of round 0. It is not asked once that round exists."""
+        self._lender = lender
         self._folder, self._seed, self._limit_bytes = folder, seed, limit_gb * 1e9
         self._teacher_episodes = teacher_episodes
         self._store: TrajectoryStore | None = None
@@ -37,6 +47,7 @@ class Rounds:
         if not self._planned:
             self._pool, self._planned = pool, [(self._teacher_episodes or len(pool.episodes), 1.0, None)]
             self._store = None if self._folder is None else TrajectoryStore(self._folder, self._limit_bytes)
+            self._lent = self._lender() if self._store is not None and not self._store.rounds else None
         self._planned += [(episodes, share, source) for share in teacher_shares if episodes]
         if self._store is not None:
             first, *later = (count for count, *_ in self._planned)
@@ -78,8 +89,24 @@ class Rounds:
         pool = source(collectors.own, best) if source else self._pool
         drawn = sum(store.count(n + 1) - store.count(n) for n in range(store.rounds) if self._planned[n][2] == source)
         episodes = pool.draw(self._seed, drawn, count)
+        if store.rounds == 0 and self._lent is not None:
+            episodes = yield from _borrowed(self._lent, pool.world, episodes)
+        if not episodes:
+            return
         if store.rounds == 0 or (source and share == 1):
-            return collectors.own.collect(pool.teacher_job(episodes, Behaviour(seed=seed), collisions), None)
-        policy, version = best()
-        behaviour = Behaviour(teacher_share=share, seed=seed, weights_version=version)
-        return collectors.own.collect(pool.job(episodes, behaviour, collisions), policy)
+            yield from collectors.own.collect(pool.teacher_job(episodes, Behaviour(seed=seed), collisions), None)
+        else:
+            policy, version = best()
+            behaviour = Behaviour(teacher_share=share, seed=seed, weights_version=version)
+            yield from collectors.own.collect(pool.job(episodes, behaviour, collisions), policy)
+
+
+def _borrowed(store: TrajectoryStore, world: World, episodes: list[int]) -> Generator[Trajectory, None, list[int]]:
+    """Those of the episodes that are in its round 0, in the same words. Returns the rest."""
+    wanted, numbers = Counter(episodes), {world.episode_ids[episode]: episode for episode in episodes}
+    for each in map(store.__getitem__, range(store.count(1))):
+        episode = numbers.get(each.episode_id, -1)
+        if wanted[episode] and np.array_equal(each.instruction, world.instruction(episode)):
+            wanted[episode] -= 1
+            yield each
+    return list(wanted.elements())

@@ -134,19 +134,35 @@ class Stage:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Called when a run resumes."""
 
+    def figures(self) -> dict[str, float]:
+        """To log beside the latest update's losses."""
+        return {}
+
     def teacher_episodes(self, context: StepContext) -> list[Trajectory]:
         """This step's batch of the teacher's episodes. Splits take turns."""
         return self._teacher_batches.batch(context.step, context.collectors)
 
     def own_episodes(
-        self, context: StepContext, teacher_share: float = 0.0, *, steps_per_scene: int | None = None
+        self,
+        context: StepContext,
+        teacher_share: float = 0.0,
+        *,
+        steps_per_scene: int | None = None,
+        count: int | None = None,
+        repeats: int = 1,
+        temperature: float = 1.0,
     ) -> list[Trajectory]:
-        """This step's batch of episodes, sampled by the current weights."""
-        pools, size, seed = self.setup.splits.training, self.config.batch_size, self.setup.seed
+        """This step's batch of episodes, or `count` of them, each sampled `repeats` times by the current weights."""
+        pools, size, seed = self.setup.splits.training, count or self.config.batch_size, self.setup.seed
         turn, which = divmod(context.step, len(pools))
-        behaviour = Behaviour(teacher_share, seed=derive_seed(seed, context.step), weights_version=context.version)
+        behaviour = Behaviour(
+            teacher_share,
+            seed=derive_seed(seed, context.step),
+            weights_version=context.version,
+            temperature=temperature,
+        )
         pool = pools[which].one_scene(derive_seed(seed, turn // steps_per_scene)) if steps_per_scene else pools[which]
-        job = pool.job(pool.draw(seed, turn * size, size), behaviour, self.config.collisions)
+        job = pool.job(pool.draw(seed, turn * size, size) * repeats, behaviour, self.config.collisions)
         return list(completed(context.collectors.collect(job, self.setup.policy)))
 
     def stored_episodes(self, context: StepContext, rounds: int) -> list[Trajectory]:
