@@ -9,7 +9,8 @@ import numpy as np
 import torch
 import tyro
 
-from gela_envs import Behaviour, find_task, rollout
+from gela_envs import Behaviour, Trajectory, find_task, rollout
+from gela_envs.text import Vocabulary
 from gela_tools.label_studio.tasks import read_sub_instructions
 from gela_training.evaluation.evaluate import open_policy
 
@@ -26,6 +27,14 @@ def parts_of_tokens(text: str, spans: list[tuple[int, int]], parts: list[str]) -
         for offset in range(count):
             by_character[words[word + offset].start() :] = lemmas[lemma + offset][1]
     return by_character[[start for start, _ in spans]]
+
+
+def fitting_steps(walk: Trajectory, vocabulary: Vocabulary, parts: list[tuple[str, int, int]]) -> np.ndarray:
+    """(steps, tokens): whether the annotators gave that viewpoint to the part with that token."""
+    names, firsts, lasts = map(np.array, zip(*parts, strict=True))
+    own = parts_of_tokens(walk.text, vocabulary.spans(walk.text)[: len(walk.instruction)], names.tolist())
+    viewpoints = 1 + np.arange(walk.decisions)[:, None]
+    return (firsts[own] <= viewpoints) & (viewpoints <= lasts[own])
 
 
 @torch.no_grad()
@@ -50,10 +59,8 @@ def main(run: str, sub_instructions: Path, /, data: Path, features: str, split: 
     for walk in rollout(world, None, range(len(world.episode_ids)), Behaviour()):
         if walk.episode_id not in labels:
             continue
-        names, firsts, lasts = map(np.array, zip(*labels[walk.episode_id], strict=True))
         tokens, steps = len(walk.instruction), np.arange(walk.decisions)
-        parts = parts_of_tokens(walk.text, world.vocabulary.spans(walk.text)[:tokens], names.tolist())
-        fits = (firsts <= steps[:, None] + 1) & (steps[:, None] + 1 <= lasts)
+        fits = fitting_steps(walk, world.vocabulary, labels[walk.episode_id])
         belief = (policy.replay([walk]).outputs or {})["pointer"][: len(steps), :tokens].numpy()
         shares = np.linspace(0, 1, len(steps))
         chosen = {
@@ -65,8 +72,8 @@ def main(run: str, sub_instructions: Path, /, data: Path, features: str, split: 
         }
         half = int(walk.episode_id.partition("_")[0]) % 2
         for name, words in chosen.items():
-            right[name][half] += fits[steps, parts[words.astype(int)]].tolist()
-        right["A word at random"][half] += fits[:, parts].mean(axis=1).tolist()
+            right[name][half] += fits[steps, words.astype(int)].tolist()
+        right["A word at random"][half] += fits.mean(axis=1).tolist()
     even, odd = map(len, right["The pointer"])
     print(f"| Right, of | {even:,} steps of even paths | {odd:,} of odd ones | All |\n|---|---|---|---|")
     for name, halves in right.items():

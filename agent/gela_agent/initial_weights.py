@@ -32,8 +32,9 @@ _SHARED_SHAPE = (
 _OWN_SHAPE = (
     *("panorama_layers", "critic_hidden", "text_positions", "history_steps", "extra_cues"),
     *("clause_ends", "leg_by_leg", "recent_steps", "pooled_steps", "patch_tokens"),
-    *("fusion", "graph_attention", "map_layers", "learned_return"),
+    *("fusion", "graph_attention", "map_layers", "learned_return", "alignment_rank"),
 )
+_ADDABLE = {"critic_hidden": "critic.", "alignment_rank": "grounding."}  # to a model without: a size, and its weights
 _SHARED_HEADS = ("heads.epp.", "heads.lbp.", "heads.elsa_")
 _OPTIONAL = ("heads.", "word_branches.", "objects.", "panorama.object_image.", "network.text.meanings.tuned.")
 _WORDS = "network.text.words.weight"
@@ -69,7 +70,7 @@ def _with_settings(config: GelaConfig, checkpoint: Checkpoint, names: tuple[str,
     rate = config.text_encoder_rate or stored.text_encoder_rate  # a tuned encoder's weights would be lost if it froze
     changes: dict[str, Any] = {"text_encoder_rate": rate}
     changes |= {"leg_by_leg": False} if stored.pointer else {}
-    kept = (name for name in names if name != "critic_hidden" or stored.critic_hidden)  # DUET's files have no critic
+    kept = (name for name in names if name not in _ADDABLE or getattr(stored, name))
     return replace(config, **changes | {name: getattr(stored, name) for name in kept})
 
 
@@ -79,7 +80,7 @@ def _copy_rows(source: Tensor, target: Tensor) -> None:
 
 @dataclass(frozen=True)
 class _SameWorld:
-    """Gives every weight. Only `_OPTIONAL` ones may come, go or grow, and a critic if its model has none."""
+    """Gives every weight. Only `_OPTIONAL` ones may come, go or grow, and `_ADDABLE` ones that it lacks."""
 
     checkpoint: Checkpoint
 
@@ -97,7 +98,8 @@ class _SameWorld:
     def give(self, policy: Policy) -> None:
         weights = self.checkpoint.weights
         if isinstance(policy, Backbone):
-            optional = _OPTIONAL if self.checkpoint.blueprint.config.get("critic_hidden") else (*_OPTIONAL, "critic.")
+            stored = self.checkpoint.blueprint.config
+            optional = (*_OPTIONAL, *(part for size, part in _ADDABLE.items() if not stored.get(size)))
             heads = {name: weight for name, weight in policy.state_dict().items() if name.startswith(optional)}
             for name in heads.keys() & weights.keys():
                 if weights[name].shape[1:] == heads[name].shape[1:]:
@@ -168,6 +170,7 @@ class Bert:
             pointer=False,
             text_encoder=None,
             word_vectors=None,
+            alignment_rank=0,
             text_shares=0,
         )
 

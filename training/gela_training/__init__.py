@@ -6,6 +6,7 @@ from gela_training.data.speaking import SpeakerConfig
 from gela_training.data.splits import ValidationConfig
 from gela_training.engine.launch import train
 from gela_training.evaluation.evaluate import Evaluation, evaluate
+from gela_training.stages.aligning import AlignConfig
 from gela_training.stages.dagger import DaggerConfig
 from gela_training.stages.imitation import ImitationConfig
 from gela_training.stages.interactive import InteractiveConfig
@@ -17,6 +18,7 @@ from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepConte
 
 __all__ = [
     "ActorCritic",
+    "AlignConfig",
     "Batch",
     "DaggerConfig",
     "Evaluation",

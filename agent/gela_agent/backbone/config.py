@@ -74,6 +74,10 @@ class GelaConfig:
     # of `gela features captions --views` are, a map policy also matches words with views directly.
     word_vectors: str | None = None
     text_shares: int = 0  # if positive, a word is also told which of so many equal parts of its text it is in
+    # In the air with a pointer: False teaches it only a pace, and never which phrase names what. It is for ablations.
+    pointer_grounding: bool = only_with("simulator", True)
+    # If positive, a map policy reads an alignment of words with sights, of this rank, which the `align` stage teaches.
+    alignment_rank: int = only_with("features", 0)
 
     def __post_init__(self) -> None:
         sizes = (self.hidden, self.heads, self.feed_forward, self.cross_layers)
@@ -92,6 +96,7 @@ class GelaConfig:
             raise InputError("The model's leg_by_leg needs clause_ends, such as '.'.")
         require_at_least(1, text_encoder_layers=self.text_encoder_layers, map_layers=self.map_layers)
         require_at_least(0, pointer_weight=self.pointer_weight, pointer_pace=self.pointer_pace)
+        require_at_least(0, alignment_rank=self.alignment_rank)
         require_between(0, 1, text_encoder_rate=self.text_encoder_rate)
         rates = (self.dropout, self.attention_dropout, self.feature_dropout, self.critic_dropout, self.mirror_rate)
         if not all(0 <= rate < 1 for rate in rates):

@@ -17,12 +17,12 @@ class Notes(NamedTuple):
     sights: Tensor  # (sights, hidden)
     scores: Tensor  # (sights,) the local branch's
     endings: Tensor  # (states, 1 + objects) the chance of stopping there, and the objects' logits
+    passed: Tensor  # (sights, text positions) the grounding's, if there is any
 
     def by_state(self, moves: np.ndarray) -> list["Notes"]:
         counts = moves.tolist()
-        return list(
-            map(Notes, self.trail[:, None], self.sights.split(counts), self.scores.split(counts), self.endings.split(1))
-        )
+        sights, scores, passed = (rows.split(counts) for rows in (self.sights, self.scores, self.passed))
+        return list(map(Notes, self.trail[:, None], sights, scores, self.endings.split(1), passed))
 
 
 class Memory(NamedTuple):
@@ -47,6 +47,9 @@ class Past:
 
     def scores(self, new: Tensor) -> Tensor:
         return self._joined("scores", new, self._moves)
+
+    def passed(self, new: Tensor) -> Tensor:
+        return self._joined("passed", new, self._moves)
 
     def endings(self, new: Tensor) -> Tensor:
         return self._joined("endings", new, 1)

@@ -21,12 +21,13 @@ class Text(NamedTuple):
 
     words: Tokens
     vectors: Tokens  # the words' pretrained ones, if views are matched with them
+    ids: Tokens  # (tokens, 1)
     on_map: Sequence[Tokens]  # each layer's keys and values
     in_view: Sequence[Tokens]
 
     @property
     def parts(self) -> list[Tokens]:
-        return [self.words, self.vectors, *self.on_map, *self.in_view]
+        return [self.words, self.vectors, self.ids, *self.on_map, *self.in_view]
 
 
 class _Layer(nn.Module):
@@ -82,13 +83,14 @@ class MapNetwork(Reader):
         self.pointer = Pointer(config.hidden) if config.pointer else None
 
     def prepare(self, instructions: Sequence[np.ndarray], with_vectors: bool) -> Text:
-        words, known = self.read(instructions), self.text.vectors
-        vectors = known.of(np.concatenate(instructions)) if known and with_vectors else words.values[:, :0].detach()
-        return Text(words, words.holding(vectors), self.on_map.keys(words), self.in_view.keys(words))
+        words, known, ids = self.read(instructions), self.text.vectors, np.concatenate(instructions).astype(np.int64)
+        vectors = known.of(ids) if known and with_vectors else words.values[:, :0].detach()
+        numbers = words.holding(on_device(ids[:, None], vectors.device))
+        return Text(words, words.holding(vectors), numbers, self.on_map.keys(words), self.in_view.keys(words))
 
     def text_of(self, parts: Sequence[Tokens]) -> Text:
-        split = 2 + len(self.on_map.layers)
-        return Text(parts[0], parts[1], parts[2:split], parts[split:])
+        split = 3 + len(self.on_map.layers)
+        return Text(parts[0], parts[1], parts[2], parts[3:split], parts[split:])
 
     def attention_bias(self, between_m: np.ndarray) -> Tensor | None:
         """Graph-aware attention: w · metres + b, for every head and layer."""

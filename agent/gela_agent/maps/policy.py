@@ -21,9 +21,11 @@ from gela_agent.gela.objects import surest
 from gela_agent.gela.observations import Observations
 from gela_agent.gela.view_features import ViewFeatures
 from gela_agent.interface import Interface
+from gela_agent.maps.alignment import route_evidence, sights_along
 from gela_agent.maps.charts import Chart, trail_of
 from gela_agent.maps.ending import ending_in_time, ending_where_likeliest, with_objects
 from gela_agent.maps.fusion import Choices, duet_local_scores, route_scores
+from gela_agent.maps.grounding import Grounding
 from gela_agent.maps.matching import Matching
 from gela_agent.maps.memory import Memory, Notes, Past
 from gela_agent.maps.moments import Approaches, view_leads
@@ -64,6 +66,9 @@ class MapPolicy(Backbone):
                 torch.nn.init.normal_(loud.weight)
         self.critic = critic(config) if config.critic_hidden else None
         self._mirror = Mirror(interface, config.mirror_rate)
+        if config.alignment_rank and not interface.feature_width:
+            raise InputError("With no features there is nothing to align words with. Pass --model.alignment-rank 0.")
+        self.grounding = Grounding(config, interface.feature_width, self._vectors) if config.alignment_rank else None
 
     def attach(self, world: World) -> None:
         super().attach(world)
@@ -86,6 +91,13 @@ class MapPolicy(Backbone):
         observed = Observations(joined_observations(trajectories), self._view_features, handedness)
         states = np.array([each.states for each in trajectories])
         return self._decide(self._read(instructions), observed, [Memory()] * len(states), states)[0]
+
+    def explain(self, walks: Sequence[Trajectory], pace: float, spread: float) -> Tensor:
+        """The `route_evidence` for their instructions. Each has as many observations as actions."""
+        assert self.grounding is not None
+        seen, actions = joined_observations(walks), np.concatenate([each.actions for each in walks])
+        observed, sights = Observations(seen, self._view_features, np.ones(len(actions))), sights_along(seen, actions)
+        return route_evidence(self.grounding.alignment(observed, *sights, self._vectors), walks, *sights, pace, spread)
 
     def word_in_hand(self, memory: Any) -> int | None:
         return memory.place.word if self.config.pointer else None
@@ -140,6 +152,12 @@ class MapPolicy(Backbone):
     def _view_features(self) -> ViewFeatures:
         return ViewFeatures(self.features, self.device)
 
+    @property
+    def _vectors(self) -> Tensor:
+        if (known := self.network.text.vectors) is None:
+            raise InputError("An alignment needs --model.word-vectors. Give them, or pass --model.alignment-rank 0.")
+        return known.table
+
     def _read(self, instructions: Sequence[np.ndarray]) -> Text:
         return self.network.prepare(instructions, self.matching is not None)
 
@@ -179,12 +197,17 @@ class MapPolicy(Backbone):
         """Each episode has so many new states, which follow those that it has notes of."""
         config, network, seen = self.config, self.network, observed.observation
         panoramas, trail = panoramas or self._look(text, observed, per_episode), trail_of(seen)
+        if grounding := self.grounding:
+            found = grounding.find(text, observed, per_episode, self._vectors)
+            panoramas, passed = grounding.shown(found, panoramas), grounding.passed(found, panoramas.moves)
         past, own_sights = Past(before, per_episode, panoramas.moves), panoramas.sights
         chart, sights = Chart.of(past.trail(trail), past.states, per_episode), past.sights(own_sights)
         choices = Choices.of(chart, seen, config.learned_return)
         where = Whereabouts.of(chart, observed, config.extra_cues)
         nodes = self.embedding.on_map(chart, where, sights)
         views = self.embedding.in_view(chart, where, sights, panoramas.tokens, panoramas.leading_to(choices.leads))
+        if grounding:
+            views = grounding.left(found, views, chart, past.passed(passed))
         outputs, places = {}, [memory.place for memory in before]
         if network.pointer:
             pointing = network.pointer(text.words, self._firsts(views) + arrived_by(chart, sights), per_episode, places)
@@ -218,7 +241,7 @@ class MapPolicy(Backbone):
         values = self.critic(stops[0] * stops[1])[:, 0] if self.critic else None
         return (
             Decisions(logits, values, outputs=outputs, acting=acting),
-            Notes(trail, own_sights, scores, endings),
+            Notes(trail, own_sights, scores, endings, passed if grounding else own_sights[:, :0]),
             places,
         )
 

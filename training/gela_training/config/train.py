@@ -18,6 +18,7 @@ from gela_envs.aerial.options import AerialOptions
 from gela_envs.text import Truncation
 from gela_envs.wrappers import WRAPPERS, Wrapper
 from gela_training.data.splits import ValidationConfig
+from gela_training.stages.aligning import AlignConfig
 from gela_training.stages.dagger import DaggerConfig
 from gela_training.stages.imitation import ImitationConfig
 from gela_training.stages.interactive import InteractiveConfig
@@ -80,9 +81,9 @@ class TrainConfig:
     # or GELA released, "bert", or "bert:MODEL" with a hub name or a folder.
     init: str | None = None
 
-    # In the order that they run, and as often as wanted: pretrain, imitation, dagger, spoken, interactive or rl, with
-    # the settings of that name; or a stage with settings of its own, as my.module:NAME.
-    stages: tuple[str | StageConfig, ...] = ("pretrain", "imitation", "dagger", "spoken", "interactive", "rl")
+    # In the order that they run, and as often as wanted: pretrain, align, imitation, dagger, spoken, interactive or rl,
+    # with the settings of that name; or a stage with settings of its own, as my.module:NAME.
+    stages: tuple[str | StageConfig, ...] = ("pretrain", "align", "imitation", "dagger", "spoken", "interactive", "rl")
     inflection_weight: float | None = None  # of steps where the label changes; None is HAMT's plain sum over steps
     pretrain: PretrainConfig = PretrainConfig()
     imitation: ImitationConfig = ImitationConfig()
@@ -109,6 +110,7 @@ class TrainConfig:
     wandb: str | None = None  # also log to this project of Weights & Biases, which needs the `wandb` extra
     interactive: InteractiveConfig = InteractiveConfig()
     spoken: SpokenConfig = only_with("features", SpokenConfig())
+    align: AlignConfig = only_with("features", AlignConfig())
 
     def __post_init__(self) -> None:
         self._name_parts()

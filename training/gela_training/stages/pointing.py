@@ -17,18 +17,19 @@ _SPREAD = 0.2  # of the text
 _BORDER = 0.25  # of a column: a thing this near the next may be in either
 
 
-def fitting_words(trajectory: Trajectory, count: int, pace: float) -> np.ndarray:
-    """(steps, count): those that the target "words" names, or else all. The rest fit as well as its "doubt" says.
+def fitting_words(trajectory: Trajectory, count: int, pace: float, grounded: bool = True) -> np.ndarray:
+    """(steps, count): if `grounded`, those that the target "words" names; else all. The rest fit as "doubt" says.
 
     Where that leaves much of the text, in the teacher's own episodes, a word fits by how near its share of the text is
     to the share of the steps taken, raised to `pace`.
     """
     steps, tokens, words = trajectory.decisions, len(trajectory.instruction), np.arange(count)
-    first, end = np.split(trajectory.targets.get("words", np.array([[0, tokens]])), 2, axis=1)
+    targets = trajectory.targets if grounded else {}
+    first, end = np.split(targets.get("words", np.array([[0, tokens]])), 2, axis=1)
     guessed = (end - first > 2 * _SPREAD * tokens) & np.array_equal(trajectory.actions, trajectory.teacher_actions)
     apart = np.linspace(0, 1, steps)[:, None] ** pace - (words + 0.5) / tokens
     fits = ((first <= words) & (words < end)) * np.exp(-0.5 * (apart * guessed / _SPREAD) ** 2)
-    return np.maximum(fits, trajectory.targets.get("doubt", np.zeros(1))[:, None])
+    return np.maximum(fits, targets.get("doubt", np.zeros(1))[:, None])
 
 
 def fitting_columns(trajectory: Trajectory, count: int) -> np.ndarray:
@@ -54,16 +55,17 @@ def fitting_corners(trajectory: Trajectory, count: int) -> np.ndarray:
 class ImitateAndPoint(Imitate):
     pointer_weight: float = 1.0
     pointer_pace: float = 1.0
+    grounded: bool = True  # whether it is taught which words name what
 
     def losses(self, replay: Replay) -> dict[str, Tensor]:
         found = super().losses(replay)
         lessons: dict[str, tuple[Callable[[Trajectory, int], np.ndarray], float]] = {  # what fits, and a weight
-            "pointer": (partial(fitting_words, pace=self.pointer_pace), 1.0),
-            "sights": (fitting_columns, 0.5),
+            "pointer": (partial(fitting_words, pace=self.pointer_pace, grounded=self.grounded), 1.0),
+            "sights": (fitting_columns, 0.5 * self.grounded),
             "corner": (fitting_corners, 0.25),
         }
         for name, (fitting, weight) in lessons.items():
-            if name in (replay.decisions.outputs or {}):
+            if weight and name in (replay.decisions.outputs or {}):
                 chances = replay.output(name)
                 fits = replay.joined(
                     [fitting(each, chances.shape[-1]).astype(np.float32) for each in replay.trajectories]

@@ -31,7 +31,7 @@ class RlConfig(StageConfig):
 
     # "ppo" clips its ratios, and uses GAE. "group" needs no critic: it compares tries at one instruction.
     method: Literal["a2c", "ppo", "group"] = "a2c"
-    # The task's metrics, such as spl, whose sum is paid at an episode's end. One where less is better counts against it.
+    # The task's metrics, such as spl, whose sum is paid at the end. One where less is better counts against it.
     reward_metrics: tuple[str, ...] = ()
     world_reward_weight: float = 1.0  # of the rewards that the world gives at each step
 

@@ -175,8 +175,8 @@ class Stage:
     def imitation(self, weight: float = 1.0) -> Imitate:
         """The run's form of that objective."""
         if isinstance(policy := self.setup.policy, Backbone) and policy.config.pointer:
-            model = policy.config
-            return ImitateAndPoint(weight, self.setup.inflection_weight, model.pointer_weight, model.pointer_pace)
+            pointing = policy.config.pointer_weight, policy.config.pointer_pace, policy.config.pointer_grounding
+            return ImitateAndPoint(weight, self.setup.inflection_weight, *pointing)
         return Imitate(weight, self.setup.inflection_weight)
 
     def begin(self) -> None:
@@ -203,6 +203,7 @@ STAGES = Registry[Any](
     "stage",
     {
         "pretrain": "gela_training.stages.pretraining:PretrainConfig",
+        "align": "gela_training.stages.aligning:AlignConfig",
         "imitation": "gela_training.stages.imitation:ImitationConfig",
         "dagger": "gela_training.stages.dagger:DaggerConfig",
         "spoken": "gela_training.stages.spoken:SpokenConfig",
