@@ -36,6 +36,7 @@ class Behaviour:
     weights_version: int = 0  # recorded in the trajectories
     keep_observations: bool = True  # an evaluation needs none, and frames are large
     temperature: float = 1.0  # the agent's logits are divided by it before an action is sampled
+    patience: int | None = None  # an episode runs out of steps after so many in a row that are not the teacher's
 
 
 class Step(NamedTuple):
@@ -59,7 +60,7 @@ def rollout(
     A slot takes the next episode as soon as it is free, and idle slots cost nothing. An episode that is listed again
     runs again, with another seed.
     """
-    if not world.labelled and (agent is None or behaviour.teacher_share > 0):
+    if not world.labelled and (agent is None or behaviour.teacher_share > 0 or behaviour.patience is not None):
         raise InputError("This split has no goals, so it has no teacher. Use a labelled split.")
     texts = getattr(world, "episode_texts", None)  # here and below: a world need not be a subclass of `World`
     if texts is None and getattr(agent, "reads_text", False):
@@ -88,6 +89,7 @@ class _Episode:
     text: str
     rng: np.random.Generator
     memory: Any = None
+    disagreements: int = 0  # with the teacher, in a row
     seen: list[tuple[Arrays, int]] = field(default_factory=list)  # a batch, and this episode's row in it
     targets: list[tuple[Arrays, int]] = field(default_factory=list)  # likewise
     done: list[tuple[int, int, float, float]] = field(default_factory=list)  # action, label, reward, log π
@@ -150,6 +152,10 @@ def _step(
         if targets:
             episode.targets.append((targets, row))
         episode.done.append((actions[row], labels[row], rewards[row], log_probs[row]))
+        episode.disagreements = 0 if actions[row] == labels[row] else episode.disagreements + 1
+    if behaviour.patience is not None:
+        lost = np.array([episode.disagreements >= behaviour.patience for episode in episodes])
+        endings = np.where(lost & (endings == Ending.RUNNING), Ending.OUT_OF_STEPS, endings)
     return [(int(slots[row]), Ending(endings[row])) for row in np.flatnonzero(endings)]
 
 

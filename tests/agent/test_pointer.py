@@ -87,6 +87,18 @@ def test_the_pointers_loss_goes_by_labels_or_else_by_the_teachers_progress():
     assert loss(targets={}, actions=flown.actions + 1) == pytest.approx(0, abs=1e-6)
 
 
+def test_without_grounding_a_drones_labels_teach_it_nothing():
+    world, policy = drone_and_policy(AerialGela, DRONE, max_steps=30)
+    (flown,) = rollout(world, None, [0], Behaviour())
+    bare = msgspec.structs.replace(flown, targets={"corner": flown.targets["corner"]})
+    taught, untaught, unlabelled = (
+        ImitateAndPoint(grounded=grounded).losses(Replay([each], [each], policy.replay([each])))
+        for grounded, each in ((True, flown), (False, flown), (True, bare))
+    )
+    assert taught["pointer"] != untaught["pointer"]
+    assert untaught == {name: loss for name, loss in unlabelled.items() if name != "sights"}
+
+
 def test_a_slower_pace_keeps_the_pointer_on_early_words_for_longer():
     (flown,) = rollout(drone_and_policy(AerialGela, DRONE, max_steps=3)[0], None, [0], Behaviour())
     bare = msgspec.structs.replace(flown, instruction=np.arange(6), targets={})

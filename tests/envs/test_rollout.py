@@ -30,6 +30,19 @@ def test_the_mixture_executes_the_teachers_action_at_its_share_and_records_the_c
     assert np.exp([each.log_probs[0] for each in ended]) == pytest.approx(np.where(followed, 0.75, 0.25))
 
 
+def test_an_episode_is_given_up_at_its_first_long_disagreement_with_the_teacher():
+    whole, cut = (
+        {each.episode_id: each for each in rollout(world(16), RandomWalk(), range(90), Behaviour(0.3, patience=limit))}
+        for limit in (None, 2)
+    )
+    for name, each in whole.items():
+        astray = each.actions != each.teacher_actions
+        steps = min([*(2 + np.flatnonzero(astray[:-1] & astray[1:])), each.decisions])
+        assert cut[name].actions.tolist() == each.actions[:steps].tolist()
+        assert cut[name].ending == (each.ending if steps == each.decisions else Ending.OUT_OF_STEPS)
+    assert 10 < sum(each.ending == Ending.OUT_OF_STEPS for each in cut.values()) < 90
+
+
 def test_running_out_of_steps_keeps_the_final_state():
     (trajectory,) = rollout(world(max_steps=2), None, [0], Behaviour())
     assert trajectory.ending == Ending.OUT_OF_STEPS

@@ -9,7 +9,7 @@ from tests.tiny import HAMT, SMALL, run_config
 from gela_agent import load_policy
 from gela_agent.checkpoint import Checkpoint
 from gela_envs import InputError
-from gela_training import DaggerConfig, ImitationConfig, RlConfig, evaluate, preset, train
+from gela_training import Batch, DaggerConfig, ImitationConfig, RlConfig, evaluate, preset, train
 from gela_training.config.presets import PRESETS
 from gela_training.data.store import TrajectoryStore
 from gela_training.engine.run_splits import open_splits
@@ -78,6 +78,16 @@ def test_dagger_keeps_every_round_and_collects_with_the_best_policy(tmp_path):
     assert all((each.actions == each.teacher_actions).all() for each in store[:6])
     followed = [(each.actions == each.teacher_actions).tolist() for each in store[6:36]]
     assert 0.4 < sum(map(sum, followed)) / sum(map(len, followed)) < 0.9
+
+
+@pytest.mark.parametrize(("own_share", "expected"), [(None, 0.1), (0.7, 0.7), (0, 0)])
+def test_dagger_gives_the_policys_rounds_their_share_of_a_batch(tmp_path, monkeypatch, own_share, expected):
+    drawn, take = [], Batch.take
+    monkeypatch.setattr(Batch, "take", lambda own, *given: (drawn.extend(given[1]), take(own, *given))[1])
+    dagger = DaggerConfig(1, 200, episodes_per_round=6, teacher_episodes=54, teacher_share=0, own_share=own_share)
+    train(replace(run_config(imitation=1), dagger=replace(dagger, greedy=True)), tmp_path)
+    assert sum(each.weights_version for each in drawn) / 200 == pytest.approx(expected, abs=0.07)
+    assert not any(each.log_probs.any() for each in drawn)
 
 
 def test_a_store_over_its_limit_is_refused_before_training(tmp_path):

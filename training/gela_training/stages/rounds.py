@@ -1,7 +1,8 @@
 """The rounds of a run's store, which its stages share. Round 0 is the teacher's, and later ones are DAgger's."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,18 +38,18 @@ class Rounds:
         self._folder, self._seed, self._limit_bytes = folder, seed, limit_gb * 1e9
         self._teacher_episodes = teacher_episodes
         self._store: TrajectoryStore | None = None
-        # Each round's episodes, the teacher's share of its steps, and where they are from if not the main split.
-        self._planned: list[tuple[int, float, Source | None]] = []
+        # Each round's episodes, who acts in them, and where they are from if not the main split.
+        self._planned: list[tuple[int, Behaviour, Source | None]] = []
 
     def plan(
-        self, pool: Pool, episodes: int = 0, teacher_shares: tuple[float, ...] = (), source: Source | None = None
+        self, pool: Pool, episodes: int = 0, behaviours: Sequence[Behaviour] = (), source: Source | None = None
     ) -> int:
-        """Add a round for each share, or refuse if there would be no room. Returns how many there now are."""
+        """Add a round for each behaviour, or refuse if there would be no room. Returns how many there now are."""
         if not self._planned:
-            self._pool, self._planned = pool, [(self._teacher_episodes or len(pool.episodes), 1.0, None)]
+            self._pool, self._planned = pool, [(self._teacher_episodes or len(pool.episodes), Behaviour(1.0), None)]
             self._store = None if self._folder is None else TrajectoryStore(self._folder, self._limit_bytes)
             self._lent = self._lender() if self._store is not None and not self._store.rounds else None
-        self._planned += [(episodes, share, source) for share in teacher_shares if episodes]
+        self._planned += [(episodes, behaviour, source) for behaviour in behaviours if episodes]
         if self._store is not None:
             first, *later = (count for count, *_ in self._planned)
             kept = pool.distinct_routes(pool.draw(self._seed, 0, first)) + sum(later)
@@ -68,15 +69,18 @@ class Rounds:
         collisions: bool,
         collectors: GroupCollectors,
         best: Best,
+        own_share: float | None = None,
     ) -> list[Trajectory]:
-        """A batch from the first so many rounds."""
+        """A batch from the first so many rounds. `own_share` is an episode's chance of not being from round 0."""
         if (store := self._store) is None:
             return collectors.group.pooled([])
         while store.rounds < rounds:
             store.add_round(completed(self._next_round(store, collisions, collectors, best)))
-        return collectors.group.pooled(
-            store[number] for number in rng.integers(store.count(rounds), size=size).tolist()
-        )
+        first, end = np.zeros(size, np.int64), np.full(size, store.count(rounds))
+        if own_share is not None:
+            own = rng.random(size) < own_share
+            first[own] = end[~own] = store.count(1)
+        return collectors.group.pooled(store[number] for number in rng.integers(first, end).tolist())
 
     def _next_round(
         self,
@@ -85,7 +89,7 @@ class Rounds:
         collectors: GroupCollectors,
         best: Best,
     ) -> Iterator[Trajectory]:
-        (count, share, source), seed = self._planned[store.rounds], derive_seed(self._seed, store.rounds)
+        (count, behaviour, source), seed = self._planned[store.rounds], derive_seed(self._seed, store.rounds)
         pool = source(collectors.own, best) if source else self._pool
         drawn = sum(store.count(n + 1) - store.count(n) for n in range(store.rounds) if self._planned[n][2] == source)
         episodes = pool.draw(self._seed, drawn, count)
@@ -93,11 +97,11 @@ class Rounds:
             episodes = yield from _borrowed(self._lent, pool.world, episodes)
         if not episodes:
             return
-        if store.rounds == 0 or (source and share == 1):
+        if store.rounds == 0 or (source and behaviour.teacher_share == 1):
             yield from collectors.own.collect(pool.teacher_job(episodes, Behaviour(seed=seed), collisions), None)
         else:
             policy, version = best()
-            behaviour = Behaviour(teacher_share=share, seed=seed, weights_version=version)
+            behaviour = replace(behaviour, seed=seed, weights_version=version)
             yield from collectors.own.collect(pool.job(episodes, behaviour, collisions), policy)
 
 

@@ -8,6 +8,7 @@ import torch
 
 from gela_core.errors import require_between
 from gela_core.files import write_json
+from gela_envs import Behaviour
 from gela_training.data.collector import Collects
 from gela_training.data.speaking import Follower, SpeakerConfig, require_speakable, speak
 from gela_training.data.splits import Pool
@@ -33,10 +34,10 @@ class SpokenConfig(DaggerConfig):
         pool, rounds, stored = setup.splits.training[0], setup.rounds, []
         require_speakable(pool.world.options)
         new, real = partial(_new_episodes, self.speaker, setup), round(self.real_share * self.episodes_per_round)
-        rounds.plan(pool, self.taught_episodes, (1.0,), new)
-        for share in self.teacher_shares:
-            rounds.plan(pool, real, (share,))
-            stored.append(rounds.plan(pool, self.episodes_per_round - real, (share,), new))
+        rounds.plan(pool, self.taught_episodes, [Behaviour(1.0)], new)
+        for behaviour in self.behaviours:
+            rounds.plan(pool, real, [behaviour])
+            stored.append(rounds.plan(pool, self.episodes_per_round - real, [behaviour], new))
         return Dagger(self, setup, stored)
 
 

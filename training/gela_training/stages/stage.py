@@ -165,11 +165,11 @@ class Stage:
         job = pool.job(pool.draw(seed, turn * size, size) * repeats, behaviour, self.config.collisions)
         return list(completed(context.collectors.collect(job, self.setup.policy)))
 
-    def stored_episodes(self, context: StepContext, rounds: int) -> list[Trajectory]:
+    def stored_episodes(self, context: StepContext, rounds: int, own_share: float | None = None) -> list[Trajectory]:
         """This step's batch from the store's first so many rounds, which the stage must have planned."""
         rng, config = np.random.default_rng([self.setup.seed, context.step]), self.config
         return self.setup.rounds.sample(
-            rounds, config.batch_size, rng, config.collisions, context.collectors, context.best
+            rounds, config.batch_size, rng, config.collisions, context.collectors, context.best, own_share
         )
 
     def imitation(self, weight: float = 1.0) -> Imitate:
