@@ -53,6 +53,12 @@ FAULTS = {
         "position[1:], goal[1:]",
         "envs/aerial/test_rules.py",
     ),
+    "rl: a ratio taken with dropout": (
+        "training/gela_training/engine/learner.py",
+        "self._policy.as_acting()",
+        "self._policy.train()",
+        "training/test_reinforcement.py",
+    ),
     "losses: the advantage's sign": (
         "agent/gela_agent/losses.py",
         "* advantages.detach()",

@@ -45,6 +45,7 @@ RUN_ELSEWHERE = {
     "gela train houses-demo --seeds": "experiments/test_sweeps.py",
     "gela train houses-grounded --seeds": "experiments/test_sweeps.py",
     "gela train benchmarks/sweeps": "experiments/test_sweeps.py",
+    "gela train benchmarks/gains": "experiments/test_sweeps.py",
     "gela compare": "experiments/test_sweeps.py",
     "gela table": "experiments/test_sweeps.py",
     "gela pilot": "pages/test_pilot.py",

@@ -83,10 +83,8 @@ def _small_from_scratch() -> TrainConfig:
 
 
 def r2r_cpu_grounded() -> TrainConfig:
-    """The whole recipe on two cores: pre-training on labels made from captions, imitation, DAgger and RL."""
-    rl = RlConfig(
-        steps=150, learning_rate=1e-4, warmup_steps=20, final_rate_share=0.1, clip_norm=10, validate_every=150
-    )
+    """The paper's pre-training on labels made from captions, then a longer r2r-cpu. r2r-map-cpu-grounded is better."""
+    rl = RlConfig(learning_rate=1e-4, warmup_steps=20, final_rate_share=0.1, clip_norm=10, validate_every=150)
     return replace(
         _small_from_scratch(), pretrain=replace(CPU_PRETRAINING, labels="captions", feature_dropout=0.3), rl=rl
     )

@@ -7,6 +7,7 @@ from gela_envs.hub import PHRASE_MODEL
 from gela_training.config.presets.indoor import SMALL
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import ValidationConfig
+from gela_training.stages.aligning import AlignConfig
 from gela_training.stages.dagger import DaggerConfig
 from gela_training.stages.imitation import ImitationConfig
 from gela_training.stages.interactive import InteractiveConfig
@@ -52,8 +53,14 @@ def r2r_map_cpu() -> TrainConfig:
     )
 
 
+def r2r_map_cpu_grounded() -> TrainConfig:
+    """The same, after it has learned to align words with what it sees."""
+    base = r2r_map_cpu()
+    return replace(base, model=replace(base.model, alignment_rank=16), align=AlignConfig(steps=500))
+
+
 def reverie_cpu() -> TrainConfig:
-    """The same with an object head for REVERIE, chosen by SR and RGS."""
+    """r2r-map-cpu with an object head for REVERIE, chosen by SR and RGS."""
     base = r2r_map_cpu()
     return replace(
         base,
