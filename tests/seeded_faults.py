@@ -56,7 +56,7 @@ FAULTS = {
     "rl: a ratio taken with dropout": (
         "training/gela_training/engine/learner.py",
         "self._policy.as_acting()",
-        "self._policy.train()",
+        "nullcontext()",
         "training/test_reinforcement.py",
     ),
     "losses: the advantage's sign": (

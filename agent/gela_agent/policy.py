@@ -163,12 +163,17 @@ class Policy(nn.Module):
             decisions, memories = self.step(observation, memories)
         return decisions.acting_logits.float().cpu().numpy(), memories
 
-    def as_acting(self) -> None:
+    @contextmanager
+    def as_acting(self) -> Iterator[None]:
         """`eval`, for a replay that needs gradients. cuDNN has none for a recurrent layer outside training."""
-        self.eval()
-        for module in self.modules():
-            if isinstance(module, nn.RNNBase) and not module.dropout:
-                module.train()
+        rates = {module: module.dropout for module in self.eval().modules() if isinstance(module, nn.RNNBase)}
+        for module in rates:
+            module.train().dropout = 0.0
+        try:
+            yield
+        finally:
+            for module, rate in rates.items():
+                module.eval().dropout = rate
 
     @property
     def device(self) -> torch.device:

@@ -113,6 +113,16 @@ def test_a_resume_in_the_middle_of_a_collection_changes_nothing(tmp_path, method
     assert min(later) > 1e-6
 
 
+def test_a_resume_with_other_settings_collects_other_episodes_anew(tmp_path, monkeypatch):
+    seen, take = [], Batch.take
+    monkeypatch.setattr(Batch, "take", lambda batch, *rest: (seen.append(batch.items), take(batch, *rest))[1])
+    rl = RlConfig(2, 8, method="group", imitation_weight=0, epochs=4)
+    train(replace(run_config(rl=1), rl=rl), tmp_path, stop_after=1)
+    train(replace(run_config(rl=1), rl=replace(rl, method="ppo", kl_weight=1)), tmp_path, resume=True)
+    assert [{each.weights_version for each in batch} for batch in seen] == [{0}, {1}]
+    assert seen[0][0].episode_id not in {each.episode_id for each in seen[1]}
+
+
 def test_a_collection_serves_until_its_recorded_version_is_too_old(tmp_path, monkeypatch):
     seen, take = [], Batch.take
     monkeypatch.setattr(Batch, "take", lambda batch, *rest: (seen.append(batch.items), take(batch, *rest))[1])

@@ -85,7 +85,7 @@ def route_evidence(
     ids = np.array([np.pad(each.instruction, (0, lengths.max() - len(each.instruction))) for each in walks], np.int64)
     apart = shares[:, None] ** pace - np.arange(lengths.max()) / lengths[owners, None]
     sights = Packing(np.bincount(owners), device)
-    nearness = sights.pad(on_device(np.float32(-0.5 * (apart / spread) ** 2), device))
+    nearness = sights.pad(on_device(-0.5 * np.square(apart / spread, dtype=np.float32), device))
     chances = nearness.masked_fill(~sights.present[..., None], -torch.inf).log_softmax(dim=1)
     by_word = (chances + sights.pad(evidence.gather(1, on_device(ids[owners], device)))).logsumexp(dim=1)
     return (by_word * on_device(ids != 0, device)).sum()

@@ -54,6 +54,8 @@ class LearnerGroup:
         used = torch.tensor([weight.grad is not None for weight in weights], dtype=torch.int32)
         distributed.all_reduce(used)
         weights = [weight for weight, users in zip(weights, used.tolist(), strict=True) if users]
+        if not weights:
+            return
         flat = torch.cat([(torch.zeros_like(each) if each.grad is None else each.grad).ravel() for each in weights])
         distributed.all_reduce(flat)
         for weight, gradient in zip(weights, flat.split([weight.numel() for weight in weights]), strict=True):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import count, groupby
 from typing import Any
 
@@ -93,11 +94,10 @@ class Learner:
     def _differentiate_all(self, work: Sequence[tuple[_Part, int]]) -> Iterator[_Gradients]:
         """Threads share the policy and so its mode, which changes only between batches."""
         for as_acted, alike in groupby(work, key=lambda each: getattr(each[0][0], "as_acted", False)):
-            if as_acted:
-                self._policy.as_acting()
-            elif not self._policy.training:
+            if not self._policy.training:
                 self._policy.train()
-            yield from self._threads.map(self._differentiate, *zip(*alike, strict=True))
+            with self._policy.as_acting() if as_acted else nullcontext():
+                yield from self._threads.map(self._differentiate, *zip(*alike, strict=True))
 
     def _differentiate(self, work: _Part, seed: int) -> _Gradients:
         batch, part = work

@@ -116,7 +116,7 @@ class Proximal(Reinforcement):
         super().__init__(config, setup)
         self._updates = config.batches_per_collection * config.epochs  # for each collection
         self._anchor_weights: dict[str, torch.Tensor] = {}
-        self._saved_episodes: dict[str, torch.Tensor] = {}
+        self._collections, self._unfinished = 0, dict[str, Any]()  # the latest, while it has updates left to serve
 
     def begin(self) -> None:
         super().begin()
@@ -128,12 +128,16 @@ class Proximal(Reinforcement):
             self._anchor.precision, self._anchor_weights = policy.precision, self._anchor.state_dict()
 
     def state_dict(self) -> dict[str, Any]:
-        return {f"anchor.{name}": weight for name, weight in self._anchor_weights.items()} | self._saved_episodes
+        anchor = {f"anchor.{name}": weight for name, weight in self._anchor_weights.items()}
+        return {"collections": self._collections} | self._unfinished | anchor
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if (saved := state.pop("episodes", None)) is not None:
-            encoded = msgspec.msgpack.decode(saved.cpu().numpy().data, type=list[bytes])
-            self._own, self._saved_episodes = list(map(Trajectory.from_bytes, encoded)), {"episodes": saved}
+        """A collection that was made with other settings is dropped."""
+        self._collections, saved = state.pop("collections", 0), state.pop("episodes", None)
+        if (settings := state.pop("settings", None)) == repr(self.config):
+            self._unfinished = {"episodes": saved.cpu(), "settings": settings}
+            encoded = msgspec.msgpack.decode(self._unfinished["episodes"].numpy().data, type=list[bytes])
+            self._own = list(map(Trajectory.from_bytes, encoded))
         self._anchor_weights = {name.removeprefix("anchor."): weight for name, weight in state.items()}
 
     def _own_batch(self, context: StepContext) -> Batch:
@@ -141,7 +145,9 @@ class Proximal(Reinforcement):
         if not self._own or context.version - self._own[0].weights_version >= self._updates:
             self._collect(context)
         version = self._own[0].weights_version
-        epoch, number = divmod(context.version - version, config.batches_per_collection)
+        if (lag := context.version - version) == self._updates - 1:
+            self._unfinished = {}
+        epoch, number = divmod(lag, config.batches_per_collection)
         telling = [each for each in self._own if each.targets["advantage"].any()]
         order = np.random.default_rng([self.setup.seed, version, epoch]).permutation(len(telling))
         chosen = [telling[index] for index in np.array_split(order, config.batches_per_collection)[number]]
@@ -154,7 +160,7 @@ class Proximal(Reinforcement):
     def _collect(self, context: StepContext) -> None:
         config, tries = self.config, self.config.group_size if self.config.method == "group" else 1
         sampled = self.own_episodes(
-            replace(context, step=context.step // self._updates),
+            replace(context, step=self._collections),
             steps_per_scene=config.steps_per_scene and -(-config.steps_per_scene // self._updates),
             count=-(-config.batch_size * config.batches_per_collection // tries),
             repeats=tries,
@@ -166,7 +172,7 @@ class Proximal(Reinforcement):
         else:
             own = proximal.judged_by_critic(own, self.setup.policy, config.discount, config.gae_lambda)
         self._own = proximal.anchored(own, self._anchor) if config.kl_weight else own
-        self._saved_episodes = {}
+        self._collections += 1
         if self._updates > 1:
             encoded = bytearray(msgspec.msgpack.encode([each.to_bytes() for each in self._own]))
-            self._saved_episodes["episodes"] = torch.frombuffer(encoded, dtype=torch.uint8)
+            self._unfinished = {"episodes": torch.frombuffer(encoded, dtype=torch.uint8), "settings": repr(config)}
