@@ -85,12 +85,15 @@ class Interface:
         if bool(self.map_nodes) != has_map(world):
             fault, advice = ("moves on a", "Add") if self.map_nodes else ("keeps no", "Leave out")
             raise InputError(f"The policy {fault} map. {advice} the wrapper {MAP_MOVES}.")
-        if (largest := getattr(world, "largest_token", None)) is None:
-            if world.vocabulary != self.vocabulary:
-                raise InputError(
-                    "The policy knows other words than this world's. Use the tokenizer it was trained with."
-                )
-        elif largest >= self.vocabulary_size:
+        self._check_words(world)
+
+    def _check_words(self, world: World) -> None:
+        """A world with a `largest_token` may have a file's own ids, and so no vocabulary."""
+        largest, ours, given = getattr(world, "largest_token", None), self.vocabulary, world.vocabulary
+        reordered = ours and given and ours.tokens[: len(given.tokens)] != given.tokens[: len(ours.tokens)]
+        if given != ours if largest is None else reordered:
+            raise InputError("The policy knows other words than this world's. Use the tokenizer it was trained with.")
+        if largest is not None and largest >= self.vocabulary_size:
             raise InputError(
                 f"{world.source} gives token id {largest}, but the policy knows only {self.vocabulary_size} tokens. "
                 "Use the tokenizer it was trained with."

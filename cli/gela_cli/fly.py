@@ -4,6 +4,8 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import fields, replace
+from functools import partial
 from json import dumps
 from pathlib import Path
 
@@ -12,10 +14,10 @@ import tyro
 from gela_cli.output import print_table
 from gela_core import InputError, SimulatorFault
 from gela_core.files import require_writable
-from gela_core.signals import termination_as_interrupt
 from gela_envs import Agent
 from gela_envs.aerial.actions import STEP_LIMIT
-from gela_envs.aerial.live import fly_episode, fly_instruction
+from gela_envs.aerial.limits import MULTIROTOR_LIMITS, Limits
+from gela_envs.aerial.live import LiveFlight
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.task import AERIAL
 from gela_envs.served import served_settings
@@ -44,13 +46,18 @@ def command(
     call_deadline_s: float = 60.0,
     device: str = "auto",
     json: bool = False,
+    limits: bool = True,
+    max_height_m: float | None = None,
+    max_distance_m: float | None = None,
+    max_time_s: float | None = None,
+    clearance_m: float | None = None,
 ) -> None:
     """Fly a policy in a running simulator. On Ctrl-C or a fault, the drone holds its place and control is released.
 
     Args:
         policy: The tcp://HOST:PORT of `gela serve`, which needs no PyTorch here; or a run or a checkpoint.
         instruction: Where to fly, from where the vehicle is. A multirotor takes off first.
-        episode: Or the id of an episode, whose start the vehicle is put at.
+        episode: The id of an episode, whose start the vehicle is put at. With --instruction, it has those words.
         simulator: A running AirSim, Colosseum, Cosys-AirSim or `gela sim`.
         out: A new folder for flight.json, steps.jsonl and flight.mp4. By default, one in runs/.
         data: The folder of the episode's split. By default, the built-in cities'.
@@ -66,14 +73,23 @@ def command(
         call_deadline_s: For each of the simulator's. A multirotor has half of it for each move.
         device: For a run or a checkpoint: auto, cpu, cuda or cuda:N.
         json: Print the outcome as one JSON object.
+        limits: Give a multirotor the default for each of the next four. One that is given holds in any mode.
+        max_height_m: End the flight rather than climb so far above its start. For a multirotor, 120.
+        max_distance_m: Or go so far from its start. For a multirotor, 500.
+        max_time_s: Or fly for longer. For a multirotor, 900.
+        clearance_m: Or move ahead to nearer than this to what the depth frame shows. For a multirotor, 1.
     """
-    if (instruction is None) == (episode is None):
-        raise InputError("Give either --instruction or --episode.")
+    if instruction is None and episode is None:
+        raise InputError("Give either --instruction or --episode, or both.")
+    if instruction is not None and not instruction.strip():
+        raise InputError("The instruction is empty. Say where to fly.")
+    given = max_height_m, max_distance_m, max_time_s, clearance_m
+    chosen = {each.name: value for each, value in zip(fields(Limits), given, strict=True) if value is not None}
     folder = (out or Path("runs") / time.strftime("flight-%Y%m%d-%H%M%S")).expanduser()
     require_writable(folder / "flight.json")
     if any(folder.glob("*")):
         raise InputError(f"{folder} already exists. Choose another --out.")
-    with _agent(policy, keys, policy_deadline_s, device) as (agent, description), termination_as_interrupt():
+    with _agent(policy, keys, policy_deadline_s, device) as (agent, description):
         options = AERIAL.options(
             **served_settings(description, AERIAL),
             data=data,
@@ -85,9 +101,10 @@ def command(
             call_deadline_s=call_deadline_s,
         )
         with closing(LiveDrone(simulator, options, vehicle, camera, speed_m_s)) as drone:
+            bounds = replace(MULTIROTOR_LIMITS if limits and drone.multirotor else Limits(), **chosen)
             print(f"Flying {drone}. Recording in {folder}", file=sys.stderr)
-            fly, what = (fly_instruction, instruction or "") if episode is None else (fly_episode, episode)
-            flown = fly(drone, agent, options, what, folder, lambda step: print(step, file=sys.stderr, flush=True))
+            flight = LiveFlight(drone, agent, options, folder, partial(print, file=sys.stderr, flush=True), bounds)
+            flown = flight.from_here(instruction or "") if episode is None else flight.of_episode(episode, instruction)
     if flown.fault:
         raise SimulatorFault(flown.fault)
     ending, steps = flown.ending.name.lower(), len(flown.route) - 1

@@ -11,6 +11,7 @@ from keyword import iskeyword
 from gela_cli.extras import missing_extra
 from gela_core.errors import InputError, require_choice
 from gela_core.progress import heartbeat
+from gela_core.signals import termination_as_interrupt
 
 VERBS = {
     "demo": "Train in the built-in houses and cities, and evaluate in unseen ones",
@@ -45,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         else:
             require_choice("command", verb, VERBS)
             find_modules_here()
-            with nullcontext() if verb in _SERVERS else heartbeat(f"gela {verb}"):
+            with termination_as_interrupt(), nullcontext() if verb in _SERVERS else heartbeat(f"gela {verb}"):
                 return import_module(f"gela_cli.{verb}{'_' * iskeyword(verb)}").main(rest) or 0
     except InputError as error:
         return _fail(str(error), 2)

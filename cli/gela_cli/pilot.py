@@ -7,7 +7,6 @@ import tyro
 
 from gela_cli.output import announce_page
 from gela_core import InputError
-from gela_core.signals import termination_as_interrupt
 from gela_envs.aerial.task import AERIAL
 from gela_envs.text import AERIAL_SPECIAL_TOKENS, Vocabulary
 from gela_tools.flights.pilot import pilot
@@ -49,7 +48,7 @@ def command(
         scenes=scenes,
         tokenizer=words,
     )
-    with closing(options.open()) as world, termination_as_interrupt():
+    with closing(options.open()) as world:
         firsts = sorted(world.dataset.first_episodes, key=world.episode_scenes.item)
         logbook = pilot(
             world, list(map(world.find, dict.fromkeys(episodes))) or firsts, out.expanduser(), port, announce_page

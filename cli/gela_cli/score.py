@@ -10,9 +10,11 @@ from gela_envs import Task, find_task
 from gela_envs.results import not_flown
 from gela_envs.scores import mean_scores
 
+_WITHOUT_GOALS = {"tl", "steps"}  # all that can be measured then
+
 
 def command(file: Path, /, task: str, split: str, options: Any, partial: bool = False, json: bool = False) -> None:
-    """Score anyone's result file.
+    """Score anyone's result file, or check one for a split that has no goals.
 
     Args:
         file: Trajectories in the task's leaderboard format, or DUET's or NavGPT's; in the air, AerialVLN's records.
@@ -25,6 +27,8 @@ def command(file: Path, /, task: str, split: str, options: Any, partial: bool = 
     attempts = chosen.task.score_file(file, chosen, partial)
     scores = mean_scores([attempt.metrics for attempt in attempts])
     print_scores(file.name, chosen, len(attempts), scores, json, not_flown(attempts))
+    if not (json or scores.keys() - _WITHOUT_GOALS):
+        print(f"{file.name} is a valid {'part of a ' * partial}submission. The split has no goals to score it by.")
 
 
 def main(arguments: list[str]) -> None:

@@ -10,7 +10,6 @@ import tyro
 from gela_agent.devices import Precision
 from gela_agent.serving.server import PolicyServer
 from gela_core import InputError
-from gela_core.signals import termination_as_interrupt
 from gela_sim_bridge.policy.keys import Keys
 from gela_sim_bridge.policy.protocol import DEFAULT_ADDRESS, Limits
 from gela_training.evaluation.policy_source import PolicySource
@@ -53,7 +52,7 @@ def command(
     source = PolicySource(
         policy, device, precision, features, {"depth_weights": depth_weights, "colour_model": colour_model}
     )
-    with PolicyServer(source.offer(), bind, own_keys, limits) as server, termination_as_interrupt():
+    with PolicyServer(source.offer(), bind, own_keys, limits) as server:
         if follow:
             threading.Thread(target=source.follow, args=[server], daemon=True).start()
         with suppress(KeyboardInterrupt):  # which is how it is meant to end

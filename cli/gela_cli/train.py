@@ -85,7 +85,7 @@ def _begun_from(source: str, resumed: str | None) -> tuple[str, list[Variant]]:
 def _train_one(config: TrainConfig, out: str, chosen: Arguments, command: str, name: str) -> None:
     try:
         print(launch(config, out, chosen.resume, chosen.stop_after, command))
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, OSError):
         if Run(out).config.exists():
             print(f"To continue: {shlex.join(['gela', 'train', name, '--out', out, '--resume'])}", file=sys.stderr)
         raise

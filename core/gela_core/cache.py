@@ -1,16 +1,21 @@
 """Folders derived from users' files: built once per machine, then memory-mapped by every process."""
 
 import hashlib
+import logging
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import platformdirs
 from filelock import FileLock
 
+from gela_core.files import save_array, write_json, writing
+
 BUILD_DEADLINE_S = 3600  # how long to wait for another process that is building the same entry
+_CONTENTS = ".contents.json"  # each file's size and time when the entry was built
 
 
 def cache_root() -> Path:
@@ -18,26 +23,48 @@ def cache_root() -> Path:
 
 
 def cached(kind: str, key: object, build: Callable[[Path], None]) -> Path:
-    """Return the folder for `key`, which `build` fills first if no process has yet.
+    """Return the folder for `key`, which `build` fills first if no process has yet, or a file has since changed.
 
     `repr(key)` must cover all that the content depends on, the layout's version included.
     """
     root = cache_root()
     folder = root / f"{kind}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}"
-    if folder.is_dir():
+    if _is_whole(folder):
         return folder
-    root.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock"), timeout=BUILD_DEADLINE_S):
-        if not folder.is_dir():
-            scratch = folder.with_suffix(".partial")
-            shutil.rmtree(scratch, ignore_errors=True)  # left by a killed builder
-            scratch.mkdir()
-            try:
-                build(scratch)
-                scratch.rename(folder)
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
+    with writing(folder):
+        root.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock"), timeout=BUILD_DEADLINE_S):
+            if not _is_whole(folder):
+                _build(folder, build)
     return folder
+
+
+def _build(folder: Path, build: Callable[[Path], None]) -> None:
+    scratch = folder.with_suffix(".partial")
+    if (folder / _CONTENTS).exists():
+        logging.getLogger(__name__).warning("The cache's %s has been damaged, so it is made again.", folder)
+    for earlier in (folder, scratch):  # the second is left by a killed builder
+        shutil.rmtree(earlier, ignore_errors=True)
+    scratch.mkdir()
+    try:
+        build(scratch)
+        files = (path for path in scratch.rglob("*") if path.is_file())
+        write_json(scratch / _CONTENTS, {str(path.relative_to(scratch)): _mark(path) for path in files})
+        scratch.rename(folder)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        contents = msgspec.json.decode((folder / _CONTENTS).read_bytes(), type=dict[str, tuple[int, int]])
+        return all(_mark(folder / name) == mark for name, mark in contents.items())
+    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
+        return False
+
+
+def _mark(path: Path) -> tuple[int, int]:
+    return (status := path.stat()).st_size, status.st_mtime_ns
 
 
 def stamps(paths: Iterable[Path]) -> list[tuple[str, int, int, int]]:
@@ -61,7 +88,7 @@ def file_hash(path: Path) -> str:
 
 def save_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
     for name, array in arrays.items():
-        np.save(folder / f"{name}.npy", array, allow_pickle=False)
+        save_array(folder / f"{name}.npy", array)
 
 
 def map_arrays(folder: Path) -> dict[str, np.ndarray]:

@@ -7,8 +7,10 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
+import numpy as np
 from filelock import FileLock, Timeout
 
 from gela_core import InputError
@@ -17,21 +19,30 @@ LOCK = ".lock"
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """The system's error for a failed write names no file. Within this block it names `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO):
+            raise
+        advice = "check the disk" if error.errno in (errno.EROFS, errno.EIO) else "free some space"
+        raise OSError(f"Cannot write {path}: {error.strerror}. Earlier files are whole; {advice}.") from None
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` on success. A crash or a full disk leaves the old file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise OSError(f"Cannot write {path}: {error.strerror}. Earlier files are whole; free some space.") from None
-        raise
-    finally:
-        scratch.unlink(missing_ok=True)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: object, indent: int = -1) -> None:
@@ -44,6 +55,18 @@ def write_lines(path: Path, records: Iterable[object]) -> None:
     """Write JSON Lines atomically; packed, if the name ends in .gz."""
     with replacing(path) as scratch, (gzip.open if path.suffix == ".gz" else open)(scratch, "wb") as file:
         file.writelines(msgspec.json.encode(record) + b"\n" for record in records)
+
+
+def append_line(path: Path, record: object) -> None:
+    """To a JSON Lines file."""
+    with writing(path), path.open("ab") as file:
+        file.write(msgspec.json.encode(record) + b"\n")
+
+
+def save_array(path: Path, array: np.ndarray) -> None:
+    """Given a real file, numpy would bypass Python, and lose the reason that a write failed."""
+    with path.open("wb") as file:
+        np.lib.format.write_array(SimpleNamespace(write=file.write), np.asanyarray(array), allow_pickle=False)
 
 
 def absolute(path: str | Path) -> str:

@@ -18,13 +18,18 @@ from gela_core.errors import InputError
 T = TypeVar("T")
 JSON_LIMIT_BYTES = 4 * 10**9  # PREVALENT's million instructions take under one
 LINE_LIMIT = 16 * 10**6  # characters; a panorama of 2,048-wide features takes 400,000
+_GZIP = b"\x1f\x8b"
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 def read_bytes(path: Path, what: str, limit_bytes: float) -> bytes:
     """Without a byte-order mark. `what` says what the file should be, here and below: "a result file"."""
     with _opened(path, what, limit_bytes) as file:
-        return file.read().removeprefix(codecs.BOM_UTF8)
+        content = io.BytesIO()
+        while chunk := file.read(1 << 24):  # a small file may unpack to any size
+            if content.tell() + content.write(chunk) > limit_bytes:
+                raise _too_large(path, what, limit_bytes)
+        return content.getvalue().removeprefix(codecs.BOM_UTF8)
 
 
 def starts_with(path: Path, what: str, pattern: bytes) -> bool:
@@ -34,15 +39,8 @@ def starts_with(path: Path, what: str, pattern: bytes) -> bool:
 
 
 def text_lines(path: Path, what: str, limit_bytes: float, errors: str = "strict") -> Iterator[tuple[int, str]]:
-    """Yield each line's number, from 1, and its text without the line end. `errors` is as for `open`.
-
-    A file whose name ends in .gz is unpacked, and the limit holds for what comes out too.
-    """
-    with (
-        _opened(path, what, limit_bytes) as file,
-        gzip.open(file) if path.suffix == ".gz" else file as plain,
-        io.TextIOWrapper(plain, "utf-8-sig", errors) as text,
-    ):
+    """Yield each line's number, from 1, and its text without the line end. `errors` is as for `open`."""
+    with _opened(path, what, limit_bytes) as file, io.TextIOWrapper(file, "utf-8-sig", errors) as text:
         size = 0
         for number, line in enumerate(iter(lambda: text.readline(LINE_LIMIT + 1), ""), start=1):
             if len(line) > LINE_LIMIT:
@@ -112,16 +110,18 @@ def read_own(path: Path, schema: type[T], what: str, latest: int) -> T:
 
 
 @contextmanager
-def _opened(path: Path, what: str, limit_bytes: float) -> Iterator[io.BufferedReader]:
+def _opened(path: Path, what: str, limit_bytes: float) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    """A gzip file is unpacked, whatever its name."""
     try:
         with path.expanduser().open("rb") as file:
             if os.fstat(file.fileno()).st_size > limit_bytes:
                 raise _too_large(path, what, limit_bytes)
-            yield file
+            plain = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
+            if plain.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                raise InputError(f"{path} is UTF-16 text. Save it as UTF-8.")
+            yield plain
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(
-            f"{path} is not a whole gzip file ({error}). Get it again, or drop .gz from its name."
-        ) from None
+        raise InputError(f"{path} is not a whole gzip file ({error}). Get it again.") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Expected {what} there; check the path.") from None
     except UnicodeDecodeError:
@@ -136,6 +136,8 @@ def _cause(error: Exception, content: bytes) -> str:
     """msgspec gives only a byte's number. The text there shows a NaN, a comment or a stray comma at a glance."""
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
+    if b"\0" in content[:2] and content[:2].strip(b"\0"):
+        return "it seems to be UTF-16"
     if not (found := re.search(r" \(byte (\d+)\)$", str(error))):
         return str(error)
     at = int(found[1])

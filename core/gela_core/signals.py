@@ -1,28 +1,28 @@
-"""Holding Ctrl-C back for the moment that it would leave weights half updated, or a drone adrift."""
+"""Ctrl-C, and the signals that count as it: a scheduler's SIGTERM, and the SIGHUP of a terminal that has closed."""
 
+import os
+import select
 import signal
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import FrameType
 
-
-@contextmanager
-def _handled_by(handler: Callable[[int, FrameType | None], None], *numbers: int) -> Iterator[None]:
-    in_main_thread = threading.current_thread() is threading.main_thread()  # no other may set handlers
-    before = {number: signal.signal(number, handler) for number in numbers if in_main_thread}
-    try:
-        yield
-    finally:
-        for number, earlier in before.items():
-            signal.signal(number, earlier or signal.SIG_DFL)
+_ECHO_S = 5.0  # a shell sends one hangup and the kernel another, which must not cut the cleaning up short
+_hangups = deque[float](maxlen=2)  # their times
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Finish the block, and only then raise the interrupt that came during it."""
-    received: list[int] = []
-    with _handled_by(lambda number, _: received.append(number), signal.SIGINT, signal.SIGTERM):
+    """Finish the block, and only then raise the interrupt that came during it.
+
+    It is for the moment that would leave weights half updated, or a drone adrift.
+    """
+    received: list[None] = []
+    with _handled_by(lambda: received.append(None), signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         yield
     if received:
         raise KeyboardInterrupt
@@ -30,6 +30,50 @@ def uninterrupted() -> Iterator[None]:
 
 @contextmanager
 def termination_as_interrupt() -> Iterator[None]:
-    """Treat a scheduler's SIGTERM like Ctrl-C."""
-    with _handled_by(signal.default_int_handler, signal.SIGTERM):
+    """Treat SIGTERM and SIGHUP like Ctrl-C."""
+    with _handled_by(_interrupt, signal.SIGTERM, signal.SIGHUP):
         yield
+
+
+@contextmanager
+def children_deaf_to_hangups() -> Iterator[None]:
+    """A hangup reaches a whole process group. Those started in this block are spared, for their owner to end."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _interrupt() -> None:
+    raise KeyboardInterrupt
+
+
+@contextmanager
+def _handled_by(react: Callable[[], None], *numbers: int) -> Iterator[None]:
+    def handle(number: int, _: FrameType | None) -> None:
+        if number == signal.SIGHUP:
+            _silence_lost_outputs()
+            _hangups.append(time.monotonic())
+            if len(_hangups) > 1 and _hangups[-1] - _hangups[-2] < _ECHO_S:
+                return
+        react()
+
+    in_main_thread = threading.current_thread() is threading.main_thread()  # no other may set handlers
+    heard = (each for each in numbers if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN)  # nohup
+    before = {number: signal.signal(number, handle) for number in heard if in_main_thread}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier or signal.SIG_DFL)
+
+
+def _silence_lost_outputs() -> None:
+    """Printing to a terminal that is gone would be an error."""
+    outputs = select.poll()
+    for descriptor in (1, 2):
+        outputs.register(descriptor, 0)  # hangups and errors are always reported
+    with Path(os.devnull).open("wb") as nowhere:
+        for descriptor, _ in outputs.poll(0):
+            os.dup2(nowhere.fileno(), descriptor)

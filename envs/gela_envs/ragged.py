@@ -44,6 +44,12 @@ class Strings(Sequence[str]):
         self._starts, self._bytes, self._line_break = rows.starts.data, rows.values.data, line_break
         self._rows = range(len(rows.starts) - 1)
 
+    def __deepcopy__(self, _: object) -> "Strings":
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[Ragged, str]]:
+        return Strings, (Ragged(np.array(self._starts), np.array(self._bytes)), self._line_break)
+
     def __len__(self) -> int:
         return len(self._rows)
 

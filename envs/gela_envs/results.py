@@ -14,7 +14,7 @@ from gela_core.reading import read_json, read_lines, read_records, starts_with
 from gela_envs.replay import replay
 from gela_envs.rollout import Behaviour
 from gela_envs.trajectory import Trajectory
-from gela_envs.world import Ending, World, require_goals
+from gela_envs.world import Ending, World
 
 
 class Attempt(NamedTuple):
@@ -52,7 +52,6 @@ def write_actions(path: Path, trajectories: Iterable[Trajectory]) -> None:
 
 def replay_actions(path: Path, world: World, partial: bool) -> list[Attempt]:
     """Scores a file of `write_actions` by taking its actions again, with seed 0. One not flown keeps its scores."""
-    require_goals(world.labelled, world.source)
     records: dict[str, _Record] = {}
     for number, record in read_records(path, _Record, "a result file with each episode's `actions`"):
         with naming(path, number, name := str(record.instr_id), records):
@@ -114,7 +113,7 @@ def require_whole_split(path: Path, scored: Collection[str], episode_ids: Sequen
 def first_record(path: Path) -> dict[str, Any]:
     """Of an array, of JSON Lines, or of an object by episode id, whose first key it gives as "episode_id"."""
     what = "a result file"
-    if starts_with(path, what, rb'\{[^\n]*"instruction_id"|\x1f\x8b'):  # or gzip
+    if starts_with(path, what, rb'\{[^\n]*"instruction_id"'):
         return next(read_lines(path, dict[str, Any], what))[1]
     records = read_json(path, list[dict[str, msgspec.Raw]] | dict[str, msgspec.Raw], what)  # type: ignore[arg-type]
     if not records:

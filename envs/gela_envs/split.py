@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gela_core.cache import cached, map_arrays, save_arrays
+from gela_envs.copying import Shared
 from gela_envs.ragged import Ragged, RaggedBuilder, Strings
 from gela_envs.text import TURN_BREAK, Vocabulary
 from gela_envs.world import no_such_episode, require_goals
@@ -11,7 +12,7 @@ from gela_envs.world import no_such_episode, require_goals
 _TOKENS_VERSION = 2  # raise it whenever a text gets other ids
 
 
-class Split:
+class Split(Shared):
     def __init__(self, path: Path, compiled: Path) -> None:
         self.path, self._compiled = path, compiled  # the user's file, and the folder made from it
         self._arrays = map_arrays(compiled)

@@ -140,7 +140,7 @@ class Task:
         write_actions(path, trajectories)
 
     def read_results(self, path: Path, options: Any, partial: bool = False) -> list[Attempt]:
-        """Score a result file. Unless `partial`, it must cover the whole split."""
+        """Score a result file. Unless `partial`, it must cover the whole split. With no goals, it is only checked."""
         with closing(options.open()) as world:
             return replay_actions(path, world, partial)
 

@@ -6,6 +6,7 @@ from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from gymnasium import spaces
 
 from gela_core import InputError
 from gela_core.registry import Registry, Settings
@@ -32,6 +33,7 @@ WRAPPERS = Registry[Wrapper](
     {
         "shuffled-instructions": "gela_envs.wrappers:ShuffledInstructions",
         "blank-pixels": "gela_envs.wrappers:BlankPixels",
+        "no-scalars": "gela_envs.wrappers:NoScalars",
         "repunctuated": "gela_envs.rewording:Repunctuated",
         "prefaced": "gela_envs.rewording:Prefaced",
         "map-moves": "gela_envs.indoor.maps.world:MapMoves",
@@ -185,3 +187,20 @@ class BlankPixels(WorldWrapper):
     def observe(self, slots: np.ndarray) -> Arrays:
         observation = super().observe(slots)
         return observation | {name: np.zeros_like(observation[name]) for name in observation.keys() & {"rgb", "depth"}}
+
+
+class NoScalars(WorldWrapper):
+    """Gives each observation of shape () the shape (1,), as Stable-Baselines3 needs."""
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._widened = {
+            name: spaces.Box(box.low[None], box.high[None], dtype=box.low.dtype.type)
+            for name, box in world.observation_space.items()
+            if isinstance(box, spaces.Box) and not box.shape
+        }
+        self.observation_space = spaces.Dict(dict(world.observation_space) | self._widened)
+
+    def observe(self, slots: np.ndarray) -> Arrays:
+        observation = super().observe(slots)
+        return observation | {name: observation[name][:, None] for name in self._widened}

@@ -8,6 +8,7 @@ from tests.tiny import HAMT, SMALL, world_and_policy
 from gela_agent import Policy, load_policy, noise, save_policy
 from gela_agent.checkpoint import Checkpoint
 from gela_envs import Behaviour, Ending, InputError, rollout
+from gela_envs.text import Vocabulary
 
 CONFIGS = {
     "r2r": HAMT,
@@ -103,3 +104,11 @@ def test_a_large_batch_goes_through_in_pieces_with_the_same_answers(monkeypatch)
     whole = policy.replay(walked).logits
     monkeypatch.setattr("gela_agent.backbone.layers._CPU_PIECE_VALUES", 50 * HAMT.feed_forward)
     torch.testing.assert_close(policy.replay(walked).logits, whole, atol=1e-4, rtol=1e-4)
+
+
+def test_the_same_words_in_another_order_are_refused():
+    world, policy = world_and_policy(SMALL)
+    *rest, last_but_one, last = world.vocabulary.tokens
+    swapped = world.options.changed(tokenizer=Vocabulary((*rest, last, last_but_one))).open()
+    with pytest.raises(InputError, match="knows other words"):
+        policy.attach(swapped)

@@ -17,8 +17,10 @@ from tests.installing import linked_python
 from tests.processes import GELA, running, server
 from tests.tiny import POINTING, SMALL, Restless, drone_and_policy
 
-from gela_agent import save_policy
-from gela_envs.aerial.actions import NAMES
+from gela_agent import RecurrentConfig, save_policy
+from gela_agent.registry import policy_class
+from gela_envs.aerial.actions import FORWARD, MOVE_RIGHT, NAMES, UP
+from gela_envs.aerial.dataset import AerialDataset
 from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.airsim.live import as_benchmark_camera
 from gela_sim_bridge.airsim.settings import benchmark_settings
@@ -105,14 +107,75 @@ def test_a_multirotor_is_armed_flown_and_released(pilot, high, gela, tmp_path, d
     assert (vehicle.armed, vehicle.controlled, service.vehicle("Drone_1").armed) == (True, False, False)
 
 
-def test_a_multirotor_that_meets_a_wall_ends_its_flight(pilot, gela, tmp_path):
+def test_a_multirotor_with_no_limits_ends_its_flight_at_a_wall(pilot, gela, tmp_path):
     service = city("Multirotor")
     with serving(service.methods()) as port:
-        code, _, errors = gela(
-            "fly", pilot, *FLIGHT, "--simulator", f"airsim://127.0.0.1:{port}", "--out", tmp_path / "a"
-        )
+        flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--no-limits", "--out", tmp_path / "a"]
+        code, _, errors = gela("fly", pilot, *FLIGHT, *flags)
     assert (code, "Something is in its way" in errors, record_of(tmp_path / "a")["ending"]) == (1, True, "fault")
     assert not service.vehicle("Drone_1").controlled
+
+
+def stubborn(folder, action):
+    """A checkpoint that always takes one action."""
+    _, policy = drone_and_policy(policy_class("seq2seq"), RecurrentConfig(16))
+    policy.action_head.bias.data[action] = 1e4
+    save_policy(policy, path := folder / "stubborn.safetensors")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("mode", "action", "flags", "cause", "place"),
+    [
+        ("Multirotor", UP, [], "122 m above the start", (0, 0, -190)),
+        ("Multirotor", FORWARD, ["--max-distance-m", "12"], "15 m from the start", (10, 0, -70)),
+        ("ComputerVision", MOVE_RIGHT, ["--max-distance-m", "10"], "15 m from the start", (0, 10, -70)),
+        ("Multirotor", FORWARD, ["--max-time-s", "0"], "has flown for", (0, 0, -70)),
+        ("ComputerVision", UP, ["--max-steps", "70"], "", (0, 0, -210)),
+    ],
+)
+def test_a_move_past_a_limit_is_never_made(high, gela, tmp_path, mode, action, flags, cause, place):
+    service, policy = city(mode), stubborn(tmp_path, action)
+    with serving(service.methods()) as port:
+        where = ["--simulator", f"airsim://127.0.0.1:{port}", "--out", tmp_path / "a"]
+        code, _, errors = gela("fly", policy, *high, *where, *flags)
+    assert (code, cause in errors, service.vehicle("Drone_1").controlled) == (int(bool(cause)), True, False), errors
+    assert service.vehicle("Drone_1").pose.position == pytest.approx(place)
+    assert record_of(tmp_path / "a")["trajectory"][-1][:3] == pytest.approx(place)
+
+
+def test_a_multirotor_holds_short_of_the_wall_that_it_sees(gela, tmp_path):
+    service, town = city("Multirotor"), build_city(201)
+    start = Pose(0, 0, -5, Pose(0, 0, 0, 0).bearing(town.landmarks[0].centre))
+    data = write_split(tmp_path / "data", [episode(EPISODE, [1], start, scene=201)], "val_unseen")
+    with serving(service.methods()) as port:
+        flags = ["--data", data, "--episode", EPISODE, "--simulator", f"airsim://127.0.0.1:{port}"]
+        code, _, errors = gela("fly", stubborn(tmp_path, FORWARD), *flags, "--out", tmp_path / "a")
+    assert (code, "--clearance-m is 1" in errors) == (1, True), errors
+    assert 0.5 <= render(town, service.vehicle("Drone_1").pose, 16, 16).depth_m[7:9, 7:9].min() < 6
+
+
+@pytest.mark.parametrize("dialect", ["airsim", "colosseum", "cosys"])
+@pytest.mark.parametrize("stated", ["ComputerVision", ""])
+def test_a_camera_flies_in_every_fork(pilot, high, gela, tmp_path, dialect, stated):
+    methods = city(stated, dialect).methods()
+    with serving(methods) as port:
+        flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--max-steps", "1", "--out", tmp_path / "out"]
+        code, _, errors = gela("fly", pilot, *high, *flags)
+    assert (code, "in ComputerVision mode" in errors) == (0, True)
+    assert dialect != "cosys" or methods["isApiControlEnabled"]("Drone_1") is False
+
+
+def test_an_episode_takes_other_words_and_is_still_scored(pilot, gela, tmp_path):
+    dataset, outcomes = AerialDataset(None, SPLIT), []
+    with serving(city("ComputerVision").methods()) as port:
+        for words in ([], ["--instruction", dataset.texts[dataset.find(EPISODE)]], ["--instruction", "Stop."]):
+            flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--max-steps", "9", *words]
+            out = tmp_path / str(len(outcomes))
+            assert gela("fly", pilot, *FLIGHT, *flags, "--out", out)[0] == 0
+            outcomes.append((record_of(out), steps_of(out)))
+    assert outcomes[0] == outcomes[1] != outcomes[2]
+    assert outcomes[2][0].keys() == outcomes[0][0].keys()
 
 
 def test_a_typed_instruction_takes_off_from_where_the_vehicle_is_with_default_settings(pilot, gela, tmp_path):
@@ -151,7 +214,7 @@ def test_a_wide_frame_keeps_its_bearings():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mishap", ["ctrl-c", "lost policy"])
+@pytest.mark.parametrize("mishap", [signal.SIGINT, signal.SIGHUP, None], ids=["ctrl-c", "hangup", "lost policy"])
 def test_the_drone_holds_its_place_and_control_is_released(pilot, high, tmp_path, mishap):
     with (
         server(*SIM, "--mode", "Multirotor", "--clock-speed", "4") as (_, simulator),
@@ -162,15 +225,27 @@ def test_the_drone_holds_its_place_and_control_is_released(pilot, high, tmp_path
         with running(*GELA, "fly", policy, *high, *flags, stderr=subprocess.PIPE) as flight:
             next(line for line in flight.stderr if line.startswith("  2  "))
             assert watcher.call("isApiControlEnabled", "Drone_1")
-            os.kill(*(flight.pid, signal.SIGINT) if mishap == "ctrl-c" else (served.pid, signal.SIGKILL))
+            os.kill(*(flight.pid, mishap) if mishap else (served.pid, signal.SIGKILL))
             errors = flight.communicate(timeout=60)[1]
-        assert (flight.returncode, "Traceback" in errors) == (130 if mishap == "ctrl-c" else 1, False)
+        assert (flight.returncode, "Traceback" in errors) == (130 if mishap else 1, False)
         place = watcher.pose("Drone_1")
         time.sleep(0.3)
         assert (watcher.pose("Drone_1"), watcher.call("isApiControlEnabled", "Drone_1")) == (place, False)
     record = record_of(tmp_path / "out")
     with av.open(tmp_path / "out/flight.mp4") as video:
         assert len(list(video.decode())) == len(record["trajectory"]) == len(steps_of(tmp_path / "out")) >= 3
+
+
+@pytest.mark.slow
+def test_a_killed_flight_leaves_files_that_open(pilot, high, tmp_path):
+    with serving(city("Multirotor", ClockSpeed=4).methods()) as port:
+        flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--out", tmp_path / "out"]
+        with running(*GELA, "fly", pilot, *high, *flags, stderr=subprocess.PIPE) as flight:
+            next(line for line in flight.stderr if line.startswith("  4  "))
+    steps = len(steps_of(tmp_path / "out"))
+    with av.open(tmp_path / "out/flight.mp4") as video:
+        assert len(list(video.decode())) >= steps - 1 >= 4
+    assert len(record_of(tmp_path / "out")["trajectory"]) >= steps
 
 
 def test_mistakes_are_named_before_the_drone_moves(pilot, gela, tmp_path):

@@ -1,4 +1,5 @@
 import os
+import resource
 import sys
 from contextlib import ExitStack
 from subprocess import PIPE
@@ -7,9 +8,12 @@ import numpy as np
 import pytest
 from tests.processes import running
 
-from gela_core.cache import cached
-from gela_core.files import replacing
+from gela_core.cache import cached, save_arrays
+from gela_core.files import replacing, write_json
+from gela_envs.indoor.feature_files import write_features
+from gela_envs.indoor.features import FeatureTable
 from gela_envs.indoor.tasks.r2r import R2R
+from gela_envs.indoor.views import VIEWS
 from gela_envs.ragged import RecentStrings
 
 RACER = """
@@ -48,7 +52,7 @@ def test_the_cache_is_in_the_users_cache_folder(tmp_path, monkeypatch):
 def test_a_failed_build_leaves_no_entry(tmp_path):
     with pytest.raises(ZeroDivisionError):
         cached("failure", tmp_path, lambda folder: ((folder / "half").touch(), 1 / 0))
-    assert not list(cached("failure", tmp_path, lambda folder: None).iterdir())
+    assert not list(cached("failure", tmp_path, lambda folder: None).glob("[!.]*"))
 
 
 def test_a_changed_source_is_noticed(toy):
@@ -72,3 +76,37 @@ def test_recent_strings_that_want_one_place_are_told_apart():
     for numbers in ([5, 5 + 2**15, 7], [5 + 2**15, 5, 7]):
         assert strings[np.array(numbers)].tolist() == list(map(str, numbers))
     assert decoded == [5, 5 + 2**15, 7, 5]
+
+
+@pytest.mark.parametrize("damage", ["cut", "zeroed", "missing"])
+def test_a_damaged_entry_is_made_again(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("GELA_CACHE", str(tmp_path / "cache"))
+    values = np.random.default_rng(0).random((VIEWS, 8), np.float32)
+    write_features(path := tmp_path / "features.hdf5", [("scan", "place", values)])
+    FeatureTable(path)
+    for file in list((tmp_path / "cache").glob("*/*")):
+        size = file.stat().st_size
+        file.unlink()
+        if damage != "missing":
+            file.write_bytes(bytes(size // 2 if damage == "cut" else size))
+        np.testing.assert_array_equal(FeatureTable(path).panoramas(np.array([0])), [values])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path: write_json(path, "x" * 10**5),
+        lambda path: write_features(path, [("scan", "place", np.ones((VIEWS, 999)))], compress=False),
+        lambda path: cached("large", path, lambda folder: save_arrays(folder, {"ones": np.ones(10**5)})),
+    ],
+    ids=["json", "hdf5", "cache"],
+)
+def test_a_failed_write_names_its_file(tmp_path, monkeypatch, write):
+    monkeypatch.setenv("GELA_CACHE", str(tmp_path))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**4, limits[1]))
+    try:
+        with pytest.raises(OSError, match=f"Cannot write {tmp_path}/(out|large-)"):
+            write(tmp_path / "out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -1,12 +1,16 @@
 """What every registered environment must do."""
 
+import pickle
 import warnings
+from copy import deepcopy
 from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_checker import check_env as check_for_stable_baselines
 
 from gela_envs import InputError, TaskVectorEnv
 
@@ -79,6 +83,30 @@ def test_observations_are_not_overwritten_by_later_steps(name, options):
     env.step(info["teacher_action"])
     env.reset(seed=1)
     np.testing.assert_equal(first, copy)
+
+
+@pytest.mark.parametrize("copied", [deepcopy, lambda env: pickle.loads(pickle.dumps(env))], ids=["deepcopy", "pickle"])
+def test_a_copy_goes_on_alike_and_on_its_own(name, options, copied):
+    def played(env, first):
+        steps = [env.step(first)]
+        while "metrics" not in steps[-1][-1]:
+            steps.append(env.step(steps[-1][-1]["teacher_action"]))
+        return [*steps, env.reset()]
+
+    env, untouched = make(name, options), make(name, options)
+    for each in (env, untouched):
+        each.step(each.reset(seed=3)[1]["teacher_action"])
+    twin, expected = copied(env), played(untouched, 1)
+    played(copied(env), 2)
+    np.testing.assert_equal(played(twin, 1), expected)
+    np.testing.assert_equal(played(env, 1), expected)
+
+
+def test_stable_baselines_checks_it_and_trains_in_it(name, options):
+    sizes = {"rgb_size": 36} if "rgb_size" in options else {}
+    env = make(name, options | sizes | {"wrappers": [*filter(None, [options.get("wrappers")]), "no-scalars"]})
+    check_for_stable_baselines(env, warn=False)
+    assert PPO("MultiInputPolicy", env, n_steps=4, batch_size=4, n_epochs=1).learn(4).num_timesteps == 4
 
 
 def test_misuse_is_named(name, options):

@@ -1,6 +1,7 @@
 """Training while its parts are killed, or its disk fills."""
 
 import hashlib
+import json
 import random
 import subprocess
 import time
@@ -35,6 +36,10 @@ ENDLESS = [
 ]
 
 
+def _is_whole(index):
+    return not json.loads(index.read_bytes())["lacking"]
+
+
 class Ledger:
     """What a run has finished. None of it may ever go, or change."""
 
@@ -45,7 +50,7 @@ class Ledger:
         """Returns the number of updates saved."""
         updates = sum(Checkpoint.read(self.run.last).notes["steps"].values()) if self.run.last.exists() else 0
         best = Checkpoint.read(self.run.best).notes["step"] if self.run.best.exists() else 0
-        finished = (index.with_suffix(".msgpack") for index in self.run.store.glob("*.json"))
+        finished = (index.with_suffix(".msgpack") for index in self.run.store.glob("*.json") if _is_whole(index))
         rounds = {path.name: hashlib.sha256(path.read_bytes()).digest() for path in finished}
         assert (updates >= self.updates, best >= self.best, rounds.items() >= self.rounds.items()) == (True,) * 3
         self.updates, self.best, self.rounds = updates, best, rounds
@@ -88,7 +93,7 @@ def test_a_run_goes_on_or_resumes_whatever_is_killed(tmp_path):
     wait_for(lambda: not others(), 60)
     ledger.check()
     store = TrajectoryStore(ledger.run.store)
-    assert len(store) == ROUND * store.rounds
+    assert len(store) + store.lacking(store.rounds - 1) == ROUND * store.rounds
     assert not any(each.fault for each in store)
     print(f"{len(victims)} kills; {ledger.updates} updates and {store.rounds} whole rounds kept; no process left.")
 
@@ -103,7 +108,11 @@ def test_a_full_disk_ends_a_run_with_a_message_and_it_resumes(tmp_path):
             while True:
                 ballast.write(bytes(1 << 16))
         errors = job.communicate(timeout=120)[1]
-    assert (job.returncode, "No space left" in errors, "Traceback" in errors) == (1, True, False), errors
+    assert (job.returncode, f"Cannot write {ledger.run.folder}/" in errors, "Traceback" in errors) == (
+        1,
+        True,
+        False,
+    ), errors
     saved = ledger.check()
     (tmp_path / "ballast").unlink()
     run(*command, "--resume", "--stop-after", saved + 5)

@@ -153,7 +153,8 @@ def test_the_server_refuses_and_carries_on(tmp_path):
     assert not grid.exists()
 
 
-def test_an_exported_grid_is_tiled_cached_and_exact(tmp_path):
+@pytest.mark.parametrize("spawn", [(0, 0, 0), (40, -16, -6)])
+def test_an_exported_grid_is_tiled_cached_and_exact(tmp_path, spawn):
     city, exports = build_city(201), []
 
     def export(centre, x, y, z, resolution, path):
@@ -167,14 +168,16 @@ def test_an_exported_grid_is_tiled_cached_and_exact(tmp_path):
         Path(path).write_bytes(b"#binvox 1\ndim 64 64 64\ntranslate -64 -64 -64\nscale 0.0078\ndata\n" + body)
         return True
 
-    unreal = {"simCreateVoxelGrid": export, "getSettingsString": lambda: json.dumps(benchmark_settings(0, 1, 24, 32))}
+    settings = benchmark_settings(0, 1, 24, 32)
+    settings["Vehicles"]["Drone_1"] |= dict(zip("XYZ", spawn, strict=True))
+    unreal = {"simCreateVoxelGrid": export, "getSettingsString": lambda: json.dumps(settings)}
     first, shape = np.array([-20, 10, -30]), (50, 40, 35)
     with serving(city_methods() | unreal) as port:
         for opened in (1, 2):  # by the second time the port may show another map
             with closing(open_simulator(f"airsim://127.0.0.1:{port}", OPTIONS, tmp_path)) as simulator:
                 for agent in range(2):
                     solid = simulator.occupancy(agent, 5).solid(first, shape)
-                    np.testing.assert_array_equal(solid, city.solid(first, shape))
+                    np.testing.assert_array_equal(solid, city.solid(first + np.array(spawn) // 2, shape))
                 with pytest.raises(InputError, match="Say which with `scenes`"):
                     simulator.showable({5, 8})
             assert len(exports) == 4 * opened

@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from pathlib import Path
@@ -16,7 +17,7 @@ from pathlib import Path
 import psutil
 import pytest
 from tests.city import scene_folder, scene_processes
-from tests.processes import GELA
+from tests.processes import GELA, running, wait_for
 
 from gela_agent.checkpoint import Checkpoint
 from gela_training import evaluate
@@ -65,24 +66,56 @@ def test_eight_actors_run_every_stage_and_talk_only_to_loopback(tmp_path, isolat
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
-def test_ctrl_c_leaves_no_process_and_a_run_that_resumes(tmp_path, isolated, survivors):
-    run = Run(tmp_path / "run")
+def _ctrl_c(job, terminal):
+    os.killpg(job.pid, signal.SIGINT)
+
+
+def _hang_up(job, terminal):
+    terminal.close()
+    os.killpg(job.pid, signal.SIGHUP)  # as a shell passes it on
+
+
+def _kill_in_ray(name):
+    return lambda job, _: next(each for each in psutil.Process(job.pid).children() if each.name() == name).kill()
+
+
+@pytest.mark.parametrize(
+    ("end", "code"),
+    [(_ctrl_c, 130), (_hang_up, 130), (_kill_in_ray("raylet"), 1), (_kill_in_ray("gcs_server"), 1)],
+    ids=["ctrl-c", "hangup", "raylet", "gcs"],
+)
+def test_a_run_that_is_cut_short_leaves_no_process_and_resumes(tmp_path, isolated, survivors, end, code):
+    run, (near, far) = Run(tmp_path / "run"), os.openpty()
     command = [*isolated, *TRAIN, "--envs", "2", "--imitation.steps", "9999", "--imitation.validate-every", "5"]
-    with subprocess.Popen([*command, "--out", run.folder], stderr=subprocess.PIPE, text=True, process_group=0) as job:
-        try:
-            deadline = time.monotonic() + 300
-            while not run.best.exists() and job.poll() is None and time.monotonic() < deadline:
-                time.sleep(0.2)
-            assert len(survivors()) > 3
-        finally:
-            os.killpg(job.pid, signal.SIGINT)  # as a terminal does
-        errors = job.communicate(timeout=120)[1]
-    assert (job.returncode, "Traceback" in errors, "--resume" in errors) == (130, False, True)
+    outputs = {"stdout": far, "stderr": far if end is _hang_up else subprocess.PIPE}
+    with (
+        os.fdopen(near, "rb") as terminal,
+        running(*command, "--out", run.folder, **outputs, process_group=0) as job,
+    ):
+        os.close(far)
+        wait_for(lambda: run.best.exists() or job.poll() is not None)
+        assert len(survivors()) > 3
+        end(job, terminal)
+        errors = job.communicate(timeout=120)[1] or "--resume"
+    assert (job.returncode, "Traceback" in errors, "--resume" in errors) == (code, False, True), errors
     assert not survivors()
     done = Checkpoint.read(run.last).notes["steps"]["imitation"]
     resume = ["train", "houses-demo", "--out", run.folder, "--resume", "--envs", "0", "--stop-after", str(done + 1)]
     subprocess.run([*GELA, *resume], check=True, timeout=300)
     assert Checkpoint.read(run.last).notes["steps"] == {"imitation": done + 1}
+
+
+def test_a_killed_driver_leaves_no_folder(tmp_path, isolated, survivors):
+    script = "import time; from gela_training.distributed.local_ray import connected\n"
+    script += "with connected(): print(flush=True); time.sleep(300)"
+    with (
+        tempfile.TemporaryDirectory() as folder,  # short enough for the names of Ray's sockets
+        running(*isolated, "env", f"TMPDIR={folder}", sys.executable, "-c", script, stdout=subprocess.PIPE) as job,
+    ):
+        job.stdout.readline()
+        (home,) = Path(folder).glob("gela-ray-*")
+        job.kill()
+        wait_for(lambda: not home.exists() and not survivors(), 60)
 
 
 def test_actors_score_as_this_process_does_each_time_that_ray_is_started(isolated):

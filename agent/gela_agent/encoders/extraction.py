@@ -11,7 +11,7 @@ import torch
 
 from gela_agent.encoders.images import ImageEncoder
 from gela_core import InputError
-from gela_core.files import replacing, write_json
+from gela_core.files import replacing, save_array, write_json
 from gela_core.reading import read_json
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.skybox import Panorama, read_skybox, render_views
@@ -44,8 +44,8 @@ class Extraction:
                 [self._encoder.encode(views[at : at + batch_size]) for at in range(0, len(views), batch_size)]
             )
             for panorama, values in zip(panoramas, np.split(encoded, len(panoramas)), strict=True):
-                with replacing(self._part(panorama)) as scratch, scratch.open("wb") as file:
-                    np.save(file, values, allow_pickle=False)
+                with replacing(self._part(panorama)) as scratch:
+                    save_array(scratch, values)
                 yield panorama
         whole = ((each.scan, each.viewpoint, np.load(self._part(each))) for each in self._panoramas)
         write_features(self._out, whole, logit_columns=self._encoder.classes)

@@ -7,7 +7,6 @@ from pathlib import Path
 from gela_cli.output import announce_page
 from gela_core import InputError
 from gela_core.files import require_new
-from gela_core.signals import termination_as_interrupt
 from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.simulator import airsim_address
 from gela_tools.flights import recordings
@@ -37,7 +36,6 @@ def record(
         raise InputError("--rate-hz must be from 1 to 1000, and --seconds positive.")
     with (
         closing(AirSimClient(*airsim_address(simulator))) as client,
-        termination_as_interrupt(),
         suppress(KeyboardInterrupt),
     ):
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -93,7 +91,7 @@ def instruct(flights: Path, /, simulator: str | None = None, each: int = 3, port
     built_in = all(draft.built_in for draft in read_drafts(flights).values())
     if simulator == "embedded" and not built_in:
         raise InputError("These flights are not in the built-in cities. Give the --simulator that shows them.")
-    with closing(Viewer(simulator or ("embedded" if built_in else "none"))) as viewer, termination_as_interrupt():
+    with closing(Viewer(simulator or ("embedded" if built_in else "none"))) as viewer:
         collect_instructions(flights, viewer, each, port, announce_page)
 
 

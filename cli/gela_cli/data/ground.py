@@ -9,7 +9,6 @@ from gela_cli.data.indoor import label_vocabulary
 from gela_core.errors import InputError, require_at_least, require_between
 from gela_core.files import require_new, write_lines
 from gela_core.progress import tracked
-from gela_core.signals import termination_as_interrupt
 from gela_envs.aerial.labelling import FlightLabeller
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.task import AERIAL
@@ -101,7 +100,7 @@ def _flights(
 
     if options.simulator == "none":
         raise InputError("The detector needs frames. Give another --simulator.")
-    with termination_as_interrupt(), closing(AerialWorld(options)) as world:
+    with closing(AerialWorld(options)) as world:
         world.dataset.require_goals()
         return FlightLabeller(world, Detector(detector, choose_device(device), batch), stride, threshold).write(
             out, detector

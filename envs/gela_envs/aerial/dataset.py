@@ -1,8 +1,10 @@
 """AerialVLN's episode files: checked and compiled once, then memory-mapped by every process."""
 
 import hashlib
+import logging
 import math
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -11,6 +13,7 @@ import numpy as np
 
 from gela_core.cache import cached, save_arrays, stamps
 from gela_core.errors import InputError, require_choice
+from gela_core.files import absolute
 from gela_core.reading import decode_records, read_json
 from gela_envs.aerial.actions import ACTIONS, STOP
 from gela_envs.aerial.flights import built_in_folder
@@ -19,12 +22,13 @@ from gela_envs.split import Split
 from gela_envs.subsets import fixed_sample, sample_size
 from gela_sim_bridge.pose import Pose
 
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
 _WHAT = "an AerialVLN episode file"
 _Number = Annotated[float, msgspec.Meta(ge=-1e7, le=1e7)]  # the bounds only keep out NaN and infinity
 _Point = tuple[_Number, _Number, _Number]
 _Row = tuple[_Number, _Number, _Number, _Number, _Number, _Number]
 _MOST_ROWS = 20_000  # nDTW compares each with every step
+_warn_once = cache(logging.getLogger(__name__).warning)
 
 
 class _File(msgspec.Struct):
@@ -58,7 +62,12 @@ class Flight(NamedTuple):
     start: Pose
     goal: tuple[float, ...]  # x, y, z; the start in a split without goals
     reference: np.ndarray  # (rows, 4) poses
-    actions: np.ndarray  # one for each row, or none
+    actions: np.ndarray  # as recorded, or none
+
+    @property
+    def actions_fit(self) -> bool:
+        """Whether there is one for each row, and the last alone is STOP."""
+        return np.flatnonzero(self.actions == STOP).tolist() == [len(self.reference) - 1] == [len(self.actions) - 1]
 
 
 class AerialDataset(Split):
@@ -70,7 +79,7 @@ class AerialDataset(Split):
 
     def __init__(self, data: str | Path | None, split: str, scenes: tuple[int, ...] | None = None) -> None:
         name, limit = split.partition("@")[0], sample_size(split)
-        self.built_in = data is None
+        self.built_in, self.reopening = data is None, (type(self), (data and absolute(data), split, scenes))
         self.folder = built_in_folder(name) if data is None else Path(data).expanduser()
         splits = splits_in(self.folder)
         if not splits:
@@ -85,6 +94,10 @@ class AerialDataset(Split):
         self.flights: np.ndarray = self._arrays["flights"]  # episodes that differ only in words share a number
         self.trajectory_ids = Strings(Ragged.named("trajectory_ids", self._arrays))
         self.references, self.actions = (Ragged.named(name, self._arrays) for name in ("references", "actions"))
+        # For each episode, the rule that it breaks, if any. The original checks none, and it can still be flown.
+        self.oddities = Strings(oddities := Ragged.named("oddities", self._arrays))
+        if odd := np.count_nonzero(np.diff(oddities.starts)):
+            _warn_once(f"{path}: {odd:,} episode(s) are odd, but can be flown. `gela data validate` lists them.")
 
     @property
     def first_episodes(self) -> list[int]:
@@ -113,7 +126,7 @@ def _read(path: Path, limit: int | None, scenes: tuple[int, ...] | None) -> Iter
 
 
 def _compile(path: Path, limit: int | None, scenes: tuple[int, ...] | None, folder: Path) -> None:
-    rows = {name: RaggedBuilder("B") for name in ("ids", "texts", "trajectory_ids", "actions")}
+    rows = {name: RaggedBuilder("B") for name in ("ids", "texts", "trajectory_ids", "actions", "oddities")}
     rows["references"] = RaggedBuilder("d")
     columns: dict[str, list] = {"scenes": [], "flights": [], "starts_and_goals": []}
     records: dict[str, int] = {}  # by episode id
@@ -123,7 +136,9 @@ def _compile(path: Path, limit: int | None, scenes: tuple[int, ...] | None, fold
         name, start = str(episode.episode_id), Pose.of(episode.start_position, episode.start_rotation)
         reference, has_goal = episode.reference_path or [], bool(episode.goals and episode.reference_path)
         labelled.setdefault(has_goal, number)
-        fault = f"record {records[name]} has the same id" if name in records else _fault(episode)
+        fault = f"record {records[name]} has the same id" if name in records else None
+        if not any(episode.start_rotation):
+            fault = "`start_rotation` is all zeros, which is no direction"
         if len(labelled) > 1:
             fault = f"of it and record {labelled[not has_goal]}, only one has `goals` and `reference_path`"
         if fault:
@@ -137,6 +152,7 @@ def _compile(path: Path, limit: int | None, scenes: tuple[int, ...] | None, fold
             rows["actions"].append(episode.actions or ())
         for column, value in zip(columns.values(), (episode.scene_id, flights[digest], ends), strict=True):
             column.append(value)
+        rows["oddities"].append(_oddity(episode).encode())
         rows["ids"].append(name.encode())
         rows["texts"].append(episode.instruction.instruction_text.encode())
         rows["trajectory_ids"].append(str(episode.trajectory_id).encode())
@@ -147,7 +163,7 @@ def _compile(path: Path, limit: int | None, scenes: tuple[int, ...] | None, fold
     save_arrays(folder, arrays | {name: np.array(column) for name, column in columns.items()})
 
 
-def _fault(episode: _Episode) -> str | None:
+def _oddity(episode: _Episode) -> str:
     reference, actions = episode.reference_path, episode.actions
     if abs(math.hypot(*episode.start_rotation) - 1) > 0.05:
         return "`start_rotation` is not a unit quaternion"
@@ -156,5 +172,5 @@ def _fault(episode: _Episode) -> str | None:
     if reference and actions and len(actions) != len(reference):
         return f"it has {len(actions)} `actions` but {len(reference)} rows of `reference_path`"
     if reference and actions and (actions[-1] != STOP or STOP in actions[:-1]):
-        return "`actions` must end in 0 (STOP), and hold no other"
-    return None
+        return "`actions` should end in 0 (STOP), and hold no other"
+    return ""

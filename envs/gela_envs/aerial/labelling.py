@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from gela_core.files import writing
 from gela_core.progress import tracked
 from gela_envs.aerial.phrases import Labelled, Phrase, Seen
 from gela_envs.aerial.world import AerialWorld
@@ -45,7 +46,7 @@ class FlightLabeller:
         settings = (dataset.key, self._world.options.rgb_size, detector_name, self._stride, self._threshold)
         partial = out.with_name(f"{out.name}.{hashlib.sha256(repr(settings).encode()).hexdigest()[:8]}.partial")
         partial.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("a+b", buffering=0) as file:
+        with writing(partial), partial.open("a+b") as file:
             file.seek(0)
             file.truncate(len(whole := b"".join(file.read().rpartition(b"\n")[:2])))  # a kill may have cut a line
             done = {each.episode_id: each for each in msgspec.json.Decoder(Labelled).decode_lines(whole)}
@@ -55,6 +56,7 @@ class FlightLabeller:
             for twins in tracked([list(each) for _, each in groupby(waiting, key=dataset.flights.item)], "flights"):
                 done |= {record.episode_id: record for record in self._label(twins)}
                 file.write(msgspec.json.Encoder().encode_lines([done[dataset.ids[each]] for each in twins]))
+                file.flush()
         partial.rename(out)
         tally = Counter(instructions=len(dataset.ids), phrases=sum(len(noun_phrases(text)) for text in dataset.texts))
         for record in done.values():

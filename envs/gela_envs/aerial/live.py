@@ -2,24 +2,25 @@
 
 import logging
 import re
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 from scipy.special import softmax
 
-from gela_core import InputError
-from gela_core.files import write_json
+from gela_core import SimulatorFault
+from gela_core.files import append_line, write_json
 from gela_core.signals import uninterrupted
 from gela_envs.aerial.actions import NAMES, UP, after
 from gela_envs.aerial.cameras import DEPTH_RANGE_M, has_collided
 from gela_envs.aerial.dataset import AerialDataset
+from gela_envs.aerial.limits import Limits
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.picture import LEAST_MAP_M
-from gela_envs.aerial.results import flight_record
+from gela_envs.aerial.results import flight_record, row_pose
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.pictures import panels
 from gela_envs.pictures.video import recording
@@ -72,28 +73,43 @@ class _Reading:
         return logits, memories
 
 
-def fly_episode(
-    drone: LiveDrone, agent: Agent, options: AerialOptions, episode_id: str, out: Path, show: Callable[[Decision], None]
-) -> Trajectory:
-    """Fly one episode of the options' split, from its own start."""
-    dataset = AerialDataset(options.data, options.split)
-    flight = dataset.flight(dataset.find(episode_id))
-    world = AerialWorld(replace(options, scenes=(flight.scene,)), simulator=drone)
-    out.mkdir(parents=True, exist_ok=True)
-    with drone.controlled(flight.start):
-        return _recorded(world, drone, agent, world.find(episode_id), out, show)
+@dataclass(frozen=True)
+class LiveFlight:
+    drone: LiveDrone
+    agent: Agent
+    options: AerialOptions
+    out: Path
+    show: Callable[[Decision], None]
+    limits: Limits
 
+    def of_episode(self, episode_id: str, text: str | None = None) -> Trajectory:
+        """Fly one episode of the options' split, from its own start. `text` stands in for its instruction."""
+        dataset = AerialDataset(self.options.data, self.options.split)
+        flight = dataset.flight(episode := dataset.find(episode_id))
+        self.drone.showable([flight.scene])
+        if text is None:
+            world = AerialWorld(replace(self.options, scenes=(flight.scene,)), simulator=self.drone)
+        else:
+            more: dict[str, Any] = {"episode_id": episode_id, "trajectory_id": dataset.trajectory_ids[episode]}
+            if dataset.labelled:
+                rows = [[*row[:3], 0, 0, row[3]] for row in flight.reference.tolist()]
+                more |= {"goals": [{"position": flight.goal}], "reference_path": rows}
+            world = self._typed_world(text, flight.scene, flight.start, more)
+        self.out.mkdir(parents=True, exist_ok=True)
+        with self.drone.controlled(flight.start):
+            return self._recorded(world, world.find(episode_id))
 
-def fly_instruction(
-    drone: LiveDrone, agent: Agent, options: AerialOptions, text: str, out: Path, show: Callable[[Decision], None]
-) -> Trajectory:
-    """Fly from where the vehicle is. The instruction becomes a split of one episode, with no goal."""
-    if not text.strip():
-        raise InputError("The instruction is empty. Say where to fly.")
-    with drone.controlled(None) as start:
-        scene = drone.settings.gela_scene or 0
-        if not drone.multirotor and has_collided(drone.capture(0, scene, start).depth_m / DEPTH_RANGE_M):
-            start = after(start, UP)  # a camera that lies on the ground has not crashed
+    def from_here(self, text: str) -> Trajectory:
+        """Fly from where the vehicle is, with no goal."""
+        drone = self.drone
+        with drone.controlled(None) as start:
+            scene = drone.settings.gela_scene or 0
+            if not drone.multirotor and has_collided(drone.capture(0, scene, start).depth_m / DEPTH_RANGE_M):
+                start = after(start, UP)  # a camera that lies on the ground has not crashed
+            return self._recorded(self._typed_world(text, scene, start, {}), 0)
+
+    def _typed_world(self, text: str, scene: int, start: Pose, more: dict[str, Any]) -> AerialWorld:
+        """A typed instruction becomes a split of one episode."""
         episode = {
             "episode_id": TYPED,
             "scene_id": scene,
@@ -101,20 +117,17 @@ def fly_instruction(
             "start_position": start.position,
             "start_rotation": start.rotation_wxyz,
         }
-        write_json(out / f"{TYPED}.json", {"episodes": [episode]}, indent=2)
-        return _recorded(
-            AerialWorld(replace(options, data=out, split=TYPED), simulator=drone), drone, agent, 0, out, show
-        )
+        write_json(self.out / f"{TYPED}.json", {"episodes": [episode | more]}, indent=2)
+        return AerialWorld(replace(self.options, data=self.out, split=TYPED), simulator=self.drone)
 
+    def _recorded(self, world: AerialWorld, episode: int) -> Trajectory:
+        """The files are brought up to date at each step, so a flight that is killed leaves them too."""
+        poses: list[Pose] = []
+        drone, reader, began = self.drone, _Reading(self.agent, world, episode), time.monotonic()
+        flight, text, name = world.dataset.flight(episode), world.dataset.texts[episode], world.episode_ids[episode]
 
-def _recorded(
-    world: AerialWorld, drone: LiveDrone, agent: Agent, episode: int, out: Path, show: Callable[[Decision], None]
-) -> Trajectory:
-    """A flight that is cut short leaves the same files as a whole one."""
-    poses: list[Pose] = []
-    reader = _Reading(agent, world, episode)
-    reference, text = world.dataset.flight(episode).reference, world.dataset.texts[episode]
-    with (out / "steps.jsonl").open("wb", buffering=0) as steps, recording(out / "flight.mp4") as film:
+        def save(route: list[Any], ending: Ending, metrics: dict[str, float]) -> None:
+            write_json(self.out / "flight.json", {name: flight_record(world.dataset, name, route, ending, metrics)})
 
         def watch(step: Step) -> None:
             assert step.logits is not None
@@ -125,22 +138,19 @@ def _recorded(
             decision = Decision(len(poses), NAMES[action], chance, drone.pose, reader.words)
             with uninterrupted():
                 poses.append(drone.pose)
-                steps.write(msgspec.json.encode({"version": _STEPS_VERSION} | decision._asdict()) + b"\n")
-                route = panels.map_panel(np.array(poses)[:, 1::-1], reference[:, 1::-1], drone.pose.yaw, LEAST_MAP_M)
+                way, reference = np.array(poses)[:, 1::-1], flight.reference[:, 1::-1]
+                route = panels.map_panel(way, reference, drone.pose.yaw, LEAST_MAP_M)
                 seen = panels.frame_panel(step.observation["rgb"][0]), panels.depth_panel(step.observation["depth"][0])
                 film(panels.captioned([*seen, route], " ".join(str(decision).split()), text))
-            show(decision)
+                save(commanded := world.route(0), Ending.FAULT, {})
+                append_line(self.out / "steps.jsonl", {"version": _STEPS_VERSION} | decision._asdict())
+            self.show(decision)
+            moments = flight.start, row_pose(commanded[-1]), action, time.monotonic() - began
+            if objection := self.limits.objection(*moments, drone.room_ahead_m(flight.scene)):
+                raise SimulatorFault(f"Refused step {decision.step} ({decision.action}): {objection}.")
 
-        name = world.episode_ids[episode]
-
-        def save(route: list[Any], ending: Ending, metrics: dict[str, float]) -> None:
-            write_json(out / "flight.json", {name: flight_record(world.dataset, name, route, ending, metrics)})
-
-        try:
+        (self.out / "steps.jsonl").touch()
+        with recording(self.out / "flight.mp4", growing=True) as film:
             (flown,) = rollout(world, reader, [episode], Behaviour(greedy=True, keep_observations=False), watch)
-        except BaseException:
-            if poses:
-                save(world.route(0)[: len(poses)], Ending.FAULT, {})
-            raise
         save(flown.route, flown.ending, flown.metrics)
         return flown

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -71,7 +71,6 @@ def row_pose(row: Sequence[float]) -> Pose:
 
 def read_flights(path: Path, dataset: AerialDataset, partial: bool = False, success: Success = "stop") -> list[Attempt]:
     """Each episode is scored from its trajectory alone: scores in the file are ignored."""
-    dataset.require_goals()
     flown: dict[str, Attempt] = {}
     for episode_id, raw in read_json(path, dict[str, msgspec.Raw], "an AerialVLN result file").items():
         if dataset.built_in and not flown and episode_id not in dataset.ids:
@@ -85,7 +84,10 @@ def read_flights(path: Path, dataset: AerialDataset, partial: bool = False, succ
         except (InputError, msgspec.DecodeError) as error:
             raise InputError(f"{path}, episode {episode_id}: {error}") from None
         visited = [tuple(row[:3]) for row in record.trajectory]
-        scores = flight_scores(visited, flight.goal, flight.reference, may_succeed(ending, success))
+        if dataset.labelled:
+            scores = flight_scores(visited, flight.goal, flight.reference, may_succeed(ending, success))
+        else:
+            scores = {"tl": math.fsum(starmap(math.dist, pairwise(visited))), "steps": len(visited) - 1.0}
         flown[episode_id] = Attempt(episode_id, record.trajectory, ending, scores)
     require_whole_split(path, flown, dataset.ids, partial)
     return list(flown.values())

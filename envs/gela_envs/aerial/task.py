@@ -11,7 +11,7 @@ from gymnasium import spaces
 from gela_core import InputError
 from gela_envs.aerial.actions import ACTIONS, NAMES, STEP_LIMIT, after
 from gela_envs.aerial.baselines import PUBLISHED_SHARES, ActionSampling
-from gela_envs.aerial.dataset import AerialDataset, splits_in
+from gela_envs.aerial.dataset import AerialDataset, Flight, splits_in
 from gela_envs.aerial.flights.splits import SPLITS
 from gela_envs.aerial.landmarks import FlightLabels
 from gela_envs.aerial.metrics import SUCCESS_RADIUS_M
@@ -107,17 +107,12 @@ class AerialTask(Task):
         return super().published_scores(split, data) if is_small else {}
 
     def validate(self, options: AerialOptions, labels: Path | None = None) -> World:
-        """Also that each recorded action leads to the next row of the reference path."""
+        """It lists every odd episode, and those where a recorded action does not lead to the next row of the path."""
         dataset = _dataset(options)
-        for episode in dataset.first_episodes:
-            flight = dataset.flight(episode)
-            poses = [Pose(*row) for row in flight.reference.tolist()]
-            for step, (pose, action, later) in enumerate(zip(poses, flight.actions.tolist(), poses[1:], strict=False)):
-                if not after(pose, action).near(later, 0.5, 0.05):
-                    raise InputError(
-                        f"{dataset.path}, episode {dataset.ids[episode]}: action {step} does not lead to the next row "
-                        "of `reference_path`. Mend the record."
-                    )
+        slips = {dataset.flights.item(each): _slip(dataset.flight(each)) for each in dataset.first_episodes}
+        causes = (each or slips[dataset.flights.item(episode)] for episode, each in enumerate(dataset.oddities))
+        if odd := [f"  episode {name}: {cause}" for name, cause in zip(dataset.ids, causes, strict=True) if cause]:
+            raise InputError("\n".join([f"{dataset.path} has {len(odd):,} odd episode(s), which still load:", *odd]))
         return replace(options, simulator="none", tokenizer=NO_WORDS).listing()
 
     def texts(self, options: AerialOptions) -> Sequence[str]:
@@ -137,6 +132,14 @@ class AerialTask(Task):
             "steps": spread(list(map(len, paths))),
             "actions": shares(dict(zip(NAMES, taken, strict=True))),
         }
+
+
+def _slip(flight: Flight) -> str:
+    poses = [Pose(*row) for row in flight.reference.tolist()]
+    for step, (pose, action, later) in enumerate(zip(poses, flight.actions.tolist(), poses[1:], strict=False)):
+        if not after(pose, action).near(later, 0.5, 0.05):
+            return f"action {step} does not lead to the next row of `reference_path`"
+    return ""
 
 
 def _dataset(options: AerialOptions) -> AerialDataset:

@@ -23,7 +23,7 @@ class Teacher:
         self._plan: dict[Pose, int] = {}  # what to do at each pose of the latest detour
         self.unreachable = False  # the grid showed no way to the latest target, so the label heads straight for it
         self._corners = Corners(flight.reference)
-        self._followed = 0
+        self._followed, self._actions_fit = 0, flight.actions_fit
         self.corner = 0.0, 0.0  # the bearing and the distance of the leg's end, at the latest label
 
     @property
@@ -41,7 +41,7 @@ class Teacher:
             return recorded.item(steps) if steps < len(recorded) else STOP
         if self._name == "goal":
             return self._head_for(pose, self._flight.goal, self._flight.goal, last=True)
-        if progress.row is not None and len(recorded):
+        if progress.row is not None and self._actions_fit:
             return recorded.item(progress.row)
         ahead = progress.look_ahead()
         return self._head_for(

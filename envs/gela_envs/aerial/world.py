@@ -23,6 +23,7 @@ from gela_envs.aerial.phrases import Phrases, labels_file
 from gela_envs.aerial.results import row_pose
 from gela_envs.aerial.targets import PhraseTargets
 from gela_envs.aerial.teachers import Teacher
+from gela_envs.copying import PartlyShared
 from gela_envs.text import Vocabulary, cut_and_pad
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Arrays, Ending, World
@@ -31,9 +32,10 @@ from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import SIMULATORS, Simulator
 
 
-class AerialWorld(World):
+class AerialWorld(PartlyShared, World):
     """Drones flying the episodes of one split."""
 
+    CHANGING = ("_cameras", "_drones", "_teachers", "_labels", "_told", "_instructions", "faults")
     options: AerialOptions
     metric_names = METRICS
 
@@ -44,7 +46,7 @@ class AerialWorld(World):
         if options.simulator == "embedded" and not options.built_in:
             choices = SIMULATORS.removeprefix("'embedded', ")
             raise InputError(f"Real episodes cannot be flown in the built-in city. Give a simulator: {choices}.")
-        self.options, self.agents = options, agents
+        self.options, self.agents, self.reopening = options, agents, (type(self), (options, agents, rank))
         self.dataset = AerialDataset(options.data, options.split, options.scenes)
         self.labelled = self.dataset.labelled
         if options.teacher == "recorded" and self.labelled and not np.diff(self.dataset.actions.starts).all():
@@ -190,6 +192,14 @@ class AerialWorld(World):
         """End the simulators. Another episode would start them again."""
         if self._cameras:
             self._cameras.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.options.external_simulator:
+            raise InputError(
+                f"An environment that flies in {self.options.simulator} cannot be copied, since the simulator cannot. "
+                "Search with the simulator 'embedded' or 'none'."
+            )
+        return super().__getstate__()
 
     @cached_property
     def _phrases(self) -> Phrases:

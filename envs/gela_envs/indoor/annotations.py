@@ -75,13 +75,28 @@ def chosen_split(folder: Path, splits: Mapping[str, object], split: str, aliases
     return name
 
 
-def instructions_of(
-    where: str, texts: list[str], encodings: list[list[int]] | None
-) -> Iterator[tuple[int, str, list[int] | None]]:
-    """Each instruction of a record: its index, its text and its ids."""
-    if encodings is not None and len(encodings) != len(texts):
-        raise InputError(
-            f"{where}: {len(texts)} instructions but {len(encodings)} `instr_encodings`. Give one for each, or none."
-        )
-    for index, text in enumerate(texts):
-        yield index, text.replace(TURN_BREAK, " "), encodings[index] if encodings else None
+class Instructed(msgspec.Struct, kw_only=True):
+    """A record's words: all its path's `instructions`, or in a flat file one `instruction` with its `instr_id`."""
+
+    instructions: list[str] | None = None
+    instr_encodings: list[TokenIds] | None = None
+    instr_id: str | int | None = None
+    instruction: str | None = None
+    instr_encoding: TokenIds | None = None
+
+    def episodes(self, where: str, path_id: str | int | None) -> Iterator[tuple[str, str, list[int] | None]]:
+        """Each one's id, text and token ids."""
+        texts, encodings = self.instructions, self.instr_encodings
+        if self.instr_id is not None and self.instruction is not None:
+            texts, encodings = [self.instruction], [self.instr_encoding] if self.instr_encoding else None
+        flat = self.instr_id is not None and len(texts or ()) == 1
+        if texts is None or (path_id is None and not flat):
+            raise InputError(f"{where}: give its path's id and `instructions`, or an `instr_id` and an `instruction`.")
+        if encodings is not None and len(encodings) != len(texts):
+            raise InputError(
+                f"{where}: {len(texts)} instructions but {len(encodings)} `instr_encodings`. "
+                "Give one for each, or none."
+            )
+        for index, text in enumerate(texts):
+            name = str(self.instr_id) if flat else f"{path_id}_{index}"
+            yield name, text.replace(TURN_BREAK, " "), encodings[index] if encodings else None

@@ -23,7 +23,8 @@ def write_features(
     path: Path, panoramas: Iterable[tuple[str, str, np.ndarray]], compress: bool = True, logit_columns: int = 0
 ) -> None:
     """Write (scan, viewpoint, (36, width) values) in HAMT's HDF5 format. The last columns may be class logits."""
-    with replacing(path) as scratch, h5py.File(scratch, "w") as file:
+    # Through a file of Python's, since HDF5's own would turn a full disk into an error that says nothing of it.
+    with replacing(path) as scratch, scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
         if logit_columns:
             file.attrs[_LOGITS] = logit_columns
         for scan, viewpoint, values in panoramas:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gela_core import InputError
 from gela_core.cache import cached, map_arrays, save_arrays, stamps
+from gela_envs.copying import Shared
 from gela_envs.indoor.feature_files import read_features
 from gela_envs.indoor.views import VIEWS
 
@@ -18,7 +19,7 @@ _LAYOUT_VERSION = 1
 EDITED_FILES = {"st": "CLIP-ViT-B-16-views-st-samefilter.hdf5", "smo": "CLIP-ViT-B-16-views-spade-mask-original.hdf5"}
 
 
-class FeatureTable:
+class FeatureTable(Shared):
     """The panoramas of a base file and, optionally, of a second file to mix with it.
 
     Rows are numbered through both files, so a row number also tells which file was drawn.
@@ -30,6 +31,7 @@ class FeatureTable:
             named = EDITED_FILES.get(str(second))
             self.paths.append(self.paths[0].with_name(named) if named else Path(second).expanduser())
         self._keys, self._values, self._means = zip(*map(_open, self.paths), strict=True)
+        self.reopening = type(self), tuple(path.absolute() for path in self.paths)
         self._stamps = tuple(stamps(self.paths))
         self.width: int = self._values[0].shape[2]
         if self._values[-1].shape[2] != self.width:

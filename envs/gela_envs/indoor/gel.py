@@ -1,7 +1,9 @@
 """Reading GEL-R2R's files: a line for each path, with every phrase's tokens, and its landmark's boxes and views."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,8 @@ from gela_envs.landmarks import Box, PhraseKind, Sighting
 from gela_envs.text import Vocabulary
 from gela_envs.trajectory import Trajectory
 
+_SAME_TEXT = 0.7  # the least share of their words that two spellings of one instruction have in common
+_PAST_THE_EDGE = 0.01  # ten of a panorama's pixels
 _PLACES = (
     "room hall hallway corridor kitchen bedroom bathroom restroom washroom lounge office study closet garage gym "
     "library lobby foyer entry entryway entrance balcony patio porch deck terrace area landing pantry den house "
@@ -84,13 +88,14 @@ class GelLabels:
         mask, kind, *per_box = phrase
         if len(mask) != len(ids):
             raise InputError(f"a phrase's mask has {len(mask)} entries, for {len(ids)} ids. Give one for each id.")
-        boxes = list(_aligned("box", *per_box))
-        for step, box, views in boxes:
-            _check(step, len(line.path), box, views)
+        boxes = [_checked(len(line.path), *each) for each in _aligned("box", *per_box)]
         if not any(mask):
             self.skipped["an empty phrase mask"] += len(boxes)
             return
         words, options = self._our_places(np.flatnonzero(mask), ids, episode), self._world.options
+        if not len(words):
+            self.skipped["a phrase that the instruction lacks"] += len(boxes)
+            return
         whole = self._world.tokens.row(episode)
         if self._kind != "all" and self._kind != (kind or phrase_kind(self._vocabulary.words(whole[words]))):
             return
@@ -105,14 +110,16 @@ class GelLabels:
                 yield Sighting(step, words, np.flatnonzero(views), box)
 
     def _our_places(self, places: np.ndarray, ids: list[int], episode: int) -> np.ndarray:
-        """Every WordPiece vocabulary finds the same words in a text, so a phrase carries over by its words."""
-        ours = self._world.tokens.row(episode)
+        """A phrase carries over by its words, which every WordPiece vocabulary finds alike."""
+        ours, vocabulary = self._world.tokens.row(episode), self._world.vocabulary
         if ours[: len(ids) - 1].tolist() == ids[:-1]:
             return places
-        if self._world.vocabulary and (theirs := self._vocabulary_of(ids)):
-            their_words, our_words = theirs.word_numbers(ids), self._world.vocabulary.word_numbers(ours)
-            if their_words[-1] == our_words[-1]:
-                return np.flatnonzero(np.isin(our_words, their_words[places]))
+        if not vocabulary and (found := _counterparts(ids, ours.tolist(), places)) is not None:
+            return found
+        if vocabulary and (theirs := self._vocabulary_of(ids)):
+            phrase = theirs.word_numbers(ids)[places] - 1
+            if (found := _counterparts(theirs.words(ids), vocabulary.words(ours), phrase)) is not None:
+                return np.flatnonzero(np.isin(vocabulary.word_numbers(ours) - 1, found))
         raise InputError(
             f"the ids of {self._world.episode_ids[episode]} do not spell its instruction in {self._world.dataset.path}."
             " Use labels that were made for this split, with BERT's vocabulary or the policy's."
@@ -149,11 +156,30 @@ def _aligned(what: str, *columns: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
     return zip(*columns, strict=True)
 
 
-def _check(step: int, nodes: int, box: Box, views: list[int]) -> None:
-    x1, y1, x2, y2 = box
+def _counterparts(theirs: Sequence[Hashable], ours: Sequence[Hashable], places: np.ndarray) -> np.ndarray | None:
+    """Where those places of their text are in ours, or None if it is another text.
+
+    Annotators have corrected words, and our vocabulary may not know some.
+    """
+    matcher, found = SequenceMatcher(None, theirs, ours, autojunk=False), list[int]()
+    if matcher.ratio() < _SAME_TEXT:
+        return places if len(theirs) == len(ours) else None
+    for _, first, end, our_first, our_end in matcher.get_opcodes():
+        within = places[(first <= places) & (places < end)]
+        if end - first == our_end - our_first:
+            found += (within - first + our_first).tolist()
+        elif len(within):
+            found += range(our_first, our_end)
+    return np.array(found, np.int64)
+
+
+def _checked(nodes: int, step: int, box: Box, views: list[int]) -> tuple[int, Box, list[int]]:
+    """A box that was drawn to the panorama's edge may lie a little past it."""
+    x1, y1, x2, y2 = (min(max(value, 0.0), most) for value, most in zip(box, (2.0, 1.0, 2.0, 1.0), strict=True))
     if not 0 <= step < nodes:
         raise InputError(f"panorama index {step} is not on a path of {nodes} viewpoints. Count from 0.")
-    if not (0 <= x1 <= 2 and 0 <= x2 <= 2 and 0 <= y1 <= y2 <= 1):
+    if not (math.dist(box, (x1, y1, x2, y2)) <= _PAST_THE_EDGE and y1 <= y2):
         raise InputError(f"the box {list(box)} is out of range. Give x₁, y₁, x₂, y₂, with x in [0, 2] and y in [0, 1].")
     if len(views) != VIEWS:
         raise InputError(f"a view mask has {len(views)} entries. Give one for each of the {VIEWS} views.")
+    return step, (x1, y1, x2, y2), views

@@ -37,7 +37,6 @@ def checked_walks(
     path: Path, results: Iterable[tuple[int, Result]], dataset: Dataset, partial: bool, built_in: bool
 ) -> Iterator[tuple[int, np.ndarray, Result]]:
     """Each result's episode and nodes. Unless `partial`, they must cover the whole split."""
-    dataset.require_goals()
     seen: set[str] = set()
     for number, result in results:
         given = result.instr_id if result.inst_idx is None else result.inst_idx

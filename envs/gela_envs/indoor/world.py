@@ -10,9 +10,11 @@ from gymnasium import spaces
 
 from gela_core import InputError
 from gela_core.seeds import random_below
+from gela_envs.copying import PartlyShared
 from gela_envs.indoor import walking
-from gela_envs.indoor.dataset import Dataset
+from gela_envs.indoor.dataset import Dataset, Episodes
 from gela_envs.indoor.features import FeatureTable
+from gela_envs.indoor.graph import Graph
 from gela_envs.indoor.houses.layout import FEATURE_FILE
 from gela_envs.indoor.observations import indoor_space
 from gela_envs.indoor.options import IndoorOptions
@@ -25,7 +27,8 @@ from gela_envs.world import Arrays, World
 _BERT_VOCABULARY_SIZE = 30522
 
 
-class IndoorWorld(World):
+class IndoorWorld(PartlyShared, World):
+    CHANGING = ("walkers", "_seeds", "_instructions")
     options: IndoorOptions
     features: FeatureTable | None
 
@@ -34,6 +37,7 @@ class IndoorWorld(World):
     ) -> None:
         """With no vocabulary, the file's own ids are used."""
         self.options, self.agents, self.dataset, self.rules = options, agents, dataset, rules
+        self.reopening = type(self), (options, agents, dataset, rules, vocabulary)
         self.source, self.episode_ids, self.episode_texts = dataset.path, dataset.ids, dataset.lines
         self.labelled, self.metric_names = dataset.labelled, tuple(rules.scores)
         self.features = _feature_table(options, dataset)
@@ -70,7 +74,6 @@ class IndoorWorld(World):
     def allow_steps(self, steps: int) -> None:
         """For a wrapper that takes several for each of its own, and counts those itself. Call it before `start`."""
         self.walkers = walking.Walkers.empty(self.agents, steps, int(self.teacher_steps.max()))
-        self._tables = self.dataset.graph, self.dataset.episodes, self.walkers
 
     def find(self, episode_id: str) -> int:
         return self.dataset.find(episode_id)
@@ -162,6 +165,10 @@ class IndoorWorld(World):
         if self.rules.teacher_targets and self.labelled:
             return self.rules.teacher_targets(episodes, seeds)
         return walking.FOLLOW_REFERENCE
+
+    @property
+    def _tables(self) -> tuple[Graph, Episodes, walking.Walkers]:
+        return self.dataset.graph, self.dataset.episodes, self.walkers
 
     @cached_property
     def _strings(self) -> list[Any]:

@@ -7,13 +7,26 @@ from pathlib import Path
 import av
 import numpy as np
 
+from gela_core.files import writing
+
+# Each picture is a fragment that reaches the file when the next one comes, so a player needs no index at the end.
+_GROWING = {"movflags": "frag_every_frame+empty_moov+default_base_moof", "flush_packets": "1"}
+
 
 @contextmanager
-def recording(path: Path, rate: int = 5) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yields a function that adds an RGB picture. All must have one size, with even sides."""
+def recording(path: Path, rate: int = 5, growing: bool = False) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yields a function that adds an RGB picture. All must have one size, with even sides.
+
+    A `growing` video plays at any moment, even if its writer is killed.
+    """
     # Opened here, because FFmpeg would read a name with a colon as a protocol.
-    with path.open("wb") as file, av.open(file, "w", "mp4") as container:
-        stream = container.add_stream("libx264", rate, options={"preset": "veryfast"})
+    with (
+        writing(path),
+        path.open("wb", buffering=0 if growing else -1) as file,
+        av.open(file, "w", "mp4", container_options=_GROWING if growing else {}) as container,
+    ):
+        tuning = {"tune": "zerolatency"} if growing else {}
+        stream = container.add_stream("libx264", rate, options={"preset": "veryfast"} | tuning)
 
         def add(picture: np.ndarray) -> None:
             if not stream.codec_context.is_open:

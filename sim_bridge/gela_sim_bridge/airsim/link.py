@@ -19,7 +19,8 @@ class Link:
             self.settings = Settings.parse(self.client.settings(), self._where)
             names = self.client.vehicles()
             # A pose is relative to its vehicle's spawn point, so only those that spawn together are interchangeable.
-            self._vehicles = [name for name in names if self.settings.spawn(name) == self.settings.spawn(names[0])]
+            self.spawn = self.settings.spawn(names[0])
+            self._vehicles = [name for name in names if self.settings.spawn(name) == self.spawn]
         except BaseException:
             self.client.close()
             raise
@@ -39,6 +40,6 @@ class Link:
                         f"{self._where} sends {image.width}×{image.height} for image type {request.image_type:d}, "
                         f"but {size}×{size} is needed. Change its CaptureSettings, or rgb_size and depth_size."
                     )
-            return read_frame(images, requests, self.client.sends_rgb, pose)
+            return read_frame(images, requests, self.client.sends_rgb, self.settings.lens(vehicle, camera, pose))
 
         return trusted(take, self._where)

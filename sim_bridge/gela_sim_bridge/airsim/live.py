@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import cv2
 import numpy as np
@@ -12,14 +12,17 @@ from gela_core.errors import InputError, SimulatorFault, require_choice
 from gela_core.signals import uninterrupted
 from gela_sim_bridge.airsim.client import AirSimClient, Refusal
 from gela_sim_bridge.airsim.frames import frame_requests, read_frame, trusted
-from gela_sim_bridge.airsim.images import ImageRequest
+from gela_sim_bridge.airsim.images import ImageRequest, ImageType
 from gela_sim_bridge.airsim.multirotor import Multirotor
+from gela_sim_bridge.airsim.optics import Optics
 from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import FIELD_OF_VIEW_DEG, Frame, SimulatorOptions, airsim_address
 
 _RELEASE_DEADLINE_S = 10.0
+_HALF_WIDTH_M = 0.5
+_OWN_PARTS_M, _OWN_PARTS_SHARE = 0.4, 0.1  # so few pixels so near are its own rotors, as in the benchmark's depth rule
 _log = logging.getLogger(__name__)
 
 
@@ -104,6 +107,18 @@ class LiveDrone:
         fields = (self.settings.field_of_view(self.vehicle, *each[:2]) for each in self._requests(scene))
         return Frame(*map(as_benchmark_camera, self.raw, fields, sizes))
 
+    def room_ahead_m(self, scene: int) -> float:
+        """How far the latest depth frame shows the way straight ahead to be free, for a body as wide as a drone's."""
+        request, depth_m = self._requests(scene)[1], self.raw.depth_m
+        optics = Optics.of(self.settings, self.vehicle, self.camera, request.image_type)
+        points = optics.points(depth_m, planar=request.image_type == ImageType.DEPTH_VIS)
+        if (own := depth_m.ravel() < _OWN_PARTS_M).mean() > _OWN_PARTS_SHARE:
+            return 0.0
+        points = points[~own]
+        half_pixel = points[:, :1] * 0.5 / optics._replace(width=depth_m.shape[1]).focal
+        in_the_way = (np.abs(points[:, 1:]) < _HALF_WIDTH_M + np.abs(half_pixel)).all(axis=1)
+        return float(points[in_the_way, 0].min(initial=math.inf))
+
     def occupancy(self, agent: int, scene: int) -> Occupancy:
         raise InputError("A live flight has no occupancy grid. Leave out plan_round_obstacles.")
 
@@ -127,16 +142,22 @@ class LiveDrone:
         return read_frame(client.images(self.vehicle, requests), requests, client.sends_rgb, at)
 
     def _is_multirotor(self, client: AirSimClient) -> bool:
-        """Settings with no SimMode leave the choice to a dialog, so the simulator itself is asked."""
-        try:
-            client.call("isApiControlEnabled", self.vehicle)
-        except Refusal:
+        """Settings with no SimMode leave the choice to a dialog, so the simulator itself is asked.
+
+        A ComputerVision vehicle has no API in AirSim and Colosseum, and one of its own in Cosys-AirSim.
+        """
+
+        def answers(method: str) -> bool:
+            with suppress(Refusal):
+                client.call(method, self.vehicle)
+                return True
             return False
-        try:
-            client.call("getMultirotorState", self.vehicle)
-        except Refusal:
-            raise InputError(f"{self.vehicle} cannot fly. Set SimMode to Multirotor or ComputerVision.") from None
-        return True
+
+        if self.settings.sim_mode == "ComputerVision" or not answers("isApiControlEnabled"):
+            return False
+        if not ((multirotor := answers("getMultirotorState")) or answers("getComputerVisionState")):
+            raise InputError(f"{self.vehicle} cannot fly. Set SimMode to Multirotor or ComputerVision.")
+        return multirotor
 
     def _release(self) -> None:
         try:

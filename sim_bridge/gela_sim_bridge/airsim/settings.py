@@ -56,15 +56,16 @@ class _Camera(msgspec.Struct, rename="pascal"):
     x: float = CAMERA_AHEAD_M
     y: float = 0
     z: float = 0
-    yaw: float = 0  # degrees, as is the next
+    yaw: float = 0  # degrees, as are the next two
     pitch: float = 0
+    roll: float = 0
 
 
 class _Vehicle(msgspec.Struct, rename="pascal"):
     cameras: dict[str, _Camera] = {}
-    x: float = 0
-    y: float = 0
-    z: float = 0
+    x: float | None = None
+    y: float | None = None
+    z: float | None = None
 
 
 class Settings(msgspec.Struct, rename="pascal"):
@@ -86,8 +87,13 @@ class Settings(msgspec.Struct, rename="pascal"):
         return self.vehicles.get(vehicle, _Vehicle()).cameras
 
     def spawn(self, vehicle: str) -> tuple[float, float, float]:
+        """The origin of its poses, in the world's frame. AirSim ignores a place that lacks any of X, Y and Z."""
         declared = self.vehicles.get(vehicle, _Vehicle())
-        return declared.x, declared.y, declared.z
+        x, y, z = declared.x, declared.y, declared.z
+        return (0, 0, 0) if x is None or y is None or z is None else (x, y, z)
+
+    def mount(self, vehicle: str, camera: str) -> _Camera:
+        return self.cameras(vehicle).get(camera, _Camera())
 
     def front_camera(self, vehicle: str) -> str:
         """The benchmark's, or else the first declared one that looks straight ahead, or else the built-in one."""
@@ -97,7 +103,7 @@ class Settings(msgspec.Struct, rename="pascal"):
 
     def lens(self, vehicle: str, camera: str, pose: Pose) -> Pose | None:
         """Where a camera is when its vehicle is at `pose`. None unless it is level and faces ahead."""
-        mount = self.cameras(vehicle).get(camera, _Camera())
+        mount = self.mount(vehicle, camera)
         return None if mount.yaw or mount.pitch or camera in _NOT_AHEAD else pose.moved(mount.x, mount.y, mount.z)
 
     def size(self, vehicle: str, camera: str, kind: int) -> tuple[int, int]:
@@ -110,7 +116,7 @@ class Settings(msgspec.Struct, rename="pascal"):
         return self._capture(vehicle, camera, kind).field_of_view_deg
 
     def _capture(self, vehicle: str, camera: str, kind: int) -> _Capture:
-        captures = self.cameras(vehicle).get(camera, _Camera()).capture_settings + self.camera_defaults.capture_settings
+        captures = self.mount(vehicle, camera).capture_settings + self.camera_defaults.capture_settings
         return next((each for each in captures if each.image_type == kind), _Capture())
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from gela_core.errors import InputError
-from gela_sim_bridge.airsim.images import Client
 from gela_sim_bridge.airsim.link import Link
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.occupancy import CELL_M, Occupancy
@@ -20,14 +19,14 @@ _TILE = 64  # cells along each side
 def scene_occupancy(link: Callable[[], Link], folder: Path) -> Occupancy:
     """`link` gives a live connection. `gela sim` exports nothing, but its city is known exactly."""
     city = link().settings.gela_scene
-    return VoxelTiles(lambda: link().client, folder) if city is None else build_city(city)
+    return VoxelTiles(link, folder) if city is None else build_city(city)
 
 
 class VoxelTiles:
     """The server writes each tile to its own disk, so it must run on this machine."""
 
-    def __init__(self, client: Callable[[], Client], folder: Path) -> None:
-        self._client, self._folder = client, folder
+    def __init__(self, link: Callable[[], Link], folder: Path) -> None:
+        self._link, self._folder = link, folder
         self._tile = lru_cache(maxsize=256)(self._load)
 
     def solid(self, first: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
@@ -42,12 +41,13 @@ class VoxelTiles:
         path = self._folder / ("_".join(map(str, tile)) + ".binvox")
         if not path.exists():
             # The middle cell is centred on the request. The file counts upwards, which shifts that axis by one.
-            centre = ((np.array(tile) + 0.5) * _TILE + (0.5, 0.5, -0.5)) * CELL_M
+            # The request is in the world's frame, and poses are relative to the spawn point.
+            centre = ((np.array(tile) + 0.5) * _TILE + (0.5, 0.5, -0.5)) * CELL_M + (link := self._link()).spawn
             self._folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
                 written = Path(scratch).absolute() / path.name
                 if not (
-                    self._client().export_voxels(centre, int(_TILE * CELL_M), CELL_M, str(written)) and written.exists()
+                    link.client.export_voxels(centre, int(_TILE * CELL_M), CELL_M, str(written)) and written.exists()
                 ):
                     raise InputError(
                         "The simulator wrote no voxel grid here. Run it on this machine, or plan without one."

@@ -1,6 +1,7 @@
-"""Ray casting. The camera is level, so one walk over the ground, from near to far, fills a whole image column."""
+"""Ray casting. For a level camera, one walk over the ground, from near to far, fills a whole image column."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numba import njit
@@ -17,16 +18,31 @@ _SHADE = 0.7  # the light that a shadow leaves
 
 
 def render(city: City, pose: Pose, width: int, height: int) -> Frame:
-    """What the camera of a drone at `pose` sees. From inside anything solid, that is one colour at depth 0."""
+    """What the benchmark's camera sees from a drone at `pose`. From inside anything solid, one colour at depth 0."""
+    return render_from(city, pose.moved(CAMERA_AHEAD_M), width, height, focal_length(width))
+
+
+def render_from(city: City, lens: Pose, width: int, height: int, focal: float) -> Frame:
+    """For any level camera. `focal` is in pixels."""
     frame = Frame(np.empty((height, width, 3), np.uint8), np.empty((height, width), np.float32))
-    shadows_m = city.heights_m if city.shadows_m is None else city.shadows_m  # only textured cities show them
-    grids, camera = (city.heights_m, city.materials, shadows_m), pose.moved(CAMERA_AHEAD_M)
-    _cast(*grids, PALETTE, city.light, *camera, focal_length(width), *frame)
+    _cast(*_grids(city), PALETTE, city.light, *lens, focal, *frame)
     return frame
 
 
-def focal_length(width: int) -> float:
-    return width / 2 / math.tan(math.radians(FIELD_OF_VIEW_DEG) / 2)
+def render_rays(city: City, position: Sequence[float], rays: np.ndarray) -> Frame:
+    """For a tilted camera, at the cost of a walk for each pixel. `rays` is (height, width, 3): north, east, down."""
+    frame = Frame(np.empty(rays.shape, np.uint8), np.empty(rays.shape[:2], np.float32))
+    _cast_each(*_grids(city), PALETTE, city.light, *position, rays, *frame)
+    return frame
+
+
+def focal_length(width: int, field_of_view_deg: float = FIELD_OF_VIEW_DEG) -> float:
+    return width / 2 / math.tan(math.radians(field_of_view_deg) / 2)
+
+
+def _grids(city: City) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    shadows_m = city.heights_m if city.shadows_m is None else city.shadows_m  # only textured cities show them
+    return city.heights_m, city.materials, shadows_m
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -44,45 +60,88 @@ def _cast(
     rgb: np.ndarray,
     depth: np.ndarray,
 ) -> None:
-    """Distances `near` and `far` run along the optical axis, and a row's ray climbs by its slope for each metre."""
     rows, columns = depth.shape
-    slopes, altitude = (rows / 2 - 0.5 - np.arange(rows)) / focal, -z
-    north, east = min(max(x / CELL_M + CELLS / 2, -1e6), 1e6), min(max(y / CELL_M + CELLS / 2, -1e6), 1e6)
+    slopes = (rows / 2 - 0.5 - np.arange(rows)) / focal
     for column in range(columns):
         side = (column + 0.5 - columns / 2) / focal
-        to_north, to_east = math.cos(yaw) - side * math.sin(yaw), math.sin(yaw) + side * math.cos(yaw)
-        (step_i, span_i, next_i), (step_j, span_j, next_j) = _axis(north, to_north), _axis(east, to_east)
-        i, j, row, near, on_wall = math.floor(north), math.floor(east), rows - 1, 0.0, 0.8
-        stretch = math.sqrt(1 + side * side)
-        while row >= 0 and near * stretch < light.range_m:
-            far, in_town = min(next_i, next_j), 0 <= i < CELLS and 0 <= j < CELLS
-            top, material = (heights[i, j], materials[i, j]) if in_town else (np.float32(0), np.uint8(_GRASS))
-            while row >= 0 and altitude + slopes[row] * near < top:
-                up = altitude + slopes[row] * near
-                lit = on_wall * (0.8 if _FIRST_WALL <= material < _FIRST_WALL + _WALLS and up % 4 > 2.5 else 1.0)
-                if light.grain:
-                    lit *= _texture(x + to_north * (near + 0.01), y + to_east * (near + 0.01), up, light.grain)
-                _paint(rgb[row, column], palette[material], lit, near * stretch, light)
-                depth[row, column] = near * math.sqrt(stretch * stretch + slopes[row] * slopes[row])
-                row -= 1
-            while row >= 0 and altitude + slopes[row] * far < top:
-                distance, lit = (top - altitude) / slopes[row], 1.0
-                if light.grain:
-                    lit = _texture(x + to_north * distance, y + to_east * distance, float(top), light.grain)
-                    lit *= _SHADE if in_town and shadows[i, j] > top else 1.0
-                _paint(rgb[row, column], palette[material], lit, distance * stretch, light)
-                depth[row, column] = distance * math.sqrt(stretch * stretch + slopes[row] * slopes[row])
-                row -= 1
-            if next_i < next_j:
-                i, next_i, on_wall = i + step_i, next_i + span_i, light.walls[0] if step_i > 0 else light.walls[1]
-            else:
-                j, next_j, on_wall = j + step_j, next_j + span_j, light.walls[2] if step_j > 0 else light.walls[3]
-            near = far
-        for sky in range(row + 1):
-            blue = min(max(slopes[sky], 0.0), 1.0)
-            for channel, drop in enumerate((50.0, 28.0, 0.0)):
-                rgb[sky, column, channel] = light.haze[channel] - drop * blue
-            depth[sky, column] = SKY_DEPTH_M
+        way = math.cos(yaw) - side * math.sin(yaw), math.sin(yaw) + side * math.cos(yaw), math.sqrt(1 + side * side)
+        _walk(heights, materials, shadows, palette, light, (x, y, -z), way, slopes, (0, rows - 1, column), rgb, depth)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _cast_each(
+    heights: np.ndarray,
+    materials: np.ndarray,
+    shadows: np.ndarray,
+    palette: np.ndarray,
+    light: Light,
+    x: float,
+    y: float,
+    z: float,
+    rays: np.ndarray,
+    rgb: np.ndarray,
+    depth: np.ndarray,
+) -> None:
+    slopes = np.empty(len(rays))
+    for row, column in np.ndindex(depth.shape):
+        north, east, down = rays[row, column]
+        bearing = math.atan2(east, north)
+        way, slopes[row] = (math.cos(bearing), math.sin(bearing), 1.0), -down / max(math.hypot(north, east), 1e-9)
+        _walk(heights, materials, shadows, palette, light, (x, y, -z), way, slopes, (row, row, column), rgb, depth)
+
+
+@njit(cache=True, inline="always")
+def _walk(
+    heights: np.ndarray,
+    materials: np.ndarray,
+    shadows: np.ndarray,
+    palette: np.ndarray,
+    light: Light,
+    origin: tuple[float, float, float],
+    way: tuple[float, float, float],
+    slopes: np.ndarray,
+    pixels: tuple[int, int, int],
+    rgb: np.ndarray,
+    depth: np.ndarray,
+) -> None:
+    """Fill some `pixels`: from a first row to a last, in one column.
+
+    Distances `near` and `far` run along the optical axis. For each metre of that, the rays cover `way` (north, east and
+    its length), and each row's climbs by its slope.
+    """
+    (x, y, altitude), (to_north, to_east, stretch), (first, row, column) = origin, way, pixels
+    north, east = min(max(x / CELL_M + CELLS / 2, -1e6), 1e6), min(max(y / CELL_M + CELLS / 2, -1e6), 1e6)
+    (step_i, span_i, next_i), (step_j, span_j, next_j) = _axis(north, to_north), _axis(east, to_east)
+    i, j, near, on_wall = math.floor(north), math.floor(east), 0.0, 0.8
+    while row >= first and near * stretch < light.range_m:
+        far, in_town = min(next_i, next_j), 0 <= i < CELLS and 0 <= j < CELLS
+        top, material = (heights[i, j], materials[i, j]) if in_town else (np.float32(0), np.uint8(_GRASS))
+        while row >= first and altitude + slopes[row] * near < top:
+            up = altitude + slopes[row] * near
+            lit = on_wall * (0.8 if _FIRST_WALL <= material < _FIRST_WALL + _WALLS and up % 4 > 2.5 else 1.0)
+            if light.grain:
+                lit *= _texture(x + to_north * (near + 0.01), y + to_east * (near + 0.01), up, light.grain)
+            _paint(rgb[row, column], palette[material], lit, near * stretch, light)
+            depth[row, column] = near * math.sqrt(stretch * stretch + slopes[row] * slopes[row])
+            row -= 1
+        while row >= first and altitude + slopes[row] * far < top:
+            distance, lit = (top - altitude) / slopes[row], 1.0
+            if light.grain:
+                lit = _texture(x + to_north * distance, y + to_east * distance, float(top), light.grain)
+                lit *= _SHADE if in_town and shadows[i, j] > top else 1.0
+            _paint(rgb[row, column], palette[material], lit, distance * stretch, light)
+            depth[row, column] = distance * math.sqrt(stretch * stretch + slopes[row] * slopes[row])
+            row -= 1
+        if next_i < next_j:
+            i, next_i, on_wall = i + step_i, next_i + span_i, light.walls[0] if step_i > 0 else light.walls[1]
+        else:
+            j, next_j, on_wall = j + step_j, next_j + span_j, light.walls[2] if step_j > 0 else light.walls[3]
+        near = far
+    for sky in range(first, row + 1):
+        blue = min(max(slopes[sky], 0.0), 1.0)
+        for channel, drop in enumerate((50.0, 28.0, 0.0)):
+            rgb[sky, column, channel] = light.haze[channel] - drop * blue
+        depth[sky, column] = SKY_DEPTH_M
 
 
 @njit(cache=True, error_model="numpy")

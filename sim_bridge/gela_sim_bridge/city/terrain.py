@@ -77,6 +77,9 @@ class City:
     shadows_m: np.ndarray | None = None  # the height below which each square is in shadow
     streets: Streets | None = None
 
+    def __deepcopy__(self, _: object) -> "City":
+        return self
+
     def cells(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The squares under points (..., 2); the nearest one for a point out of town."""
         cells = (np.floor(points / CELL_M).astype(np.int64) + CELLS // 2).clip(0, CELLS - 1)

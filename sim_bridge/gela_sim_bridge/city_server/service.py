@@ -13,13 +13,14 @@ from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.airsim.client import Dialect
 from gela_sim_bridge.airsim.frames import DEPTH_VIS_RANGE_M
 from gela_sim_bridge.airsim.images import ImageRequest, ImageType
+from gela_sim_bridge.airsim.optics import Optics
 from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.city.plan import build_city
-from gela_sim_bridge.city.render import focal_length, render
+from gela_sim_bridge.city.render import render, render_from, render_rays
 from gela_sim_bridge.city_server.rotors import rotor_methods
 from gela_sim_bridge.city_server.vehicle import ORIGIN, Vehicle
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, Frame
+from gela_sim_bridge.simulator import Frame
 
 _FRONT_CAMERAS = ("front_center", "0", "")  # besides those that the settings declare
 _MOST_IMAGES = 16  # in one call
@@ -27,7 +28,7 @@ _KINEMATICS = (*wire.POSE, "linear_velocity", "angular_velocity", "linear_accele
 
 
 class CityService:
-    """Vehicles stay level and see no other vehicle. Every camera looks ahead with a 90° field of view."""
+    """Vehicles stay level and see no other vehicle. Each camera has the mount and field of view of its settings."""
 
     def __init__(self, scene: int, settings_text: str, dialect: Dialect = "airsim") -> None:
         self.settings = Settings.parse(settings_text, "The settings")
@@ -67,7 +68,21 @@ class CityService:
             "simRunConsoleCommand": lambda _command: _refuse("runs no console commands"),
             "simCreateVoxelGrid": lambda _centre, _x, _y, _z, _resolution, _path: _refuse("writes no files"),
         }
-        return methods | rotor_methods(self) if self._multirotor else methods
+        if self._multirotor:
+            return methods | rotor_methods(self)
+        return methods | self._cosys_camera_methods() if self._cosys else methods
+
+    def _cosys_camera_methods(self) -> dict[str, Callable[..., Any]]:
+        """Only in Cosys-AirSim does a ComputerVision vehicle have an API."""
+        return {
+            "enableApiControl": lambda enabled, name: self.vehicle(name).control(bool(enabled)),
+            "isApiControlEnabled": lambda name: self.vehicle(name).controlled,
+            "armDisarm": lambda _arm, name: bool(self.vehicle(name)),
+            "getComputerVisionState": lambda name: {
+                "kinematics_estimated": self.kinematics(name),
+                "timestamp": time.time_ns(),
+            },
+        }
 
     def vehicle(self, name: str) -> Vehicle:
         return self._vehicles[self._name(name)]
@@ -98,53 +113,66 @@ class CityService:
         if len(requests) > _MOST_IMAGES:
             raise ValueError(f"at most {_MOST_IMAGES} images can be asked for at once")
         pose, frames, replies = self._pose(vehicle), {}, []
-        position, orientation = wire.pose_parts(pose.moved(CAMERA_AHEAD_M), self._arrays)
         for request in (ImageRequest(*self.fields(wire.IMAGE_REQUEST, each)) for each in requests):
             camera, kind = request.camera_name, request.image_type
             as_float, compress = bool(request.pixels_as_float), bool(request.compress)
-            size = self._size(vehicle, camera, kind)
-            if size not in frames:
-                frames[size] = render(self._city, pose, *size)
-            data = self._encode_image(frames[size], request)
+            if (optics := self._optics(vehicle, camera, kind)) not in frames:
+                frames[optics] = self._draw(optics, pose)
+            data, size = self._encode_image(frames[optics], optics, request), (optics.width, optics.height)
+            position, orientation = self._lens_parts(optics, pose)
             payloads: tuple[Any, Any] = (b"", data) if as_float else (data, [])
             values = (*payloads, position, camera, orientation, time.time_ns(), "", as_float, compress, *size, kind)
             replies.append(self.struct(wire.IMAGE_RESPONSE, values))
         return [reply | {"annotation_name": ""} for reply in replies] if self._cosys else replies
 
     def _png(self, camera: str, kind: ImageType, vehicle: str) -> Any:
-        frame = render(self._city, self._pose(vehicle), *self._size(vehicle, camera, kind))
-        return self._encode_image(frame, ImageRequest(camera, kind, compress=True))
+        frame = self._draw(optics := self._optics(vehicle, camera, kind), self._pose(vehicle))
+        return self._encode_image(frame, optics, ImageRequest(camera, kind, compress=True))
 
-    def _encode_image(self, frame: Frame, request: ImageRequest) -> bytes | np.ndarray:
+    def _draw(self, optics: Optics, pose: Pose) -> Frame:
+        if optics.level:
+            return render_from(self._city, optics.lens(pose), optics.width, optics.height, optics.focal)
+        return render_rays(self._city, optics.lens(pose).position, optics.rays(pose.yaw))
+
+    def _lens_parts(self, optics: Optics, pose: Pose) -> list[Any]:
+        """The position and the orientation."""
+        parts = wire.pose_parts(optics.lens(pose), self._arrays)
+        if not optics.level:
+            parts[1] = self.struct(wire.QUATERNION, optics.rotation(pose.yaw).as_quat(scalar_first=True).tolist())
+        return parts
+
+    def _encode_image(self, frame: Frame, optics: Optics, request: ImageRequest) -> bytes | np.ndarray:
         kind = ImageType(request.image_type)
         if kind == ImageType.SCENE and not request.pixels_as_float:
             raw_rgb = self._cosys and not request.compress
             picture = frame.rgb if raw_rgb else cv2.cvtColor(frame.rgb, cv2.COLOR_RGB2BGR)
         elif request.pixels_as_float:
-            return _one_channel(frame, kind)
+            return _one_channel(frame, kind, optics.focal)
         else:
-            grey = np.rint(np.clip(_one_channel(frame, kind), 0, 1) * 255).astype(np.uint8)
+            grey = np.rint(np.clip(_one_channel(frame, kind, optics.focal), 0, 1) * 255).astype(np.uint8)
             picture = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
         return (cv2.imencode(".png", picture)[1] if request.compress else picture).tobytes()
 
-    def _size(self, vehicle: str, camera: str, kind: int) -> tuple[int, int]:
+    def _optics(self, vehicle: str, camera: str, kind: int) -> Optics:
         name = self._name(vehicle)
         if camera not in (*self.settings.cameras(name), *_FRONT_CAMERAS):
             raise ValueError(f"vehicle '{name}' has no camera '{camera}'")
-        return self.settings.size(name, camera, kind)
+        if (optics := Optics.of(self.settings, name, camera, kind)).field_of_view_deg >= 180:
+            raise ValueError(f"camera '{camera}' needs FOV_Degrees under 180")
+        return optics
 
     def _camera_info(self, camera: str, vehicle: str) -> Any:
-        width, height = self._size(vehicle, camera, ImageType.SCENE)
-        f = 2 * focal_length(width) / width
+        optics = self._optics(vehicle, camera, ImageType.SCENE)
+        f = 2 * optics.focal / optics.width
         matrix = [
             [0.0, f, 0.0, 0.0],
-            [0.0, 0.0, -f * width / height, 0.0],
+            [0.0, 0.0, -f * optics.width / optics.height, 0.0],
             [0.0, 0.0, 0.0, 10.0],
             [-1.0, 0.0, 0.0, 0.0],
         ]
-        pose = self._encode_pose(self._pose(vehicle).moved(CAMERA_AHEAD_M))
+        pose = self.struct(wire.POSE, self._lens_parts(optics, self._pose(vehicle)))
         return self.struct(
-            ("pose", "fov", "proj_mat"), (pose, float(FIELD_OF_VIEW_DEG), self.struct(["matrix"], [matrix]))
+            ("pose", "fov", "proj_mat"), (pose, float(optics.field_of_view_deg), self.struct(["matrix"], [matrix]))
         )
 
     def kinematics(self, vehicle: str) -> Any:
@@ -170,14 +198,14 @@ class CityService:
         return wire.fields(names, encoded)
 
 
-def _one_channel(frame: Frame, kind: ImageType) -> np.ndarray:
+def _one_channel(frame: Frame, kind: ImageType, focal: float) -> np.ndarray:
     if kind == ImageType.SCENE:
         return frame.rgb[..., 0] / np.float32(255)
     if kind == ImageType.DEPTH_PERSPECTIVE:
         return frame.depth_m
     height, width = frame.depth_m.shape
     down, across = (np.arange(size) + 0.5 - size / 2 for size in (height, width))
-    planar = frame.depth_m / np.sqrt(1 + (down[:, None] ** 2 + across**2) / focal_length(width) ** 2)
+    planar = frame.depth_m / np.sqrt(1 + (down[:, None] ** 2 + across**2) / focal**2)
     return planar if kind == ImageType.DEPTH_PLANAR else np.minimum(planar / DEPTH_VIS_RANGE_M, 1)
 
 

@@ -13,6 +13,7 @@ from gela_envs.aerial.flights import VERSION, built_in_folder
 from gela_envs.aerial.flights.splits import SPLITS
 from gela_envs.aerial.results import read_flights
 from gela_envs.aerial.task import AERIAL
+from gela_training import evaluate
 
 
 def make(data, **options):
@@ -43,12 +44,9 @@ def test_a_sample_is_the_originals(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"actions": [1, 1, 0]}, "3 `actions` but 2 rows"),
-        ({"actions": [1, 1]}, "must end in 0"),
         ({"actions": [9, 0]}, r"\$.actions\[0\]"),
-        ({"start_rotation": [0, 0, 0, 0]}, "not a unit quaternion"),
+        ({"start_rotation": [0, 0, 0, 0]}, "all zeros"),
         ({"start_position": [0, 0]}, r"\$.start_position"),
-        ({"start_position": [50, 0, 0]}, "does not begin at"),
         ({"episode_id": "A"}, "record 1 has the same id"),
         ({"goals": []}, "only one has `goals`"),
     ],
@@ -56,6 +54,28 @@ def test_a_sample_is_the_originals(tmp_path):
 def test_a_malformed_episode_is_named(tmp_path, changes, message):
     with pytest.raises(InputError, match=f"train.json, record 2.*{message}"):
         make(write_split(tmp_path, [episode("A", [1]), episode("B", [1]) | changes]))
+
+
+ODD = {
+    "4 `actions` but 3 rows": {"actions": [1, 1, 1, 0]},
+    "1 `actions` but 3 rows": {"actions": [1]},
+    "should end in 0": {"actions": [1, 1, 1]},
+    "hold no other": {"actions": [0, 1, 0]},
+    "not a unit quaternion": {"start_rotation": [2, 0, 0, 0]},
+    "does not begin at": {"start_position": [-40, 0, -70]},
+}
+
+
+def test_odd_episodes_are_counted_flown_and_listed(tmp_path, gela, caplog):
+    write_split(tmp_path, [episode("fine", [1]), *(episode(n, [1, 1]) | odd for n, odd in enumerate(ODD.values()))])
+    for teacher in ("lag", "corners", "recorded"):
+        flown = evaluate("teacher", "aerial", "train", data=tmp_path, simulator="none", teacher=teacher)
+        assert len(flown.trajectories) == 7
+        assert teacher == "recorded" or max(each.metrics["ne"] for each in flown.trajectories) <= 5
+    assert caplog.text.count("6 episode(s) are odd") == 1
+    code, printed, _ = gela("data", "validate", "--task", "aerial", "--data", tmp_path)
+    assert code == 1
+    assert [cause in line for cause, line in zip(ODD, printed.splitlines()[1:], strict=True)] == [True] * 6
 
 
 def test_a_missing_scene_is_named_before_any_starts(tmp_path):

@@ -1,13 +1,16 @@
 """One environment on every simulator, and what it does when one fails."""
 
+import copy
 import json
+import pickle
+from contextlib import closing
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from tests.city import SIZES, city_methods, episode, scene_folder, serving, write_split
 
-from gela_envs import SimulatorFault
+from gela_envs import InputError, SimulatorFault
 from gela_sim_bridge.airsim.settings import benchmark_settings
 from gela_training import evaluate
 
@@ -28,6 +31,14 @@ def test_a_flight_is_the_same_on_every_simulator(tmp_path):
         np.testing.assert_equal(flight(f"airsim://127.0.0.1:{port}"), embedded)
     np.testing.assert_equal(flight(scene_folder(tmp_path, range(201, 209))), embedded)
     np.testing.assert_equal([step[1:] for step in flight("none")], [step[1:] for step in embedded])
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, pickle.dumps])
+def test_an_outside_simulator_cannot_be_copied(copied):
+    with serving(city_methods()) as port:
+        env = gym.make("gela_envs:AerialVLN-v0", split="val_unseen", simulator=f"airsim://127.0.0.1:{port}", **SIZES)
+        with closing(env), pytest.raises(InputError, match="cannot be copied"):
+            copied(env)
 
 
 def test_an_episode_that_cannot_be_flown_is_listed_and_counted_once(tmp_path):

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import pytest
 
-from gela_envs import InputError
+from gela_envs import InputError, find_task
 from gela_envs.indoor.caption_features import CaptionFeatures
 from gela_envs.indoor.feature_files import write_features
 from gela_envs.indoor.features import EDITED_FILES, FeatureTable
@@ -172,3 +172,22 @@ def test_nobody_can_change_the_candidates_that_a_later_step_shows(toy):
         shared.append("mine")
     copy.deepcopy(shared).append("mine")
     assert single.reset()[1]["candidates"] == shared == ["B"]
+
+
+def test_a_record_for_each_instruction_keeps_its_id_as_written(toy):
+    route = {"scan": "line", "path": list("ABCD"), "heading": 0}
+    records = [
+        route | {"path_id": 7, "instr_id": "7_2", "instruction": "go left", "instr_encoding": [2, 5, 6, 3]},
+        route | {"instr_id": 31, "instruction": "go right", "instructions": ["a", "b", "c"]},
+        route | {"path_id": 7, "instr_id": "7_1", "instructions": ["go"]},
+    ]
+    toy.r2r("flat", records)
+    toy.write("REVERIE/annotations/REVERIE_flat.json", records)
+    toy.write("REVERIE/annotations/BBoxes.json", {})
+    toy.write("R4R/annotations/R4R_flat.json", records)
+    for task in ("r2r", "reverie", "r4r"):
+        dataset = find_task(task).read_split(toy.root, "flat")
+        assert (list(dataset.ids), list(dataset.texts)) == (["7_2", "31", "7_1"], ["go left", "go right", "go"])
+    toy.r2r("flat", [route | {"instruction": "go"}])
+    with pytest.raises(InputError, match=r"record 1: give .* an `instr_id` and an `instruction`"):
+        find_task("r2r").read_split(toy.root, "flat")

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from gela_envs import Behaviour, InputError, rollout
 from gela_envs.indoor.boxes import seen_from, views_under, width
 from gela_envs.indoor.gel import GelLabels
+from gela_envs.indoor.houses.layout import VOCABULARY_FILE
 from gela_envs.indoor.tasks.r2r import R2R
+from gela_envs.landmarks import LabelRequest
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
 
 
@@ -54,6 +56,27 @@ TOWELS, BATHROOM = [(0, [2], [12, 13]), (1, [2], [18])], [(3, [3, 4], [1, 2])]
 def test_each_box_is_a_sighting_with_the_stored_views(read, kind, expected):
     assert read(json.dumps(line()), kind) == (expected, {})
     assert read(f"\ufeff\r\n{json.dumps(line(notes='café'))}\r\n\r\n", kind) == (expected, {})
+
+
+def test_a_box_may_lie_a_hair_past_the_edge(read):
+    boxes = [[[[1.95, 0.45, 2.0000002, 1.0000001], [1, -1e-7, 1.1, 0.6]], [[0.2, 0.3, 0.6, 0.7]]]]
+    assert read(json.dumps(line(landmark_bbox_coords=boxes))) == (TOWELS + BATHROOM, {})
+
+
+def test_a_phrase_carries_over_from_a_text_that_annotators_corrected(toy, read):
+    (toy.root / VOCABULARY_FILE).parent.mkdir(parents=True, exist_ok=True)
+    (toy.root / VOCABULARY_FILE).write_text(toy.vocabulary.read_text())
+    toy.r2r("train", [toy.path(1, "ABCD", instructions=["Go go towel left bath room"])])
+    masks = [[[0, 0, 1, 0, 0, 0], [0, 0, 0, 1, 1, 0]]]
+    towels = [(step, [3], seen) for step, _, seen in TOWELS]
+    assert read(json.dumps(line(text_tokenid_indices=masks))) == ([*towels, (3, [4, 5, 6], [1, 2])], {})
+
+
+def test_labels_are_found_where_their_authors_say_to_put_them(toy, read):
+    toy.write("R2R/annotations/GELR2R/train_gel.jsonl", line())
+    world = R2R.options(**toy.options).open()
+    assert R2R.landmarks(world, LabelRequest(None, "all", None, "")).counts.tolist() == [3]
+    assert list(R2R.read_split(toy.root, "pretrain/train_gel").ids) == ["1_0"]
 
 
 def test_what_cannot_be_used_is_skipped_and_counted(read):

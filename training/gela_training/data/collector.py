@@ -23,6 +23,7 @@ class Job:
     routes: Sequence[list[int]]  # the episodes; those in one list differ only in their words
     behaviour: Behaviour
     episode_bytes: float = 0  # roughly, of a trajectory
+    attempt: int = 0  # a higher number starts the simulators afresh, so that scenes which were given up are tried
 
     @classmethod
     def of(
@@ -65,11 +66,12 @@ class Collector:
     """Opens each world when a job first needs it, and keeps it. Only the latest keeps its simulators."""
 
     def __init__(self, agents: int | None, rank: int = 0) -> None:
-        self._agents, self._rank = agents, rank
+        self._agents, self._rank, self._attempt = agents, rank, 0
         self._worlds: dict[WorldOptions, World] = {}
 
     def collect(self, job: Job, agent: Agent | None) -> Iterator[Trajectory]:
-        self.close(keeping=job.world)
+        self.close(keeping=None if job.attempt > self._attempt else job.world)
+        self._attempt = max(job.attempt, self._attempt)
         if job.world not in self._worlds:
             agents = self._agents or (2 if job.world.external_simulator else AGENTS_ALONE)
             self._worlds[job.world] = job.world.open(agents, self._rank)
@@ -109,8 +111,8 @@ def in_order(episodes: Iterable[int], world: World, trajectories: Iterable[Traje
     return [by_id[world.episode_ids[episode]].pop() for episode in episodes]
 
 
-def require_some_flown(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
-    """Pass trajectories on, saying once why any were lost. If all were, the simulator needs mending first."""
+def reporting_faults(trajectories: Iterable[Trajectory], some_needed: bool = False) -> Iterator[Trajectory]:
+    """Pass trajectories on, saying once why any were lost."""
     faults: Counter[str] = Counter()
     flown = False
     for trajectory in trajectories:
@@ -119,9 +121,14 @@ def require_some_flown(trajectories: Iterable[Trajectory]) -> Iterator[Trajector
         flown |= not trajectory.fault
         yield trajectory
     for fault, episodes in faults.items():
-        if not flown:
+        if some_needed and not flown:
             raise SimulatorFault(f"No episode could be flown. {fault}")
         logging.getLogger(__name__).warning("Gave up %d episode(s). %s", episodes, fault)
+
+
+def require_some_flown(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
+    """If all are lost, the simulator needs mending first."""
+    return reporting_faults(trajectories, some_needed=True)
 
 
 def completed(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:

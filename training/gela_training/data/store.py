@@ -2,20 +2,31 @@
 
 import hashlib
 import shutil
+import time
+import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
 
 from gela_core import InputError
-from gela_core.files import replacing, write_json
+from gela_core.files import replacing, write_json, writing
 from gela_core.reading import read_own
 from gela_envs import Trajectory
 from gela_envs.trajectory import arrays_from_bytes, arrays_to_bytes
 
-FORMAT_VERSION = 2  # its trajectories may have more fields, so version 1 reads as it is
+FORMAT_VERSION = 3  # each has only added fields, so the earlier ones read as they are
+_INDEX_EVERY_S = 30.0  # what a kill can cost a round that grows
+
+
+class DamagedRound(InputError):
+    def __init__(self, path: Path, number: int) -> None:
+        super().__init__(f"{path} is missing, cut off or damaged. Copy it again, or resume its run to collect it anew.")
+        self.path, self.number = path, number
 
 
 class _Index(msgspec.Struct):
@@ -23,6 +34,8 @@ class _Index(msgspec.Struct):
     size: int = 0  # bytes
     # For each trajectory, the offset and length of its observations, and of all the rest of it.
     entries: list[tuple[int, int, int, int]] = []
+    checksums: list[int] = []  # the CRC-32 of each one's two parts
+    lacking: int = 0  # trajectories that are still to come
 
 
 class TrajectoryStore:
@@ -34,9 +47,9 @@ class TrajectoryStore:
     def __init__(self, folder: Path, limit_bytes: float = np.inf) -> None:
         self._folder, self._limit_bytes = folder, limit_bytes
         self._indexes: list[_Index] = []
-        self._firsts = [0]  # the number of each round's first trajectory
         while (path := self._path(self.rounds, "json")).exists():
-            self._register(read_own(path, _Index, "trajectory store's index", FORMAT_VERSION))
+            self._indexes.append(read_own(path, _Index, "trajectory store's index", FORMAT_VERSION))
+        self._count()
 
     @property
     def rounds(self) -> int:
@@ -50,20 +63,31 @@ class TrajectoryStore:
         """The number of trajectories in the first so many rounds."""
         return self._firsts[rounds]
 
+    def lacking(self, round_number: int) -> int:
+        return self._indexes[round_number].lacking
+
     def __len__(self) -> int:
         return self._firsts[-1]
 
     def __getitem__(self, number: int) -> Trajectory:
         number = range(len(self))[number]
         round_number = bisect_right(self._firsts, number) - 1
-        seen_at, seen_size, rest_at, rest_size = self._indexes[round_number].entries[
-            number - self._firsts[round_number]
-        ]
-        with self._path(round_number, "msgpack").open("rb") as file:
-            file.seek(seen_at)
-            observations = arrays_from_bytes(file.read(seen_size))
-            file.seek(rest_at)
-            return msgspec.structs.replace(Trajectory.from_bytes(file.read(rest_size)), observations=observations)
+        index, row = self._indexes[round_number], number - self._firsts[round_number]
+        seen_at, seen_size, rest_at, rest_size = index.entries[row]
+        try:
+            with (path := self._path(round_number, "msgpack")).open("rb") as file:
+                file.seek(seen_at)
+                seen = file.read(seen_size)
+                file.seek(rest_at)
+                rest = file.read(rest_size)
+            if not index.checksums or index.checksums[row] == _checksum(seen, rest):
+                return msgspec.structs.replace(Trajectory.from_bytes(rest), observations=arrays_from_bytes(seen))
+        except (FileNotFoundError, ValueError, msgspec.DecodeError):
+            pass
+        raise DamagedRound(path, round_number)
+
+    def round(self, number: int) -> Iterator[Trajectory]:
+        return map(self.__getitem__, range(self.count(number), self.count(number + 1)))
 
     def __iter__(self) -> Iterator[Trajectory]:
         return map(self.__getitem__, range(len(self)))
@@ -79,29 +103,66 @@ class TrajectoryStore:
                 "episodes, or raise dagger.store_limit_gb."
             )
 
-    def add_round(self, trajectories: Iterable[Trajectory]) -> None:
-        """All of them or, if this is interrupted, none."""
-        index, allowed = _Index(FORMAT_VERSION), self._limit_bytes - self.size_bytes
-        written: dict[bytes, tuple[int, int]] = {}
-        with replacing(self._path(self.rounds, "msgpack")) as scratch, scratch.open("wb") as file:
-            for trajectory in trajectories:
-                seen = arrays_to_bytes(trajectory.observations)
-                if (digest := hashlib.sha256(seen).digest()) not in written:
-                    written[digest] = file.tell(), file.write(seen)
-                rest = msgspec.structs.replace(trajectory, observations={}).to_bytes()
-                index.entries.append((*written[digest], file.tell(), file.write(rest)))
-                index.size = file.tell()
-                if index.size > allowed:
-                    self.require_room(self.size_bytes + index.size)
-        write_json(self._path(self.rounds, "json"), index)
-        self._register(index)
+    def add_round(self, trajectories: Iterable[Trajectory], number: int | None = None) -> None:
+        """All of them or, if this is interrupted, none. `number` may be that of a round which has been emptied."""
+        number, index = self.rounds if number is None else number, _Index(FORMAT_VERSION)
+        with replacing(self._path(number, "msgpack")) as scratch, scratch.open("wb") as file:
+            for _ in self._appending(file, index, trajectories, self.size_bytes):
+                pass
+        self._record(number, index)
 
-    def _register(self, index: _Index) -> None:
-        data = self._path(self.rounds, "msgpack")
-        if not data.exists() or data.stat().st_size != index.size:
-            raise InputError(f"{data} is missing or cut off. Copy it again, or delete its index to collect it anew.")
-        self._indexes.append(index)
-        self._firsts.append(self._firsts[-1] + len(index.entries))
+    def extend_round(self, number: int, trajectories: Iterable[Trajectory], wanted: int) -> None:
+        """Add to a round, or begin the next. Whatever comes is kept, and the round lacks the rest of the `wanted`."""
+        index = self._indexes[number] if number < self.rounds else _Index(FORMAT_VERSION)
+        index.lacking, others = wanted, self.size_bytes - index.size
+        self._record(number, index)
+        recorded_at = time.monotonic()
+        with writing(path := self._path(number, "msgpack")), path.open("ab") as file:
+            file.truncate(index.size)
+            file.seek(index.size)
+            try:
+                for _ in self._appending(file, index, trajectories, others):
+                    index.lacking -= 1
+                    if time.monotonic() - recorded_at > _INDEX_EVERY_S:
+                        self._record(number, index)
+                        recorded_at = time.monotonic()
+            finally:
+                self._record(number, index)
+
+    def empty_round(self, number: int) -> None:
+        """It then lacks all that it had."""
+        index = self._indexes[number]
+        self._record(number, _Index(FORMAT_VERSION, lacking=index.lacking + len(index.entries)))
+
+    def _appending(
+        self, file: BinaryIO, index: _Index, trajectories: Iterable[Trajectory], other_bytes: int
+    ) -> Iterator[None]:
+        """Pauses after each, when the file and the index agree."""
+        written: dict[bytes, tuple[int, int]] = {}
+        for trajectory in trajectories:
+            seen = arrays_to_bytes(trajectory.observations)
+            if (digest := hashlib.sha256(seen).digest()) not in written:
+                written[digest] = file.tell(), file.write(seen)
+            rest = msgspec.structs.replace(trajectory, observations={}).to_bytes()
+            entry = (*written[digest], file.tell(), file.write(rest))
+            file.flush()
+            index.size, index.checksums[len(index.entries) :] = file.tell(), [_checksum(seen, rest)]
+            index.entries.append(entry)  # last, so that an interrupt leaves no half of one
+            yield
+            if other_bytes + index.size > self._limit_bytes:
+                self.require_room(other_bytes + index.size)
+
+    def _record(self, number: int, index: _Index) -> None:
+        write_json(self._path(number, "json"), index)
+        self._indexes[number : number + 1] = [index]
+        self._count()
+
+    def _count(self) -> None:
+        self._firsts = [0, *accumulate(len(index.entries) for index in self._indexes)]  # of each round's trajectories
 
     def _path(self, round_number: int, suffix: str) -> Path:
         return self._folder / f"{round_number:03}.{suffix}"
+
+
+def _checksum(seen: bytes, rest: bytes) -> int:
+    return zlib.crc32(rest, zlib.crc32(seen))

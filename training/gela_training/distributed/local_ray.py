@@ -4,19 +4,17 @@ import logging
 import os
 import secrets
 import shlex
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import packages_distributions
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import psutil
-
 from gela_core.registry import module_of
+from gela_core.signals import children_deaf_to_hangups, termination_as_interrupt
+from gela_training.distributed.ray_processes import lifeline, watched
 
 _OBJECT_STORE_BYTES = 2 * 2**30  # a ceiling; left alone, Ray would reserve 30% of the memory
 _TOKEN = secrets.token_hex(32)  # a process reads its token once, so each Ray that it starts must have the same
@@ -39,18 +37,19 @@ def connected(parts: Iterable[str] = ()) -> Iterator[None]:
     with _environment(_PLAIN_LOGS if joining else _PLAIN_LOGS | _PRIVATE):
         import ray  # only now, because it reads those settings on import
 
-        if ray.is_initialized():
-            yield
-            return
-        with tempfile.TemporaryDirectory(prefix="gela-ray-") as home, ExitStack() as held:
-            held.callback(ray.shutdown, wait_for_processes=True)
-            modules = _own_modules(parts)
-            if joining:
+        with ExitStack() as held:
+            if joining and not ray.is_initialized():
+                modules = _own_modules(parts)
+                held.callback(ray.shutdown, wait_for_processes=True)
                 ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": modules} if modules else None)
-            else:
-                _start_private(Path(home), modules)
-                held.enter_context(_lifeline())
-            yield
+            elif not ray.is_initialized():
+                home, end_with_us = held.enter_context(lifeline())
+                held.callback(ray.shutdown, wait_for_processes=True)
+                with children_deaf_to_hangups():
+                    _start_private(home, _own_modules(parts))
+                held.enter_context(watched(end_with_us))
+            with termination_as_interrupt():  # Ray has set a handler of its own
+                yield
 
 
 def joins_cluster() -> bool:
@@ -100,25 +99,6 @@ def _start_private(home: Path, modules: list[ModuleType | str]) -> None:
                 "py_executable": shlex.quote(sys.executable),  # Ray gives it to a shell as it is, spaces and all
             },
         )
-
-
-@contextmanager
-def _lifeline() -> Iterator[None]:
-    """If this process is killed, Ray's agents would outlive it by a minute, trying to report that. This ends them."""
-    raylets = [child for child in psutil.Process().children() if child.name() == "raylet"]
-    agents = [str(child.pid) for raylet in raylets for child in raylet.children() if _is_agent(child)]
-    command = ["sh", "-c", 'read -r _ || kill -s KILL "$@"', "-", *agents]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True) as watcher:
-        try:
-            yield
-        finally:
-            watcher.kill()
-
-
-def _is_agent(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return any(word.endswith(("Agent", "agent.py", "agent/main.py")) for word in process.cmdline())
-    return False
 
 
 @contextmanager

@@ -16,7 +16,6 @@ import torch
 from torch import distributed
 
 from gela_core import InputError
-from gela_core.signals import termination_as_interrupt
 from gela_training.config.train import TrainConfig
 from gela_training.data.collector import Collector
 from gela_training.distributed import local_ray
@@ -45,7 +44,7 @@ def train_together(config: TrainConfig, run: Run, stop_after: int | None) -> Non
         except BaseException as error:
             outcome.set_exception(error)
 
-    with local_ray.connected(config.part_names), termination_as_interrupt():
+    with local_ray.connected(config.part_names):
         threading.Thread(target=fit, daemon=True).start()
         try:
             outcome.result()

@@ -24,7 +24,7 @@ def lead(replica: Replica, run: Run, stop_after: int | None) -> None:
     with (
         monitoring(run, config, replica.progress.total) as monitor,
         collectors(config.envs, config.agents, replica.options, config.part_names, config.policy_server) as pool,
-        termination_as_interrupt(),  # after Ray has started, which sets a handler of its own
+        termination_as_interrupt(),
     ):
         _Trainer(replica, run, pool, monitor).run(stop_after)
 

@@ -22,7 +22,7 @@ from gela_agent import Policy
 from gela_agent.checkpoint import Blueprint
 from gela_core import InputError
 from gela_core.cache import file_hash
-from gela_core.files import replacing
+from gela_core.files import replacing, writing
 from gela_core.reading import require_version
 from gela_envs import Ending, Trajectory, World, WorldOptions
 from gela_sim_bridge.policy.client import PolicyClient
@@ -70,7 +70,8 @@ class Journal:
                 scratch.write_bytes(whole or msgpack.packb({"version": VERSION}))
             self._whole_bytes = None
         # The same command may run twice at once. So records are appended, and a file that has gone is not made again.
-        with suppress(FileNotFoundError), os.fdopen(os.open(self.path, os.O_WRONLY | os.O_APPEND), "ab") as file:
+        appending = os.O_WRONLY | os.O_APPEND
+        with writing(self.path), suppress(FileNotFoundError), os.fdopen(os.open(self.path, appending), "ab") as file:
             file.write(msgpack.packb(record))
 
     def _read(self, path: Path) -> int:

@@ -10,7 +10,6 @@ import torch
 from gela_agent.devices import choose_device
 from gela_core import InputError
 from gela_core.progress import progress_bar
-from gela_core.signals import termination_as_interrupt
 from gela_envs import find_task
 from gela_training.config.train import TrainConfig
 from gela_training.distributed import local_ray
@@ -56,7 +55,7 @@ def side_by_side(
     work: Mapping[str, Callable[[], str]], room: Room, parts: Iterable[str], anywhere: bool
 ) -> Iterator[tuple[str, str]]:
     """Each name and what its work returned, or why its process died. Unless `anywhere`, all stays on this machine."""
-    with local_ray.connected(parts), termination_as_interrupt(), progress_bar("runs", len(work)) as bar:
+    with local_ray.connected(parts), progress_bar("runs", len(work)) as bar:
         import ray
 
         task, waiting = _remote(room, anywhere), iter(work.items())

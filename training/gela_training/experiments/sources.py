@@ -129,6 +129,7 @@ def read_result_file(
     for name in [split] if split else _splits_with(first_id, options.whole().for_scoring()):
         try:
             world = options.changed(split=name).listing()
+            require_goals(world.labelled, world.source)
             return world, chosen.score_file(path, world.options, partial=True)
         except InputError as fault:  # R4R's splits share their ids
             faults.append(fault)

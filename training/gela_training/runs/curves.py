@@ -9,6 +9,8 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from gela_core.files import writing
+
 
 class CurveWriter:
     """Writes in the caller's thread, so that a full disk is one plain OSError.
@@ -19,8 +21,10 @@ class CurveWriter:
 
     def __init__(self, folder: Path, done: int) -> None:
         """What a killed run wrote after update `done`, its last checkpoint, is hidden from now on."""
-        folder.mkdir(parents=True, exist_ok=True)
-        self._records = RecordWriter((folder / f"events.out.tfevents.{time.time():.6f}").open("xb"))
+        self._path = folder / f"events.out.tfevents.{time.time():.6f}"
+        with writing(self._path):
+            folder.mkdir(parents=True, exist_ok=True)
+            self._records = RecordWriter(self._path.open("xb"))
         self._write(file_version="brain.Event:2")
         self._write(step=done + 1, session_log=SessionLog(status=SessionLog.START))
 
@@ -29,11 +33,13 @@ class CurveWriter:
         self._write(step=step, summary=Summary(value=values))
 
     def close(self) -> None:
-        self._records.close()
+        with writing(self._path):
+            self._records.close()
 
     def _write(self, **fields: Any) -> None:
-        self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
-        self._records.flush()  # an unbuffered file would take half a record and raise nothing
+        with writing(self._path):
+            self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+            self._records.flush()  # an unbuffered file would take half a record and raise nothing
 
 
 def read_curves(folder: Path) -> dict[str, list[tuple[int, float]]]:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from gela_core import InputError
-from gela_core.files import replacing
+from gela_core.files import append_line, replacing
 
 VERSION = 1
 
@@ -25,16 +25,15 @@ class MetricLines:
         earlier = path.read_bytes().splitlines() if path.exists() else []
         with replacing(path) as scratch:
             scratch.write_bytes(b"".join(line + b"\n" for line in earlier if _stands(line, done)))
-        self._file = path.open("ab")
+        self._path = path
 
     def add(self, group: str, step: int, figures: Mapping[str, float]) -> None:
         line = {"version": VERSION, "step": step, "group": group, "time": round(time.time(), 3)}
         values = {name: float(value) for name, value in figures.items() if name not in line}
-        self._file.write(msgspec.json.encode(line | values) + b"\n")
-        self._file.flush()
+        append_line(self._path, line | values)
 
     def close(self) -> None:
-        self._file.close()
+        """It holds nothing open."""
 
 
 def _stands(line: bytes, done: int) -> bool:

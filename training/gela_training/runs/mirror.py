@@ -95,5 +95,9 @@ class Mirror:
         if scratch != path:
             self._system.move(scratch, path)
 
+    def delete(self) -> None:
+        for name in self.files():
+            self._system.delete_file(self._path(name))
+
     def _path(self, name: str) -> str:
         return self._root if name == "." else f"{self._root}/{name}"

@@ -17,6 +17,7 @@ from gela_core import InputError
 from gela_core.cache import cache_root, stamps
 from gela_core.files import LOCK, exclusively, write_json
 from gela_core.reading import read_own
+from gela_envs import find_task
 from gela_training.config import record
 from gela_training.config.train import TrainConfig
 from gela_training.runs.curves import read_curves
@@ -158,13 +159,34 @@ class Run:
             write_json(self.config, _Record(record.VERSION, record.to_record(config)), indent=2)
             record_start(self.provenance, files, command)
             self._upload()
-            yield
+            try:
+                yield
+            except Exception:
+                if not resume and not self._holds_work(config):
+                    self._clear()
+                raise
             if self._mirror:
                 try:
                     self._upload()
                 except OSError as error:
                     raise OSError(f"Cannot write {self.location} ({error}). The run is in {self.folder}.") from None
                 shutil.rmtree(self.folder)
+
+    def _holds_work(self, config: TrainConfig) -> bool:
+        """An update, or flights that a simulator took long to make."""
+        flown = any(path.stat().st_size for path in self.store.glob("*.msgpack"))
+        external = find_task(config.task).options(**config.settings).external_simulator
+        return (flown and external) or (self.last.exists() and updates_of(self.last) > 0)
+
+    def _clear(self) -> None:
+        """So that a run which never got going does not block the next try."""
+        with suppress(OSError):  # the error that ended it is the one to report
+            for path in (self.last, self.best, self.pretrained, self.metrics, self.provenance, self.config):
+                path.unlink(missing_ok=True)
+            for folder in (self.store, self.curves, self.folder / "wandb"):
+                shutil.rmtree(folder, ignore_errors=True)
+            if self._mirror:
+                self._mirror.delete()
 
     def restore(self) -> None:
         """Bring a run back from its URI, unless this machine's copy has come further."""

@@ -1,7 +1,9 @@
 """The rounds of a run's store, which its stages share. Round 0 is the teacher's, and later ones are DAgger's."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +13,15 @@ from gela_agent import Policy
 from gela_core.seeds import derive_seed
 from gela_envs import Behaviour, Trajectory, World
 from gela_training.data.collector import Collects, completed, episode_bytes
+from gela_training.data.outages import fly_round
 from gela_training.data.splits import Pool
-from gela_training.data.store import TrajectoryStore
+from gela_training.data.store import DamagedRound, TrajectoryStore
 from gela_training.distributed.learner_group import GroupCollectors
 
 Best = Callable[[], tuple[Policy, int]]  # the best policy so far, and its version
 Source = Callable[[Collects, Best], Pool]  # of episodes that do not exist until a round needs them
+
+_log = logging.getLogger(__name__)
 
 
 class Rounds:
@@ -33,13 +38,14 @@ class Rounds:
         limit_gb: float,
         lender: Callable[[], TrajectoryStore | None] = lambda: None,
     ) -> None:
-        """`lender` opens a store that may have episodes of round 0. It is not asked once that round exists."""
+        """`lender` opens a store that may have episodes of round 0. It is not asked once that round is whole."""
         self._lender = lender
         self._folder, self._seed, self._limit_bytes = folder, seed, limit_gb * 1e9
         self._teacher_episodes = teacher_episodes
         self._store: TrajectoryStore | None = None
         # Each round's episodes, who acts in them, and where they are from if not the main split.
         self._planned: list[tuple[int, Behaviour, Source | None]] = []
+        self._tried, self._mended = set[int](), set[int]()  # the rounds that this process has collected, and anew
 
     def plan(
         self, pool: Pool, episodes: int = 0, behaviours: Sequence[Behaviour] = (), source: Source | None = None
@@ -48,7 +54,8 @@ class Rounds:
         if not self._planned:
             self._pool, self._planned = pool, [(self._teacher_episodes or len(pool.episodes), Behaviour(1.0), None)]
             self._store = None if self._folder is None else TrajectoryStore(self._folder, self._limit_bytes)
-            self._lent = self._lender() if self._store is not None and not self._store.rounds else None
+            due = self._store is not None and (not self._store.rounds or self._store.lacking(0))
+            self._lent = self._lender() if due else None
         self._planned += [(episodes, behaviour, source) for behaviour in behaviours if episodes]
         if self._store is not None:
             first, *later = (count for count, *_ in self._planned)
@@ -74,41 +81,64 @@ class Rounds:
         """A batch from the first so many rounds. `own_share` is an episode's chance of not being from round 0."""
         if (store := self._store) is None:
             return collectors.group.pooled([])
-        while store.rounds < rounds:
-            store.add_round(completed(self._next_round(store, collisions, collectors, best)))
-        first, end = np.zeros(size, np.int64), np.full(size, store.count(rounds))
-        if own_share is not None:
-            own = rng.random(size) < own_share
-            first[own] = end[~own] = store.count(1)
-        return collectors.group.pooled(store[number] for number in rng.integers(first, end).tolist())
+        while True:
+            try:
+                for number in range(rounds):
+                    if number not in self._tried and (number == store.rounds or store.lacking(number)):
+                        self._collect(store, number, collisions, collectors.own, best)
+                        self._tried.add(number)
+                batch = [store[number] for number in _drawn(store, rounds, size, deepcopy(rng), own_share)]
+            except DamagedRound as damage:
+                if damage.path.parent != self._folder or damage.number in self._mended:
+                    raise
+                _log.warning("%s is missing, cut off or damaged. Its round is collected again.", damage.path)
+                store.empty_round(damage.number)
+                self._tried.discard(damage.number)
+                self._mended.add(damage.number)
+            else:
+                return collectors.group.pooled(batch)
 
-    def _next_round(
-        self,
-        store: TrajectoryStore,
-        collisions: bool,
-        collectors: GroupCollectors,
-        best: Best,
-    ) -> Iterator[Trajectory]:
-        (count, behaviour, source), seed = self._planned[store.rounds], derive_seed(self._seed, store.rounds)
-        pool = source(collectors.own, best) if source else self._pool
-        drawn = sum(store.count(n + 1) - store.count(n) for n in range(store.rounds) if self._planned[n][2] == source)
+    def _collect(self, store: TrajectoryStore, number: int, collisions: bool, collectors: Collects, best: Best) -> None:
+        (count, behaviour, source), seed = self._planned[number], derive_seed(self._seed, number)
+        pool = source(collectors, best) if source else self._pool
+        earlier = (n for n in range(number) if self._planned[n][2] == source)
+        drawn = sum(store.count(n + 1) - store.count(n) + store.lacking(n) for n in earlier)
+
+        def collected(episodes: list[int], attempt: int = 0) -> Iterator[Trajectory]:
+            if number == 0 and self._lent is not None:
+                episodes = yield from _borrowed(self._lent, pool.world, episodes)
+            if not episodes:
+                return
+            if number == 0 or (source and behaviour.teacher_share == 1):
+                policy, job = None, pool.teacher_job(episodes, Behaviour(seed=seed), collisions)
+            else:
+                policy, version = best()
+                job = pool.job(episodes, replace(behaviour, seed=seed, weights_version=version), collisions)
+            yield from collectors.collect(replace(job, attempt=attempt), policy)
+
         episodes = pool.draw(self._seed, drawn, count)
-        if store.rounds == 0 and self._lent is not None:
-            episodes = yield from _borrowed(self._lent, pool.world, episodes)
-        if not episodes:
+        if pool.world.options.external_simulator:
+            fly_round(store, number, pool, episodes, collected, collectors)
             return
-        if store.rounds == 0 or (source and behaviour.teacher_share == 1):
-            yield from collectors.own.collect(pool.teacher_job(episodes, Behaviour(seed=seed), collisions), None)
-        else:
-            policy, version = best()
-            behaviour = replace(behaviour, seed=seed, weights_version=version)
-            yield from collectors.own.collect(pool.job(episodes, behaviour, collisions), policy)
+        if number < store.rounds:
+            store.empty_round(number)
+        store.add_round(completed(collected(episodes)), number)
+
+
+def _drawn(
+    store: TrajectoryStore, rounds: int, size: int, rng: np.random.Generator, own_share: float | None
+) -> list[int]:
+    first, end = np.zeros(size, np.int64), np.full(size, store.count(rounds))
+    if own_share is not None:
+        own = rng.random(size) < own_share
+        first[own] = end[~own] = store.count(1)
+    return rng.integers(first, end).tolist()
 
 
 def _borrowed(store: TrajectoryStore, world: World, episodes: list[int]) -> Generator[Trajectory, None, list[int]]:
     """Those of the episodes that are in its round 0, in the same words. Returns the rest."""
     wanted, numbers = Counter(episodes), {world.episode_ids[episode]: episode for episode in episodes}
-    for each in map(store.__getitem__, range(store.count(1))):
+    for each in store.round(0):
         episode = numbers.get(each.episode_id, -1)
         if wanted[episode] and np.array_equal(each.instruction, world.instruction(episode)):
             wanted[episode] -= 1

@@ -57,14 +57,14 @@ class MapMoves(WorldWrapper):
         self.action_space = spaces.Discrete(self._own + self._nodes)
         self.observation_space = with_map(world.observation_space, self._limit)
         self.world.allow_steps((self._limit + 1) ** 2)  # no route has more edges than there have been steps
-        self._graph, self._episodes, self._walkers = self.dataset.graph, self.dataset.episodes, self.walkers
-        self._maps = mapping.Maps.empty(world.agents, self._nodes, np.diff(self._graph.first_row).max())
+        self._dataset, self._walkers = self.dataset, self.walkers
+        self._maps = mapping.Maps.empty(world.agents, self._nodes, np.diff(self._dataset.graph.first_row).max())
         self._previous = np.zeros(world.agents, np.int32)
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         super().start(slots, episodes, seeds)
         self._maps.decisions[slots] = self._previous[slots] = 0
-        mapping.arrive(self._graph, self._episodes, self._walkers, self._maps, slots)
+        mapping.arrive(self._dataset.graph, self._dataset.episodes, self._walkers, self._maps, slots)
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         maps, before, aims = self._maps, self._maps.here[slots], actions - self._own
@@ -83,7 +83,7 @@ class MapMoves(WorldWrapper):
                 rewards[rows[going]] += earned
         maps.decisions[slots] += 1
         self._previous[slots] = actions
-        mapping.arrive(self._graph, self._episodes, self._walkers, maps, slots)
+        mapping.arrive(self._dataset.graph, self._dataset.episodes, self._walkers, maps, slots)
         here, decisions = maps.here[slots], maps.decisions[slots]
         returned = (here != before) & (maps.steps[slots, here] <= decisions)
         endings[(endings == Ending.RUNNING) & (decisions >= self._limit + returned)] = Ending.OUT_OF_STEPS
@@ -93,7 +93,7 @@ class MapMoves(WorldWrapper):
         observation, maps = super().observe(slots), self._maps
         view, own = mapping.MapView.empty(len(slots), self._moves, self._nodes), observation["action_mask"]
         far, left = np.zeros((len(slots), self._nodes), np.int8), self._limit - maps.decisions[slots]
-        mapping.look(self._graph, self._walkers, maps, slots, view, far)
+        mapping.look(self._dataset.graph, self._walkers, maps, slots, view, far)
         closing = (left <= 0) & (maps.steps[slots, maps.here[slots]] <= maps.decisions[slots])
         far[closing] = own[closing, 1 : self._moves] = 0
         return (observation | view._asdict()) | {
@@ -105,7 +105,7 @@ class MapMoves(WorldWrapper):
 
     def teach(self, slots: np.ndarray) -> np.ndarray:
         maps = self._maps
-        aims = demonstrate(self._graph, self._episodes, self._walkers, maps, slots, self._by_ndtw)
+        aims = demonstrate(self._dataset.graph, self._dataset.episodes, self._walkers, maps, slots, self._by_ndtw)
         edges = maps.routes.edges[slots, maps.here[slots], aims] * (maps.decisions[slots] < self._limit)
         actions = np.where(edges > 1, self._own + aims, self._moves_toward(slots, aims) * edges)
         if self._own == self._moves:
@@ -115,13 +115,13 @@ class MapMoves(WorldWrapper):
 
     def describe(self, slots: np.ndarray) -> Arrays:
         maps, names = self._maps, self.dataset.viewpoints
-        firsts = self._graph.first_row[self._episodes.buildings[self._walkers.episodes[slots]]]
+        firsts = self._dataset.graph.first_row[self._dataset.episodes.buildings[self._walkers.episodes[slots]]]
         rows = (first + maps.places[slot, : maps.known[slot]] for slot, first in zip(slots, firsts, strict=True))
         nodes = (SharedList(map(names.__getitem__, each.tolist())) for each in rows)
         return super().describe(slots) | {"nodes": np.fromiter(nodes, object, len(slots))}
 
     def _moves_toward(self, slots: np.ndarray, aims: np.ndarray) -> np.ndarray:
-        return mapping.moves_toward(self._graph, self._walkers, self._maps, slots, aims)
+        return mapping.moves_toward(self._dataset.graph, self._walkers, self._maps, slots, aims)
 
 
 def has_map(world: World) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gela_core import InputError
 from gela_core.cache import cached, map_arrays, save_arrays, stamps
+from gela_envs.copying import Shared
 from gela_envs.indoor.feature_files import hdf5_arrays, logit_columns
 from gela_envs.indoor.objects.boxes import Boxes, BoxFiles
 from gela_envs.indoor.views import VIEW_SIZE, VIEWS, direction, snap, view_rays
@@ -26,11 +27,11 @@ class _Listed(NamedTuple):
     values: np.ndarray  # (objects, width) features
 
 
-class ObjectTable:
+class ObjectTable(Shared):
     """A viewpoint's objects are rows in a run. Row 0 is no object, and is all zeros."""
 
     def __init__(self, folder: Path) -> None:
-        arrays = map_arrays(folder)
+        arrays, self.reopening = map_arrays(folder), (type(self), (folder,))
         self.ids, self.views, self.directions, self.sizes, self.values = (arrays[name] for name in _Listed._fields)
         self._keys, self._starts = arrays["keys"], arrays["starts"]
         self.width: int = self.values.shape[1]

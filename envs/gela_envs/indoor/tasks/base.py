@@ -60,7 +60,9 @@ class IndoorTask(Task):
 
     def dataset(self, options: IndoorOptions, encoded: bool = False) -> Dataset:
         graphs = built_in_root() if options.data is None else self.root(options.data)
-        return Dataset(self.source(options, encoded), graphs)
+        dataset = Dataset(self.source(options, encoded), graphs)
+        dataset.reopening = self.dataset, (options, encoded)
+        return dataset
 
     def read_split(self, data: str | Path | None, split: str, **settings: Any) -> Dataset:
         return self.dataset(self.options(data=data, split=split, **settings))
@@ -93,8 +95,12 @@ class IndoorTask(Task):
         rules, records = self.rules(options, dataset), self.result_records(path, dataset)
         for episode, nodes, result in checked_walks(path, records, dataset, partial, options.data is None):
             route = [[dataset.building_of(episode).viewpoints[node]] for node in nodes.tolist()]
-            walked = Attempt(dataset.ids[episode], route, Ending.UNKNOWN, rules.score(dataset, episode, nodes))
-            attempts.append(self.judged(walked, result, dataset))
+            walked = Attempt(dataset.ids[episode], route, Ending.UNKNOWN, {})
+            if dataset.labelled:
+                walked = self.judged(walked._replace(metrics=rules.score(dataset, episode, nodes)), result, dataset)
+            else:
+                walked.metrics["tl"] = length(dataset.building_of(episode).distances, nodes)
+            attempts.append(walked)
         return attempts
 
     def judged(self, walked: Attempt, result: Result, dataset: Dataset) -> Attempt:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, get_args
 
@@ -71,13 +72,8 @@ class CvdnTask(IndoorTask):
     def rules(self, options: CvdnOptions, dataset: Dataset) -> Rules:
         if "mixed" not in dataset.source.settings:
             return Rules(_BY_GOAL_ROOM | _BY_REFERENCE, goal_sets=True)
-
-        def mixed(episodes: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-            """HAMT's: half the time the human's route, else the shortest way to any one goal."""
-            return np.where(random_below(2, seeds, 1), FOLLOW_REFERENCE, drawn_goals(dataset, episodes, seeds))
-
         # There is then no one reference path to judge success by.
-        return Rules(_BY_GOAL_ROOM, goal_sets=True, teacher_targets=mixed)
+        return Rules(_BY_GOAL_ROOM, goal_sets=True, teacher_targets=partial(_mixed_targets, dataset))
 
     def result_record(self, walk: Trajectory) -> dict[str, Any]:
         return {"inst_idx": number_if_one(walk.episode_id), "trajectory": walk.route}
@@ -87,6 +83,11 @@ class CvdnTask(IndoorTask):
 
 
 CVDN = CvdnTask()
+
+
+def _mixed_targets(dataset: Dataset, episodes: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """HAMT's: half the time the human's route, else the shortest way to any one goal."""
+    return np.where(random_below(2, seeds, 1), FOLLOW_REFERENCE, drawn_goals(dataset, episodes, seeds))
 
 
 def _files(folder: Path) -> dict[str, SplitFiles]:

@@ -11,13 +11,13 @@ from gela_core.reading import read_lines, read_records
 from gela_envs.indoor.annotations import (
     Annotation,
     Heading,
+    Instructed,
     Route,
     Source,
     SplitFiles,
     TokenIds,
     chosen_split,
     files_by_split,
-    instructions_of,
 )
 from gela_envs.indoor.gel import GelLabels, count_labels
 from gela_envs.indoor.labelling import Evidence
@@ -29,7 +29,8 @@ from gela_envs.landmarks import LabelRequest, Landmarks
 from gela_envs.subsets import is_file
 from gela_envs.world import World
 
-_PRETRAINING = "pretrain"  # a folder among the annotations
+_PRETRAINING, _GEL_R2R = "pretrain", "GELR2R"  # folders among the annotations; GELA's authors use the second
+_WHAT = "an R2R annotation file"
 
 
 class R2RTask(IndoorTask):
@@ -63,14 +64,15 @@ class R2RTask(IndoorTask):
             own = Path(options.split).expanduser()
             if not own.is_file():
                 raise InputError(f"{own} does not exist. Give a file in R2R's format, or a split's name.")
-            return Source(own, lambda _: episodes_of(own, read_paths(own)), ("r2r",))
+            return Source(own, lambda _: read_episodes(own), ("r2r",))
         folder, files = self.folder(options.data), self.files(options.data)
-        only_ids = {f"{_PRETRAINING}/{path.stem}": path for path in folder.glob(f"{_PRETRAINING}/*.jsonl")}
+        lines = (path for within in (_GEL_R2R, _PRETRAINING) for path in folder.glob(f"{within}/*.jsonl"))
+        only_ids = {f"{_PRETRAINING}/{path.stem}": path for path in lines}
         name = chosen_split(folder, files | only_ids, options.split, {"prevalent": "prevalent_aug_train"})
         if name in only_ids:
             return Source(only_ids[name], lambda _: _read_pretraining(only_ids[name]), ("r2r",), has_text=False)
         path = files[name].preferring(encoded)
-        return Source(path, lambda _: episodes_of(path, read_paths(path)), ("r2r",))
+        return Source(path, lambda _: read_episodes(path), ("r2r",))
 
     def landmarks(self, world: IndoorWorld, request: LabelRequest) -> Landmarks:
         if request.source in get_args(Evidence):
@@ -97,7 +99,9 @@ class R2RTask(IndoorTask):
 
     def _label_file(self, options: IndoorOptions, folder: str | Path | None) -> Path:
         name = options.split.removeprefix(f"{_PRETRAINING}/").removesuffix("_gel")
-        return (Path(folder).expanduser() if folder else self.folder(options.data) / _PRETRAINING) / f"{name}_gel.jsonl"
+        usual = [self.folder(options.data) / within for within in (_PRETRAINING, _GEL_R2R)]
+        paths = [each / f"{name}_gel.jsonl" for each in ([Path(folder).expanduser()] if folder else usual)]
+        return next((path for path in paths if path.exists()), paths[0])
 
 
 R2R = R2RTask()
@@ -113,15 +117,30 @@ class R2RPath(msgspec.Struct, omit_defaults=True):
     distance: Any = None  # in metres; it is written, but never read
 
 
+class _Record(Instructed, kw_only=True):
+    path_id: int | str | None = None
+    scan: str | int
+    path: Route
+    heading: Heading
+
+
 def read_paths(path: Path) -> Iterator[tuple[int, R2RPath]]:
-    return read_records(path, R2RPath, "an R2R annotation file")
+    return read_records(path, R2RPath, _WHAT)
 
 
-def episodes_of(path: Path, records: Iterable[tuple[int, R2RPath]]) -> Iterator[Annotation]:
+def read_episodes(path: Path) -> Iterator[Annotation]:
+    """Of a file with a record for each path, or for each instruction."""
+    return _episodes(path, read_records(path, _Record, _WHAT))
+
+
+def episodes_of(path: Path, paths: Iterable[tuple[int, R2RPath]]) -> Iterator[Annotation]:
+    return _episodes(path, ((number, msgspec.convert(each, _Record, from_attributes=True)) for number, each in paths))
+
+
+def _episodes(path: Path, records: Iterable[tuple[int, _Record]]) -> Iterator[Annotation]:
     for number, each in records:
-        for index, text, ids in instructions_of(f"{path}, record {number}", each.instructions, each.instr_encodings):
-            name, goals = f"{each.path_id}_{index}", each.path[-1:]
-            yield Annotation(number, name, str(each.scan), each.heading, each.path, goals, text, ids)
+        for name, text, ids in each.episodes(f"{path}, record {number}", each.path_id):
+            yield Annotation(number, name, str(each.scan), each.heading, each.path, each.path[-1:], text, ids)
 
 
 class _PretrainingPath(msgspec.Struct):

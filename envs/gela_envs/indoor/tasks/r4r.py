@@ -12,7 +12,7 @@ from gela_envs.indoor.graph import Building
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.rules import Rules, as_named
 from gela_envs.indoor.tasks.base import IndoorTask
-from gela_envs.indoor.tasks.r2r import R2R, R2RPath, episodes_of, read_paths
+from gela_envs.indoor.tasks.r2r import R2R, R2RPath, episodes_of, read_episodes, read_paths
 
 _GAP_M = 3.0  # at the most, from one path's end to the next one's start
 _HOUSE_PATHS = 25  # of each built-in house's; all 100 would make a third of a million episodes
@@ -39,7 +39,7 @@ class R4RTask(IndoorTask):
         name = chosen_split(R2R.folder(options.data), own | r2rs, options.split)
         if name in own:
             path = own[name].preferring(encoded)
-            return Source(path, lambda _: episodes_of(path, read_paths(path)), ("r2r",))
+            return Source(path, lambda _: read_episodes(path), ("r2r",))
         path, most = r2rs[name].preferring(encoded=False), None if options.data else _HOUSE_PATHS
         return Source(path, lambda scans: episodes_of(path, enumerate(joined(path, scans, most), 1)), ("r4r", most))
 

@@ -15,13 +15,12 @@ from gela_core.reading import read_records
 from gela_envs.indoor.annotations import (
     Annotation,
     Heading,
+    Instructed,
     Route,
     Source,
     SplitFiles,
-    TokenIds,
     chosen_split,
     files_by_split,
-    instructions_of,
 )
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.graph import Building
@@ -58,14 +57,12 @@ class ReverieOptions(IndoorOptions):
         require_between(0, 1000, max_objects=self.max_objects)
 
 
-class _Record(msgspec.Struct):
-    id: str | int
+class _Record(Instructed, kw_only=True):
+    id: str | int | None = None
     scan: str | int
     path: Route
     heading: Heading
-    instructions: list[str]
     object_id: int | str | None = msgspec.field(default=None, name="objId")  # the test split has none
-    instr_encodings: list[TokenIds] | None = None
 
 
 class ReverieTask(IndoorTask):
@@ -97,12 +94,7 @@ class ReverieTask(IndoorTask):
         return Source(path, partial(_read, path, boxes), ("reverie",), boxes.paths, lists_goals=True)
 
     def rules(self, options: ReverieOptions, dataset: Dataset) -> Rules:
-        def in_sight(episodes: np.ndarray, _: np.ndarray) -> np.ndarray:
-            """A few training paths end where the object cannot be seen. There it takes the shortest way instead."""
-            references, goals = dataset.episodes.references, dataset.episodes.goals
-            return np.where([references.row(n)[-1] in goals.row(n) for n in episodes], FOLLOW_REFERENCE, NEAREST_GOAL)
-
-        targets = partial(drawn_goals, dataset) if options.teacher == "any_goal" else in_sight
+        targets = partial(drawn_goals if options.teacher == "any_goal" else _goals_in_sight, dataset)
         return Rules(WALK_SCORES, goal_sets=True, teacher_targets=targets)
 
     def open(self, options: ReverieOptions, agents: int, rank: int) -> World:  # type: ignore[override]
@@ -137,6 +129,12 @@ class ReverieTask(IndoorTask):
 REVERIE = ReverieTask()
 
 
+def _goals_in_sight(dataset: Dataset, episodes: np.ndarray, _seeds: np.ndarray) -> np.ndarray:
+    """A few training paths end where the object cannot be seen. There the teacher takes the shortest way instead."""
+    references, goals = dataset.episodes.references, dataset.episodes.goals
+    return np.where([references.row(n)[-1] in goals.row(n) for n in episodes], FOLLOW_REFERENCE, NEAREST_GOAL)
+
+
 def _files(folder: Path) -> dict[str, SplitFiles]:
     """The files with XLM-R's ids have the same episodes."""
     return files_by_split((path for path in folder.glob("REVERIE_*.json") if "_enc_xlmr" not in path.name), "REVERIE_")
@@ -155,8 +153,8 @@ def _read(path: Path, boxes: BoxFiles, scans: Callable[[str], Building]) -> Iter
                     raise InputError(f"{boxes.place} shows object {target} nowhere. Use the boxes of this version.")
             except InputError as error:
                 raise InputError(f"{where}: {error}") from None
-        for index, text, ids in instructions_of(where, each.instructions, each.instr_encodings):
-            yield Annotation(number, f"{each.id}_{index}", scan, each.heading, each.path, goals, text, ids, target)
+        for name, text, ids in each.episodes(where, each.id):
+            yield Annotation(number, name, scan, each.heading, each.path, goals, text, ids, target)
 
 
 def _require_every_scan(table: ObjectTable, dataset: Dataset, path: str | Path) -> None:

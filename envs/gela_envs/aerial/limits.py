@@ -1,0 +1,41 @@
+"""What bounds a live flight."""
+
+import math
+from dataclasses import dataclass
+
+from gela_core.errors import require_at_least
+from gela_envs.aerial.actions import FORWARD, STEP_M, STOP, after
+from gela_sim_bridge.pose import Pose
+
+_ROUNDING_M = 1e-6
+
+
+@dataclass(frozen=True)
+class Limits:
+    """By default, none."""
+
+    max_height_m: float = math.inf  # above the flight's start
+    max_distance_m: float = math.inf  # from there, over the ground
+    max_time_s: float = math.inf
+    clearance_m: float | None = None  # that a move ahead must leave before whatever the depth frame shows
+
+    def __post_init__(self) -> None:
+        require_at_least(0, **vars(self))
+
+    def objection(self, start: Pose, pose: Pose, action: int, elapsed_s: float, room_ahead_m: float) -> str | None:
+        """Why an action must not be taken at `pose`, if it must not."""
+        target = after(pose, action)
+        if action == STOP:
+            return None
+        if (height_m := start.z - target.z) > self.max_height_m + _ROUNDING_M:
+            return f"it would be {height_m:.0f} m above the start, and --max-height-m is {self.max_height_m:g}"
+        if (distance_m := start.ground_distance(target)) > self.max_distance_m + _ROUNDING_M:
+            return f"it would be {distance_m:.0f} m from the start, and --max-distance-m is {self.max_distance_m:g}"
+        if elapsed_s > self.max_time_s:
+            return f"it has flown for {elapsed_s:.0f} s, and --max-time-s is {self.max_time_s:g}"
+        if action == FORWARD and self.clearance_m is not None and room_ahead_m < STEP_M + self.clearance_m:
+            return f"something is in its way {room_ahead_m:.1f} m ahead, and --clearance-m is {self.clearance_m:g}"
+        return None
+
+
+MULTIROTOR_LIMITS = Limits(max_height_m=120, max_distance_m=500, max_time_s=900, clearance_m=1)
