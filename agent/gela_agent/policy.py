@@ -1,6 +1,6 @@
 """The base class of every trainable policy. A subclass needs only `__init__` and `step`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from gela_agent.devices import Precision, computing_in, on_device
 from gela_agent.interface import Interface
+from gela_core import InputError
 from gela_envs import Trajectory, World
 from gela_envs.indoor.features import FeatureTable
 from gela_envs.indoor.objects.table import ObjectTable
@@ -64,6 +65,18 @@ class Decisions(_Answers):
 
         return Decisions(**{name: changed(rows) for name, rows in self._parts.items()})
 
+    def checked(self, states: int, actions: int) -> Self:
+        """Refuse parts of the wrong shape, before one is indexed or broadcast into nonsense."""
+        table = states, actions
+        wanted = {"logits": table, "values": (states,), "barred": table, "side_losses": table, "acting": table}
+        for name, shape in wanted.items():
+            if ((rows := getattr(self, name)) is not None or name == "logits") and _shape(rows) != shape:
+                raise InputError(f"The policy's `{name}` must be a tensor of shape {shape} here, not {_shape(rows)}.")
+        for name, rows in (self.outputs or {}).items():
+            if _shape(rows)[:1] != (states,):
+                raise InputError(f"The policy's output {name!r} must have {states} rows here, not {_shape(rows)}.")
+        return self
+
     def in_float32(self) -> "Decisions":
         return self.mapped(lambda rows: rows.float() if rows.is_floating_point() else rows)
 
@@ -71,6 +84,10 @@ class Decisions(_Answers):
     def acting_logits(self) -> Tensor:
         logits = self.logits if self.acting is None else self.acting
         return logits if self.barred is None else logits.masked_fill(self.barred, -torch.inf)
+
+
+def _shape(rows: object) -> tuple[int, ...] | str:
+    return tuple(rows.shape) if isinstance(rows, Tensor) else type(rows).__name__
 
 
 @dataclass(frozen=True)
@@ -114,7 +131,7 @@ class Policy(nn.Module):
             }
             if self.reads_text:
                 observation["text"] = np.array([trajectories[index].text for index in live], object)
-            decisions, remembered = self.step(observation, [memories.get(index) for index in live])
+            decisions, remembered = self._checked_step(observation, [memories.get(index) for index in live])
             memories = dict(zip(live, remembered, strict=True))
             steps.append(decisions)
             owners += live
@@ -160,8 +177,14 @@ class Policy(nn.Module):
         if self.interface.eyes:
             observation = self.interface.eyes.see(observation, str(self.device))
         with computing_in(self.precision, self.device):
-            decisions, memories = self.step(observation, memories)
+            decisions, memories = self._checked_step(observation, memories)
         return decisions.acting_logits.float().cpu().numpy(), memories
+
+    def _checked_step(self, observation: Arrays, memories: Sequence[Any]) -> tuple[Decisions, Sequence[Any]]:
+        match self.step(observation, memories):
+            case (Decisions() as decisions, Sized() as remembered) if len(remembered) == len(memories):
+                return decisions.checked(*observation["action_mask"].shape), remembered
+        raise InputError(f"{type(self).__name__}.step must return its `Decisions`, and a memory for each episode.")
 
     @contextmanager
     def as_acting(self) -> Iterator[None]:

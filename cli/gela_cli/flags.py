@@ -36,12 +36,19 @@ def as_flags(
             hint: Any = Annotated[type(default), tyro.conf.Suppress]  # with Any, tyro's cache takes 0 for False
         elif is_dataclass(own_hints[each.name]):
             default = (hint := as_flags(default, shown, prefix=f"{name}."))()
+        elif _is_denial(each.name, default):
+            hint, default = Annotated[bool, tyro.conf.arg(name=each.name.removeprefix("no_"))], not default
         else:
             hint = hints.get(each.name) or as_text(own_hints[each.name])
         made.append((each.name, hint, with_default(default)))
     # With the original's name and module, tyro finds its source, and there the comments that are the help.
     namespace = {"__post_init__": lambda _: None, "__doc__": kind.__doc__, "__module__": kind.__module__}
     return make_dataclass(kind.__name__, made, bases=(kind,), namespace=namespace, frozen=True, kw_only=True)
+
+
+def _is_denial(name: str, value: object) -> bool:
+    """The flags of a field `no_x` are --x and --no-x, so the flags' own field holds its opposite."""
+    return name.startswith("no_") and isinstance(value, bool)
 
 
 def with_default(value: Any) -> Any:
@@ -58,7 +65,7 @@ def given(parsed: Any) -> dict[str, Any]:
         return {}
     defaults, typed = type(parsed)(), getattr(parsed, "_typed", ())
     return {
-        each.name: value
+        each.name: not value if _is_denial(each.name, value) else value
         for each in fields(parsed)
         if (value := getattr(parsed, each.name)) != getattr(defaults, each.name) or each.name in typed
     }

@@ -49,12 +49,8 @@ def command(
         tokenizer=words,
     )
     with closing(options.open()) as world:
-        firsts = sorted(world.dataset.first_episodes, key=world.episode_scenes.item)
-        logbook = pilot(
-            world, list(map(world.find, dict.fromkeys(episodes))) or firsts, out.expanduser(), port, announce_page
-        )
-    successes = sum(bool(record.get("success")) for record in logbook.records.values())
-    print(f"{successes} of {len(logbook.records)} flights succeeded: {out / 'results.json'}")
+        logbook = pilot(world, episodes, out.expanduser(), port, announce_page)
+    print(f"{logbook.summary} The flights are in {out / 'results.json'}")
 
 
 def main(arguments: list[str]) -> None:

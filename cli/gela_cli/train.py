@@ -27,6 +27,7 @@ from gela_training.runs.run import Run
 
 # These are a policy's, and a user's own may read any of them. Where GELA would not, they are only left out of --help.
 _POLICY_GROUPS = ("model", "recurrent")
+_RENAMED = {"--lanes": "--replay-threads", "--model.no-no-backtrack": "--model.backtrack"}  # from released names
 # The task's options give the flags for all but the last, which pre-training refuses.
 _NOT_FLAGS = (*OPTION_FIELDS, "flight", "options", "pretrain.objectives")
 
@@ -50,7 +51,7 @@ def main(arguments: list[str]) -> None:
         return
     if not arguments or arguments[0].startswith("-"):
         raise InputError(f"Name a preset first, or a config file: {', '.join(PRESETS)}.")
-    source, *words = (re.sub(r"^--lanes(?==|$)", "--replay-threads", word) for word in arguments)  # its released name
+    source, *words = (re.sub(r"^--[\w.-]+", lambda flag: _RENAMED.get(flag[0], flag[0]), word) for word in arguments)
     early = flags.early_flags(
         words, prog := f"gela train {source}", out={}, resume={"action": "store_true"}, task={}, stages={"nargs": "*"}
     )

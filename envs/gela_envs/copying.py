@@ -27,7 +27,7 @@ class PartlyShared(Shared):
         vars(twin).update(vars(self) | deepcopy(self.__getstate__(), memo))
         return twin
 
-    def __reduce__(self) -> tuple[Any, ...]:  # type: ignore[override]
+    def __reduce__(self) -> tuple[Any, ...]:
         return *self.reopening, self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:

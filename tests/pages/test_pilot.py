@@ -1,14 +1,19 @@
 import json
+import re
+import threading
+import time
 import urllib.error
 import urllib.request
 from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
+from tests.city import city_methods, episode, serving, write_split
 from tests.processes import server
 from tests.tiny import flight_config
 
 from gela_envs.aerial.dataset import AerialDataset
+from gela_sim_bridge.pose import Pose
 from gela_training import train
 from gela_training.data.store import TrajectoryStore
 from gela_training.runs.run import Run
@@ -55,6 +60,50 @@ def test_an_episode_is_flown_to_success_by_keys_then_scored_and_learnt_from(gela
         tmp_path / "run",
     )
     assert TrajectoryStore(Run(tmp_path / "run").store)[0].actions.tolist() == actions
+
+
+def test_a_pilot_changes_scene_in_one_folder_and_an_old_tab_does_nothing(page, tmp_path):
+    start = Pose(900, 900, -6, 0)
+    flights = [episode(name, [1], start, scene, goals=None, reference_path=None) for name, scene in ("A1", "B1", "C2")]
+    data = write_split(
+        tmp_path / "data", [each | {"instruction": {"instruction_text": "Land. " * 200}} for each in flights]
+    )
+    shown, slow = city_methods(1), threading.Event()
+    images = shown["simGetImages"]
+    shown["simGetImages"] = lambda a, b, c: (time.sleep(1.5 * slow.is_set()), images(a, b, c))[1]
+    page.set_viewport_size({"width": 1366, "height": 640})
+    with serving(shown) as port:
+        flags = ["pilot", "--data", data, "--split", "train", "--simulator", f"airsim://127.0.0.1:{port}"]
+        flags += ["--rgb-size", 24, "--depth-size", 32, "--episodes", *"ABC", "--out", tmp_path / "out", "--port"]
+        with server(*flags, 0) as (_, address):
+            page.goto(address)
+            expect(page.get_by_role("button", name="STOP")).to_be_in_viewport(ratio=1, timeout=60_000)
+            expect(page.locator("#ground")).to_be_empty()
+            slow.set()
+            page.keyboard.press("ArrowDown")
+            expect(page.locator("#waiting")).to_be_visible()
+            slow.clear()
+            expect(page.locator("#ground")).to_contain_text(re.compile(r"is (3\.[89]|4\.[0-2]) m below"))
+            page.dispatch_event("body", "keydown", {"key": "ч", "code": "KeyX"})
+            expect(page.locator("#ending")).to_contain_text("Not scored")
+        flags.append(address.strip("/").rpartition(":")[2])
+        with server(*flags) as (process, _), page.context.browser.new_page() as other:
+            other.goto(address)
+            for step in range(2):  # as many views as the old tab has seen
+                expect(other.locator("#progress")).to_contain_text(f"step {step} of", timeout=60_000)
+                other.keyboard.press("ArrowUp")
+            expect(other.locator("#progress")).to_contain_text("step 2 of")
+            page.get_by_role("button", name="Next episode").click()
+            expect(page.locator("#progress")).to_contain_text("B · step 2 of")
+            page.keyboard.press("x")
+            expect(page.locator("#ending")).to_contain_text("start the simulator with another scene (2)")
+            assert process.wait(30) == 0
+        shown.update(city_methods(2))
+        with server(*flags) as (process, _):
+            page.reload()
+            expect(page.locator("#progress")).to_contain_text("Episode 3 of 3", timeout=60_000)
+            page.keyboard.press("x")
+            assert (process.wait(30), process.stdout.read().startswith("3 flights. Not scored")) == (0, True)
 
 
 def test_only_its_own_page_is_answered_and_a_press_counts_once(tmp_path):

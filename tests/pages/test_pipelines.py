@@ -72,7 +72,7 @@ def test_record_instruct_split_train_evaluate(succeeds, gela, page):
         expect(page.locator("#place")).to_have_text(re.compile("^[2-9] / 16"), timeout=30_000)
         page.get_by_label("Description").fill("Go on. Turn left.")
         page.get_by_role("button", name="Submit").click()
-        expect(page.locator("#problems li")).to_have_count(3)
+        expect(page.locator("#problems li")).to_have_count(1)
         page.reload()
         expect(page.get_by_label("Description")).to_have_value("Go on. Turn left.")
         for left in (4, 3, 2, 1):

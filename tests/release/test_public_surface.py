@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import tomllib
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from enum import Enum
@@ -21,7 +22,8 @@ from gela_training.runs.run import Run
 PACKAGES = ("gela_sim_bridge", "gela_sim_bridge.policy", "gela_envs", "gela_agent", "gela_training")
 TRAINED = ("r2r-cpu", "cvdn-cpu", "reverie-cpu", "rxr-cpu", "aerial-cpu", "aerial-lag")
 SUBCOMMANDS = {"data": data.VERBS, "features": ("images", "captions"), "train": TRAINED}
-UNLISTED = ("R2R-v0 supervision", "gela train --lanes")  # no help shows these, so a test below uses them
+# No help lists these, so a test below uses them.
+UNLISTED = ("R2R-v0 supervision", "gela train --lanes", "gela train --model.no-backtrack")
 METHODS = {
     "Agent": "act",
     "Decisions": "acting outputs",
@@ -90,7 +92,9 @@ def commands(capsys):
             with suppress(SystemExit):
                 main.main([*words, "--help"])
             yield (command := f"gela {verb if verb == 'train' else ' '.join(words)}")
-            flags = re.findall(r"(?m)^[│ ] (--\w[\w.-]*)", re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out))
+            shown = re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
+            flags = re.findall(r"(?m)^[│ ] (--\w[\w.-]*)", shown)
+            assert (len(flags), "no-no-" in shown, "Config(" in shown) == (len(set(flags)), False, False), words
             assert flags or verb == "keys"
             yield from (f"{command} {flag}" for flag in flags)
 
@@ -143,3 +147,7 @@ def test_what_no_help_lists_is_still_taken(gela, tmp_path):
     assert gym.make("gela_envs:R2R-v0", supervision=None).reset()
     assert gela("train", "houses-demo", "--lanes", "3", "--envs", "0", "--stop-after", "0", "--out", tmp_path)[0] == 0
     assert Run(tmp_path).read_config().lanes == 3
+    for name in ("r2r-cpu", "r2r-map-cpu"):
+        for flag, value in {"no-backtrack": True, "no-no-backtrack": False, "backtrack": False}.items():
+            printed = tomllib.loads(gela("train", name, f"--model.{flag}", "--print-config")[1])
+            assert printed.get("model", {}).get("no_backtrack", PRESETS[name]().model.no_backtrack) is value

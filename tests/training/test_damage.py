@@ -4,9 +4,11 @@ import json
 from dataclasses import dataclass, replace
 
 import pytest
+from examples.wanderer import Wanderer
 from tests.city import city_methods, episode, serving, write_split
 from tests.tiny import flight_config, run_config
 
+from gela_agent import Decisions, load_policy
 from gela_envs import InputError, SimulatorFault
 from gela_training import Objective, train
 from gela_training.data.store import TrajectoryStore
@@ -129,3 +131,41 @@ def test_a_run_that_fails_later_is_kept(tmp_path):
     with pytest.raises(InputError, match="must be a tensor of one number"):
         train(replace(config, dagger=replace(config.dagger, objectives=(Slip(),))), tmp_path)
     assert Run(tmp_path).progress()[0] == {"imitation": 1}
+
+
+class Clumsy(Wanderer):
+    @dataclass(frozen=True)
+    class Config:
+        slip: str = ""
+        sizes: tuple[int, ...] | None = None
+        hidden: int = 8
+
+    def step(self, observation, memories):
+        decisions, memories = super().step(observation, memories)
+        logits = decisions.logits
+        return {
+            "": (decisions, memories),
+            "narrow": (Decisions(logits[:, :3]), memories),
+            "flat": (Decisions(logits.flatten()), memories),
+            "values": (Decisions(logits, logits[:, :1]), memories),
+            "side": (Decisions(logits, side_losses=logits.sum()), memories),
+            "output": (Decisions(logits, outputs={"more": logits.sum()}), memories),
+            "bare": (logits, memories),
+            "forgetful": (decisions, None),
+        }[self.config.slip]
+
+
+@pytest.mark.parametrize("stage", ["imitation", "rl"])
+def test_a_policys_slip_is_named(tmp_path, stage):
+    causes = {"narrow": "`logits`", "flat": "`logits`", "values": "`values`", "side": "`side_losses`"}
+    for slip, cause in (causes | {"output": "'more'", "bare": "must return", "forgetful": "a memory"}).items():
+        with pytest.raises(InputError, match=cause):
+            train(run_config(**{stage: 1}, policy=Clumsy, policy_settings=(f"slip={slip}",)), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "sizes"), [("4,2", (4, 2)), ("(4, 2)", (4, 2)), ("[4]", (4,)), ("", ()), ("None", None)]
+)
+def test_a_policys_setting_may_be_a_tuple(tmp_path, text, sizes):
+    config = run_config(imitation=1, policy=Clumsy, policy_settings=(f"sizes={text}",))
+    assert load_policy(train(config, tmp_path, stop_after=0)).config.sizes == sizes

@@ -9,6 +9,8 @@ from gela_core.settings import only_with
 
 @dataclass(frozen=True)
 class GelaConfig:
+    """The network of GELA, or of the map policy."""
+
     hidden: int = 768
     heads: int = 12
     feed_forward: int = 3072
@@ -32,7 +34,8 @@ class GelaConfig:
     critic_dropout: float = 0.5
     freeze_text: bool = False
     freeze_history: bool = only_with("features", False)
-    no_backtrack: bool = only_with("features", False)  # never go to a viewpoint again, though imitation learns to
+    # With no-backtrack it never goes to a viewpoint again, though imitation learns to.
+    no_backtrack: bool = only_with("features", False)
 
     # The rest depart from HAMT, to let a small network learn from scratch on a CPU.
     pre_norm: bool = False  # normalise before each sub-layer instead of after it

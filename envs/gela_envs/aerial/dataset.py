@@ -27,7 +27,7 @@ _WHAT = "an AerialVLN episode file"
 _Number = Annotated[float, msgspec.Meta(ge=-1e7, le=1e7)]  # the bounds only keep out NaN and infinity
 _Point = tuple[_Number, _Number, _Number]
 _Row = tuple[_Number, _Number, _Number, _Number, _Number, _Number]
-_MOST_ROWS = 20_000  # nDTW compares each with every step
+MOST_ROWS = 20_000  # nDTW compares each with every step
 _warn_once = cache(logging.getLogger(__name__).warning)
 
 
@@ -51,7 +51,7 @@ class _Episode(msgspec.Struct):
     start_rotation: tuple[_Number, _Number, _Number, _Number]  # w, x, y, z
     trajectory_id: str | int = ""
     goals: list[_Goal] | None = None
-    reference_path: Annotated[list[_Row], msgspec.Meta(max_length=_MOST_ROWS)] | None = None
+    reference_path: Annotated[list[_Row], msgspec.Meta(max_length=MOST_ROWS)] | None = None
     actions: list[Annotated[int, msgspec.Meta(ge=0, lt=ACTIONS)]] | None = None
 
 

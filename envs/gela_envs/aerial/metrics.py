@@ -6,10 +6,11 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from gela_envs.warping import warping_cost
+from gela_envs.warping import begin_alignment, extend_alignment
 
 SUCCESS_RADIUS_M = 20.0
 METRICS = ("tl", "ne", "sr", "osr", "ndtw", "sdtw", "ne_3d", "sr_3d", "osr_3d", "steps")
+_GAPS_AT_ONCE = 10**5  # between a path and its reference; all of a long flight's would take gigabytes
 
 Point = Sequence[float]
 
@@ -36,5 +37,9 @@ def flight_scores(visited: Sequence[Point], goal: Point, reference: np.ndarray, 
 
 def ndtw(path: np.ndarray, reference: np.ndarray) -> float:
     """exp(−DTW / (20 m · reference rows)), in 3-D. Rows that turns repeat count, as they do in the benchmark."""
-    gaps = np.linalg.norm(path[:, None] - reference[None, :, :3], axis=-1)
-    return math.exp(-warping_cost(gaps, *map(np.arange, gaps.shape)) / (SUCCESS_RADIUS_M * len(reference)))
+    costs, rows = np.empty(len(reference) + 1), np.arange(len(reference))
+    begin_alignment(costs)
+    for some in np.array_split(path, -(-len(path) * len(reference) // _GAPS_AT_ONCE)):
+        for gaps in np.linalg.norm(some[:, None] - reference[None, :, :3], axis=-1):
+            extend_alignment(costs, gaps, rows)
+    return math.exp(-costs[-1] / (SUCCESS_RADIUS_M * len(reference)))

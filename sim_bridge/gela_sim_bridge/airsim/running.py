@@ -29,13 +29,15 @@ class RunningAirSim:
             raise InputError(f"{error} Start it, or check the address.") from None
         where, listed = f"The simulator at {self._host}:{self._port}", ", ".join(map(str, sorted(scenes)))
         if shown is None and len(scenes) > 1:
-            raise InputError(f"{where} shows one scene, but the split has {listed}. Say which with `scenes`.")
+            raise InputError(f"{where} shows one scene, but the flights are in {listed}. Say which with `scenes`.")
         if shown is not None and shown not in scenes:
-            raise InputError(f"{where} shows scene {shown}, but the split has {listed}. Start it with one of those.")
+            raise InputError(f"{where} shows scene {shown}, but the flights are in {listed}. Start one of those.")
         return scenes if shown is None else [shown]
 
     def capture(self, agent: int, scene: int, pose: Pose) -> Frame:
         try:
+            if (shown := self._connected().settings.gela_scene) not in (None, scene):  # it has been started anew
+                raise SimulatorFault(f"The simulator now shows scene {shown}. Start it with {scene}.")
             return self._connected().capture(agent, scene, pose)
         except SimulatorFault:
             self.close()

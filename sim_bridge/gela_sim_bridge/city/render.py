@@ -1,7 +1,6 @@
 """Ray casting. For a level camera, one walk over the ground, from near to far, fills a whole image column."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from numba import njit
@@ -29,7 +28,7 @@ def render_from(city: City, lens: Pose, width: int, height: int, focal: float) -
     return frame
 
 
-def render_rays(city: City, position: Sequence[float], rays: np.ndarray) -> Frame:
+def render_rays(city: City, position: tuple[float, float, float], rays: np.ndarray) -> Frame:
     """For a tilted camera, at the cost of a walk for each pixel. `rays` is (height, width, 3): north, east, down."""
     frame = Frame(np.empty(rays.shape, np.uint8), np.empty(rays.shape[:2], np.float32))
     _cast_each(*_grids(city), PALETTE, city.light, *position, rays, *frame)

@@ -1,4 +1,5 @@
 import math
+import re
 from collections import Counter
 from itertools import pairwise
 
@@ -7,14 +8,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gela_envs.aerial.actions import DOWN, FORWARD, MOVE_RIGHT, TURN_LEFT, UP, poses_along
+from gela_envs.aerial.actions import DOWN, FORWARD, MOVE_RIGHT, TURN_LEFT, TURN_RIGHT, UP, poses_along
+from gela_envs.aerial.dataset import AerialDataset
 from gela_sim_bridge import InputError
 from gela_sim_bridge.pose import Pose
 from gela_tools.flights.discretising import discretise
-from gela_tools.flights.drafts import Draft
+from gela_tools.flights.drafts import Draft, read_drafts
+from gela_tools.flights.episodes import episode_record, write_episodes
 from gela_tools.flights.recordings import read_recording
 from gela_tools.flights.review import review
 from gela_tools.flights.splitting import SHARES, split_flights
+from gela_training import evaluate
 
 START = Pose(3, -7, -20, 0.4)
 HEADER = "VehicleName\tTimeStamp\tPOS_X\tPOS_Y\tPOS_Z\tQ_W\tQ_X\tQ_Y\tQ_Z\tImageFile"
@@ -70,7 +74,7 @@ def test_a_recording_is_the_same_however_it_was_saved(tmp_path, separator):
     ("row", "cause"),
     [
         ((900, 1, -5, 0), "line 3: the clock goes back 0.1 s"),
-        ((4000, 30, -5, 0), "line 3: a gap of 30.0 m in 3 s"),
+        ((1050, 30, -5, 0), "line 3: a gap of 30.0 m in 0.05 s"),
         ((1050, "1,5", -5, 0), "line 3: POS_X is '1,5'"),
         ((1050, "nan", -5, 0), "line 3: POS_X is 'nan'"),
         ((1050, "1\t5", -5, 1), "line 3: 11 columns"),
@@ -90,21 +94,74 @@ def test_touching_the_ground_at_either_end_is_no_collision(tmp_path):
         read_recording(table(tmp_path, [*rows, (5000, 4, -3, 0)], header))
 
 
+@pytest.mark.parametrize("pace_ms", [20, 900, 1500, 4000])
+def test_a_gap_is_judged_by_the_recordings_own_pace(tmp_path, pace_ms):
+    rows = [(row * pace_ms, row * pace_ms / 100, -5, "") for row in range(9)]
+    assert len(read_recording(table(tmp_path, rows)).poses) == 9
+    path = table(tmp_path, [*rows, (14 * pace_ms + 1000, 1.4 * pace_ms / 10 + 10, -5, "")])
+    with pytest.raises(InputError, match=r"line 11: a gap of .* raise --max-gap-s"):
+        read_recording(path)
+    assert len(read_recording(path, max_gap_s=30).poses) == 10
+
+
+def test_a_real_recording_is_discretised(real_data, gela, tmp_path):
+    code, printed, _ = gela("data", "discretise", real_data / "aerial/airsim_rec.txt", "--scene", 1, "--out", tmp_path)
+    assert (code, "moves" in printed) == (0, True)
+
+
+def test_a_recording_with_no_positions_is_refused_for_that(tmp_path):
+    with pytest.raises(InputError, match="has no column POS_X"):
+        read_recording(table(tmp_path, [], "Timestamp\tSpeed (kmph)\tThrottle"))
+
+
+@pytest.mark.parametrize(("ground_z", "way_m"), [(0, 40), (-0.1, 44), (0.3, 42)])
+def test_a_recording_from_ground_to_ground_becomes_an_episode_that_can_be_flown(gela, tmp_path, ground_z, way_m):
+    places = [(900, ground_z), (900, ground_z - 10), (900 + way_m, ground_z - 10), (900 + way_m, ground_z)]
+    path = table(tmp_path, [(5000 * row, *place, "") for row, place in enumerate(places)])
+    flags = ["--scene", 201, "--simulator", "embedded", "--name", "a", "--out", tmp_path / "flights"]
+    assert gela("data", "discretise", path, *flags)[0] == 0
+    (draft,) = read_drafts(tmp_path / "flights").values()
+    assert all(-3 < pose.z < 0 for pose in (draft.start, draft.poses[-1]))
+    write_episodes(tmp_path / "data/train.json", [episode_record("a", "a", 201, "Go.", draft.start, draft.moves)], True)
+    assert evaluate("teacher", "aerial", "train", data=tmp_path / "data").metrics["sr"] == 1
+
+
+MOVES = [UP] * 3 + [FORWARD] + [TURN_LEFT] * 3 + [FORWARD] + [UP] * 5 + [TURN_RIGHT] * 6 + [FORWARD] + [DOWN] * 3
+
+
 def test_the_review_names_each_thing_to_mend():
-    moves = [UP] * 3 + [FORWARD] + [TURN_LEFT] * 3 + [FORWARD] + [DOWN] * 3
-    good = "Take off and fly ahead. Turn left at the red tower. Land on the white roof."
+    good = "Take off and fly. Turn left at the red tower. Gain altitude, take a right, and land in front of it."
     spoilt = {
-        good.replace(". Turn", ", turn"): "at least 3 sentences",
-        good.replace("Take off and", "Now"): "climbs",
-        good.replace("left at the red tower", "to the left"): "landmark for the turn",
-        good.replace("Turn left at", "Pass"): "turns",
-        good.replace("Land on", "Descend to"): "End with",
+        good.replace("Turn left", "Turn right").replace("take a right", "go on"): "",
+        good.replace("a right", "a left").replace("Turn left", "Turn right"): "Check “Turn right”",
+        good.replace("Gain altitude", "Then"): "climbs",
+        good.replace("Turn left", "Go").replace("take a right", "go on"): "turns",
+        good.replace(" at the red tower", ""): "Name a landmark",
+        good.replace("and land in front of it", "and so on"): "End with",
         good + " word" * 300: "at most 300",
+        "Fly there.": "Say more",
+        "Purple monkey dishwasher. Lorem ipsum dolor sit amet. Land the fish.": "does not read",
+        "Turn turn turn up up up land land land the the the.": "does not read",
     }
-    assert not list(review(good, moves))
-    for text, cause in spoilt.items():
-        (problem,) = review(text, moves)
-        assert cause in problem
+    for text, cause in ({good: ""} | spoilt).items():
+        assert [cause in problem for problem in review(text, MOVES)] == [True] * bool(cause), text
+    assert "does not descend" in next(review("Fly to the tower and descend there.", [FORWARD]))
+
+
+def test_the_review_passes_true_descriptions_and_catches_most_mirrored_ones():
+    dataset, mirrored = AerialDataset(None, "val_unseen"), {TURN_LEFT: TURN_RIGHT, TURN_RIGHT: TURN_LEFT}
+    flights = [(text, dataset.flight(n).actions.tolist()) for n, text in enumerate(dataset.texts)]
+    assert [(text, problem) for text, moves in flights for problem in review(text, moves)] == []
+    caught = [any(review(text, [mirrored.get(move, move) for move in moves])) for text, moves in flights]
+    assert np.mean(caught) > 0.5
+
+
+def test_the_supplements_instructions_pass_the_review(reference):
+    paper = (reference / "papers/aerialvln-supplement.txt").read_text("utf-8")
+    texts = re.findall(r"^- (.*)$", paper[paper.index("Figure 15:") :].partition("Table 6:")[0], re.MULTILINE)
+    # Their own flights are not published.
+    moves = [UP] * 9 + ([FORWARD] * 9 + [TURN_LEFT] * 6 + [FORWARD] * 9 + [TURN_RIGHT] * 6) * 4 + [DOWN] * 9
+    assert [list(review(text, moves)) for text in texts] == [[]] * 12
 
 
 def drafts(sizes):

@@ -1,6 +1,8 @@
 """Poses, words, endings, rewards and scores."""
 
 import math
+import tracemalloc
+from contextlib import closing
 
 import gymnasium as gym
 import numpy as np
@@ -9,9 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tests.city import SIZES, city_methods, episode, serving, write_split
 
+from gela_envs import Behaviour, rollout
 from gela_envs.aerial.actions import after
 from gela_envs.aerial.cameras import has_collided
 from gela_envs.aerial.metrics import flight_scores
+from gela_envs.aerial.task import AERIAL
 from gela_envs.text import aerial_words
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.pose import Pose
@@ -110,3 +114,18 @@ def test_flying_into_a_tower(tmp_path, metres_short, collisions, steps):
         env.close()
     assert (info["ending"], reward) == (("collided", -2) if collisions else ("stopped", 4))
     assert (info["metrics"]["steps"], info["metrics"]["sr"]) == (steps, not collisions)
+
+
+def test_a_long_flights_memory_grows_in_proportion(tmp_path):
+    def peak_bytes(steps):
+        data = write_split(tmp_path / str(steps), [episode("E", ([1] * 9 + [2] + [1] * 9 + [3]) * (steps // 20))])
+        tracemalloc.start()
+        with closing(AERIAL.options(data=data, simulator="none", max_steps=steps + 1).open()) as world:
+            (flown,) = rollout(world, None, [0], Behaviour(keep_observations=False))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert flown.metrics["sr"] == 1
+        return peak
+
+    peak_bytes(20)  # which imports and compiles
+    assert peak_bytes(2000) < 4.5 * peak_bytes(500)

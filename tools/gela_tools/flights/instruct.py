@@ -1,23 +1,34 @@
 """The page that replays flights and takes their descriptions."""
 
+import hashlib
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 from importlib.resources import files
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from gela_core import InputError
-from gela_core.files import exclusively, write_json
+from gela_core.files import exclusively
 from gela_envs.pictures import panels
-from gela_tools.flights.drafts import Draft, Viewer, draft_path, read_drafts
+from gela_tools.flights.drafts import Draft, Viewer, draft_names, draft_path, read_draft, save_descriptions
 from gela_tools.flights.review import review
 from gela_tools.pages import whole_page
 from gela_tools.pages.server import serving
 
 _PATIENCE_S = 7 * 24 * 3600
+_HELD_S = 3600  # so long, other writers get a flight that one has been given only if there is no other
+_MOST_LISTED = 100
 _SIDE = 448  # pixels
+
+
+class _Wish(msgspec.Struct):
+    writer: str = ""  # one tab of a browser
+    skipped: list[str] = []  # flights, the latest last
+    flight: str | None = None  # that it was on, if it has been reloaded
 
 
 class _Moment(msgspec.Struct):
@@ -25,51 +36,104 @@ class _Moment(msgspec.Struct):
     step: int
 
 
-class _Description(msgspec.Struct):
+class _Description(_Wish, kw_only=True):
     flight: str
     text: str
+    key: str | None = None  # the flight's, when it was watched
+    overrule: bool = False  # save it in spite of the advice
+    replaces: str | None = None  # a saved description
 
 
 class _Desk:
-    """Every flight gets one description before any gets a second, so that a writer seldom repeats themself."""
+    """It reads the folder for each request, since its owner may change it at any time."""
 
-    def __init__(self, folder: Path, viewer: Viewer, each: int) -> None:
-        self._folder, self._viewer, self._each, self._drafts = folder, viewer, each, read_drafts(folder)
+    def __init__(self, folder: Path, viewer: Viewer, each: int, scenes: Collection[int] | None) -> None:
+        self._folder, self._viewer, self._each, self._scenes = folder, viewer, each, scenes
+        self._held: dict[str, tuple[str, float]] = {}  # each writer's flight, and since when
         self.finished = threading.Event()
 
-    def next(self, question: dict[str, Any]) -> dict[str, Any]:
-        name = min(self._drafts, key=lambda name: (len(self._drafts[name].instructions), self._drafts[name].scene))
-        if not (left := sum(max(self._each - len(draft.instructions), 0) for draft in self._drafts.values())):
+    def wanting(self) -> dict[str, Draft]:
+        """The flights that need more descriptions."""
+        return {name: each for name, each in self._drafts().items() if len(each.instructions) < self._each}
+
+    def next(self, question: _Wish) -> dict[str, Any]:
+        """Every flight gets one description before any gets a second, so that a writer seldom repeats themself."""
+        if not (wanting := self.wanting()):
             self.finished.set()
-        return {"flight": name, "steps": len(self._drafts[name].moves), "left": left}
+            return {"flight": "", "steps": 0, "left": 0}
+        left, now = sum(self._each - len(each.instructions) for each in wanting.values()), time.monotonic()
+        try:
+            showable = self._viewer.showable({each.scene for each in wanting.values()})
+        except InputError as error:
+            return {"flight": "", "steps": 0, "left": left, "obstacle": str(error)}
+        self._held.pop(question.writer, None)
+        taken = {name for name, since in self._held.values() if now - since < _HELD_S}
+        skips = {name: place for place, name in enumerate(question.skipped, start=1)}
+
+        def turn(name: str) -> tuple[int, ...]:
+            draft = wanting[name]
+            return name != question.flight, name in taken, skips.get(name, 0), len(draft.instructions), draft.scene
+
+        name = min((name for name, each in wanting.items() if each.scene in showable), key=turn)
+        self._held[question.writer] = name, now
+        return self._task(name, wanting[name]) | {"left": left}
+
+    def saved(self, question: dict[str, Any]) -> dict[str, Any]:
+        """The descriptions of the flights that changed last."""
+        drafts = self._drafts()
+        names = sorted(drafts, key=lambda name: -draft_path(self._folder, name).stat().st_mtime_ns)
+        found = (
+            self._task(name, drafts[name]) | {"text": text, "overruled": drafts[name].overruled.get(text, [])}
+            for name in names
+            for text in drafts[name].instructions
+        )
+        return {"saved": list(islice(found, _MOST_LISTED))}
 
     def frame(self, question: _Moment) -> dict[str, str]:
-        draft = self._draft(question.flight)
+        draft = read_draft(self._folder, question.flight)
         rgb, _ = self._viewer.look(draft.scene, draft.poses[min(max(question.step, 0), len(draft.moves))])
         return {"frame": panels.as_data_uri(panels.frame_panel(rgb, _SIDE))}
 
     def submit(self, question: _Description) -> dict[str, Any]:
-        draft, text = self._draft(question.flight), question.text.strip()
-        repeated = ["This flight has that very description. Say it in other words."] * (text in draft.instructions)
-        if problems := [*review(text, draft.moves), *repeated]:
-            return {"problems": problems}
-        longer = msgspec.structs.replace(draft, instructions=[*draft.instructions, text])
-        write_json(draft_path(self._folder, question.flight), longer, indent=1)
-        self._drafts[question.flight] = longer
-        return self.next({})
+        name, text = question.flight, question.text.strip()
+        texts = (draft := read_draft(self._folder, name)).instructions
+        if question.key not in (None, self._task(name, draft)["key"]):
+            raise InputError(f"The flight {name} has changed since you watched it. Reload the page.")
+        if not text or (text in texts and text != question.replaces):
+            cause = "This flight has that very description. Say it in other words." if text else "Write something."
+            return {"problems": [cause]}
+        if (advice := list(review(text, draft.moves))) and not question.overrule:
+            return {"problems": advice, "may_overrule": True}
+        at = texts.index(question.replaces) if question.replaces in texts else len(texts)
+        save_descriptions(self._folder, name, [*texts[:at], text, *texts[at + 1 :]], draft.overruled | {text: advice})
+        return self.next(_Wish(question.writer, question.skipped)) | {"saved": name}
 
-    def _draft(self, name: str) -> Draft:
-        if name not in self._drafts:
-            raise InputError("There is no such flight. Reload the page.")
-        return self._drafts[name]
+    def _drafts(self) -> dict[str, Draft]:
+        drafts = {name: read_draft(self._folder, name) for name in draft_names(self._folder)}
+        return {name: each for name, each in drafts.items() if self._scenes is None or each.scene in self._scenes}
+
+    def _task(self, name: str, draft: Draft) -> dict[str, Any]:
+        """The key tells it from a flight of that name in another folder, or in this one before it was changed."""
+        identity = repr((str(self._folder.resolve()), name, draft.scene, draft.start, draft.moves))
+        return {"flight": name, "steps": len(draft.moves), "key": hashlib.sha256(identity.encode()).hexdigest()}
 
 
-def collect_instructions(folder: Path, viewer: Viewer, each: int, port: int, ready: Callable[[str], None]) -> None:
-    """Serve the page until every flight has `each` descriptions. Each is saved as it is accepted."""
+def collect_instructions(
+    folder: Path,
+    viewer: Viewer,
+    each: int,
+    port: int,
+    ready: Callable[[str], None],
+    scenes: Collection[int] | None = None,
+    stay: bool = False,
+) -> None:
+    """Serve the page until every flight has `each` descriptions, or if it is to `stay`, until Ctrl-C."""
     with exclusively(folder):
-        desk = _Desk(folder, viewer, each)
-        if desk.next({})["left"]:
-            routes: dict[str, Any] = {"/next": desk.next, "/frame": desk.frame, "/submit": desk.submit}
+        desk = _Desk(folder, viewer, each, scenes)
+        if stay or desk.wanting():
+            routes: dict[str, Any] = {"/next": desk.next, "/saved": desk.saved, "/frame": desk.frame}
+            routes["/submit"] = desk.submit
             with serving(whole_page(files(__package__), "instruct"), routes, port) as address:
                 ready(address)
-                desk.finished.wait(_PATIENCE_S)
+                if not (threading.Event() if stay else desk.finished).wait(_PATIENCE_S):
+                    raise TimeoutError("The page has been served for a week. Run the same command to go on.")

@@ -1,8 +1,8 @@
-// Name, key, what the button says of the key, and the action's number.
+// Name, key (by its place on the keyboard, whatever it types), what the button says of the key, and the action's number.
 const CONTROLS = [
-  ["Turn left", "arrowleft", "←", 2], ["Forward", "w", "W", 1], ["Turn right", "arrowright", "→", 3],
-  ["Move left", "a", "A", 6], ["Up", "arrowup", "↑", 4], ["Move right", "d", "D", 7],
-  ["Down", "arrowdown", "↓", 5], ["STOP", "x", "X", 0],
+  ["Turn left", "ArrowLeft", "←", 2], ["Forward", "KeyW", "W", 1], ["Turn right", "ArrowRight", "→", 3],
+  ["Move left", "KeyA", "A", 6], ["Up", "ArrowUp", "↑", 4], ["Move right", "KeyD", "D", 7],
+  ["Down", "ArrowDown", "↓", 5], ["STOP", "KeyX", "X", 0],
 ];
 const ENDINGS = { stopped: "You stopped", collided: "You collided", out_of_steps: "You ran out of steps" };
 let view = null, busy = false;
@@ -16,12 +16,15 @@ function show(next) {
     ` · ${view.episode} · step ${view.steps} of at most ${view.limit} · ${Math.round(view.climbed_m)} m above the start`);
   if (view.frames) {
     [byId("colour").src, byId("depth").src] = view.frames;
+    fill(byId("ground"), view.below_m != null &&
+      `Something is ${view.below_m.toFixed(1)} m below. Going down may collide; STOP counts as landing.`);
     return fill(byId("instruction"), view.instruction);
   }
   const { ne, sr } = view.metrics;
   fill(byId("ending"), el("h2", {}, sr ? "Success" : ENDINGS[view.ending]),
-    el("p", {}, ne != null && `The goal was ${ne.toFixed(1)} m away. `, "The flight is saved."),
-    view.last ? el("p", {}, "That was the last one.") : el("button", { class: "main", onclick: () => press(0) }, "Next episode"));
+    el("p", {}, ne == null ? "Not scored: this split has no goals. " : `The goal was ${ne.toFixed(1)} m away. `, "The flight is saved."),
+    view.last ? el("p", {}, `That was the last one. ${view.closing} You can close this tab.`)
+      : el("button", { class: "main", onclick: () => press(0) }, "Next episode"));
   byId("ending").querySelector("button")?.focus();
 }
 
@@ -36,7 +39,7 @@ async function press(action) {
 fill(byId("keys"), CONTROLS.map(([name, , label, action]) =>
   el("button", { class: action === 0 && "stop", onclick: () => press(action) }, name, el("small", {}, label))));
 addEventListener("keydown", (event) => {
-  const control = CONTROLS.find(([, key]) => key === event.key.toLowerCase());
+  const control = CONTROLS.find(([, key]) => key === event.code);
   if (!control || !view?.frames || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   press(control[3]);

@@ -1,6 +1,7 @@
 """The human baseline. A person at a page is the agent of the usual rollout loop."""
 
 import queue
+import secrets
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -14,7 +15,9 @@ import numpy as np
 from gela_core import InputError, SimulatorFault
 from gela_core.files import exclusively, write_json
 from gela_core.reading import read_json
-from gela_envs.aerial.actions import ACTIONS, action_between
+from gela_envs.aerial.actions import ACTIONS, CLIMB_M, action_between
+from gela_envs.aerial.cameras import DEPTH_RANGE_M
+from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.results import flight_record, row_pose
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.pictures import panels
@@ -27,6 +30,7 @@ from gela_tools.pages.server import serving
 
 _PATIENCE_S = 24 * 3600  # with a pilot
 _FRAME_DEADLINE_S = 1800  # a new scene may have to start, several times
+_NEAR_GROUND_M = 2 * CLIMB_M + 0.5
 _SIDE = 448  # pixels
 
 
@@ -38,25 +42,39 @@ class _Press(msgspec.Struct):
 class Logbook:
     """A pilot's folder: results.json, and the successful flights as demonstrations in train.json."""
 
-    def __init__(self, folder: Path, world: AerialWorld) -> None:
-        self._path, self._world = folder / "results.json", world
+    def __init__(self, folder: Path, dataset: AerialDataset, wanted: Sequence[int], built_in: bool) -> None:
+        """`dataset` has all the split's scenes, since the folder may have flights from a day with another."""
+        self._path, self._dataset, self._wanted, self._built_in = folder / "results.json", dataset, wanted, built_in
         self.records = (
             read_json(self._path, dict[str, dict[str, Any]], "a pilot's results") if self._path.exists() else {}
         )
         if not self.records and any(folder.glob("[!.]*")):
             raise InputError(f"{folder} holds other files. Choose another --out.")
         for name in self.records:
-            world.find(name)
+            dataset.find(name)
+
+    @property
+    def waiting(self) -> list[int]:
+        return [episode for episode in self._wanted if self._dataset.ids[episode] not in self.records]
+
+    @property
+    def summary(self) -> str:
+        flown, successes = len(self.records), sum(bool(record.get("success")) for record in self.records.values())
+        outcome = f"{successes} of {flown} flights succeeded."
+        outcome = outcome if self._dataset.labelled else f"{flown} flights. Not scored: the split has no goals."
+        if scenes := ", ".join(map(str, sorted(set(self._dataset.scenes[self.waiting].tolist())))):
+            return f"{outcome} For more, start the simulator with another scene ({scenes}), and run the command again."
+        return outcome
 
     def add(self, flown: Trajectory) -> None:
-        dataset, name = self._world.dataset, flown.episode_id
+        dataset, name = self._dataset, flown.episode_id
         self.records[name] = flight_record(dataset, name, flown.route, flown.ending, flown.metrics)
         write_json(self._path, self.records)
         if shown := [self._demonstration(name) for name, record in self.records.items() if record.get("success")]:
-            write_episodes(self._path.with_name("train.json"), shown, self._world.options.built_in)
+            write_episodes(self._path.with_name("train.json"), shown, self._built_in)
 
     def _demonstration(self, name: str) -> dict[str, Any]:
-        dataset, poses = self._world.dataset, list(map(row_pose, self.records[name]["trajectory"]))
+        dataset, poses = self._dataset, list(map(row_pose, self.records[name]["trajectory"]))
         episode, moves = dataset.find(name), list(map(action_between, poses, poses[1:]))
         return episode_record(name, name, int(dataset.scenes[episode]), dataset.texts[episode], poses[0], moves)
 
@@ -66,7 +84,8 @@ class _Pilot:
 
     def __init__(self, world: AerialWorld) -> None:
         self._world, self._presses, self._changed = world, queue.Queue[int](), threading.Condition()
-        self._view: dict[str, Any] = {"turn": 0}
+        self._first_turn = secrets.randbelow(2**48)  # so that a tab which an earlier run left open answers no view
+        self._view: dict[str, Any] = {"turn": self._first_turn}
         self.progress = ""
 
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
@@ -74,10 +93,12 @@ class _Pilot:
             raise SimulatorFault(fault)
         steps, info = memories[0] or 0, self._world.describe(np.zeros(1, np.int64))
         frames = panels.frame_panel(observation["rgb"][0], _SIDE), panels.depth_panel(observation["depth"][0], _SIDE)
+        below_m = _room_below_m(observation["depth"][0], info["scene"][0] in self._world.options.depth_vis_scenes)
         view = {
             "instruction": info["instruction"][0],
             "episode": info["episode_id"][0],
             "frames": list(map(panels.as_data_uri, frames)),
+            "below_m": below_m if below_m < _NEAR_GROUND_M else None,
         }
         climbed_m = self._world.route(0)[0][2] - info["pose"].item(0, 2)  # which a policy knows from its own moves too
         action = self.ask(view | {"steps": steps, "limit": self._world.options.max_steps, "climbed_m": climbed_m})
@@ -101,11 +122,11 @@ class _Pilot:
             self.show({"error": "The server has stopped; see its terminal. Finished flights are saved.", "last": True})
 
     def look(self, question: dict[str, Any]) -> dict[str, Any]:
-        return self._after(0)
+        return self._after(self._first_turn)
 
     def press(self, question: _Press) -> dict[str, Any]:
         if question.turn != self._view["turn"] or self._view.get("last"):
-            return self._after(0)
+            return self._after(self._first_turn)
         self._presses.put(question.action)
         return self._after(question.turn)
 
@@ -116,26 +137,36 @@ class _Pilot:
             return self._view
 
 
-def pilot(world: AerialWorld, episodes: Sequence[int], out: Path, port: int, ready: Callable[[str], None]) -> Logbook:
-    """Serve the page until every episode is flown. Those that the folder has already are not flown again."""
+def _room_below_m(depth: np.ndarray, planar: bool) -> float:
+    """How far under the drone the nearest thing in a depth frame's lowest row is. The camera sees nothing steeper."""
+    sideways = (np.arange(size := len(depth)) + 0.5) * 2 / size - 1
+    downward = 1 - 1 / size
+    ahead = depth[-1, :, 0] / (1 if planar else np.sqrt(1 + sideways**2 + downward**2))
+    return float(ahead.min() * DEPTH_RANGE_M * downward)
+
+
+def pilot(world: AerialWorld, names: Sequence[str], out: Path, port: int, ready: Callable[[str], None]) -> Logbook:
+    """Serve the page until those episodes are flown that the simulator can show, and the folder does not have.
+
+    With no `names`, they are one instruction of each flight, scene by scene.
+    """
+    options, shown = world.options, set(world.episode_ids)
+    whole = AerialDataset(options.data, options.split)
+    episodes = list(map(whole.find, dict.fromkeys(names))) or sorted(whole.first_episodes, key=whole.scenes.item)
+    episodes = [each for each in episodes if options.scenes is None or whole.scenes[each] in options.scenes]
     with exclusively(out):
-        logbook, person = Logbook(out, world), _Pilot(world)
-        waiting = [episode for episode in episodes if world.episode_ids[episode] not in logbook.records]
-        if not waiting:
+        logbook, person = Logbook(out, whole, episodes, options.built_in), _Pilot(world)
+        if not (waiting := [whole.ids[each] for each in logbook.waiting if whole.ids[each] in shown]):
             return logbook
         page = whole_page(files(__package__), "pilot")
         with serving(page, {"/look": person.look, "/press": person.press}, port) as address, closing(person):
             ready(address)
-            for number, episode in enumerate(waiting, start=len(episodes) - len(waiting) + 1):
-                person.progress = f"Episode {number} of {len(episodes)}"
-                (flown,) = rollout(world, person, [episode], Behaviour(greedy=True, keep_observations=False))
+            for name in waiting:
+                person.progress = f"Episode {len(episodes) - len(logbook.waiting) + 1} of {len(episodes)}"
+                (flown,) = rollout(world, person, [world.find(name)], Behaviour(greedy=True, keep_observations=False))
                 if flown.fault:
                     raise SimulatorFault(flown.fault)
                 logbook.add(flown)
-                ending = {
-                    "ending": flown.ending.name.lower(),
-                    "metrics": flown.metrics,
-                    "last": number == len(episodes),
-                }
-                (person.show if ending["last"] else person.ask)(ending)
+                ending = {"ending": flown.ending.name.lower(), "metrics": flown.metrics, "last": name == waiting[-1]}
+                (person.show if ending["last"] else person.ask)(ending | {"closing": logbook.summary})
         return logbook

@@ -2,8 +2,11 @@
 
 import csv
 import math
+import re
+import statistics
 import time
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +18,9 @@ from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.pose import Pose
 
 _NUMBERS = ("TimeStamp", "POS_X", "POS_Y", "POS_Z", "Q_W", "Q_X", "Q_Y", "Q_Z")  # milliseconds, metres
-_LONGEST_GAP_S, _FASTEST_M_S = 1.0, 200.0
+_HEADER = re.compile(r"pos_x|time_?stamp\W+\w.*[\t;,|]", re.IGNORECASE)  # a title may stand above it
+_FASTEST_M_S = 200.0
+_LONGEST_GAP_S, _LONGEST_GAP_ROWS = 1.0, 4  # a pause is a gap if it is over both: seconds, and times the usual one
 _LIMIT_BYTES = 500_000_000  # an hour at the supplement's rate of one row a millisecond
 
 
@@ -44,8 +49,8 @@ def record(client: AirSimClient, vehicle: str | None, path: Path, rate_hz: float
             time.sleep(1 / rate_hz)
 
 
-def read_recording(path: Path, vehicle: str | None = None) -> Recording:
-    """Tabs, commas, semicolons or spaces separate the columns, as the header shows."""
+def read_recording(path: Path, vehicle: str | None = None, max_gap_s: float | None = None) -> Recording:
+    """Tabs, commas, semicolons or spaces separate the columns. By default, gaps are judged by the recording's pace."""
     rows: list[_Row] = []
     names, scene, touched = set(), "", None
     for line, cells in _cells(path):
@@ -70,6 +75,7 @@ def read_recording(path: Path, vehicle: str | None = None) -> Recording:
         raise InputError(f"{path} has no rows{f' of {vehicle}' if vehicle else ''}. Record it again.")
     if touched and not _came_down(rows, touched):
         raise InputError(f"{path}, line {touched.line}: the drone collided, which fails the flight. Fly it again.")
+    _require_no_gap(path, rows, max_gap_s)
     return Recording([row.pose for row in rows], int(scene) if scene.isdecimal() else None)
 
 
@@ -87,7 +93,7 @@ def _came_down(rows: list[_Row], touched: _Row) -> bool:
 def _cells(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     lines = text_lines(path, "a recording", _LIMIT_BYTES, "replace")  # only names and paths can be other than ASCII
     known = {name.lower(): name for name in ("VehicleName", *_NUMBERS, "Collided", "GelaScene")}
-    header = next((text for _, text in lines if "pos_x" in text.lower()), "")
+    header = next((text for _, text in lines if _HEADER.search(text)), "")
     separator = next((each for each in "\t;,|" if each in header), " ")
 
     def split(line: int, text: str) -> list[str]:
@@ -97,8 +103,10 @@ def _cells(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             raise InputError(f"{path}, line {line}: {error}. Mend or remove it.") from None
 
     names = [known.get(name.lower(), name) for name in split(1, header)]
-    if missing := [name for name in _NUMBERS if names.count(name) != 1]:
-        raise InputError(f"{path} needs a header with one column {missing[0]}. Give AirSim's airsim_rec.txt, in UTF-8.")
+    if missing := [name for name in _NUMBERS if name not in names]:
+        raise InputError(f"{path} has no column {', '.join(missing)}. Give a recording of a drone's poses.")
+    if twice := [name for name in _NUMBERS if names.count(name) > 1]:
+        raise InputError(f"{path} has two columns {twice[0]}. Keep one.")
     needed = 1 + max(map(names.index, _NUMBERS))
     for line, text in lines:
         if any(cells := split(line, text)):
@@ -115,14 +123,24 @@ def _row(line: int, cells: dict[str, str], before: _Row | None) -> _Row:
     if abs(math.hypot(*numbers[3:]) - 1) > 0.05:
         raise InputError("Q_W to Q_Z are not a unit quaternion. Check the columns.")
     row = _Row(line, milliseconds / 1000, Pose.of(numbers[:3], numbers[3:]))
-    if before is None:
-        return row
-    gap_s, way_m = row.time_s - before.time_s, math.dist(before.pose.position, row.pose.position)
-    if gap_s < 0:
-        raise InputError(f"the clock goes back {-gap_s:g} s. Put the rows in order, or cut the file into flights.")
-    if way_m > STEP_M + 0.01 and (gap_s > _LONGEST_GAP_S or way_m > _FASTEST_M_S * gap_s):
-        raise InputError(f"a gap of {way_m:.1f} m in {gap_s:g} s, where the way is unknown. Cut the file there.")
+    if before and row.time_s < before.time_s:
+        back_s = before.time_s - row.time_s
+        raise InputError(f"the clock goes back {back_s:g} s. Put the rows in order, or cut the file into flights.")
     return row
+
+
+def _require_no_gap(path: Path, rows: list[_Row], max_gap_s: float | None) -> None:
+    pauses_s = [row.time_s - before.time_s for before, row in pairwise(rows)]
+    if max_gap_s is None:
+        max_gap_s = max(_LONGEST_GAP_S, _LONGEST_GAP_ROWS * statistics.median_low(list(filter(None, pauses_s)) or [0]))
+    for (before, row), pause_s in zip(pairwise(rows), pauses_s, strict=True):
+        way_m = math.dist(before.pose.position, row.pose.position)
+        if way_m > STEP_M + 0.01 and (pause_s > max_gap_s or way_m > _FASTEST_M_S * pause_s):
+            way_out = "Cut the file there" + ", or raise --max-gap-s" * (way_m <= _FASTEST_M_S * pause_s)
+            raise InputError(
+                f"{path}, line {row.line}: a gap of {way_m:.1f} m in {pause_s:.3g} s, where the way is unknown. "
+                f"{way_out}."
+            )
 
 
 def _number(name: str, text: str) -> float:

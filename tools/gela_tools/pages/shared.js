@@ -20,8 +20,14 @@ function fill(node, ...children) {
 
 const byId = (id) => document.getElementById(id);
 
-/** Ask the local server. If it cannot answer, the page says so and the result is null. */
+const SLOW_MS = 500;
+let slowRequests = 0;
+
+/** Ask the local server. A slow answer shows the page's waiting sign. With no answer it says so, and the result is null. */
 async function ask(route, question = {}) {
+  let slow = false;
+  const count = (change) => { byId("waiting").hidden = !(slowRequests += change); };
+  const timer = setTimeout(() => { slow = true; count(1); }, SLOW_MS);
   try {
     const headers = { "Content-Type": "application/json" };
     const answer = await (await fetch(route, { method: "POST", headers, body: JSON.stringify(question) })).json();
@@ -30,5 +36,8 @@ async function ask(route, question = {}) {
   } catch {
     fill(byId("trouble"), "The server has stopped. What was finished is saved; start it again to go on.");
     return null;
+  } finally {
+    clearTimeout(timer);
+    if (slow) count(-1);
   }
 }

@@ -30,9 +30,8 @@ def fly_round(
     cannot be flown, which the round goes on lacking.
     """
     numbers = {pool.world.episode_ids[episode]: episode for episode in episodes}
-    flown = (
-        Counter(numbers.get(each.episode_id) for each in store.round(number)) if number < store.rounds else Counter()
-    )
+    stored = store.round(number) if number < store.rounds else ()
+    flown = Counter(numbers[each.episode_id] for each in stored if each.episode_id in numbers)
     wanted, attempt, faults = Counter(episodes), 0, list[str]()
 
     def finished(trajectories: Iterator[Trajectory]) -> Iterator[Trajectory]:

@@ -17,8 +17,8 @@ from gela_training.engine.run_splits import open_splits
 from gela_training.stages.stage import STAGES
 
 # Whichever of these settings a stage has.
-_BRIEF = {"steps": 1, "batch_size": 2, "validation_samples": 2, "episodes_per_round": 2, "teacher_episodes": 2}
-_BRIEF |= {"teacher_run": None}  # whose episodes are whole
+_BRIEF: dict[str, int | None] = {"steps": 1, "batch_size": 2, "validation_samples": 2, "episodes_per_round": 2}
+_BRIEF |= {"teacher_episodes": 2, "teacher_run": None}  # another run's episodes are whole
 _BRIEF_SPEAKING = {"taught_episodes": 2, "speaker": SpeakerConfig(paths=16, steps=50, least_ndtw=0)}
 _BRIEF_STEPS = 12
 

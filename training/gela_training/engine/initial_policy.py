@@ -2,7 +2,8 @@
 
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 import torch
@@ -85,7 +86,20 @@ def _settings(kind: type[Policy], config: TrainConfig, initial: InitialWeights |
     given = dict(setting.partition("=")[::2] for setting in config.policy_settings)
     for name in given:
         require_choice(f"setting of {config.policy}:", name, [field.name for field in fields(kind.Config)])
+    hints = get_type_hints(kind.Config)
     try:
-        return msgspec.convert(given, kind.Config, strict=False)
+        return msgspec.convert(
+            {name: _as(hints[name], text) for name, text in given.items()}, kind.Config, strict=False
+        )
     except msgspec.ValidationError as error:
         raise InputError(f"The settings of {config.policy}: {error}. Write each as NAME=VALUE.") from None
+
+
+def _as(hint: Any, text: str) -> Any:
+    """A tuple or a list is written 1,2 with or without brackets. msgspec converts the rest."""
+    kinds = {
+        get_origin(each) or each for each in (get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint])
+    }
+    if text == "None" and NoneType in kinds:
+        return None
+    return [each.strip() for each in text.strip("()[] ").split(",") if each.strip()] if kinds & {tuple, list} else text

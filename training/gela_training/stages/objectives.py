@@ -118,6 +118,7 @@ class Batch:
         too_long = policy.tokens(part[0]) > budget
         with computing_in(policy.precision, policy.device):
             replayed = policy.replay_long(part[0], budget) if too_long else policy.replay(part)
+        replayed.checked(sum(each.states for each in part), part[0].observations["action_mask"].shape[1])
         replay, found = Replay(part, self.items, replayed.in_float32()), dict[str, Tensor]()
         for objective in self.objectives:
             for name, loss in objective.losses(replay).items():
