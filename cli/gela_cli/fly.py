@@ -102,6 +102,8 @@ def command(
         )
         with closing(LiveDrone(simulator, options, vehicle, camera, speed_m_s)) as drone:
             bounds = replace(MULTIROTOR_LIMITS if limits and drone.multirotor else Limits(), **chosen)
+            if bounds.clearance_m is not None and not drone.looks_ahead:
+                print(f"Warning: {drone.camera} cannot see straight ahead, so no clearance is kept.", file=sys.stderr)
             print(f"Flying {drone}. Recording in {folder}", file=sys.stderr)
             flight = LiveFlight(drone, agent, options, folder, partial(print, file=sys.stderr, flush=True), bounds)
             flown = flight.from_here(instruction or "") if episode is None else flight.of_episode(episode, instruction)

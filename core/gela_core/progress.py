@@ -44,7 +44,7 @@ class Bar:
         since_s, before = self._paced_from if self.done > self._paced_from[1] else (0.0, self._done_before)
         pace_s = (self.elapsed_s - since_s) / max(self.done - before, 1)
         left = f"{clock(pace_s * (self.total - self.done))} left" if self.total and self.done > before else ""
-        count = f"{self.done:,}/{self.total:,}" if self.total else f"{self.done:,}"
+        count = f"{self.done:,}/{self.total:,}" if self.total else f"{self.done:,}" * bool(self.done)
         return "  ".join(filter(None, [count, self.note, f"{clock(self.elapsed_s)} gone", left]))
 
     def update(self, done: int, what: str | None = None, note: str = "") -> None:

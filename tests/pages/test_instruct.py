@@ -50,6 +50,7 @@ def test_the_folder_may_change_and_a_writer_may_overrule_skip_and_mend(page, tmp
         write_json(draft_path(tmp_path, "a"), edited)
         draft_path(tmp_path, "b").unlink()
         add_flight(tmp_path, "d")
+        draft_path(tmp_path, "half copied").write_text("{")
         submit(page, wrong := GOOD.replace("left", "right"))
         expect(page.locator("#problems")).to_contain_text("Check “Turn right”")
         for control in ("#submit", "#overrule", "#skip", "#play", "#problems"):
@@ -62,6 +63,7 @@ def test_the_folder_may_change_and_a_writer_may_overrule_skip_and_mend(page, tmp
         assert (saved["scenario"], saved["note"], saved["instructions"]) == ("port", "mine", [wrong])
         assert "does not turn that way" in saved["overruled"][wrong][0]
 
+        draft_path(tmp_path, "half copied").unlink()
         page.get_by_role("button", name="Skip").click()
         is_on(page, "d · 2 to write")
         page.get_by_text("Saved descriptions").click()

@@ -53,3 +53,11 @@ def test_a_camera_may_be_turned_rolled_or_pointed_down():
     np.testing.assert_allclose(depth(X=0, Roll=90), np.rot90(plain), 1e-3)
     over_grass = Pose(900, 900, -30, 0)
     np.testing.assert_allclose(depth(over_grass, ImageType.DEPTH_PLANAR, Pitch=-90, field_of_view=60), 30, 1e-3)
+
+
+@pytest.mark.parametrize(("mount", "sees"), [({"Pitch": -30}, True), ({"Pitch": -60}, False), ({"Yaw": 180}, False)])
+def test_a_live_flight_knows_whether_its_camera_sees_ahead(mount, sees):
+    with simulator(**mount) as port:
+        drone = LiveDrone(f"airsim://127.0.0.1:{port}", SimulatorOptions(32, 32), camera="nose")
+        drone.close()
+    assert drone.looks_ahead == sees

@@ -10,6 +10,7 @@ from tests.tiny import flight_config, run_config
 
 from gela_agent import Decisions, load_policy
 from gela_envs import InputError, SimulatorFault
+from gela_sim_bridge.pose import Pose
 from gela_training import Objective, train
 from gela_training.data.store import TrajectoryStore
 from gela_training.runs.run import Run
@@ -51,6 +52,27 @@ def test_an_outage_ends_a_run_and_resuming_flies_only_what_was_lost(tmp_path, mo
         city.fails = lambda _: False
         train(city.config(port), out, resume=True)
     assert stored(out) == [f"E{n}" for n in range(1, 7)]
+
+
+def test_a_simulator_that_is_still_starting_on_resume_costs_nothing(tmp_path, monkeypatch):
+    city, out, failures = Failing(tmp_path / "data", monkeypatch), tmp_path / "run", iter([True])
+    with serving(city.methods) as port:
+        city.fails = lambda _: city.frames >= 2
+        with pytest.raises(SimulatorFault):
+            train(city.config(port), out)
+        city.fails = lambda _: next(failures, False)
+        train(city.config(port), out, resume=True)
+    assert len(stored(out)) == 6
+
+
+def test_episodes_that_cannot_be_flown_do_not_block_those_after_them(tmp_path, monkeypatch):
+    city = Failing(tmp_path / "data", monkeypatch)
+    starts = [Pose(-100 * (0 < n < 4), n, -70, 0) for n in range(9)]
+    write_split(tmp_path / "data", [episode(f"E{n}", [1], start) for n, start in enumerate(starts)])
+    with serving(city.methods) as port:
+        city.fails, config = lambda north: north < -50, city.config(port)
+        train(replace(config, dagger=replace(config.dagger, teacher_episodes=None)), tmp_path / "run")
+    assert stored(tmp_path / "run") == ["E0", "E4", "E5", "E6", "E7", "E8"]
 
 
 def test_a_short_outage_costs_nothing(tmp_path, monkeypatch):

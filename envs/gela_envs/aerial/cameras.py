@@ -65,6 +65,7 @@ class Cameras:
     def close(self) -> None:
         self.simulator.close()
         self._given_up.clear()
+        self._lost.clear()
 
     def _capture(self, agent: int, scene: int, pose: Pose) -> Frame:
         while True:

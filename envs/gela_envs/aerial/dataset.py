@@ -22,7 +22,7 @@ from gela_envs.split import Split
 from gela_envs.subsets import fixed_sample, sample_size
 from gela_sim_bridge.pose import Pose
 
-_LAYOUT_VERSION = 2
+_LAYOUT_VERSION = 3
 _WHAT = "an AerialVLN episode file"
 _Number = Annotated[float, msgspec.Meta(ge=-1e7, le=1e7)]  # the bounds only keep out NaN and infinity
 _Point = tuple[_Number, _Number, _Number]
@@ -136,7 +136,9 @@ def _compile(path: Path, limit: int | None, scenes: tuple[int, ...] | None, fold
         name, start = str(episode.episode_id), Pose.of(episode.start_position, episode.start_rotation)
         reference, has_goal = episode.reference_path or [], bool(episode.goals and episode.reference_path)
         labelled.setdefault(has_goal, number)
-        fault = f"record {records[name]} has the same id" if name in records else None
+        fault, oddity = None, _oddity(episode)
+        if name in records:
+            name, oddity = f"{name}~{number}", f"record {records[name]} has the same id, so this one is renamed"
         if not any(episode.start_rotation):
             fault = "`start_rotation` is all zeros, which is no direction"
         if len(labelled) > 1:
@@ -152,7 +154,7 @@ def _compile(path: Path, limit: int | None, scenes: tuple[int, ...] | None, fold
             rows["actions"].append(episode.actions or ())
         for column, value in zip(columns.values(), (episode.scene_id, flights[digest], ends), strict=True):
             column.append(value)
-        rows["oddities"].append(_oddity(episode).encode())
+        rows["oddities"].append(oddity.encode())
         rows["ids"].append(name.encode())
         rows["texts"].append(episode.instruction.instruction_text.encode())
         rows["trajectory_ids"].append(str(episode.trajectory_id).encode())

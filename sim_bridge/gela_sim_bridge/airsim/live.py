@@ -15,7 +15,7 @@ from gela_sim_bridge.airsim.frames import frame_requests, read_frame, trusted
 from gela_sim_bridge.airsim.images import ImageRequest, ImageType
 from gela_sim_bridge.airsim.multirotor import Multirotor
 from gela_sim_bridge.airsim.optics import Optics
-from gela_sim_bridge.airsim.settings import Settings
+from gela_sim_bridge.airsim.settings import NOT_AHEAD, Settings
 from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import FIELD_OF_VIEW_DEG, Frame, SimulatorOptions, airsim_address
@@ -106,6 +106,14 @@ class LiveDrone:
         sizes = self._options.rgb_size, self._options.depth_size
         fields = (self.settings.field_of_view(self.vehicle, *each[:2]) for each in self._requests(scene))
         return Frame(*map(as_benchmark_camera, self.raw, fields, sizes))
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether the way straight ahead is in its depth frames."""
+        optics = Optics.of(self.settings, self.vehicle, self.camera, ImageType.DEPTH_PERSPECTIVE)
+        ahead, right, down = optics.rotation().inv().apply([1, 0, 0])
+        in_frame = 2 * optics.focal * max(abs(right) / optics.width, abs(down) / optics.height) < ahead
+        return in_frame and self.camera not in NOT_AHEAD
 
     def room_ahead_m(self, scene: int) -> float:
         """How far the latest depth frame shows the way straight ahead to be free, for a body as wide as a drone's."""

@@ -14,7 +14,7 @@ from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, LARGEST
 CAMERA = "front_0"
 DEFAULT_PORT = 41451
 
-_NOT_AHEAD = ("bottom_center", "back_center", "3", "4")  # of AirSim's built-in cameras
+NOT_AHEAD = ("bottom_center", "back_center", "3", "4")  # of AirSim's built-in cameras
 _LIMIT_BYTES = 10**6
 _Pixels = Annotated[int, msgspec.Meta(ge=1, le=2 * LARGEST_FRAME)]
 
@@ -98,13 +98,13 @@ class Settings(msgspec.Struct, rename="pascal"):
     def front_camera(self, vehicle: str) -> str:
         """The benchmark's, or else the first declared one that looks straight ahead, or else the built-in one."""
         cameras = self.cameras(vehicle)
-        ahead = (name for name, each in cameras.items() if not (each.yaw or each.pitch or name in _NOT_AHEAD))
+        ahead = (name for name, each in cameras.items() if not (each.yaw or each.pitch or name in NOT_AHEAD))
         return CAMERA if CAMERA in cameras else next(ahead, "front_center")
 
     def lens(self, vehicle: str, camera: str, pose: Pose) -> Pose | None:
         """Where a camera is when its vehicle is at `pose`. None unless it is level and faces ahead."""
         mount = self.mount(vehicle, camera)
-        return None if mount.yaw or mount.pitch or camera in _NOT_AHEAD else pose.moved(mount.x, mount.y, mount.z)
+        return None if mount.yaw or mount.pitch or camera in NOT_AHEAD else pose.moved(mount.x, mount.y, mount.z)
 
     def size(self, vehicle: str, camera: str, kind: int) -> tuple[int, int]:
         """Width and height."""

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
@@ -39,20 +40,17 @@ class VoxelTiles:
 
     def _load(self, tile: tuple[int, ...]) -> np.ndarray:
         path = self._folder / ("_".join(map(str, tile)) + ".binvox")
-        if not path.exists():
-            # The middle cell is centred on the request. The file counts upwards, which shifts that axis by one.
-            # The request is in the world's frame, and poses are relative to the spawn point.
-            centre = ((np.array(tile) + 0.5) * _TILE + (0.5, 0.5, -0.5)) * CELL_M + (link := self._link()).spawn
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-                written = Path(scratch).absolute() / path.name
-                if not (
-                    link.client.export_voxels(centre, int(_TILE * CELL_M), CELL_M, str(written)) and written.exists()
-                ):
-                    raise InputError(
-                        "The simulator wrote no voxel grid here. Run it on this machine, or plan without one."
-                    )
-                written.replace(path)
+        with suppress(FileNotFoundError, InputError):  # a damaged one is exported again
+            return read_binvox(path, _TILE)
+        # The middle cell is centred on the request. The file counts upwards, which shifts that axis by one.
+        # The request is in the world's frame, and poses are relative to the spawn point.
+        centre = ((np.array(tile) + 0.5) * _TILE + (0.5, 0.5, -0.5)) * CELL_M + (link := self._link()).spawn
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            written = Path(scratch).absolute() / path.name
+            if not (link.client.export_voxels(centre, int(_TILE * CELL_M), CELL_M, str(written)) and written.exists()):
+                raise InputError("The simulator wrote no voxel grid here. Run it on this machine, or plan without one.")
+            written.replace(path)
         return read_binvox(path, _TILE)
 
 
@@ -60,6 +58,6 @@ def read_binvox(path: Path, side: int) -> np.ndarray:
     """A cube of cells, by north, east and down."""
     runs = np.frombuffer(path.read_bytes().partition(b"data\n")[2], np.uint8)
     if len(runs) % 2 or runs[1::2].sum() != side**3:
-        raise InputError(f"{path} is not a whole grid of {side}³ cells. Delete it, and it is exported again.")
+        raise InputError(f"{path} is not a whole grid of {side}³ cells. Check the room on the disk.")
     east_up_north = np.repeat(runs[::2] != 0, runs[1::2]).reshape(side, side, side)
     return east_up_north.transpose(2, 0, 1)[..., ::-1]

@@ -47,7 +47,6 @@ def test_a_sample_is_the_originals(tmp_path):
         ({"actions": [9, 0]}, r"\$.actions\[0\]"),
         ({"start_rotation": [0, 0, 0, 0]}, "all zeros"),
         ({"start_position": [0, 0]}, r"\$.start_position"),
-        ({"episode_id": "A"}, "record 1 has the same id"),
         ({"goals": []}, "only one has `goals`"),
     ],
 )
@@ -57,6 +56,7 @@ def test_a_malformed_episode_is_named(tmp_path, changes, message):
 
 
 ODD = {
+    "fine~2: record 1 has the same id": {"episode_id": "fine"},
     "4 `actions` but 3 rows": {"actions": [1, 1, 1, 0]},
     "1 `actions` but 3 rows": {"actions": [1]},
     "should end in 0": {"actions": [1, 1, 1]},
@@ -70,12 +70,12 @@ def test_odd_episodes_are_counted_flown_and_listed(tmp_path, gela, caplog):
     write_split(tmp_path, [episode("fine", [1]), *(episode(n, [1, 1]) | odd for n, odd in enumerate(ODD.values()))])
     for teacher in ("lag", "corners", "recorded"):
         flown = evaluate("teacher", "aerial", "train", data=tmp_path, simulator="none", teacher=teacher)
-        assert len(flown.trajectories) == 7
+        assert len(flown.trajectories) == 8
         assert teacher == "recorded" or max(each.metrics["ne"] for each in flown.trajectories) <= 5
-    assert caplog.text.count("6 episode(s) are odd") == 1
+    assert caplog.text.count("7 episode(s) are odd") == 1
     code, printed, _ = gela("data", "validate", "--task", "aerial", "--data", tmp_path)
     assert code == 1
-    assert [cause in line for cause, line in zip(ODD, printed.splitlines()[1:], strict=True)] == [True] * 6
+    assert [cause in line for cause, line in zip(ODD, printed.splitlines()[1:], strict=True)] == [True] * 7
 
 
 def test_a_missing_scene_is_named_before_any_starts(tmp_path):

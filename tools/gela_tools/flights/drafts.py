@@ -124,7 +124,12 @@ class Viewer:
         if (simulator := open_simulator(address, options, cache_root())) is None:
             raise InputError("These flights are not in the built-in cities. Give the --simulator that shows them.")
         self._cameras = Cameras(simulator, 1, options.rgb_size, options.depth_size, max_restarts=3)
+        self._embedded = address == "embedded"
         self._restartable = address.startswith("airsim://")  # by its owner, with another scene
+
+    def require_world_of(self, name: str, draft: Draft) -> None:
+        if self._embedded and not draft.built_in:
+            raise InputError(f"{name} is not in the built-in cities. Give the --simulator that shows it.")
 
     def showable(self, scenes: Collection[int]) -> Collection[int]:
         """Those that it can show now. If none, the error says which to start."""

@@ -50,6 +50,7 @@ class _Desk:
     def __init__(self, folder: Path, viewer: Viewer, each: int, scenes: Collection[int] | None) -> None:
         self._folder, self._viewer, self._each, self._scenes = folder, viewer, each, scenes
         self._held: dict[str, tuple[str, float]] = {}  # each writer's flight, and since when
+        self._faults: list[str] = []
         self.finished = threading.Event()
 
     def wanting(self) -> dict[str, Draft]:
@@ -58,7 +59,9 @@ class _Desk:
 
     def next(self, question: _Wish) -> dict[str, Any]:
         """Every flight gets one description before any gets a second, so that a writer seldom repeats themself."""
-        if not (wanting := self.wanting()):
+        if not (wanting := self.wanting()) and self._faults:
+            return {"flight": "", "steps": 0, "left": len(self._faults), "obstacle": self._faults[0]}
+        if not wanting:
             self.finished.set()
             return {"flight": "", "steps": 0, "left": 0}
         left, now = sum(self._each - len(each.instructions) for each in wanting.values()), time.monotonic()
@@ -109,8 +112,17 @@ class _Desk:
         return self.next(_Wish(question.writer, question.skipped)) | {"saved": name}
 
     def _drafts(self) -> dict[str, Draft]:
-        drafts = {name: read_draft(self._folder, name) for name in draft_names(self._folder)}
-        return {name: each for name, each in drafts.items() if self._scenes is None or each.scene in self._scenes}
+        """One that cannot be read or shown is passed over, and is named in `_faults`."""
+        drafts, self._faults = {}, []
+        for name in draft_names(self._folder):
+            try:
+                draft = read_draft(self._folder, name)
+                if self._scenes is None or draft.scene in self._scenes:
+                    self._viewer.require_world_of(name, draft)
+                    drafts[name] = draft
+            except InputError as error:
+                self._faults.append(str(error))
+        return drafts
 
     def _task(self, name: str, draft: Draft) -> dict[str, Any]:
         """The key tells it from a flight of that name in another folder, or in this one before it was changed."""

@@ -2,7 +2,6 @@
 
 import csv
 import math
-import re
 import statistics
 import time
 from collections.abc import Iterator
@@ -18,7 +17,6 @@ from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.pose import Pose
 
 _NUMBERS = ("TimeStamp", "POS_X", "POS_Y", "POS_Z", "Q_W", "Q_X", "Q_Y", "Q_Z")  # milliseconds, metres
-_HEADER = re.compile(r"pos_x|time_?stamp\W+\w.*[\t;,|]", re.IGNORECASE)  # a title may stand above it
 _FASTEST_M_S = 200.0
 _LONGEST_GAP_S, _LONGEST_GAP_ROWS = 1.0, 4  # a pause is a gap if it is over both: seconds, and times the usual one
 _LIMIT_BYTES = 500_000_000  # an hour at the supplement's rate of one row a millisecond
@@ -93,7 +91,8 @@ def _came_down(rows: list[_Row], touched: _Row) -> bool:
 def _cells(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     lines = text_lines(path, "a recording", _LIMIT_BYTES, "replace")  # only names and paths can be other than ASCII
     known = {name.lower(): name for name in ("VehicleName", *_NUMBERS, "Collided", "GelaScene")}
-    header = next((text for _, text in lines if _HEADER.search(text)), "")
+    if not (header := next((text for _, text in lines if "pos_x" in text.lower()), "")):  # a title may be above it
+        raise InputError(f"{path} has no column POS_X, so it holds no positions. Give a recording of a drone's poses.")
     separator = next((each for each in "\t;,|" if each in header), " ")
 
     def split(line: int, text: str) -> list[str]:

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import count, groupby
 
 from gela_core import SimulatorFault
 from gela_envs import Behaviour, Trajectory
@@ -42,17 +42,25 @@ def fly_round(
                 flown[numbers[each.episode_id]] += 1
                 yield each
 
-    while True:
+    fruitless = 0  # passes in a row, each after the simulator was seen to work
+    while fruitless < 2:
         lacking = list((wanted - flown).elements())
-        store.extend_round(number, finished(collect(lacking, attempt)), len(lacking))
+        tried = _later_halves(pool, lacking) if fruitless else lacking
+        store.extend_round(number, finished(collect(tried, attempt)), len(lacking))
         if not (left := store.lacking(number)):
             return
         if (proven := next(iter(wanted & flown), None)) is None:
             raise SimulatorFault(f"No episode could be flown. {faults[-1]}")
-        lack = f"Round {number} lacks {left:,} of its {len(episodes):,} episodes"
-        probe = replace(pool.teacher_job([proven], Behaviour(), False), attempt=(attempt := next(_ATTEMPTS)))
+        fruitless = fruitless + 1 if attempt and left == len(lacking) else 0
+        lack, attempt = f"Round {number} lacks {left:,} of its {len(episodes):,} episodes", next(_ATTEMPTS)
+        probe = replace(pool.teacher_job([proven], Behaviour(), False), attempt=attempt)
         if fault := "".join(each.fault for each in collectors.collect(probe, None)):
             raise SimulatorFault(f"{lack}. Those flown are kept: mend the simulator, and resume. {fault}")
-        if left == len(lacking):
-            _log.warning("%s, though the simulator flies others. They are tried again if the run resumes.", lack)
-            return
+    _log.warning("%s, though the simulator flies others. They are tried again if the run resumes.", lack)
+
+
+def _later_halves(pool: Pool, episodes: list[int]) -> list[int]:
+    """Of each scene's, in the order that they are flown. A scene is given up if its first ones fail."""
+    ordered = pool.job(episodes, Behaviour(), False).episodes
+    scenes = (list(some) for _, some in groupby(ordered, key=pool.world.episode_scenes.item))
+    return [episode for some in scenes for episode in some[(len(some) + 1) // 2 :]]

@@ -9,6 +9,7 @@ import torch
 
 from gela_agent.devices import choose_device
 from gela_core.files import absolute
+from gela_core.progress import progress_bar
 from gela_envs import find_task
 from gela_training.config.train import TrainConfig
 from gela_training.engine.initial_policy import bert_model
@@ -19,6 +20,8 @@ from gela_training.engine.trainer import lead
 from gela_training.runs.mirror import is_uri
 from gela_training.runs.run import Run, find_checkpoint
 from gela_training.stages.stage import STAGES
+
+_READING = "reading the data"  # a million instructions take minutes, the first time
 
 
 def train(config: TrainConfig, out: str | Path, resume: bool = False, stop_after: int | None = None) -> Any:
@@ -42,12 +45,14 @@ def launch(config: TrainConfig, out: str | Path, resume: bool, stop_after: int |
         run.require_unused()
     device = choose_device(config.device)
     if config.learners > 1:
-        files = Replica(config, run.last, run.store, torch.device("cpu")).files  # which checks the input
+        with progress_bar(_READING, None):
+            files = Replica(config, run.last, run.store, torch.device("cpu")).files  # which checks the input
         with run.claimed(config, resume, files, command):
             train_together(config, run, stop_after)
     else:
         with replay_threads(config.lanes if device.type == "cpu" else 1) as threads:
-            replica = Replica(config, run.last, run.store, device, threads)
+            with progress_bar(_READING, None):
+                replica = Replica(config, run.last, run.store, device, threads)
             with run.claimed(config, resume, replica.files, command):
                 lead(replica, run, stop_after)
     return out if is_uri(out) else find_checkpoint(run.folder)

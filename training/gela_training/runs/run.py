@@ -26,6 +26,7 @@ from gela_training.runs.provenance import record_start
 from gela_training.stages.stage import STAGES
 
 _PARTIAL, _EVALUATIONS = ".*.partial", "evaluations"
+_LARGEST_COPY_BYTES = 5e9  # that S3 makes
 
 # Changing any other field would make the saved weights or trajectories mean something else.
 _FREE_ON_RESUME = {"stages", *STAGES.built_in, "envs", "agents", "device", "micro_batch_tokens"}
@@ -176,15 +177,15 @@ class Run:
         """An update, or flights that a simulator took long to make."""
         flown = any(path.stat().st_size for path in self.store.glob("*.msgpack"))
         external = find_task(config.task).options(**config.settings).external_simulator
-        return (flown and external) or (self.last.exists() and updates_of(self.last) > 0)
+        logged = self.metrics.exists() and self.metrics.stat().st_size > 0
+        saved = self.best.exists() or self.pretrained.exists() or (self.last.exists() and updates_of(self.last) > 0)
+        return (flown and external) or logged or saved
 
     def _clear(self) -> None:
-        """So that a run which never got going does not block the next try."""
+        """So that a run which never got going does not block the next try. The folder was empty when it began."""
         with suppress(OSError):  # the error that ended it is the one to report
-            for path in (self.last, self.best, self.pretrained, self.metrics, self.provenance, self.config):
-                path.unlink(missing_ok=True)
-            for folder in (self.store, self.curves, self.folder / "wandb"):
-                shutil.rmtree(folder, ignore_errors=True)
+            for path in set(self.folder.iterdir()) - {self.folder / LOCK}:
+                (shutil.rmtree if path.is_dir() else Path.unlink)(path)
             if self._mirror:
                 self._mirror.delete()
 
@@ -216,9 +217,10 @@ class Run:
         sizes = {name: each.size for name, each in self._mirror.files().items()}
         for path in sorted(self._files(), key=lambda path: (path == self.last, path.suffix != ".msgpack", path)):
             name, stamp, is_round = path.relative_to(self.folder).as_posix(), stamps([path]), path.suffix == ".msgpack"
-            finished = is_round and f"{name.removesuffix('msgpack')}json" in sizes and sizes.get(name) == stamp[0][1]
-            if not finished and self._published.get(path) != stamp:
-                self._mirror.upload(path, name, atomic=not is_round)  # a round counts only once its index is there
+            counts = not is_round or f"{name.removesuffix('msgpack')}json" in sizes  # a round, once its index is there
+            kept = is_round and counts and sizes.get(name) == stamp[0][1]
+            if self._published.setdefault(path, stamp if kept else None) != stamp:
+                self._mirror.upload(path, name, atomic=counts and stamp[0][1] < _LARGEST_COPY_BYTES)
                 self._published[path] = stamp
 
     def _files(self) -> list[Path]:
