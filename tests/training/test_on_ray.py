@@ -80,11 +80,12 @@ def _kill_in_ray(name):
 
 
 @pytest.mark.parametrize(
-    ("end", "code"),
-    [(_ctrl_c, 130), (_hang_up, 130), (_kill_in_ray("raylet"), 1), (_kill_in_ray("gcs_server"), 1)],
+    ("end", "codes"),
+    # A write to the closed terminal may fail before the signal comes.
+    [(_ctrl_c, [130]), (_hang_up, [1, 130]), (_kill_in_ray("raylet"), [1]), (_kill_in_ray("gcs_server"), [1])],
     ids=["ctrl-c", "hangup", "raylet", "gcs"],
 )
-def test_a_run_that_is_cut_short_leaves_no_process_and_resumes(tmp_path, isolated, survivors, end, code):
+def test_a_run_that_is_cut_short_leaves_no_process_and_resumes(tmp_path, isolated, survivors, end, codes):
     run, (near, far) = Run(tmp_path / "run"), os.openpty()
     command = [*isolated, *TRAIN, "--envs", "2", "--imitation.steps", "9999", "--imitation.validate-every", "5"]
     outputs = {"stdout": far, "stderr": far if end is _hang_up else subprocess.PIPE}
@@ -97,9 +98,10 @@ def test_a_run_that_is_cut_short_leaves_no_process_and_resumes(tmp_path, isolate
         assert len(survivors()) > 3
         end(job, terminal)
         errors = job.communicate(timeout=120)[1] or "--resume"
-    assert (job.returncode, "Traceback" in errors, "--resume" in errors) == (code, False, True), errors
+    assert (job.returncode in codes, "Traceback" in errors, "--resume" in errors) == (True, False, True), errors
     assert not survivors()
     done = Checkpoint.read(run.last).notes["steps"]["imitation"]
+    assert done >= json.loads(run.metrics.read_text().splitlines()[-1])["step"]
     resume = ["train", "houses-demo", "--out", run.folder, "--resume", "--envs", "0", "--stop-after", str(done + 1)]
     subprocess.run([*GELA, *resume], check=True, timeout=300)
     assert Checkpoint.read(run.last).notes["steps"] == {"imitation": done + 1}
