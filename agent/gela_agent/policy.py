@@ -67,11 +67,12 @@ class Decisions(_Answers):
 
     def checked(self, states: int, actions: int) -> Self:
         """Refuse parts of the wrong shape, before one is indexed or broadcast into nonsense."""
-        table = states, actions
-        wanted = {"logits": table, "values": (states,), "barred": table, "side_losses": table, "acting": table}
-        for name, shape in wanted.items():
-            if ((rows := getattr(self, name)) is not None or name == "logits") and _shape(rows) != shape:
-                raise InputError(f"The policy's `{name}` must be a tensor of shape {shape} here, not {_shape(rows)}.")
+        require_shape("logits", self.logits, table := (states, actions))
+        for name in ("side_losses", "acting"):
+            if (rows := getattr(self, name)) is not None:
+                require_shape(name, rows, table)
+        if self.barred is not None and _shape(self.barred) not in ((actions,), (1, actions)):  # the same in every state
+            require_shape("barred", self.barred, table)
         for name, rows in (self.outputs or {}).items():
             if _shape(rows)[:1] != (states,):
                 raise InputError(f"The policy's output {name!r} must have {states} rows here, not {_shape(rows)}.")
@@ -84,6 +85,12 @@ class Decisions(_Answers):
     def acting_logits(self) -> Tensor:
         logits = self.logits if self.acting is None else self.acting
         return logits if self.barred is None else logits.masked_fill(self.barred, -torch.inf)
+
+
+def require_shape(name: str, rows: object, shape: tuple[int, ...]) -> None:
+    """Of a part of a policy's `Decisions`."""
+    if _shape(rows) != shape:
+        raise InputError(f"The policy's `{name}` must be a tensor of shape {shape} here, not {_shape(rows)}.")
 
 
 def _shape(rows: object) -> tuple[int, ...] | str:

@@ -94,10 +94,10 @@ def test_a_mistake_is_named(tmp_path, name, text, message):
 
 def test_the_arms_that_are_compared_on_r2r_navigate_alike_and_keep_the_same_buildings_out():
     folder = Path(__file__).parents[2] / "benchmarks/gains"
-    (start, _), (_, arms) = (read_config_file(folder / name) for name in ("r2r_start.toml", "r2r.toml"))
+    (_, (start,)), (_, arms) = (read_config_file(folder / name) for name in ("r2r_start.toml", "r2r.toml"))
     navigating = [list(each.config.active_stages.values())[-1] for each in arms]
     assert len({(each.steps, each.batch_size, each.rate_at(0), each.rate_at(500)) for each in navigating}) == 1
-    assert {each.config.validation for each in arms} == {start.validation}
+    assert {each.config.validation for each in arms} == {start.config.validation}
 
 
 def test_the_benchmarks_sweeps_are_read_and_say_where_they_are_scored():

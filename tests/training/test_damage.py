@@ -179,7 +179,8 @@ class Clumsy(Wanderer):
 
 @pytest.mark.parametrize("stage", ["imitation", "rl"])
 def test_a_policys_slip_is_named(tmp_path, stage):
-    causes = {"narrow": "`logits`", "flat": "`logits`", "values": "`values`", "side": "`side_losses`"}
+    causes = {"narrow": "`logits`", "flat": "`logits`", "side": "`side_losses`"}
+    causes |= {"values": "`values`"} if stage == "rl" else {}  # nothing else reads them
     for slip, cause in (causes | {"output": "'more'", "bare": "must return", "forgetful": "a memory"}).items():
         with pytest.raises(InputError, match=cause):
             train(run_config(**{stage: 1}, policy=Clumsy, policy_settings=(f"slip={slip}",)), tmp_path)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from gela_agent import Decisions, Policy, losses
 from gela_agent.devices import computing_in, on_device
+from gela_agent.policy import require_shape
 from gela_core.errors import InputError, require_choice
 from gela_core.registry import Registry, Settings, instance_or_subclass
 from gela_envs import Trajectory
@@ -175,6 +176,7 @@ class NameObject(Objective):
 def critics_values(decisions: Decisions) -> Tensor:
     if decisions.values is None:
         raise InputError("RL needs a critic, but the policy returns no values. Add them, or pass --rl.method group.")
+    require_shape("values", decisions.values, (len(decisions.logits),))
     return decisions.values
 
 
