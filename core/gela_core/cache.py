@@ -15,7 +15,7 @@ from filelock import FileLock
 from gela_core.files import save_array, write_json, writing
 
 BUILD_DEADLINE_S = 3600  # how long to wait for another process that is building the same entry
-_CONTENTS = ".contents.json"  # each file's size and time when the entry was built
+_CONTENTS = ".contents"  # each file's size and time when the entry was built
 
 
 def cache_root() -> Path:

@@ -33,7 +33,7 @@ def houses(out: Path, skyboxes: tuple[str, ...] = ()) -> None:
     for scan in skyboxes:
         require_choice("house", scan, built_in_scans())
     for root in (built_in_root(), described_root()):
-        shutil.copytree(root, out, dirs_exist_ok=True)
+        shutil.copytree(root, out, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
     for task in (REVERIE, RXR):
         shutil.copytree(task.root(None) / task.title, out / task.title)
     for scan in tracked(skyboxes, "skyboxes"):
