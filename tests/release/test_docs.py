@@ -46,6 +46,7 @@ RUN_ELSEWHERE = {
     "gela train houses-grounded --seeds": "experiments/test_sweeps.py",
     "gela train benchmarks/sweeps": "experiments/test_sweeps.py",
     "gela train benchmarks/gains": "experiments/test_sweeps.py",
+    "gela train r2r-map-cpu-grounded --data DATA --features views.hdf5 --validation": "this one, with 5 held out",
     "gela compare": "experiments/test_sweeps.py",
     "gela table": "experiments/test_sweeps.py",
     "gela pilot": "pages/test_pilot.py",
