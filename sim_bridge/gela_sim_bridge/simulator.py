@@ -1,5 +1,6 @@
 """What turns a pose into pixels, and how an address names one."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
@@ -67,3 +68,8 @@ def airsim_address(address: str) -> tuple[str, int]:
         return parts.hostname or "127.0.0.1", parts.port or 41451
     except ValueError as error:
         raise InputError(f"{address}: {error}. Write it as airsim://HOST:PORT.") from None
+
+
+def focal_length(width: int, field_of_view_deg: float = FIELD_OF_VIEW_DEG) -> float:
+    """In pixels."""
+    return width / 2 / math.tan(math.radians(field_of_view_deg) / 2)

@@ -1,6 +1,7 @@
 """What bounds a live flight."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gela_core.errors import require_at_least
@@ -22,8 +23,10 @@ class Limits:
     def __post_init__(self) -> None:
         require_at_least(0, **vars(self))
 
-    def objection(self, start: Pose, pose: Pose, action: int, elapsed_s: float, room_ahead_m: float) -> str | None:
-        """Why an action must not be taken at `pose`, if it must not."""
+    def objection(
+        self, start: Pose, pose: Pose, action: int, elapsed_s: float, look_ahead: Callable[[], float]
+    ) -> str | None:
+        """Why an action must not be taken at `pose`, if it must not. `look_ahead` gives the free metres."""
         target = after(pose, action)
         if action == STOP:
             return None
@@ -33,8 +36,8 @@ class Limits:
             return f"it would be {distance_m:.0f} m from the start, and --max-distance-m is {self.max_distance_m:g}"
         if elapsed_s > self.max_time_s:
             return f"it has flown for {elapsed_s:.0f} s, and --max-time-s is {self.max_time_s:g}"
-        if action == FORWARD and self.clearance_m is not None and room_ahead_m < STEP_M + self.clearance_m:
-            return f"something is in its way {room_ahead_m:.1f} m ahead, and --clearance-m is {self.clearance_m:g}"
+        if action == FORWARD and self.clearance_m is not None and (room_m := look_ahead()) < STEP_M + self.clearance_m:
+            return f"something is in its way {room_m:.1f} m ahead, and --clearance-m is {self.clearance_m:g}"
         return None
 
 

@@ -146,7 +146,7 @@ class LiveFlight:
                 append_line(self.out / "steps.jsonl", {"version": _STEPS_VERSION} | decision._asdict())
             self.show(decision)
             moments = flight.start, row_pose(commanded[-1]), action, time.monotonic() - began
-            if objection := self.limits.objection(*moments, drone.room_ahead_m(flight.scene)):
+            if objection := self.limits.objection(*moments, lambda: drone.room_ahead_m(flight.scene)):
                 raise SimulatorFault(f"Refused step {decision.step} ({decision.action}): {objection}.")
 
         (self.out / "steps.jsonl").touch()

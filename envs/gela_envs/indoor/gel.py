@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -161,7 +161,7 @@ def _counterparts(theirs: Sequence[Hashable], ours: Sequence[Hashable], places: 
 
     Annotators have corrected words, and our vocabulary may not know some.
     """
-    matcher, found = SequenceMatcher(None, theirs, ours, autojunk=False), list[int]()
+    matcher, found = _matcher(tuple(theirs), tuple(ours)), list[int]()
     if matcher.ratio() < _SAME_TEXT:
         return places if len(theirs) == len(ours) else None
     for _, first, end, our_first, our_end in matcher.get_opcodes():
@@ -171,6 +171,11 @@ def _counterparts(theirs: Sequence[Hashable], ours: Sequence[Hashable], places: 
         elif len(within):
             found += range(our_first, our_end)
     return np.array(found, np.int64)
+
+
+@lru_cache(maxsize=1)  # an instruction's phrases come one after another, and a matcher keeps what it has worked out
+def _matcher(theirs: tuple[Hashable, ...], ours: tuple[Hashable, ...]) -> SequenceMatcher[Hashable]:
+    return SequenceMatcher(None, theirs, ours, autojunk=False)
 
 
 def _checked(nodes: int, step: int, box: Box, views: list[int]) -> tuple[int, Box, list[int]]:

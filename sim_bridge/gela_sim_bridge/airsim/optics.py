@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import focal_length
 
 
 class Optics(NamedTuple):
@@ -29,8 +30,7 @@ class Optics(NamedTuple):
 
     @property
     def focal(self) -> float:
-        """In pixels."""
-        return self.width / 2 / math.tan(math.radians(self.field_of_view_deg) / 2)
+        return focal_length(self.width, self.field_of_view_deg)
 
     def lens(self, vehicle: Pose) -> Pose:
         return vehicle.moved(*self.offset_m, math.radians(self.angles_deg[0]))

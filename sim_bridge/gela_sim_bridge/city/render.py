@@ -8,12 +8,13 @@ from numba import njit
 from gela_sim_bridge.city.terrain import CELLS, MATERIALS, PALETTE, WALLS, City, Light
 from gela_sim_bridge.occupancy import CELL_M
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, Frame
+from gela_sim_bridge.simulator import CAMERA_AHEAD_M, Frame, focal_length
 
 SKY_DEPTH_M = 16000.0  # as in Unreal, the sky is far but finite
 
 _GRASS, _FIRST_WALL, _WALLS = MATERIALS.index("grass"), MATERIALS.index("brick"), len(WALLS)
 _SHADE = 0.7  # the light that a shadow leaves
+_Scenery = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Light]  # heights, materials, shadows, palette
 
 
 def render(city: City, pose: Pose, width: int, height: int) -> Frame:
@@ -24,78 +25,49 @@ def render(city: City, pose: Pose, width: int, height: int) -> Frame:
 def render_from(city: City, lens: Pose, width: int, height: int, focal: float) -> Frame:
     """For any level camera. `focal` is in pixels."""
     frame = Frame(np.empty((height, width, 3), np.uint8), np.empty((height, width), np.float32))
-    _cast(*_grids(city), PALETTE, city.light, *lens, focal, *frame)
+    _cast(_scenery(city), *lens, focal, *frame)
     return frame
 
 
 def render_rays(city: City, position: tuple[float, float, float], rays: np.ndarray) -> Frame:
     """For a tilted camera, at the cost of a walk for each pixel. `rays` is (height, width, 3): north, east, down."""
     frame = Frame(np.empty(rays.shape, np.uint8), np.empty(rays.shape[:2], np.float32))
-    _cast_each(*_grids(city), PALETTE, city.light, *position, rays, *frame)
+    _cast_each(_scenery(city), *position, rays, *frame)
     return frame
 
 
-def focal_length(width: int, field_of_view_deg: float = FIELD_OF_VIEW_DEG) -> float:
-    return width / 2 / math.tan(math.radians(field_of_view_deg) / 2)
-
-
-def _grids(city: City) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _scenery(city: City) -> _Scenery:
     shadows_m = city.heights_m if city.shadows_m is None else city.shadows_m  # only textured cities show them
-    return city.heights_m, city.materials, shadows_m
+    return city.heights_m, city.materials, shadows_m, PALETTE, city.light
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _cast(
-    heights: np.ndarray,
-    materials: np.ndarray,
-    shadows: np.ndarray,
-    palette: np.ndarray,
-    light: Light,
-    x: float,
-    y: float,
-    z: float,
-    yaw: float,
-    focal: float,
-    rgb: np.ndarray,
-    depth: np.ndarray,
+    scenery: _Scenery, x: float, y: float, z: float, yaw: float, focal: float, rgb: np.ndarray, depth: np.ndarray
 ) -> None:
     rows, columns = depth.shape
     slopes = (rows / 2 - 0.5 - np.arange(rows)) / focal
     for column in range(columns):
         side = (column + 0.5 - columns / 2) / focal
         way = math.cos(yaw) - side * math.sin(yaw), math.sin(yaw) + side * math.cos(yaw), math.sqrt(1 + side * side)
-        _walk(heights, materials, shadows, palette, light, (x, y, -z), way, slopes, (0, rows - 1, column), rgb, depth)
+        _walk(scenery, (x, y, -z), way, slopes, (0, rows - 1, column), rgb, depth)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _cast_each(
-    heights: np.ndarray,
-    materials: np.ndarray,
-    shadows: np.ndarray,
-    palette: np.ndarray,
-    light: Light,
-    x: float,
-    y: float,
-    z: float,
-    rays: np.ndarray,
-    rgb: np.ndarray,
-    depth: np.ndarray,
+    scenery: _Scenery, x: float, y: float, z: float, rays: np.ndarray, rgb: np.ndarray, depth: np.ndarray
 ) -> None:
     slopes = np.empty(len(rays))
     for row, column in np.ndindex(depth.shape):
         north, east, down = rays[row, column]
         bearing = math.atan2(east, north)
         way, slopes[row] = (math.cos(bearing), math.sin(bearing), 1.0), -down / max(math.hypot(north, east), 1e-9)
-        _walk(heights, materials, shadows, palette, light, (x, y, -z), way, slopes, (row, row, column), rgb, depth)
+        _walk(scenery, (x, y, -z), way, slopes, (row, row, column), rgb, depth)
 
 
 @njit(cache=True, inline="always")
 def _walk(
-    heights: np.ndarray,
-    materials: np.ndarray,
-    shadows: np.ndarray,
-    palette: np.ndarray,
-    light: Light,
+    scenery: _Scenery,
     origin: tuple[float, float, float],
     way: tuple[float, float, float],
     slopes: np.ndarray,
@@ -108,6 +80,7 @@ def _walk(
     Distances `near` and `far` run along the optical axis. For each metre of that, the rays cover `way` (north, east and
     its length), and each row's climbs by its slope.
     """
+    heights, materials, shadows, palette, light = scenery
     (x, y, altitude), (to_north, to_east, stretch), (first, row, column) = origin, way, pixels
     north, east = min(max(x / CELL_M + CELLS / 2, -1e6), 1e6), min(max(y / CELL_M + CELLS / 2, -1e6), 1e6)
     (step_i, span_i, next_i), (step_j, span_j, next_j) = _axis(north, to_north), _axis(east, to_east)

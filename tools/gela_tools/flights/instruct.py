@@ -50,17 +50,18 @@ class _Desk:
     def __init__(self, folder: Path, viewer: Viewer, each: int, scenes: Collection[int] | None) -> None:
         self._folder, self._viewer, self._each, self._scenes = folder, viewer, each, scenes
         self._held: dict[str, tuple[str, float]] = {}  # each writer's flight, and since when
-        self._faults: list[str] = []
         self.finished = threading.Event()
 
-    def wanting(self) -> dict[str, Draft]:
-        """The flights that need more descriptions."""
-        return {name: each for name, each in self._drafts().items() if len(each.instructions) < self._each}
+    def wanting(self) -> tuple[dict[str, Draft], list[str]]:
+        """As `_drafts`, but only the flights that need more descriptions."""
+        drafts, faults = self._drafts()
+        return {name: each for name, each in drafts.items() if len(each.instructions) < self._each}, faults
 
     def next(self, question: _Wish) -> dict[str, Any]:
         """Every flight gets one description before any gets a second, so that a writer seldom repeats themself."""
-        if not (wanting := self.wanting()) and self._faults:
-            return {"flight": "", "steps": 0, "left": len(self._faults), "obstacle": self._faults[0]}
+        wanting, faults = self.wanting()
+        if faults and not wanting:
+            return {"flight": "", "steps": 0, "left": len(faults), "obstacle": faults[0]}
         if not wanting:
             self.finished.set()
             return {"flight": "", "steps": 0, "left": 0}
@@ -83,7 +84,7 @@ class _Desk:
 
     def saved(self, question: dict[str, Any]) -> dict[str, Any]:
         """The descriptions of the flights that changed last."""
-        drafts = self._drafts()
+        drafts, _ = self._drafts()
         names = sorted(drafts, key=lambda name: -draft_path(self._folder, name).stat().st_mtime_ns)
         found = (
             self._task(name, drafts[name]) | {"text": text, "overruled": drafts[name].overruled.get(text, [])}
@@ -111,9 +112,9 @@ class _Desk:
         save_descriptions(self._folder, name, [*texts[:at], text, *texts[at + 1 :]], draft.overruled | {text: advice})
         return self.next(_Wish(question.writer, question.skipped)) | {"saved": name}
 
-    def _drafts(self) -> dict[str, Draft]:
-        """One that cannot be read or shown is passed over, and is named in `_faults`."""
-        drafts, self._faults = {}, []
+    def _drafts(self) -> tuple[dict[str, Draft], list[str]]:
+        """Those that can be read and shown, and what is wrong with each of the others."""
+        drafts, faults = {}, []
         for name in draft_names(self._folder):
             try:
                 draft = read_draft(self._folder, name)
@@ -121,8 +122,8 @@ class _Desk:
                     self._viewer.require_world_of(name, draft)
                     drafts[name] = draft
             except InputError as error:
-                self._faults.append(str(error))
-        return drafts
+                faults.append(str(error))
+        return drafts, faults
 
     def _task(self, name: str, draft: Draft) -> dict[str, Any]:
         """The key tells it from a flight of that name in another folder, or in this one before it was changed."""
@@ -142,7 +143,7 @@ def collect_instructions(
     """Serve the page until every flight has `each` descriptions, or if it is to `stay`, until Ctrl-C."""
     with exclusively(folder):
         desk = _Desk(folder, viewer, each, scenes)
-        if stay or desk.wanting():
+        if stay or desk.wanting()[0]:
             routes: dict[str, Any] = {"/next": desk.next, "/saved": desk.saved, "/frame": desk.frame}
             routes["/submit"] = desk.submit
             with serving(whole_page(files(__package__), "instruct"), routes, port) as address:

@@ -8,7 +8,7 @@ from gela_envs.aerial.actions import DOWN, FORWARD, TURN_LEFT, TURN_RIGHT, UP
 from gela_envs.phrases import noun_phrases
 
 _MOST_WORDS, _LEAST_WORDS = 300, 5
-_LEAST_PLAIN = 0.3  # the share of its words that are `_PLAIN`; people's directions have about twice that
+_LEAST_PLAIN = 0.3  # the share of its words that are `_PLAIN`; people's directions have over twice that
 _LEAST_DISTINCT = 0.4  # among the first `_OPENING` words
 _OPENING = 30
 _NOTICEABLE_TURN, _NOTICEABLE_CLIMB = 3, 5  # moves: 45° and 10 m
