@@ -114,6 +114,19 @@ def test_a_damaged_round_is_named_and_collected_again(tmp_path, damage, caplog):
     assert (str(shard) in caplog.text, shard.read_bytes(), len(stored(run.folder))) == (True, whole, 18)
 
 
+@pytest.mark.parametrize("damage", ["zeroed", "cut"])
+def test_a_round_whose_index_is_damaged_is_collected_again_and_the_others_are_kept(tmp_path, damage, caplog):
+    config, run = run_config(dagger=4), Run(tmp_path / "run")
+    train(config, run.folder, stop_after=3)
+    whole = {path: path.read_bytes() for path in run.store.iterdir()}
+    DAMAGES[damage](index := run.store / "000.json")
+    with pytest.raises(InputError, match=r"000\.json is missing, cut off or damaged"):
+        TrajectoryStore(run.store)
+    train(config, run.folder, resume=True)
+    assert str(index) in caplog.text
+    assert {path: path.read_bytes() for path in whole} == whole
+
+
 def test_a_round_that_grows_keeps_what_came_before_an_interrupt(tmp_path):
     train(run_config(dagger=1), tmp_path / "run")
     made = list(TrajectoryStore(Run(tmp_path / "run").store))[:6]

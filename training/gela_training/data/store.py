@@ -1,6 +1,7 @@
 """DAgger's aggregated trajectories, on disk, so that they survive a resume and never fill the memory."""
 
 import hashlib
+import logging
 import shutil
 import time
 import zlib
@@ -15,7 +16,7 @@ import numpy as np
 
 from gela_core import InputError
 from gela_core.files import replacing, write_json, writing
-from gela_core.reading import read_own
+from gela_core.reading import JSON_LIMIT_BYTES, read_bytes, read_own
 from gela_envs import Trajectory
 from gela_envs.trajectory import arrays_from_bytes, arrays_to_bytes
 
@@ -44,11 +45,18 @@ class TrajectoryStore:
     Observations that a round has several times, such as one flight's under three instructions, are kept once.
     """
 
-    def __init__(self, folder: Path, limit_bytes: float = np.inf) -> None:
+    def __init__(self, folder: Path, limit_bytes: float = np.inf, *, mending: bool = False) -> None:
+        """With `mending`, a round whose index is damaged is taken to be empty and unfinished."""
         self._folder, self._limit_bytes = folder, limit_bytes
         self._indexes: list[_Index] = []
         while (path := self._path(self.rounds, "json")).exists():
-            self._indexes.append(read_own(path, _Index, "trajectory store's index", FORMAT_VERSION))
+            if _is_json(path):
+                self._indexes.append(read_own(path, _Index, "trajectory store's index", FORMAT_VERSION))
+            elif mending:
+                warn_of_damage(path)
+                self._indexes.append(_Index(FORMAT_VERSION, lacking=1))
+            else:
+                raise DamagedRound(path, self.rounds)
         self._count()
 
     @property
@@ -162,6 +170,17 @@ class TrajectoryStore:
 
     def _path(self, round_number: int, suffix: str) -> Path:
         return self._folder / f"{round_number:03}.{suffix}"
+
+
+def warn_of_damage(path: Path) -> None:
+    logging.getLogger(__name__).warning("%s is missing, cut off or damaged. Its round is collected again.", path)
+
+
+def _is_json(path: Path) -> bool:
+    try:
+        return bool(msgspec.json.decode(read_bytes(path, "a store's index", JSON_LIMIT_BYTES), type=msgspec.Raw))
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return False
 
 
 def _checksum(seen: bytes, rest: bytes) -> int:

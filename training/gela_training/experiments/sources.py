@@ -190,7 +190,7 @@ def _finished_runs(place: str, variant: Variant) -> list[str]:
 def _result_files_in(source: str) -> list[str]:
     if is_uri(source) or Run(source).exists or Run(source).best.exists():
         return []
-    return [str(path) for path in sorted(Path(source).expanduser().glob("[!.]*.json*")) if path.is_file()]
+    return [str(path) for path in sorted(Path(source).expanduser().glob("[!.]*.[jJ][sS][oO][nN]*")) if path.is_file()]
 
 
 def _splits_with(episode_id: str | None, options: Any) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """The rounds of a run's store, which its stages share. Round 0 is the teacher's, and later ones are DAgger's."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from copy import deepcopy
@@ -15,13 +14,11 @@ from gela_envs import Behaviour, Trajectory, World
 from gela_training.data.collector import Collects, completed, episode_bytes
 from gela_training.data.outages import fly_round
 from gela_training.data.splits import Pool
-from gela_training.data.store import DamagedRound, TrajectoryStore
+from gela_training.data.store import DamagedRound, TrajectoryStore, warn_of_damage
 from gela_training.distributed.learner_group import GroupCollectors
 
 Best = Callable[[], tuple[Policy, int]]  # the best policy so far, and its version
 Source = Callable[[Collects, Best], Pool]  # of episodes that do not exist until a round needs them
-
-_log = logging.getLogger(__name__)
 
 
 class Rounds:
@@ -53,7 +50,8 @@ class Rounds:
         """Add a round for each behaviour, or refuse if there would be no room. Returns how many there now are."""
         if not self._planned:
             self._pool, self._planned = pool, [(self._teacher_episodes or len(pool.episodes), Behaviour(1.0), None)]
-            self._store = None if self._folder is None else TrajectoryStore(self._folder, self._limit_bytes)
+            if self._folder is not None:
+                self._store = TrajectoryStore(self._folder, self._limit_bytes, mending=True)
             due = self._store is not None and (not self._store.rounds or self._store.lacking(0))
             self._lent = self._lender() if due else None
         self._planned += [(episodes, behaviour, source) for behaviour in behaviours if episodes]
@@ -91,7 +89,7 @@ class Rounds:
             except DamagedRound as damage:
                 if damage.path.parent != self._folder or damage.number in self._mended:
                     raise
-                _log.warning("%s is missing, cut off or damaged. Its round is collected again.", damage.path)
+                warn_of_damage(damage.path)
                 store.empty_round(damage.number)
                 self._tried.discard(damage.number)
                 self._mended.add(damage.number)
