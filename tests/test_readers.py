@@ -1,5 +1,6 @@
 """Every reader gives the clean result for a file as people save it, and for any other a message."""
 
+import gzip
 import json
 import os
 import random
@@ -19,6 +20,7 @@ from gela_envs.text import aerial_words
 from gela_sim_bridge.city_server.service import CityService
 
 JSON = [kind for kind, reader in READERS.items() if ".json" in reader.name]
+FOUND_BY_NAME = ["r2r", "cvdn", "reverie", "boxes", "rxr", "pre-training", "captions", "episodes", "flight labels"]
 DAMAGES = int(os.environ.get("GELA_FUZZ", 60))  # of each kind, to each reader's sample
 ODD_VALUES = [None, True, -1, 0, 2**31, 2**70, 1e308, -0.5, "", "NaN", "é\0", "A", [], [[]], [0], ["A"] * 3, {}]
 
@@ -73,6 +75,18 @@ def test_a_file_as_people_save_it_reads_the_same(toy, kind):
         forms["numbers for strings, and strings for numbers"] = rewritten(kind, in_records(other_ids))
     clean = read(toy, kind, text.encode())
     assert {name: read(toy, kind, content) for name, content in forms.items()} == dict.fromkeys(forms, clean)
+
+
+@pytest.mark.parametrize("ending", ["{upper}", "{lower}.gz", "{upper}.GZ"])
+@pytest.mark.parametrize("kind", FOUND_BY_NAME)
+def test_a_file_is_found_with_its_ending_in_capitals_or_packed(toy, kind, ending):
+    reader = READERS[kind]
+    clean, path = read(toy, kind, content := reader.sample.encode()), toy.root / reader.name
+    path.unlink()
+    path = path.with_name(path.stem + ending.format(upper=path.suffix.upper(), lower=path.suffix))
+    path.write_bytes(gzip.compress(content) if "." in ending else content)
+    path.with_name(f"._{path.name}").write_bytes(b"\0\5\x16\7")  # as macOS leaves in an archive
+    assert repr(reader.read(toy, path)) == clean
 
 
 @pytest.mark.parametrize("kind", READERS)

@@ -22,6 +22,23 @@ _GZIP = b"\x1f\x8b"
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
+def stem_of(name: str, ending: str = ".json") -> str | None:
+    """A file's name without that ending, which may be in capitals, or have .gz after it. None if it has another."""
+    found = re.fullmatch(rf"(.+){re.escape(ending)}(\.gz)?", name, re.IGNORECASE)
+    return found[1] if found else None
+
+
+def files_by_stem(folder: Path, ending: str = ".json") -> dict[str, Path]:
+    """A folder's files with that ending, but for hidden ones. Of a file and its packed copy, the first."""
+    paths = sorted(folder.glob("[!.]*"), reverse=True)
+    return dict(sorted({stem: path for path in paths if (stem := stem_of(path.name, ending))}.items()))
+
+
+def file_of(folder: Path, stem: str, ending: str = ".json") -> Path:
+    """One of those, or the name that it would have."""
+    return files_by_stem(folder, ending).get(stem, folder / f"{stem}{ending}")
+
+
 def read_bytes(path: Path, what: str, limit_bytes: float) -> bytes:
     """Without a byte-order mark. `what` says what the file should be, here and below: "a result file"."""
     with _opened(path, what, limit_bytes) as file:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from gela_core import InputError
 from gela_core.errors import require_choice
-from gela_core.reading import read_json, starts_with, text_lines
+from gela_core.reading import read_json, starts_with, stem_of, text_lines
 from gela_envs.world import World, no_such_episode
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ _WHAT, _LIMIT_BYTES = "a list of episode ids", 100e6
 
 def is_file(split: str) -> bool:
     """Whether a split is named by its own file, as R2R allows."""
-    return sample_apart(split)[0].endswith(".json")
+    return stem_of(sample_apart(split)[0]) is not None
 
 
 def sample_apart(split: str) -> tuple[str, str]:

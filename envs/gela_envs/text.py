@@ -37,9 +37,9 @@ class Vocabulary:
     def load(cls, source: str | Path) -> "Vocabulary":
         """Read a `vocab.txt`, or else a `tokenizer.json`: the file, a folder's, or a Hugging Face hub model's."""
         path = Path(source)
-        if path.suffix not in (".txt", ".json") and not path.is_file():
+        if path.suffix.lower() not in (".txt", ".json") and not path.is_file():
             path = _tokens_file(str(source))
-        if path.suffix == ".json":
+        if path.suffix.lower() == ".json":
             model = str(Path(source).absolute()) if Path(source).exists() else str(source)
             return cls(_model_tokens(_model_tokenizer(model), model), model)
         lines = "\n".join(line.strip(" \t") for _, line in text_lines(path, "a vocabulary", _LIMIT_BYTES))

@@ -62,7 +62,7 @@ def _missing(name: str) -> InputError:
 
 def read_tensors(path: Path) -> Mapping[str, Tensor]:
     try:
-        if path.suffix == ".safetensors":
+        if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
         with path.open("rb") as file:
             content = torch.load(file, map_location="cpu", weights_only=True)

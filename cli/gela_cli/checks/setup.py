@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from gela_cli.extras import missing_extra
 from gela_core import InputError
+from gela_core.reading import files_by_stem
 from gela_envs import Task, find_task
 from gela_sim_bridge.simulator import SimulatorOptions
 
@@ -40,7 +41,7 @@ class Setup:
 
     @property
     def chosen_task(self) -> Task:
-        in_the_air = self.simulator or (self.data and any(self.data.expanduser().glob("*.json")))
+        in_the_air = self.simulator or (self.data and files_by_stem(self.data.expanduser()))
         return find_task(self.task or ("aerial" if in_the_air else "r2r"))
 
     @property

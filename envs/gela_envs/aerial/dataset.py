@@ -14,7 +14,7 @@ import numpy as np
 from gela_core.cache import cached, save_arrays, stamps
 from gela_core.errors import InputError, require_choice
 from gela_core.files import absolute
-from gela_core.reading import decode_records, read_json
+from gela_core.reading import decode_records, file_of, files_by_stem, read_json
 from gela_envs.aerial.actions import ACTIONS, STOP
 from gela_envs.aerial.flights import built_in_folder
 from gela_envs.ragged import Ragged, RaggedBuilder, Strings
@@ -87,7 +87,7 @@ class AerialDataset(Split):
         if name not in splits and name.removeprefix("varied_") in splits:
             name = name.removeprefix("varied_")
         require_choice(f"split in {self.folder}:", name, splits)
-        path = self.folder / f"{name}.json"
+        self.name, path = name, file_of(self.folder, name)
         key = (_LAYOUT_VERSION, stamps([path]), limit, scenes)
         super().__init__(path, cached("flights", key, lambda folder: _compile(path, limit, scenes, folder)))
         self.scenes: np.ndarray = self._arrays["scenes"]
@@ -115,7 +115,7 @@ class AerialDataset(Split):
 
 def splits_in(folder: Path) -> list[str]:
     """A pilot's folder has its results beside its split."""
-    return sorted(path.stem for path in folder.glob("[!.]*.json") if path.name != "results.json")
+    return [stem for stem in files_by_stem(folder) if stem != "results"]
 
 
 def _read(path: Path, limit: int | None, scenes: tuple[int, ...] | None) -> Iterator[tuple[int, _Episode]]:

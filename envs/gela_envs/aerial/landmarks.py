@@ -31,7 +31,7 @@ class FlightLabels:
         if not self._phrases.any:
             raise InputError(
                 f"{self.path} has no `phrases`: real AerialVLN has no grounding labels. Make "
-                f"{world.dataset.path.stem}_gel.jsonl with `gela data ground --task aerial`, and put it beside the "
+                f"{world.dataset.name}_gel.jsonl with `gela data ground --task aerial`, and put it beside the "
                 "episodes or in the folder --pretrain.labels; or pass --pretrain.gel 0."
             )
 

@@ -20,6 +20,7 @@ from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.limits import Limits
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.picture import LEAST_MAP_M
+from gela_envs.aerial.records import unlabelled_record
 from gela_envs.aerial.results import flight_record, row_pose
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.pictures import panels
@@ -110,13 +111,7 @@ class LiveFlight:
 
     def _typed_world(self, text: str, scene: int, start: Pose, more: dict[str, Any]) -> AerialWorld:
         """A typed instruction becomes a split of one episode."""
-        episode = {
-            "episode_id": TYPED,
-            "scene_id": scene,
-            "instruction": {"instruction_text": text},
-            "start_position": start.position,
-            "start_rotation": start.rotation_wxyz,
-        }
+        episode = unlabelled_record(TYPED, "", scene, text, start)
         write_json(self.out / f"{TYPED}.json", {"episodes": [episode | more]}, indent=2)
         return AerialWorld(replace(self.options, data=self.out, split=TYPED), simulator=self.drone)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gela_core import InputError
 from gela_core.cache import cached, map_arrays, save_arrays, stamps
-from gela_core.reading import read_json, read_lines, require_version
+from gela_core.reading import file_of, read_json, read_lines, require_version
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.ragged import Ragged, RaggedBuilder
 
@@ -46,7 +46,7 @@ class _File(msgspec.Struct):
 
 def labels_file(dataset: AerialDataset, folder: str | Path | None) -> Path:
     """{split}_gel.jsonl in the folder, or else beside the episodes; without one there, the episode file."""
-    path = Path(folder or dataset.folder).expanduser() / f"{dataset.path.stem}_gel.jsonl"
+    path = file_of(Path(folder or dataset.folder).expanduser(), dataset.name, "_gel.jsonl")
     return path if path.exists() or folder else dataset.path
 
 

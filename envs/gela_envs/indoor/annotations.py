@@ -1,6 +1,7 @@
 """The one kind of record that every indoor task's files are read into, and finding those files."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -8,6 +9,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from gela_core.errors import InputError, require_choice
+from gela_core.reading import files_by_stem
 from gela_envs.indoor.graph import Building
 from gela_envs.text import TURN_BREAK
 
@@ -53,13 +55,13 @@ class SplitFiles(NamedTuple):
         return path
 
 
-def files_by_split(paths: Iterable[Path], prefix: str = "") -> dict[str, SplitFiles]:
-    """Of files named {prefix}{split}.json and {prefix}{split}_enc.json."""
+def files_by_split(*folders: Path, prefix: str = "") -> dict[str, SplitFiles]:
+    """Of files named {prefix}{split}.json and {prefix}{split}_enc.json. `prefix` is a pattern."""
     splits: dict[str, SplitFiles] = {}
-    for path in sorted(paths):
-        name = path.stem.removeprefix(prefix)
-        kind, name = "encoded" if name.endswith("_enc") else "official", name.removesuffix("_enc")
-        splits[name] = splits.get(name, SplitFiles())._replace(**{kind: path})
+    for path, stem in sorted((path, stem) for folder in folders for stem, path in files_by_stem(folder).items()):
+        if found := re.fullmatch(f"{prefix}(?P<split>.+?)(?P<encoded>_enc)?", stem):
+            name, kind = found["split"], "encoded" if found["encoded"] else "official"
+            splits[name] = splits.get(name, SplitFiles())._replace(**{kind: path})
     return splits
 
 

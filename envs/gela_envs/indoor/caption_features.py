@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from gela_core import InputError
+from gela_core.reading import file_of, files_by_stem
 from gela_envs.indoor.captions import DIRECTIONS, LEVELS, read_captions
 from gela_envs.indoor.detections import View, read_views
 from gela_envs.indoor.views import COLUMNS, VIEW_HEADINGS, VIEWS, wrap
@@ -37,12 +38,12 @@ class CaptionFeatures:
     """
 
     def __init__(self, folder: Path, width: int, views: Path | None = None, vectors: WordVectors | None = None) -> None:
-        if not (paths := sorted(folder.glob("*.json"))):
+        if not (paths := files_by_stem(folder)):
             raise InputError(f"{folder} holds no caption files. Give the folder of {{scan}}.json; see docs/data.md.")
         if width < 1:
             raise InputError(f"The width must be at least 1, not {width}.")
         texts: dict[str, int] = defaultdict(count().__next__)
-        self._panoramas = [each for path in paths for each in _described(path, views, texts)]
+        self._panoramas = [each for scan, path in paths.items() for each in _described(scan, path, views, texts)]
         if not self._panoramas:
             raise InputError(f"The files in {folder} list no viewpoints. Download them again.")
         self._blend = _overlaps(DIRECTIONS, 2 * np.pi / DIRECTIONS)
@@ -74,16 +75,16 @@ class CaptionFeatures:
             yield scan, viewpoint, (views / np.maximum(scale, 1e-6)).astype(np.float16)
 
 
-def _described(path: Path, views: Path | None, numbers: dict[str, int]) -> Iterator[_Described]:
-    more: dict[str, list[View]] = dict(read_views(views / path.name)) if views else {}
+def _described(scan: str, path: Path, views: Path | None, numbers: dict[str, int]) -> Iterator[_Described]:
+    more: dict[str, list[View]] = dict(read_views(file_of(views, scan))) if views else {}
     for viewpoint, captions in read_captions(path):
         if views and viewpoint not in more:
-            raise InputError(f"{views / path.name} lacks viewpoint {viewpoint}, which {path} has. Download it again.")
+            raise InputError(f"{file_of(views, scan)} lacks viewpoint {viewpoint}, which {path} has. Get it again.")
         seen = more.get(viewpoint, [])
         detected = [(number, thing) for number, view in enumerate(seen) for thing in view.detections]
         texts = [*captions, *(view.caption for view in seen), *(thing.name for _, thing in detected)]
         places, confidences = np.array([(number, thing.confidence) for number, thing in detected]).reshape(-1, 2).T
-        yield _Described(path.stem, viewpoint, np.array([numbers[text] for text in texts]), places, confidences)
+        yield _Described(scan, viewpoint, np.array([numbers[text] for text in texts]), places, confidences)
 
 
 def _bags(texts: list[str]) -> tuple[np.ndarray, sparse.csr_array]:

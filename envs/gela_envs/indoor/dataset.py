@@ -9,6 +9,7 @@ import numpy as np
 
 from gela_core.cache import cached, save_arrays, stamps
 from gela_core.errors import InputError
+from gela_core.reading import files_by_stem, stem_of
 from gela_envs.indoor.annotations import Annotation, Source
 from gela_envs.indoor.graph import Building, Graph
 from gela_envs.indoor.views import snap
@@ -34,9 +35,9 @@ class Dataset(Split):
 
     def __init__(self, source: Source, root: Path) -> None:
         self.source, self.root, connectivity = source, root, root / "R2R" / "connectivity"
-        inputs = [source.path, *source.other_files, *sorted(connectivity.glob(f"*{_CONNECTIVITY}"))]
+        self._graph_files = files_by_stem(connectivity, _CONNECTIVITY)
+        inputs = [source.path, *source.other_files, *self._graph_files.values()]
         key = (_LAYOUT_VERSION, source.settings, stamps(inputs))
-        self._connectivity = connectivity
         compiled = cached("episodes", key, lambda folder: _compile(source, connectivity, folder))
         super().__init__(self.source.path, compiled)
         arrays = self._arrays
@@ -75,8 +76,7 @@ class Dataset(Split):
 
     @property
     def files(self) -> list[Path]:
-        graphs = (self._connectivity / f"{scan}{_CONNECTIVITY}" for scan in self.scans)
-        return [self.path, *self.source.other_files, *graphs]
+        return [self.path, *self.source.other_files, *(self._graph_files[scan] for scan in self.scans)]
 
     @cached_property
     def buildings(self) -> list[Building]:
@@ -84,7 +84,7 @@ class Dataset(Split):
 
 
 def _compile(source: Source, connectivity: Path, folder: Path) -> None:
-    files = {path.name.removesuffix(_CONNECTIVITY): path for path in connectivity.glob(f"*{_CONNECTIVITY}")}
+    files = files_by_stem(connectivity, _CONNECTIVITY)
 
     @cache
     def building(scan: str) -> Building:
@@ -104,7 +104,7 @@ def _compile(source: Source, connectivity: Path, folder: Path) -> None:
                 raise InputError(f"record {records[episode.id]} has the same id. Give each its own.")
             reference, goals = _nodes(episode, building(episode.scan))
         except InputError as error:
-            where = f"{source.path}, {'record' if source.path.suffix == '.json' else 'line'} {episode.record}"
+            where = f"{source.path}, {'record' if stem_of(source.path.name) else 'line'} {episode.record}"
             raise InputError(f"{where} (episode {episode.id}): {error}") from None
         records[episode.id] = episode.record
         scans.append(episode.scan)

@@ -25,6 +25,19 @@ def test_paths_whose_ends_are_within_3_m_are_joined(paths):
     ]
 
 
+def test_a_flat_file_is_joined_as_its_paths_would_be(paths):
+    records = json.loads((paths.root / "R2R/annotations/R2R_train.json").read_text())
+    flat = [
+        {key: each[key] for key in ("scan", "path", "heading")}
+        | {"instr_id": f"{each['path_id']}_{n}", "instruction": text}
+        for each in records
+        for n, text in enumerate(each["instructions"])
+    ]
+    paths.write("R2R/annotations/R2R_flat.json", flat)
+    whole, gathered = (find_task("r4r").read_split(paths.root, split) for split in ("train", "flat"))
+    assert list(zip(gathered.ids, gathered.texts, strict=True)) == list(zip(whole.ids, whole.texts, strict=True))
+
+
 def test_spl_goes_by_the_reference_even_if_it_ends_at_its_start(paths):
     env = gym.make("gela_envs:R4R-v0", **paths.options)
     metrics = go(env, env.reset(options={"episode_id": "0_0"})[1], *"BCDCBA", None)[1]["metrics"]

@@ -7,19 +7,14 @@ from typing import Any
 from gela_core.files import write_json
 from gela_envs.aerial.actions import STOP, poses_along
 from gela_envs.aerial.options import BUILT_IN_MARK
+from gela_envs.aerial.records import unlabelled_record
 from gela_sim_bridge.pose import Pose
 
 
 def episode_record(name: str, flight: str, scene: int, text: str, start: Pose, moves: Sequence[int]) -> dict[str, Any]:
     """Its goal is where the moves end."""
     poses = poses_along(start, moves)
-    return {
-        "episode_id": name,
-        "trajectory_id": flight,
-        "scene_id": scene,
-        "instruction": {"instruction_text": text},
-        "start_position": start.position,
-        "start_rotation": start.rotation_wxyz,
+    return unlabelled_record(name, flight, scene, text, start) | {
         "goals": [{"position": poses[-1].position}],
         "reference_path": [[*pose.position, 0, 0, pose.yaw] for pose in poses],
         "actions": [*moves, STOP],

@@ -15,6 +15,7 @@ from gela_envs.aerial.flights.routes import plan_route
 from gela_envs.aerial.flights.splits import SPLITS, VOCABULARY_FILE
 from gela_envs.aerial.flights.stretches import Flown, Mention
 from gela_envs.aerial.flights.writers import UNSEEN_WRITERS, WRITERS
+from gela_envs.aerial.records import unlabelled_record
 from gela_envs.grammar import Passage
 from gela_envs.text import AERIAL_SPECIAL_TOKENS
 from gela_sim_bridge.city.pilot_plan import PILOT_SCENES
@@ -66,15 +67,8 @@ def _episodes(name: str, scene: int, flown: Flown, told: _Told, labelled: bool) 
     rows = np.round([(pose.x, pose.y, pose.z, 0, 0, pose.yaw) for pose in flown.poses], 4).tolist()
     labels = {"goals": [{"position": rows[-1][:3]}], "reference_path": rows, "actions": [*flown.actions, STOP]}
     for index, passage in enumerate(told):
-        yield {
-            "episode_id": f"{name}_{index}",
-            "trajectory_id": name,
-            "scene_id": scene,
-            "instruction": {"instruction_text": passage.text},
-            "start_position": flown.poses[0].position,
-            "start_rotation": flown.poses[0].rotation_wxyz,
-            **(labels | {"phrases": [_phrase(*phrase) for phrase in passage.phrases]} if labelled else {}),
-        }
+        record = unlabelled_record(f"{name}_{index}", name, scene, passage.text, flown.poses[0])
+        yield record | labels | {"phrases": [_phrase(*phrase) for phrase in passage.phrases]} if labelled else record
 
 
 def _phrase(start: int, end: int, mention: Mention) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gela_core import InputError
+from gela_core.reading import file_of
 from gela_envs.indoor.boxes import middle_heading
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.gel import phrase_kind
@@ -47,7 +48,7 @@ class Labeller:
         dataset, writer = self._dataset, GelWriter(vocabulary)
         for number, building in enumerate(dataset.buildings):
             episodes = np.flatnonzero(dataset.episodes.buildings == number).tolist()
-            landmarks = read_landmarks(self._folder / f"{building.scan}.json", self._evidence)
+            landmarks = read_landmarks(file_of(self._folder, building.scan), self._evidence)
             said = {phrase.text for episode in episodes for phrase in landmark_phrases(dataset.texts[episode])}
             self._learn(said | {name for seen in landmarks.values() for each in seen for name in each.names})
             for _, (first, *twins) in groupby(episodes, key=lambda episode: dataset.ids[episode].rpartition("_")[0]):

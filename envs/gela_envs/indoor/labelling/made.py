@@ -4,6 +4,7 @@ from pathlib import Path
 
 from gela_core.cache import cached, stamps
 from gela_core.files import write_lines
+from gela_core.reading import files_by_stem
 from gela_envs.hub import BERT
 from gela_envs.indoor.labelling import VERSION, Evidence
 from gela_envs.indoor.labelling.evidence import evidence_folder
@@ -22,5 +23,5 @@ def made_labels(world: IndoorWorld, evidence: Evidence, request: LabelRequest) -
         labeller = Labeller(dataset, evidence, folder, request.phrase_encoder())
         write_lines(entry / "labels.jsonl", labeller.lines(vocabulary))
 
-    key = VERSION, evidence, vocabulary.tokens, stamps([dataset.path, *sorted(folder.glob("*.json"))])
+    key = VERSION, evidence, vocabulary.tokens, stamps([dataset.path, *files_by_stem(folder).values()])
     return cached("labels", key, build) / "labels.jsonl"

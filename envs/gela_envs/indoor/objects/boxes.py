@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 
 from gela_core import InputError
-from gela_core.reading import read_json
+from gela_core.reading import file_of, files_by_stem, read_json
 from gela_envs.indoor.views import VIEWS
 
 _Place = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
@@ -43,10 +43,11 @@ class BoxFiles:
 
     def __init__(self, root: Path) -> None:
         annotations = root / "REVERIE" / "annotations"
-        self._whole, self._by_scan = annotations / "BBoxes.json", root / "R2R" / "objects"
+        self._whole, self._by_scan = file_of(annotations, "BBoxes"), root / "R2R" / "objects"
         official = (folder / "BBox" for folder in (annotations, root / "REVERIE", self._by_scan, root))
-        for place in (self._whole, self._by_scan / self._whole.name, *official, self._by_scan):
-            if paths := [place] if place.is_file() else sorted(place.glob("[!.]*.json")):
+        for place in (self._whole, file_of(self._by_scan, "BBoxes"), *official, self._by_scan):
+            self._stems = files_by_stem(place)
+            if paths := [place] if place.is_file() else list(self._stems.values()):
                 self.place, self.paths = place, tuple(paths)
                 return
         raise InputError(
@@ -58,7 +59,7 @@ class BoxFiles:
         if self.place.is_file():
             found = self._scans.get(scan, {})
         else:
-            paths = (path for path in self.paths if scan in (path.stem, path.stem.rpartition("_")[0]))
+            paths = (path for stem, path in self._stems.items() if scan in (stem, stem.rpartition("_")[0]))
             found = {viewpoint: objects for path in paths for viewpoint, objects in read_boxes(path).items()}
         if not found:
             raise InputError(f"{self.place} has no boxes for scan {scan}. Add them; see docs/data.md.")

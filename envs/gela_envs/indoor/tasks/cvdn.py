@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from gela_core.errors import InputError, require_choice
-from gela_core.reading import read_records
+from gela_core.reading import file_of, read_records, stem_of
 from gela_core.seeds import random_below
 from gela_envs.indoor.annotations import Annotation, Heading, Source, SplitFiles, TokenIds, chosen_split, files_by_split
 from gela_envs.indoor.dataset import Dataset
@@ -63,7 +63,7 @@ class CvdnTask(IndoorTask):
                 f"{hamts} is HAMT's file, which has no planner or player paths. "
                 f"Use the supervision 'mixed', or put the official {name}.json beside it."
             )
-        games = folder.with_name("dialogs") / path.name  # "mixed" needs them beside an official file
+        games = file_of(folder.with_name("dialogs"), name)  # "mixed" needs them beside an official file
         others = (games,) if supervision == "mixed" and path == official and games.exists() else ()
         return Source(
             path, lambda _: _read(path, supervision, *others), ("cvdn", supervision), others, lists_goals=True
@@ -91,7 +91,7 @@ def _mixed_targets(dataset: Dataset, episodes: np.ndarray, seeds: np.ndarray) ->
 
 
 def _files(folder: Path) -> dict[str, SplitFiles]:
-    return files_by_split([*folder.glob("ndh/*.json"), *folder.glob("*.json")])
+    return files_by_split(folder / "ndh", folder)
 
 
 class _Turn(msgspec.Struct):
@@ -145,7 +145,7 @@ def _read(path: Path, supervision: Supervision, dialogs: Path | None = None) -> 
         if not route and supervision == "mixed":
             raise InputError(
                 f"{where}: 'mixed' supervision needs the human's whole route. Add HAMT's "
-                f"{path.stem}_enc.json, or the games as CVDN/dialogs/{path.name}; or use 'trusted'."
+                f"{stem_of(path.name)}_enc.json, or the games as CVDN/dialogs/{path.name}; or use 'trusted'."
             )
         if route[:1] != [start]:
             raise InputError(f"{where}: the {supervision} path must begin at {start}. Mend the record.")

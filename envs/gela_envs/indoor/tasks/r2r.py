@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, cast, get_args
 import msgspec
 
 from gela_core import InputError
-from gela_core.reading import read_lines, read_records
+from gela_core.reading import file_of, files_by_stem, read_lines, read_records
 from gela_envs.indoor.annotations import (
     Annotation,
     Heading,
@@ -54,7 +54,7 @@ class R2RTask(IndoorTask):
 
     def files(self, data: str | Path | None) -> dict[str, SplitFiles]:
         """Those with text, which leaves out pre-training's."""
-        return files_by_split(self.folder(data).glob("*.json"), "R2R_")
+        return files_by_split(self.folder(data), prefix="(?:R2R_)?")
 
     def splits(self, data: Path | None) -> list[str]:
         return list(self.files(data))
@@ -66,8 +66,8 @@ class R2RTask(IndoorTask):
                 raise InputError(f"{own} does not exist. Give a file in R2R's format, or a split's name.")
             return Source(own, lambda _: read_episodes(own), ("r2r",))
         folder, files = self.folder(options.data), self.files(options.data)
-        lines = (path for within in (_GEL_R2R, _PRETRAINING) for path in folder.glob(f"{within}/*.jsonl"))
-        only_ids = {f"{_PRETRAINING}/{path.stem}": path for path in lines}
+        lines = files_by_stem(folder / _GEL_R2R, ".jsonl") | files_by_stem(folder / _PRETRAINING, ".jsonl")
+        only_ids = {f"{_PRETRAINING}/{stem}": path for stem, path in lines.items()}
         name = chosen_split(folder, files | only_ids, options.split, {"prevalent": "prevalent_aug_train"})
         if name in only_ids:
             return Source(only_ids[name], lambda _: _read_pretraining(only_ids[name]), ("r2r",), has_text=False)
@@ -100,7 +100,7 @@ class R2RTask(IndoorTask):
     def _label_file(self, options: IndoorOptions, folder: str | Path | None) -> Path:
         name = options.split.removeprefix(f"{_PRETRAINING}/").removesuffix("_gel")
         usual = [self.folder(options.data) / within for within in (_PRETRAINING, _GEL_R2R)]
-        paths = [each / f"{name}_gel.jsonl" for each in ([Path(folder).expanduser()] if folder else usual)]
+        paths = [file_of(each, name, "_gel.jsonl") for each in ([Path(folder).expanduser()] if folder else usual)]
         return next((path for path in paths if path.exists()), paths[0])
 
 
@@ -125,7 +125,14 @@ class _Record(Instructed, kw_only=True):
 
 
 def read_paths(path: Path) -> Iterator[tuple[int, R2RPath]]:
-    return read_records(path, R2RPath, _WHAT)
+    """A flat file's records are gathered by the path's id, with which an `instr_id` begins."""
+    paths: dict[object, tuple[int, R2RPath]] = {}
+    for number, each in read_records(path, _Record, _WHAT):
+        path_id = str(each.instr_id).rsplit("_", 1)[0] if each.path_id is None else each.path_id
+        key = number if each.instr_id is None else (path_id, each.scan, each.heading, *each.path)
+        _, whole = paths.setdefault(key, (number, R2RPath(path_id, each.scan, each.path, each.heading, [])))
+        whole.instructions += [text for _, text, _ in each.episodes(f"{path}, record {number}", each.path_id)]
+    return iter(paths.values())
 
 
 def read_episodes(path: Path) -> Iterator[Annotation]:

@@ -51,10 +51,10 @@ class R4RTask(IndoorTask):
 
     def _own_files(self, data: str | Path | None) -> dict[str, SplitFiles]:
         folders = R2R.folder(data), self.root(data) / "R4R" / "annotations"
-        return files_by_split((path for folder in folders for path in folder.glob("R4R_*.json")), "R4R_")
+        return files_by_split(*folders, prefix="R4R_")
 
     def _r2r_files(self, data: str | Path | None) -> dict[str, SplitFiles]:
-        files = files_by_split(R2R.folder(data).glob("R2R_*.json"), "R2R_")
+        files = files_by_split(R2R.folder(data), prefix="R2R_")
         return {name: each for name, each in files.items() if name != "test"}  # which has no paths to join
 
 

@@ -137,7 +137,7 @@ def _goals_in_sight(dataset: Dataset, episodes: np.ndarray, _seeds: np.ndarray) 
 
 def _files(folder: Path) -> dict[str, SplitFiles]:
     """The files with XLM-R's ids have the same episodes."""
-    return files_by_split((path for path in folder.glob("REVERIE_*.json") if "_enc_xlmr" not in path.name), "REVERIE_")
+    return files_by_split(folder, prefix="REVERIE_(?!.*_enc_xlmr)")
 
 
 def _read(path: Path, boxes: BoxFiles, scans: Callable[[str], Building]) -> Iterator[Annotation]:

@@ -22,7 +22,7 @@ from gela_envs.results import Attempt, require_whole_split
 from gela_envs.text import TURN_BREAK, Vocabulary
 from gela_envs.trajectory import Trajectory
 
-_FILE = re.compile(r"(?:rxr_)?(?P<split>[^.].*?)(?:_guide)?(?:_enc(?:_xlmr)?)?\.jsonl(?:\.gz)?")
+_FILE = re.compile(r"(?:rxr_)?(?P<split>[^.].*?)(?:_guide)?(?:_enc(?:_xlmr)?)?(?i:\.jsonl(?:\.gz)?)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +113,7 @@ RXR = RxrTask()
 
 def _files(folder: Path) -> dict[str, Path]:
     """Where a split has several, the official one. The followers' files hold no instructions."""
-    paths = sorted(folder.glob("*.jsonl*"), key=lambda path: ("_enc" not in path.name, path), reverse=True)
+    paths = sorted(folder.glob("*"), key=lambda path: ("_enc" not in path.name, path), reverse=True)
     found: dict[str, Path] = {}
     for path in paths:
         if (name := _FILE.fullmatch(path.name)) and not name["split"].endswith("_follower"):
