@@ -59,13 +59,17 @@ class Bar:
 
 @contextmanager
 def progress_bar(what: str, total: int | None, done: int = 0) -> Iterator[Bar]:
-    """It leaves nothing on a terminal."""
+    """It leaves nothing on a terminal. There it takes the place of the bar that was open, until it ends."""
+    for outer in _bars[-1:]:
+        outer.display.stop()
     _bars.append(bar := Bar(what, total, done))
     try:
         with heartbeat(what), bar.display:
             yield bar
     finally:
         _bars.remove(bar)
+        for outer in _bars[-1:]:
+            outer.display.start()
 
 
 def tracked(items: Iterable[T], what: str, total: int | None = None, done: int = 0) -> Generator[T, None, None]:

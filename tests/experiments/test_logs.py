@@ -63,6 +63,20 @@ def test_piped_training_keeps_saying_its_loss_and_the_time_left(gela, tmp_path, 
     assert re.search(r"(?m)^imitation  [1-6]/1,500  loss \d+\.\d{3}  [\d:]+ gone  [\d:]+ left$", errors)
 
 
+def test_collecting_a_round_says_how_far_it_has_come(gela, tmp_path, monkeypatch):
+    monkeypatch.setattr(progress, "LINE_EVERY_S", 0.002)
+    stored = ["--imitation.from-store", "--dagger.teacher-episodes", 400, "--envs", 0, "--stop-after", 1]
+    assert re.search(r"collecting round 0  \d+/400 ", gela("train", "houses-demo", *stored, "--out", tmp_path)[2])
+
+
+def test_a_terminal_shows_only_the_innermost_bar(monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    with progress.progress_bar("imitation", 2) as outer:
+        with progress.progress_bar("collecting round 0", 2) as inner:
+            assert (outer.display.live.is_started, inner.display.live.is_started) == (False, True)
+        assert outer.display.live.is_started
+
+
 def test_a_slow_first_step_is_not_in_the_time_left(monkeypatch):
     monkeypatch.setattr(progress.Bar, "elapsed_s", 600)
     (bar := progress.Bar("imitation", 102, 0)).update(1)

@@ -3,10 +3,12 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from itertools import count, groupby
 
 from gela_core import SimulatorFault
+from gela_core.progress import tracked
 from gela_envs import Behaviour, Trajectory
 from gela_training.data.collector import Collects, reporting_faults
 from gela_training.data.splits import Pool
@@ -46,7 +48,8 @@ def fly_round(
     while fruitless < 2:
         lacking = list((wanted - flown).elements())
         tried = _later_halves(pool, lacking) if fruitless else lacking
-        store.extend_round(number, finished(collect(tried, attempt)), len(lacking))
+        with closing(tracked(collect(tried, attempt), f"collecting round {number}", len(tried))) as ended:
+            store.extend_round(number, finished(ended), len(lacking))
         if not (left := store.lacking(number)):
             return
         if (proven := next(iter(wanted & flown), None)) is None:

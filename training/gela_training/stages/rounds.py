@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gela_agent import Policy
+from gela_core.progress import tracked
 from gela_core.seeds import derive_seed
 from gela_envs import Behaviour, Trajectory, World
 from gela_training.data.collector import Collects, completed, episode_bytes
@@ -120,7 +122,8 @@ class Rounds:
             return
         if number < store.rounds:
             store.empty_round(number)
-        store.add_round(completed(collected(episodes)), number)
+        with closing(tracked(collected(episodes), f"collecting round {number}", len(episodes))) as ended:
+            store.add_round(completed(ended), number)
 
 
 def _drawn(
