@@ -100,6 +100,14 @@ def test_the_arms_that_are_compared_on_r2r_navigate_alike_and_keep_the_same_buil
     assert {each.config.validation for each in arms} == {start.config.validation}
 
 
+def test_dagger_in_the_air_is_compared_with_as_much_imitation():
+    _, arms = read_config_file(Path(__file__).parents[2] / "benchmarks/gains/pilot.toml")
+    stages = {name: stage for each in arms for name, stage in each.config.active_stages.items()}
+    assert list(stages) == ["imitation", "dagger", "rl"]
+    imitation, dagger, _ = ((each.batch_size, list(map(each.rate_at, range(each.steps)))) for each in stages.values())
+    assert imitation == dagger
+
+
 def test_the_benchmarks_sweeps_are_read_and_say_where_they_are_scored():
     sweeps = [read_config_file(path)[1] for path in Path(__file__).parents[2].glob("benchmarks/sweeps/*.toml")]
     assert sorted(map(len, sweeps)) == [2, 2, 2, 2, 5, 6]
