@@ -81,15 +81,15 @@ def aerial_cpu_text() -> TrainConfig:
 
 
 def aerial_cpu_pilot() -> TrainConfig:
-    """The same for the pilots' cities: longer, and with a frame encoder that sees shapes."""
+    """For the pilots' cities: longer, and with a frame encoder that sees shapes. DAgger is not shown to pay there."""
     base = aerial_cpu_text()
     return replace(
         base,
         split="pilot_train",
         eyes=replace(base.eyes, encoder="regions"),
-        imitation=replace(base.imitation, steps=3000, validate_every=3000),
-        dagger=replace(base.dagger, steps=3000, steps_per_round=1000, validate_every=1000),
-        validation=replace(base.validation, split="pilot_val_seen", episodes=200),
+        imitation=replace(base.imitation, steps=6000, final_rate_share=0.02, validate_every=6000),
+        dagger=replace(base.dagger, steps=0),
+        validation=replace(base.validation, split="pilot_val_seen", episodes=360),
     )
 
 
