@@ -125,3 +125,17 @@ def test_a_sweep_that_is_killed_twice_gives_the_table_of_an_unbroken_one(gela, t
         for folder in (out, whole)
     ]
     assert logged[0] == logged[1]
+
+
+@pytest.mark.slow
+@pytest.mark.isolated
+def test_the_runs_of_a_scripts_background_job_save_when_it_is_terminated(tmp_path):
+    """Such a job ignores SIGINT. The runs are caught as they collect, where an update's own handler is not set."""
+    config = replace(BASE, imitation=replace(BASE.imitation, steps=10**6, batch_size=64, validate_every=10**6))
+    runs = [Run(tmp_path / f"out/one/seed-{seed}") for seed in (0, 1)]
+    command = [*GELA, "train", sweep_file(tmp_path, config, one=1e-3), "--out", tmp_path / "out", "--jobs", 2]
+    with running(*command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN)) as job:
+        wait_for(lambda: all(each.metrics.exists() and each.metrics.stat().st_size for each in runs))
+        job.terminate()
+        assert job.wait(180) == 130
+    assert [each.last.exists() for each in runs] == [True, True]

@@ -1,5 +1,6 @@
 """Several whole runs at once, each a Ray task that reserves the cores and the GPU that it needs."""
 
+import signal
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -83,10 +84,11 @@ def _remote(room: Room, anywhere: bool) -> Any:
     gpus = min(room.gpus, max(each.get("GPU", 0) for each in nodes))
     cores = min(room.cores, max(each.get("CPU", 0) for each in nodes if each.get("GPU", 0) >= gpus))
     place: Any = "SPREAD" if anywhere else NodeAffinitySchedulingStrategy(here, soft=False)
-    return ray.remote(num_cpus=cores, num_gpus=gpus, scheduling_strategy=place)(_with_threads)
+    return ray.remote(num_cpus=cores, num_gpus=gpus, scheduling_strategy=place)(_in_worker)
 
 
-def _with_threads(work: Callable[[], str], threads: int) -> str:
+def _in_worker(work: Callable[[], str], threads: int) -> str:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job ignores it, and so a cancel
     torch.set_num_threads(threads)
     return work()
 
