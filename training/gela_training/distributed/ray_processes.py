@@ -16,8 +16,9 @@ _AFTER_A_KILL = 'doomed=$(cat); rm -rf -- "$1"; kill -s KILL $doomed'  # `cat` e
 
 
 @contextmanager
-def lifeline() -> Iterator[tuple[Path, Callable[[int], None]]]:
-    """A scratch folder, and a function that takes a process's id. If this process is killed, those go too."""
+def lifeline() -> Iterator[tuple[Path, Callable[[psutil.Process], None]]]:
+    """A scratch folder, and a function that takes a process. Those go when the block ends or this process is killed."""
+    doomed: list[psutil.Process] = []
     with (
         tempfile.TemporaryDirectory(prefix="gela-ray-") as home,
         subprocess.Popen(
@@ -28,21 +29,29 @@ def lifeline() -> Iterator[tuple[Path, Callable[[int], None]]]:
             start_new_session=True,
         ) as watcher,
     ):
+
+        def end_with_us(process: psutil.Process) -> None:
+            doomed.append(process)
+            print(process.pid, file=watcher.stdin, flush=True)
+
         try:
-            yield Path(home), lambda process_id: print(process_id, file=watcher.stdin, flush=True)
+            yield Path(home), end_with_us
         finally:
+            for process in doomed:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
             watcher.kill()
 
 
 @contextmanager
-def watched(end_with_us: Callable[[int], None]) -> Iterator[None]:
+def watched(end_with_us: Callable[[psutil.Process], None]) -> Iterator[None]:
     """If Ray loses a process that it cannot do without, the block is interrupted, and ends in a `ChildProcessError`.
 
     Left alone, Ray would end this process without warning, and with nothing saved.
     """
     vital = {child: child.name() for child in psutil.Process().children() if child.name() in _VITAL}
     for agent in (child for each in vital for child in each.children() if _is_agent(child)):
-        end_with_us(agent.pid)  # it would outlive a killed owner by a minute, trying to report that
+        end_with_us(agent)  # it would outlive a killed owner or GCS by a minute, trying to report that
     ended, owner = threading.Event(), threading.current_thread()
 
     def dead() -> list[str]:
