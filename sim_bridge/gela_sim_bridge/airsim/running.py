@@ -1,7 +1,9 @@
 """`airsim://HOST:PORT`: a simulator that someone else has started, showing one scene."""
 
+import shutil
 import tempfile
 import time
+import weakref
 from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
@@ -46,7 +48,7 @@ class RunningAirSim:
 
     def occupancy(self, agent: int, scene: int) -> Occupancy:
         if scene not in self._grids:
-            self._grids[scene] = scene_occupancy(self._connected, Path(self._scratch.name) / str(scene))
+            self._grids[scene] = scene_occupancy(self._connected, self._scratch / str(scene))
         return self._grids[scene]
 
     def close(self) -> None:
@@ -55,9 +57,11 @@ class RunningAirSim:
         self._link = None
 
     @cached_property
-    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+    def _scratch(self) -> Path:
         """For exported grids. Tomorrow the same port may show another map, so they are not kept."""
-        return tempfile.TemporaryDirectory(prefix="gela-voxels-")
+        folder = tempfile.mkdtemp(prefix="gela-voxels-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)  # not in `close`: grids outlive a connection
+        return Path(folder)
 
     def _connected(self) -> Link:
         self._link = self._link or Link(self._host, self._port, self._options)
