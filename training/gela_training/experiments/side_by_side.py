@@ -43,13 +43,18 @@ class Room:
         cores, devices = max(each.lanes + each.envs for each in configs), {each.device for each in configs}
         gpus, here = int(any(choose_device(each).type == "cuda" for each in devices)), cores_here()
         if jobs:
-            return cls(0, 0, jobs, max(here // jobs, 1))
+            return cls(0, 0, jobs, _threads(jobs))
         if any(":" in each for each in devices):  # one GPU, by its number
             return cls(0, 0, 1, 1)
         if local_ray.joins_cluster():
             return cls(cores, gpus, None, 1)
         fitting = max(min(here // cores, len(configs), torch.cuda.device_count() if gpus else here), 1)
-        return cls(0, gpus, fitting, max(here // fitting, 1))
+        return cls(0, gpus, fitting, _threads(fitting))
+
+
+def _threads(runs: int) -> int:
+    """Each run's share of the cores, and no more than one run alone has, which OMP_NUM_THREADS may limit."""
+    return min(max(cores_here() // runs, 1), torch.get_num_threads())
 
 
 def side_by_side(
