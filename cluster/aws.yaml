@@ -35,16 +35,17 @@ rsync_filter: [.gitignore]
 rsync_exclude: ["**/.git", "**/.git/**"]
 
 setup_commands:
-  - sudo apt-get -o DPkg::Lock::Timeout=600 update && sudo apt-get -o DPkg::Lock::Timeout=600 install -y libvulkan1
+  - sudo apt-get -o DPkg::Lock::Timeout=600 update && sudo apt-get -o DPkg::Lock::Timeout=600 install -y libvulkan1 g++
   - test -d ~/gela-venv || (python3 -m pip install --user uv && python3 -m uv venv --seed --python 3.11 ~/gela-venv)
-  - cd ~/gela-nav && ~/gela-venv/bin/pip install --constraint constraints.txt ".[train]" boto3
+  - cd ~/gela-nav && ~/gela-venv/bin/pip install --constraint constraints.txt ".[train,encoders]" boto3
   - grep -q gela-venv ~/.profile || echo 'export PATH=~/gela-venv/bin:$PATH' >> ~/.profile
   # Every machine needs the data at one path. For example: aws s3 sync s3://BUCKET/data ~/data
   # Ray gives only the head a role. For a private bucket, add an IamInstanceProfile to the worker's node_config.
 
+# Frames, weights and episodes pass through Ray's shared memory, which /dev/shm must have room for.
 head_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+  - ulimit -n 65536; ray start --head --port=6379 --object-store-memory=4000000000 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --object-store-memory=4000000000 --disable-usage-stats

@@ -17,13 +17,14 @@ rsync_exclude: ["**/.git", "**/.git/**"]
 
 setup_commands:
   - test -d ~/gela-venv || python3 -m venv ~/gela-venv
-  - cd ~/gela-nav && ~/gela-venv/bin/pip install --constraint constraints.txt ".[train]"
+  - cd ~/gela-nav && ~/gela-venv/bin/pip install --constraint constraints.txt ".[train,encoders]"
   - grep -q gela-venv ~/.profile || echo 'export PATH=~/gela-venv/bin:$PATH' >> ~/.profile
 
 # `ray stop` ends every Ray of that user on the machine, so give the cluster a user of its own.
+# Frames, weights and episodes pass through Ray's shared memory, which /dev/shm must have room for.
 head_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+  - ulimit -n 65536; ray start --head --port=6379 --object-store-memory=4000000000 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --object-store-memory=4000000000 --disable-usage-stats

@@ -2,6 +2,8 @@
 #   docker build --file docker/Dockerfile --target cuda --tag gela-nav:cuda .
 #   docker build --file docker/Dockerfile --target cpu --tag gela-nav:cpu .
 #   docker build --file docker/Dockerfile --target light --tag gela-nav:light .
+# Ray needs more shared memory than Docker's 64 MB:
+#   docker run --gpus all --shm-size 3g --volume "$PWD/runs:/runs" gela-nav:cuda train houses-demo --out houses
 
 FROM python:3.11-slim-bookworm AS base
 # Ray's cluster launcher copies files with rsync.
@@ -34,8 +36,9 @@ ENV CUDA_VISIBLE_DEVICES=""
 USER gela
 WORKDIR /runs
 
-# That wheel brings CUDA's libraries, and `docker run --gpus all` the driver.
+# That wheel brings CUDA's libraries, and `docker run --gpus all` the driver. --compile needs a compiler.
 FROM base AS cuda
+RUN apt-get update && apt-get install -y --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
 RUN pip install --constraint constraints.txt ".[train,encoders]"
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER gela

@@ -31,4 +31,17 @@ def on_device(array: np.ndarray, device: torch.device) -> Tensor:
 def computing_in(precision: Precision, device: torch.device) -> torch.autocast:
     """With bfloat16, matrix products and attention use it. Weights, gradients and the optimiser stay in float32."""
     require_choice("precision", precision, get_args(Precision))
+    if device.type == "cuda":
+        _choose_cuda_kernels()
     return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, precision == "bfloat16")
+
+
+def in_float32(device: torch.device) -> torch.autocast:
+    """Every recurrent layer needs it. Under any autocast cuDNN runs one in float16, where small gradients vanish."""
+    return computing_in("float32", device)
+
+
+def _choose_cuda_kernels() -> None:
+    """For the whole process, since a backward pass may compute a part again, and must take the same kernels."""
+    torch.backends.cuda.matmul.allow_tf32 = True
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a plan for each shape, and nearly every batch has new ones

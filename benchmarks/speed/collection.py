@@ -13,7 +13,7 @@ import torch
 from benchmarks.speed.harness import Settings, Side, figure, interleaved, print_ratio, print_row
 
 from gela_agent import Policy
-from gela_envs import Behaviour, rollout
+from gela_envs import Behaviour, Trajectory, rollout
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.results import row_pose
 from gela_envs.aerial.task import AERIAL
@@ -43,7 +43,7 @@ def city(settings: Settings) -> None:
     job = Job.of(world, flights, Behaviour(keep_observations=False))
     with ExitStack() as held:
         bare = _in_plain_processes(held, _render, [poses[core::CORES] for core in range(CORES)])
-        ours = _on_ray(held, job, None)
+        ours = on_ray(held, job, None, lambda each: len(each.route))
         timings = interleaved({"ours": ours, "bare": bare}, settings.rounds or 3)
     print_ratio("Built-in city, 8 × 2; against the bare renderer", timings["ours"], timings["bare"], "frames", 0.7)
     details = "The supplement has 400 to 1,600 for Unreal on 4 A100s, whose picture is far richer"
@@ -58,7 +58,8 @@ def ray(settings: Settings) -> None:
         plain = _in_plain_processes(
             held, _collect, [replace(job, routes=job.routes[core::CORES]) for core in range(CORES)]
         )
-        timings = interleaved({"ours": _on_ray(held, job, policy), "plain": plain}, settings.rounds or 3)
+        ours = on_ray(held, job, policy, lambda each: each.decisions)
+        timings = interleaved({"ours": ours, "plain": plain}, settings.rounds or 3)
     work = f"Collection on Ray, 8 × 2, with a policy; against {CORES} plain processes"
     print_ratio(work, timings["ours"], timings["plain"], "steps", 0.85)
 
@@ -71,11 +72,11 @@ def untrained(name: str, **changes: object) -> tuple[Policy, object]:
     return initial_policy(config, splits, None, resuming=False).eval(), splits[""].training[0]
 
 
-def _on_ray(held: ExitStack, job: Job, policy: Policy | None) -> Side:
+def on_ray(held: ExitStack, job: Job, policy: Policy | None, units: Callable[[Trajectory], int]) -> Side:
     before = psutil.Process().children(recursive=True)
     pool = held.enter_context(collectors(8, 2, job.world))
     return Side(
-        lambda: sum(len(each.route) if policy is None else each.decisions for each in pool.collect(job, policy)),
+        lambda: sum(map(units, pool.collect(job, policy))),
         lambda: set(psutil.Process().children(recursive=True)) - set(before),
     )
 

@@ -7,18 +7,30 @@ from typing import Annotated, Literal
 
 import tyro
 
-from gela_cli.checks import rehearsal, stages
+from gela_cli.checks import frames, rehearsal, stages
 from gela_cli.checks.setup import Finding, Setup, guarded
 from gela_core import InputError
 
 Check = Literal[
-    "data", "features", "device", "ray", "simulator", "policy", "scenes", "neighbours", "dagger", "recipe", "checkpoint"
+    "data",
+    "features",
+    "device",
+    "ray",
+    "simulator",
+    "policy",
+    "scenes",
+    "neighbours",
+    "frames",
+    "dagger",
+    "recipe",
+    "checkpoint",
 ]
 _QUICK = (stages.data, stages.features, stages.device, stages.ray, stages.simulator, stages.policy)
 # Each with its share of the time.
 _LONG = {
-    rehearsal.scenes: 0.45,
+    rehearsal.scenes: 0.4,
     rehearsal.neighbours: 0.0,
+    frames.frames: 0.05,
     rehearsal.dagger: 0.1,
     rehearsal.recipe: 0.15,
     rehearsal.checkpoint: 0.25,
@@ -35,7 +47,7 @@ def command(
     """Check a set-up stage by stage. Each failure names its fix, and the exit code is 0 if there is none.
 
     Args:
-        ten_minutes: Also fly in every scene, try each stage, project a DAgger round, and score --checkpoint.
+        ten_minutes: Also fly in every scene, time frames, try each stage, project a round, and score --checkpoint.
         minutes: For all that. Each scene gets a few flights however short this is.
         only: Make just these checks. One that has to be skipped then counts as failed.
         json: Print a JSON object for each finding.

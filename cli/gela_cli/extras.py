@@ -2,7 +2,7 @@
 
 _EXTRAS = {
     **dict.fromkeys(("torch", "ray", "tensorboard", "psutil", "pyarrow"), "train"),
-    **dict.fromkeys(("transformers", "textblob"), "encoders"),
+    **dict.fromkeys(("transformers", "textblob", "onnx", "onnxscript", "onnxruntime"), "encoders"),
     "wandb": "wandb",
 }
 

@@ -1,7 +1,8 @@
 """The one loop that runs episodes, for imitation, DAgger, RL, evaluation and live flights alike."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from gela_core import InputError
 from gela_envs.trajectory import NO_LABEL, Trajectory
+from gela_envs.turns import Turns
 from gela_envs.world import Arrays, Ending, World
 
 
@@ -50,6 +52,7 @@ class Step(NamedTuple):
 
 
 Watcher = Callable[[Step], None]
+_Pending = Callable[[], tuple[Step, np.ndarray, Arrays]]  # waits for a step, its actions' log π, and its targets
 
 
 def rollout(
@@ -67,18 +70,23 @@ def rollout(
         raise InputError("The agent reads text, but the world has none. Give it `episode_texts`.")
     waiting, begun = iter(episodes), Counter[int]()
     in_whole = getattr(world, "numbers_in_whole", range(len(world.episode_ids)))  # a subset changes no episode's seed
-    running: dict[int, _Episode] = {}
-    while True:
-        free = [slot for slot in range(world.agents) if slot not in running]
-        for slot, number in zip(free, waiting, strict=False):
+
+    def fill(slots: range, running: dict[int, _Episode]) -> None:
+        for slot, number in zip([slot for slot in slots if slot not in running], waiting, strict=False):
             rng = np.random.default_rng([behaviour.seed, in_whole[number], *filter(None, [begun[number]])])
             begun[number] += 1
             world.start(np.array([slot]), np.array([number]), rng.integers(2**63, size=1, dtype=np.uint64))
             running[slot] = _Episode(world.episode_ids[number], "" if texts is None else texts[number], rng)
-        if not running:
-            return
-        for slot, ending in _step(world, agent, running, behaviour, watch):
-            yield running.pop(slot).finish(world, slot, ending, behaviour)
+
+    with closing(Turns(world)) as turns:
+        groups = deque[tuple[range, dict[int, _Episode], _Pending | None]]((each, {}, None) for each in turns.groups)
+        while groups:
+            slots, running, pending = groups.popleft()
+            for slot, ending in _move(world, running, *pending(), behaviour, watch) if pending else ():
+                yield running.pop(slot).finish(world, slot, ending, behaviour)
+            fill(slots, running)
+            if running:
+                groups.append((slots, running, _decide(world, agent, running, behaviour, turns)))
 
 
 @dataclass
@@ -124,30 +132,47 @@ def _stacked(rows: list[tuple[Arrays, int]], names: Collection[str]) -> Arrays:
     return {name: np.array([batch[name][row] for batch, row in rows]) for name in rows[0][0] if name in names}
 
 
-def _step(
-    world: World, agent: Agent | None, running: dict[int, _Episode], behaviour: Behaviour, watch: Watcher | None
-) -> list[tuple[int, Ending]]:
-    """Take one decision in every running episode, and return those that ended."""
+def _decide(
+    world: World, agent: Agent | None, running: dict[int, _Episode], behaviour: Behaviour, turns: Turns
+) -> _Pending:
+    """Begin one decision in every running episode. Once this returns, it needs the world no more."""
     slots, episodes = np.array(list(running)), list(running.values())
-    observation = world.observe(slots)
+    observed = turns.observe(slots)
     labels = world.teach(slots) if world.labelled else np.full(len(slots), NO_LABEL)
     taught = world.labelled and behaviour.keep_observations and hasattr(world, "targets")
     targets = world.targets(slots) if taught else {}
-    memories: Sequence[Any] = [episode.memory for episode in episodes]
-    if agent is None:
-        logits, actions, log_probs = None, labels, np.zeros(len(slots))
-    else:
+
+    def decide(observation: Arrays) -> tuple[Step, np.ndarray, Arrays]:
+        if agent is None:
+            return Step(slots, observation, None, labels, labels), np.zeros(len(slots)), targets
         words = getattr(agent, "reads_text", False) and {"text": np.array([each.text for each in episodes], object)}
-        logits, memories = agent.act(observation | words if words else observation, memories)
+        logits, memories = agent.act(observation | words if words else observation, [each.memory for each in episodes])
+        for row, episode in enumerate(episodes):
+            episode.memory = memories[row]
         chances = _action_chances(logits, labels, behaviour)
         actions = draw_by_chance(chances, np.array([episode.rng.random() for episode in episodes]))
         log_probs = np.log(chances[np.arange(len(slots)), actions])
+        return Step(slots, observation, logits, labels, actions), log_probs, targets
+
+    return turns.begin(observed, decide)
+
+
+def _move(
+    world: World,
+    running: dict[int, _Episode],
+    step: Step,
+    log_probs: np.ndarray,
+    targets: Arrays,
+    behaviour: Behaviour,
+    watch: Watcher | None,
+) -> list[tuple[int, Ending]]:
+    """Carry a step out, and return the episodes that it ended."""
+    (slots, observation, _, labels, actions), episodes = step, running.values()
     if watch:
-        watch(Step(slots, observation, logits, labels, actions))
+        watch(step)
     rewards, endings = world.step(slots, actions)
     kept = observation if behaviour.keep_observations else {"instruction": observation["instruction"]}
     for row, episode in enumerate(episodes):
-        episode.memory = memories[row]
         episode.seen.append((kept, row))
         if targets:
             episode.targets.append((targets, row))

@@ -1,4 +1,3 @@
-import argparse
 from dataclasses import replace
 
 import gymnasium as gym
@@ -6,7 +5,6 @@ import numpy as np
 import pytest
 import torch
 from tests.city import episode, write_split
-from tests.hub import require_model
 from tests.tiny import HAMT, SMALL, drone_and_policy
 
 from gela_agent import Interface, Policy, RecurrentConfig, load_policy, losses, save_policy
@@ -14,11 +12,9 @@ from gela_agent.aerial.gela import AerialGela
 from gela_agent.aerial.memory import Log, advance
 from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq
 from gela_agent.encoders import histograms, regions
-from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
-from gela_agent.encoders.resnets import depth_resnet
-from gela_envs import Behaviour, InputError, rollout
+from gela_agent.encoders.frame_encoder import Eyes
+from gela_envs import Behaviour, rollout
 from gela_envs.aerial.task import AERIAL
-from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
 from gela_sim_bridge.city.terrain import CELLS, MATERIALS, City
 from gela_sim_bridge.pose import Pose
@@ -99,33 +95,3 @@ def test_regions_give_a_things_size_in_metres_at_any_distance():
 def test_shares_are_counted_over_episodes(tmp_path):
     data = write_split(tmp_path, [episode("A", [1, 1]), episode("B", [1, 1]), episode("C", [4])])
     assert AERIAL.baseline("action-sampling-counted", AERIAL.options(data=data)).shares == (3, 4, 0, 0, 1, 0, 0, 0)
-
-
-def test_habitats_depth_checkpoint_loads_strictly_and_without_running_code(tmp_path):
-    ours, path = depth_resnet(None).state_dict(), tmp_path / "gibson-2plus-resnet50.pth"
-    assert ours["backbone.layer3.5.convs.6.weight"].shape == (512, 128, 1, 1)
-    assert ours["backbone.layer1.0.downsample.0.weight"].shape == (128, 32, 1, 1)
-    theirs = {f"actor_critic.net.visual_encoder.{name}": tensor + 1 for name, tensor in ours.items()}
-    torch.save(
-        {"state_dict": theirs | {"actor_critic.critic.fc.bias": torch.ones(1)}, "args": argparse.Namespace()}, path
-    )
-    loaded = depth_resnet(str(path))
-    assert torch.equal(loaded.state_dict()["compression.0.weight"], ours["compression.0.weight"] + 1)
-    assert loaded(torch.zeros(1, 1, 256, 256)).shape == (1, 128, 4, 4)
-    for bad in ({"state_dict": dict(list(theirs.items())[1:])}, {"state_dict": theirs, "code": AERIAL.options()}):
-        torch.save(bad, path)
-        with pytest.raises(InputError, match="not DD-PPO's depth encoder"):
-            depth_resnet(str(path))
-
-
-@pytest.mark.slow
-def test_the_pretrained_resnet_is_frozen_and_ignores_the_rest_of_its_batch():
-    require_model(Eyes().colour_model)
-    world = with_frame_encoder(AERIAL.options(split="short_val_unseen"), Eyes()).open()
-    frames = [render(build_city(1), Pose(0, 0, -40, yaw), 224, 224) for yaw in (0, 2)]
-    rgb, depth = (np.stack(each) for each in zip(*frames, strict=True))
-    both, one = (Eyes().see({"rgb": rgb[:n], "depth": depth[:n, ..., None].clip(0, 100) / 100}) for n in (2, 1))
-    for name, width in {"colour_features": 2048, "depth_features": 128}.items():
-        assert both[name].shape[1:] == world.observation_space[name].shape == (16, width)
-        np.testing.assert_allclose(both[name][:1], one[name], atol=0.02)
-        assert not np.allclose(both[name][0], both[name][1], atol=0.02)

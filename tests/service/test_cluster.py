@@ -44,6 +44,8 @@ def test_cluster_files_fit_rays_schema_and_their_nodes_have_gpus(name):
     assert all(
         each["node_config"]["InstanceType"][0] == "g" for each in config.get("available_node_types", {}).values()
     )
+    assert '".[train,encoders]"' in " ".join(config["setup_commands"])
+    assert all("--object-store-memory" in config[f"{node}_start_ray_commands"][-1] for node in ("head", "worker"))
 
 
 @slow

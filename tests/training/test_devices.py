@@ -17,8 +17,10 @@ from tests.tiny import (
     world_and_policy,
 )
 
-from gela_agent import load_policy
+from gela_agent import RecurrentConfig, load_policy
 from gela_agent.aerial.gela import AerialGela
+from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq
+from gela_agent.devices import computing_in
 from gela_agent.gela import view_features
 from gela_envs import Behaviour, rollout
 from gela_envs.indoor.features import FeatureTable
@@ -85,6 +87,28 @@ def test_bfloat16_changes_gradients_a_little(name):
     policy.precision = "bfloat16"
     rough = torch.cat([each.flatten() for each in differentiate(policy, objectives)])
     assert 0 < (rough - exact).norm() / exact.norm() < 0.2
+
+
+@pytest.mark.parametrize("kind", [Seq2Seq, CrossModalAttention, AerialGela])
+def test_recurrent_layers_are_kept_out_of_autocast(kind):
+    config = replace(POINTING, text_positions=300) if kind is AerialGela else RecurrentConfig(16)
+    (world, policy), autocast = drone_and_policy(kind, config, max_steps=3), {}
+    layers = [each for each in policy.modules() if isinstance(each, torch.nn.RNNBase)]
+    for layer in layers:
+        layer.register_forward_pre_hook(lambda own, _: autocast.update({own: torch.is_autocast_enabled("cpu")}))
+    policy.precision = "bfloat16"
+    differentiate(policy, [Batch(list(rollout(world, policy, range(2), Behaviour())), [Imitate()])])
+    assert autocast == dict.fromkeys(layers, False) != {}
+
+
+@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+def test_a_gpu_gets_tf32_and_attention_that_needs_no_plan_for_each_shape():
+    cuda = torch.backends.cuda
+    cuda.matmul.allow_tf32 = False
+    cuda.enable_cudnn_sdp(True)
+    for device, expected in (("cpu", (False, True)), ("cuda", (True, False))):
+        with computing_in("float32", torch.device(device)):
+            assert (cuda.matmul.allow_tf32, cuda.cudnn_sdp_enabled()) == expected
 
 
 @pytest.mark.parametrize("policy", ["indoors", "gela", "cma"])

@@ -11,6 +11,7 @@ from torch.nn import functional
 from torch.nn.utils import rnn
 
 from gela_agent.aerial.patches import FramePatches
+from gela_agent.devices import in_float32
 from gela_agent.encoders.frame_encoder import CELLS
 from gela_agent.interface import Interface
 from gela_agent.policy import Decisions, Policy, joined_observations
@@ -85,7 +86,9 @@ class _Recurrent(Policy):
 
     def _read(self, instructions: Sequence[np.ndarray]) -> list[Tensor]:
         words = [self.words(self.tensor(ids.copy())) for ids in instructions]
-        padded, lengths = rnn.pad_packed_sequence(self.reader(rnn.pack_sequence(words, enforce_sorted=False))[0], True)
+        with in_float32(self.device):
+            read = self.reader(rnn.pack_sequence(words, enforce_sorted=False))[0]
+        padded, lengths = rnn.pad_packed_sequence(read, True)
         return [text[:length] for text, length in zip(padded, lengths.tolist(), strict=True)]
 
     def _decide(
@@ -116,7 +119,8 @@ class Seq2Seq(_Recurrent):
         last_words = inputs.text[torch.arange(len(inputs.text)), inputs.real_words.sum(dim=1) - 1]
         text = last_words[:, None].expand(-1, inputs.previous.shape[1], -1)
         parts = [text, self.depth(inputs.depth.flatten(2)), self.colour(inputs.colour.mean(dim=2))]
-        return self.gru(torch.cat(parts + ([self.previous(inputs.previous)] if self.previous else []), dim=2), state)
+        parts += [self.previous(inputs.previous)] if self.previous else []
+        return _recur(self.gru, torch.cat(parts, dim=2), state)
 
 
 class CrossModalAttention(_Recurrent):
@@ -145,7 +149,7 @@ class CrossModalAttention(_Recurrent):
         )
         previous, keys = self.previous(inputs.previous), self.config.hidden // 2
         summaries = [self.colour(colour.mean(dim=2)), self.depth(depth.flatten(2)), previous]
-        h, first = self.first_gru(torch.cat(summaries, dim=2), state[:1])
+        h, first = _recur(self.first_gru, torch.cat(summaries, dim=2), state[:1])
         words = inputs.real_words[:, None]
         text = functional.scaled_dot_product_attention(
             self.state_query(h), self.text_key(inputs.text), inputs.text, words
@@ -155,8 +159,14 @@ class CrossModalAttention(_Recurrent):
             functional.scaled_dot_product_attention(query, pairs[..., :keys], pairs[..., keys:])[:, :, 0]
             for pairs in (self.colour_key_value(colour), self.depth_key_value(depth))
         ]
-        features, second = self.second_gru(self.compress(torch.cat([h, text, *attended, previous], dim=2)), state[1:])
+        compressed = self.compress(torch.cat([h, text, *attended, previous], dim=2))
+        features, second = _recur(self.second_gru, compressed, state[1:])
         return features, torch.cat([first, second])
+
+
+def _recur(gru: nn.GRU, steps: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    with in_float32(steps.device):
+        return gru(steps.float(), state)
 
 
 def _dense(inputs: int, outputs: int) -> nn.Module:

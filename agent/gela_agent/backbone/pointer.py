@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from gela_agent.backbone.recurrence import Recurrence
 from gela_agent.backbone.tokens import Packing, Tokens
-from gela_agent.devices import on_device
+from gela_agent.devices import in_float32, on_device
 
 _KEY = 32
 _STOP_BIAS, _LEAVE_BIAS = -2.0, -2.0  # at first, a stop every eighth word and a move every eighth step
@@ -50,7 +50,7 @@ class Pointer(nn.Module):
 
     def forward(self, text: Tokens, states: Tensor, per_episode: np.ndarray, before: Sequence[Place]) -> Pointing:
         """`states` is (states, hidden), with `per_episode` rows in turn for each text."""
-        with torch.autocast("cuda" if states.is_cuda else "cpu", enabled=False):
+        with in_float32(states.device):
             return self._point(text, states.float(), Packing(per_episode, states.device), before)
 
     def _point(self, text: Tokens, states: Tensor, steps: Packing, before: Sequence[Place]) -> Pointing:

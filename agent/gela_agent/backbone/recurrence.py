@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gela_agent.backbone.tokens import Packing, Tokens, spans
-from gela_agent.devices import on_device
+from gela_agent.devices import in_float32, on_device
 
 
 class Recurrence(nn.Module):
@@ -28,7 +28,7 @@ class Recurrence(nn.Module):
         if any(state is not None for state in before):
             fresh = padded.new_zeros(2, 1, self.lstm.hidden_size)
             start = torch.stack([fresh if state is None else state for state in before], dim=2).unbind()
-        with torch.autocast("cuda" if rows.is_cuda else "cpu", enabled=False):
+        with in_float32(rows.device):
             outputs, after = self.lstm(padded, start)
         return packing.unpad(outputs), torch.stack(after).unbind(dim=2)
 

@@ -1,8 +1,9 @@
 """How frames become features. Frozen encoders run where the frames are made, so that pixels never travel."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -10,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gela_agent.encoders import histograms, regions
+from gela_agent.encoders.runtimes import Encoder, resnet_encoder
 from gela_core import InputError
 from gela_envs import World, WorldOptions, WorldWrapper
 from gela_envs.world import Arrays
@@ -18,7 +20,8 @@ CELLS = 16  # every encoder gives a grid of this many patches
 FEATURES = ("colour_features", "depth_features")
 
 Options = TypeVar("Options", bound=WorldOptions)
-Encoder = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+# It encodes for some eyes on some device, here or in another process.
+Encode = Callable[["Eyes", str, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,8 @@ class Eyes:
     encoder: Literal["histogram", "resnet", "pixels", "regions"] = "resnet"
     rgb_size: int = 224
     depth_size: int = 256
-    colour_model: str = "microsoft/resnet-50"  # for "resnet": a name on the Hugging Face hub, or a folder
+    # For "resnet": a name on the Hugging Face hub, a folder, or torchvision's file, such as resnet50-0676ba61.pth.
+    colour_model: str = "microsoft/resnet-50"
     depth_weights: str | None = None  # for "resnet": gibson-2plus-resnet50.pth; without it, fixed random weights
 
     def __post_init__(self) -> None:
@@ -58,7 +62,13 @@ class Eyes:
 
         return placeless(self) == placeless(other)
 
-    def see(self, observation: Arrays, device: str = "cpu") -> Arrays:
+    def encoder_on(self, device: str) -> Encoder:
+        """A new one, for any but "pixels"."""
+        if weightless := {"histogram": histograms, "regions": regions}.get(self.encoder):
+            return weightless.encode
+        return resnet_encoder(self.colour_model, self.depth_weights, device)
+
+    def see(self, observation: Arrays, device: str = "cpu", encode: Encode | None = None) -> Arrays:
         """An environment's observation as a trajectory keeps it. One that is already so is left alone."""
         if FEATURES[0] in observation:
             return observation
@@ -67,17 +77,19 @@ class Eyes:
         rest = {name: rows for name, rows in observation.items() if name not in ("rgb", "depth")}
         if self.encoder == "pixels":
             return observation | {"depth": observation["depth"].astype(np.float16)}
-        encoded = _encoder(self, device)(observation["rgb"], observation["depth"])
+        encoded = (encode or _encode_here)(self, device, observation["rgb"], observation["depth"])
         return rest | {name: values.astype(np.float16) for name, values in zip(FEATURES, encoded, strict=True)}
+
+
+def _encode_here(eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return _encoder(eyes, device)(rgb, depth)
 
 
 @cache
 def _encoder(eyes: Eyes, device: str) -> Encoder:
-    if weightless := {"histogram": histograms, "regions": regions}.get(eyes.encoder):
-        return weightless.encode
-    from gela_agent.encoders.resnets import FrozenResNets
-
-    return FrozenResNets(eyes.colour_model, eyes.depth_weights, device).encode
+    if eyes.encoder == "resnet" and eyes.depth_weights is None:
+        logging.getLogger(__name__).warning("No depth_weights were given, so the depth encoder keeps random ones.")
+    return eyes.encoder_on(device)
 
 
 def with_frame_encoder(options: Options, eyes: Eyes, device: str = "cpu") -> Options:
@@ -88,27 +100,46 @@ def with_frame_encoder(options: Options, eyes: Eyes, device: str = "cpu") -> Opt
     return options.changed(rgb_size=eyes.rgb_size, depth_size=eyes.depth_size, wrappers=wrappers)
 
 
+def has_resnets(options: WorldOptions) -> bool:
+    return any(isinstance(each, _Encoding) and each.eyes.encoder == "resnet" for each in options.wrappers)
+
+
+def encoded_by(options: Options, encode: Encode) -> Options:
+    """The same world, whose frames `encode` is given."""
+    wrappers = (replace(each, encode=encode) if isinstance(each, _Encoding) else each for each in options.wrappers)
+    return options.changed(wrappers=tuple(wrappers))
+
+
 @dataclass(frozen=True)
 class _Encoding:
     eyes: Eyes
     device: str
+    encode: Encode | None = None
 
     def __call__(self, world: World) -> World:
-        return EncodedFrames(world, self.eyes, self.device)
+        return EncodedFrames(world, self.eyes, self.device, self.encode)
 
 
 class EncodedFrames(WorldWrapper):
-    def __init__(self, world: World, eyes: Eyes, device: str) -> None:
+    def __init__(self, world: World, eyes: Eyes, device: str, encode: Encode | None = None) -> None:
         super().__init__(world)
-        self.eyes, self._device, self.teacher_repeats = eyes, device, world.teacher_repeats
+        self.eyes, self.teacher_repeats = eyes, world.teacher_repeats
+        self._see = partial(eyes.see, device=device, encode=encode)
         boxes = dict(world.observation_space)
         # Encoding a blank frame finds a missing model or a bad file before any simulator starts.
         blank = {name: np.zeros((1, *(box.shape or ())), box.dtype) for name, box in boxes.items()}
-        for name, rows in eyes.see(blank, device).items():
+        for name, rows in self._see(blank).items():
             if rows.dtype == np.float16:
                 boxes[name] = spaces.Box(-np.inf, np.inf, rows.shape[1:], rows.dtype.type)
         dropped = () if eyes.encoder == "pixels" else ("rgb", "depth")
         self.observation_space = spaces.Dict({name: box for name, box in boxes.items() if name not in dropped})
 
+    @property
+    def observes_slowly(self) -> bool:
+        return self.eyes.encoder == "resnet"
+
     def observe(self, slots: np.ndarray) -> Arrays:
-        return self.eyes.see(super().observe(slots), self._device)
+        return self.observe_later(slots)()
+
+    def observe_later(self, slots: np.ndarray) -> Callable[[], Arrays]:
+        return partial(self._see, self.world.observe(slots))

@@ -1,50 +1,118 @@
 """The benchmark's frozen encoders: ImageNet's ResNet-50 for colour, and DD-PPO's for depth."""
 
 import argparse
-import logging
 import pickle
+import re
 from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
+import safetensors.torch
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional
 
 from gela_agent.encoders.loading import pretrained
 from gela_core import InputError
+from gela_core.cache import file_hash
+from gela_envs.hub import model_file
 
 _GRID = 4
 _PLANES, _GROUPS = 32, 16
-_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))  # mean and deviation
+_IMAGENET = {"mean": (0.485, 0.456, 0.406), "deviation": (0.229, 0.224, 0.225)}
+_UNFIT = (
+    OSError,
+    EOFError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+    pickle.UnpicklingError,
+    SafetensorError,
+)
+_TORCHVISION_NAMES: dict[str, str | Callable[[re.Match[str]], str]] = {
+    r"^(conv|bn)1": r"embedder.embedder.\1",
+    r"^layer(\d)": lambda found: f"encoder.stages.{int(found[1]) - 1}.layers",
+    r"(conv|bn)(\d)": lambda found: f"layer.{int(found[2]) - 1}.{found[1]}",
+    r"downsample\.0": "shortcut.conv",
+    r"downsample\.1": "shortcut.bn",
+    r"\bconv\b": "convolution",
+    r"\bbn\b": "normalization",
+}
 
 
-class FrozenResNets:
-    """Always in evaluation mode, so a frame's features do not depend on the rest of its batch."""
+class FrozenResNets(nn.Module):
+    """In evaluation mode, so a frame's features do not depend on the rest of its batch."""
 
-    def __init__(self, colour_model: str, depth_weights: str | None, device: str) -> None:
-        self._device = device
-        self._depth = depth_resnet(depth_weights).to(device).eval()
-        self._colour = _colour_resnet(colour_model).to(device).eval()
-        self._mean, self._deviation = torch.tensor(_IMAGENET, device=device)[..., None, None]
+    mean: Tensor
+    deviation: Tensor
 
-    @torch.inference_mode()
-    def encode(self, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(frames, 16, 2048) and (frames, 16, 128)."""
-        colours, depths = (torch.as_tensor(each, device=self._device).permute(0, 3, 1, 2) for each in (rgb, depth))
-        seen = self._colour((colours / 255 - self._mean) / self._deviation).last_hidden_state
-        return _patches(seen), _patches(self._depth(depths))
+    def __init__(self, colour_model: str, depth_weights: str | None) -> None:
+        super().__init__()
+        self.depth, self.colour = depth_resnet(depth_weights), _colour_resnet(colour_model)
+        for name, values in _IMAGENET.items():
+            self.register_buffer(name, torch.tensor(values)[:, None, None])
+        self.eval().requires_grad_(False)
+
+    def forward(self, rgb: Tensor, depth: Tensor) -> tuple[Tensor, Tensor]:
+        """From frames (frames, height, width, channels) to (frames, 16, 2048) and (frames, 16, 128)."""
+        colours, depths = (each.permute(0, 3, 1, 2).to(self.mean.dtype) for each in (rgb, depth))
+        seen = self.colour((colours / 255 - self.mean) / self.deviation).last_hidden_state
+        return _patches(seen), _patches(self.depth(depths))
 
 
-def _patches(maps: Tensor) -> np.ndarray:
-    return functional.adaptive_avg_pool2d(maps, _GRID).flatten(2).transpose(1, 2).cpu().numpy()
+def weights_identity(colour_model: str, depth_weights: str | None) -> object:
+    """It changes when the weights do, and is found without loading them."""
+    if not _is_file(colour_model) and not Path(colour_model).expanduser().is_dir():
+        colour = [colour_model, model_file(colour_model, "config.json").parent.name]  # which is the commit
+    else:
+        path = Path(colour_model).expanduser()
+        colour = [_hash(each) for each in (sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path])]
+    return colour, _hash(Path(depth_weights).expanduser()) if depth_weights else str(torch.__version__)
+
+
+def _hash(path: Path) -> str:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Say where the frozen encoder's weights are.")
+    return file_hash(path)
+
+
+def _patches(maps: Tensor) -> Tensor:
+    return functional.adaptive_avg_pool2d(maps, _GRID).flatten(2).transpose(1, 2)
+
+
+def _is_file(colour_model: str) -> bool:
+    return Path(colour_model).suffix.lower() in (".pth", ".pt", ".safetensors")
 
 
 def _colour_resnet(name: str) -> nn.Module:
+    if _is_file(name):
+        return _torchvisions(Path(name).expanduser())
     model = pretrained("ResNetForImageClassification", name, use_safetensors=True).resnet
     if (width := model.config.to_dict()["hidden_sizes"][-1]) != 2048:
         raise InputError(f"{name} gives {width} features, not 2048. Use a ResNet-50 or larger.")
     return model
+
+
+def _torchvisions(path: Path) -> nn.Module:
+    """The default ResNet of `transformers` is the same network under other names."""
+    from transformers import ResNetConfig, ResNetModel
+
+    with torch.random.fork_rng(devices=[]):
+        model = ResNetModel(ResNetConfig())
+    with _refusing(path, "torchvision's ResNet-50", "resnet50-0676ba61.pth"):
+        plain = path.suffix.lower() == ".safetensors"
+        tensors = safetensors.torch.load_file(path) if plain else torch.load(path, "cpu", weights_only=True)
+        model.load_state_dict({_renamed(name): tensors[name] for name in tensors if not name.startswith("fc.")})
+    return model
+
+
+def _renamed(name: str) -> str:
+    for theirs, ours in _TORCHVISION_NAMES.items():
+        name = re.sub(theirs, ours, name)
+    return name
 
 
 def depth_resnet(weights: str | None) -> nn.Module:
@@ -63,24 +131,28 @@ def depth_resnet(weights: str | None) -> nn.Module:
         backbone = nn.Sequential(OrderedDict(conv1=stem, **stages))
         compression = nn.Sequential(*_convolution(width, 128, 3, groups=1), nn.ReLU())
     network = nn.Sequential(OrderedDict(halve=nn.AvgPool2d(2), backbone=backbone, compression=compression))
-    if weights is None:
-        logging.getLogger(__name__).warning("No depth_weights were given, so the depth encoder keeps random ones.")
-    else:
+    if weights is not None:
         _load_habitats(network, Path(weights).expanduser())
     return network.requires_grad_(False)
 
 
 def _load_habitats(network: nn.Module, path: Path) -> None:
-    try:
+    with _refusing(path, "DD-PPO's depth encoder", "gibson-2plus-resnet50.pth"):
         with torch.serialization.safe_globals([argparse.Namespace]):  # the file keeps its training flags in one
             tensors = torch.load(path, map_location="cpu", weights_only=True)["state_dict"]
         parts = ((name.split("."), tensor) for name, tensor in tensors.items())
         network.load_state_dict(
             {".".join(name[3:]): tensor for name, tensor in parts if name[2:3] == ["visual_encoder"]}
         )
-    except (OSError, EOFError, LookupError, TypeError, RuntimeError, pickle.UnpicklingError) as error:
+
+
+@contextmanager
+def _refusing(path: Path, what: str, usual_name: str) -> Iterator[None]:
+    try:
+        yield
+    except _UNFIT as error:
         reason = " ".join(str(error).split())[:200]
-        raise InputError(f"{path} is not DD-PPO's depth encoder ({reason}). Give gibson-2plus-resnet50.pth.") from None
+        raise InputError(f"{path} is not {what} ({reason}). Give {usual_name}.") from None
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = _GROUPS) -> list[nn.Module]:

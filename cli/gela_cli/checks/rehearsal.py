@@ -66,7 +66,7 @@ def neighbours(setup: Setup, budget_s: float) -> Iterator[Finding]:
 def dagger(setup: Setup, budget_s: float) -> Iterator[Finding]:
     from gela_training.engine.forecast import dagger_round
 
-    name, config = _recipe(setup)
+    name, config = chosen_recipe(setup)
     cost = dagger_round(config, budget_s)
     text = (
         f"a round of {name} ({cost.episodes:,} episodes) would take one actor {cost.seconds / 60:,.1f} minutes "
@@ -82,7 +82,7 @@ def recipe(setup: Setup, budget_s: float) -> Iterator[Finding]:
         return
     from gela_training.engine.forecast import rehearse
 
-    (name, config), scene = _recipe(setup), int(setup.options.for_baseline().listing().episode_scenes[0])
+    (name, config), scene = chosen_recipe(setup), int(setup.options.for_baseline().listing().episode_scenes[0])
     config = replace(config, flight=replace(config.flight, scenes=(scene,)), device=setup.device)
     config = replace(config, pretrain=replace(config.pretrain, labels=str(setup.labels) if setup.labels else None))
     with closing(AerialWorld(replace(setup.options, scenes=(scene,)))) as world:
@@ -135,7 +135,7 @@ def _in_real_scenes(setup: Setup) -> bool:
     return setup.chosen_task.has("simulator") and bool(setup.data or setup.options.external_simulator)
 
 
-def _recipe(setup: Setup) -> tuple[str, Any]:
+def chosen_recipe(setup: Setup) -> tuple[str, Any]:
     from gela_training import preset
 
     name = setup.preset or ("aerial-gela" if _in_real_scenes(setup) else f"{setup.chosen_task.name}-cpu")

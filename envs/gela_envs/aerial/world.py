@@ -143,7 +143,7 @@ class AerialWorld(PartlyShared, World):
         if "words" not in twin.targets:
             return twin.targets
         poses = np.array(list(map(row_pose, twin.route[: twin.decisions])))
-        return twin.targets | self._phrase_targets(episode).at(twin.targets["row"], poses)
+        return self._with_words(twin.targets["corner"], twin.targets["row"], self._phrase_targets(episode), poses)
 
     def describe(self, slots: np.ndarray) -> Arrays:
         drones = [self._drones[slot] for slot in slots.tolist()]
@@ -220,12 +220,14 @@ class AerialWorld(PartlyShared, World):
         self._label(slot)
         drone, teacher = self._drones[slot], self._teachers.get(slot)  # after a fault there may be none
         corner, row = (teacher.corner, teacher.row) if teacher else ((0, 0), 0)
-        found = {"corner": np.array([corner], np.float32), "row": np.array([row], np.int32)}
-        if not self._phrases.whole:
-            found["doubt"] = np.array([DOUBT], np.float32)
         if slot not in self._told:
             self._told[slot] = self._phrase_targets(drone.episode)
-        return found | self._told[slot].at(found["row"], np.array([drone.pose]))
+        corners, rows = np.array([corner], np.float32), np.array([row], np.int32)
+        return self._with_words(corners, rows, self._told[slot], np.array([drone.pose]))
+
+    def _with_words(self, corners: np.ndarray, rows: np.ndarray, told: PhraseTargets, poses: np.ndarray) -> Arrays:
+        doubt = {} if self._phrases.whole else {"doubt": np.full(len(rows), DOUBT, np.float32)}
+        return {"corner": corners, "row": rows} | doubt | told.at(rows, poses)
 
     def _arrive(self, slot: int) -> None:
         drone = self._drones[slot]

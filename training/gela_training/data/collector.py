@@ -96,11 +96,15 @@ def _each_route_once(world: World, job: Job) -> Iterator[Trajectory]:
     """The teacher reads no words, so one episode serves all the instructions that were written for its route."""
     twins = {world.episode_ids[route[0]]: route for route in job.routes}
     for done in rollout(world, None, [route[0] for route in job.routes], job.behaviour):
-        for twin in twins[done.episode_id]:
-            text = world.episode_texts[twin] if done.text and world.episode_texts else ""
-            name, ids = world.episode_ids[twin], world.instruction(twin)
-            targets = world.targets_for(twin, done) if done.targets and hasattr(world, "targets_for") else done.targets
-            yield msgspec.structs.replace(done, episode_id=name, instruction=ids, text=text, targets=targets)
+        yield from (in_words_of(world, twin, done) for twin in twins[done.episode_id])
+
+
+def in_words_of(world: World, episode: int, done: Trajectory) -> Trajectory:
+    """The teacher's trajectory of an episode, from that of one with the same route."""
+    text = world.episode_texts[episode] if done.text and world.episode_texts else ""
+    name, ids = world.episode_ids[episode], world.instruction(episode)
+    targets = world.targets_for(episode, done) if done.targets and hasattr(world, "targets_for") else done.targets
+    return msgspec.structs.replace(done, episode_id=name, instruction=ids, text=text, targets=targets)
 
 
 def in_order(episodes: Iterable[int], world: World, trajectories: Iterable[Trajectory]) -> list[Trajectory]:

@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 
 from gela_agent import Policy
+from gela_agent.encoders.frame_encoder import has_resnets
 from gela_core import InputError, PolicyFault, SimulatorFault
 from gela_envs import Agent, Trajectory, WorldOptions
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_training.data.collector import Collector, Job, Streams
 from gela_training.distributed import local_ray
+from gela_training.distributed.frame_servers import FrameServers
 from gela_training.distributed.hosted_server import HostedServer
 from gela_training.distributed.placement import Seat, seats
 from gela_training.distributed.workers import CollectorActor, Served, Weights
@@ -27,6 +29,7 @@ _SIMULATED_CHUNK_EPISODES = 8  # a real frame and its encoding can take a large 
 _CHUNK_BYTES = 50e6  # two from each actor must fit Ray's object store
 _CHUNK_DEADLINE_S = 2 * 3600  # an actor's first chunk may include converting a large feature file
 _CHUNK_TRIES = 8  # a lost node can cost several, until Ray too knows that it is gone
+_EXPLAINED = (InputError, SimulatorFault, PolicyFault, FloatingPointError, ChildProcessError, ModuleNotFoundError)
 _log = logging.getLogger(__name__)
 
 
@@ -50,10 +53,11 @@ def collectors(
         with closing(Collector(agents)) as collector:
             yield collector
     else:
-        pool_settings = envs, agents or 2, options.external_simulator, served
+        frames = FrameServers(envs) if has_resnets(options) else None
+        pool_settings = envs, agents or 2, options.external_simulator, served, frames
         unbound = (each.func if isinstance(each, partial) else each for each in options.wrappers)
         wrappers = (each if isinstance(each, str) else f"{each.__module__}:" for each in unbound)
-        with local_ray.connected([options.task.name, *wrappers, *parts]), closing(_Pool(*pool_settings)) as pool:
+        with local_ray.connected([options.task.name, *wrappers, *parts]), closing(ActorPool(*pool_settings)) as pool:
             yield pool
 
 
@@ -69,9 +73,9 @@ class _Chunk:
     result: Any = None
 
 
-class _Pool:
-    def __init__(self, envs: int, agents: int, renders: bool, served: bool) -> None:
-        self._envs, self._agents, self._renders = envs, agents, renders
+class ActorPool:
+    def __init__(self, envs: int, agents: int, renders: bool, served: bool, frames: FrameServers | None) -> None:
+        self._envs, self._agents, self._renders, self._frames = envs, agents, renders, frames
         self._seats = self._plan()
         self._actors = [self._hire(seat) for seat in self._seats]
         self._server = HostedServer(envs * agents) if served else None
@@ -108,6 +112,8 @@ class _Pool:
             ray.kill(actor)
         if self._server:
             self._server.close()
+        if self._frames:
+            self._frames.close()
 
     def _chunks(self, job: Job, agent: Agent | None) -> Iterator[_Chunk]:
         """The actors' in turn. Each takes one stretch of the job, and so few scenes."""
@@ -139,7 +145,7 @@ class _Pool:
         import ray
 
         cores = int(ray.cluster_resources().get("CPU", self._envs))
-        they_wait = job.world.external_simulator or self._server or isinstance(agent, PolicyClient)
+        they_wait = job.world.external_simulator or self._server or self._frames or isinstance(agent, PolicyClient)
         return 2 * self._envs if they_wait or cores >= self._envs else cores + 1
 
     def _packed(self, agent: Agent | None, job: Job) -> Weights | Served | Agent | None:
@@ -152,10 +158,11 @@ class _Pool:
     def _plan(self) -> list[Seat]:
         import ray
 
-        return seats(ray.nodes(), self._envs, self._renders)
+        return seats(ray.nodes(), self._envs, self._renders or self._frames is not None)
 
     def _hire(self, seat: Seat) -> Any:
-        return local_ray.start_actor(CollectorActor, seat.node_id, self._agents, seat)
+        encode = self._frames and self._frames.at(seat)
+        return local_ray.start_actor(CollectorActor, seat.node_id, self._agents, seat, encode)
 
     def _send(self, chunk: _Chunk) -> _Chunk:
         chunk.actor, chunk.tries = self._actors[chunk.seat], chunk.tries + 1
@@ -178,7 +185,7 @@ class _Pool:
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, PolicyFault) and self._server:
                 self._server.revive()
-            elif isinstance(error.cause, InputError | SimulatorFault | PolicyFault | FloatingPointError):
+            elif isinstance(error.cause, _EXPLAINED):
                 raise error.cause from None
             else:
                 raise

@@ -56,13 +56,13 @@ def joins_cluster() -> bool:
     return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
 
 
-def start_actor(kind: type, node_id: str, *arguments: object) -> Any:
+def start_actor(kind: type, node_id: str, *arguments: object, **options: Any) -> Any:
     """It reserves nothing: eight actors that each asked for a CPU would never start on two cores."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     there = NodeAffinitySchedulingStrategy(node_id, soft=False)
-    return ray.remote(kind).options(num_cpus=0, scheduling_strategy=there).remote(*arguments)
+    return ray.remote(kind).options(num_cpus=0, scheduling_strategy=there, **options).remote(*arguments)
 
 
 def _own_modules(parts: Iterable[str]) -> list[ModuleType | str]:

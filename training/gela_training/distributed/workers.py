@@ -12,6 +12,7 @@ import torch
 from gela_agent import Policy
 from gela_agent.checkpoint import Blueprint, copied_to_cpu
 from gela_agent.devices import Precision
+from gela_agent.encoders.frame_encoder import Encode, encoded_by
 from gela_agent.serving.offer import Offer
 from gela_agent.serving.server import PolicyServer
 from gela_envs import Agent, WorldOptions
@@ -47,8 +48,10 @@ class Served(NamedTuple):
 
 
 class CollectorActor:
-    def __init__(self, agents: int, seat: Seat) -> None:
+    def __init__(self, agents: int, seat: Seat, encode: Encode | None) -> None:
+        """`encode` stands in for a frame encoder of its own."""
         torch.set_num_threads(1)
+        self._encode = encode
         self._collector, self._gpus = Collector(agents, seat.rank), tuple(range(seat.gpus))
         self._job_number = -1
         self._agent: Agent | None = None
@@ -65,6 +68,8 @@ class CollectorActor:
             self._job_number = job_number
         if getattr(job.world, "gpus", None) == ():
             job = replace(job, world=job.world.changed(gpus=self._gpus))
+        if self._encode:
+            job = replace(job, world=encoded_by(job.world, self._encode))
         for trajectory in self._collector.collect(job, self._agent):
             yield trajectory.to_bytes()
 

@@ -82,4 +82,4 @@ def with_absolute_paths(config: TrainConfig) -> TrainConfig:
 
 
 def _model_name(model: str) -> str:
-    return absolute(model) if Path(model).expanduser().is_dir() else model
+    return absolute(model) if Path(model).expanduser().exists() else model

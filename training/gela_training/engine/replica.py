@@ -58,7 +58,7 @@ class Replica:
         self.config, self.group, self._threads = config, group, threads
         resumed = Checkpoint.read(last) if last.exists() else None
         initial = weights_of(config, resumed) if resumed else read_initial_weights(config)
-        self.splits = open_splits(config, initial, "cpu" if config.envs else str(device))
+        self.splits = open_splits(config, initial, config.device if config.envs else str(device))
         self.options = self.splits[""].training[0].world.options
         require_collectable(config.envs, config.agents, self.options)
         self.policy = initial_policy(config, self.splits, initial, resuming=resumed is not None).to(device)

@@ -121,7 +121,7 @@ def evaluate(
             agent, options = _agent(policy, asked.task, device, places), asked
         if isinstance(agent, Policy):
             agent.precision = precision or agent.precision
-        world = _world_for(agent, options, environment, envs)
+        world = _world_for(agent, options, environment, device if envs else None)
         require_collectable(envs, agents, world.options)
         if not baseline:
             warn_of_another_world(policy, asked, world)
@@ -136,8 +136,8 @@ def evaluate(
     return Evaluation(trajectories, mean_scores([each.metrics for each in trajectories]) | inside, world, seed, saved)
 
 
-def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, Any], envs: int) -> World:
-    """Closed, and speaking as the agent expects."""
+def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, Any], device: str | None) -> World:
+    """Closed, and speaking as the agent expects. Its frames are encoded on `device`, or else on the agent's."""
     if isinstance(agent, PolicyClient):
         served = served_settings(agent.description, options.task)
         options = (with_map_moves(options) if served.pop("wrappers", ()) else options).changed(**served)
@@ -145,8 +145,7 @@ def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, A
             if isinstance(value, int) and value != getattr(options, name):
                 _log.warning("The served policy sets %s to %s.", name, getattr(options, name))
     if isinstance(agent, Policy):
-        encoder_device = "cpu" if envs else str(agent.device)
-        options = agent.interface.applied_to(options.changed(observation="indices"), encoder_device)
+        options = agent.interface.applied_to(options.changed(observation="indices"), device or str(agent.device))
     world = options.listing()
     if isinstance(agent, Policy):
         agent.attach(world)

@@ -14,6 +14,7 @@ from gela_core.progress import tracked
 from gela_core.seeds import derive_seed
 from gela_envs import Behaviour, Trajectory, World
 from gela_training.data.collector import Collects, completed, episode_bytes
+from gela_training.data.earlier_flights import EarlierFlights
 from gela_training.data.outages import fly_round
 from gela_training.data.splits import Pool
 from gela_training.data.store import DamagedRound, TrajectoryStore, warn_of_damage
@@ -103,10 +104,13 @@ class Rounds:
         pool = source(collectors, best) if source else self._pool
         earlier = (n for n in range(number) if self._planned[n][2] == source)
         drawn = sum(store.count(n + 1) - store.count(n) + store.lacking(n) for n in earlier)
+        flights = None if number else EarlierFlights.of(pool.world, pool.teacher_job([], Behaviour(), collisions).world)
 
         def collected(episodes: list[int], attempt: int = 0) -> Iterator[Trajectory]:
             if number == 0 and self._lent is not None:
                 episodes = yield from _borrowed(self._lent, pool.world, episodes)
+            if flights:
+                episodes = yield from flights.borrow(episodes)
             if not episodes:
                 return
             if number == 0 or (source and behaviour.teacher_share == 1):
@@ -119,11 +123,13 @@ class Rounds:
         episodes = pool.draw(self._seed, drawn, count)
         if pool.world.options.external_simulator:
             fly_round(store, number, pool, episodes, collected, collectors)
-            return
-        if number < store.rounds:
-            store.empty_round(number)
-        with closing(tracked(collected(episodes), f"collecting round {number}", len(episodes))) as ended:
-            store.add_round(completed(ended), number)
+        else:
+            if number < store.rounds:
+                store.empty_round(number)
+            with closing(tracked(collected(episodes), f"collecting round {number}", len(episodes))) as ended:
+                store.add_round(completed(ended), number)
+        if flights and self._folder and self._lent is None:  # a named lender's encoder is taken on trust
+            flights.add(self._folder)
 
 
 def _drawn(

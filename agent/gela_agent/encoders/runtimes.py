@@ -1,0 +1,67 @@
+"""The frozen ResNets at speed: in float16 on a GPU, and through ONNX Runtime on a CPU.
+
+bfloat16 would be faster on some processors, but it changes the colour features by over a tenth.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from gela_agent.devices import choose_device, on_device
+from gela_agent.encoders.resnets import FrozenResNets, weights_identity
+from gela_agent.onnx_graphs import onnx_graph
+from gela_core.cache import cached
+from gela_core.onnx_runtime import open_graph
+
+# From colour (frames, height, width, 3) in uint8 and depth (frames, height, width, 1), to each one's patches.
+Encoder = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+_Shapes = tuple[tuple[int, ...], tuple[int, ...]]  # of one colour frame and one depth frame
+
+_GRAPH, _GRAPH_VERSION = "resnets.onnx", 1
+
+
+def resnet_encoder(colour_model: str, depth_weights: str | None, device: str) -> Encoder:
+    """Several threads may call it at once."""
+    if (chosen := choose_device(device)).type == "cuda":
+        return HalfPrecision(FrozenResNets(colour_model, depth_weights), chosen)
+    return _OnCpu(partial(resnet_graph, colour_model, depth_weights), torch.get_num_threads())
+
+
+class HalfPrecision:
+    def __init__(self, networks: FrozenResNets, device: torch.device) -> None:
+        self._networks, self._device = networks.half().to(device), device
+        for weight in (each for each in networks.parameters() if each.ndim == 4):  # as frames and tensor cores have it
+            weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+
+    @torch.inference_mode()
+    def __call__(self, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        colours, depths = self._networks(on_device(rgb, self._device), on_device(depth, self._device))
+        return colours.cpu().numpy(), depths.cpu().numpy()
+
+
+class _OnCpu:
+    def __init__(self, graph: Callable[[_Shapes], Path], threads: int) -> None:
+        self._session, self._threads = cache(lambda shapes: open_graph(graph(shapes), threads)), threads
+
+    def __call__(self, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A frame for each thread at a time, so that a layer's output is still in the cache for the next."""
+        session = self._session((rgb.shape[1:], depth.shape[1:]))
+        rgb, depth = np.asarray(rgb, np.uint8), np.asarray(depth, np.float32)
+        pieces = (slice(first, first + self._threads) for first in range(0, len(rgb), self._threads))
+        encoded = (session.run(None, {"rgb": rgb[each], "depth": depth[each]}) for each in pieces)
+        colours, depths = map(np.concatenate, zip(*encoded, strict=True))
+        return colours, depths
+
+
+def resnet_graph(colour_model: str, depth_weights: str | None, shapes: _Shapes) -> Path:
+    """It is made once on each machine. After that no process needs to load `transformers`."""
+
+    def export(folder: Path) -> None:
+        frames = {"rgb": torch.zeros(2, *shapes[0], dtype=torch.uint8), "depth": torch.zeros(2, *shapes[1])}
+        graph = onnx_graph(FrozenResNets(colour_model, depth_weights), frames, ["colour_features", "depth_features"])
+        (folder / _GRAPH).write_bytes(graph)
+
+    return cached("resnets", (_GRAPH_VERSION, weights_identity(colour_model, depth_weights), shapes), export) / _GRAPH

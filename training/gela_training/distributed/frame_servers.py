@@ -1,0 +1,77 @@
+"""The frozen frame encoder, shared by the actors that draw with one GPU, or by all those of a node that has none.
+
+It runs on their node, so frames reach it through Ray's shared memory and cross no network.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import torch
+
+from gela_agent import Eyes
+from gela_agent.encoders.batching import Batching
+from gela_agent.encoders.runtimes import Encoder
+from gela_core import InputError
+from gela_training.distributed import local_ray
+from gela_training.distributed.placement import Seat, cores_here
+
+_DEADLINE_S = 3600  # the first frames on a machine wait for the model's download
+_RETRIES = 3
+
+Opener = Callable[[Eyes, str], Encoder]  # it is given the device
+
+
+class FrameServers:
+    """Each starts when an actor first needs it. Ray replaces one that dies, and sends the frames again."""
+
+    def __init__(self, actors: int, opener: Opener = Eyes.encoder_on) -> None:
+        self._settings = {"max_concurrency": 2 * actors, "max_restarts": -1, "max_task_retries": _RETRIES}
+        self._opener, self._servers = opener, dict[tuple[str, int], Any]()
+
+    def at(self, seat: Seat) -> "FrameClient":
+        if (place := (seat.node_id, gpu := seat.rank % max(seat.gpus, 1))) not in self._servers:
+            self._servers[place] = local_ray.start_actor(FrameServer, seat.node_id, gpu, self._opener, **self._settings)
+        return FrameClient(self._servers[place])
+
+    def close(self) -> None:
+        import ray
+
+        for server in self._servers.values():
+            ray.kill(server)
+
+
+class FrameServer:
+    def __init__(self, gpu: int, opener: Opener) -> None:
+        self._gpu, self._opener, self._opening = gpu, opener, Lock()
+        self._encoder = cache(self._open)
+
+    def encode(self, eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        with self._opening:
+            encoder = self._encoder(eyes, device)
+        return encoder(rgb, depth)
+
+    def _open(self, eyes: Eyes, device: str) -> Encoder:
+        torch.set_num_threads(cores_here())  # Ray gives one to an actor that reserves none
+        gpus = 0 if device == "cpu" else torch.cuda.device_count()
+        return Batching(self._opener(eyes, f"cuda:{self._gpu % gpus}" if gpus else "cpu"), _DEADLINE_S)
+
+
+@dataclass(frozen=True)
+class FrameClient:
+    server: Any
+
+    def __call__(self, eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Any device but "cpu" stands for the server's own GPU, if it has one."""
+        import ray
+
+        try:
+            return ray.get(self.server.encode.remote(eyes, device, rgb, depth), timeout=_DEADLINE_S)
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause if isinstance(error.cause, InputError | ModuleNotFoundError) else error from None
+        except ray.exceptions.RayError as error:
+            fault = str(error).partition("\n")[0]
+            raise ChildProcessError(f"The frame encoder keeps failing. Check the memory. Last time: {fault}") from None
