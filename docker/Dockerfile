@@ -22,9 +22,9 @@ COPY cli cli
 ENTRYPOINT ["gela"]
 CMD ["--help"]
 
-# `gela sim`, `gela score`, and `gela fly` with a policy server: no PyTorch and no Ray.
+# `gela sim`, `gela score`, and `gela fly` with a policy server or an exported policy: no PyTorch and no Ray.
 FROM base AS light
-RUN pip install --constraint constraints.txt .
+RUN pip install --constraint constraints.txt ".[onnx]"
 USER gela
 WORKDIR /runs
 

@@ -72,3 +72,12 @@ def flight_config(**stages):
     validation = ValidationConfig("short_val_unseen", episodes=3, metrics=("ndtw",))
     model = replace(SMALL, text_positions=300)
     return replace(small, model=model, recurrent=RecurrentConfig(16), validation=validation, inflection_weight=1.9)
+
+
+def small_resnets(folder):
+    """Eyes whose colour network is four blocks with random weights."""
+    from transformers import ResNetConfig, ResNetForImageClassification
+
+    torch.manual_seed(0)
+    ResNetForImageClassification(ResNetConfig(hidden_sizes=[8, 8, 8, 2048], depths=[1] * 4)).save_pretrained(folder)
+    return Eyes("resnet", 16, 16, str(folder))

@@ -3,26 +3,34 @@
 import logging
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+import gela_core.onnx_runtime  # noqa: F401 (the exporter may load the runtime, which must be silenced first)
 
-def onnx_graph(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]) -> bytes:
-    """`inputs` are examples, in the order of its arguments. They share their first axis, which may take any length."""
-    import onnxscript  # noqa: F401 (the exporter would hide that it is missing)
 
-    rows = {0: torch.export.Dim("rows")}
+def onnx_graph(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], varying: Sequence[str]) -> Any:
+    """A `ModelProto`. `inputs` are examples, in the order of the module's arguments.
+
+    Those named in `varying` share their first axis, which may take any length.
+    """
+    import onnxscript  # noqa: F401 (so that it is named if it is missing)
+
+    shapes, rows = torch.export.ShapesCollection(), torch.export.Dim("rows")
+    for name in varying:
+        shapes[inputs[name]] = {0: rows}
     logging.getLogger("torch.onnx._internal").setLevel(logging.ERROR)  # it lists each torchvision operator it lacks
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             module,
-            tuple(inputs.values()),
+            examples := tuple(inputs.values()),
             input_names=list(inputs),
             output_names=list(outputs),
-            dynamic_shapes=[rows] * len(inputs),
+            dynamic_shapes=shapes.dynamic_shapes(module, examples),
             dynamo=True,
             verbose=False,
         )
     assert program is not None
-    return program.model_proto.SerializeToString()
+    return program.model_proto

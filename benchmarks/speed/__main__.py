@@ -26,6 +26,7 @@ CASES = {
     "second-run": "frames:second_run",
     "server": "acting:server",
     "long-flight": "acting:long_flight",
+    "export": "acting:export",
     "growth": "growth:growth",
     "sharing": "growth:sharing",
     "long-run": "growth:long_run",
@@ -39,6 +40,7 @@ def main(
     device: str = "cpu",
     only: tuple[str, ...] = tuple(CASES),
     rounds: int | None = None,
+    drone: Path | None = None,
 ) -> int:
     """Measure gela-nav beside its baselines. It keeps 2.4 GB of random features in the cache.
 
@@ -49,6 +51,7 @@ def main(
         device: Of the model and the policy server: cpu, cuda or cuda:N.
         only: The cases to run.
         rounds: Of every case, in place of its own number.
+        drone: For `export`: a run that has learnt the built-in cities, such as the demo's.
     """
     for name in only:
         require_choice("case", name, CASES)
@@ -56,7 +59,7 @@ def main(
     failed = False
     for name in only:
         case = pkgutil.resolve_name(f"benchmarks.speed.{CASES[name]}")
-        settings = Settings(data, routes, tokenizer, device, rounds)
+        settings = Settings(data, routes, tokenizer, device, rounds, drone)
         process = multiprocessing.get_context("spawn").Process(target=case, args=[settings])
         process.start()
         process.join()

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,11 +15,14 @@ from benchmarks.speed.harness import Settings, Side, Timing, interleaved, print_
 
 from gela_agent import Policy, save_policy
 from gela_agent.devices import choose_device
-from gela_envs import Agent
+from gela_agent.export.writing import export_policy
+from gela_envs import Agent, Behaviour, rollout, served_settings
 from gela_envs.aerial.actions import FORWARD, TURN_LEFT
+from gela_envs.aerial.exported import ExportedPolicy
 from gela_envs.aerial.task import AERIAL
 from gela_envs.world import Arrays
 from gela_sim_bridge.policy import PolicyClient
+from gela_training.evaluation.evaluate import open_policy
 
 _CLIENTS, _STEPS = 16, 40
 GELA = [sys.executable, "-c", "import sys; from gela_cli.main import main; sys.exit(main())"]
@@ -69,6 +73,40 @@ def long_flight(settings: Settings) -> None:
         ("≤ 1.2×", np.median(ratios) <= 1.2),
         f"{1000 / timings[500].rate:.2f} ms; {timings[500].megabytes:,.0f} MB",
     )
+
+
+def export(settings: Settings) -> None:
+    """Each form flies alone, one drone at a time, as `gela fly` does. Only their decisions are timed."""
+    if settings.drone is None:
+        print_row("The exported policy", "unmeasured", details="Give --drone")
+        return
+    policy, flown = open_policy(settings.drone, "cpu"), {}
+    with tempfile.TemporaryDirectory() as folder:
+        export_policy(policy, path := Path(folder, "drone.onnx"))
+        agents = {"exported": ExportedPolicy(path), "PyTorch": policy}
+    options = AERIAL.options(**served_settings(agents["exported"].description, AERIAL), split="short_val_unseen")
+    world, timings = options.open(), {name: Timing() for name in agents}
+    for episodes in np.array_split(np.random.default_rng(0).permutation(len(world.episode_ids))[:100], 5):
+        for name, agent in agents.items():
+            done = list(rollout(world, timed := _Timed(agent), episodes.tolist(), Behaviour(greedy=True)))
+            flown.setdefault(name, []).extend(each.actions.tolist() for each in done)
+            timings[name].rates.append(sum(each.decisions for each in done) / timed.seconds)
+    same = sum(map(list.__eq__, *flown.values()))
+    details = f"{sum(map(len, flown['PyTorch'])):,} actions"
+    print_row(
+        "Flights with PyTorch's actions, exported", f"{same} of {len(flown['PyTorch'])}", ("100", same == 100), details
+    )
+    print_ratio("The exported policy's decisions; against PyTorch", timings["exported"], timings["PyTorch"], "steps", 1)
+
+
+class _Timed:
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self.seconds = agent, 0.0
+
+    def act(self, *arguments):
+        began, answer = time.perf_counter(), self._agent.act(*arguments)
+        self.seconds += time.perf_counter() - began
+        return answer
 
 
 def _drone(settings: Settings) -> tuple[Policy, list[Arrays]]:

@@ -18,6 +18,7 @@ class Settings:
     tokenizer: str
     device: str
     rounds: int | None  # None: each case's own number
+    drone: Path | None = None  # a run or a checkpoint, trained in the built-in cities
 
 
 class Side(NamedTuple):

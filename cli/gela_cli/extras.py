@@ -2,7 +2,8 @@
 
 _EXTRAS = {
     **dict.fromkeys(("torch", "ray", "tensorboard", "psutil", "pyarrow"), "train"),
-    **dict.fromkeys(("transformers", "textblob", "onnx", "onnxscript", "onnxruntime"), "encoders"),
+    **dict.fromkeys(("transformers", "textblob", "onnx", "onnxscript"), "encoders"),
+    "onnxruntime": "onnx",
     "wandb": "wandb",
 }
 

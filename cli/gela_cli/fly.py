@@ -16,6 +16,7 @@ from gela_core import InputError, SimulatorFault
 from gela_core.files import require_writable
 from gela_envs import Agent
 from gela_envs.aerial.actions import STEP_LIMIT
+from gela_envs.aerial.exported import ExportedPolicy, is_exported
 from gela_envs.aerial.limits import MULTIROTOR_LIMITS, Limits
 from gela_envs.aerial.live import LiveFlight
 from gela_envs.aerial.options import AerialOptions
@@ -55,7 +56,7 @@ def command(
     """Fly a policy in a running simulator. On Ctrl-C or a fault, the drone holds its place and control is released.
 
     Args:
-        policy: The tcp://HOST:PORT of `gela serve`, which needs no PyTorch here; or a run or a checkpoint.
+        policy: A run or a checkpoint. With no PyTorch: the tcp://HOST:PORT of `gela serve`, or `gela export`'s file.
         instruction: Where to fly, from where the vehicle is. A multirotor takes off first.
         episode: The id of an episode, whose start the vehicle is put at. With --instruction, it has those words.
         simulator: A running AirSim, Colosseum, Cosys-AirSim or `gela sim`.
@@ -125,6 +126,8 @@ def _agent(policy: str, keys: Path | None, deadline_s: float, device: str) -> It
     if policy.startswith("tcp://"):
         with PolicyClient(policy, keys, deadline_s) as client:
             yield client, client.description
+    elif is_exported(policy):
+        yield (exported := ExportedPolicy(policy)), exported.description
     else:
         from gela_agent.serving.offer import Offer
         from gela_training.evaluation.evaluate import open_policy

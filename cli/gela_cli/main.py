@@ -25,6 +25,7 @@ VERBS = {
     "features": "Make a view-feature file",
     "data": "Make, label, check and describe datasets",
     "import": "Convert a checkpoint of HAMT, GELA, DUET or ScaleVLN",
+    "export": "Write a drone's policy as one file that flies without PyTorch",
     "sim": "Serve a built-in city over AirSim's protocol",
     "serve": "Serve a policy over ZeroMQ",
     "keys": "Make the keys that a policy server needs beyond loopback",

@@ -8,9 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from tests.processes import named, others, wait_for
-from tests.tiny import flight_config
+from tests.tiny import flight_config, small_resnets
 
 from gela_agent import Eyes, Interface, RecurrentConfig
 from gela_agent.aerial.gela import AerialGela
@@ -32,14 +31,8 @@ EYES = Eyes("resnet", 16, 16)
 
 
 @pytest.fixture(scope="module")
-def small_resnets(tmp_path_factory):
-    """Eyes whose colour network is four blocks with random weights."""
-    from transformers import ResNetConfig, ResNetForImageClassification
-
-    torch.manual_seed(0)
-    model = ResNetForImageClassification(ResNetConfig(hidden_sizes=[8, 8, 8, 2048], depths=[1] * 4))
-    model.save_pretrained(folder := tmp_path_factory.mktemp("resnet"))
-    return replace(EYES, colour_model=str(folder))
+def eyes(tmp_path_factory):
+    return small_resnets(tmp_path_factory.mktemp("resnet"))
 
 
 def sums(eyes, device, rgb, depth):
@@ -113,8 +106,8 @@ def test_an_encoders_error_reaches_the_caller():
 
 @pytest.mark.slow
 @pytest.mark.isolated
-def test_actors_share_their_nodes_encoder_and_outlive_its_death(small_resnets):
-    world = with_frame_encoder(SHORT, small_resnets).open(3)
+def test_actors_share_their_nodes_encoder_and_outlive_its_death(eyes):
+    world = with_frame_encoder(SHORT, eyes).open(3)
     policy = Seq2Seq(Interface.of(world), RecurrentConfig(16))
     job = Job.of(world, range(24), Behaviour(1.0))
     expected = {each.episode_id: each for each in rollout(world, policy, job.episodes, job.behaviour)}
@@ -133,8 +126,8 @@ def test_actors_share_their_nodes_encoder_and_outlive_its_death(small_resnets):
 
 
 @pytest.mark.slow
-def test_a_later_run_takes_the_teachers_flights_only_while_they_would_be_the_same(tmp_path, monkeypatch, small_resnets):
-    config, flown, collect = replace(flight_config(dagger=1), eyes=small_resnets, max_steps=4), [], Collector.collect
+def test_a_later_run_takes_the_teachers_flights_only_while_they_would_be_the_same(tmp_path, monkeypatch, eyes):
+    config, flown, collect = replace(flight_config(dagger=1), eyes=eyes, max_steps=4), [], Collector.collect
     config = replace(config, dagger=replace(config.dagger, teacher_episodes=6))
 
     def counting(own, job, agent):

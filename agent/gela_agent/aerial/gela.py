@@ -1,7 +1,7 @@
 """GELA in the air: the indoor backbone, over patches, eight action tokens and a bounded history."""
 
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ from gela_envs.aerial.actions import ACTIONS, FORWARD
 from gela_envs.world import Arrays
 
 _MATCH_WEIGHT = 0.5  # of the leg reader's loss
-_CLIMBS, _LEGS = range(-16, 48), range(32)  # beyond these, the nearest entry is used
+CLIMBS, LEGS = range(-16, 48), range(32)  # beyond these, the nearest entry is used
 
 _PATCHES = slice(1 + ACTIONS, 1 + ACTIONS + CELLS)  # among a state's tokens
 
@@ -44,6 +44,8 @@ class _Memory(NamedTuple):
 class FlightEmbedding(nn.Module):
     """A state's tokens: the class token, the actions, the patches, then the history. All know the odometry."""
 
+    table_starts: Tensor
+
     def __init__(self, config: GelaConfig, frames: FramePatches) -> None:
         super().__init__()
         self.config, self.history_tokens = config, config.recent_steps + len(config.pooled_steps)
@@ -51,21 +53,26 @@ class FlightEmbedding(nn.Module):
         self.patches = FeatureProjection(config, sum(frames.eyes.widths))
         self.history = Projection(config, ACTIONS + frames.glance_width)
         self.places = nn.Parameter(torch.randn(self.tokens, config.hidden))
-        self._table_starts = np.cumsum([0, ACTIONS, len(_CLIMBS), HEADINGS, len(_LEGS)])
-        self.counts = nn.Parameter(0.5 * torch.randn(self._table_starts[-1], config.hidden))
+        *starts, rows = accumulate([0, ACTIONS, len(CLIMBS), HEADINGS, len(LEGS)])
+        self.register_buffer("table_starts", torch.tensor(starts), persistent=False)
+        self.counts = nn.Parameter(0.5 * torch.randn(rows, config.hidden))
         self.amounts = nn.Linear(2, config.hidden)
         self.norm = layer_norm(config)
 
     def reckon(self, previous_actions: np.ndarray, odometry: Odometry) -> Tensor:
         """(states, hidden). A network with a pointer is not told how many corners it has turned."""
-        device, legs = self.counts.device, odometry.legs.clip(0, 0 if self.config.pointer else _LEGS[-1])
-        climbs = odometry.climbs.clip(_CLIMBS[0], _CLIMBS[-1]) - _CLIMBS[0]
+        device, legs = self.counts.device, odometry.legs.clip(0, 0 if self.config.pointer else LEGS[-1])
+        climbs = odometry.climbs.clip(CLIMBS[0], CLIMBS[-1]) - CLIMBS[0]
         rows = np.stack([previous_actions, climbs, odometry.turns, legs], axis=1)
         amounts = np.stack([odometry.climbs / 8, np.log1p(odometry.moves)], axis=1, dtype=np.float32)
-        reckoned = nn.functional.embedding(on_device(rows + self._table_starts[:-1], device), self.counts)
-        return reckoned.sum(dim=1) + self.amounts(on_device(amounts, device))
+        return self.reckoned(on_device(rows, device), on_device(amounts, device))
 
-    def forward(self, patches: Tensor, history: np.ndarray, known: Tensor, with_patches: bool = True) -> Tokens:
+    def reckoned(self, rows: Tensor, amounts: Tensor) -> Tensor:
+        return nn.functional.embedding(rows + self.table_starts, self.counts).sum(dim=1) + self.amounts(amounts)
+
+    def forward(
+        self, patches: Tensor, history: np.ndarray | Tensor, known: Tensor, with_patches: bool = True
+    ) -> Tokens:
         """`known` is (states, hidden), and is added to every token."""
         learned = patches.new_zeros(len(patches), 1 + ACTIONS, self.config.hidden)
         x = torch.cat([learned, *([self.patches(patches)] if with_patches else []), self.history(history)], dim=1)

@@ -11,7 +11,7 @@ from numba import njit
 from gela_envs.aerial.actions import ACTIONS, DOWN, FORWARD, TURN_LEFT, TURN_RIGHT, UP
 
 HEADINGS = 24
-_CORNER_TURNS, _LEG_MOVES = 3, 4  # a turn of 45° after 20 m ends a leg
+CORNER_TURNS, LEG_MOVES = 3, 4  # a turn of 45° after 20 m ends a leg
 
 
 class Odometry(NamedTuple):
@@ -46,7 +46,7 @@ def advance(
     for t, action in enumerate(actions):
         climbs += int(action == UP) - int(action == DOWN)
         turns = (turns + int(action == TURN_RIGHT) - int(action == TURN_LEFT)) % HEADINGS
-        cornering = int(min(turns, HEADINGS - turns) >= _CORNER_TURNS and moves >= _LEG_MOVES)
+        cornering = int(min(turns, HEADINGS - turns) >= CORNER_TURNS and moves >= LEG_MOVES)
         if action == FORWARD:
             legs, moves, turns, cornering = legs + cornering, 1 if cornering else moves + 1, 0, 0
         odometry[t], history[t] = (climbs, turns, moves, legs + cornering), bank

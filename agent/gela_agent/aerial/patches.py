@@ -30,7 +30,10 @@ class FramePatches(nn.Module):
         if self.eyes.encoder != "pixels":
             colour, depth = (on_device(seen[name].copy(), device).float() for name in FEATURES)
             return colour, depth
-        rgb, depth = (on_device(seen[name].copy(), device).permute(0, 3, 1, 2).float() for name in ("rgb", "depth"))
+        return self.convolved(*(on_device(seen[name].copy(), device).float() for name in ("rgb", "depth")))
+
+    def convolved(self, rgb: Tensor, depth: Tensor) -> tuple[Tensor, Tensor]:
+        rgb, depth = rgb.permute(0, 3, 1, 2), depth.permute(0, 3, 1, 2)
         return self.colour(rgb / 127.5 - 1).transpose(1, 2), self.depth(2 * depth - 1).transpose(1, 2)
 
     def glance(self, seen: Arrays) -> np.ndarray:

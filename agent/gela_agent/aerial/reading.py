@@ -41,18 +41,22 @@ class LegReader(nn.Module):
         runs, (begin, middle, end) = _windows(words[1], text.packing.lengths, legs, per_episode)
         rows, own = spans(begin, end - begin), middle - begin
         window = Tokens.gather(text.values, rows, end - begin)
-        roles = functional.embedding(tensor(rows >= middle.repeat(end - begin)).long(), self.roles)
-        marked = window.values + roles.repeat(1, window.values.shape[1] // roles.shape[1])
+        marked = self.marked(window.values, tensor(rows >= middle.repeat(end - begin)).long())
         looks = functional.embedding_bag(
             tensor(words[0, spans(begin, own)]), self.looks, tensor(own.cumsum() - own), mode="sum"
         )
         looks = looks.index_select(0, tensor(np.arange(len(runs)).repeat(runs)))
+        return Reading(window.holding(marked), runs, begin, *self.match(patches, looks))
+
+    def marked(self, words: Tensor, roles: Tensor) -> Tensor:
+        return words + functional.embedding(roles, self.roles).repeat(1, words.shape[1] // self.roles.shape[1])
+
+    def match(self, patches: Tensor, looks: Tensor) -> tuple[Tensor, Tensor]:
+        """The `cue`, and `not_ahead`."""
         matches = (_LOOK_SCALE * torch.einsum("spf,sf->sp", patches, looks)).log_softmax(dim=1)
         height, width = self._grid
         ahead = matches.view(-1, height, width)[:, : height // 2, width // 2 - 1 : width // 2 + 1]
-        return Reading(
-            window.holding(marked), runs, begin, CELLS**0.5 * matches.exp() @ self.places, -ahead.logsumexp(dim=(1, 2))
-        )
+        return CELLS**0.5 * matches.exp() @ self.places, -ahead.logsumexp(dim=(1, 2))
 
 
 def _windows(

@@ -35,7 +35,7 @@ class RecurrentConfig:
             raise InputError(f"recurrent.hidden must be a positive multiple of 4, not {self.hidden}.")
 
 
-class _Inputs(NamedTuple):
+class StepInputs(NamedTuple):
     """Each is (episodes, steps or tokens, …), padded."""
 
     text: Tensor
@@ -61,7 +61,7 @@ class _Recurrent(Policy):
         nn.init.orthogonal_(self.action_head.weight, gain=0.01)
         nn.init.zeros_(self.action_head.bias)
 
-    def think(self, inputs: _Inputs, state: Tensor) -> tuple[Tensor, Tensor]:
+    def think(self, inputs: StepInputs, state: Tensor) -> tuple[Tensor, Tensor]:
         """Features (episodes, steps, hidden), and the state (GRUs, episodes, hidden) after the last step."""
         raise NotImplementedError
 
@@ -101,7 +101,9 @@ class _Recurrent(Policy):
         colour, depth = self.retina(self.retina.eyes.see(observation, str(self.device)), self.device)
         per_step = (colour, depth, self.tensor(actions + (actions > 0)))
         padded = (rnn.pad_sequence(list(rows.split(steps)), batch_first=True) for rows in per_step)
-        inputs = _Inputs(rnn.pad_sequence(list(texts), batch_first=True), real([len(text) for text in texts]), *padded)
+        inputs = StepInputs(
+            rnn.pad_sequence(list(texts), batch_first=True), real([len(text) for text in texts]), *padded
+        )
         features, state = self.think(inputs, state.contiguous())
         features = torch.cat([episode[:count] for episode, count in zip(features, steps, strict=True)])
         return Decisions(self.action_head(features), self.critic(features)[:, 0]), state
@@ -115,7 +117,7 @@ class Seq2Seq(_Recurrent):
         self.previous = nn.Embedding(ACTIONS + 1, _ACTION) if config.previous_action else None
         self.gru = _gru(hidden + _ACTION * config.previous_action, hidden)
 
-    def think(self, inputs: _Inputs, state: Tensor) -> tuple[Tensor, Tensor]:
+    def think(self, inputs: StepInputs, state: Tensor) -> tuple[Tensor, Tensor]:
         last_words = inputs.text[torch.arange(len(inputs.text)), inputs.real_words.sum(dim=1) - 1]
         text = last_words[:, None].expand(-1, inputs.previous.shape[1], -1)
         parts = [text, self.depth(inputs.depth.flatten(2)), self.colour(inputs.colour.mean(dim=2))]
@@ -142,7 +144,7 @@ class CrossModalAttention(_Recurrent):
         self.colour_key_value, self.depth_key_value = nn.Linear(colour, 2 * half), nn.Linear(depth, half + quarter)
         self.compress = _dense(hidden + 2 * half + quarter + _ACTION, hidden)
 
-    def think(self, inputs: _Inputs, state: Tensor) -> tuple[Tensor, Tensor]:
+    def think(self, inputs: StepInputs, state: Tensor) -> tuple[Tensor, Tensor]:
         colour, depth = (
             torch.cat([patches, places.expand(*patches.shape[:2], -1, -1)], dim=3)
             for patches, places in zip((inputs.colour, inputs.depth), self.places, strict=True)
@@ -150,10 +152,8 @@ class CrossModalAttention(_Recurrent):
         previous, keys = self.previous(inputs.previous), self.config.hidden // 2
         summaries = [self.colour(colour.mean(dim=2)), self.depth(depth.flatten(2)), previous]
         h, first = _recur(self.first_gru, torch.cat(summaries, dim=2), state[:1])
-        words = inputs.real_words[:, None]
-        text = functional.scaled_dot_product_attention(
-            self.state_query(h), self.text_key(inputs.text), inputs.text, words
-        )
+        asking, key, value = (each[:, None] for each in (self.state_query(h), self.text_key(inputs.text), inputs.text))
+        text = functional.scaled_dot_product_attention(asking, key, value, inputs.real_words[:, None, None])[:, 0]
         query = self.text_query(text)[:, :, None]
         attended = [
             functional.scaled_dot_product_attention(query, pairs[..., :keys], pairs[..., keys:])[:, :, 0]

@@ -115,7 +115,7 @@ class Block(nn.Module):
         """`wanted` is the part of `x` whose outputs are needed, if not all of it."""
         attended = self.attention(x if wanted is None else wanted, x, bias)
         rows = _CPU_PIECE_VALUES // self.feed_forward.config.feed_forward
-        if not attended.values.is_cpu or len(attended.values) <= rows:
+        if not attended.values.is_cpu or torch.compiler.is_compiling() or len(attended.values) <= rows:
             return attended.holding(self.feed_forward(attended.values))
         pieces = attended.values.chunk(-(-len(attended.values) // rows))
         return attended.holding(torch.cat([self.feed_forward(piece) for piece in pieces]))

@@ -62,11 +62,13 @@ class Network(Reader):
         self.pointer = Pointer(config.hidden) if config.pointer else None
 
     def read(self, instructions: Sequence[np.ndarray]) -> Tokens:
+        return self.for_layers(super().read(instructions))
+
+    def for_layers(self, text: Tokens) -> Tokens:
         """If text does not see vision, the result holds what each cross-modal layer attends to, side by side.
 
         HAMT does not chain those blocks and never uses the last; its CVDN checkpoints depend on both.
         """
-        text = super().read(instructions)
         if self.config.text_sees_vision:
             return text
         later = (layer.text(text).values for layer in list(self.layers)[:-1])

@@ -53,8 +53,15 @@ class Pointer(nn.Module):
         with in_float32(states.device):
             return self._point(text, states.float(), Packing(per_episode, states.device), before)
 
+    def first_belief(self, text: Tokens) -> Tensor:
+        """(texts, words), which a `Place` with no belief stands for."""
+        return next_stops(self.keys(self._words(text))[..., -1] + _STOP_BIAS, text.packing.present)[0]
+
+    def _words(self, text: Tokens) -> Tensor:
+        return text.packing.pad(self.word_norm(text.values[:, : self.keys.in_features].float()))
+
     def _point(self, text: Tokens, states: Tensor, steps: Packing, before: Sequence[Place]) -> Pointing:
-        words = text.packing.pad(self.word_norm(text.values[:, : states.shape[1]].float()))
+        words = self._words(text)
         remembered, recurrent = self.memory(states, steps, [place.recurrent for place in before])
         leave_keys, fit_keys, stops = self.keys(words).split(_KEY, dim=2)
         leave_queries, fit_queries, leaves = steps.pad(self.queries(states + remembered)).split(_KEY, dim=2)
@@ -62,7 +69,7 @@ class Pointer(nn.Module):
         evidence = _MOST_EVIDENCE * (fit_queries @ fit_keys.mT / (_MOST_EVIDENCE * _KEY**0.5)).tanh()
         first, jumps = next_stops(stops[..., 0] + _STOP_BIAS, text.packing.present)
         beliefs = [
-            start if place.belief is None else functional.pad(place.belief, (0, len(start) - len(place.belief)))
+            start if place.belief is None else functional.pad(place.belief, (0, start.shape[0] - place.belief.shape[0]))
             for start, place in zip(first, before, strict=True)
         ]
         belief = filtered(torch.stack(beliefs), leaving, evidence, jumps)
@@ -93,7 +100,7 @@ def next_stops(logits: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
     passing = functional.logsigmoid(-logits)
     passed = passing.cumsum(dim=1)
     arriving = functional.logsigmoid(logits).masked_fill(last, 0) + passed - passing
-    jumps = (arriving[:, None] - passed[..., None]).clamp(np.log(_LEAST_JUMP), 0).exp().triu(1) * present[:, None]
+    jumps = (arriving[:, None] - passed[..., None]).clamp(np.log(_LEAST_JUMP), 0.0).exp().triu(1) * present[:, None]
     return arriving.clamp(min=np.log(_LEAST_JUMP)).exp() * present, jumps + torch.diag_embed(last)
 
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gela_agent.backbone.tokens import Packing, Tokens, spans
-from gela_agent.devices import in_float32, on_device
+from gela_agent.backbone.tokens import Packing, Tokens
+from gela_agent.devices import in_float32
 
 
 class Recurrence(nn.Module):
@@ -42,8 +41,6 @@ class BothWays(nn.Module):
         self.output = nn.Linear(2 * hidden, hidden)
 
     def forward(self, text: Tokens) -> Tensor:
-        packing = text.packing
-        ends = np.repeat(packing.starts + packing.lengths - 1, packing.lengths)
-        reverse = on_device(ends - spans(0, packing.lengths), packing.device)
+        packing, reverse = text.packing, text.packing.reversed_rows()
         later = self.backwards(text.values.index_select(0, reverse), packing)[0].index_select(0, reverse)
         return self.output(torch.cat([self.forwards(text.values, packing)[0], later], dim=1))

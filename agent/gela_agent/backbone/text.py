@@ -25,7 +25,7 @@ class TextEncoder(nn.Module):
         if config.clause_ends and interface.vocabulary is None:
             raise InputError("The model's clause_ends needs to know the words. Give a tokenizer.")
         known = interface.vocabulary.ids if interface.vocabulary else {}
-        self._joining_ids = [known[word] for word in config.clause_ends if word in known]
+        self.joining_ids = [known[word] for word in config.clause_ends if word in known]
         if config.text_encoder:
             self.meanings = _Meanings(config, interface)
         else:
@@ -43,20 +43,24 @@ class TextEncoder(nn.Module):
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.text_layers))
 
     def forward(self, instructions: Sequence[np.ndarray], token_type: Tensor) -> Tokens:
-        config, device = self.config, token_type.device
         lengths, packed = np.array([len(ids) for ids in instructions]), np.concatenate(instructions)
-        embedded = self.meanings(instructions) if config.text_encoder else self.words(on_device(packed, device))
+        ids, positions = (on_device(each, token_type.device) for each in (packed, self.number(packed, lengths)))
+        embedded = self.meanings(instructions) if self.config.text_encoder else self.words(ids)
+        return self.encode(embedded, ids, positions, Packing(lengths, ids.device), token_type)
+
+    def encode(self, embedded: Tensor, ids: Tensor, positions: Tensor, packing: Packing, token_type: Tensor) -> Tokens:
+        config = self.config
         if self.vectors:
-            embedded = embedded + self.vectors(packed)
+            embedded = embedded + self.vectors(ids)
         if not config.pointer:
-            embedded = embedded + self.positions(on_device(self.number(packed, lengths), device))
+            embedded = embedded + self.positions(positions)
         if config.text_shares:
-            parts = config.text_shares * spans(0, lengths) // lengths.repeat(lengths)
-            embedded = embedded + self.shares(on_device(parts, device))
+            embedded = embedded + self.shares(packing.parts(config.text_shares))
         embedded = self.norm(embedded + token_type)
-        if config.text_window:
-            embedded = embedded + self._mix_neighbours(embedded, lengths)
-        text = Tokens(drop(embedded, config.dropout, self.training), Packing(lengths, device))
+        if config.text_window:  # a convolution along each text
+            near = embedded.index_select(0, packing.neighbours(config.text_window).ravel())
+            embedded = embedded + gelu(self.window(near.view(-1, self.window.in_features)))
+        text = Tokens(drop(embedded, config.dropout, self.training), packing)
         if config.pointer:
             text = text.holding(text.values + self.context(text))
         for block in self.blocks:
@@ -67,16 +71,9 @@ class TextEncoder(nn.Module):
         """Each token's position in its text."""
         if not self.config.clause_ends:
             return spans(0, lengths)
-        joins = np.isin(ids, self._joining_ids)
+        joins = np.isin(ids, self.joining_ids)
         clauses = np.cumsum(~joins & np.roll(joins, 1))
         return clauses - clauses[lengths.cumsum() - lengths].repeat(lengths)
-
-    def _mix_neighbours(self, words: Tensor, lengths: np.ndarray) -> Tensor:
-        """A convolution along each text, whose first and last tokens stand in for what lies beyond them."""
-        first, reach = (lengths.cumsum() - lengths).repeat(lengths)[:, None], self.config.text_window
-        near = np.arange(len(words))[:, None] + np.arange(-reach, reach + 1)
-        rows = on_device(near.clip(first, first + lengths.repeat(lengths)[:, None] - 1), words.device)
-        return gelu(self.window(words.index_select(0, rows.ravel()).view(len(words), -1)))
 
 
 class WordVectors(nn.Module):
@@ -96,8 +93,8 @@ class WordVectors(nn.Module):
     def of(self, ids: np.ndarray) -> Tensor:
         return self.table.index_select(0, on_device(ids, self.table.device))
 
-    def forward(self, ids: np.ndarray) -> Tensor:
-        return 2 * self.linear(self.of(ids))
+    def forward(self, ids: Tensor) -> Tensor:
+        return 2 * self.linear(self.table.index_select(0, ids))
 
 
 class _Meanings(nn.Module):
@@ -107,7 +104,7 @@ class _Meanings(nn.Module):
         super().__init__()
         self._source = str(config.text_encoder), config.text_encoder_layers
         self.tuned = PretrainedWords(*self._source) if config.text_encoder_rate else None
-        encoder = self.tuned or frozen_words(*self._source).encoder
+        encoder = self.encoder
         if interface.vocabulary is None or interface.vocabulary.tokens != encoder.vocabulary.tokens:
             raise InputError(f"The text encoder reads only its own tokens. Pass --tokenizer {config.text_encoder}.")
         if interface.max_tokens > encoder.longest:
@@ -115,7 +112,14 @@ class _Meanings(nn.Module):
         self.norm = nn.LayerNorm(encoder.width, elementwise_affine=False)  # models differ in their outputs' scale
         self.linear = nn.Linear(encoder.width, config.hidden)
 
+    @property
+    def encoder(self) -> PretrainedWords:
+        return self.tuned or frozen_words(*self._source).encoder
+
     def forward(self, instructions: Sequence[np.ndarray]) -> Tensor:
         if self.tuned:
-            return self.linear(self.norm(self.tuned(instructions)))
-        return self.linear(self.norm(frozen_words(*self._source)(instructions, self.linear.weight.device)))
+            return self.projected(self.tuned(instructions))
+        return self.projected(frozen_words(*self._source)(instructions, self.linear.weight.device))
+
+    def projected(self, outputs: Tensor) -> Tensor:
+        return self.linear(self.norm(outputs))

@@ -52,6 +52,20 @@ class Packing:
         rows = padded.reshape(self._shape[0] * self._shape[1], -1)
         return rows if self.mask is None else rows.index_select(0, self._padded_rows)
 
+    def reversed_rows(self) -> Tensor:
+        """Those that turn each sequence round."""
+        ends = np.repeat(self.starts + self.lengths - 1, self.lengths)
+        return on_device(ends - spans(0, self.lengths), self.device)
+
+    def parts(self, count: int) -> Tensor:
+        """Which of so many equal parts of its sequence each row is in."""
+        return on_device(count * spans(0, self.lengths) // self.lengths.repeat(self.lengths), self.device)
+
+    def neighbours(self, reach: int) -> Tensor:
+        """(rows, 2 · reach + 1). A sequence's first and last rows stand in for what lies beyond them."""
+        first, last = (each.repeat(self.lengths)[:, None] for each in (self.starts, self.starts + self.lengths - 1))
+        return on_device((np.arange(len(first))[:, None] + np.arange(-reach, reach + 1)).clip(first, last), self.device)
+
     def joined(self, counts: np.ndarray) -> "Packing":
         """The same rows, with each run of `counts` sequences as one."""
         if len(counts) == len(self.lengths):

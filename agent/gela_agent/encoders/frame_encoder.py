@@ -10,10 +10,11 @@ from typing import Literal, TypeVar
 import numpy as np
 from gymnasium import spaces
 
-from gela_agent.encoders import histograms, regions
 from gela_agent.encoders.runtimes import Encoder, resnet_encoder
 from gela_core import InputError
 from gela_envs import World, WorldOptions, WorldWrapper
+from gela_envs.aerial.exported import WEIGHTLESS
+from gela_envs.aerial.weightless import histograms, regions
 from gela_envs.world import Arrays
 
 CELLS = 16  # every encoder gives a grid of this many patches
@@ -64,9 +65,7 @@ class Eyes:
 
     def encoder_on(self, device: str) -> Encoder:
         """A new one, for any but "pixels"."""
-        if weightless := {"histogram": histograms, "regions": regions}.get(self.encoder):
-            return weightless.encode
-        return resnet_encoder(self.colour_model, self.depth_weights, device)
+        return WEIGHTLESS.get(self.encoder) or resnet_encoder(self.colour_model, self.depth_weights, device)
 
     def see(self, observation: Arrays, device: str = "cpu", encode: Encode | None = None) -> Arrays:
         """An environment's observation as a trajectory keeps it. One that is already so is left alone."""

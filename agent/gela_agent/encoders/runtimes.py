@@ -61,7 +61,7 @@ def resnet_graph(colour_model: str, depth_weights: str | None, shapes: _Shapes) 
 
     def export(folder: Path) -> None:
         frames = {"rgb": torch.zeros(2, *shapes[0], dtype=torch.uint8), "depth": torch.zeros(2, *shapes[1])}
-        graph = onnx_graph(FrozenResNets(colour_model, depth_weights), frames, ["colour_features", "depth_features"])
-        (folder / _GRAPH).write_bytes(graph)
+        graph = onnx_graph(FrozenResNets(colour_model, depth_weights), frames, ["colours", "depths"], list(frames))
+        (folder / _GRAPH).write_bytes(graph.SerializeToString())
 
     return cached("resnets", (_GRAPH_VERSION, weights_identity(colour_model, depth_weights), shapes), export) / _GRAPH

@@ -18,6 +18,7 @@ from gela_core.files import replacing
 from gela_core.progress import tracked
 from gela_core.signals import termination_as_interrupt
 from gela_envs import Agent, Behaviour, Task, Trajectory, World, WorldOptions, find_task
+from gela_envs.aerial.exported import ExportedPolicy, is_exported
 from gela_envs.indoor.maps.world import with_map_moves
 from gela_envs.replay import replay
 from gela_envs.results import not_flown
@@ -94,7 +95,7 @@ def evaluate(
     journal: str | Path | None = None,
     **environment: Any,
 ) -> Evaluation:
-    """`policy` is a run, a checkpoint, a policy server's address, a baseline's name or an `Agent`.
+    """`policy` is a run, a checkpoint, an exported file, a policy server's address, a baseline's name or an `Agent`.
 
     `task` is a name, "my.module:NAME" or a `Task`. Other keywords are its options, such as `data` and `wrappers`.
     Without a task, a run is scored in its own, with its own options unless they are given.
@@ -138,7 +139,7 @@ def evaluate(
 
 def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, Any], device: str | None) -> World:
     """Closed, and speaking as the agent expects. Its frames are encoded on `device`, or else on the agent's."""
-    if isinstance(agent, PolicyClient):
+    if isinstance(agent, PolicyClient | ExportedPolicy):
         served = served_settings(agent.description, options.task)
         options = (with_map_moves(options) if served.pop("wrappers", ()) else options).changed(**served)
         for name, value in given.items():
@@ -187,4 +188,4 @@ def _agent(policy: str | Path | Agent, task: Task, device: str, places: Mapping[
     if not (is_uri(policy) or Path(policy).expanduser().exists()):
         names = ", ".join(task.baselines())
         raise InputError(f"{policy} is not a run, a checkpoint or a baseline of {task.name} ({names}). Check the path.")
-    return open_policy(policy, device, **places)
+    return ExportedPolicy(policy) if is_exported(policy) else open_policy(policy, device, **places)

@@ -7,8 +7,8 @@ its colour is from the frame's mean. What lies beyond the depth frame's range ha
 import numpy as np
 from numba import njit
 
-from gela_agent.encoders import histograms
 from gela_envs.aerial.cameras import DEPTH_RANGE_M
+from gela_envs.aerial.weightless import histograms
 
 _ROWS, _COLUMNS = histograms.GRID
 _SAME_TINT, _SAME_LIGHT, _SAME_DEPTH = 0.06, 1.55, 1.12  # a difference in shares of r, g and b, and two ratios
