@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test quick soak faults bench lint install
+.PHONY: demo test quick soak faults bench gpu lint install
 
 demo: install
 	$(BIN)/gela demo
@@ -22,6 +22,16 @@ faults: install
 
 bench: install .venv-airsim/installed .venv-airsim-new/installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# It downloads nothing, so without .venv it takes any $(PYTHON) that has the dependencies.
+gpu: export PYTHONPATH := $(subst $() ,:,$(addprefix $(CURDIR)/,core sim_bridge envs agent training tools cli))
+gpu: export HF_HUB_OFFLINE := 1
+gpu: RUN := $(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON))
+gpu: DEVICE ?= cuda
+gpu:
+	$(RUN) -c 'import sys; from gela_cli.main import main; sys.exit(main())' doctor --only device --device $(DEVICE)
+	GELA_TEST_GPU=$(DEVICE) $(RUN) -m pytest -q tests/training/test_cuda.py; tests=$$?; \
+	$(RUN) -m benchmarks.speed --device $(DEVICE) --only evaluation update rounding encoder && exit $$tests
 
 lint: install
 	$(BIN)/ruff check .

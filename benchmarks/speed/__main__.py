@@ -22,6 +22,7 @@ CASES = {
     "city": "collection:city",
     "ray": "collection:ray",
     "resnets": "frames:resnets",
+    "encoder": "frames:encoder",
     "overlap": "frames:overlap",
     "second-run": "frames:second_run",
     "server": "acting:server",
@@ -31,11 +32,12 @@ CASES = {
     "sharing": "growth:sharing",
     "long-run": "growth:long_run",
 }
+_ON_REAL_R2R = ("env", "open", "growth", "sharing", "long-run")
 
 
 def main(
-    data: Path,
-    routes: Path,
+    data: Path | None = None,
+    routes: Path | None = None,
     tokenizer: str = BERT,
     device: str = "cpu",
     only: tuple[str, ...] = tuple(CASES),
@@ -45,8 +47,8 @@ def main(
     """Measure gela-nav beside its baselines. It keeps 2.4 GB of random features in the cache.
 
     Args:
-        data: The folder that holds real R2R.
-        routes: A model's result file for R2R's val_seen, which both forms of the network follow.
+        data: The folder that holds real R2R. The model's cases can do with the built-in houses instead.
+        routes: A model's result file for R2R's val_seen, which both forms of the network follow. Or the teacher.
         tokenizer: BERT's: a model's name or a vocab.txt.
         device: Of the model and the policy server: cpu, cuda or cuda:N.
         only: The cases to run.
@@ -55,6 +57,8 @@ def main(
     """
     for name in only:
         require_choice("case", name, CASES)
+    if data is None and (unfit := [name for name in only if name in _ON_REAL_R2R]):
+        raise SystemExit(f"Give --data, which {', '.join(unfit)} need; or choose other cases with --only.")
     print("| Work | Result | Target | Details |\n|---|---|---|---|", flush=True)
     failed = False
     for name in only:

@@ -30,7 +30,7 @@ def stepping(settings: Settings) -> None:
         "indices": following_the_teacher(settings, 1024, "indices", 200),
     }
     timings = interleaved(sides, settings.rounds or 5)
-    for name, agents, target in (("features", "16", 1 / 3), ("indices", "1,024", 6)):
+    for name, agents, target in (("features", "16", 0.6), ("indices", "1,024", 6)):
         work = f"R2R env, {agents} agents, {name}; against `numpy.take`"
         print_ratio(work, timings[name], timings["take"], "agent steps", target)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from benchmarks.speed.collection import CORES, on_ray
-from benchmarks.speed.harness import Settings, Side, Timing, interleaved, print_ratio, print_row, repeated
+from benchmarks.speed.harness import Settings, Side, Timing, figure, interleaved, print_ratio, print_row, repeated
 from benchmarks.speed.released import RELEASE, at_release
 
 from gela_agent import Eyes, Interface, RecurrentConfig
@@ -68,6 +68,25 @@ def resnets(settings: Settings) -> None:
     work = "Collecting with the ResNets, 8 × 2; against"
     print_ratio(f"{work} {RELEASE}", timings["ours"], timings["released"], "frames", 2)
     print_ratio(f"{work} the bare encoder", timings["ours"], timings["bare"], "frames", 0.85)
+
+
+def encoder(settings: Settings) -> None:
+    """From frames in memory to features in memory. The weights are random, so nothing is downloaded."""
+    from transformers import ResNetConfig, ResNetForImageClassification
+
+    on_cpu, rng = settings.device == "cpu", np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        ResNetForImageClassification(ResNetConfig()).save_pretrained(folder)
+        encode = (eyes := Eyes(colour_model=folder)).encoder_on(settings.device)
+        for count in (16,) if on_cpu else (16, 64):
+            rgb = rng.integers(256, size=(count, eyes.rgb_size, eyes.rgb_size, 3), dtype=np.uint8)
+            depth = rng.random((count, eyes.depth_size, eyes.depth_size, 1), np.float32)
+            side = repeated(partial(encode, rgb, depth), 3 if on_cpu else 50, count)
+            rate = interleaved({"": side}, settings.rounds or 3)[""].rate
+            target = ("≥ 3,000", rate >= 3000) if count == 64 else None
+            print_row(
+                f"Frames a second through the ResNets on {settings.device}, {count} at once", figure(rate), target
+            )
 
 
 def overlap(settings: Settings) -> None:

@@ -13,8 +13,8 @@ import psutil
 
 @dataclass(frozen=True)
 class Settings:
-    data: Path  # holds R2R/ with its annotations and connectivity
-    routes: Path  # a result file for R2R's val_seen
+    data: Path | None  # holds R2R/ with its annotations and connectivity; None is the built-in houses
+    routes: Path | None  # a result file for R2R's val_seen; None is the teacher's
     tokenizer: str
     device: str
     rounds: int | None  # None: each case's own number

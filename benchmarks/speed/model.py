@@ -30,7 +30,8 @@ Routes = dict[int, list[int]]  # each episode's actions
 
 
 def evaluation(settings: Settings) -> None:
-    _evaluation(settings, *_prepare(settings), Plain, "Paper-size evaluation", {"float32": 2, "bfloat16": 4})
+    targets = {"float32": 2.5, "bfloat16": 4} if settings.device == "cpu" else {"bfloat16": 8}
+    _evaluation(settings, *_prepare(settings), Plain, "Paper-size evaluation", targets)
 
 
 def map_evaluation(settings: Settings) -> None:
@@ -47,14 +48,16 @@ def _evaluation(
 ) -> None:
     """The sample is of whole paths. The original shuffles their instructions, and `gela eval` keeps their order."""
     path_of = {episode: world.episode_ids[episode].rpartition("_")[0] for episode in routes}
-    paths = list(dict.fromkeys(path_of.values()))[: 2 * BATCH]
+    scale = BATCH * (1 if policy.device.type == "cpu" else 12)  # a GPU must be kept busy
+    paths = list(dict.fromkeys(path_of.values()))[: 2 * scale]
     sample = np.random.default_rng(0).permutation([episode for episode in routes if path_of[episode] in paths])
-    routes = {episode: routes[episode] for episode in sample[: 6 * BATCH].tolist()}
+    routes = {episode: routes[episode] for episode in sample[: 6 * scale].tolist()}
 
     slots = world.options.open(AGENTS_ALONE)  # as `gela eval` has
 
     @torch.no_grad()
     def plain() -> float:
+        _as_by_default()
         for first in range(0, len(routes), world.agents):
             form(policy.eval()).follow(world, dict(list(routes.items())[first : first + world.agents]))
         return len(routes)
@@ -99,6 +102,7 @@ def update(settings: Settings) -> None:
     )
 
     def plain() -> float:
+        _as_by_default()
         model = Plain(policy.train())
         optimiser.zero_grad()
         # The original holds both graphs at once, which takes no longer, but twice the memory.
@@ -125,7 +129,7 @@ def update(settings: Settings) -> None:
     sides = {"plain": Side(plain)} | {precision: ours(precision) for precision in _precisions(policy.device)}
     timings = interleaved(sides, settings.rounds or (20 if on_gpu else 2), warm_up=on_gpu)
     for precision in _precisions(policy.device):
-        target = {"float32": 1.5, "bfloat16": 2.4}[precision]
+        target = ({"bfloat16": 5} if on_gpu else {"float32": 2, "bfloat16": 2.4}).get(precision)
         print_ratio(f"Paper-size update, {precision}", timings[precision], timings["plain"], "iterations", target)
     if on_gpu:  # last, since it changes the layers that the plain form uses too
         compile_feed_forward(policy)
@@ -143,6 +147,9 @@ def _prepare(settings: Settings) -> tuple[GelaPolicy, IndoorWorld, Routes]:
     torch.manual_seed(0)
     policy = GelaPolicy(Interface.of(world), PAPER.model).to(choose_device(settings.device))
     policy.attach(world)
+    if settings.routes is None:
+        taught = rollout(world, None, np.random.default_rng(0).permutation(len(world.episode_ids)), Behaviour())
+        return policy, world, {world.find(each.episode_id): each.actions.tolist() for each in taught}
     records, routes, slot = read_json(settings.routes, list[dict[str, Any]], "a result file"), {}, np.zeros(1, np.int64)
     for index in np.random.default_rng(0).permutation(len(records)):
         episode, actions = world.find(records[index]["instr_id"]), []
@@ -157,6 +164,11 @@ def _prepare(settings: Settings) -> tuple[GelaPolicy, IndoorWorld, Routes]:
 def _precisions(device: torch.device) -> list[str]:
     native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
     return ["float32", "bfloat16"] if native else ["float32"]
+
+
+def _as_by_default() -> None:
+    """The original leaves TF32 off. Our side turns it on again."""
+    torch.backends.cuda.matmul.allow_tf32 = False
 
 
 def _finished(device: torch.device) -> float:

@@ -6,7 +6,8 @@ import shlex
 import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import distributions
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -39,7 +40,8 @@ def record_start(path: Path, files: Iterable[Path], command: str | None) -> None
     start = Start(
         datetime.now(UTC).replace(microsecond=0),
         command or shlex.join(sys.orig_argv).encode(errors="replace").decode(),
-        {name: version(name) for name in _PACKAGES} | {"python": platform.python_version()},
+        {name: each.version for name in _PACKAGES for each in islice(distributions(name=name), 1)}
+        | {"python": platform.python_version()},
         {absolute(each): file_hash(each) for each in files},
     )
     write_json(path, _Record(VERSION, [*read_starts(path), start]), indent=2)
