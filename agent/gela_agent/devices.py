@@ -1,5 +1,7 @@
 """Choosing a device, moving arrays to it, and computing there, without ever waiting for it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, get_args
 
 import numpy as np
@@ -20,6 +22,17 @@ def choose_device(name: str) -> torch.device:
     if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
         raise InputError(f"PyTorch sees no GPU {name!r} here. Use --device cpu, or install a CUDA build.")
     return torch.device(name)
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """For each of PyTorch's operations on a CPU."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def on_device(array: np.ndarray, device: torch.device) -> Tensor:

@@ -28,6 +28,7 @@ CASES = {
     "server": "acting:server",
     "long-flight": "acting:long_flight",
     "export": "acting:export",
+    "busy": "acting:busy",
     "growth": "growth:growth",
     "sharing": "growth:sharing",
     "long-run": "growth:long_run",
@@ -42,7 +43,7 @@ def main(
     device: str = "cpu",
     only: tuple[str, ...] = tuple(CASES),
     rounds: int | None = None,
-    drone: Path | None = None,
+    demo: Path | None = None,
 ) -> int:
     """Measure gela-nav beside its baselines. It keeps 2.4 GB of random features in the cache.
 
@@ -53,7 +54,7 @@ def main(
         device: Of the model and the policy server: cpu, cuda or cuda:N.
         only: The cases to run.
         rounds: Of every case, in place of its own number.
-        drone: For `export`: a run that has learnt the built-in cities, such as the demo's.
+        demo: For `export` and `busy`: the folder that `gela demo` has trained into.
     """
     for name in only:
         require_choice("case", name, CASES)
@@ -63,7 +64,7 @@ def main(
     failed = False
     for name in only:
         case = pkgutil.resolve_name(f"benchmarks.speed.{CASES[name]}")
-        settings = Settings(data, routes, tokenizer, device, rounds, drone)
+        settings = Settings(data, routes, tokenizer, device, rounds, demo)
         process = multiprocessing.get_context("spawn").Process(target=case, args=[settings])
         process.start()
         process.join()

@@ -1,5 +1,6 @@
 """A drone's policy at work: behind the policy server, and late in a long flight."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -77,10 +78,10 @@ def long_flight(settings: Settings) -> None:
 
 def export(settings: Settings) -> None:
     """Each form flies alone, one drone at a time, as `gela fly` does. Only their decisions are timed."""
-    if settings.drone is None:
-        print_row("The exported policy", "unmeasured", details="Give --drone")
+    if settings.demo is None:
+        print_row("The exported policy", "unmeasured", details="Give --demo")
         return
-    policy, flown = open_policy(settings.drone, "cpu"), {}
+    policy, flown = open_policy(settings.demo / "cities", "cpu"), {}
     with tempfile.TemporaryDirectory() as folder:
         export_policy(policy, path := Path(folder, "drone.onnx"))
         agents = {"exported": ExportedPolicy(path), "PyTorch": policy}
@@ -97,6 +98,36 @@ def export(settings: Settings) -> None:
         "Flights with PyTorch's actions, exported", f"{same} of {len(flown['PyTorch'])}", ("100", same == 100), details
     )
     print_ratio("The exported policy's decisions; against PyTorch", timings["exported"], timings["PyTorch"], "steps", 1)
+
+
+def busy(settings: Settings) -> None:
+    """The whole command, from its start, for the houses' demo policy."""
+    if settings.demo is None:
+        print_row("`gela eval` beside a busy process", "unmeasured", details="Give --demo")
+        return
+
+    def evaluated() -> float:
+        with tempfile.TemporaryDirectory() as folder:  # a copy has no finished evaluation
+            for name in ("config.json", "best.safetensors"):
+                shutil.copy(settings.demo / "houses" / name, folder)
+            subprocess.run([*GELA, "eval", folder, "--device", "cpu"], check=True, capture_output=True, timeout=600)
+        return 1
+
+    def beside_another() -> float:
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinning:
+            try:
+                return evaluated()
+            finally:
+                spinning.kill()
+
+    timings = interleaved({"idle": Side(evaluated), "busy": Side(beside_another)}, settings.rounds or 3)
+    ratios = np.divide(timings["idle"].rates, timings["busy"].rates)
+    print_row(
+        "The time of `gela eval` beside a busy process; against an idle machine",
+        f"{np.median(ratios):.2f}× ({ratios.min():.2f} to {ratios.max():.2f})",
+        ("≤ 1.3×", np.median(ratios) <= 1.3),
+        f"{1 / timings['busy'].rate:.1f} against {1 / timings['idle'].rate:.1f} s",
+    )
 
 
 class _Timed:

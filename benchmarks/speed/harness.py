@@ -18,7 +18,7 @@ class Settings:
     tokenizer: str
     device: str
     rounds: int | None  # None: each case's own number
-    drone: Path | None = None  # a run or a checkpoint, trained in the built-in cities
+    demo: Path | None = None  # the folder of `gela demo`'s runs
 
 
 class Side(NamedTuple):

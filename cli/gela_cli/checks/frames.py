@@ -26,9 +26,7 @@ def frames(setup: Setup, budget_s: float) -> Iterator[Finding]:
     if not setup.chosen_task.has("simulator"):
         yield Finding("skipped", "This task has no frames.")
         return
-    import torch
-
-    from gela_agent.devices import choose_device
+    from gela_agent.devices import choose_device, using_threads
     from gela_training.distributed.placement import cores_here
     from gela_training.engine.initial_policy import initial_policy
     from gela_training.engine.run_splits import open_splits
@@ -44,12 +42,9 @@ def frames(setup: Setup, budget_s: float) -> Iterator[Finding]:
             raise SimulatorFault(world.faults[0])
         batch = {name: rows.repeat(actors, axis=0) for name, rows in world.world.observe(slot).items()}
         observation = world.observe(slot)
-    encoded, threads = actors * rate(lambda: config.eyes.see(batch, device)), torch.get_num_threads()
-    torch.set_num_threads(1)  # as an actor has
-    try:
+    encoded = actors * rate(lambda: config.eyes.see(batch, device))
+    with using_threads(1):  # as an actor has
         acted = rate(partial(policy.act, observation, policy.act(observation, [None])[1]))
-    finally:
-        torch.set_num_threads(threads)
     at_once = min(actors, cores_here())
     rates = {
         "rendering": drawn * (actors if options.external_simulator else at_once),

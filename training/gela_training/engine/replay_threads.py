@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import torch
+from gela_agent.devices import using_threads
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,5 @@ def replay_threads(count: int) -> Iterator[ReplayThreads]:
     if count == 1:
         yield ONE_THREAD
         return
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with ThreadPoolExecutor(count) as pool:
-            yield ReplayThreads(count, pool.map)
-    finally:
-        torch.set_num_threads(threads)
+    with using_threads(1), ThreadPoolExecutor(count) as pool:
+        yield ReplayThreads(count, pool.map)

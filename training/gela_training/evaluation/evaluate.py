@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gela_agent import Policy, load_policy
-from gela_agent.devices import Precision, choose_device
+from gela_agent.devices import Precision, choose_device, using_threads
 from gela_agent.registry import policy_name
 from gela_core import InputError
 from gela_core.errors import require_at_least
@@ -34,6 +34,7 @@ from gela_training.runs.mirror import is_uri
 from gela_training.runs.run import find_checkpoint
 
 _LAST_PICTURES = 5  # a second on each episode's end
+_SMALL_WEIGHTS = 5_000_000
 _log = logging.getLogger(__name__)
 
 
@@ -124,6 +125,8 @@ def evaluate(
             agent.precision = precision or agent.precision
         world = _world_for(agent, options, environment, device if envs else None)
         require_collectable(envs, agents, world.options)
+        if isinstance(agent, Policy) and _is_small(agent):
+            held.enter_context(using_threads(1))
         if not baseline:
             warn_of_another_world(policy, asked, world)
         looking_inside = Analysis(agent, world, labels) if analysis else None
@@ -135,6 +138,12 @@ def evaluate(
         trajectories = _every_episode(agent, world, behaviour, saved, pool)
         inside = saved.figures_of(looking_inside.name, lambda: looking_inside.figures(pool())) if looking_inside else {}
     return Evaluation(trajectories, mean_scores([each.metrics for each in trajectories]) | inside, world, seed, saved)
+
+
+def _is_small(policy: Policy) -> bool:
+    """Its operations gain little from threads, and each waits for all of them, so a busy core halves its speed."""
+    reads_with_more = getattr(policy.config, "text_encoder", None)
+    return not reads_with_more and sum(weight.numel() for weight in policy.parameters()) < _SMALL_WEIGHTS
 
 
 def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, Any], device: str | None) -> World:

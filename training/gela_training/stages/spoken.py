@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import torch
 
+from gela_agent.devices import using_threads
 from gela_core.errors import require_between
 from gela_core.files import write_json
 from gela_envs import Behaviour
@@ -45,12 +46,9 @@ def _new_episodes(speaker: SpeakerConfig, setup: StageSetup, collectors: Collect
     """They are kept in the run's folder, so a resumed run does not write them again."""
     options = (pool := setup.splits.training[0]).world.options
     if not (path := setup.rounds.beside_store("spoken.json")).exists():
-        vectors, threads = getattr(setup.policy.config, "word_vectors", None), torch.get_num_threads()
+        vectors = getattr(setup.policy.config, "word_vectors", None)
         follower = Follower(best()[0], options, collectors)
-        torch.set_num_threads(max(threads, setup.cores))
-        try:
+        with using_threads(max(torch.get_num_threads(), setup.cores)):
             write_json(path, speak(pool, speaker, vectors, follower, setup.policy.device, setup.seed)[0])
-        finally:
-            torch.set_num_threads(threads)
     world = replace(options.whole(), split=str(path)).listing()
     return Pool(world, np.arange(len(world.episode_ids)))
