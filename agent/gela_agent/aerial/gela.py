@@ -164,7 +164,7 @@ class AerialGela(GelaBackbone):
     def _begin(self, instructions: Sequence[np.ndarray]) -> list[_Memory]:
         text, log = self.network.read(instructions), Log.empty(self.flight.history_tokens, self.retina.glance_width)
         words = (np.stack([ids, self.network.text.number(ids, np.array([len(ids)]))]) for ids in instructions)
-        return list(map(_Memory, text.values.split(text.packing.lengths.tolist()), words, repeat(log)))
+        return list(map(_Memory, text.sequences(), words, repeat(log)))
 
     def _decide(
         self, memories: Sequence[_Memory], observation: Arrays, per_episode: np.ndarray

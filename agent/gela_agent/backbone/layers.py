@@ -1,5 +1,7 @@
 """Transformer parts on packed tokens: BERT's, with pre-norm as an option."""
 
+from itertools import repeat
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,6 +14,8 @@ from gela_agent.noise import Dropout, drop
 
 # malloc reuses a tensor of this size. For a much larger one it maps fresh pages each time, which costs a tenth more.
 _CPU_PIECE_VALUES = 3 << 20
+# From this width, padding and its copies cost a CPU more than a call for each sequence: three times, at 768.
+_CPU_UNPADDED_WIDTH = 256
 
 
 def layer_norm(config: GelaConfig) -> nn.LayerNorm:
@@ -55,14 +59,14 @@ class Attention(_Residual):
         `bias` (sequences, 1, tokens of `x`, tokens of `context`) is added to the scores. If `keyed`, the context is
         what `keys` gave, which saves projecting one that is read many times.
         """
-        queries, mask = self.enter(x.values), context.packing.mask
-        if bias is not None:
-            mask = bias if mask is None else bias.masked_fill(~mask, -torch.inf)
+        entered = self.enter(x.values)
+        keys = context.values if keyed else self.key_value(entered) if context is x else self.keys(context.values)
+        wide = entered.is_cpu and self.config.hidden >= _CPU_UNPADDED_WIDTH and len(x.packing.lengths) > 1
+        attend = self._one_by_one if wide else self._padded
         rate = self.config.attention_dropout if self.training else 0.0
-        mixed = functional.scaled_dot_product_attention(*self._heads(queries, x, context, keyed), mask, rate)
-        read = x.packing.unpad(mixed.transpose(1, 2))
+        read = attend(x.holding(self.query(entered)), context.holding(keys), bias, rate)
         if self.gate:
-            read = torch.addcmul(read, read, self.gate(queries))
+            read = torch.addcmul(read, read, self.gate(entered))
         return x.holding(self.leave(x.values, self.output(read)))
 
     def keys(self, context: Tensor) -> Tensor:
@@ -71,18 +75,32 @@ class Attention(_Residual):
 
     def shares(self, x: Tokens, context: Tokens) -> Tensor:
         """(sequences, tokens of `x`, tokens of `context`): the attention weights, averaged over the heads."""
-        query, key, _ = self._heads(self.enter(x.values), x, context)
+        query, key, _ = self._heads(
+            x.packing.pad(self.query(self.enter(x.values))), context.packing.pad(self.keys(context.values))
+        )
         scores = query @ key.transpose(2, 3) / query.shape[3] ** 0.5
         return scores.masked_fill(~context.packing.present[:, None, None], -torch.inf).softmax(dim=3).mean(dim=1)
 
-    def _heads(self, queries: Tensor, x: Tokens, context: Tokens, keyed: bool = False) -> tuple[Tensor, Tensor, Tensor]:
-        keys = context.values if keyed else self.key_value(queries) if context is x else self.keys(context.values)
-        sequences, heads = len(x.packing.lengths), self.config.heads
-        head_size = self.config.hidden // heads
-        query = x.packing.pad_for_attention(self.query(queries)).view(sequences, -1, heads, head_size).transpose(1, 2)
-        key_value = context.packing.pad_for_attention(keys).view(sequences, -1, 2, heads, head_size)
-        key, value = key_value.permute(2, 0, 3, 1, 4).unbind()
-        return query, key, value
+    def _padded(self, queries: Tokens, keys: Tokens, bias: Tensor | None, rate: float) -> Tensor:
+        mask = keys.packing.mask
+        if bias is not None:
+            mask = bias if mask is None else bias.masked_fill(~mask, -torch.inf)
+        heads = self._heads(*(each.packing.pad_for_attention(each.values) for each in (queries, keys)))
+        return queries.packing.unpad(functional.scaled_dot_product_attention(*heads, mask, rate).transpose(1, 2))
+
+    def _one_by_one(self, queries: Tokens, keys: Tokens, bias: Tensor | None, rate: float) -> Tensor:
+        read, biases = [], repeat(None) if bias is None else bias.split(1)
+        for query, key, added in zip(queries.sequences(), keys.sequences(), biases, strict=False):
+            mask = None if added is None else added[..., : len(query), : len(key)]
+            mixed = functional.scaled_dot_product_attention(*self._heads(query[None], key[None]), mask, rate)
+            read.append(mixed[0].transpose(0, 1))
+        return torch.cat(read).flatten(1)
+
+    def _heads(self, queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """From (sequences, tokens, ·) to a query, a key and a value, each (sequences, heads, tokens, ·)."""
+        sequences, size = len(queries), (self.config.heads, self.config.hidden // self.config.heads)
+        key, value = keys.view(sequences, -1, 2, *size).permute(2, 0, 3, 1, 4).unbind()
+        return queries.view(sequences, -1, *size).transpose(1, 2), key, value
 
 
 class FeedForward(_Residual):

@@ -85,6 +85,9 @@ class Tokens(NamedTuple):
     def holding(self, values: Tensor) -> "Tokens":
         return Tokens(values, self.packing)
 
+    def sequences(self) -> tuple[Tensor, ...]:
+        return self.values.split(self.packing.lengths.tolist())
+
     def leading(self, counts: np.ndarray) -> "Tokens":
         """The first `counts` tokens of each sequence."""
         return Tokens.gather(self.values, spans(self.packing.starts, counts), counts)

@@ -139,7 +139,7 @@ class GelaPolicy(GelaBackbone):
         recalled: dict[int, tuple[Tensor, Tensor]] = {}
         if fresh := [row for row, memory in enumerate(memories) if memory is None]:
             text = self.network.read([ids[ids != 0] for ids in observation["instruction"][fresh]])
-            for row, values in zip(fresh, text.values.split(text.packing.lengths.tolist()), strict=True):
+            for row, values in zip(fresh, text.sequences(), strict=True):
                 recalled[row] = values, values.new_empty(0, self.config.hidden)
         if going := {row: memory for row, memory in enumerate(memories) if memory is not None}:
             before = {name: np.array([memory.last_seen[name] for memory in going.values()]) for name in observation}

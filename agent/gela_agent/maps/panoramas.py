@@ -83,8 +83,8 @@ class PanoramaEncoder(nn.Module):
         sight = [*masks, *(rows for name, rows in observed.observation.items() if name in _IN_SIGHT)]
         keys = [row.tobytes() for row in np.hstack([rows.reshape(len(rows), rows[0].size) for rows in sight])]
         if new := {key: state for state, key in enumerate(keys) if key not in known}:
-            values, packing = self(observed.only(np.array(list(new.values()))), table, token_type, None).tokens
-            known.update(zip(new, values.split(packing.lengths.tolist()), strict=True))
+            fresh = self(observed.only(np.array(list(new.values()))), table, token_type, None)
+            known.update(zip(new, fresh.tokens.sequences(), strict=True))
         found = [known[key] for key in keys]
         tokens = Tokens(torch.cat(found), Packing(np.array(list(map(len, found))), token_type.device))
         return Panoramas(tokens, *(mask.sum(axis=1, dtype=np.int64) for mask in masks)), keys

@@ -165,7 +165,7 @@ class MapPolicy(Backbone):
         begun = {}
         if fresh := [row for row, memory in enumerate(memories) if memory is None]:
             text = self._read([ids[ids != 0] for ids in observation["instruction"][fresh]])
-            rows = (each.values.split(each.packing.lengths.tolist()) for each in text.parts)
+            rows = (each.sequences() for each in text.parts)
             begun = dict(zip(fresh, zip(*rows, strict=True), strict=True))
         return [memory or Memory(begun[row]) for row, memory in enumerate(memories)]
 
