@@ -29,11 +29,12 @@ CASES = {
     "long-flight": "acting:long_flight",
     "export": "acting:export",
     "busy": "acting:busy",
+    "time-to-score": "learning:time_to_score",
     "growth": "growth:growth",
     "sharing": "growth:sharing",
     "long-run": "growth:long_run",
 }
-_ON_REAL_R2R = ("env", "open", "growth", "sharing", "long-run")
+_ON_REAL_R2R = ("env", "open", "time-to-score", "growth", "sharing", "long-run")
 
 
 def main(

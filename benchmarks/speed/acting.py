@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 from benchmarks.speed.collection import untrained
-from benchmarks.speed.harness import Settings, Side, Timing, interleaved, print_ratio, print_row, repeated
+from benchmarks.speed.harness import GELA, Settings, Side, Timing, interleaved, print_ratio, print_row, repeated
 
 from gela_agent import Policy, save_policy
 from gela_agent.devices import choose_device
@@ -26,7 +26,6 @@ from gela_sim_bridge.policy import PolicyClient
 from gela_training.evaluation.evaluate import open_policy
 
 _CLIENTS, _STEPS = 16, 40
-GELA = [sys.executable, "-c", "import sys; from gela_cli.main import main; sys.exit(main())"]
 
 
 def server(settings: Settings) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import psutil
-from benchmarks.speed.harness import Settings, forget_peak, peak_megabytes, print_row
+from benchmarks.speed.harness import GELA, Settings, forget_peak, peak_megabytes, print_row
 from benchmarks.speed.r2r import r2r_options
 
 from gela_core.files import write_json
@@ -120,7 +120,6 @@ def sharing(settings: Settings) -> None:
 
 def long_run(settings: Settings) -> None:
     """Forty rounds of DAgger on Ray. Memory is all processes' proportional shares."""
-    from benchmarks.speed.acting import GELA
 
     flags = "--imitation.steps 0 --dagger.steps 800 --dagger.steps-per-round 20 --dagger.episodes-per-round 100"
     flags += " --dagger.teacher-episodes 500 --validation.episodes 32 --envs 2"

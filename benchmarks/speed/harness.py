@@ -1,6 +1,7 @@
 """Measuring several sides in turn, and printing their ratios."""
 
 import ctypes
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 import psutil
+
+GELA = [sys.executable, "-c", "import sys; from gela_cli.main import main; sys.exit(main())"]
 
 
 @dataclass(frozen=True)

@@ -17,17 +17,21 @@ _PACKAGES = ("agent", "cli", "envs", "sim_bridge", "training")
 
 def at_release(held: ExitStack, program: str, *arguments: object) -> Side:
     """For each line that it reads, the program does the work once and prints how many units that was."""
-    tree = cached("release", RELEASE, _unpack)
-    settings = {"PYTHONPATH": os.pathsep.join(str(tree / each) for each in _PACKAGES), "GELA_CACHE": f"{tree}-cache"}
     command = [sys.executable, "-u", "-c", program, *map(str, arguments)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    process = held.enter_context(subprocess.Popen(command, env=os.environ | settings, **pipes))
+    process = held.enter_context(subprocess.Popen(command, env=release_environment(), **pipes))
 
     def work() -> float:
         print(file=process.stdin)
         return float(next(line for line in process.stdout if line.strip().isdecimal()))
 
     return Side(work, lambda: [own := psutil.Process(process.pid), *own.children(recursive=True)])
+
+
+def release_environment() -> dict[str, str]:
+    tree = cached("release", RELEASE, _unpack)
+    packages = os.pathsep.join(str(tree / each) for each in _PACKAGES)
+    return os.environ | {"PYTHONPATH": packages, "GELA_CACHE": f"{tree}-cache"}
 
 
 def _unpack(folder: Path) -> None:

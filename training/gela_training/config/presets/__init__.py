@@ -9,6 +9,7 @@ from gela_training.config.train import TrainConfig
 PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "r2r-cpu": indoor.r2r_cpu,
     "r2r-map-cpu": maps.r2r_map_cpu,
+    "r2r-map-quick": maps.r2r_map_quick,
     "r2r-map-cpu-grounded": maps.r2r_map_cpu_grounded,
     "r2r-cpu-grounded": indoor.r2r_cpu_grounded,
     "cvdn-cpu": indoor.cvdn_cpu,

@@ -1,6 +1,7 @@
 """The map policy's recipes."""
 
 from dataclasses import asdict, replace
+from typing import Any
 
 from gela_agent import GelaConfig
 from gela_envs.hub import PHRASE_MODEL
@@ -53,8 +54,25 @@ def r2r_map_cpu() -> TrainConfig:
     )
 
 
+def r2r_map_quick() -> TrainConfig:
+    """A sixth of its updates, with no Ray: a first look, or a trial of an idea."""
+    base = r2r_map_cpu()
+    rounds: dict[str, Any] = {
+        "steps_per_round": 50,
+        "validate_every": 50,
+        "episodes_per_round": 1000,
+        "teacher_episodes": 1000,
+    }
+    return replace(
+        base,
+        imitation=replace(base.imitation, steps=100, warmup_steps=20, validate_every=100),
+        dagger=replace(base.dagger, steps=150, final_rate_share=0.5, **rounds),
+        envs=0,
+    )
+
+
 def r2r_map_cpu_grounded() -> TrainConfig:
-    """The same, after it has learned to align words with what it sees."""
+    """r2r-map-cpu, after it has learned to align words with what it sees."""
     base = r2r_map_cpu()
     return replace(base, model=replace(base.model, alignment_rank=16), align=AlignConfig(steps=500))
 
