@@ -1,6 +1,6 @@
 """Any `World` as a Gymnasium environment, single or natively batched."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cache
 from typing import Any, ClassVar
@@ -30,31 +30,35 @@ class _Slots:
         self._legal = frozenset(range(world.action_space.n))
         self.endings = np.zeros(world.agents, np.int64)
         self.seeded = np.zeros(world.agents, bool)
-        self._keys = np.zeros(world.agents, np.uint64)
-        self._dealt = np.zeros(world.agents, np.uint64)
+        self.keys = np.zeros(world.agents, np.uint64)
+        self.dealt = np.zeros(world.agents, np.uint64)
 
     def seed(self, slot: int, rng: np.random.Generator) -> None:
-        self._keys[slot], self._dealt[slot], self.seeded[slot] = rng.integers(2**63), 0, True
+        self.keys[slot], self.dealt[slot], self.seeded[slot] = rng.integers(2**63), 0, True
 
     def start(self, slots: np.ndarray, episode_ids: Sequence[object] | None = None) -> None:
         """Start the named episodes, or the next of each slot's own random sequence."""
-        episodes, seeds = deal(self._keys, self._dealt, slots, len(self.world.episode_ids))
+        episodes, seeds = deal(self.keys, self.dealt, slots, len(self.world.episode_ids))
         if episode_ids is not None:
             episodes = np.array([self.world.find(str(episode_id)) for episode_id in episode_ids])
         self.world.start(slots, episodes, seeds)
         self.endings[slots] = _RUNNING
 
-    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Step running slots and restart ended ones. Returns rewards, terminated and truncated."""
+    def checked(self, actions: Any) -> np.ndarray:
         if not self.seeded[0]:  # the first reset seeds them all
             raise gymnasium.error.ResetNeeded("Call reset() before step().")
-        actions, limit = np.asarray(actions), self.world.action_space.n
+        actions = np.asarray(actions)
         well_formed = actions.shape == self.all.shape and actions.dtype.kind in "iu"
         if not (well_formed and self._legal.issuperset(actions.tolist())):
-            raise InputError(f"Expected {len(self.all)} whole action(s) from 0 to {limit - 1}, got {actions}.")
+            raise InputError(f"Expected {len(self.all)} whole action(s) from 0 to {max(self._legal)}, got {actions}.")
+        return actions.astype(np.int64)
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Step running slots and restart ended ones. Returns rewards, terminated and truncated."""
+        actions = self.checked(actions)
         running, ended = (self.endings == _RUNNING).nonzero()[0], self.endings.nonzero()[0]
         rewards = np.zeros(len(self.all))
-        rewards[running], self.endings[running] = self.world.step(running, actions[running].astype(np.int64))
+        rewards[running], self.endings[running] = self.world.step(running, actions[running])
         if len(ended):
             self.start(ended)
         truncated = self.endings == _OUT_OF_STEPS
@@ -171,7 +175,7 @@ class WorldVectorEnv(VectorEnv):
             scores = self.world.score(slots := ended.nonzero()[0])
             table = np.zeros((len(scores), self.num_envs))
             table[:, slots] = list(scores.values())
-            info |= {"metrics": _with_masks(dict(zip(scores, table, strict=True)), ended), "_metrics": ended}
+            info |= metrics_info(scores, table, ended)
         return observation, rewards, terminated, truncated, info
 
     def render(self) -> Any:
@@ -182,7 +186,7 @@ class WorldVectorEnv(VectorEnv):
 
     def _report(self) -> tuple[Arrays, Info]:
         observation, info = self._slots.report()
-        return observation, _with_masks(info, self._slots.seeded.copy())  # which all are, after a reset
+        return observation, with_masks(info, self._slots.seeded.copy())  # which all are, after a reset
 
     def _per_agent(self, name: str, value: Any) -> np.ndarray:
         values = np.asarray(value, object)
@@ -214,9 +218,13 @@ class BuiltInEnv(TaskEnv):
         super().__init__(self.TASK, render_mode, **options)
 
 
-def _with_masks(info: Arrays, present: np.ndarray) -> Info:
+def with_masks(info: Arrays, present: np.ndarray) -> Info:
     """Gymnasium's convention: "_key" tells which agents have "key"."""
     return info | dict.fromkeys(_mask_names(*info), present)
+
+
+def metrics_info(names: Iterable[str], table: np.ndarray, ended: np.ndarray) -> Info:
+    return {"metrics": with_masks(dict(zip(names, table, strict=True)), ended), "_metrics": ended}
 
 
 @cache

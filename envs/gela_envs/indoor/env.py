@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from gela_envs.gym_api import BuiltInEnv, TaskVectorEnv
+from gela_envs.gym_api import BuiltInEnv
+from gela_envs.indoor.batches import IndoorVectorEnv
 
 
 class R2REnv(BuiltInEnv):
@@ -105,8 +106,8 @@ class ReverieEnv(BuiltInEnv):
     TASK = "reverie"
 
 
-R2RVectorEnv = partial(TaskVectorEnv, R2REnv.TASK)
-CVDNVectorEnv = partial(TaskVectorEnv, CVDNEnv.TASK)
-R4RVectorEnv = partial(TaskVectorEnv, R4REnv.TASK)
-RxRVectorEnv = partial(TaskVectorEnv, RxREnv.TASK)
-ReverieVectorEnv = partial(TaskVectorEnv, ReverieEnv.TASK)
+R2RVectorEnv = partial(IndoorVectorEnv, R2REnv.TASK)
+CVDNVectorEnv = partial(IndoorVectorEnv, CVDNEnv.TASK)
+R4RVectorEnv = partial(IndoorVectorEnv, R4REnv.TASK)
+RxRVectorEnv = partial(IndoorVectorEnv, RxREnv.TASK)
+ReverieVectorEnv = partial(IndoorVectorEnv, ReverieEnv.TASK)

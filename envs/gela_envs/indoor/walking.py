@@ -1,6 +1,6 @@
 """Agents on graphs: the compiled loops that move, observe, teach and score a batch of them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -41,24 +41,22 @@ class Walkers(NamedTuple):
     @classmethod
     def empty(cls, slots: int, max_steps: int, longest_reference: int) -> "Walkers":
         shapes = {"paths": (slots, max_steps + 1), "views": (slots, max_steps + 1)}
-        counts = {name: np.zeros(shapes.get(name, slots), np.int32) for name in cls._fields[:-1]}
+        wide = dict.fromkeys(("episodes", "labels", "rows"), np.int64)  # numpy is slow to index with any other
+        counts = {name: np.zeros(shapes.get(name, slots), wide.get(name, np.int32)) for name in cls._fields[:-1]}
         return cls(**counts, alignments=np.zeros((slots, longest_reference + 1)))
 
 
-class Candidates(NamedTuple):
-    """What agents see. Column k is action k, so column 0 (STOP) is zero in all but the mask."""
-
-    action_mask: np.ndarray
-    candidate_view: np.ndarray
-    candidate_heading: np.ndarray
-    candidate_elevation: np.ndarray
-    candidate_distance: np.ndarray
-    candidate_visited: np.ndarray
-
-    @classmethod
-    def empty(cls, agents: int, actions: int) -> "Candidates":
-        dtypes = (np.int8, np.int8, np.float32, np.float32, np.float32, np.int8)
-        return cls(*[np.zeros((agents, actions), dtype) for dtype in dtypes])
+SEEN = (
+    "action_mask",  # Column k is action k, so column 0 (STOP) is zero in the five that follow.
+    "candidate_view",
+    "candidate_heading",
+    "candidate_elevation",
+    "candidate_distance",
+    "candidate_visited",
+    "instruction",
+    "view_index",
+    "previous_action",
+)
 
 
 @_in_place
@@ -112,23 +110,28 @@ def move(
             earned[index] = rewards.path_reward(d, path, reference, aim, action == STOP, moved, before, after)
 
 
-@_in_place
-def look(graph: Graph, walkers: Walkers, slots: np.ndarray, candidates: Candidates) -> None:
-    """Fill an empty `candidates`."""
+@njit(cache=True)
+def see(graph: Graph, walkers: Walkers, instructions: np.ndarray, slots: np.ndarray, actions: int) -> tuple[Any, ...]:
+    """The arrays named in `SEEN`."""
+    agents, shape = len(slots), (len(slots), actions)
+    mask, views, visited = np.zeros(shape, np.int8), np.zeros(shape, np.int8), np.zeros(shape, np.int8)
+    turns, elevations, lengths = np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    words = np.empty((agents, instructions.shape[1]), np.int32)
+    facing, previous = np.empty(agents, np.int32), np.empty(agents, np.int32)
     for index, slot in enumerate(slots):
-        row = walkers.rows[slot]
-        candidates.action_mask[index, STOP] = 1
+        row, mask[index, STOP] = walkers.rows[slot], 1
+        facing[index], previous[index] = walkers.facing[slot], walkers.previous_actions[slot]
+        for place in range(words.shape[1]):
+            words[index, place] = instructions[slot, place]
         for column in range(graph.degrees[row]):
-            cell = (index, column + 1)
-            turn = graph.headings[row, column] - VIEW_HEADINGS[walkers.facing[slot]]
-            candidates.action_mask[cell] = 1
-            candidates.candidate_view[cell] = graph.views[row, column]
-            candidates.candidate_heading[cell] = turn - 2 * np.pi * np.floor((turn + np.pi) / (2 * np.pi))
-            candidates.candidate_elevation[cell] = graph.elevations[row, column]
-            candidates.candidate_distance[cell] = graph.lengths[row, column]
+            cell, turn = (index, column + 1), graph.headings[row, column] - VIEW_HEADINGS[facing[index]]
+            mask[cell], views[cell] = 1, graph.views[row, column]
+            turns[cell] = turn - 2 * np.pi * np.floor((turn + np.pi) / (2 * np.pi))
+            elevations[cell], lengths[cell] = graph.elevations[row, column], graph.lengths[row, column]
             for visit in range(walkers.visits[slot]):
                 if walkers.paths[slot, visit] == graph.neighbours[row, column]:
-                    candidates.candidate_visited[cell] = 1
+                    visited[cell] = 1
+    return mask, views, turns, elevations, lengths, visited, words, facing, previous
 
 
 @_in_place

@@ -28,7 +28,7 @@ _BERT_VOCABULARY_SIZE = 30522
 
 
 class IndoorWorld(PartlyShared, World):
-    CHANGING = ("walkers", "_seeds", "_instructions")
+    CHANGING = ("walkers", "seeds", "instructions")
     options: IndoorOptions
     features: FeatureTable | None
 
@@ -48,10 +48,11 @@ class IndoorWorld(PartlyShared, World):
         self.observation_space = self._observation_space()
 
         self.allow_steps(options.max_steps)
-        self._score_columns = rules.columns
-        self._reward_form = rules.goal_sets, options.reward == "hamt"
-        self._seeds = np.zeros(agents, np.uint64)
-        self._instructions = np.zeros((agents, options.max_tokens), np.int32)
+        self.score_columns = rules.columns
+        self.reward_form = rules.goal_sets, options.reward == "hamt"
+        self.cutting = options.max_tokens, options.task.keeps_text_end, options.truncation == "keep_ends"
+        self.seeds = np.zeros(agents, np.uint64)
+        self.instructions = np.zeros((agents, options.max_tokens), np.int32)
 
     @cached_property
     def teacher_steps(self) -> np.ndarray:
@@ -89,34 +90,32 @@ class IndoorWorld(PartlyShared, World):
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         self.walkers.targets[slots] = self._teacher_targets(episodes, seeds)
-        walking.start(*self._tables, slots, episodes)
-        self._seeds[slots] = seeds
-        self._instructions[slots] = self._cut(episodes)
+        walking.start(*self.tables, slots, episodes)
+        self.seeds[slots] = seeds
+        self.instructions[slots] = self._cut(episodes)
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rewards, endings = np.empty(len(slots)), np.empty(len(slots), np.int64)
-        walking.move(*self._tables, slots, actions, *self._reward_form, rewards, endings)
+        walking.move(*self.tables, slots, actions, *self.reward_form, rewards, endings)
         return rewards if self.labelled else np.zeros(len(slots)), endings
 
     def observe(self, slots: np.ndarray) -> Arrays:
-        candidates = walking.Candidates.empty(len(slots), self.options.max_candidates + 1)
-        walking.look(self.dataset.graph, self.walkers, slots, candidates)
-        observation = candidates._asdict() | {
-            "instruction": self._instructions.take(slots, axis=0),
-            "view_index": self.walkers.facing[slots],
-            "previous_action": self.walkers.previous_actions[slots],
-        }
+        seen = walking.see(self.dataset.graph, self.walkers, self.instructions, slots, self.options.max_candidates + 1)
+        return dict(zip(walking.SEEN, seen, strict=True)) | self.panoramas(slots)
+
+    def panoramas(self, slots: np.ndarray) -> Arrays:
+        """The observation's entry for the features, if it has one."""
         if self.features is None or self._feature_rows is None:
-            return observation
+            return {}
         files = len(self._feature_rows)
-        drawn = random_below(files, self._seeds[slots], self.walkers.decisions[slots] + 2) if files > 1 else 0
+        drawn = random_below(files, self.seeds[slots], self.walkers.decisions[slots] + 2) if files > 1 else 0
         feature_rows = self._feature_rows[drawn, self.walkers.rows[slots]]
         if self.options.observation == "indices":
-            return observation | {"panorama_row": feature_rows}
-        return observation | {"panorama": self.features.panoramas(feature_rows)}
+            return {"panorama_row": feature_rows}
+        return {"panorama": self.features.panoramas(feature_rows)}
 
     def teach(self, slots: np.ndarray) -> np.ndarray:
-        return self.walkers.labels[slots].astype(np.int64)
+        return self.walkers.labels[slots]
 
     def describe(self, slots: np.ndarray) -> Arrays:
         rows, views = self.walkers.rows[slots], self.walkers.facing[slots].astype(np.int64)
@@ -132,12 +131,12 @@ class IndoorWorld(PartlyShared, World):
     def score(self, slots: np.ndarray) -> Arrays:
         if not self.labelled:
             return {}
-        table = np.empty((len(self._score_columns), len(slots)))
-        walking.score(*self._tables, slots, self.rules.goal_sets, self._score_columns, table)
+        table = np.empty((len(self.score_columns), len(slots)))
+        walking.score(*self.tables, slots, self.rules.goal_sets, self.score_columns, table)
         return dict(zip(self.rules.scores, table, strict=True))
 
     def route(self, slot: int) -> list[Any]:
-        graph, episodes, walkers = self._tables
+        graph, episodes, walkers = self.tables
         first_row, visits = graph.first_row[episodes.buildings[walkers.episodes[slot]]], walkers.visits[slot]
         return [
             [self.dataset.viewpoints[first_row + node], VIEW_HEADINGS.item(view), VIEW_ELEVATIONS.item(view)]
@@ -154,10 +153,7 @@ class IndoorWorld(PartlyShared, World):
         )
 
     def _cut(self, episodes: np.ndarray) -> np.ndarray:
-        options, (starts, ids) = self.options, self.tokens
-        return cut_and_pad(
-            starts, ids, episodes, options.max_tokens, options.task.keeps_text_end, options.truncation == "keep_ends"
-        )
+        return cut_and_pad(self.tokens.starts, self.tokens.values, episodes, *self.cutting)
 
     def _teacher_targets(self, episodes: np.ndarray, seeds: np.ndarray) -> np.ndarray | int:
         if self.options.teacher == "goal":
@@ -167,7 +163,7 @@ class IndoorWorld(PartlyShared, World):
         return walking.FOLLOW_REFERENCE
 
     @property
-    def _tables(self) -> tuple[Graph, Episodes, walking.Walkers]:
+    def tables(self) -> tuple[Graph, Episodes, walking.Walkers]:
         return self.dataset.graph, self.dataset.episodes, self.walkers
 
     @cached_property
