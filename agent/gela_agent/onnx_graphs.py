@@ -17,11 +17,13 @@ def onnx_graph(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequenc
     Those named in `varying` share their first axis, which may take any length.
     """
     import onnxscript  # noqa: F401 (so that it is named if it is missing)
+    from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
     shapes, rows = torch.export.ShapesCollection(), torch.export.Dim("rows")
     for name in varying:
         shapes[inputs[name]] = {0: rows}
-    logging.getLogger("torch.onnx._internal").setLevel(logging.ERROR)  # it lists each torchvision operator it lacks
+    for name in ("torch.onnx._internal", "onnx_ir"):  # they list each operator they lack, and each saving they skip
+        logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             module,
@@ -33,4 +35,5 @@ def onnx_graph(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequenc
             verbose=False,
         )
     assert program is not None
+    ClearMetadataAndDocStringPass()(program.model)  # each node has a traceback, with this machine's paths
     return program.model_proto

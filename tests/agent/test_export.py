@@ -55,6 +55,7 @@ class Both:
 def test_it_has_the_policys_logits_along_whole_flights(tmp_path, name):
     world, policy = drone_and_policy(*POLICIES[name])
     export_policy(policy, tmp_path / "drone.onnx")
+    assert b'.py"' not in (tmp_path / "drone.onnx").read_bytes()
     both = Both(policy, ExportedPolicy(tmp_path / "drone.onnx", threads=1))
     flown = list(rollout(world.world, both, range(0, 40, 7), Behaviour(teacher_share=1.0)))
     assert (len(both.words) > 2, max(each.decisions for each in flown) > 30) == (True, True)

@@ -11,6 +11,7 @@ import pytest
 from gela_agent import load_policy
 from gela_agent.serving.offer import Offer
 from gela_envs import Ending, InputError
+from gela_envs.aerial.exported import ExportedPolicy, is_exported
 from gela_sim_bridge.policy.protocol import blank_observation
 from gela_tools.flights.drafts import read_drafts
 from gela_training import train
@@ -27,8 +28,9 @@ CHECKPOINTS = ["run/best", "run/last", "hamt-like", "gela-aerial", "seq2seq", "c
 
 def answers(path):
     """A policy's logits for two moves and an object, over three steps of made-up sights."""
-    policy, memories, found = load_policy(path), [None], []
-    observation = blank_observation(Offer(policy).description().observation)
+    policy, memories, found = ExportedPolicy(path) if is_exported(path) else load_policy(path), [None], []
+    description = policy.description if is_exported(path) else Offer(policy).description()
+    observation = blank_observation(description.observation)
     observation["instruction"][0, :6], observation["action_mask"][0, :3] = [2, 9, 7, 5, 8, 3], 1
     observation["action_mask"][0, 14:15] = 1  # an object, where there are any
     for step in range(3):
@@ -44,6 +46,11 @@ def answers(path):
 def test_a_checkpoint_answers_as_it_did(name):
     expected = json.loads((STORED / "answers.json").read_text())[name]
     assert answers(STORED / f"{name}.safetensors") == pytest.approx(expected, rel=1e-3, abs=1e-5)
+
+
+def test_an_exported_policy_answers_as_its_checkpoint_did():
+    expected = json.loads((STORED / "answers.json").read_text())["gela-aerial"]
+    assert answers(STORED.with_name("2") / "gela-aerial.onnx") == pytest.approx(expected, rel=1e-3, abs=1e-5)
 
 
 def test_a_store_opens_whole():
