@@ -46,12 +46,12 @@ class IndoorVectorEnv(TaskVectorEnv):
         if self._batch is None:
             return super().step(actions)
         world, slots = self.world, self._slots
-        seen, rewards, terminated, truncated, scores = _step(self._batch, slots.checked(actions))
+        seen, rewards, scores, terminated, truncated, ended = _step(self._batch, slots.checked(actions))
         observation = dict(zip(walking.SEEN, seen, strict=True))
         info = world.describe(slots.all)
         info["action_mask"], info["teacher_action"] = observation["action_mask"].copy(), world.teach(slots.all)
         info = with_masks(info, slots.seeded.copy())
-        if np.count_nonzero(ended := terminated | truncated):
+        if np.count_nonzero(ended):
             info |= metrics_info(world.metric_names, scores[..., 0].T, ended)
         return observation | world.panoramas(slots.all), rewards, terminated, truncated, info
 
@@ -89,22 +89,41 @@ def _boxed(batch: _Batch) -> _Box:
 def _step(box: Any, actions: np.ndarray) -> tuple[Any, ...]:
     """It keeps to loops, as each array expression would add a second to the first use."""
     batch, agents = box.batch, len(actions)
-    (graph, episodes, walkers), endings, every = batch.tables, batch.endings, np.arange(agents)
+    (graph, episodes, walkers), every, (restarting,) = batch.tables, np.arange(agents), batch.endings.nonzero()
     rewards, scores = np.zeros(agents), np.zeros((agents, len(batch.score_columns), 1))
-    terminated, truncated = np.zeros(agents, np.bool_), np.zeros(agents, np.bool_)
-    for slot in every:
-        one = slice(slot, slot + 1)
-        if endings[slot] == Ending.RUNNING:
-            walking.move(*batch.tables, every[one], actions[one], *batch.reward_form, rewards[one], endings[one])
-        else:
-            dealt, seeds = deal(batch.keys, batch.dealt, every[one], len(episodes.buildings))
-            walking.start(*batch.tables, every[one], dealt)
-            batch.seeds[slot], endings[slot] = seeds[0], Ending.RUNNING
-            instruction = cut_and_pad(batch.tokens.starts, batch.tokens.values, dealt, *batch.cutting)[0]
-            for place, token in enumerate(instruction):
-                batch.instructions[slot, place] = token
+    terminated, truncated, ended = np.zeros(agents, np.bool_), np.zeros(agents, np.bool_), np.zeros(agents, np.bool_)
+    _move(batch, every, actions, rewards, scores, terminated, truncated, ended)
+
+    dealt, seeds = deal(batch.keys, batch.dealt, restarting, len(episodes.buildings))
+    walking.start(graph, episodes, walkers, restarting, dealt)
+    instructions, kept = (
+        cut_and_pad(batch.tokens.starts, batch.tokens.values, dealt, *batch.cutting),
+        batch.instructions,
+    )
+    for index, slot in enumerate(restarting):
+        batch.seeds[slot], batch.endings[slot] = seeds[index], Ending.RUNNING
+        for place in range(kept.shape[1]):
+            kept[slot, place] = instructions[index, place]
+    return walking.see(graph, walkers, kept, every, batch.actions), rewards, scores, terminated, truncated, ended
+
+
+@walking.in_place
+def _move(
+    batch: _Batch,
+    slots: np.ndarray,
+    actions: np.ndarray,
+    rewards: np.ndarray,
+    scores: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    ended: np.ndarray,
+) -> None:
+    """Move the agents that are under way, and score those that this ends."""
+    for slot in slots:
+        one, endings = slice(slot, slot + 1), batch.endings
         if endings[slot] != Ending.RUNNING:
-            (truncated if endings[slot] == Ending.OUT_OF_STEPS else terminated)[slot] = True
-            walking.score(*batch.tables, every[one], batch.reward_form[0], batch.score_columns, scores[slot])
-    seen = walking.see(graph, walkers, batch.instructions, every, batch.actions)
-    return seen, rewards, terminated, truncated, scores
+            continue
+        walking.move(*batch.tables, slots[one], actions[one], *batch.reward_form, rewards[one], endings[one])
+        if endings[slot] != Ending.RUNNING:
+            ended[slot] = (truncated if endings[slot] == Ending.OUT_OF_STEPS else terminated)[slot] = True
+            walking.score(*batch.tables, slots[one], batch.reward_form[0], batch.score_columns, scores[slot])

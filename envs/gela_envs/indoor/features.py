@@ -6,6 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
+from numba import njit
 
 from gela_core import InputError
 from gela_core.cache import cached, map_arrays, save_arrays, stamps
@@ -77,6 +78,9 @@ class FeatureTable(Shared):
 
     def panoramas(self, rows: np.ndarray) -> np.ndarray:
         """(len(rows), 36, width)."""
+        if len(self._values) == 1 and isinstance(rows, np.ndarray) and rows.ndim == 1 and len(rows) >= 4:
+            _take_by_fours(self._values[0], rows, taken := np.empty((len(rows), VIEWS, self.width), np.float32))
+            return taken
         return self._take(rows, self._values)
 
     def views(self, rows: np.ndarray, views: np.ndarray) -> np.ndarray:
@@ -95,6 +99,21 @@ class FeatureTable(Shared):
         taken, in_base = np.empty((len(indices), *base.shape[1:]), np.float32), indices < len(base)
         taken[in_base], taken[~in_base] = base[indices[in_base]], second[indices[~in_base] - len(base)]
         return taken
+
+
+@njit(cache=True)
+def _take_by_fours(values: np.ndarray, rows: np.ndarray, taken: np.ndarray) -> None:
+    """Memory serves four streams faster than one."""
+    for row in rows:
+        if not -len(values) <= row < len(values):
+            raise IndexError("The features have no row of that number.")
+    source, target = values.reshape(len(values), -1), taken.reshape(len(rows), -1)
+    for first in range(0, len(rows), 4):
+        at = min(first, len(rows) - 4)
+        a, b, c, d = source[rows[at]], source[rows[at + 1]], source[rows[at + 2]], source[rows[at + 3]]
+        to_a, to_b, to_c, to_d = target[at], target[at + 1], target[at + 2], target[at + 3]
+        for place in range(len(a)):
+            to_a[place], to_b[place], to_c[place], to_d[place] = a[place], b[place], c[place], d[place]
 
 
 def _open(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ FOLLOW_REFERENCE = -1
 NEAREST_GOAL = -2
 
 # For loops that allocate nothing. Counting references to the slices that they take would be most of their time.
-_in_place = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
+in_place = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
 
 
 class Walkers(NamedTuple):
@@ -59,7 +59,7 @@ SEEN = (
 )
 
 
-@_in_place
+@in_place
 def start(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray, numbers: np.ndarray) -> None:
     for index, slot in enumerate(slots):
         episode = numbers[index]
@@ -73,7 +73,7 @@ def start(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray,
         )
 
 
-@_in_place
+@in_place
 def move(
     graph: Graph,
     episodes: Episodes,
@@ -134,7 +134,7 @@ def see(graph: Graph, walkers: Walkers, instructions: np.ndarray, slots: np.ndar
     return mask, views, turns, elevations, lengths, visited, words, facing, previous
 
 
-@_in_place
+@in_place
 def score(
     graph: Graph,
     episodes: Episodes,

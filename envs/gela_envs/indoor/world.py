@@ -107,9 +107,11 @@ class IndoorWorld(PartlyShared, World):
         """The observation's entry for the features, if it has one."""
         if self.features is None or self._feature_rows is None:
             return {}
-        files = len(self._feature_rows)
-        drawn = random_below(files, self.seeds[slots], self.walkers.decisions[slots] + 2) if files > 1 else 0
-        feature_rows = self._feature_rows[drawn, self.walkers.rows[slots]]
+        files, rows = self._feature_rows, self.walkers.rows[slots]
+        if len(files) > 1:
+            feature_rows = files[random_below(len(files), self.seeds[slots], self.walkers.decisions[slots] + 2), rows]
+        else:
+            feature_rows = files[0][rows]
         if self.options.observation == "indices":
             return {"panorama_row": feature_rows}
         return {"panorama": self.features.panoramas(feature_rows)}

@@ -9,6 +9,7 @@ import pytest
 
 from gela_envs import InputError, TaskVectorEnv
 from gela_envs.indoor.batches import IndoorVectorEnv
+from gela_envs.indoor.features import FeatureTable
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.layout import FEATURE_FILE
 
@@ -64,3 +65,12 @@ def test_bad_actions_never_reach_it(actions):
     env.reset(seed=0)
     with pytest.raises(InputError, match="Expected 2 whole action"):
         env.step(actions)
+
+
+@pytest.mark.parametrize("count", range(1, 10))
+def test_any_number_of_panoramas_are_the_tables_own(count):
+    table = FeatureTable(built_in_root() / FEATURE_FILE)
+    rows = np.random.default_rng(count).integers(-len(table), len(table), count)
+    np.testing.assert_equal(table.panoramas(rows), [table.panoramas(row) for row in rows])
+    with pytest.raises(IndexError):
+        table.panoramas(np.append(rows, len(table)))
