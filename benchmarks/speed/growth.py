@@ -120,7 +120,6 @@ def sharing(settings: Settings) -> None:
 
 def long_run(settings: Settings) -> None:
     """Forty rounds of DAgger on Ray. Memory is all processes' proportional shares."""
-
     flags = "--imitation.steps 0 --dagger.steps 800 --dagger.steps-per-round 20 --dagger.episodes-per-round 100"
     flags += " --dagger.teacher-episodes 500 --validation.episodes 32 --envs 2"
     with tempfile.TemporaryDirectory() as folder:

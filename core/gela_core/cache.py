@@ -22,13 +22,18 @@ def cache_root() -> Path:
     return Path(os.environ.get("GELA_CACHE") or platformdirs.user_cache_path("gela-nav"))
 
 
+def digest(value: object) -> str:
+    """A name for a file, from all that `repr(value)` covers."""
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:20]
+
+
 def cached(kind: str, key: object, build: Callable[[Path], None]) -> Path:
     """Return the folder for `key`, which `build` fills first if no process has yet, or a file has since changed.
 
     `repr(key)` must cover all that the content depends on, the layout's version included.
     """
     root = cache_root()
-    folder = root / f"{kind}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}"
+    folder = root / f"{kind}-{digest(key)}"
     if _is_whole(folder):
         return folder
     with writing(folder):

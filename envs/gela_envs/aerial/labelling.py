@@ -1,6 +1,5 @@
 """Grounding labels for recorded flights, from a detector's matches that come in the text's order."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
@@ -9,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from gela_core.cache import digest
 from gela_core.files import writing
 from gela_core.progress import tracked
 from gela_envs.aerial.phrases import Labelled, Phrase, Seen
@@ -44,7 +44,7 @@ class FlightLabeller:
         """Returns the coverage. Until it is whole the file has another name, and a second call goes on with that."""
         dataset = self._world.dataset
         settings = (dataset.key, self._world.options.rgb_size, detector_name, self._stride, self._threshold)
-        partial = out.with_name(f"{out.name}.{hashlib.sha256(repr(settings).encode()).hexdigest()[:8]}.partial")
+        partial = out.with_name(f"{out.name}.{digest(settings)[:8]}.partial")
         partial.parent.mkdir(parents=True, exist_ok=True)
         with writing(partial), partial.open("a+b") as file:
             file.seek(0)

@@ -96,10 +96,8 @@ def _step(box: Any, actions: np.ndarray) -> tuple[Any, ...]:
 
     dealt, seeds = deal(batch.keys, batch.dealt, restarting, len(episodes.buildings))
     walking.start(graph, episodes, walkers, restarting, dealt)
-    instructions, kept = (
-        cut_and_pad(batch.tokens.starts, batch.tokens.values, dealt, *batch.cutting),
-        batch.instructions,
-    )
+    instructions = cut_and_pad(batch.tokens.starts, batch.tokens.values, dealt, *batch.cutting)
+    kept = batch.instructions
     for index, slot in enumerate(restarting):
         batch.seeds[slot], batch.endings[slot] = seeds[index], Ending.RUNNING
         for place in range(kept.shape[1]):

@@ -1,7 +1,6 @@
 """A task for each instruction at each viewpoint of its path, and the labelling config that shows them."""
 
 import ast
-import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -12,6 +11,7 @@ import msgspec
 import numpy as np
 
 from gela_core import InputError
+from gela_core.cache import digest
 from gela_core.files import replacing
 from gela_core.reading import read_records
 from gela_envs.indoor.dataset import Dataset
@@ -89,7 +89,7 @@ def studio_tasks(
             for step, node in enumerate(nodes.tolist()):
                 skybox, left = skyboxes[building.viewpoints[node]], float(facing[step] - np.pi) % (2 * np.pi)
                 rise = elevations[step] if step < len(elevations) else None
-                image = f"images/{hashlib.sha256(repr((skybox[:2], left, rise)).encode()).hexdigest()[:20]}.jpg"
+                image = f"images/{digest((skybox[:2], left, rise))}.jpg"
                 if not (out / image).exists():
                     _write(out / image, render_panorama(read_skybox(skybox.files), skybox.rotation, width, left), rise)
                 said = " / ".join(words for words, first, last in parts.get(name, ()) if first <= step + 1 <= last)

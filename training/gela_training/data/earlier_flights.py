@@ -3,7 +3,6 @@
 The cache holds only where those stores are. Deleting a run frees its disk, and later runs then fly for themselves.
 """
 
-import hashlib
 import logging
 from collections import Counter
 from collections.abc import Generator
@@ -18,7 +17,7 @@ import gela_sim_bridge
 from gela_agent.encoders.frame_encoder import has_resnets
 from gela_agent.encoders.resnets import weights_identity
 from gela_core import InputError
-from gela_core.cache import cache_root, file_hash, stamps
+from gela_core.cache import cache_root, digest, file_hash, stamps
 from gela_core.files import write_json
 from gela_envs import Trajectory, World, WorldOptions
 from gela_envs.aerial.options import AerialOptions
@@ -33,7 +32,7 @@ _NO_MATTER = ("tokenizer", "max_tokens", "truncation", "phrase_labels", "data", 
 
 class EarlierFlights:
     def __init__(self, world: World, flown_as: AerialOptions) -> None:
-        self._world, self._folder = world, cache_root() / f"teacher-flights-{_digest(_key(world, flown_as))}"
+        self._world, self._folder = world, cache_root() / f"teacher-flights-{digest(_key(world, flown_as))}"
 
     @classmethod
     def of(cls, world: World, flown_as: WorldOptions) -> "EarlierFlights | None":
@@ -62,7 +61,7 @@ class EarlierFlights:
     def add(self, store: Path) -> None:
         """Tell later runs of a store whose round 0 is done."""
         with suppress(OSError):  # they lose only time
-            write_json(self._folder / f"{_digest(store.absolute())}.json", [str(store.absolute()), _marks(store)])
+            write_json(self._folder / f"{digest(store.absolute())}.json", [str(store.absolute()), _marks(store)])
 
 
 def _key(world: World, flown_as: AerialOptions) -> object:
@@ -80,8 +79,4 @@ def _key(world: World, flown_as: AerialOptions) -> object:
 
 def _marks(store: Path) -> str:
     """They change if round 0 does, as when another run is made in the same folder."""
-    return _digest(stamps(sorted(store.glob("000.*"))))
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:20]
+    return digest(stamps(sorted(store.glob("000.*"))))

@@ -55,7 +55,7 @@ def r2r_map_cpu() -> TrainConfig:
 
 
 def r2r_map_quick() -> TrainConfig:
-    """A sixth of its updates, with no Ray: a first look, or a trial of an idea."""
+    """A sixth of r2r-map-cpu's updates, with no Ray: a first look, or a trial of an idea."""
     base = r2r_map_cpu()
     rounds: dict[str, Any] = {
         "steps_per_round": 50,
