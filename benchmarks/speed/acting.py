@@ -109,7 +109,8 @@ def busy(settings: Settings) -> None:
         with tempfile.TemporaryDirectory() as folder:  # a copy has no finished evaluation
             for name in ("config.json", "best.safetensors"):
                 shutil.copy(settings.demo / "houses" / name, folder)
-            subprocess.run([*GELA, "eval", folder, "--device", "cpu"], check=True, capture_output=True, timeout=600)
+            command = [*GELA, "eval", folder, "--split", "val_unseen", "--device", "cpu"]
+            subprocess.run(command, check=True, capture_output=True, timeout=600)
         return 1
 
     def beside_another() -> float:

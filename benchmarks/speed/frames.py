@@ -91,7 +91,7 @@ def encoder(settings: Settings) -> None:
 
 def overlap(settings: Settings) -> None:
     """The simulators and the encoder only sleep. Alone, the simulators share the frames out evenly, and never wait."""
-    options = with_frame_encoder(SLEEPING.options(split=_SPLIT, simulator="unreal://asleep"), Eyes())
+    options = with_frame_encoder(SLEEPING.options(split=_SPLIT, max_steps=50, simulator="unreal://asleep"), Eyes())
     world = encoded_by(options, lambda eyes, device, *frames: _sleeping_encoder(eyes, device)(*frames)).open()
     job = Job.of(world, world.dataset.first_episodes[: 16 * _ACTORS], Behaviour(teacher_share=1.0), options)
     policy, simulator = CrossModalAttention(Interface.of(world), RecurrentConfig(128)), _SleepingSimulator(options)

@@ -224,7 +224,7 @@ def with_masks(info: Arrays, present: np.ndarray) -> Info:
 
 
 def metrics_info(names: Iterable[str], table: np.ndarray, ended: np.ndarray) -> Info:
-    return {"metrics": with_masks(dict(zip(names, table, strict=True)), ended), "_metrics": ended}
+    return {"metrics": with_masks(dict(zip(names, table, strict=False)), ended), "_metrics": ended}
 
 
 @cache

@@ -13,8 +13,7 @@ from gymnasium import spaces
 from gela_agent.encoders.runtimes import Encoder, resnet_encoder
 from gela_core import InputError
 from gela_envs import World, WorldOptions, WorldWrapper
-from gela_envs.aerial.exported import WEIGHTLESS
-from gela_envs.aerial.weightless import histograms, regions
+from gela_envs.aerial.weightless import WEIGHTLESS, histograms, regions
 from gela_envs.world import Arrays
 
 CELLS = 16  # every encoder gives a grid of this many patches

@@ -1,9 +1,10 @@
 """The frozen ResNets at speed: in float16 on a GPU, and through ONNX Runtime on a CPU.
 
-bfloat16 would be faster on some processors, but it changes the colour features by over a tenth.
+bfloat16 and int8 can be faster, but they change the colour features by over a tenth, and by over a half.
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
@@ -43,16 +44,17 @@ class HalfPrecision:
 
 
 class _OnCpu:
-    def __init__(self, graph: Callable[[_Shapes], Path], threads: int) -> None:
-        self._session, self._threads = cache(lambda shapes: open_graph(graph(shapes), threads)), threads
+    """Given enough frames, each core takes whole ones. Cores that share a frame wait for each other at every layer."""
+
+    def __init__(self, graph: Callable[[_Shapes], Path], cores: int) -> None:
+        self._session, self._cores = cache(lambda shapes, threads: open_graph(graph(shapes), threads)), cores
 
     def __call__(self, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A frame for each thread at a time, so that a layer's output is still in the cache for the next."""
-        session = self._session((rgb.shape[1:], depth.shape[1:]))
-        rgb, depth = np.asarray(rgb, np.uint8), np.asarray(depth, np.float32)
-        pieces = (slice(first, first + self._threads) for first in range(0, len(rgb), self._threads))
-        encoded = (session.run(None, {"rgb": rgb[each], "depth": depth[each]}) for each in pieces)
-        colours, depths = map(np.concatenate, zip(*encoded, strict=True))
+        session = self._session((rgb.shape[1:], depth.shape[1:]), self._cores if len(rgb) < self._cores else 1)
+        frames = zip(np.asarray(rgb, np.uint8)[:, None], np.asarray(depth, np.float32)[:, None], strict=True)
+        with ThreadPoolExecutor(self._cores) as threads:
+            encoded = threads.map(partial(session.run, None), ({"rgb": a, "depth": b} for a, b in frames))
+            colours, depths = map(np.concatenate, zip(*encoded, strict=True))
         return colours, depths
 
 

@@ -24,6 +24,7 @@ from gela_core import InputError
 from gela_core.files import replacing
 from gela_envs.aerial import exported
 from gela_envs.aerial.actions import FORWARD, UP
+from gela_envs.aerial.weightless import WEIGHTLESS
 from gela_sim_bridge.policy.protocol import blank_observation
 
 _FLIGHTS: dict[type, Callable] = {
@@ -96,7 +97,7 @@ class _Step(nn.Module):
             "rgb": torch.zeros(1, eyes.rgb_size, eyes.rgb_size, 3, dtype=torch.uint8),
             "depth": torch.zeros(1, eyes.depth_size, eyes.depth_size, 1),
         }
-        if eyes.encoder in exported.WEIGHTLESS:
+        if eyes.encoder in WEIGHTLESS:
             self.frames = {
                 name: torch.zeros(1, CELLS, width) for name, width in zip(FEATURES, eyes.widths, strict=True)
             }

@@ -10,13 +10,12 @@ import numpy as np
 from gela_core import InputError
 from gela_core.onnx_runtime import open_graph
 from gela_core.reading import read_bytes, require_version
-from gela_envs.aerial.weightless import histograms, regions
+from gela_envs.aerial.weightless import WEIGHTLESS
 from gela_envs.world import Arrays
 from gela_sim_bridge.policy.protocol import Description
 
 VERSION_KEY, VERSION = "gela_export_version", 1
 LAST, NEXT = "last_", "next_"  # before the names of a memory's parts, as inputs and as outputs
-WEIGHTLESS = {"histogram": histograms.encode, "regions": regions.encode}
 
 _LIMIT_BYTES = 2**31  # ONNX's own
 _TYPES = {"tensor(float)": np.float32, "tensor(int64)": np.int64}

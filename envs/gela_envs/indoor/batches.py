@@ -46,14 +46,15 @@ class IndoorVectorEnv(TaskVectorEnv):
         if self._batch is None:
             return super().step(actions)
         world, slots = self.world, self._slots
-        seen, rewards, scores, terminated, truncated, ended = _step(self._batch, slots.checked(actions))
-        observation = dict(zip(walking.SEEN, seen, strict=True))
-        info = world.describe(slots.all)
-        info["action_mask"], info["teacher_action"] = observation["action_mask"].copy(), world.teach(slots.all)
-        info = with_masks(info, slots.seeded.copy())
-        if np.count_nonzero(ended):
-            info |= metrics_info(world.metric_names, scores[..., 0].T, ended)
-        return observation | world.panoramas(slots.all), rewards, terminated, truncated, info
+        seen, outcome, places, (mask, labels, everyone), scores, ended = _step(self._batch, slots.checked(actions))
+        info = world.named(*places)
+        info["action_mask"], info["teacher_action"] = mask, labels
+        info = with_masks(info, everyone)
+        if ended is not None:
+            info |= metrics_info(world.metric_names, scores, ended)
+        observation = dict(zip(walking.SEEN, seen, strict=False))
+        observation |= world.panoramas(slice(None))
+        return observation, *outcome, info
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_batch"}
@@ -90,7 +91,7 @@ def _step(box: Any, actions: np.ndarray) -> tuple[Any, ...]:
     """It keeps to loops, as each array expression would add a second to the first use."""
     batch, agents = box.batch, len(actions)
     (graph, episodes, walkers), every, (restarting,) = batch.tables, np.arange(agents), batch.endings.nonzero()
-    rewards, scores = np.zeros(agents), np.zeros((agents, len(batch.score_columns), 1))
+    rewards, scores = np.zeros(agents), np.zeros((len(batch.score_columns), agents))
     terminated, truncated, ended = np.zeros(agents, np.bool_), np.zeros(agents, np.bool_), np.zeros(agents, np.bool_)
     _move(batch, every, actions, rewards, scores, terminated, truncated, ended)
 
@@ -102,7 +103,10 @@ def _step(box: Any, actions: np.ndarray) -> tuple[Any, ...]:
         batch.seeds[slot], batch.endings[slot] = seeds[index], Ending.RUNNING
         for place in range(kept.shape[1]):
             kept[slot, place] = instructions[index, place]
-    return walking.see(graph, walkers, kept, every, batch.actions), rewards, scores, terminated, truncated, ended
+    seen = walking.see(graph, walkers, kept, every, batch.actions)
+    places = walkers.episodes, walkers.rows, walkers.facing.astype(np.int64)
+    told = seen[0].copy(), walkers.labels.copy(), np.ones(agents, np.bool_)
+    return seen, (rewards, terminated, truncated), places, told, scores, ended if ended.any() else None
 
 
 @walking.in_place
@@ -124,4 +128,4 @@ def _move(
         walking.move(*batch.tables, slots[one], actions[one], *batch.reward_form, rewards[one], endings[one])
         if endings[slot] != Ending.RUNNING:
             ended[slot] = (truncated if endings[slot] == Ending.OUT_OF_STEPS else terminated)[slot] = True
-            walking.score(*batch.tables, slots[one], batch.reward_form[0], batch.score_columns, scores[slot])
+            walking.score(*batch.tables, slots[one], batch.reward_form[0], batch.score_columns, scores[:, one])

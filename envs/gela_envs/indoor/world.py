@@ -103,7 +103,7 @@ class IndoorWorld(PartlyShared, World):
         seen = walking.see(self.dataset.graph, self.walkers, self.instructions, slots, self.options.max_candidates + 1)
         return dict(zip(walking.SEEN, seen, strict=True)) | self.panoramas(slots)
 
-    def panoramas(self, slots: np.ndarray) -> Arrays:
+    def panoramas(self, slots: np.ndarray | slice) -> Arrays:
         """The observation's entry for the features, if it has one."""
         if self.features is None or self._feature_rows is None:
             return {}
@@ -120,8 +120,11 @@ class IndoorWorld(PartlyShared, World):
         return self.walkers.labels[slots]
 
     def describe(self, slots: np.ndarray) -> Arrays:
-        rows, views = self.walkers.rows[slots], self.walkers.facing[slots].astype(np.int64)
-        (viewpoints, candidates), (ids, texts), episodes = self._names, self._strings, self.walkers.episodes[slots]
+        walkers = self.walkers
+        return self.named(walkers.episodes[slots], walkers.rows[slots], walkers.facing[slots].astype(np.int64))
+
+    def named(self, episodes: np.ndarray, rows: np.ndarray, views: np.ndarray) -> Arrays:
+        (viewpoints, candidates), (ids, texts) = self._names, self._strings
         return {
             "episode_id": ids[episodes],
             "instruction": texts[episodes],
