@@ -4,6 +4,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -90,10 +91,10 @@ def encoder(settings: Settings) -> None:
 
 
 def overlap(settings: Settings) -> None:
-    """The simulators and the encoder only sleep. Alone, the simulators share the frames out evenly, and never wait."""
-    options = with_frame_encoder(SLEEPING.options(split=_SPLIT, max_steps=50, simulator="unreal://asleep"), Eyes())
+    """Every flight of a split, whole. The simulators and the encoder only sleep. Alone, the simulators never wait."""
+    options = with_frame_encoder(SLEEPING.options(split=_SPLIT, simulator="unreal://asleep"), Eyes())
     world = encoded_by(options, lambda eyes, device, *frames: _sleeping_encoder(eyes, device)(*frames)).open()
-    job = Job.of(world, world.dataset.first_episodes[: 16 * _ACTORS], Behaviour(teacher_share=1.0), options)
+    job = Job.of(world, world.dataset.first_episodes, Behaviour(teacher_share=1.0), options)
     policy, simulator = CrossModalAttention(Interface.of(world), RecurrentConfig(128)), _SleepingSimulator(options)
 
     def alone() -> float:
@@ -104,11 +105,11 @@ def overlap(settings: Settings) -> None:
     with local_ray.connected([options.task.name]), closing(ActorPool(_ACTORS, _AGENTS, True, False, servers)) as pool:
 
         def flying(agent: object) -> Side:
+            list(pool.collect(replace(job, routes=job.routes[: _ACTORS * _AGENTS]), agent))
             return Side(lambda: sum(each.states for each in pool.collect(job, agent)))
 
-        timings = interleaved(
-            {"the teacher": flying(None), "a small CMA": flying(policy), "alone": Side(alone)}, settings.rounds or 3
-        )
+        sides = {"the teacher": flying(None), "a small CMA": flying(policy), "alone": Side(alone)}
+        timings = interleaved(sides, settings.rounds or 2, warm_up=False)
     for name in ("the teacher", "a small CMA"):
         work = f"Simulators of 20 ms and an encoder of 10 ms, with {name}; against the simulators alone"
         print_ratio(work, timings[name], timings["alone"], "frames", 0.9)

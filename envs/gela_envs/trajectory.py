@@ -64,8 +64,8 @@ def arrays_from_bytes(data: bytes) -> Arrays:
     return msgspec.msgpack.decode(data, type=dict[str, np.ndarray], dec_hook=_decode_array)
 
 
-def _encode_array(array: np.ndarray) -> tuple[str, tuple[int, ...], bytes]:
-    return array.dtype.str, array.shape, array.tobytes()
+def _encode_array(array: np.ndarray) -> tuple[str, tuple[int, ...], memoryview]:
+    return array.dtype.str, array.shape, array.ravel().view(np.uint8).data
 
 
 def _decode_array(_: type, fields: tuple[str, list[int], bytes]) -> np.ndarray:

@@ -4,7 +4,10 @@ import json
 import shutil
 import threading
 import time
+from contextlib import closing
 from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,7 +26,11 @@ from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_training import train
 from gela_training.data.collector import Collector, Job
 from gela_training.data.store import TrajectoryStore
+from gela_training.distributed import local_ray, shares
 from gela_training.distributed.actors import collectors
+from gela_training.distributed.frame_lines import open_line, serve_line
+from gela_training.distributed.frame_servers import FrameClient, FrameServers
+from gela_training.distributed.placement import seats
 from gela_training.runs.run import Run
 
 SHORT = AERIAL.options(split="short_val_unseen", max_steps=6)
@@ -123,6 +130,74 @@ def test_actors_share_their_nodes_encoder_and_outlive_its_death(eyes):
             assert loaded == [server]
             server.kill()
     wait_for(lambda: not others(), 60)
+
+
+def brittle(eyes, device):
+    def encode(rgb, depth):
+        if (rgb == 13).any():
+            raise InputError("out of memory")
+        return rgb[:, :1] + 1, depth * 2
+
+    return encode
+
+
+@pytest.mark.slow
+@pytest.mark.isolated
+def test_only_a_lines_first_frames_go_through_ray_and_an_error_still_reaches_the_caller(monkeypatch):
+    rng, through_ray, calls = np.random.default_rng(0), FrameClient._through_ray, []
+    monkeypatch.setattr(FrameClient, "_through_ray", lambda *given: calls.append(1) or through_ray(*given))
+    with local_ray.connected([f"{__name__}:"]), closing(FrameServers(1, brittle)) as servers:
+        import ray
+
+        client = servers.at(seats(ray.nodes(), 1, True)[0])
+
+        def check(count):
+            rgb, depth = rng.integers(13, size=(count, 224, 224, 3), dtype=np.uint8), rng.random((count, 256, 256, 1))
+            np.testing.assert_equal(client(EYES, "cpu", rgb, depth), (rgb[:, :1] + 1, depth * 2))
+
+        for count in (1, 5, 2):
+            check(count)
+        assert len(calls) == 1
+        with pytest.raises(InputError, match="out of memory"):
+            client(EYES, "cpu", np.full((1, 4, 4, 3), 13), np.zeros((1, 4, 4, 1)))
+        for count in (3, 1):
+            check(count)
+        assert len(calls) == 3
+
+
+def test_a_line_leaves_no_file_and_gives_up_on_a_silent_encoder():
+    released = threading.Event()
+
+    def invite(path):
+        assert Path(path).parent.stat().st_mode & 0o077 == 0
+        serve_line(path, lambda *frames: (released.wait(20), frames)[1], 20)
+        return Path(path)
+
+    line, path = open_line(invite, 0.05)
+    assert not path.parent.exists()
+    with pytest.raises(TimeoutError):
+        line.ask(np.zeros(3), np.zeros(3))
+    released.set()
+
+
+@pytest.mark.parametrize("actors", [1, 3, 8, 500])
+def test_actors_that_take_turns_get_equal_work_in_few_scenes_and_flights_of_like_length(actors):
+    world = encoded_by(with_frame_encoder(AERIAL.options(split="val_unseen"), EYES), sums).open()
+    job = Job.of(world, np.random.default_rng(actors).permutation(len(world.episode_ids))[:400], Behaviour())
+    divided, steps = list(shares.by_length(job, actors, 2)), world.teacher_steps
+    assert sorted(route for _, routes in divided for route in routes) == sorted(job.routes)
+    visits = 0
+    for actor in range(actors):
+        flown = [route[0] for owner, routes in divided if owner == actor for route in routes]
+        assert abs(steps[flown].sum() - sum(steps[route[0]] for route in job.routes) / actors) <= steps.max()
+        for _, in_scene in groupby(flown, key=world.episode_scenes.item):
+            visits += 1
+            assert (np.diff(steps[list(in_scene)]) <= 0).all()
+    assert visits < actors + len(set(world.episode_scenes))
+    begun = dict.fromkeys(range(actors), 0)
+    for actor, routes in divided:
+        assert begun[actor] == min(begun[owner] for owner, later in divided[divided.index((actor, routes)) :])
+        begun[actor] += sum(steps[route[0]] for route in routes)
 
 
 @pytest.mark.slow

@@ -2,13 +2,14 @@
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
 from gela_agent.encoders.runtimes import Encoder
 
 _Features = tuple[np.ndarray, np.ndarray]
+_Due = list[tuple[Future[_Features], _Features]]
 
 
 class Batching:
@@ -25,14 +26,24 @@ class Batching:
         return answer.result(self._deadline_s)
 
     def _serve(self) -> None:
-        if not (batch := [self._waiting.popleft() for _ in range(len(self._waiting))]):
-            return
-        rgbs, depths, answers = zip(*batch, strict=True)
-        try:
-            colour, depth = self._encode(np.concatenate(rgbs), np.concatenate(depths))
-        except Exception as error:  # it is each caller's to handle
-            for answer in answers:
-                answer.set_exception(error)
-        else:
-            for answer, (begin, end) in zip(answers, pairwise([0, *accumulate(map(len, rgbs))]), strict=True):
-                answer.set_result((colour[begin:end], depth[begin:end]))
+        """Callers are woken once the next batch is ready. Any sooner, they would hold it up with the interpreter."""
+        due: _Due = []
+        while batch := [self._waiting.popleft() for _ in range(len(self._waiting))]:
+            rgbs, depths, answers = zip(*batch, strict=True)
+            try:
+                frames = np.concatenate(rgbs), np.concatenate(depths)
+                _hand_over(due)
+                colour, depth = self._encode(*frames)
+            except Exception as error:  # it is each caller's to handle
+                for answer in answers:
+                    answer.set_exception(error)
+            else:
+                rows = starmap(slice, pairwise([0, *accumulate(map(len, rgbs))]))
+                due += zip(answers, ((colour[each], depth[each]) for each in rows), strict=True)
+        _hand_over(due)
+
+
+def _hand_over(due: _Due) -> None:
+    for answer, features in due:
+        answer.set_result(features)
+    due.clear()

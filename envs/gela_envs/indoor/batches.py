@@ -46,15 +46,16 @@ class IndoorVectorEnv(TaskVectorEnv):
         if self._batch is None:
             return super().step(actions)
         world, slots = self.world, self._slots
-        seen, outcome, places, (mask, labels, everyone), scores, ended = _step(self._batch, slots.checked(actions))
-        info = world.named(*places)
+        seen, (rewards, terminated, truncated), told, scores, ended = _step(self._batch, slots.checked(actions))
+        episodes, rows, views, mask, labels, everyone = told
+        info = world.named(episodes, rows, views)
         info["action_mask"], info["teacher_action"] = mask, labels
         info = with_masks(info, everyone)
         if ended is not None:
             info |= metrics_info(world.metric_names, scores, ended)
         observation = dict(zip(walking.SEEN, seen, strict=False))
         observation |= world.panoramas(slice(None))
-        return observation, *outcome, info
+        return observation, rewards, terminated, truncated, info
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_batch"}
@@ -104,9 +105,9 @@ def _step(box: Any, actions: np.ndarray) -> tuple[Any, ...]:
         for place in range(kept.shape[1]):
             kept[slot, place] = instructions[index, place]
     seen = walking.see(graph, walkers, kept, every, batch.actions)
-    places = walkers.episodes, walkers.rows, walkers.facing.astype(np.int64)
-    told = seen[0].copy(), walkers.labels.copy(), np.ones(agents, np.bool_)
-    return seen, (rewards, terminated, truncated), places, told, scores, ended if ended.any() else None
+    views, everyone = walkers.facing.astype(np.int64), np.ones(agents, np.bool_)
+    told = walkers.episodes, walkers.rows, views, seen[0].copy(), walkers.labels.copy(), everyone
+    return seen, (rewards, terminated, truncated), told, scores, ended if ended.any() else None
 
 
 @walking.in_place

@@ -2,10 +2,10 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
@@ -24,6 +24,8 @@ class Job:
     behaviour: Behaviour
     episode_bytes: float = 0  # roughly, of a trajectory
     attempt: int = 0  # a higher number starts the simulators afresh, so that scenes which were given up are tried
+    # Of each episode, if its agents take turns. Those are the teacher's steps, roughly.
+    scenes_and_steps: Mapping[int, tuple[Any, int]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -39,7 +41,12 @@ class Job:
         else:
             ordered = numbers[np.lexsort((shared[numbers], world.episode_scenes[numbers]))].tolist()
             routes = [list(twins) for _, twins in groupby(ordered, key=shared.item)]
-        return cls(options or world.options, routes, behaviour, episode_bytes(world) * behaviour.keep_observations)
+        job = cls(options or world.options, routes, behaviour, episode_bytes(world) * behaviour.keep_observations)
+        if not getattr(world, "observes_slowly", False):
+            return job
+        steps = world.teacher_steps.clip(1, getattr(job.world, "max_steps", None))
+        known = {episode: (world.episode_scenes.item(episode), steps.item(episode)) for episode in numbers.tolist()}
+        return replace(job, scenes_and_steps=known)
 
     @property
     def episodes(self) -> list[int]:

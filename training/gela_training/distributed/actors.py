@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count, islice, pairwise, zip_longest
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from gela_core import InputError, PolicyFault, SimulatorFault
 from gela_envs import Agent, Trajectory, WorldOptions
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_training.data.collector import Collector, Job, Streams
-from gela_training.distributed import local_ray
+from gela_training.distributed import local_ray, shares
 from gela_training.distributed.frame_servers import FrameServers
 from gela_training.distributed.hosted_server import HostedServer
 from gela_training.distributed.placement import Seat, seats
@@ -116,7 +116,6 @@ class ActorPool:
             self._frames.close()
 
     def _chunks(self, job: Job, agent: Agent | None) -> Iterator[_Chunk]:
-        """The actors' in turn. Each takes one stretch of the job, and so few scenes."""
         import ray
 
         order = next(self._job_numbers), [ray.put(self._packed(agent, job))]
@@ -130,15 +129,12 @@ class ActorPool:
         per_chunk = _SIMULATED_CHUNK_EPISODES if job.world.external_simulator else _CHUNK_EPISODES
         per_chunk = min(per_chunk, int(_CHUNK_BYTES / max(job.episode_bytes, 1)))
         size = max(per_chunk * len(job.routes) // len(job.episodes), self._agents)  # in routes
-        bounds = np.linspace(0, len(job.routes), self._envs + 1).round().astype(int).tolist()
-        stretches = (
-            [job.routes[first : min(first + size, end)] for first in range(begin, end, size)]
-            for begin, end in pairwise(bounds)
-        )
-        for turn in zip_longest(*stretches):
-            yield from (
-                _Chunk(seat, (replace(job, routes=routes), *order)) for seat, routes in enumerate(turn) if routes
-            )
+        if job.scenes_and_steps and job.routes:
+            divided = shares.by_length(job, self._envs, size - size % self._agents)
+        else:
+            divided = shares.by_count(job, self._envs, size)
+        for seat, routes in divided:
+            yield _Chunk(seat, (replace(job, routes=routes, scenes_and_steps={}), *order))
 
     def _chunks_at_once(self, job: Job, agent: Agent | None) -> int:
         """Two for each actor, so that none idles. But actors that only compute lose a tenth by sharing cores."""
@@ -172,7 +168,7 @@ class ActorPool:
     def _receive(self, chunk: _Chunk) -> Iterator[Trajectory]:
         while True:
             with self._mending(chunk):
-                return map(Trajectory.from_bytes, self._wait(chunk))
+                return (Trajectory.from_bytes(each.data) for each in self._wait(chunk))
 
     @contextmanager
     def _mending(self, chunk: _Chunk) -> Iterator[None]:
@@ -221,7 +217,7 @@ class ActorPool:
         episode: Any = next(chunk.result, None)
         return episode and ray.get(episode, timeout=_CHUNK_DEADLINE_S)
 
-    def _wait(self, chunk: _Chunk) -> list[bytes]:
+    def _wait(self, chunk: _Chunk) -> list[np.ndarray]:
         """Meanwhile a dead policy server is replaced, so that its clients need not run out their deadline."""
         import ray
 

@@ -1,11 +1,11 @@
 """The frozen frame encoder, shared by the actors that draw with one GPU, or by all those of a node that has none.
 
-It runs on their node, so frames reach it through Ray's shared memory and cross no network.
+It runs on their node, so frames cross no network.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from threading import Lock
 from typing import Any
 
@@ -17,12 +17,14 @@ from gela_agent.encoders.batching import Batching
 from gela_agent.encoders.runtimes import Encoder
 from gela_core import InputError
 from gela_training.distributed import local_ray
+from gela_training.distributed.frame_lines import Line, open_line, serve_line
 from gela_training.distributed.placement import Seat, cores_here
 
 _DEADLINE_S = 3600  # the first frames on a machine wait for the model's download
 _RETRIES = 3
 
 Opener = Callable[[Eyes, str], Encoder]  # it is given the device
+_Features = tuple[np.ndarray, np.ndarray]
 
 
 class FrameServers:
@@ -49,10 +51,13 @@ class FrameServer:
         self._gpu, self._opener, self._opening = gpu, opener, Lock()
         self._encoder = cache(self._open)
 
-    def encode(self, eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray, path: str) -> _Features:
+        """These frames, and later those that come by the line at `path`."""
         with self._opening:
             encoder = self._encoder(eyes, device)
-        return encoder(rgb, depth)
+        features = encoder(rgb, depth)
+        serve_line(path, encoder, _DEADLINE_S)
+        return features
 
     def _open(self, eyes: Eyes, device: str) -> Encoder:
         torch.set_num_threads(cores_here())  # Ray gives one to an actor that reserves none
@@ -60,16 +65,27 @@ class FrameServer:
         return Batching(self._opener(eyes, f"cuda:{self._gpu % gpus}" if gpus else "cpu"), _DEADLINE_S)
 
 
-@dataclass(frozen=True)
 class FrameClient:
-    server: Any
+    """Several threads may call it at once, and each takes a line."""
 
-    def __call__(self, eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __init__(self, server: Any) -> None:
+        self.server, self._idle = server, defaultdict[tuple[Eyes, str], list[Line]](list)
+
+    def __call__(self, eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray) -> _Features:
         """Any device but "cpu" stands for the server's own GPU, if it has one."""
+        idle = self._idle[eyes, device]
+        try:
+            features = (line := idle.pop()).ask(rgb, depth)
+        except (IndexError, OSError):  # there is none yet, or it is broken
+            line, features = open_line(partial(self._through_ray, eyes, device, rgb, depth), _DEADLINE_S)
+        idle.append(line)
+        return features
+
+    def _through_ray(self, *arguments: object) -> _Features:
         import ray
 
         try:
-            return ray.get(self.server.encode.remote(eyes, device, rgb, depth), timeout=_DEADLINE_S)
+            return ray.get(self.server.encode.remote(*arguments), timeout=_DEADLINE_S)
         except ray.exceptions.RayTaskError as error:
             raise error.cause if isinstance(error.cause, InputError | ModuleNotFoundError) else error from None
         except ray.exceptions.RayError as error:

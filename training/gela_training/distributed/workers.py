@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import safetensors.torch
 import torch
 
@@ -56,8 +57,9 @@ class CollectorActor:
         self._job_number = -1
         self._agent: Agent | None = None
 
-    def collect(self, job: Job, job_number: int, parcel: list[Any]) -> list[bytes]:
-        return list(self.stream(job, job_number, parcel))
+    def collect(self, job: Job, job_number: int, parcel: list[Any]) -> list[np.ndarray]:
+        """Ray would copy a list of `bytes` twice more, while the simulator waits."""
+        return [np.frombuffer(data, np.uint8) for data in self.stream(job, job_number, parcel)]
 
     def stream(self, job: Job, job_number: int, parcel: list[Any]) -> Iterator[bytes]:
         """`parcel` holds a reference to the agent. In a list, Ray leaves it unfetched until it is new."""
