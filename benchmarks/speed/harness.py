@@ -70,12 +70,12 @@ def peak_megabytes() -> float:
 def print_ratio(work: str, ours: Timing, theirs: Timing, unit: str, target: float | None) -> None:
     """The median of the rounds' ratios, then the lowest and the highest."""
     ratios = np.divide(ours.rates, theirs.rates)
+    memory = f"; {ours.megabytes:,.0f} and {theirs.megabytes:,.0f} MB" if ours.megabytes else ""
     print_row(
         work,
         f"{np.median(ratios):.3g}× ({ratios.min():.3g} to {ratios.max():.3g})",
         (f"≥ {target:.3g}×", np.median(ratios) >= target) if target else None,
-        f"{figure(ours.rate)} against {figure(theirs.rate)} {unit}/s; "
-        f"{ours.megabytes:,.0f} and {theirs.megabytes:,.0f} MB",
+        f"{figure(ours.rate)} against {figure(theirs.rate)} {unit}/s{memory}",
     )
 
 

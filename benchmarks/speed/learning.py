@@ -1,6 +1,7 @@
 """How long a newcomer waits for a policy that follows people's instructions."""
 
-import json
+import re
+import shlex
 import subprocess
 import tempfile
 import time
@@ -10,14 +11,14 @@ import numpy as np
 from benchmarks.speed.harness import GELA, Settings, Timing, print_ratio, print_row
 from benchmarks.speed.released import RELEASE, release_environment
 
-_SCORE, _DEADLINE_S = 0.45, 1800
+_SCORE, _DEADLINE_S = 45, 1800
 _OFTEN = ("--imitation.validate-every", "400", "--dagger.validate-every", "200")  # so that it is seen soon after
 
 
 def time_to_score(settings: Settings) -> None:
     """From the command's start to its first validation at SR 45, on the five training buildings that it holds out.
 
-    Features and caches are made beforehand. A run that never gets there counts with its whole time.
+    Features and caches are made beforehand.
     """
     captions, views = (settings.data / "R2R" / name for name in ("captions", "views"))
     sides = {
@@ -35,24 +36,22 @@ def time_to_score(settings: Settings) -> None:
                     for command in (encode, [*train, "--stop-after", "1"]):
                         subprocess.run(command, env=environment, check=True, capture_output=True, timeout=_DEADLINE_S)
                 else:
-                    runs[name].append(_until_good([*train, "--seed", str(seed)], environment, out / "metrics.jsonl"))
+                    runs[name].append(_until_good([*train, "--seed", str(seed)], environment))
     ours, theirs = (Timing([1 / seconds for seconds, _ in each]) for each in runs.values())
     print_ratio(f"Time to SR 45 on real R2R; against `r2r-cpu` at {RELEASE}", ours, theirs, "runs", 2)
     for name, each in runs.items():
         seconds, scores = np.transpose(each)
-        print_row(f"Seconds for each seed, {name}", str(seconds.round()), details=f"At SR {np.round(100 * scores, 1)}")
+        print_row(f"Seconds for each seed, {name}", str(seconds.round()), details=f"At SR {scores}")
 
 
-def _until_good(command: list, environment: dict[str, str] | None, log: Path) -> tuple[float, float]:
-    """The seconds, and the best score by then."""
-    began, best = time.perf_counter(), 0.0
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as job:
-        while best < _SCORE and job.returncode is None and time.perf_counter() < began + _DEADLINE_S:
-            time.sleep(0.2)
-            if job.poll():
-                raise subprocess.CalledProcessError(job.returncode, command)
-            whole_lines = log.read_text().split("\n")[:-1] if log.exists() else []
-            best = max((json.loads(line).get("sr", 0) for line in whole_lines), default=0)
-        seconds = time.perf_counter() - began
-        job.terminate()
-    return seconds, best
+def _until_good(command: list, environment: dict[str, str] | None) -> tuple[float, float]:
+    """The seconds, and the score then. Both releases print each validation's."""
+    began, limited = time.perf_counter(), ["timeout", "--foreground", str(_DEADLINE_S), *command]
+    with subprocess.Popen(limited, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as job:
+        for line in job.stdout:
+            if (found := re.search(r" SR ([\d.]+) ", line)) and float(found[1]) >= _SCORE:
+                seconds = time.perf_counter() - began
+                job.terminate()
+                job.stdout.read()
+                return seconds, float(found[1])
+    raise SystemExit(f"`{shlex.join(map(str, command[len(GELA) :]))}` ended before it reached SR {_SCORE}.")
