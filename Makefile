@@ -31,7 +31,7 @@ gpu: DEVICE ?= cuda
 gpu:
 	$(RUN) -c 'import sys; from gela_cli.main import main; sys.exit(main())' doctor --only device --device $(DEVICE)
 	GELA_TEST_GPU=$(DEVICE) $(RUN) -m pytest -q tests/training/test_cuda.py; tests=$$?; \
-	$(RUN) -m benchmarks.speed --device $(DEVICE) --only evaluation update rounding encoder && exit $$tests
+	$(RUN) -m benchmarks.speed --device $(DEVICE) $(ARGS) --only evaluation update rounding encoder && exit $$tests
 
 lint: install
 	$(BIN)/ruff check .
