@@ -6,10 +6,9 @@ from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
-from gela_agent.encoders.runtimes import Encoder
+from gela_agent.encoders.runtimes import ColourAndDepth, Encoder
 
-_Features = tuple[np.ndarray, np.ndarray]
-_Due = list[tuple[Future[_Features], _Features]]
+_Due = list[tuple[Future[ColourAndDepth], ColourAndDepth]]
 
 
 class Batching:
@@ -17,10 +16,10 @@ class Batching:
 
     def __init__(self, encode: Encoder, deadline_s: float) -> None:
         self._encode, self._deadline_s, self._thread = encode, deadline_s, ThreadPoolExecutor(1)
-        self._waiting = deque[tuple[np.ndarray, np.ndarray, Future[_Features]]]()
+        self._waiting = deque[tuple[np.ndarray, np.ndarray, Future[ColourAndDepth]]]()
 
-    def __call__(self, rgb: np.ndarray, depth: np.ndarray) -> _Features:
-        answer = Future[_Features]()
+    def __call__(self, rgb: np.ndarray, depth: np.ndarray) -> ColourAndDepth:
+        answer = Future[ColourAndDepth]()
         self._waiting.append((rgb, depth, answer))
         self._thread.submit(self._serve)
         return answer.result(self._deadline_s)

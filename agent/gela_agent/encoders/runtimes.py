@@ -17,8 +17,9 @@ from gela_agent.onnx_graphs import onnx_graph
 from gela_core.cache import cached
 from gela_core.onnx_runtime import open_graph
 
+ColourAndDepth = tuple[np.ndarray, np.ndarray]
 # From colour (frames, height, width, 3) in uint8 and depth (frames, height, width, 1), to each one's patches.
-Encoder = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+Encoder = Callable[[np.ndarray, np.ndarray], ColourAndDepth]
 _Shapes = tuple[tuple[int, ...], tuple[int, ...]]  # of one colour frame and one depth frame
 
 _GRAPH, _GRAPH_VERSION = "resnets.onnx", 1
@@ -28,7 +29,7 @@ def resnet_encoder(colour_model: str, depth_weights: str | None, device: str) ->
     """Several threads may call it at once."""
     if (chosen := choose_device(device)).type == "cuda":
         return HalfPrecision(FrozenResNets(colour_model, depth_weights), chosen)
-    return _OnCpu(partial(resnet_graph, colour_model, depth_weights), torch.get_num_threads())
+    return _OnCpu(cache(partial(resnet_graph, colour_model, depth_weights)), torch.get_num_threads())
 
 
 class HalfPrecision:
@@ -38,7 +39,7 @@ class HalfPrecision:
             weight.data = weight.data.contiguous(memory_format=torch.channels_last)
 
     @torch.inference_mode()
-    def __call__(self, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, rgb: np.ndarray, depth: np.ndarray) -> ColourAndDepth:
         colours, depths = self._networks(on_device(rgb, self._device), on_device(depth, self._device))
         return colours.cpu().numpy(), depths.cpu().numpy()
 
@@ -49,7 +50,7 @@ class _OnCpu:
     def __init__(self, graph: Callable[[_Shapes], Path], cores: int) -> None:
         self._session, self._cores = cache(lambda shapes, threads: open_graph(graph(shapes), threads)), cores
 
-    def __call__(self, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, rgb: np.ndarray, depth: np.ndarray) -> ColourAndDepth:
         session = self._session((rgb.shape[1:], depth.shape[1:]), self._cores if len(rgb) < self._cores else 1)
         frames = zip(np.asarray(rgb, np.uint8)[:, None], np.asarray(depth, np.float32)[:, None], strict=True)
         with ThreadPoolExecutor(self._cores) as threads:

@@ -63,7 +63,10 @@ def fly_round(
 
 
 def _later_halves(pool: Pool, episodes: list[int]) -> list[int]:
-    """Of each scene's, in the order that they are flown. A scene is given up if its first ones fail."""
+    """Of each scene's, in the job's order. A scene is given up if its first ones fail.
+
+    Actors with the ResNets fly the longest first, so there a half may still begin with one that failed.
+    """
     ordered = pool.job(episodes, Behaviour(), False).episodes
     scenes = (list(some) for _, some in groupby(ordered, key=pool.world.episode_scenes.item))
     return [episode for some in scenes for episode in some[(len(some) + 1) // 2 :]]

@@ -13,11 +13,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from gela_agent.encoders.runtimes import Encoder
+from gela_agent.encoders.runtimes import ColourAndDepth, Encoder
 from gela_envs.trajectory import arrays_from_bytes, arrays_to_bytes
 
 Answer = TypeVar("Answer")
-_Pair = tuple[np.ndarray, np.ndarray]  # colour and depth
 
 _LENGTH_BYTES = 8
 _BUFFER_BYTES = 2**20  # so that a frame goes in one piece; the system may allow less
@@ -31,7 +30,7 @@ class Line:
         end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
         self._end, self._incoming = end, end.makefile("rb")
 
-    def ask(self, rgb: np.ndarray, depth: np.ndarray) -> _Pair:
+    def ask(self, rgb: np.ndarray, depth: np.ndarray) -> ColourAndDepth:
         try:
             self.send(rgb, depth)
             return self.receive()
@@ -43,7 +42,7 @@ class Line:
         data = arrays_to_bytes({"colour": colour, "depth": depth})
         self._end.sendall(len(data).to_bytes(_LENGTH_BYTES, "big") + data)
 
-    def receive(self) -> _Pair:
+    def receive(self) -> ColourAndDepth:
         arrays = arrays_from_bytes(self._read(int.from_bytes(self._read(_LENGTH_BYTES), "big")))
         return arrays["colour"], arrays["depth"]
 

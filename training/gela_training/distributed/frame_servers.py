@@ -14,7 +14,7 @@ import torch
 
 from gela_agent import Eyes
 from gela_agent.encoders.batching import Batching
-from gela_agent.encoders.runtimes import Encoder
+from gela_agent.encoders.runtimes import ColourAndDepth, Encoder
 from gela_core import InputError
 from gela_training.distributed import local_ray
 from gela_training.distributed.frame_lines import Line, open_line, serve_line
@@ -24,7 +24,6 @@ _DEADLINE_S = 3600  # the first frames on a machine wait for the model's downloa
 _RETRIES = 3
 
 Opener = Callable[[Eyes, str], Encoder]  # it is given the device
-_Features = tuple[np.ndarray, np.ndarray]
 
 
 class FrameServers:
@@ -51,7 +50,7 @@ class FrameServer:
         self._gpu, self._opener, self._opening = gpu, opener, Lock()
         self._encoder = cache(self._open)
 
-    def encode(self, eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray, path: str) -> _Features:
+    def encode(self, eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray, path: str) -> ColourAndDepth:
         """These frames, and later those that come by the line at `path`."""
         with self._opening:
             encoder = self._encoder(eyes, device)
@@ -71,7 +70,7 @@ class FrameClient:
     def __init__(self, server: Any) -> None:
         self.server, self._idle = server, defaultdict[tuple[Eyes, str], list[Line]](list)
 
-    def __call__(self, eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray) -> _Features:
+    def __call__(self, eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray) -> ColourAndDepth:
         """Any device but "cpu" stands for the server's own GPU, if it has one."""
         idle = self._idle[eyes, device]
         try:
@@ -81,7 +80,7 @@ class FrameClient:
         idle.append(line)
         return features
 
-    def _through_ray(self, *arguments: object) -> _Features:
+    def _through_ray(self, *arguments: object) -> ColourAndDepth:
         import ray
 
         try:
