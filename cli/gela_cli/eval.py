@@ -1,15 +1,15 @@
 """`gela eval RUN --split S`."""
 
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from gela_agent.devices import Precision
-from gela_cli import flags
+from gela_cli import eval_chat, flags
 from gela_cli.output import print_scores
-from gela_core import InputError, SimulatorFault
-from gela_core.cache import cache_root
-from gela_core.files import require_writable
+from gela_cli.results import finish, journal_beside
+from gela_core import InputError
 from gela_envs import Task, find_task
 from gela_training import evaluate
 from gela_training.evaluation.own_world import remembered
@@ -42,7 +42,7 @@ def command(
     Args:
         policy: A run, a checkpoint, the tcp://HOST:PORT of `gela serve`, or a baseline: random, stop, teacher,
             and in the air action-sampling (AerialVLN's shares), action-sampling-s (AerialVLN-S's) or
-            action-sampling-counted (the train split's).
+            action-sampling-counted (the train split's). For a language model, see `gela eval chat:MODEL --help`.
         split: Such as val_seen, val_unseen or test; val_unseen@200 is a fixed sample of 200.
         task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME. Without it, a run is scored in its own task,
             with its own data, features and options. With it, only the flags count.
@@ -64,17 +64,12 @@ def command(
         video: Write the first episodes here as an MP4: colour, depth, map and instruction; indoors, the graph.
         video_episodes: How many.
     """
-    for path in filter(None, (out, video)):
-        require_writable(path)
-    if video_episodes < 1:
-        raise InputError(f"--video-episodes must be at least 1, not {video_episodes}.")
-    unfinished = out.with_name(f"{out.name[:200]}.unfinished") if out else cache_root() / "unfinished"
     result = evaluate(
         policy,
         task,
         split,
         sample=sample,
-        journal=unfinished,
+        journal=journal_beside(out, video, video_episodes),
         envs=envs,
         agents=agents,
         device=device,
@@ -90,16 +85,20 @@ def command(
     if out:
         result.write(out)
     print_scores(policy, result.world.options, len(result.trajectories), result.metrics, json, result.not_flown)
-    if video:
-        result.film(video, video_episodes)
-    if result.not_flown:
-        raise SimulatorFault(
-            "Not every episode could be flown. Mend the simulator; the same command then flies the rest."
-        )
-    result.discard_journal()
+    finish(result, video, video_episodes)
 
 
 def main(arguments: list[str]) -> None:
+    named = (word for before, word in pairwise(["", *arguments]) if before not in ("--out", "--video", "--task"))
+    chats = any(word.startswith(eval_chat.PREFIX) and not Path(word).exists() for word in named)
+    try:
+        (eval_chat.main if chats else _main)(arguments)
+    except KeyboardInterrupt:
+        print("The finished episodes are saved. The same command goes on from there.", file=sys.stderr)
+        raise
+
+
+def _main(arguments: list[str]) -> None:
     usual = None
     if arguments and not flags.early_flags(arguments, "gela eval", task={}).task:
         if not arguments[0].startswith("-") and (Path(arguments[0]).expanduser().exists() or not _asks_help(arguments)):
@@ -107,11 +106,7 @@ def main(arguments: list[str]) -> None:
             usual = find_task(task).options(**own)
         elif not _asks_help(arguments):
             raise InputError("Name the run first, or give --task.")
-    try:
-        flags.run_for_task(command, arguments, "gela eval", _offered, usual)
-    except KeyboardInterrupt:
-        print("The finished episodes are saved. The same command goes on from there.", file=sys.stderr)
-        raise
+    flags.run_for_task(command, arguments, "gela eval", _offered, usual)
 
 
 def _offered(task: Task) -> set[str]:

@@ -4,6 +4,7 @@ _EXTRAS = {
     **dict.fromkeys(("torch", "ray", "tensorboard", "psutil", "pyarrow"), "train"),
     **dict.fromkeys(("transformers", "textblob", "onnx", "onnxscript"), "encoders"),
     "onnxruntime": "onnx",
+    "openai": "chat",
     "wandb": "wandb",
 }
 

@@ -22,6 +22,11 @@ NOT_OFFERED = {"observation", "max_tokens", "truncation", "max_candidates", "mix
 SUBSETS = {"scenes", "episode_ids"}
 
 
+def offered_in_words(task: Task) -> set[str]:
+    """To a language model, which reads neither features nor token ids."""
+    return {*task.Options.names()} - NOT_OFFERED - {"features", "object_features", "tokenizer"}
+
+
 def as_flags(
     value: Any, shown: Shown, hints: Mapping[str, Any] = {}, defaults: Mapping[str, Any] = {}, prefix: str = ""
 ) -> type:

@@ -41,6 +41,7 @@ def print_scores(
     scores: Mapping[str, float],
     as_json: bool,
     not_flown: Sequence[str] = (),
+    more: Mapping[str, object] = {},  # for the JSON
 ) -> None:
     where = options.description
     if not_flown:
@@ -48,7 +49,7 @@ def print_scores(
         some = ", ".join(not_flown[:_NAMED]) + ", …" * (len(not_flown) > _NAMED)
         print(f"Could not fly {len(not_flown):,}, which count as failures: {some}", file=sys.stderr)
     if as_json:
-        print(json.dumps({**scores, "episodes": episodes} | ({"not_flown": not_flown} if not_flown else {})))
+        print(json.dumps({**scores, "episodes": episodes, **more} | ({"not_flown": not_flown} if not_flown else {})))
     elif scores:
         print_table(
             f"{episodes:,} episodes of {where}. Distances in metres, rates in percent.",

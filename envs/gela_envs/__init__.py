@@ -3,6 +3,7 @@
 import gymnasium
 
 from gela_core import InputError, SimulatorFault
+from gela_envs.chat.agent import ChatAgent
 from gela_envs.gym_api import TaskEnv, TaskVectorEnv
 from gela_envs.options import WorldOptions
 from gela_envs.results import Attempt
@@ -18,6 +19,7 @@ __all__ = [
     "Agent",
     "Attempt",
     "Behaviour",
+    "ChatAgent",
     "Ending",
     "InputError",
     "Metric",

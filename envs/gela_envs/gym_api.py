@@ -88,7 +88,7 @@ class WorldEnv(gymnasium.Env[Any, np.int64]):
         self.render_mode = _checked(render_mode)
         self.world = world
         self.observation_space, self.action_space = world.observation_space, world.action_space
-        self._slots = _Slots(world)
+        self._slots, self._texts = _Slots(world), _text_entries(world)
 
     @property
     def episode_ids(self) -> Sequence[str]:
@@ -126,7 +126,7 @@ class WorldEnv(gymnasium.Env[Any, np.int64]):
         observation, info = self._slots.report()
         # Numbers and strings become plain Python values; vectors stay arrays.
         return (
-            {name: rows[0, ...] for name, rows in observation.items()},
+            {name: rows[0] if name in self._texts else rows[0, ...] for name, rows in observation.items()},
             {name: copy(rows.item()) if rows.ndim == 1 else rows[0] for name, rows in info.items()},
         )
 
@@ -146,7 +146,7 @@ class WorldVectorEnv(VectorEnv):
         self.single_observation_space, self.single_action_space = world.observation_space, world.action_space
         self.observation_space = batch_space(world.observation_space, world.agents)
         self.action_space = batch_space(world.action_space, world.agents)
-        self._slots = _Slots(world)
+        self._slots, self._texts = _Slots(world), _text_entries(world)
 
     @property
     def episode_ids(self) -> Sequence[str]:
@@ -186,7 +186,8 @@ class WorldVectorEnv(VectorEnv):
 
     def _report(self) -> tuple[Arrays, Info]:
         observation, info = self._slots.report()
-        return observation, with_masks(info, self._slots.seeded.copy())  # which all are, after a reset
+        texts: dict[str, Any] = {name: tuple(observation[name]) for name in self._texts}  # as Gymnasium batches them
+        return observation | texts, with_masks(info, self._slots.seeded.copy())  # which all are, after a reset
 
     def _per_agent(self, name: str, value: Any) -> np.ndarray:
         values = np.asarray(value, object)
@@ -230,6 +231,10 @@ def metrics_info(names: Iterable[str], table: np.ndarray, ended: np.ndarray) -> 
 @cache
 def _mask_names(*names: str) -> list[str]:
     return [f"_{name}" for name in names]
+
+
+def _text_entries(world: World) -> set[str]:
+    return {name for name, space in world.observation_space.items() if isinstance(space, gymnasium.spaces.Text)}
 
 
 def _options(options: Info | None, *known: str) -> Info:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gela_core import InputError
 from gela_envs.trajectory import NO_LABEL, Trajectory
+from gela_envs.transcripts import Transcript
 from gela_envs.turns import Turns
 from gela_envs.world import Arrays, Ending, World
 
@@ -125,6 +126,7 @@ class _Episode:
             targets=_stacked(self.targets, self.targets[0][0].keys()) if self.targets else {},
             text=self.text if behaviour.keep_observations else "",
             answer=world.answer(slot) if hasattr(world, "answer") else {},
+            transcript=list(self.memory) if isinstance(self.memory, Transcript) else [],
         )
 
 

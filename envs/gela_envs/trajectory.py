@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from gela_envs.transcripts import Turn
 from gela_envs.world import Arrays, Ending
 
 NO_LABEL = -1  # the teacher's action on a split without goals
@@ -28,6 +29,7 @@ class Trajectory(msgspec.Struct, frozen=True, eq=False, omit_defaults=True):
     targets: Arrays = {}  # T rows of each of the world's named targets
     text: str = ""  # the instruction in words, if the world has them
     answer: dict[str, Any] = {}  # what the agent said besides its route
+    transcript: list[Turn] = []  # a language model's prompts and answers, for each decision
 
     @property
     def decisions(self) -> int:

@@ -5,7 +5,8 @@ from typing import Any
 import tyro
 
 from gela_cli import flags
-from gela_cli.data import aerial, checking, ground, indoor, speak
+from gela_cli.data import aerial, chat, checking, ground, indoor, speak
+from gela_envs import find_task
 
 VERBS: dict[str, Any] = {
     "validate": checking.validate,
@@ -18,6 +19,7 @@ VERBS: dict[str, Any] = {
     "import-labels": indoor.import_labels,
     "ground": ground.ground,
     "speak": speak.speak,
+    "export-chat": chat.export_chat,
     "houses": indoor.houses,
     "r4r": indoor.r4r,
 }
@@ -26,4 +28,9 @@ VERBS: dict[str, Any] = {
 def main(arguments: list[str]) -> int | None:
     if arguments[:1] in (["validate"], ["stats"]):
         return flags.run_with_options(VERBS[arguments[0]], arguments[1:], f"gela data {arguments[0]}", subsets=False)
+    if arguments[:1] == ["export-chat"]:
+        usual = find_task("r2r").options()
+        return flags.run_for_task(
+            chat.export_chat, arguments[1:], "gela data export-chat", flags.offered_in_words, usual
+        )
     return tyro.extras.subcommand_cli_from_dict(VERBS, args=arguments, prog="gela data")

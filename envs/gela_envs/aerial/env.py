@@ -18,6 +18,9 @@ class AerialEnv(BuiltInEnv):
         depth            (256, 256, 1) float32, where 1 is 100 m or more; likewise
         previous_action  0 at the start
         action_mask      all ones
+        text, history, surroundings, choices
+                         strings, with observation="text": the instruction, the flight so far, how far the
+                         nearest thing ahead is, and a line for each action
 
     Reward
         A move earns the metres that it takes off the way along the reference path, divided by 5. STOP earns

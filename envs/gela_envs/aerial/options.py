@@ -1,14 +1,18 @@
 """The options of the aerial task."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from gela_core.errors import InputError, require_at_least
 from gela_core.files import absolute
 from gela_envs.aerial.actions import STEP_LIMIT
+from gela_envs.aerial.narration import FlightNarrator
 from gela_envs.aerial.teachers import TeacherName
+from gela_envs.narration import Narrated
 from gela_envs.options import TextOptions
+from gela_envs.world import World
 from gela_sim_bridge.simulator import SimulatorOptions
 
 BUILT_IN_MARK = "BUILT_IN_CITIES"  # an empty file in a data folder
@@ -27,6 +31,7 @@ class AerialOptions(SimulatorOptions, TextOptions):
     simulator: str = "embedded"  # or "airsim://HOST:PORT", "unreal://SCENES_FOLDER", or "none" for poses only
     # Fly only these. None is all, or the one that `gela sim` shows.
     scenes: tuple[int, ...] | None = None  # type: ignore[assignment]
+    observation: Literal["frames", "text"] = "frames"  # "text" adds the state in words
     collisions: bool = True  # end a flight by the benchmark's depth rule
     success: Success = "stop"  # "any_ending" also counts a collision or the step limit within 20 m
     teacher: TeacherName = "lag"  # look-ahead guidance, for the goal, the recorded actions, or for the next corner
@@ -68,6 +73,13 @@ class AerialOptions(SimulatorOptions, TextOptions):
     def require_copies(self, count: int) -> None:
         if count > 1 and self.simulator.startswith("airsim://"):
             raise InputError(f"{count} environments would move the same vehicles in {self.simulator}. Use --envs 0.")
+
+    def open(self, agents: int = 1, rank: int = 0) -> World:
+        world = super().open(agents, rank)
+        return Narrated(world, partial(FlightNarrator, self.max_steps)) if self.observation == "text" else world
+
+    def for_policy(self) -> Self:
+        return replace(self, observation="frames")
 
     def for_baseline(self) -> Self:
         """Only depth is used, for collisions, and the built-in city draws two frames of one size in one pass."""

@@ -25,6 +25,9 @@ class R2REnv(BuiltInEnv):
         candidate_elevation  radians above the horizon
         candidate_distance   metres
         candidate_visited    1 if the agent has stood there in this episode
+        text, history, surroundings, choices
+                             strings, with observation="text": the instruction, where the agent has been,
+                             captions of what is round it, and a line for each action that is allowed
 
     Reward
         A move earns ±1 for getting nearer to the goal or farther, plus its change in nDTW, less

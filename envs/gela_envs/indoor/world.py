@@ -195,6 +195,8 @@ class IndoorWorld(PartlyShared, World):
 
 
 def _feature_table(options: IndoorOptions, dataset: Dataset) -> FeatureTable | None:
+    if options.observation == "text" and not (options.features or options.mix_features):
+        return None
     if options.data is not None and options.features is None:
         raise InputError(
             "Real data needs features: an HDF5 or TSV file (`gela features captions` makes one), "

@@ -17,6 +17,7 @@ from gela_envs.pictures import panels
 from gela_envs.replay import replay
 from gela_envs.scores import format_scores
 from gela_tools.report.attention_maps import attention_maps
+from gela_tools.report.chat import add_turns
 from gela_tools.report.entries import Entry
 from gela_tools.report.sampling import fitting, spread_order
 
@@ -66,6 +67,8 @@ def _stepped(entry: Entry, records: dict[str, Any], pictured: set[str], scans: P
         for trajectory in _retrace(entry, some, records, detailed) if some else ():
             if detailed and ((maps := attention_maps(entry, trajectory)) or not no_pictures):
                 records[trajectory.episode_id] |= {"pictured": True} | maps
+    if entry.chat:
+        add_turns(entry.chat, records)
     return {"episodes": list(records.values()), "total": len(entry.attempts), "no_pictures": no_pictures}
 
 

@@ -12,6 +12,7 @@ from gela_envs.hub import BERT
 from gela_envs.results import Attempt
 from gela_envs.text import Vocabulary
 from gela_envs.world import require_goals
+from gela_tools.report.chat import Chat, with_transcript
 from gela_tools.report.views import PlainView, view_of
 from gela_training import PretrainConfig
 from gela_training.evaluation.evaluate import Evaluation, open_policy
@@ -29,6 +30,7 @@ class Entry:
     run: Run | None = None
     other_seeds: Sequence["Entry"] = ()  # of the same episodes; they are scored with it, but not browsed
     evaluation_seed: int = 0
+    chat: Chat | None = None
 
     @classmethod
     def evaluated(cls, name: str, result: Evaluation, policy: Policy | None = None, run: Run | None = None) -> "Entry":
@@ -89,7 +91,9 @@ def _opened(name: str, source: str, task: str | None, settings: dict[str, Any]) 
     """With all that is needed to retrace its episodes."""
     if is_result_file(source):
         split = (given := dict(settings)).pop("split", None)
-        return Entry(name, *read_result_file(Path(source).expanduser(), task, split, given, _for_retracing))
+        path = Path(source).expanduser()
+        world, attempts, chat = with_transcript(path, *read_result_file(path, task, split, given, _for_retracing))
+        return Entry(name, world, attempts, chat=chat)
     entry, policy = _scored(name, source, task, settings), open_policy(source, settings["device"])
     return replace(entry, policy=policy, run=run_of(source), evaluation_seed=settings.get("seed", 0))
 

@@ -88,6 +88,7 @@ function showStep(number) {
     choices = [...choices, ...(known?.far ?? [])];
   }
   fill(byId("sight"), sight, decided && attentionNote(episode), ending, "teacher" in step && choices.map((each) => choiceRow(step, each)));
+  fill(byId("chat"), chatView(episode, step));
 }
 
 function choiceRow({ chances, took, teacher }, { choice, name }) {

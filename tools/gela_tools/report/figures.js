@@ -18,11 +18,12 @@ function table(label, metrics, last, rows) {
 const cell = ({ value, interval, p, clear }) =>
   el("td", { class: clear ? "clear" : null }, value, interval && el("small", {}, interval), p && el("small", {}, p));
 
-function showScores({ scores: { metrics, rows }, source, notices, baselines }) {
+function showScores({ scores: { metrics, rows }, source, notices, models, baselines }) {
   const drawn = rows.map(({ name, kind, seeds, episodes, cells }) => el("tr", { class: kind },
     el("th", { scope: "row" }, name, seeds > 1 && el("small", {}, `${seeds} seeds`)), cells.map(cell), el("td", {}, episodes && count(episodes))));
   const explained = metrics.filter(({ meaning }) => meaning).map(({ heading, meaning }) => [heading, meaning]);
   fill(byId("scores"), el("h2", {}, "Scores"), notices.map((each) => notice(each)), table("Scores", metrics, "Episodes", drawn),
+    models.map((each) => el("p", { class: "model" }, each)),
     soft(`${source} Distances are in metres and rates in percent. Under each mean is its 95% interval over paths`,
       rows.some((row) => row.seeds > 1) ? ", and over seeds where there are several. " : ", which says nothing of other seeds. ",
       "There is none where all paths score the same. ", baselines,

@@ -22,7 +22,7 @@ from gela_tools.report.notices import notices
 from gela_tools.report.scores import score_tables
 from gela_training.experiments.sources import numbered, shared_episodes
 
-_SCRIPTS = ("drawing", "state", "figures", "list", "episode", "routes", "sight", "known")
+_SCRIPTS = ("drawing", "state", "figures", "list", "episode", "routes", "sight", "known", "chat")
 _Place = tuple[str, str, str]  # a task, a split and its data
 
 
@@ -99,6 +99,7 @@ def _section(
         "title": f"{task.title} {split}",
         "source": f"Episodes from {Path(options.data).absolute().name}." if options.data else built_in,
         "notices": told,
+        "models": [f"{each.name} is {each.chat.summary(shared)}" for each in entries if each.chat],
         "baselines": about_baselines,
         "room": room,
         "kind": view.kind,

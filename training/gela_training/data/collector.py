@@ -55,7 +55,7 @@ class Job:
 
 def episode_bytes(world: World) -> float:
     """About how large one of the teacher's trajectories is."""
-    sizes = {name: box.sample().nbytes for name, box in world.observation_space.items()}
+    sizes = {name: np.asarray(box.sample()).nbytes for name, box in world.observation_space.items()}
     return sizes.pop("instruction") + world.typical_steps * (sum(sizes.values()) + 100)
 
 

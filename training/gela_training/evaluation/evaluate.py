@@ -17,13 +17,15 @@ from gela_core.errors import require_at_least
 from gela_core.files import replacing
 from gela_core.progress import tracked
 from gela_core.signals import termination_as_interrupt
-from gela_envs import Agent, Behaviour, Task, Trajectory, World, WorldOptions, find_task
+from gela_envs import Agent, Behaviour, ChatAgent, Task, Trajectory, World, WorldOptions, find_task
 from gela_envs.aerial.exported import ExportedPolicy, is_exported
-from gela_envs.indoor.maps.world import with_map_moves
+from gela_envs.chat.prompts import in_words, require_words
+from gela_envs.indoor.maps.world import has_map, with_map_moves
 from gela_envs.replay import replay
 from gela_envs.results import not_flown
 from gela_envs.scores import mean_scores
 from gela_envs.served import served_settings
+from gela_envs.transcripts import VERSION, Conversation, Header, transcript_path, write_transcript
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_training.data.collector import Job, Streams, in_order, require_some_flown
 from gela_training.distributed.actors import collectors, require_collectable
@@ -34,6 +36,7 @@ from gela_training.runs.mirror import is_uri
 from gela_training.runs.run import find_checkpoint
 
 _LAST_PICTURES = 5  # a second on each episode's end
+_CHAT_AGENTS = 8  # few enough for a new account's rate limit
 _SMALL_WEIGHTS = 5_000_000
 _log = logging.getLogger(__name__)
 
@@ -45,6 +48,7 @@ class Evaluation:
     _world: World
     _seed: int = 0
     _journal: Journal = field(default_factory=lambda: Journal(None))
+    _language_model: str = ""
 
     @property
     def world(self) -> World:
@@ -57,8 +61,15 @@ class Evaluation:
         return not_flown(self.trajectories)
 
     def write(self, path: str | Path) -> None:
-        """The task's result file."""
+        """The task's result file. A language model's prompts and answers go beside it, in NAME.chat.jsonl."""
         options = self._world.options
+        if self._language_model:
+            limits = {name: getattr(options, name) for name in ("max_steps", "max_objects") if options.task.has(name)}
+            said = (
+                Conversation(each.episode_id, each.ending, each.route, each.transcript) for each in self.trajectories
+            )
+            header = Header(VERSION, self._language_model, has_map(self._world), limits)
+            write_transcript(transcript_path(Path(path)), header, said)
         options.task.write_results(Path(path), options.for_task(), self.trajectories)
 
     def discard_journal(self) -> None:
@@ -121,6 +132,9 @@ def evaluate(
         else:
             places = {"depth_weights": depth_weights, "colour_model": colour_model}
             agent, options = _agent(policy, asked.task, device, places), asked
+        if isinstance(agent, ChatAgent):
+            agents = _chat_agents(envs, agents, options)
+            held.callback(agent.close)
         if isinstance(agent, Policy):
             agent.precision = precision or agent.precision
         world = _world_for(agent, options, environment, device if envs else None)
@@ -137,7 +151,14 @@ def evaluate(
         pool = cache(lambda: held.enter_context(collectors(envs, agents, world.options, parts)))  # only if it is needed
         trajectories = _every_episode(agent, world, behaviour, saved, pool)
         inside = saved.figures_of(looking_inside.name, lambda: looking_inside.figures(pool())) if looking_inside else {}
-    return Evaluation(trajectories, mean_scores([each.metrics for each in trajectories]) | inside, world, seed, saved)
+    metrics = mean_scores([each.metrics for each in trajectories]) | inside
+    return Evaluation(trajectories, metrics, world, seed, saved, agent.model if isinstance(agent, ChatAgent) else "")
+
+
+def _chat_agents(envs: int, agents: int | None, options: WorldOptions) -> int | None:
+    if envs:
+        raise InputError("A language model runs in this process, which keeps its budget. Set `agents`, and not `envs`.")
+    return _CHAT_AGENTS if agents is None and not options.external_simulator else agents
 
 
 def _is_small(policy: Policy) -> bool:
@@ -155,8 +176,10 @@ def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, A
             if isinstance(value, int) and value != getattr(options, name):
                 _log.warning("The served policy sets %s to %s.", name, getattr(options, name))
     if isinstance(agent, Policy):
-        options = agent.interface.applied_to(options.changed(observation="indices"), device or str(agent.device))
-    world = options.listing()
+        options = agent.interface.applied_to(options.for_policy(), device or str(agent.device))
+    world = (in_words(options) if isinstance(agent, ChatAgent) else options).listing()
+    if isinstance(agent, ChatAgent):
+        require_words(world)
     if isinstance(agent, Policy):
         agent.attach(world)
     if absent := set(map(str, options.scenes or ())) - set(map(str, world.episode_scenes.tolist())):

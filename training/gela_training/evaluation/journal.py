@@ -24,7 +24,7 @@ from gela_core import InputError
 from gela_core.cache import file_hash
 from gela_core.files import replacing, writing
 from gela_core.reading import require_version
-from gela_envs import Ending, Trajectory, World, WorldOptions
+from gela_envs import ChatAgent, Ending, Trajectory, World, WorldOptions
 from gela_sim_bridge.policy.client import PolicyClient
 
 VERSION = 1
@@ -123,6 +123,8 @@ def _layers(world: Any) -> Iterator[Any]:
 
 
 def _identity(agent: object) -> object:
+    if isinstance(agent, ChatAgent):
+        return agent.identity
     if isinstance(agent, PolicyClient):
         return agent.description.weights_hash or (agent.address, agent.description.weights_version)
     held = (

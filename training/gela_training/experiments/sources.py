@@ -14,7 +14,7 @@ from gela_agent.checkpoint import is_checkpoint
 from gela_core import InputError
 from gela_core.files import absolute
 from gela_core.settings import without_none
-from gela_envs import Attempt, World, find_task
+from gela_envs import Attempt, World, find_task, transcripts
 from gela_envs.results import first_record
 from gela_envs.scores import mean_scores
 from gela_envs.task import built_in_tasks
@@ -73,7 +73,7 @@ class Group:
 
 def groups_of(sources: Sequence[str]) -> list[Group]:
     """A sweep gives one for each variant, and a folder of result files one for them all."""
-    groups, named = [], [each for each in sources if Path(each).name != PLAN]  # which SWEEP/* brings along
+    groups, named = [], [each for each in sources if not _comes_along(each)]
     sources = named or [str(Path(each).parent) for each in sources]
     for source, name in zip(sources, distinct_names(sources), strict=True):
         if variants := read_plan(source):
@@ -177,6 +177,11 @@ def score_array(seeds: Iterable[Iterable[Attempt]], ids: Sequence[str], metrics:
     return np.array([[[seed[episode].get(name, np.nan) for name in metrics] for episode in ids] for seed in by_id])
 
 
+def _comes_along(source: str) -> bool:
+    """With FOLDER/*, though it is no source."""
+    return Path(source).name == PLAN or source.endswith(transcripts.ENDING)
+
+
 def _finished_runs(place: str, variant: Variant) -> list[str]:
     runs = list(runs_in(place, variant))
     finished = [run for run in runs if Run(run).finished]
@@ -190,7 +195,8 @@ def _finished_runs(place: str, variant: Variant) -> list[str]:
 def _result_files_in(source: str) -> list[str]:
     if is_uri(source) or Run(source).exists or Run(source).best.exists():
         return []
-    return [str(path) for path in sorted(Path(source).expanduser().glob("[!.]*.[jJ][sS][oO][nN]*")) if path.is_file()]
+    paths = sorted(Path(source).expanduser().glob("[!.]*.[jJ][sS][oO][nN]*"))
+    return [str(path) for path in paths if path.is_file() and not path.name.endswith(transcripts.ENDING)]
 
 
 def _splits_with(episode_id: str | None, options: Any) -> Iterator[str]:

@@ -1,0 +1,201 @@
+"""Asking a server: each request is paid for once, within a deadline and a budget."""
+
+import asyncio
+import hashlib
+import ipaddress
+import logging
+import os
+import random
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import msgspec
+import openai
+
+from gela_core import InputError, PolicyFault
+from gela_core.files import require_writable, write_json
+from gela_core.reading import read_own
+
+USUAL_KEY_VARIABLE = "OPENAI_API_KEY"
+_CACHE_VERSION = 1
+_FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 30.0
+_WARN_EVERY_S = 30.0
+_SHORTEST_SECRET = 8  # characters; a stand-in such as "0" must not be cut out of answers
+_log = logging.getLogger(__name__)
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
+
+
+class Answer(msgspec.Struct):
+    """Also a file of the cache."""
+
+    text: str
+    prompt_tokens: int
+    answer_tokens: int
+    cut_short: bool
+    version: int = _CACHE_VERSION
+
+
+class _Message(msgspec.Struct):
+    content: str | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: _Count | None = None
+    completion_tokens: _Count | None = None
+
+
+class _Completion(msgspec.Struct):
+    """The client checks nothing of a reply."""
+
+    choices: Annotated[list[_Choice], msgspec.Meta(min_length=1)]
+    usage: _Usage | None = None
+
+
+class ChatClient:
+    """Its coroutines must all run in one event loop."""
+
+    def __init__(
+        self, endpoint: str, key_variable: str, cache: Path | None, deadline_s: float, budget_tokens: int | None
+    ) -> None:
+        self._endpoint, self._key = _checked(endpoint), _key_in(key_variable)
+        self._cache, self._deadline_s, self._budget = cache, deadline_s, budget_tokens
+        if cache:
+            require_writable(cache / "answer.json")
+        if self._key and urlsplit(endpoint).scheme == "http" and not _is_loopback(urlsplit(endpoint).hostname or ""):
+            _log.warning("The key goes to %s unencrypted. Use https, or unset %s.", self._endpoint, key_variable)
+        self._api: openai.AsyncOpenAI | None = None
+        self.paid_tokens = self.paid_answers = 0
+        self._counts_tokens, self._warned_at = True, -_WARN_EVERY_S
+
+    async def ask(self, request: dict[str, Any]) -> Answer:
+        name = hashlib.sha256(msgspec.json.encode([self._endpoint, request], order="sorted")).hexdigest()
+        path = self._cache and self._cache / name[:2] / f"{name}.json"
+        if path:
+            with suppress(InputError):  # it has not been asked yet, or the file is damaged
+                return read_own(path, Answer, "cached answer", _CACHE_VERSION)
+        answer = self._understood(await self._reply(request))
+        self.paid_tokens += answer.prompt_tokens + answer.answer_tokens
+        self.paid_answers, self._counts_tokens = self.paid_answers + 1, answer.prompt_tokens > 0
+        if path:
+            write_json(path, answer)
+        return answer
+
+    async def close(self) -> None:
+        if api := self._api:
+            self._api = None
+            await api.close()
+
+    async def _reply(self, request: dict[str, Any]) -> bytes:
+        ends, cause = time.monotonic() + self._deadline_s, "It was silent."
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._deadline_s):
+                for tries in count():
+                    self._require_budget()
+                    try:
+                        return await self._sent(request)
+                    except openai.APIError as error:
+                        cause, wait_s = self._cause_if_passing(error), _wait_s(error, tries)
+                    if time.monotonic() + wait_s > ends:
+                        break
+                    self._warn(cause)
+                    await asyncio.sleep(wait_s)
+        raise PolicyFault(
+            f"{self._endpoint} gives no answer within {self._deadline_s:g} s. {cause} Lower --agents, or raise "
+            "--deadline-s."
+        )
+
+    async def _sent(self, request: dict[str, Any]) -> bytes:
+        # The client's own retries have a count but no deadline, and it insists on some key.
+        self._api = self._api or openai.AsyncOpenAI(
+            base_url=self._endpoint, api_key=self._key or "none", max_retries=0, timeout=self._deadline_s
+        )
+        fields = dict(request)
+        reply = await self._api.chat.completions.with_raw_response.create(
+            model=fields.pop("model"), messages=fields.pop("messages"), extra_body=fields
+        )
+        return reply.content
+
+    def _require_budget(self) -> None:
+        if self._budget is not None and not self._counts_tokens:
+            raise InputError(f"{self._endpoint} counts no tokens, so it cannot keep a budget. Drop --budget-tokens.")
+        if self._budget is not None and self.paid_tokens >= self._budget:
+            raise PolicyFault(f"The budget of {self._budget:,} tokens is spent.")
+
+    def _cause_if_passing(self, error: openai.APIError) -> str:
+        """Raises unless waiting may help."""
+        if not isinstance(error, openai.APIStatusError):
+            cause = self._hidden(f"{error} {error.__cause__ or ''}".strip().removesuffix("."))
+            if self.paid_answers or isinstance(error, openai.APITimeoutError):
+                return f"{cause}."
+            raise PolicyFault(f"{self._endpoint}: {cause}. Check --endpoint, and that the server runs.") from None
+        said = f"It said {error.status_code}: {self._hidden(error.response.text)[:400]!r}."
+        if (error.status_code in (408, 409, 429) or error.status_code >= 500) and error.code != "insufficient_quota":
+            return said
+        advice = {
+            401: "Check the key in the variable that --key-variable names.",
+            404: "Check the model's name, and that --endpoint ends in /v1.",
+            429: "Check the account's credit.",
+        }.get(error.status_code, "Change the request with --request, or leave pictures out with --no-frames.")
+        raise InputError(f"{self._endpoint} refuses the request. {said} {advice}") from None
+
+    def _understood(self, reply: bytes) -> Answer:
+        try:
+            completion = msgspec.json.decode(reply, type=_Completion)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            start = self._hidden(reply.decode(errors="replace"))[:200]
+            raise PolicyFault(f"{self._endpoint} sent no chat completion, but {start!r}. Check --endpoint.") from None
+        choice, usage = completion.choices[0], completion.usage or _Usage()
+        text = self._hidden(choice.message.content or "")
+        return Answer(text, usage.prompt_tokens or 0, usage.completion_tokens or 0, choice.finish_reason == "length")
+
+    def _hidden(self, text: str) -> str:
+        """A server may quote the key."""
+        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
+
+    def _warn(self, cause: str) -> None:
+        if time.monotonic() - self._warned_at > _WARN_EVERY_S:
+            self._warned_at = time.monotonic()
+            _log.warning("Waiting for %s. %s", self._endpoint, cause)
+
+
+def _wait_s(error: openai.APIError, tries: int) -> float:
+    """Twice as long each time, with jitter so that episodes do not all come back at once; or as long as it asks."""
+    usual = min(_FIRST_WAIT_S * 2 ** min(tries, 10), _LONGEST_WAIT_S) * random.uniform(0.5, 1)
+    with suppress(AttributeError, KeyError, ValueError):
+        return max(usual, float(error.response.headers["retry-after"]))  # type: ignore[attr-defined]
+    return usual
+
+
+def _checked(endpoint: str) -> str:
+    """Messages name the endpoint, so it must hold no secret."""
+    with suppress(ValueError):
+        parts = urlsplit(endpoint)
+        plain = endpoint.isprintable() and not ({*endpoint} & {*" @?#"})
+        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return endpoint.rstrip("/")
+    raise InputError("The endpoint must be a URL such as http://127.0.0.1:8000/v1, with no password or query in it.")
+
+
+def _key_in(variable: str) -> str:
+    """The variable's name is not repeated either, since the key itself may have been given by mistake."""
+    key = os.environ.get(variable, "").strip()
+    if not key and variable != USUAL_KEY_VARIABLE:
+        raise InputError("The variable that --key-variable names is not set. Give its name, and not the key itself.")
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"The key in {variable} has a character that no key has. Set it again.")
+    return key
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
