@@ -15,6 +15,7 @@ from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.phrases import Phrases
 from gela_envs.aerial.results import read_flights
 from gela_envs.aerial.task import AERIAL
+from gela_envs.chat.prompts import Prompt
 from gela_envs.indoor.caption_features import CaptionFeatures
 from gela_envs.indoor.detections import read_views
 from gela_envs.indoor.features import FeatureTable
@@ -23,6 +24,7 @@ from gela_envs.indoor.graph import Building
 from gela_envs.indoor.labelling.evidence import read_landmarks
 from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.text import SPECIAL_TOKENS, Vocabulary
+from gela_envs.transcripts import read_transcript
 from gela_sim_bridge.airsim.settings import benchmark_settings, read_settings
 from gela_sim_bridge.policy.keys import Keys
 from gela_tools.flights.drafts import read_drafts
@@ -140,6 +142,11 @@ _DRAFT = {"version": 1, "scene": 5, "scenario": "café", "built_in": True, "star
 _RECORDING = "VehicleName\tTimeStamp\tPOS_X\tPOS_Y\tPOS_Z\tQ_W\tQ_X\tQ_Y\tQ_Z\tImageFile\n"
 _RECORDING += "".join(f"Drone\t{1000 + 500 * n}\t{1.5 * n}\t0\t-3.25\t1\t0\t0\t0\tcafé_{n}.png\n" for n in range(4))
 
+_HEADER = {"version": 1, "model": "m", "map_moves": False, "max_steps": 15}
+_ASKED = {"prompt": TEXT, "answer": "Action: 0", "prompt_tokens": 9, "answer_tokens": 4}
+_TURN = {"action": 0, "legal": True, "exchanges": [_ASKED]}
+_SAID = {"episode_id": "1", "ending": 1, "route": [["A", 0.0, 0.0]], "turns": [_TURN]}
+
 READERS = {
     "r2r": Reader("R2R/annotations/R2R_mine.json", _json([_PATH, _PATH | {"path_id": 2}]), _indoors("r2r", "mine")),
     "cvdn": Reader("CVDN/annotations/mine.json", _json([_DIALOG]), _indoors("cvdn", "mine")),
@@ -216,6 +223,8 @@ READERS = {
         lambda _, path: Run(path.parent).read_config(),
     ),
     "settings": Reader("settings.json", _json(benchmark_settings(9, 1, 8, 8)), lambda _, path: read_settings(path)[0]),
+    "prompt": Reader("prompt.txt", f"{TEXT}: $instruction\n", lambda _, path: Prompt(path).text),
+    "transcript": Reader("walks.chat.jsonl", _lines(_HEADER, _SAID), lambda _, path: read_transcript(path)),
     "keys": Reader(
         "client.json",
         _json({"version": 1, "role": "client", "secret": "a" * 40, "peer": "b" * 40}),

@@ -62,12 +62,13 @@ class Usage(NamedTuple):
 
 
 class Header(msgspec.Struct, frozen=True):
-    """A file's first line. `options` and `map_moves` are what gives the actions their numbers."""
+    """A file's first line. Besides the model, it has the options that give the actions their numbers."""
 
     version: int
     model: str
     map_moves: bool
-    options: dict[str, int]
+    max_steps: int | None = None
+    max_objects: int | None = None
 
 
 class Conversation(msgspec.Struct, frozen=True):
@@ -99,7 +100,8 @@ def read_transcript(path: Path) -> tuple[Header, dict[str, Conversation]]:
     number, first = next(lines, (1, {}))
     require_version(path, _WHAT, first.get("version"), VERSION)
     header = _as(Header, path, number, first)
-    return header, {each.episode_id: each for each in (_as(Conversation, path, *line) for line in lines)}
+    said = (_as(Conversation, path, at, record | {"episode_id": str(record.get("episode_id"))}) for at, record in lines)
+    return header, {each.episode_id: each for each in said}
 
 
 def _as(kind: Any, path: Path, number: int, record: dict[str, Any]) -> Any:

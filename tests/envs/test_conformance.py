@@ -18,6 +18,8 @@ ENVIRONMENTS = [("R2R-v0", {}), ("R2R-v0", {"observation": "indices"}), ("CVDN-v
 ENVIRONMENTS += [("REVERIE-v0", {}), ("R4R-v0", {"features": "none"}), ("RxR-v0", {"shuffle_instructions": True})]
 ENVIRONMENTS += [("AerialVLN-v0", {"rgb_size": 16, "depth_size": 24}), ("AerialVLN-v0", {"simulator": "none"})]
 ENVIRONMENTS += [(name, {"wrappers": "map-moves", "features": "none"}) for name in ("R2R-v0", "REVERIE-v0")]
+ENVIRONMENTS += [("RxR-v0", {"observation": "text"})]
+ENVIRONMENTS += [("AerialVLN-v0", {"observation": "text", "rgb_size": 16, "depth_size": 16})]
 _REGISTERED = {name for name, spec in gym.registry.items() if str(spec.entry_point).startswith("gela_envs")}
 assert {name for name, _ in ENVIRONMENTS} == _REGISTERED
 pytestmark = pytest.mark.parametrize(("name", "options"), ENVIRONMENTS)
@@ -79,7 +81,7 @@ def test_the_teacher_succeeds_and_only_the_last_step_has_metrics(name, options):
 def test_observations_are_not_overwritten_by_later_steps(name, options):
     env = make(name, options)
     first, info = env.reset(seed=0)
-    copy = {key: value.copy() for key, value in first.items()}
+    copy = deepcopy(first)
     env.step(info["teacher_action"])
     env.reset(seed=1)
     np.testing.assert_equal(first, copy)
@@ -103,6 +105,7 @@ def test_a_copy_goes_on_alike_and_on_its_own(name, options, copied):
 
 
 def test_stable_baselines_checks_it_and_trains_in_it(name, options):
+    options = {name: value for name, value in options.items() if value != "text"}  # it reads only numbers
     sizes = {"rgb_size": 36} if "rgb_size" in options else {}
     env = make(name, options | sizes | {"wrappers": [*filter(None, [options.get("wrappers")]), "no-scalars"]})
     check_for_stable_baselines(env, warn=False)

@@ -21,11 +21,12 @@ from gela_training.runs.run import Run
 
 PACKAGES = ("gela_sim_bridge", "gela_sim_bridge.policy", "gela_envs", "gela_agent", "gela_training")
 TRAINED = ("r2r-cpu", "cvdn-cpu", "reverie-cpu", "rxr-cpu", "aerial-cpu", "aerial-lag")
-SUBCOMMANDS = {"data": data.VERBS, "features": ("images", "captions"), "train": TRAINED}
+SUBCOMMANDS = {"data": data.VERBS, "eval": ("", "chat:MODEL"), "features": ("images", "captions"), "train": TRAINED}
 # No help lists these, so a test below uses them.
 UNLISTED = ("R2R-v0 supervision", "gela train --lanes", "gela train --model.no-backtrack")
 METHODS = {
     "Agent": "act",
+    "ChatAgent": "__init__ act close paid_tokens",
     "Decisions": "acting outputs",
     "Evaluation": "film not_flown write",
     "Objective": "losses",
@@ -88,7 +89,7 @@ def environments():
 def commands(capsys):
     yield from (f"preset {name}" for name in PRESETS)
     for verb in main.VERBS:
-        for words in [[verb, each] for each in SUBCOMMANDS.get(verb, ())] or [[verb]]:
+        for words in [[verb, *each.split()] for each in SUBCOMMANDS.get(verb, ())] or [[verb]]:
             with suppress(SystemExit):
                 main.main([*words, "--help"])
             yield (command := f"gela {verb if verb == 'train' else ' '.join(words)}")

@@ -19,7 +19,7 @@ from gela_envs.world import require_goals
 
 def export_chat(
     out: Path,
-    options: Any = None,
+    options: Any,
     task: str = "r2r",
     split: str = "train",
     prompt: Path | None = None,

@@ -106,7 +106,8 @@ class ChatClient:
                         cause, wait_s = self._cause_if_passing(error), _wait_s(error, tries)
                     if time.monotonic() + wait_s > ends:
                         break
-                    self._warn(cause)
+                    if tries or wait_s > _FIRST_WAIT_S:  # a server often closes an idle connection just as it is used
+                        self._warn(cause)
                     await asyncio.sleep(wait_s)
         raise PolicyFault(
             f"{self._endpoint} gives no answer within {self._deadline_s:g} s. {cause} Lower --agents, or raise "

@@ -68,7 +68,7 @@ class Evaluation:
             said = (
                 Conversation(each.episode_id, each.ending, each.route, each.transcript) for each in self.trajectories
             )
-            header = Header(VERSION, self._language_model, has_map(self._world), limits)
+            header = Header(VERSION, self._language_model, has_map(self._world), **limits)
             write_transcript(transcript_path(Path(path)), header, said)
         options.task.write_results(Path(path), options.for_task(), self.trajectories)
 
