@@ -3,16 +3,19 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test quick soak faults bench gpu lint install
+.PHONY: demo test quick docs soak faults bench gpu lint install
 
 demo: install
 	$(BIN)/gela demo
 
-test: lint .venv-airsim/installed
+test: lint docs .venv-airsim/installed
 	GELA_AIRSIM_PYTHON="$(CURDIR)/.venv-airsim/bin/python" $(PYTEST)
 
 quick: install
 	$(PYTEST) -m "not slow"
+
+docs: install
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 soak: install
 	GELA_SOAK=1 $(BIN)/pytest -m soak --capture=no

@@ -22,6 +22,8 @@ class ProxySizes:
 
 @dataclass(frozen=True)
 class Interface:
+    """The sizes and the vocabulary of the world that a policy was built for."""
+
     task: str
     actions: int
     feature_width: int  # indoors; 0 for geometry only

@@ -207,6 +207,7 @@ class Policy(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """Where its weights are."""
         return next(self.parameters()).device
 
     def tensor(self, array: np.ndarray) -> Tensor:

@@ -111,7 +111,10 @@ class WorldOptions:
         return self
 
     def open(self, agents: int = 1, rank: int = 0) -> World:
-        """`rank` numbers the worlds of a run on one machine, which take its GPUs in turn."""
+        """The world, with its wrappers and with a slot for each of `agents`.
+
+        `rank` numbers the worlds of a run on one machine, which take its GPUs in turn.
+        """
         require_at_least(1, agents=agents)
         size = sample_size(self.split)
         world = self.task.open(own := self.for_task(), agents, rank)

@@ -9,6 +9,8 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Metric:
+    """How one of a task's scores is shown, and which way is better."""
+
     name: str  # its key in `World.score`
     unit: Literal["rate", "metres", "number"] = "rate"  # a rate is a fraction, which tables show in percent
     higher_is_better: bool = True

@@ -95,7 +95,7 @@ class Task:
         return {name: value for name, value in settings.items() if self.has(name)}
 
     def splits(self, data: Path | None) -> list[str]:
-        """Those that a data folder has, or the built-in world."""
+        """The names of the splits in a data folder, or with None in the built-in world."""
         return ["train", "val_seen", "val_unseen"]
 
     def corpus_vocabulary(self, options: Any) -> Vocabulary:
@@ -137,6 +137,7 @@ class Task:
         return episode_id
 
     def write_results(self, path: Path, options: Any, trajectories: Iterable[Trajectory]) -> None:
+        """Write a result file, which by default has each episode's actions."""
         write_actions(path, trajectories)
 
     def read_results(self, path: Path, options: Any, partial: bool = False) -> list[Attempt]:
@@ -209,7 +210,7 @@ TASKS = Registry[Any](
 
 
 def find_task(task: "str | Task | type[Task]") -> Task:
-    """By its name, or as "my.module:NAME". That may be a class which needs no arguments."""
+    """The task with a name such as "r2r" or "my.module:NAME". A class that needs no arguments will do too."""
     found: Any = TASKS.find(task) if isinstance(task, str) else task
     return found if isinstance(found, Task) else _instance(TASKS.name_of(found), found)
 

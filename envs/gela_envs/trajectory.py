@@ -33,6 +33,7 @@ class Trajectory(msgspec.Struct, frozen=True, eq=False, omit_defaults=True):
 
     @property
     def decisions(self) -> int:
+        """T, the number of actions taken."""
         return len(self.actions)
 
     @property
@@ -55,6 +56,7 @@ class Trajectory(msgspec.Struct, frozen=True, eq=False, omit_defaults=True):
 
     @staticmethod
     def from_bytes(data: bytes | memoryview) -> "Trajectory":
+        """Read what `to_bytes` wrote."""
         return _DECODER.decode(data)
 
 

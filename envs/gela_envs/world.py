@@ -106,7 +106,7 @@ class World:
         raise _unwritten(self, "step")
 
     def observe(self, slots: np.ndarray) -> Arrays:
-        """The instruction's ids are padded with 0."""
+        """What each agent sees, as in `observation_space`. The instruction's ids are padded with 0."""
         raise _unwritten(self, "observe")
 
     def teach(self, slots: np.ndarray) -> np.ndarray:

@@ -125,13 +125,3 @@ def test_help_imports_nothing_heavy():
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60).stdout
     assert output.startswith("usage: gela")
     assert output.endswith("set()\n")
-
-
-@pytest.mark.slow
-def test_the_demo_does_both_worlds_and_never_overwrites(gela, tmp_path):
-    code, output, _ = gela("demo", "--out", tmp_path, "--envs", 0, "--stop-after", 0)
-    scores = json.loads((tmp_path / "scores.json").read_text())
-    assert (code, output.count("not the published benchmark")) == (0, 2)
-    assert scores["houses"]["teacher"]["sr"] == scores["cities"]["teacher"]["sr"] == 1
-    assert (tmp_path / "report.html").read_text().count("which are not the published benchmark") == 2
-    assert gela("demo", "--out", tmp_path)[0] == 2

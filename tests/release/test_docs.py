@@ -1,5 +1,6 @@
 """The docs' commands and snippets are run, in a folder where small stand-ins have the names that they use."""
 
+import importlib
 import json
 import math
 import re
@@ -9,12 +10,15 @@ import shutil
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import wraps
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import tyro
+from ruamel.yaml import YAML
+from tests.chat_server import chat_server
 from tests.hub import require_model
 from tests.processes import server
 from tests.released import TINY, fine_tuning_file, pretraining_file
@@ -34,20 +38,32 @@ from gela_training import preset, train
 from gela_training.config.files import read_config_file
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-BRIEF = {"train": "--envs 0 --stop-after 1", "eval": "--max-steps 2", "report": "--episodes 2"}
-BRIEF["fly"] = "--max-steps 2 --simulator airsim://127.0.0.1:41451"
-AERIAL_BRIEF = "--envs 0 --stop-after 0 --split short_val_unseen --validation.split short_val_unseen"
+PATHS = {path.name: path for path in ROOT.glob("*.md")}
+PATHS |= {path.relative_to(ROOT / "docs").as_posix(): path for path in sorted(ROOT.glob("docs/**/*.md"))}
+PAGES = {name: path.read_text("utf-8") for name, path in PATHS.items()}
+FENCE = re.compile(r'```(\w+)(?: title="(.*?)")?\n(.*?)```', re.DOTALL)  # one with a title is a file to save
+BRIEF = {  # flags that shorten a command, by the first pattern that fits it
+    "train .*--seeds": "--envs 0 --jobs 1 --imitation.steps 1 --dagger.steps 0 --episodes 16 --validation.episodes 2",
+    "train aerial-cpu": "--envs 0 --stop-after 0 --split short_val_unseen --validation.split short_val_unseen",
+    "train": "--envs 0 --stop-after 1",
+    "eval (runs/corridor|random)": "",
+    "eval": "--max-steps 2",
+    "compare runs/": "--split val_unseen@8",
+    "report runs/blind": "--episodes 2 --split val_unseen@8",
+    "report": "--episodes 2",
+    "fly": "--max-steps 2 --simulator airsim://127.0.0.1:41451",
+}
 SERVERS = {"sim": "--port 0 --clock-speed 100", "serve": "--bind tcp://127.0.0.1:0"}
+SWEEPS = ("sweep", "gains", "rl-gains", "air-gains", "pilot-gains")
 # Commands that this file only parses, since they take minutes or a person, and the test that runs their like.
 RUN_ELSEWHERE = {
     "datasets.md": "pages/test_pipelines.py, word for word",
-    "gela train houses-demo --seeds": "experiments/test_sweeps.py",
     "gela train houses-grounded --seeds": "experiments/test_sweeps.py",
     "gela train benchmarks/sweeps": "experiments/test_sweeps.py",
     "gela train benchmarks/gains": "experiments/test_sweeps.py",
     "gela train r2r-map-cpu-grounded --data DATA --features views.hdf5 --validation": "this one, with 5 held out",
-    "gela compare": "experiments/test_sweeps.py",
+    "gela compare runs/plain runs/grounded": "experiments/test_sweeps.py",
+    **{f"gela compare runs/{sweep}/": "experiments/test_sweeps.py" for sweep in SWEEPS},
     "gela table": "experiments/test_sweeps.py",
     "gela pilot": "pages/test_pilot.py",
     "gela score runs/me": "pages/test_pilot.py",
@@ -67,12 +83,16 @@ RUN_ELSEWHERE = {
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+    return [text for kind, _, text in FENCE.findall(PAGES[page]) if kind == language]
+
+
+def commands_in(script):
+    lines = script.replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True) for line in lines if line.startswith("gela ")]
 
 
 def commands(page):
-    lines = "\n".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [shlex.split(line, comments=True) for line in lines if line.startswith("gela ")]
+    return commands_in("".join(blocks(page, "sh")))
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -94,22 +114,29 @@ def test_every_command_parses_and_every_link_leads_somewhere(gela, page, monkeyp
         parse(verbs[args[0]], args=args[1:], prog=prog)
 
     real = tyro.cli
-    monkeypatch.syspath_prepend(ROOT / "examples")
+    for _, title, text in FENCE.findall(PAGES[page]):
+        if title:
+            (tmp_path / title).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(tyro, "cli", parse)
     monkeypatch.setattr("gela_cli.eval.remembered", lambda run: ("r2r", {}))
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr(tyro.extras, "subcommand_cli_from_dict", parse_one_of)
-    for words in commands(page):
+    for words in (each for each in commands(page) if each[1] != "--version"):
         with pytest.raises(Parsed):
             gela(*(word for word in words[1:] if word != "--resume"))
     for text in blocks(page, "toml"):
         (tmp_path / "config.toml").write_text(text)
         assert read_config_file(tmp_path / "config.toml")[1]
     for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page]):
-        path = (ROOT if page == "README.md" else ROOT / "docs") / (target or page)
+        path = PATHS[page].parent / target if target else PATHS[page]
         assert path.exists(), target
         headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8")) if heading else ()
         assert not heading or heading in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_citation_has_this_version():
+    assert YAML().load(ROOT / "CITATION.cff")["version"] == version("gela-nav")
 
 
 @pytest.fixture
@@ -137,55 +164,62 @@ def workplace(tmp_path, monkeypatch, gela):
     )
     gela("train", "r2r-cpu", "--data", data, "--features", "F", "--out", "runs/b", *BRIEF["train"].split())
     gela("eval", "random", "--task", "r2r", "--data", data, "--split", "val_unseen", "--out", "theirs.json")
-    Path("my_policies.py").write_text(blocks("extending.md", "python")[0])
-    for example in ROOT.glob("examples/own_*.py"):
-        shutil.copy(example, tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("workplace")
 def test_the_commands_and_snippets_run(gela, capsys):
-    addresses, done = {}, set()
+    addresses, done, printed = {}, set(), {}
 
     def moved(text):
         """Servers take free ports here."""
-        return re.sub(r"(tcp|airsim)://127.0.0.1:\d+", lambda found: addresses[found[1]], text)
+        return re.sub(r"(tcp|airsim|http)://127.0.0.1:\d+", lambda found: addresses[found[1]], text)
 
     def run(verb, *words):
         if verb in SERVERS:
             address = servers.enter_context(server(verb, *words, *SERVERS[verb].split()))[1]
             addresses[address.partition(":")[0]] = address
-            return
+            return ""
         if verb == "train" and "--resume" not in words:
             shutil.rmtree(words[words.index("--out") + 1], ignore_errors=True)
-        brief = (
-            AERIAL_BRIEF
-            if words[0].startswith("aerial-cpu")
-            else ""
-            if words[0] == "runs/grid"
-            else BRIEF.get(verb, "")
-        )
-        code, _, errors = gela(verb, *map(moved, [*words, *brief.split()]))
-        assert code == 0, (verb, words, errors)
+        line = shlex.join([verb, *words])
+        brief = next((flags for pattern, flags in BRIEF.items() if re.match(pattern, line)), "")
+        code, output, errors = gela(verb, *map(moved, [*words, *brief.split()]))
+        assert code == 0, (line, errors)
+        return output
 
-    for page in dict.fromkeys(["README.md", "training.md", *PAGES]):
+    def follow(page):
+        for language, title, text in FENCE.findall(PAGES[page]):
+            if title:
+                Path(title).write_text(text)
+                importlib.invalidate_caches()
+            elif language == "python":
+                exec(moved(text), {"__name__": "snippet"})
+                yield capsys.readouterr().out
+            elif language == "sh":
+                for words in commands_in(text):
+                    if not (line := shlex.join(words)).startswith(tuple(RUN_ELSEWHERE)) and line not in done:
+                        yield run(*words[1:])
+                        done.add(line)
+
+    first = ["how-to/real-r2r.md", "training.md"]  # they make runs that other pages use
+    together = ["how-to/live-flight.md", "live.md"]  # with the same servers
+    others = [page for page in PAGES if page not in (*first, *together, *RUN_ELSEWHERE)]
+    for pages in (first, together, *([page] for page in others)):
         with ExitStack() as servers:
-            for words in commands(page):
-                if page not in RUN_ELSEWHERE and not (line := shlex.join(words)).startswith((*RUN_ELSEWHERE, *done)):
-                    run(*words[1:])
-                    done.add(line)
-            for snippet in blocks(page, "python"):
-                exec(moved(snippet), {"__name__": "snippet"})
-        assert page != "README.md" or "'sr': 1.0" in capsys.readouterr().out
-    assert len(done) > 20
+            addresses["http"] = servers.enter_context(chat_server()).url.removesuffix("/v1")
+            printed |= {page: list(follow(page)) for page in pages}
+    assert len(done) > 40
+    assert printed["tutorial.md"][1:3] == blocks("tutorial.md", "text")[:2]  # later ones depend on the processor
 
 
 @pytest.mark.slow
 def test_the_demos_drone_flies_the_live_example_to_its_landmark(gela, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     train(replace(preset("cities-demo"), envs=0, lanes=1), "runs/demo/cities")
-    sim, serve, fly = (words[1:] for words in commands("live.md")[:3])
+    sim, serve, fly = (words[1:] for words in commands("how-to/live-flight.md")[:3])
     with (
         server(*sim, *SERVERS["sim"].split()) as (_, simulator),
         server(*serve, *SERVERS["serve"].split()) as (_, policy),

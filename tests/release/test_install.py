@@ -1,4 +1,4 @@
-"""The wheel, far from the checkout: in a folder with a space in its name, and an `envs` and `agent` of its own."""
+"""Installs far from the checkout: in a folder with a space in its name, and an `envs` and `agent` of its own."""
 
 import json
 import subprocess
@@ -23,18 +23,32 @@ def wheel(tmp_path_factory):
 
 
 @pytest.fixture
+def git_url(tmp_path):
+    """Of a repository with what a commit of this checkout would hold."""
+    git = ["git", "--git-dir", tmp_path / "clone.git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    subprocess.run([*git, "init", "--quiet", "--bare"], check=True, timeout=60)
+    for words in (["add", "--all"], ["commit", "--quiet", "--no-gpg-sign", "--no-verify", "--message", "All"]):
+        subprocess.run([*git, "--work-tree", ROOT, *words], check=True, timeout=60)
+    return f"git+{(tmp_path / 'clone.git').as_uri()}"
+
+
+@pytest.fixture
 def installed(wheel, tmp_path):
     home = tmp_path / "my project"
     (home / "envs").mkdir(parents=True)
     for name in ("envs/__init__.py", "agent.py"):
         (home / name).write_text("raise SystemExit('the user\\'s own module was imported')")
 
-    def install(extra):
+    def install(extra, source=wheel):
         python = linked_python(home / "venv", extra, with_project=False)
-        pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-deps", "--no-index", wheel]
-        subprocess.run(pip, check=True, timeout=120)
+        pip, alone = [sys.executable, "-m", "pip", "--quiet"], ["--no-deps", "--no-index"]
+        build = ["wheel", *alone, "--no-build-isolation", "--wheel-dir", tmp_path / "built", source]
+        subprocess.run([*pip, *build], check=True, timeout=120)
+        subprocess.run(
+            [*pip, "--python", python, "install", *alone, *tmp_path.glob("built/*")], check=True, timeout=120
+        )
         gela = python.with_name("gela")
-        return lambda *words: subprocess.run([gela, *words], cwd=home, capture_output=True, text=True, timeout=300)
+        return lambda *words: subprocess.run([gela, *words], cwd=home, capture_output=True, text=True, timeout=900)
 
     return install
 
@@ -65,7 +79,16 @@ def test_without_the_extra_a_file_is_scored_and_other_verbs_name_it(installed, g
         assert (done.returncode, "`train` extra" in done.stderr) == (2, True), done.stderr
 
 
-def test_with_the_extra_a_policy_is_trained_on_ray(installed):
+def test_from_the_wheel_the_demo_does_both_worlds_and_never_overwrites(installed, gela, tmp_path):
+    done = installed("train")("demo", "--out", tmp_path / "demo", "--envs", "0", "--stop-after", "0")
+    assert (done.returncode, done.stdout.count("not the published benchmark")) == (0, 2), done.stderr
+    scores = json.loads((tmp_path / "demo/scores.json").read_text())
+    assert scores["houses"]["teacher"]["sr"] == scores["cities"]["teacher"]["sr"] == 1
+    assert (tmp_path / "demo/report.html").read_text().count("which are not the published benchmark") == 2
+    assert gela("demo", "--out", tmp_path / "demo")[0] == 2
+
+
+def test_from_a_git_url_a_policy_is_trained_on_ray(installed, git_url):
     brief = "--envs 1 --imitation.steps 2 --dagger.steps 0 --episodes 64 --validation.episodes 4"
-    done = installed("train")("train", "houses-demo", *brief.split(), "--out", "my run")
+    done = installed("train", git_url)("train", "houses-demo", *brief.split(), "--out", "my run")
     assert (done.returncode, done.stdout) == (0, "my run/best.safetensors\n"), done.stderr

@@ -31,7 +31,7 @@ METHODS = {
     "Evaluation": "film not_flown write",
     "Objective": "losses",
     "Policy": "__init__ Config act attach device reads_text replay step tensor tokens",
-    "Replay": "batch_steps logits output target where_acted",
+    "Replay": "batch_steps joined logits output target where_acted",
     "Stage": "__init__ batches imitation load_state_dict own_episodes state_dict teacher_episodes",
     "StageConfig": "build",
     "Subset": "__init__",

@@ -50,6 +50,8 @@ class Scored(NamedTuple):
 
 
 class GelaPolicy(GelaBackbone):
+    """GELA indoors: a transformer over the instruction, the past panoramas and the current one."""
+
     def __init__(self, interface: Interface, config: GelaConfig) -> None:
         super().__init__(interface, config)
         self.observation = ObservationEmbedding(config, interface.feature_width)

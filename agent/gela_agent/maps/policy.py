@@ -42,7 +42,10 @@ _KEPT_PANORAMAS = 3
 
 
 class MapPolicy(Backbone):
-    """Its outputs "global" and "local" are each branch's part of the logits, before any objects divide STOP's."""
+    """DUET's network, which chooses among all the nodes of the map that it has built so far.
+
+    Its outputs "global" and "local" are each branch's part of the logits, before any objects divide STOP's.
+    """
 
     keeps_map = True
     network: MapNetwork

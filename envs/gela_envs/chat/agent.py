@@ -78,11 +78,11 @@ class ChatAgent:
 
     @property
     def paid_tokens(self) -> int:
-        """Those that the server has counted for this agent. Cached answers add none."""
+        """The tokens that the server has counted for this agent. Cached answers add none."""
         return self._client.paid_tokens
 
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
-        """A memory is the episode's turns so far."""
+        """Ask for each episode's action, which gets the only finite logit. A memory is the turns so far."""
         earlier = [memory or [] for memory in memories]
         turns = self._event_loop().call(self._turns, observation, earlier)
         logits = np.full(observation["action_mask"].shape, -np.inf)

@@ -80,9 +80,11 @@ class PolicyClient:
         return memory[0].word
 
     def episode(self) -> "Episode":
+        """Begin one episode. Its `act` takes an environment's observation, and returns the action."""
         return Episode(self)
 
     def close(self) -> None:
+        """Tell the server which episodes have ended, and disconnect."""
         if self._socket and self._ended:
             with suppress(zmq.Again):  # else they expire
                 self._socket.send(_ENCODE(Act(ended=self._take_ended(), version=VERSION, id=0)), zmq.NOBLOCK)

@@ -53,7 +53,10 @@ FLIGHT_FIELDS = tuple(each.name for each in fields(FlightConfig))
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """A user's own part may be given as itself or as "my.module:NAME". An option of None is the task's default."""
+    """All that decides a training run.
+
+    A user's own part may be given as itself or as "my.module:NAME". An option of None is the task's default.
+    """
 
     task: str | Task | type[Task] = "r2r"  # r2r, cvdn, reverie, r4r, rxr, aerial, or my.module:NAME
     data: str | None = None

@@ -43,6 +43,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `evaluate` returns: each episode, and the mean scores."""
+
     trajectories: list[Trajectory]  # in the split's order, without their observations
     metrics: dict[str, float]  # empty on a split without goals
     _world: World
@@ -61,7 +63,7 @@ class Evaluation:
         return not_flown(self.trajectories)
 
     def write(self, path: str | Path) -> None:
-        """The task's result file. A language model's prompts and answers go beside it, in NAME.chat.jsonl."""
+        """Write the task's result file. A language model's prompts and answers go beside it, in NAME.chat.jsonl."""
         options = self._world.options
         if self._language_model:
             limits = {name: getattr(options, name) for name in ("max_steps", "max_objects") if options.task.has(name)}
@@ -107,8 +109,9 @@ def evaluate(
     journal: str | Path | None = None,
     **environment: Any,
 ) -> Evaluation:
-    """`policy` is a run, a checkpoint, an exported file, a policy server's address, a baseline's name or an `Agent`.
+    """Run an agent over a split, each episode exactly once.
 
+    `policy` is a run, a checkpoint, an exported file, a policy server's address, a baseline's name or an `Agent`.
     `task` is a name, "my.module:NAME" or a `Task`. Other keywords are its options, such as `data` and `wrappers`.
     Without a task, a run is scored in its own, with its own options unless they are given.
     Every agent takes its best action, unless it is to `sample` one. A baseline that is named always samples.

@@ -29,11 +29,12 @@ class Replay:
 
     @property
     def batch_steps(self) -> int:
+        """The number of steps in the whole batch, of which this is a part."""
         return sum(trajectory.decisions for trajectory in self.batch)
 
     @property
     def logits(self) -> Tensor:
-        """(steps, actions)."""
+        """The policy's scores, (steps, actions). An action that is not allowed has −inf."""
         return self.where_acted(self.decisions.logits)
 
     def output(self, name: str) -> Tensor:
@@ -47,7 +48,10 @@ class Replay:
         usual = {"teacher_action": "teacher_actions", "action": "actions", "reward": "rewards"}
         if name in usual:
             return self.joined([getattr(each, usual[name]) for each in self.trajectories])
-        require_choice("target", name, [*usual, *self.trajectories[0].targets])
+        try:
+            require_choice("target", name, [*usual, *self.trajectories[0].targets])
+        except InputError as error:
+            raise InputError(f"{error} If a wrapper adds it, name that in --wrappers.") from None
         return self.joined([each.targets[name] for each in self.trajectories])
 
     def joined(self, arrays: Sequence[np.ndarray]) -> Tensor:
@@ -55,7 +59,7 @@ class Replay:
         return on_device(np.concatenate(arrays), self.decisions.logits.device)
 
     def where_acted(self, rows: Tensor) -> Tensor:
-        """Of a row for every state."""
+        """Of a tensor with a row for every state, the rows of those in which an action was taken."""
         return rows[self._acted]
 
     @cached_property
@@ -65,6 +69,8 @@ class Replay:
 
 
 class Objective:
+    """A loss that a stage applies to each batch. A subclass writes `losses`."""
+
     def losses(self, replay: Replay) -> dict[str, Tensor]:
         """Scalars by name. The learner adds them up over a batch's parts, so each should be a sum over the steps,
         divided by `len(replay.batch)` or `replay.batch_steps`.

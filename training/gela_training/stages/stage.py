@@ -67,6 +67,7 @@ class StageConfig:
         return self.learning_rate * (1 - gone * (1 - self.final_rate_share))
 
     def build(self, setup: "StageSetup") -> "Stage":
+        """Make the stage that these settings describe."""
         raise InputError(f"{type(self).__name__} cannot make its stage. Write its `build`.")
 
     @property
