@@ -13,9 +13,10 @@ theme:
     - {media: "(prefers-color-scheme: dark)", scheme: slate}
 
 markdown_extensions:
+  - def_list
   - pymdownx.highlight
   - pymdownx.superfences
-  - toc: {permalink: true}
+  - toc: {permalink: true, toc_depth: 3}
 
 validation:
   omitted_files: warn
@@ -36,9 +37,11 @@ plugins:
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             heading_level: 3
             inherited_members: true
+            preload_modules: [gela_core, gela_sim_bridge, gela_envs]
             separate_signature: true
             show_bases: false
             show_if_no_docstring: true
+            show_labels: false
             show_root_heading: true
             show_signature_annotations: true
             show_source: false

@@ -24,12 +24,12 @@ class ProxySizes:
 class Interface:
     """The sizes and the vocabulary of the world that a policy was built for."""
 
-    task: str
-    actions: int
+    task: str  # the task's name
+    actions: int  # how many there are, STOP included
     feature_width: int  # indoors; 0 for geometry only
-    vocabulary_size: int
+    vocabulary_size: int  # how many token ids there are
     vocabulary: Vocabulary | None = field(repr=False)  # None: the ids of `_enc` files, or BERT's
-    max_tokens: int
+    max_tokens: int  # the length that instructions are padded or cut to
     truncation: Truncation
     eyes: Eyes | None = None  # in the air
     proxy: ProxySizes | None = None  # None: it has no pre-training heads

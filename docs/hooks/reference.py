@@ -36,20 +36,38 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 def _commands() -> Iterator[str]:
     yield "# Commands"
     yield "This is what `--help` prints. With `--task`, a command also lists that task's own options."
-    yield _help()
+    yield f"```text\n{_printed()}```"
     for verb in main.VERBS:
         yield f"## gela {verb}"
         for form in FORMS.get(verb, ("",)):
             yield f"### gela {verb} {form}" * bool(form)
-            yield _help(verb, *form.split())
+            yield from _help(verb, *form.split())
 
 
-def _help(*words: str) -> str:
-    with mock.patch.dict(os.environ, COLUMNS="96"), redirect_stdout(printed := io.StringIO()), suppress(SystemExit):
+def _printed(*words: str) -> str:
+    """At this width it has one column. A stream with no encoding gets no boxes."""
+    with mock.patch.dict(os.environ, COLUMNS="120"), redirect_stdout(printed := io.StringIO()), suppress(SystemExit):
         main.main([*words, "--help"])
-    plain = re.sub(r"\x1b\[[\d;]*m", "", printed.getvalue())
-    unboxed = re.sub(r"(?m)^╭─ (.*?) ─*╮$", r"\n\1:", re.sub(r"(?m)^[│├] ?| *[│┤]$|^╰─*╯\n", "", plain))
-    return f"```text\n{unboxed.strip()}\n```"
+    return re.sub(r"(?m)\x1b\[[\d;]*m| +$", "", printed.getvalue())
+
+
+def _help(*words: str) -> Iterator[str]:
+    """The usage and the summary, then a list of definitions for each group of flags."""
+    top, *groups = re.split(r"(?m)^ (\S.*)\n -+\n", _printed(*words))
+    usage, _, summary = top.partition("\n")
+    yield f"`{usage.removeprefix('usage: ')}`\n\n{_as_text(summary)}"
+    if not groups:
+        raise ValueError(f"The help of `gela {' '.join(words)}` has no options that can be read.")
+    for title, entries in zip(groups[::2], groups[1::2], strict=True):
+        yield f"**{title.capitalize()}**"
+        for term, meaning in re.findall(r"(?m)^  (\S+(?: \S+)*)(.*(?:\n   .*)*)", entries):
+            yield f"`{term}`\n: {_as_text(meaning)}" if meaning and "--help" not in term else ""
+
+
+def _as_text(words: str) -> str:
+    return re.sub(
+        r"`[^`]*`|([*<\[{])", lambda found: f"&#{ord(found[1])};" if found[1] else found[0], " ".join(words.split())
+    )
 
 
 def _environments() -> Iterator[str]:

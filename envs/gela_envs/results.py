@@ -23,7 +23,7 @@ class Attempt(NamedTuple):
     episode_id: str
     route: list[Any]  # as `World.route`
     ending: Ending
-    metrics: dict[str, float]
+    metrics: dict[str, float]  # by name, with rates as fractions
     answer: Mapping[str, Any] = {}  # as `World.answer`
     actions: Sequence[int] | None = None  # the leaderboards' files do not have them
 

@@ -44,7 +44,7 @@ class Sizes(NamedTuple):
 class Task:
     """A kind of episode, and how it is judged. A subclass writes `open`, and lists its `metrics` if they are new."""
 
-    Options: ClassVar[type[WorldOptions]] = WorldOptions
+    Options: ClassVar[type[WorldOptions]] = WorldOptions  # the dataclass of its options
     defaults: ClassVar[Mapping[str, Any]] = {}  # of options, where they differ from the class's
     metrics: Sequence[Metric] = ()  # those that the field's usual names do not cover
     headline = "sr"  # the metric to quote

@@ -18,13 +18,13 @@ class Trajectory(msgspec.Struct, frozen=True, eq=False, omit_defaults=True):
     instruction: np.ndarray  # (tokens,) ids, without padding
     observations: Arrays  # T rows; one more after OUT_OF_STEPS, for a critic to value the final state
     actions: np.ndarray  # (T,) as executed
-    teacher_actions: np.ndarray  # (T,)
+    teacher_actions: np.ndarray  # (T,) what the teacher would have done; −1 on a split without goals
     rewards: np.ndarray  # (T,)
     log_probs: np.ndarray  # (T,) of each executed action, under the behaviour that chose it
     weights_version: int  # updates made to the policy that acted
     ending: Ending
     route: list[Any]  # the rows of the task's result file
-    metrics: dict[str, float]
+    metrics: dict[str, float]  # the final scores by name, with rates as fractions
     fault: str = ""  # what went wrong, if the ending is FAULT
     targets: Arrays = {}  # T rows of each of the world's named targets
     text: str = ""  # the instruction in words, if the world has them

@@ -11,12 +11,12 @@ from gela_core.settings import only_with
 class GelaConfig:
     """The network of GELA, or of the map policy."""
 
-    hidden: int = 768
-    heads: int = 12
-    feed_forward: int = 3072
-    text_layers: int = 9
+    hidden: int = 768  # the width of every layer; this and the next four are the network's size
+    heads: int = 12  # attention heads
+    feed_forward: int = 3072  # the inner width of a feed-forward block
+    text_layers: int = 9  # transformer layers over the instruction alone
     panorama_layers: int = only_with("features", 2)  # to summarise a panorama for the history; 0 takes its mean
-    cross_layers: int = 4
+    cross_layers: int = 4  # layers that join the instruction with what is seen
     critic_hidden: int = 512  # 0 leaves the critic out of a map policy
     text_positions: int = 512  # the longest instruction, in tokens
     history_steps: int = only_with("features", 50)  # the longest episode indoors, in decisions
@@ -28,10 +28,10 @@ class GelaConfig:
     # What an action's token is multiplied by before it is scored. Ignored unless text sees vision.
     action_context: Literal["text", "history", "both", "none"] = "text"
 
-    dropout: float = 0.1
-    attention_dropout: float = 0.1
+    dropout: float = 0.1  # in the transformer layers
+    attention_dropout: float = 0.1  # on attention weights
     feature_dropout: float = 0.4  # on raw view features
-    critic_dropout: float = 0.5
+    critic_dropout: float = 0.5  # in the critic, which only RL uses
     freeze_text: bool = False
     freeze_history: bool = only_with("features", False)
     # With no-backtrack it never goes to a viewpoint again, though imitation learns to.
@@ -39,7 +39,7 @@ class GelaConfig:
 
     # The rest depart from HAMT, to let a small network learn from scratch on a CPU.
     pre_norm: bool = False  # normalise before each sub-layer instead of after it
-    weight_std: float = 0.02  # of fresh weights; BERT's figure is too small for a narrow network
+    weight_std: float = 0.02  # the spread of fresh weights; BERT's is too small for a narrow network
     text_window: int = 0  # each word is first mixed with this many on either side, which shows "red sofa" at once
     # If any are given, a word's position is the number of its clause; a run of these tokens ends one.
     clause_ends: tuple[str, ...] = ()

@@ -31,8 +31,8 @@ class Eyes:
     # "histogram" and "regions", which adds shapes, have no weights, and "resnet" has frozen ones. "pixels" keeps the
     # frames, and the policy trains an encoder.
     encoder: Literal["histogram", "resnet", "pixels", "regions"] = "resnet"
-    rgb_size: int = 224
-    depth_size: int = 256
+    rgb_size: int = 224  # pixels across the square colour frame
+    depth_size: int = 256  # pixels across the square depth frame
     # For "resnet": a name on the Hugging Face hub, a folder, or torchvision's file, such as resnet50-0676ba61.pth.
     colour_model: str = "microsoft/resnet-50"
     depth_weights: str | None = None  # for "resnet": gibson-2plus-resnet50.pth; without it, fixed random weights

@@ -104,7 +104,7 @@ class TrainConfig:
     # short for PyTorch's own threads. It changes which random numbers are drawn; 1 leaves threading to PyTorch.
     lanes: int = 1
     save_every_s: float = 300.0  # besides after each validation and on Ctrl-C
-    seed: int = 0
+    seed: int = 0  # for the first weights, and for all chance in training
     precision: Precision = "float32"  # the learner's; bfloat16 speeds up a large model where the device has it
     compile: bool = False  # fuse GELA's feed-forward layers with torch.compile, which needs a C compiler
 

@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 class ValidationConfig:
     """How the best checkpoint is chosen."""
 
-    split: str = "val_seen"
+    split: str = "val_seen"  # the split to score
     held_out_scenes: int = 0  # if positive, this many training scenes are kept out of training and used instead
     episodes: int | None = None  # a fixed random sample of this size; None is all
     # The checkpoint with the best sum is kept; one such as ne, where less is better, counts against it. A task that

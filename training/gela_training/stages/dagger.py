@@ -14,8 +14,8 @@ from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepConte
 class DaggerConfig(StageConfig):
     """Cross-entropy on all episodes so far: the teacher's, then rounds driven by the best policy yet."""
 
-    steps_per_round: int = 100
-    episodes_per_round: int = 2000
+    steps_per_round: int = 100  # updates between two collections
+    episodes_per_round: int = 2000  # how many the policy runs in each
     teacher_episodes: int | None = None  # in round 0; None is the whole training split
     teacher_share: float = 0.5  # the chance that the teacher's action is executed, in round 1
     teacher_share_decay: float = 0.5  # each later round multiplies it by this; 1 keeps it constant

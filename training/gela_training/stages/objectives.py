@@ -23,8 +23,8 @@ from gela_envs.trajectory import NO_LABEL
 class Replay:
     """A policy's answers in a part of a batch, with gradients. Its tensors have a row for each step that was taken."""
 
-    trajectories: Sequence[Trajectory]  # this part's
-    batch: Sequence[Trajectory]  # the whole
+    trajectories: Sequence[Trajectory]  # this part's episodes
+    batch: Sequence[Trajectory]  # the episodes of the whole batch
     decisions: Decisions  # in every state, which includes the last of an episode that ran out of steps
 
     @property
@@ -114,7 +114,7 @@ class Divisible(Protocol):
 class Batch:
     """Episodes, and the objectives to take on one replay of them."""
 
-    items: Sequence[Trajectory]
+    items: Sequence[Trajectory]  # the trajectories, or what a stage has made of them
     objectives: Sequence[Objective]
     as_acted: bool = False  # replay without dropout or mirroring, so that unchanged weights give the actor's chances
 

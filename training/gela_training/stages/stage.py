@@ -34,15 +34,15 @@ class StageConfig:
     """
 
     steps: int = 0  # updates; 0 skips the stage
-    batch_size: int = 64  # episodes
-    learning_rate: float = 1e-3
+    batch_size: int = 64  # episodes in each update
+    learning_rate: float = 1e-3  # AdamW's, at its peak
     warmup_steps: int = 0  # the rate rises linearly over these
     final_rate_share: float = 1.0  # and then falls linearly, to this share of itself at the last step
-    betas: tuple[float, float] = (0.9, 0.999)
-    epsilon: float = 1e-8
-    weight_decay: float = 0.01
+    betas: tuple[float, float] = (0.9, 0.999)  # AdamW's
+    epsilon: float = 1e-8  # AdamW's
+    weight_decay: float = 0.01  # AdamW's
     decay_vectors: bool = True  # False exempts biases and the norms' gains
-    clip_norm: float = 40.0  # of the gradient, the critic's aside
+    clip_norm: float = 40.0  # the gradient is clipped to this norm, but for the critic's part
     validate_every: int = 500  # steps; a stage's last step and the end of a DAgger round validate too
     collisions: bool = only_with("collisions", False)  # whether they end the flights that this stage collects
     features: str | None = only_with("features", None)  # its own file, in place of the run's features and mix_features
@@ -110,7 +110,7 @@ class StageSetup:
 class StepContext:
     """What the trainer lends a stage for a step."""
 
-    step: int  # of this stage, counted from 0
+    step: int  # the update's number within this stage, from 0
     collectors: GroupCollectors
     version: int  # how many updates the policy has had
     best: Callable[[], tuple[Policy, int]]  # the best policy so far, and its version
