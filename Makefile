@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test quick docs soak faults bench gpu lint install
@@ -8,11 +8,12 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 demo: install
 	$(BIN)/gela demo
 
+# Three workers on two cores, since the slow tests often wait for other processes.
 test: lint docs .venv-airsim/installed
-	GELA_AIRSIM_PYTHON="$(CURDIR)/.venv-airsim/bin/python" $(PYTEST)
+	GELA_AIRSIM_PYTHON="$(CURDIR)/.venv-airsim/bin/python" $(PYTEST) --numprocesses 3
 
 quick: install
-	$(PYTEST) -m "not slow"
+	$(PYTEST) --numprocesses 2 -m "not slow"
 
 docs: install
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict

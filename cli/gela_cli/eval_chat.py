@@ -40,7 +40,7 @@ def command(
     video: Path | None = None,
     video_episodes: int = 8,
 ) -> None:
-    """Run a language model over a split. If it is stopped, the same command goes on, and pays for no answer twice.
+    """Run a language model over a split. If it is stopped, the same command goes on with the answers that it has.
 
     Args:
         model: chat:MODEL, with the name that the server knows it by.

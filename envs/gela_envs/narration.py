@@ -19,6 +19,7 @@ Row = Mapping[str, Any]  # one agent's part of an observation, or of `info`
 class Narrator(Protocol):
     """Follows one episode. It may tell only what the agent has observed and done, never the goal or the reference."""
 
+    text: str
     history: str
     surroundings: str
     choices: dict[int, str]  # by action
@@ -70,7 +71,7 @@ class Narrated(WorldWrapper):
             narrator.look(observation, info)
             allowed = np.flatnonzero(observation["action_mask"]).tolist()
             choices = "\n".join(f"{each}: {narrator.choices.get(each, f'action {each}')}" for each in allowed)
-            self._texts[:, slot] = info["instruction"], narrator.history, narrator.surroundings, choices
+            self._texts[:, slot] = narrator.text, narrator.history, narrator.surroundings, choices
 
 
 def row_of(arrays: Arrays, row: int) -> Row:

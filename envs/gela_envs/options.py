@@ -102,10 +102,6 @@ class WorldOptions:
         """For an agent that reads nothing, and so needs no features and no download."""
         return self.changed(tokenizer=NO_WORDS, features="none", mix_features=None)
 
-    def for_policy(self) -> Self:
-        """For a policy of ours, which looks features up itself."""
-        return self.changed(observation="indices")
-
     def for_teacher(self, world: World) -> Self:
         """For collecting the teacher's own episodes of a world."""
         return self

@@ -13,6 +13,7 @@ from gela_envs.world import Ending
 
 VERSION = 1
 ENDING = ".chat.jsonl"
+LIMITS = ("max_steps", "max_candidates", "max_objects")
 _WHAT = "transcript of a language model"
 
 
@@ -68,6 +69,7 @@ class Header(msgspec.Struct, frozen=True):
     model: str
     map_moves: bool
     max_steps: int | None = None
+    max_candidates: int | None = None
     max_objects: int | None = None
 
 

@@ -100,6 +100,13 @@ def test_a_budget_ends_the_command_and_no_answer_is_paid_for_twice(chat, server,
     assert written == ((tmp_path / "walks.json").read_bytes(), (tmp_path / "walks.chat.jsonl").read_bytes())
 
 
+def test_episodes_with_the_same_prompt_share_one_answer(chat, server, tmp_path):
+    (tmp_path / "same.txt").write_text("Say something. $previous_answer")
+    server.reply = lambda _: completion([{"type": "thinking"}, {"type": "text", "text": "Action: 0"}])
+    figures = json.loads(chat("--prompt", tmp_path / "same.txt", "--json")[1])["chat"]
+    assert (figures["answers"], figures["illegal_answers"], len(server.requests)) == (4, 0, 1)
+
+
 def test_other_requests_have_their_own_answers(chat, server):
     server.reply = lambda _: "0"
     changed = ["--request", '{"max_tokens": null, "effort": "low"}']

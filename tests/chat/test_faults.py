@@ -18,6 +18,7 @@ KEY = "sk-not-a-real-key-0123456789"
 def test_rate_limits_outages_and_dropped_connections_change_no_result(chat, server):
     expected, numbers = chat("--json", "--cache", "none")[1], count()
     faults = {4: Reply(429), 5: Reply(503), 6: None, 9: Reply(429, "", [("Retry-After", "soon")]), 12: Reply(500)}
+    faults |= {14: Reply(200, {"error": {"code": 429}}), 15: completion("", finish="error")}  # as a gateway sends them
     server.reply = lambda request: faults.get(next(numbers), three_moves(request))
     assert chat("--json")[1] == expected
     assert len(server.requests) == 2 * 16 + len(faults)
@@ -50,6 +51,8 @@ def test_every_wait_ends_at_the_deadline(chat, server):
         (Reply(401), 2, "--key-variable"),
         (Reply(404), 2, "model's name"),
         (Reply(400, {"error": {"message": "no images"}}), 2, "no images"),
+        (Reply(400, "over the context size"), 2, "larger context"),
+        (Reply(200, {"error": {"code": 402}}), 2, "This was at step 1 of"),
         (Reply(429, {"error": {"code": "insufficient_quota"}}), 2, "credit"),
         (Reply(200, "<html>a login page"), 1, "a login page"),
         (Reply(200, {"choices": []}), 1, "no chat completion"),

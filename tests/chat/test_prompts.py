@@ -27,11 +27,23 @@ ANSWERS = {
     "Action: -1": None,
     "Action: " + "9" * 5000: None,
     "Do not stop": None,
+    "Action: 2\nNext action: stop at the door.": 2,
+    "I pass the sofa. Action: 4": 4,
+    "**Action:**\n3": 3,
+    "Action: stop here.": 0,
+    "Action: stop at the door": None,
+    "Action: 2 meters ahead": None,
+    "Action:\n1. Turn left\n2. Go": None,
 }
 
 
 def test_an_answer_names_an_action_only_where_it_is_plain():
     assert {answer: action_in(answer) for answer in ANSWERS} == ANSWERS
+
+
+def test_an_answer_that_was_cut_off_counts_only_if_it_had_decided():
+    cut = {"Action: 3\n\nThe next": 3, "Maybe Action: 0? No, that is": None, "So:\nAction: 1": None, "1": None}
+    assert {answer: action_in(answer, cut_short=True) for answer in cut} == cut
 
 
 @given(st.text(), st.integers(0, 2000))

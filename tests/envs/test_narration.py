@@ -95,6 +95,18 @@ def test_the_text_is_that_of_the_wrappers_inside():
     assert own["choices"] == other["choices"]
 
 
+def test_a_dialog_is_told_with_its_target_first():
+    env = gym.make("gela_envs:CVDN-v0", split="val_seen", observation="text")
+    told = set()
+    for seed in range(20):
+        seen, info = env.reset(seed=seed)
+        *dialog, target = info["instruction"].splitlines()
+        lines = seen["text"].splitlines()
+        assert (lines[0], lines[2:]) == (f"Find the room that has this: {target}", dialog)
+        told.add(bool(dialog))
+    assert told == {False, True}
+
+
 def test_places_never_run_out_of_letters():
     assert list(map(_letters, (0, 25, 26, 701, 702))) == ["A", "Z", "AA", "ZZ", "AAA"]
 

@@ -104,7 +104,7 @@ def checkpoint(setup: Setup, budget_s: float) -> Iterator[Finding]:
     from gela_training.runs.run import find_checkpoint
 
     policy, task = open_policy(setup.checkpoint, setup.device), setup.chosen_task
-    options = policy.interface.applied_to(setup.options.for_policy(), str(policy.device))
+    options = policy.interface.applied_to(setup.options.changed(observation="indices"), str(policy.device))
     with closing(options.open(2 if task.has("simulator") else 16)) as world:
         require_goals(world.labelled, world.source)
         policy.attach(world)

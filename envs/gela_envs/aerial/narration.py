@@ -20,6 +20,7 @@ class FlightNarrator:
         self._pose = after(self._pose, action)
 
     def look(self, observation: Row, info: Row) -> None:
+        self.text = info["instruction"]
         flown = ", ".join(_told(action, len(list(run))) for action, run in groupby(self._actions))
         ahead, right, down, turn = self._pose
         offsets = _offset(ahead, "ahead", "back"), _offset(right, "right", "left"), _offset(-down, "up", "down")

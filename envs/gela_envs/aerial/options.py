@@ -49,6 +49,8 @@ class AerialOptions(SimulatorOptions, TextOptions):
                     object.__setattr__(self, name, tuple(map(int, getattr(self, name))))
                 except ValueError:
                     raise InputError(f"In the air, `{name}` are numbers, not {getattr(self, name)}.") from None
+        if self.observation in ("features", "indices"):  # shared code asks every task for these
+            object.__setattr__(self, "observation", "frames")
         SimulatorOptions.__post_init__(self)
         TextOptions.__post_init__(self)
         require_at_least(0, start_push_m=self.start_push_m, max_restarts=self.max_restarts)
@@ -77,9 +79,6 @@ class AerialOptions(SimulatorOptions, TextOptions):
     def open(self, agents: int = 1, rank: int = 0) -> World:
         world = super().open(agents, rank)
         return Narrated(world, partial(FlightNarrator, self.max_steps)) if self.observation == "text" else world
-
-    def for_policy(self) -> Self:
-        return replace(self, observation="frames")
 
     def for_baseline(self) -> Self:
         """Only depth is used, for collisions, and the built-in city draws two frames of one size in one pass."""

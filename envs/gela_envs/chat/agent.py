@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -118,9 +119,13 @@ class ChatAgent:
         prompt = self._prompt.filled(observation, earlier[-1].exchanges[-1].answer if earlier else "")
         messages, exchanges = [user_message(prompt, rgb)], list[Exchange]()
         for _ in range(1 + self._retries):
-            answer = await self._client.ask(self._request | {"messages": messages})
+            try:
+                answer = await self._client.ask(self._request | {"messages": messages})
+            except InputError as error:
+                place = f"step {len(earlier) + 1} of {shorten(observation['text'], 70)!r}"
+                raise InputError(f"{error} This was at {place}.") from None
             exchanges.append(Exchange(prompt, answer.text, answer.prompt_tokens, answer.answer_tokens))
-            if (action := action_in(answer.text)) is not None and action in allowed:
+            if (action := action_in(answer.text, answer.cut_short)) is not None and action in allowed:
                 return Turn(action, True, exchanges, rgb is not None)
             if answer.cut_short and not self._warned:
                 self._warned = True

@@ -10,8 +10,9 @@ import time
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import urlsplit
+from weakref import WeakValueDictionary
 
 import msgspec
 import openai
@@ -19,45 +20,30 @@ import openai
 from gela_core import InputError, PolicyFault
 from gela_core.files import require_writable, write_json
 from gela_core.reading import read_own
+from gela_envs.chat.replies import VERSION, Answer, answer_or_status
 
 USUAL_KEY_VARIABLE = "OPENAI_API_KEY"
-_CACHE_VERSION = 1
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 30.0
 _WARN_EVERY_S = 30.0
 _SHORTEST_SECRET = 8  # characters; a stand-in such as "0" must not be cut out of answers
 _log = logging.getLogger(__name__)
-_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
+_ADVICE = {
+    401: "Check the key in the variable that --key-variable names.",
+    402: "Check the account's credit.",
+    404: "Check the model's name, and that --endpoint ends in /v1.",
+    429: "Check the account's credit.",
+}
+_OTHER_ADVICE = (
+    "If the prompt is too long, give the server a larger context, or shorten --prompt. Else change --request, or leave "
+    "a drone's pictures out with --no-frames."
+)
 
 
-class Answer(msgspec.Struct):
-    """Also a file of the cache."""
+class _Passing(Exception):
+    """A fault that waiting may cure."""
 
-    text: str
-    prompt_tokens: int
-    answer_tokens: int
-    cut_short: bool
-    version: int = _CACHE_VERSION
-
-
-class _Message(msgspec.Struct):
-    content: str | None = None
-
-
-class _Choice(msgspec.Struct):
-    message: _Message
-    finish_reason: str | None = None
-
-
-class _Usage(msgspec.Struct):
-    prompt_tokens: _Count | None = None
-    completion_tokens: _Count | None = None
-
-
-class _Completion(msgspec.Struct):
-    """The client checks nothing of a reply."""
-
-    choices: Annotated[list[_Choice], msgspec.Meta(min_length=1)]
-    usage: _Usage | None = None
+    def __init__(self, cause: str, retry_after: str = "") -> None:
+        self.cause, self.retry_after = cause, retry_after
 
 
 class ChatClient:
@@ -73,37 +59,41 @@ class ChatClient:
         if self._key and urlsplit(endpoint).scheme == "http" and not _is_loopback(urlsplit(endpoint).hostname or ""):
             _log.warning("The key goes to %s unencrypted. Use https, or unset %s.", self._endpoint, key_variable)
         self._api: openai.AsyncOpenAI | None = None
-        self.paid_tokens = self.paid_answers = 0
-        self._counts_tokens, self._warned_at = True, -_WARN_EVERY_S
+        self._asking = WeakValueDictionary[str, asyncio.Lock]()
+        self.paid_tokens, self._has_answered, self._counts_tokens, self._warned_at = 0, False, True, -_WARN_EVERY_S
 
     async def ask(self, request: dict[str, Any]) -> Answer:
+        if not self._cache:
+            return await self._paid_for(request)
         name = hashlib.sha256(msgspec.json.encode([self._endpoint, request], order="sorted")).hexdigest()
-        path = self._cache and self._cache / name[:2] / f"{name}.json"
-        if path:
+        path = self._cache / name[:2] / f"{name}.json"
+        async with self._asking.setdefault(name, asyncio.Lock()):  # two episodes may have the same prompt
             with suppress(InputError):  # it has not been asked yet, or the file is damaged
-                return read_own(path, Answer, "cached answer", _CACHE_VERSION)
-        answer = self._understood(await self._reply(request))
-        self.paid_tokens += answer.prompt_tokens + answer.answer_tokens
-        self.paid_answers, self._counts_tokens = self.paid_answers + 1, answer.prompt_tokens > 0
-        if path:
-            write_json(path, answer)
-        return answer
+                return read_own(path, Answer, "cached answer", VERSION)
+            write_json(path, answer := await self._paid_for(request))
+            return answer
 
     async def close(self) -> None:
         if api := self._api:
             self._api = None
             await api.close()
 
-    async def _reply(self, request: dict[str, Any]) -> bytes:
+    async def _paid_for(self, request: dict[str, Any]) -> Answer:
+        answer = await self._within_deadline(request)
+        self.paid_tokens += answer.prompt_tokens + answer.answer_tokens
+        self._has_answered, self._counts_tokens = True, answer.prompt_tokens > 0
+        return msgspec.structs.replace(answer, text=self._hidden(answer.text))
+
+    async def _within_deadline(self, request: dict[str, Any]) -> Answer:
         ends, cause = time.monotonic() + self._deadline_s, "It was silent."
         with suppress(TimeoutError):
             async with asyncio.timeout(self._deadline_s):
                 for tries in count():
                     self._require_budget()
                     try:
-                        return await self._sent(request)
-                    except openai.APIError as error:
-                        cause, wait_s = self._cause_if_passing(error), _wait_s(error, tries)
+                        return await self._once(request)
+                    except _Passing as fault:
+                        cause, wait_s = fault.cause, _wait_s(fault.retry_after, tries)
                     if time.monotonic() + wait_s > ends:
                         break
                     if tries or wait_s > _FIRST_WAIT_S:  # a server often closes an idle connection just as it is used
@@ -114,16 +104,29 @@ class ChatClient:
             "--deadline-s."
         )
 
-    async def _sent(self, request: dict[str, Any]) -> bytes:
+    async def _once(self, request: dict[str, Any]) -> Answer:
         # The client's own retries have a count but no deadline, and it insists on some key.
         self._api = self._api or openai.AsyncOpenAI(
             base_url=self._endpoint, api_key=self._key or "none", max_retries=0, timeout=self._deadline_s
         )
         fields = dict(request)
-        reply = await self._api.chat.completions.with_raw_response.create(
-            model=fields.pop("model"), messages=fields.pop("messages"), extra_body=fields
-        )
-        return reply.content
+        try:
+            reply = await self._api.chat.completions.with_raw_response.create(
+                model=fields.pop("model"), messages=fields.pop("messages"), extra_body=fields
+            )
+        except openai.APIStatusError as error:
+            raise self._refusal(error.status_code, error.response) from None
+        except openai.APIError as error:
+            cause = self._hidden(f"{error} {error.__cause__ or ''}".strip().removesuffix("."))
+            if self._has_answered or isinstance(error, openai.APITimeoutError):
+                raise _Passing(f"{cause}.") from None
+            raise PolicyFault(f"{self._endpoint}: {cause}. Check --endpoint, and that the server runs.") from None
+        if isinstance(found := answer_or_status(reply.content), Answer):
+            return found
+        if found:
+            raise self._refusal(found, reply.http_response)
+        start = self._hidden(reply.text)[:200]
+        raise PolicyFault(f"{self._endpoint} sent no chat completion, but {start!r}. Check --endpoint.")
 
     def _require_budget(self) -> None:
         if self._budget is not None and not self._counts_tokens:
@@ -131,32 +134,11 @@ class ChatClient:
         if self._budget is not None and self.paid_tokens >= self._budget:
             raise PolicyFault(f"The budget of {self._budget:,} tokens is spent.")
 
-    def _cause_if_passing(self, error: openai.APIError) -> str:
-        """Raises unless waiting may help."""
-        if not isinstance(error, openai.APIStatusError):
-            cause = self._hidden(f"{error} {error.__cause__ or ''}".strip().removesuffix("."))
-            if self.paid_answers or isinstance(error, openai.APITimeoutError):
-                return f"{cause}."
-            raise PolicyFault(f"{self._endpoint}: {cause}. Check --endpoint, and that the server runs.") from None
-        said = f"It said {error.status_code}: {self._hidden(error.response.text)[:400]!r}."
-        if (error.status_code in (408, 409, 429) or error.status_code >= 500) and error.code != "insufficient_quota":
-            return said
-        advice = {
-            401: "Check the key in the variable that --key-variable names.",
-            404: "Check the model's name, and that --endpoint ends in /v1.",
-            429: "Check the account's credit.",
-        }.get(error.status_code, "Change the request with --request, or leave pictures out with --no-frames.")
-        raise InputError(f"{self._endpoint} refuses the request. {said} {advice}") from None
-
-    def _understood(self, reply: bytes) -> Answer:
-        try:
-            completion = msgspec.json.decode(reply, type=_Completion)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            start = self._hidden(reply.decode(errors="replace"))[:200]
-            raise PolicyFault(f"{self._endpoint} sent no chat completion, but {start!r}. Check --endpoint.") from None
-        choice, usage = completion.choices[0], completion.usage or _Usage()
-        text = self._hidden(choice.message.content or "")
-        return Answer(text, usage.prompt_tokens or 0, usage.completion_tokens or 0, choice.finish_reason == "length")
+    def _refusal(self, status: int, response: Any) -> Exception:
+        said = f"It said {status}: {self._hidden(response.text)[:400]!r}."
+        if (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in response.text:
+            return _Passing(said, response.headers.get("retry-after", ""))
+        return InputError(f"{self._endpoint} refuses the request. {said} {_ADVICE.get(status, _OTHER_ADVICE)}")
 
     def _hidden(self, text: str) -> str:
         """A server may quote the key."""
@@ -168,11 +150,11 @@ class ChatClient:
             _log.warning("Waiting for %s. %s", self._endpoint, cause)
 
 
-def _wait_s(error: openai.APIError, tries: int) -> float:
+def _wait_s(retry_after: str, tries: int) -> float:
     """Twice as long each time, with jitter so that episodes do not all come back at once; or as long as it asks."""
     usual = min(_FIRST_WAIT_S * 2 ** min(tries, 10), _LONGEST_WAIT_S) * random.uniform(0.5, 1)
-    with suppress(AttributeError, KeyError, ValueError):
-        return max(usual, float(error.response.headers["retry-after"]))  # type: ignore[attr-defined]
+    with suppress(ValueError):
+        return max(usual, float(retry_after))
     return usual
 
 

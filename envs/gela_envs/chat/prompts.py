@@ -19,10 +19,14 @@ Options = TypeVar("Options", bound=WorldOptions)
 FIELDS = ("instruction", "history", "surroundings", "choices", "previous_answer")
 _USUAL = Path(__file__).with_name("prompt.txt")
 _LIMIT_BYTES = 10**6
-_DRESSING = r"""[\s*_`"'\[(<#]*"""  # Markdown, JSON or brackets
-_CHOICE = r"(stop\b|[0-9]{1,6}(?![0-9]|[.,][0-9]|[ ]?(?:°|m\b)))"  # no distance or angle
-_LABELLED = re.compile(rf"action{_DRESSING}[:=]{_DRESSING}{_CHOICE}", re.IGNORECASE)
-_BARE = re.compile(rf"{_DRESSING}(?:action )?{_CHOICE}(?:\W*|:[^\n]*)", re.IGNORECASE)
+_DRESSING = r"""[ \t*_`"'\[(<#{>]*"""  # Markdown, JSON or brackets
+_STOP = r"stop(?=(?: here)?[^\w\n]*$)"
+_NUMBER = r"[0-9]{1,6}(?![0-9]|[.,][0-9]| ?(?:°|(?:m|met(?:er|re)s?|degrees?)\b))"  # no distance or angle
+_CHOICE = rf"({_STOP}|{_NUMBER})"
+_LABEL = rf"action{_DRESSING}[:=]{_DRESSING}(?:\s+(?![0-9]+[.)] \w))?{_DRESSING}{_CHOICE}"  # not a numbered list
+_ON_ITS_OWN = re.compile(rf'(?:^{_DRESSING}|"){_LABEL}', re.IGNORECASE | re.MULTILINE)
+_IN_A_SENTENCE = re.compile(_LABEL, re.IGNORECASE | re.MULTILINE)
+_BARE = re.compile(rf"{_DRESSING}(?:action )?{_CHOICE}(?:(?: here)?\W*|:[^\n]*)", re.IGNORECASE)
 
 
 class Prompt:
@@ -61,14 +65,17 @@ def answer_for(action: int) -> str:
     return f"Action: {action}"
 
 
-def action_in(answer: str) -> int | None:
-    """The number after the last "Action:", or an answer that is nothing but a number or one line of the choices.
+def action_in(answer: str, cut_short: bool = False) -> int | None:
+    """The number after the last "Action:" that begins a line or is a JSON key. Failing that, after the last one in a
+    sentence; or an answer that is only a number, or one line of the choices. "stop" counts as 0.
 
-    "stop" counts as 0. A model's thinking is passed over, and so is any other number, since prose is full of them.
+    Thinking is passed over. An answer that was cut short may still be thinking aloud, so only the first form counts.
     """
-    said = answer.rpartition("</think>")[2].partition("<think>")[0].strip()
-    found = _LABELLED.findall(said)[-1:] or (bare.groups() if (bare := _BARE.fullmatch(said)) else ())
-    return next((int(each) if each.isdigit() else STOP for each in found), None)
+    said = answer.rpartition("</think>")[2].partition("<think>")[0]
+    found = _ON_ITS_OWN.findall(said.rstrip("0123456789") if cut_short else said)
+    if not (found or cut_short):
+        found = _IN_A_SENTENCE.findall(said) or ([bare[1]] if (bare := _BARE.fullmatch(said.strip())) else [])
+    return next((int(each) if each.isdigit() else STOP for each in reversed(found)), None)
 
 
 def asking_again(allowed: list[int]) -> str:

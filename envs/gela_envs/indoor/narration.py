@@ -61,6 +61,7 @@ class WalkNarrator:
         self._done.append(f"At {self._here}: {self.choices.get(action, 'an action that was not allowed')}")
 
     def look(self, observation: Row, info: Row) -> None:
+        self.text = self._world.options.task.narrated(info["instruction"])
         scan = self._world.episode_scenes[self._world.find(info["episode_id"])]
         self._around = self._captions.by_viewpoint[self._by_scan[scan]][info["viewpoint"]] if self._by_scan else []
         self._facing, self._here = VIEW_HEADINGS.item(observation["view_index"]), self._place(info["viewpoint"])

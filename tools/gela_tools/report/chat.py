@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gela_core.settings import without_none
 from gela_envs import Attempt, World
 from gela_envs.indoor.maps.world import with_map_moves
-from gela_envs.transcripts import Turn, Usage, read_transcript, transcript_path
+from gela_envs.transcripts import LIMITS, Turn, Usage, read_transcript, transcript_path
 
 _ROOM = 20_000_000  # characters, for each source
 
@@ -29,7 +29,7 @@ def with_transcript(results: Path, world: World, attempts: list[Attempt]) -> tup
     if not all(each.episode_id in said and said[each.episode_id].led_to(each.route) for each in attempts):
         logging.getLogger(__name__).warning("%s has other routes than %s, so it is left out.", path, results)
         return world, attempts, None
-    options = world.options.changed(**without_none({"max_steps": header.max_steps, "max_objects": header.max_objects}))
+    options = world.options.changed(**without_none({name: getattr(header, name) for name in LIMITS}))
     told = [
         each._replace(ending=own.ending, actions=[turn.action for turn in own.turns])
         for each in attempts

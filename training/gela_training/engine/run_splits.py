@@ -44,7 +44,7 @@ def _options(config: TrainConfig, initial: InitialWeights | None, device: str) -
     for name, needed in (("flight", "simulator"), ("eyes", "rgb_size")):
         if getattr(config, name) != getattr(TrainConfig, name) and not task.has(needed):
             logging.getLogger(__name__).warning("The task %s has no use for the config's `%s`.", task.name, name)
-    options = task.options(**config.settings).for_policy().changed(phrase_labels=config.pretrain.labels)
+    options = task.options(**config.settings).changed(observation="indices", phrase_labels=config.pretrain.labels)
     if task.has("tokenizer"):
         encoder = (initial.shaped(config.model) if initial else config.model).text_encoder
         options = replace(options, tokenizer=_vocabulary(options, initial, encoder))

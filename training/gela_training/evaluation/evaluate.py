@@ -25,7 +25,7 @@ from gela_envs.replay import replay
 from gela_envs.results import not_flown
 from gela_envs.scores import mean_scores
 from gela_envs.served import served_settings
-from gela_envs.transcripts import VERSION, Conversation, Header, transcript_path, write_transcript
+from gela_envs.transcripts import LIMITS, VERSION, Conversation, Header, transcript_path, write_transcript
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_training.data.collector import Job, Streams, in_order, require_some_flown
 from gela_training.distributed.actors import collectors, require_collectable
@@ -66,7 +66,7 @@ class Evaluation:
         """Write the task's result file. A language model's prompts and answers go beside it, in NAME.chat.jsonl."""
         options = self._world.options
         if self._language_model:
-            limits = {name: getattr(options, name) for name in ("max_steps", "max_objects") if options.task.has(name)}
+            limits = {name: getattr(options, name) for name in LIMITS if options.task.has(name)}
             said = (
                 Conversation(each.episode_id, each.ending, each.route, each.transcript) for each in self.trajectories
             )
@@ -179,7 +179,7 @@ def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, A
             if isinstance(value, int) and value != getattr(options, name):
                 _log.warning("The served policy sets %s to %s.", name, getattr(options, name))
     if isinstance(agent, Policy):
-        options = agent.interface.applied_to(options.for_policy(), device or str(agent.device))
+        options = agent.interface.applied_to(options.changed(observation="indices"), device or str(agent.device))
     world = (in_words(options) if isinstance(agent, ChatAgent) else options).listing()
     if isinstance(agent, ChatAgent):
         require_words(world)

@@ -114,7 +114,7 @@ class Divisible(Protocol):
 class Batch:
     """Episodes, and the objectives to take on one replay of them."""
 
-    items: Sequence[Trajectory]  # the trajectories, or what a stage has made of them
+    items: Sequence[Trajectory]  # the episodes
     objectives: Sequence[Objective]
     as_acted: bool = False  # replay without dropout or mirroring, so that unchanged weights give the actor's chances
 

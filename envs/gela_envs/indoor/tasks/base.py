@@ -121,6 +121,10 @@ class IndoorTask(Task):
     def texts(self, options: IndoorOptions) -> Sequence[str]:
         return self.dataset(options).texts
 
+    def narrated(self, instruction: str) -> str:
+        """An instruction as text observations give it."""
+        return instruction
+
     def path_of(self, episode_id: str) -> str:
         """What the instructions of one path share."""
         return episode_id.rpartition("_")[0] or episode_id

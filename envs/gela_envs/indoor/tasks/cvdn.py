@@ -78,6 +78,10 @@ class CvdnTask(IndoorTask):
     def result_record(self, walk: Trajectory) -> dict[str, Any]:
         return {"inst_idx": number_if_one(walk.episode_id), "trajectory": walk.route}
 
+    def narrated(self, instruction: str) -> str:
+        dialog, _, target = instruction.rpartition("\n")
+        return f"Find the room that has this: {target}" + f"\nYour dialog with a guide so far:\n{dialog}" * bool(dialog)
+
     def path_of(self, episode_id: str) -> str:
         return episode_id
 
