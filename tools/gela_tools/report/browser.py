@@ -20,6 +20,7 @@ from gela_tools.report.attention_maps import attention_maps
 from gela_tools.report.chat import add_turns
 from gela_tools.report.entries import Entry
 from gela_tools.report.sampling import fitting, spread_order
+from gela_training.evaluation.evaluate import threads_for
 
 PICTURED = 16  # episodes, by default
 # Of pictured steps, for each entry; 900 are about 4 MB. A browser would not open a page with many more than the most.
@@ -64,9 +65,10 @@ def _stepped(entry: Entry, records: dict[str, Any], pictured: set[str], scans: P
     if no_pictures and not isinstance(entry.policy, Backbone):  # which would still have attention to show
         pictured = set()
     for some, detailed in ((records.keys() & pictured, True), (records.keys() - pictured, False)):
-        for trajectory in _retrace(entry, some, records, detailed) if some else ():
-            if detailed and ((maps := attention_maps(entry, trajectory)) or not no_pictures):
-                records[trajectory.episode_id] |= {"pictured": True} | maps
+        with threads_for(entry.policy):
+            for trajectory in _retrace(entry, some, records, detailed) if some else ():
+                if detailed and ((maps := attention_maps(entry, trajectory)) or not no_pictures):
+                    records[trajectory.episode_id] |= {"pictured": True} | maps
     if entry.chat:
         add_turns(entry.chat, records)
     return {"episodes": list(records.values()), "total": len(entry.attempts), "no_pictures": no_pictures}

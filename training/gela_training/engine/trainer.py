@@ -57,6 +57,7 @@ class _Trainer:
         for name, stage in self._config.active_stages.items():
             while self._progress.steps.get(name, 0) < stage.steps:
                 if (stop_after is not None and self._progress.total >= stop_after) or self._run.stop_request.exists():
+                    self._monitor.say(f"Paused after {self._progress.total:,} updates. --resume goes on.")
                     return
                 self._replica.group.told(name.encode())
                 figures = self._replica.update(name, self._pool, self._best)

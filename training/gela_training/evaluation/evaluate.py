@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain
@@ -142,8 +142,7 @@ def evaluate(
             agent.precision = precision or agent.precision
         world = _world_for(agent, options, environment, device if envs else None)
         require_collectable(envs, agents, world.options)
-        if isinstance(agent, Policy) and _is_small(agent):
-            held.enter_context(using_threads(1))
+        held.enter_context(threads_for(agent))
         if not baseline:
             warn_of_another_world(policy, asked, world)
         looking_inside = Analysis(agent, world, labels) if analysis else None
@@ -164,10 +163,11 @@ def _chat_agents(envs: int, agents: int | None, options: WorldOptions) -> int | 
     return _CHAT_AGENTS if agents is None and not options.external_simulator else agents
 
 
-def _is_small(policy: Policy) -> bool:
-    """Its operations gain little from threads, and each waits for all of them, so a busy core halves its speed."""
-    reads_with_more = getattr(policy.config, "text_encoder", None)
-    return not reads_with_more and sum(weight.numel() for weight in policy.parameters()) < _SMALL_WEIGHTS
+def threads_for(agent: Agent | None) -> AbstractContextManager[None]:
+    """A small policy gets one. Its operations gain little from more and wait for all, so a busy core stalls them."""
+    if not isinstance(agent, Policy) or getattr(agent.config, "text_encoder", None):
+        return nullcontext()
+    return using_threads(1) if sum(weight.numel() for weight in agent.parameters()) < _SMALL_WEIGHTS else nullcontext()
 
 
 def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, Any], device: str | None) -> World:

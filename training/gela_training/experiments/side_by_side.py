@@ -61,7 +61,7 @@ def side_by_side(
     work: Mapping[str, Callable[[], str]], room: Room, parts: Iterable[str], anywhere: bool
 ) -> Iterator[tuple[str, str]]:
     """Each name and what its work returned, or why its process died. Unless `anywhere`, all stays on this machine."""
-    with local_ray.connected(parts), progress_bar("runs", len(work)) as bar:
+    with local_ray.connected(parts), progress_bar("runs finished", len(work)) as bar:
         import ray
 
         task, waiting = _remote(room, anywhere), iter(work.items())
