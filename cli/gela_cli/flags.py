@@ -46,9 +46,16 @@ def as_flags(
         else:
             hint = hints.get(each.name) or as_text(own_hints[each.name])
         made.append((each.name, hint, with_default(default)))
-    # With the original's name and module, tyro finds its source, and there the comments that are the help.
-    namespace = {"__post_init__": lambda _: None, "__doc__": kind.__doc__, "__module__": kind.__module__}
-    return make_dataclass(kind.__name__, made, bases=(kind,), namespace=namespace, frozen=True, kw_only=True)
+    namespace = {"__post_init__": lambda _: None, "__doc__": kind.__doc__}
+    return with_help_of(kind, make_dataclass("", made, bases=(kind,), namespace=namespace, frozen=True, kw_only=True))
+
+
+def with_help_of(original: type, made: type) -> type:
+    """Point a generated dataclass at a written one's source, where tyro finds the comments that are the help."""
+    made.__name__, made.__qualname__, made.__module__ = original.__name__, original.__qualname__, original.__module__
+    if line := getattr(original, "__firstlineno__", None):  # from Python 3.13, and lost when the module is set
+        made.__firstlineno__ = line  # type: ignore[attr-defined]
+    return made
 
 
 def _is_denial(name: str, value: object) -> bool:
@@ -177,8 +184,8 @@ def _every_tasks_flags(offered: Callable[[Task], Iterable[str]]) -> type:
     tasks = built_in_tasks()
     kinds = {type(task.options()) for task in tasks}
     leaves = sorted((kind for kind in kinds if not any(kind in other.__mro__[1:] for other in kinds)), key=repr)
-    namespace = {"__module__": WorldOptions.__module__, "__doc__": ""}
-    every = make_dataclass(WorldOptions.__name__, [], bases=tuple(leaves), namespace=namespace, frozen=True)
+    joined = make_dataclass("", [], bases=tuple(leaves), namespace={"__doc__": ""}, frozen=True)
+    every = with_help_of(WorldOptions, joined)
     names = {name for task in tasks for name in offered(task)} - {"split"}
     hints = {
         name: reduce(or_, dict.fromkeys(as_text(get_type_hints(kind)[name]) for kind in leaves if name in kind.names()))

@@ -149,8 +149,8 @@ def _command(plain: dict[str, type], prefixed: dict[str, type]) -> type:
         (name, flags.unprefixed(kind) if name in plain else kind, flags.with_default(kind()))
         for name, kind in (plain | prefixed).items()
     ]
-    namespace = {"__module__": __name__, "__doc__": Arguments.__doc__}
-    return make_dataclass(Arguments.__name__, groups, bases=(Arguments,), namespace=namespace, frozen=True)
+    made = make_dataclass("", groups, bases=(Arguments,), namespace={"__doc__": Arguments.__doc__}, frozen=True)
+    return flags.with_help_of(Arguments, made)
 
 
 def _unused_by(task: Task, own_stages: dict[str, StageConfig]) -> set[str]:

@@ -3,6 +3,7 @@
 import base64
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +24,23 @@ def write_features(
     path: Path, panoramas: Iterable[tuple[str, str, np.ndarray]], compress: bool = True, logit_columns: int = 0
 ) -> None:
     """Write (scan, viewpoint, (36, width) values) in HAMT's HDF5 format. The last columns may be class logits."""
-    # Through a file of Python's, since HDF5's own would turn a full disk into an error that says nothing of it.
-    with replacing(path) as scratch, scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
+    with replacing(path) as scratch, _new_hdf5(scratch) as file:
         if logit_columns:
             file.attrs[_LOGITS] = logit_columns
         for scan, viewpoint, values in panoramas:
             storage = {"compression": "gzip", "chunks": values.shape} if compress else {}
             entry = file.create_dataset(f"{scan}_{viewpoint}", data=values, **storage)
             entry.attrs.update(scanId=scan, viewpointId=viewpoint)
+
+
+@contextmanager
+def _new_hdf5(path: Path) -> Iterator[h5py.File]:
+    """Through a file of Python's, since HDF5's own would turn a full disk into an error that says nothing of it."""
+    try:
+        with path.open("w+b") as raw, h5py.File(raw, "w") as file:
+            yield file
+    except SystemError as error:  # h5py goes on after a failed write, and Python 3.13 objects to that
+        raise error.__cause__ or error from None
 
 
 def read_features(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
