@@ -15,6 +15,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 
 
+def pytest_itemcollected(item):
+    if item.get_closest_marker("matrix") and any(item.callspec.indices.values()):
+        item.add_marker("slow")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
     if pyfuncitem.get_closest_marker("isolated") and not os.environ.get("GELA_TEST_ISOLATED"):

@@ -25,6 +25,7 @@ def where(golden, real_data, tmp_path):
     return {"data": tmp_path, "features": golden / "features.hdf5", "split": "val_seen"}
 
 
+@pytest.mark.slow
 def test_an_import_walks_duets_routes_and_gets_its_scores(gela, golden, where, tmp_path):
     assert (
         gela("import", golden / "duet_tiny.safetensors", "--task", "r2r", "--heads", 4, "--out", tmp_path / "run")[0]

@@ -30,6 +30,7 @@ def test_replay_equals_acting_and_objects_only_divide_the_chance_of_stopping(con
     torch.testing.assert_close(torch.where(offered, best, acting[:, 0]), 1 - learnt[:, 1:14].sum(dim=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_file", [False, True], ids=["boxes", "features"])
 def test_it_learns_which_object_the_words_name(toy, tmp_path, with_file):
     boxes = {name: {"visible_pos": [view], "bbox2d": [[270, 190, 99, 99]]} for name, view in (("1", 12), ("2", 18))}
@@ -51,6 +52,7 @@ def test_it_learns_which_object_the_words_name(toy, tmp_path, with_file):
             evaluate(tmp_path / "run", "reverie", "train", **data)
 
 
+@pytest.mark.slow
 def test_policies_pass_between_r2r_and_reverie(tmp_path):
     train(run_config(imitation=1), tmp_path / "r2r")
     assert evaluate(tmp_path / "r2r", "reverie", "val_seen", max_steps=2).metrics["rgs"] == 0

@@ -104,6 +104,7 @@ def test_a_torchvision_file_is_the_same_network(networks, tmp_path):
         weights_identity(str(tmp_path / "absent.pth"), None)
 
 
+@pytest.mark.slow
 def test_the_runtimes_reports_are_off_before_it_is_loaded():
     code = "import os, sys, gela_agent; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
     clean = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}

@@ -85,6 +85,7 @@ def test_a_gymnasium_loop_needs_only_the_description(walker):
     assert visited == [row[0] for row in routes(world, policy, [3])[world.episode_ids[3]]][: len(visited)]
 
 
+@pytest.mark.slow
 def test_clients_share_batches_and_keep_their_own_episodes(walker):
     world, policy = walker
     sizes, act = [], policy.act
@@ -127,6 +128,7 @@ def test_a_step_out_of_order_is_refused_and_changes_nothing(walker):
         assert client.act(observation, [(ticket, step)])[1] == [(ticket, 2)]
 
 
+@pytest.mark.slow
 def test_episodes_are_limited_end_with_their_memories_and_expire(walker):
     two = first_observation(walker[0], 2)
     with serving(walker[1], limits=Limits(episodes=3, expiry_s=1)) as server, PolicyClient(server.address) as client:

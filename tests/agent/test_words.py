@@ -77,6 +77,7 @@ def test_mirroring_swaps_tokens_that_begin_with_their_space():
     assert swapped.tolist() == [0, 2, 1, 4, 3, 5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", [run_config, flight_config])
 def test_an_encoder_is_frozen_or_tuned_at_its_own_rate_in_both_worlds(tmp_path, world):
     name, model, _ = saved(tmp_path / "encoder")

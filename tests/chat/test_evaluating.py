@@ -20,6 +20,7 @@ TASKS = ["r2r", "cvdn", "reverie", "r4r", "rxr", "r2r --wrappers map-moves", "re
 TASKS += ["aerial --rgb-size 32 --depth-size 32"]
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("task", TASKS)
 def test_a_model_that_has_learnt_the_export_by_heart_scores_as_the_teacher(gela, chat, server, tmp_path, task):
     (prompt := tmp_path / "mine.txt").write_text("$instruction $history $surroundings $choices, after $previous_answer")

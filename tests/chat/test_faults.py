@@ -15,6 +15,7 @@ from tests.processes import GELA, running, wait_for
 KEY = "sk-not-a-real-key-0123456789"
 
 
+@pytest.mark.slow
 def test_rate_limits_outages_and_dropped_connections_change_no_result(chat, server):
     expected, numbers = chat("--json", "--cache", "none")[1], count()
     faults = {4: Reply(429), 5: Reply(503), 6: None, 9: Reply(429, "", [("Retry-After", "soon")]), 12: Reply(500)}
@@ -32,6 +33,7 @@ def test_it_waits_as_long_as_the_server_asks(chat, server):
     assert times[1] - times[0] >= 0.3
 
 
+@pytest.mark.slow
 def test_every_wait_ends_at_the_deadline(chat, server):
     over = threading.Event()
     for reply, cause in {

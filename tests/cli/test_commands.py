@@ -41,6 +41,7 @@ def test_cvdn_scores_equal_the_runs_own_log(gela, real_data):
     assert (scores["episodes"], round(scores["tl"], 3), round(scores["gp"], 3)) == (907, 9.572, 1.878)
 
 
+@pytest.mark.slow
 def test_baselines_score_as_the_benchmarks_do(gela, real_data):
     def scores(name):
         return json.loads(

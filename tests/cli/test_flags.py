@@ -24,6 +24,7 @@ IN_THE_AIR = {"--simulator", "--flight.scenes", "--eyes.encoder", "--rl.collisio
 OWN = {"cvdn": {"--supervision"}, "reverie": {"--max-objects"}, "rxr": {"--languages"}}
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("task", TASKS.built_in)
 def test_help_shows_only_what_applies(flags, task):
     every = INDOORS.union(IN_THE_AIR, *OWN.values())
@@ -74,6 +75,7 @@ def test_flags_reach_their_places_in_the_config(gela, tmp_path):
     assert (config.flight.max_restarts, config.options, config.lanes) == (1, {"start_push_m": 2}, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["reverie", "r4r", "rxr"])
 def test_a_new_task_is_validated_described_and_reported(gela, tmp_path, task):
     code, printed, _ = gela("data", "validate", "--task", task)

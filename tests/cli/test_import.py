@@ -85,6 +85,7 @@ def test_init_takes_hamts_own_file_and_adds_grounding_heads(gela, toy, tmp_path)
     assert Checkpoint.read(run.last).notes["steps"] == {"pretrain": 3, "rl": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "losses"),
     [

@@ -45,6 +45,7 @@ def test_gymnasiums_checker_has_nothing_to_say(name, options):
         check_env(make(name, options).unwrapped)
 
 
+@pytest.mark.matrix
 def test_sync_async_and_native_batches_give_the_same_rollouts(name, options):
     def run(mode):
         envs = make_two(name, options | {"max_steps": 9}, mode)

@@ -13,6 +13,7 @@ def frames(path):
         return [frame.to_ndarray(format="rgb24") for frame in video.decode()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -39,6 +40,7 @@ def test_a_batch_gives_a_picture_for_each_agent_and_other_modes_are_refused():
         gym.make_vec("gela_envs:R2R-v0", 2, render_mode="ascii")
 
 
+@pytest.mark.slow
 def test_an_evaluations_video_shows_what_the_drone_saw(gela, tmp_path):
     flags = ["--task", "aerial", "--split", "short_val_unseen@1", "--rgb-size", "64", "--depth-size", "64"]
     assert gela("eval", "teacher", *flags, "--video", tmp_path / "a: film.mp4")[0] == 0

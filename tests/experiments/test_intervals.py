@@ -6,6 +6,7 @@ from scipy import stats
 from gela_training.experiments.intervals import difference, mean
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [Case(40), Case(40, (3, 3), 0.4)])
 def test_intervals_cover_a_known_difference_as_often_as_they_say(case):
     assert 0.93 <= coverage(case, 1000) <= 0.97

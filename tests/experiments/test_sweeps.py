@@ -31,6 +31,7 @@ def weights(run):
     return load_policy(Run(run).last).state_dict()
 
 
+@pytest.mark.slow
 def test_seeds_are_ordinary_runs_and_more_can_be_added(gela, tmp_path, caplog):
     (path := tmp_path / "one.yaml").write_text(config_text("houses-demo", [Variant("", BASE)], "yaml"))
     command, table = ["train", path, "--out", out := tmp_path / "out", "--jobs", 1], ["--split", "val_seen@12"]
@@ -44,6 +45,7 @@ def test_seeds_are_ordinary_runs_and_more_can_be_added(gela, tmp_path, caplog):
     torch.testing.assert_close(weights(out / "seed-1"), weights(tmp_path / "alone"), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("uri", ["", "file://"])
 def test_a_sweep_is_scored_once_and_its_variants_are_compared(gela, tmp_path, monkeypatch, uri):
     command = ["train", sweep_file(tmp_path), "--out", out := f"{uri}{tmp_path}/out", "--jobs", 1]
@@ -61,6 +63,7 @@ def test_a_sweep_is_scored_once_and_its_variants_are_compared(gela, tmp_path, mo
     assert "Name two variants" in gela("compare", out, f"{out}/slow")[2]
 
 
+@pytest.mark.slow
 def test_a_changed_variant_is_not_passed_off_as_trained(gela, tmp_path):
     flags = ["--out", tmp_path / "out", "--jobs", 1]
     assert gela("train", sweep_file(tmp_path, seeds=(0,), a=1e-3), *flags)[0] == 0

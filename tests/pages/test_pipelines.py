@@ -155,6 +155,7 @@ def test_export_import_pretrain(succeeds):
     )
 
 
+@pytest.mark.slow
 def test_stats_of_real_r2r_are_the_known_counts(succeeds, real_data):
     found = json.loads(succeeds("data", "stats", "--task", "r2r", "--data", real_data, "--json", "--sunburst", "a.svg"))
     counts = {split: [each[name] for name in ("scenes", "paths", "instructions")] for split, each in found.items()}

@@ -90,6 +90,7 @@ def test_flights_show_frames_attention_and_the_actions_that_were_taken(gela, pag
     expect(page.locator("#sight .box")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_real_result_files_find_their_splits_and_stand_beside_the_published_rows(gela, real_data, tmp_path):
     files = sorted((real_data / "results").glob("*.json"))
     assert gela("report", *files, "--data", real_data, "--episodes", "20", "--out", tmp_path / "report.html")[0] == 0

@@ -69,6 +69,7 @@ def spoiling(spoil, calls):
     return methods | {"simGetImages": images}, made
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", SPOILERS)
 def test_a_bad_frame_is_retried_a_bounded_number_of_times(fault):
     methods, made = spoiling(SPOILERS[fault], 8)

@@ -29,6 +29,7 @@ def test_a_ping_is_the_official_clients_bytes():
     assert wire.pack([wire.REQUEST, 0, "ping", ()]).hex() == "940000a470696e6790"
 
 
+@pytest.mark.slow
 def test_packing_leaves_no_cycle_that_would_hold_a_replys_images():
     gc.collect()
     wire.pack([{"image": np.zeros(16, np.float32)}])

@@ -48,6 +48,7 @@ def test_naming_an_object_looks_at_its_view():
     assert (states.tolist(), views.tolist()) == ([0, 0, 1, 2, 2], [-1, 7, -1, -1, 6])
 
 
+@pytest.mark.matrix
 @pytest.mark.usefixtures("vectors")
 @pytest.mark.parametrize("task", ["r2r", "reverie"])
 def test_it_replays_as_it_acts_in_either_precision_and_never_waits_for_a_device(task):
@@ -86,6 +87,7 @@ def test_a_word_that_the_route_has_shown_is_neither_new_nor_unseen(monkeypatch):
     assert (unseen > 0.5).tolist() == [True] + [False] * (walk.decisions - 1)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("vectors")
 def test_aligning_a_trained_policy_teaches_it_unseen_houses_words_and_leaves_its_actions(tmp_path):
     config = run_config(imitation=1, policy="map", model=WORDED)
@@ -109,6 +111,7 @@ def test_aligning_a_trained_policy_teaches_it_unseen_houses_words_and_leaves_its
     torch.testing.assert_close(*(each.grounding.alignment.state_dict() for each in (load_policy(later), aligned)))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("vectors")
 def test_a_resume_in_the_middle_of_aligning_a_goals_words_changes_nothing(tmp_path):
     config = run_config(

@@ -102,6 +102,7 @@ DAMAGES = {
 }
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_damaged_round_is_named_and_collected_again(tmp_path, damage, caplog):
     config, run = run_config(dagger=4), Run(tmp_path / "run")
@@ -190,6 +191,7 @@ class Clumsy(Wanderer):
         }[self.config.slip]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", ["imitation", "rl"])
 def test_a_policys_slip_is_named(tmp_path, stage):
     causes = {"narrow": "`logits`", "flat": "`logits`", "side": "`side_losses`"}

@@ -50,6 +50,7 @@ def differentiate(policy, objectives):
     return [weight.grad for weight in policy.parameters() if weight.grad is not None]
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", POLICIES)
 def test_learning_never_reads_from_the_device(name):
     """PyTorch's meta device holds no values, so whatever would wait for a GPU fails there."""
@@ -111,6 +112,7 @@ def test_a_gpu_gets_tf32_and_attention_that_needs_no_plan_for_each_shape():
             assert (cuda.matmul.allow_tf32, cuda.cudnn_sdp_enabled()) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["indoors", "gela", "cma"])
 def test_every_stage_trains_in_bfloat16_and_keeps_float32_weights(tmp_path, policy):
     stages = {"imitation": 1, "dagger": 1, "rl": 1}
@@ -122,6 +124,7 @@ def test_every_stage_trains_in_bfloat16_and_keeps_float32_weights(tmp_path, poli
     assert {weight.dtype for weight in load_policy(Run(tmp_path).last).parameters()} == {torch.float32}
 
 
+@pytest.mark.slow
 def test_evaluation_in_bfloat16_takes_mostly_the_same_first_actions():
     policy = world_and_policy(SMALL)[1]
     exact, rough = (

@@ -27,6 +27,7 @@ from gela_training.runs.run import Run
 from gela_training.stages.stage import StageConfig
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["gela", "seq2seq", "cma"])
 def test_every_stage_runs_and_resumes_exactly(tmp_path, policy):
     config = replace(flight_config(imitation=1, dagger=2, rl=1), policy=policy)
@@ -37,6 +38,7 @@ def test_every_stage_runs_and_resumes_exactly(tmp_path, policy):
     torch.testing.assert_close(parts, whole, atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_long_flights_in_micro_batches_give_one_batchs_gradient_in_less_memory():
     class Circling:
         def act(self, observation, memories):
@@ -162,6 +164,7 @@ def test_collisions_are_switched_for_each_stage(tmp_path, collisions):
     assert any(flown.ending == Ending.COLLIDED for flown in TrajectoryStore(Run(tmp_path).store)) == collisions
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", [name for name, recipe in PRESETS.items() if recipe().task == "aerial"])
 def test_every_aerial_preset_trains(tmp_path, name):
     config, small = preset(name), flight_config(dagger=1)

@@ -55,6 +55,7 @@ def test_a_return_that_duet_has_no_logit_for_is_not_imitated():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [replace(DUET, attention_dropout=0), MAPPING], ids=["duet", "small"])
 def test_every_stage_trains_it_and_resumes(tmp_path, model):
     interactive = InteractiveConfig(steps=2, batch_size=3)

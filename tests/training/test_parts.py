@@ -136,6 +136,7 @@ class Careless(WorldWrapper):
         self.episode_ids = list(world.episode_ids)[:5]
 
 
+@pytest.mark.slow
 def test_a_subset_keeps_each_episodes_words_scores_and_labels(gela, caplog, tmp_path):
     whole, last = (evaluate("teacher", "r2r", "val_seen", wrappers=each) for each in ([], [partial(Last, count=7)]))
     assert [(each.episode_id, each.route) for each in last.trajectories] == [
@@ -184,6 +185,7 @@ def test_the_best_checkpoint_by_a_metric_where_less_is_better_has_the_least(tmp_
     assert min(curve) < max(curve)
 
 
+@pytest.mark.slow
 def test_a_list_with_repeated_and_own_stages_resumes_to_the_same_weights(tmp_path):
     base = run_config(imitation=1, dagger=2, wrappers=(Distances,))
     again = replace(base.dagger, episodes_per_round=5, objectives=(STRICT,))
@@ -202,6 +204,7 @@ def test_a_list_with_repeated_and_own_stages_resumes_to_the_same_weights(tmp_pat
     torch.testing.assert_close(weights(tmp_path / "parts"), weights(tmp_path / "whole"), atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_an_own_stage_has_flags_that_a_resume_keeps(gela, tmp_path):
     stages = ["--stages", "examples.own_stage:HardEpisodesConfig"]
     flags = [*stages, "--hard-episodes.penalty", "0.5", "--envs", "0", "--stop-after", "1", "--out", tmp_path / "run"]
@@ -289,6 +292,7 @@ class KnowTheEnd(Objective):
         return {"ending": (replay.output("ending") - replay.target("ending")).square().sum() / replay.batch_steps}
 
 
+@pytest.mark.slow
 def test_a_policy_reads_words_and_an_objective_teaches_its_other_head(tmp_path):
     stage = ImitationConfig(steps=150, learning_rate=0.1, weight_decay=0, objectives=(KnowTheEnd,))
     train(on_the_grid(stage, policy=Speller, wrappers=(Endings,)), tmp_path)

@@ -108,6 +108,7 @@ def test_pretraining_sees_the_network_that_acts(model):
     torch.testing.assert_close(logits[:, : inputs.allowed.shape[1]][inputs.allowed], acting[acting > -torch.inf])
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("policy", ["gela", "map"])
 @pytest.mark.parametrize("task", list(NO_TASKS))
 def test_micro_batches_add_up_to_one_large_batch(with_logits, task, policy):
@@ -125,6 +126,7 @@ def test_micro_batches_add_up_to_one_large_batch(with_logits, task, policy):
     assert gradients[0]["network.text.words.weight"].any()
 
 
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_unbroken_one_and_goes_on_to_navigate(tmp_path):
     config = in_houses(pretraining(8, validate_every=3), imitation=1, model=replace(HAMT, freeze_text=True))
     train(config, tmp_path / "whole")
@@ -139,6 +141,7 @@ def test_a_resumed_run_equals_an_unbroken_one_and_goes_on_to_navigate(tmp_path):
     assert [event.step for event in curves.Scalars("pretrain_validation/sap_accuracy")] == [3, 6, 8]
 
 
+@pytest.mark.slow
 def test_tasks_are_drawn_by_their_weights(tmp_path):
     train(in_houses(pretraining(120, **NO_TASKS | {"sar": 3, "gel": 1}, grounding=("lbp",), batch_size=1)), tmp_path)
     curves = EventAccumulator(str(Run(tmp_path).curves)).Reload()
@@ -159,6 +162,7 @@ def test_pretraining_has_its_own_features_and_reads_files_of_ids(tmp_path, with_
     assert "mrc" in Checkpoint.read(Run(tmp_path).pretrained).notes["validation"]
 
 
+@pytest.mark.slow
 def test_epp_finds_a_phrase_beyond_the_hundredth_token(toy, tmp_path):
     text = "go " * 120 + "towel"
     toy.r2r("train", [toy.path(1, "ABCD", instructions=[text])])
@@ -183,6 +187,7 @@ def test_a_drone_starts_from_the_parts_that_an_indoor_policy_shares(tmp_path):
     assert torch.equal(*reds)
 
 
+@pytest.mark.slow
 def test_the_analysis_is_printed_beside_the_scores(gela, tmp_path):
     best = train(run_config(imitation=1), tmp_path)
     command = ["eval", best, "--task", "r2r", "--split", "val_seen", "--analysis"]

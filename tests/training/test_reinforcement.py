@@ -99,6 +99,7 @@ def test_a_try_is_judged_against_the_others_at_its_instruction():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ppo", "group"])
 @pytest.mark.parametrize("world", [run_config, flight_config])
 def test_a_resume_in_the_middle_of_a_collection_changes_nothing(tmp_path, method, world):

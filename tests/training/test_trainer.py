@@ -22,6 +22,7 @@ def weights(folder):
     return load_policy(Run(folder).last).state_dict()
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     "changes",
     [
@@ -42,6 +43,7 @@ def test_two_steps_and_a_resume_equal_four_steps(tmp_path, changes):
     torch.testing.assert_close(weights(tmp_path / "parts"), weights(tmp_path / "whole"), atol=0, rtol=0)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("stage", "settings"),
     [
@@ -80,6 +82,7 @@ def test_dagger_keeps_every_round_and_collects_with_the_best_policy(tmp_path):
     assert 0.4 < sum(map(sum, followed)) / sum(map(len, followed)) < 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("own_share", "expected"), [(None, 0.1), (0.7, 0.7), (0, 0)])
 def test_dagger_gives_the_policys_rounds_their_share_of_a_batch(tmp_path, monkeypatch, own_share, expected):
     drawn, take = [], Batch.take
@@ -119,6 +122,7 @@ def test_init_carries_weights_to_another_task(tmp_path):
     torch.testing.assert_close(weights(tmp_path / "cvdn"), weights(tmp_path / "r2r"))
 
 
+@pytest.mark.slow
 def test_held_out_scenes_are_never_trained_on():
     splits = open_splits(preset("r2r-cpu"), None)[""]
     trained, judged = (
@@ -131,6 +135,7 @@ def test_held_out_scenes_are_never_trained_on():
 INDOOR = [name for name in PRESETS if name.startswith(("r2r", "cvdn", "reverie", "r4r", "rxr"))]
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", [name for name in INDOOR if not name.endswith(("paper-grounded", "duet-grounded"))])
 def test_every_indoor_preset_trains(tmp_path, name):
     if (config := preset(name)).model.word_vectors:
@@ -146,6 +151,7 @@ def test_every_indoor_preset_trains(tmp_path, name):
     assert load_policy(best).interface.task == name.partition("-")[0]
 
 
+@pytest.mark.slow
 def test_first_weights_bring_the_way_that_they_number_words_and_a_resume_keeps_it(tmp_path):
     train(run_config(imitation=1, model=replace(SMALL, clause_ends=())), tmp_path / "first")
     config = run_config(imitation=2, init=str(tmp_path / "first"))

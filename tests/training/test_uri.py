@@ -17,6 +17,7 @@ def weights(folder):
     return Checkpoint.read(Run(folder).last).weights
 
 
+@pytest.mark.slow
 def test_a_run_at_a_uri_resumes_elsewhere_as_a_local_one_goes_on(tmp_path):
     uri = f"file://{tmp_path}/a bucket/run"
     assert train(CONFIG, uri, stop_after=3) == uri

@@ -104,6 +104,7 @@ def test_sentences_do_not_line_up_with_legs(episodes):
     assert np.mean([stops == len(phrases) + 1 for stops, phrases in counts]) < 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("split", ["free_val_seen", "free_val_unseen", "free_tuning"])
 def test_free_instructions_go_with_released_flights(split):
     free, whole = (AERIAL.options(split=each, simulator="none").open() for each in (split, SPLITS[split].retells))

@@ -41,6 +41,7 @@ def test_an_outside_simulator_cannot_be_copied(copied):
             copied(env)
 
 
+@pytest.mark.slow
 def test_an_episode_that_cannot_be_flown_is_listed_and_counted_once(tmp_path):
     methods = city_methods(scene=5)
 
@@ -71,6 +72,7 @@ def test_a_simulator_that_never_starts_ends_the_command_with_its_advice(gela, tm
     assert next(tmp_path.rglob("tries")).read_text().count("x") == 4
 
 
+@pytest.mark.slow
 def test_one_scene_that_never_starts_does_not_stop_the_others(tmp_path):
     scene_folder(tmp_path / "scenes", [3], "exit 1")
     data = write_split(

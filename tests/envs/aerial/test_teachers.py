@@ -40,6 +40,7 @@ def test_the_corners_teacher_flies_loops_in_order_and_forgives_being_beside_or_a
     assert scores(simulator="none", start_push_m=30, teacher="corners")["sr"] == 1
 
 
+@pytest.mark.slow
 def test_lag_rejoins_from_pushed_starts_with_no_grid():
     result = scores(count=200, simulator="none", start_push_m=30)
     assert result["sr_3d"] == 1
@@ -74,6 +75,7 @@ def test_lag_follows_winding_routes_like_peoples(tmp_path, seed):
     assert result["ndtw"] > 0.5
 
 
+@pytest.mark.slow
 def test_the_grid_gets_the_goal_teacher_round_buildings():
     blind, planned = (scores(count=20, teacher="goal", plan_round_obstacles=grid) for grid in (False, True))
     assert blind["sr"] < 0.5

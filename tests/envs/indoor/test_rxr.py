@@ -75,6 +75,7 @@ def test_a_splits_own_words_keep_their_vowel_signs():
     assert (world.tokens.values == world.vocabulary.ids["[UNK]"]).sum() == 0
 
 
+@pytest.mark.slow
 def test_xlm_r_is_the_default_and_gives_hamts_ids(toy, guide, real_data):
     require_model(XLM_R, "tokenizer.json")
     world = RXR.options(data=toy.root, features="none").listing()
