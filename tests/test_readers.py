@@ -95,6 +95,7 @@ def test_utf16_is_named(toy, kind):
         read(toy, kind, READERS[kind].sample.encode("utf-16"))
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("kind", READERS)
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(toy, kind):
     rng, sample, refused = random.Random(kind), READERS[kind].sample.encode(), 0

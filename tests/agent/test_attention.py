@@ -11,6 +11,7 @@ from gela_agent.backbone.tokens import Packing, Tokens
 CPU = torch.device("cpu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("biased", [False, True])
 @pytest.mark.parametrize("seed", range(4))
 def test_both_ways_give_the_same_outputs_and_gradients(monkeypatch, seed, biased):

@@ -33,6 +33,7 @@ def test_replay_equals_acting_step_by_step(config, task):
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
 def test_it_always_stops_and_only_revisits_to_do_so(config):
     world, policy = world_and_policy(config, kind="map", max_steps=5)

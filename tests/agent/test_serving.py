@@ -50,6 +50,7 @@ def walker():
     return world_and_policy(HAMT)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("observation", ["features", "indices"])
 def test_a_served_policy_scores_as_in_process(observation):
     _, policy = world_and_policy(SMALL)
@@ -59,6 +60,7 @@ def test_a_served_policy_scores_as_in_process(observation):
         assert evaluate(server.address, "r2r", "val_seen", max_steps=4).metrics == pytest.approx(expected)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("task", ["r2r", "reverie"])
 def test_a_served_map_policy_walks_as_in_process(task):
     _, policy = world_and_policy(DUET, task=task, kind="map", max_steps=6)
@@ -102,6 +104,7 @@ def test_clients_share_batches_and_keep_their_own_episodes(walker):
     assert max(sizes) > 1
 
 
+@pytest.mark.slow
 def test_a_request_that_is_sent_again_after_a_time_out_steps_once(walker):
     world, policy = walker
     observation, calls, act, late = first_observation(world), [], policy.act, threading.Event()
@@ -157,6 +160,7 @@ def test_new_weights_serve_new_episodes_only(walker):
     np.testing.assert_allclose(logits[1], newer.act(two, [None, None])[0][1], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_client_outlives_a_restart_and_its_waits_end(walker):
     observation = first_observation(walker[0])
     with serving(walker[1]) as server:

@@ -44,6 +44,7 @@ def saved(folder, family="roberta"):
     return str(folder), model.get_encoder() if family == "t5" else model, tokenizer
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_outputs_are_the_models_own_and_are_computed_once(tmp_path, family):
     name, model, tokenizer = saved(tmp_path, family)

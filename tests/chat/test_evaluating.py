@@ -144,6 +144,7 @@ def test_it_runs_from_python_inside_an_event_loop_and_leaves_no_thread(server, t
         evaluate(agent, "r2r", "val_seen@2", envs=2)
 
 
+@pytest.mark.slow
 def test_a_folder_of_results_is_compared_without_its_transcripts(gela, chat, server, tmp_path):
     numbers = count()
     server.reply = lambda request: three_moves(request) if next(numbers) < 16 else "0"

@@ -96,6 +96,7 @@ def test_train_resume_and_eval_on_a_data_folder(gela, toy, tmp_path):
     assert (code, "has 5 values a view, but the policy reads 8" in errors) == (2, True)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

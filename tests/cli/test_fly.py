@@ -124,6 +124,7 @@ def stubborn(folder, action):
     return path
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("mode", "action", "flags", "cause", "place"),
     [

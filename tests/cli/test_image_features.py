@@ -39,6 +39,7 @@ def write_skybox(scans, viewpoint, marker, form):
         cv2.imwrite(str(folder / f"{viewpoint}_skybox{name}.jpg"), picture)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("form", "view", "heading_deg", "elevation_deg"),
     [

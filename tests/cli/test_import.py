@@ -27,6 +27,7 @@ def steps(pretraining, fine_tuning):
     return ["--pretrain.steps", pretraining, "--rl.steps", fine_tuning, "--max-steps", 4, *sizes]
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("container", ["safetensors", "fine-tuning"])
 def test_an_import_walks_the_original_agents_routes(gela, reference, real_data, tmp_path, container):
     replay, released = reference / "golden/replay", reference / "golden/hamt_tiny.safetensors"
@@ -74,6 +75,7 @@ def test_every_head_is_taken_from_its_own_tensors(imported, tmp_path):
     assert all(torch.equal(ours[f"heads.{name}.bias"], content[f"{source}.bias"]) for name, source in theirs.items())
 
 
+@pytest.mark.slow
 def test_init_takes_hamts_own_file_and_adds_grounding_heads(gela, toy, tmp_path):
     content, run = pretraining_file(TINY, grounded=False), Run(tmp_path / "run")
     torch.save(content | {"bert.vision_backbone.cls_token": torch.zeros(3)}, tmp_path / "model_step_22000.pt")

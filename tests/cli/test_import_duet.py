@@ -36,6 +36,7 @@ def test_a_full_size_file_has_the_published_number_of_weights(imported, tmp_path
     shutil.rmtree(tmp_path)
 
 
+@pytest.mark.slow
 def test_duets_recipe_goes_on_from_its_file(gela, toy, tmp_path):
     torch.save(content := scalevln_file(TINY), start := tmp_path / "model_step_100000.pt")
     for split in ("train", "val_unseen"):

@@ -29,6 +29,7 @@ assert (cached("race", sys.argv[1], build) / "done").exists()
 """
 
 
+@pytest.mark.slow
 def test_racing_processes_build_once(tmp_path):
     with ExitStack() as held:
         command = sys.executable, "-c", RACER, tmp_path

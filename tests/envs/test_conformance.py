@@ -88,6 +88,7 @@ def test_observations_are_not_overwritten_by_later_steps(name, options):
     np.testing.assert_equal(first, copy)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("copied", [deepcopy, lambda env: pickle.loads(pickle.dumps(env))], ids=["deepcopy", "pickle"])
 def test_a_copy_goes_on_alike_and_on_its_own(name, options, copied):
     def played(env, first):

@@ -8,6 +8,7 @@ import pytest
 from gela_envs.task import built_in_tasks
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("task", [each for each in built_in_tasks() if each.name != "r4r"], ids=lambda task: task.name)
 def test_a_submission_is_checked_for_missing_episodes_starts_and_edges(gela, tmp_path, task):
     split = next(name for name in task.splits(None) if name.startswith("test"))
@@ -33,6 +34,7 @@ def test_a_submission_is_checked_for_missing_episodes_starts_and_edges(gela, tmp
         assert (code, "episode" in errors, "no goals" in errors) == (2, True, False), errors
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("task", ["r2r", "rxr", "aerial"])
 def test_a_packed_result_file_is_read_and_utf_16_is_named(gela, tmp_path, task):
     where, path = ["--task", task, "--split", "val_unseen@5", "--json"], tmp_path / "results.json"

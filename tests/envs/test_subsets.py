@@ -16,6 +16,7 @@ def listing(task="r2r", split="val_unseen", **settings):
     return find_task(task).options(split=split, **settings).for_scoring().listing()
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("task", [*TASKS.built_in, "examples.own_world:Grid"])
 def test_every_task_has_samples_scenes_and_lists_which_are_run_and_scored(gela, tmp_path, task):
     split = "short_val_unseen" if task == "aerial" else "val_unseen"

@@ -75,6 +75,7 @@ def test_a_changed_variant_is_not_passed_off_as_trained(gela, tmp_path):
     assert updates_of(Run(tmp_path / "out/a/seed-0").last) == 4
 
 
+@pytest.mark.slow
 def test_seeds_on_changed_data_are_refused_and_a_single_runs_file_is_read_again(gela, tmp_path, caplog):
     (ids := tmp_path / "ids").write_text("1_0\n1_1\n")
     config = replace(BASE, split="train", options={"episode_ids": ids})

@@ -44,6 +44,7 @@ def test_a_sunburst_counts_first_words_and_leaves_out_the_rare():
     assert words(sunburst([])) == words(sunburst(["..."])) == []
 
 
+@pytest.mark.slow
 def test_plots_are_the_same_whatever_the_users_settings_and_leave_them_alone():
     first = path_plot(FLIGHT, FLIGHT, "a"), sunburst(TEXTS)
     with matplotlib.rc_context({"text.usetex": True, "font.size": 30}):

@@ -95,6 +95,7 @@ def commands(page):
     return commands_in("".join(blocks(page, "sh")))
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("page", PAGES)
 def test_every_command_parses_and_every_link_leads_somewhere(gela, page, monkeypatch, tmp_path):
     class Parsed(Exception):

@@ -11,6 +11,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import gymnasium as gym
+import pytest
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from gela_agent import Decisions
@@ -144,6 +145,7 @@ def test_what_programs_may_have_kept_of_an_environment_or_a_policys_answer():
     assert (logits, values, barred, side_losses, answer.outputs) == (1, 2, 4, None, {"more": 3})
 
 
+@pytest.mark.slow
 def test_what_no_help_lists_is_still_taken(gela, tmp_path):
     assert gym.make("gela_envs:R2R-v0", supervision=None).reset()
     assert gela("train", "houses-demo", "--lanes", "3", "--envs", "0", "--stop-after", "0", "--out", tmp_path)[0] == 0

@@ -34,6 +34,7 @@ def test_words_that_ray_submit_split_are_joined_again_unless_they_are_a_list():
     assert rejoined(["my", "run", "--task", "r2r"]) == ["my run", "--task", "r2r"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["machines", "aws"])
 def test_cluster_files_fit_rays_schema_and_their_nodes_have_gpus(name):
     from ray.autoscaler._private.util import validate_config

@@ -47,6 +47,7 @@ def test_a_live_flight_sees_what_the_benchmarks_camera_would_from_there(camera, 
         np.testing.assert_allclose(drone.capture(0, 201, POSE).depth_m, render(build_city(201), like, 32, 32)[1], 1e-3)
 
 
+@pytest.mark.slow
 def test_a_camera_may_be_turned_rolled_or_pointed_down():
     plain = depth(X=0)
     np.testing.assert_allclose(depth(X=0, Yaw=90), depth(POSE.moved(turn_rad=math.pi / 2), X=0), 1e-3)

@@ -38,6 +38,7 @@ def test_scenes_are_found_at_any_depth_and_through_links(root, tmp_path):
         open_simulator(f"unreal://{root}", OPTIONS, tmp_path).showable({3, 5, 8})
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("script", "advice"),
     [

@@ -48,7 +48,7 @@ def test_naming_an_object_looks_at_its_view():
     assert (states.tolist(), views.tolist()) == ([0, 0, 1, 2, 2], [-1, 7, -1, -1, 6])
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 @pytest.mark.usefixtures("vectors")
 @pytest.mark.parametrize("task", ["r2r", "reverie"])
 def test_it_replays_as_it_acts_in_either_precision_and_never_waits_for_a_device(task):

@@ -83,6 +83,7 @@ def test_a_short_outage_costs_nothing(tmp_path, monkeypatch):
     assert len(stored(tmp_path / "run")) == 6
 
 
+@pytest.mark.slow
 def test_an_episode_that_cannot_be_flown_is_warned_of_and_tried_on_resume(tmp_path, monkeypatch, caplog):
     city, out = Failing(tmp_path / "data", monkeypatch), tmp_path / "run"
     with serving(city.methods) as port:

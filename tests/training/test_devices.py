@@ -60,6 +60,7 @@ def test_learning_never_reads_from_the_device(name):
     assert {gradient.device.type for gradient in gradients} == {"meta"}
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("task", ["mlm", "itm", "sap", "sar", "sprel", "gel"])
 def test_nor_does_pretraining(task):
     weights = dict.fromkeys(("mlm", "mrc", "itm", "sap", "sar", "sprel", "gel"), 0) | {task: 1}
@@ -79,6 +80,7 @@ def test_a_resident_table_holds_the_same_views_and_is_shared_between_worlds():
     assert view_features._resident(FeatureTable(table.paths[0]), cpu) is resident
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", POLICIES)
 def test_bfloat16_changes_gradients_a_little(name):
     world, policy = POLICIES[name]()

@@ -103,6 +103,7 @@ def test_a_flight_longer_than_the_step_limit_keeps_its_stop(tmp_path):
     assert flown.actions.tolist() == [1] * 510 + [0]
 
 
+@pytest.mark.slow
 def test_a_drone_with_other_eyes_gets_the_shared_layers_and_its_own_words(tmp_path):
     config = flight_config(imitation=1)
     first = load_policy(train(replace(config, model=replace(config.model, leg_by_leg=True)), tmp_path / "first"))
@@ -126,6 +127,7 @@ def test_a_flight_is_flown_and_stored_once_for_its_three_instructions(tmp_path, 
     assert (TrajectoryStore(tmp_path).rounds, len(list(tmp_path.iterdir()))) == (1, 2)
 
 
+@pytest.mark.slow
 def test_flights_that_another_run_has_stored_are_not_flown_again(tmp_path, monkeypatch):
     config, flown, collect = flight_config(dagger=1), [], Collector.collect
     train(config, tmp_path / "lender")
@@ -156,6 +158,7 @@ def test_the_store_can_keep_pixels_to_train_an_encoder(tmp_path):
     assert TrajectoryStore(Run(tmp_path).store)[0].observations["rgb"].shape[1:] == (16, 16, 3)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("collisions", [False, True])
 def test_collisions_are_switched_for_each_stage(tmp_path, collisions):
     config = flight_config(dagger=1)

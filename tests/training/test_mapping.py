@@ -15,6 +15,7 @@ from gela_training.runs.run import Run
 from gela_training.stages.interactive import until_goal
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("task", ["r2r", "reverie"])
 def test_an_episode_is_cut_where_the_teacher_first_ends_it(task):
     world, policy = world_and_policy(DUET, task=task, kind="map")

@@ -59,6 +59,7 @@ def test_each_example_is_short_and_runs_on_ray_from_any_folder(tmp_path, name, l
     assert f'"{name.removesuffix(".py")}:' in Run(tmp_path / "run").config.read_text()
 
 
+@pytest.mark.slow
 def test_an_own_task_gets_every_command(gela, tmp_path):
     flags = ["--policy", "examples.own_world:Reader", "--envs", "0", "--stages", "imitation", "--imitation.steps", "60"]
     assert gela("train", "houses-demo", *GRID, *flags, "--out", tmp_path / "run")[0] == 0
@@ -159,6 +160,7 @@ def test_a_subset_keeps_each_episodes_words_scores_and_labels(gela, caplog, tmp_
     assert "was trained with wrappers" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_sweep_records_each_objectives_own_settings(tmp_path):
     base = run_config(imitation=1, wrappers=Distances)
     configs = [replace(base, imitation=replace(base.imitation, objectives=NoEarlyStop(each))) for each in (1.0, 3.0)]
@@ -300,6 +302,7 @@ def test_a_policy_reads_words_and_an_objective_teaches_its_other_head(tmp_path):
     assert weights(tmp_path)["meanings.weight"][:, 0].tolist() == pytest.approx([1, 0, 0, 0, 0], abs=0.01)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("task", "settings"), [("cvdn", {}), ("reverie", {}), ("aerial", {"simulator": "none", "split": "short_val_seen"})]
 )

@@ -155,6 +155,7 @@ def test_mrc_without_logits_is_refused_at_the_start(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_pretraining_has_its_own_features_and_reads_files_of_ids(tmp_path, with_logits):
     settings = pretraining(2, mrc=100, features=with_logits, splits=("pretrain/val_seen_gel", "val_seen"))
     policy = load_policy(train(in_houses(settings, imitation=1), tmp_path))
@@ -198,6 +199,7 @@ def test_the_analysis_is_printed_beside_the_scores(gela, tmp_path):
     assert (code, "GELA policy" in errors) == (2, True)
 
 
+@pytest.mark.slow
 def test_progress_is_measured_along_the_walk_when_it_is_not_the_reference_path(tmp_path):
     only_sar = pretraining(3, **NO_TASKS | {"sar": 1, "batch_size": 200})
     validation = ValidationConfig("val_unseen", episodes=64, metrics=("gp",))

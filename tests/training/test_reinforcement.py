@@ -46,6 +46,7 @@ def logged(folder, name):
     return [row[name] for row in rows if name in row]
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("name", AGENTS)
 def test_unchanged_weights_give_ratios_of_one_beside_a_batch_with_dropout(name):
     world, policy = AGENTS[name]()

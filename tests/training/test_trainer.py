@@ -71,6 +71,7 @@ def test_each_stage_alone_teaches_a_policy_left_from_right(toy, tmp_path, stage,
     assert success() == 1
 
 
+@pytest.mark.slow
 def test_dagger_keeps_every_round_and_collects_with_the_best_policy(tmp_path):
     config = run_config(imitation=1, dagger=6)
     frozen = replace(config.dagger, learning_rate=0, episodes_per_round=30)  # so the first validation stays the best

@@ -30,6 +30,7 @@ def test_a_run_at_a_uri_resumes_elsewhere_as_a_local_one_goes_on(tmp_path):
     assert evaluate(uri, "cvdn", max_steps=3).metrics == evaluate(local, "cvdn", max_steps=3).metrics
 
 
+@pytest.mark.slow
 def test_work_outlives_a_store_that_is_down(tmp_path, monkeypatch):
     def down(*_, **__):
         raise OSError("no route")

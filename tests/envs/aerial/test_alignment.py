@@ -37,6 +37,7 @@ def spanish(tmp_path):
     return write_split(tmp_path / "data", records), named
 
 
+@pytest.mark.slow
 @settings(deadline=None)
 @given(st.integers(0, 10**6), st.integers(1, 5), st.integers(1, 4))
 def test_the_chances_are_those_of_every_alignment_added_up(seed, words, parts):

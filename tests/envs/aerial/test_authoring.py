@@ -148,6 +148,7 @@ def test_the_review_names_each_thing_to_mend():
     assert "does not descend" in next(review("Fly to the tower and descend there.", [FORWARD]))
 
 
+@pytest.mark.slow
 def test_the_review_passes_true_descriptions_and_catches_most_mirrored_ones():
     dataset, mirrored = AerialDataset(None, "val_unseen"), {TURN_LEFT: TURN_RIGHT, TURN_RIGHT: TURN_LEFT}
     flights = [(text, dataset.flight(n).actions.tolist()) for n, text in enumerate(dataset.texts)]

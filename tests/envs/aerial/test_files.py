@@ -108,6 +108,7 @@ def test_the_originals_result_records_are_scored_from_their_trajectories(tmp_pat
         read_flights(path, dataset, partial=True)
 
 
+@pytest.mark.slow
 def test_built_in_flights_are_long_roundabout_and_labelled():
     path = built_in_folder("val_unseen") / "val_unseen.json"
     episodes = json.loads(path.read_text())["episodes"]

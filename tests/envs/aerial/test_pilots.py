@@ -69,6 +69,7 @@ def test_routes_go_every_way_and_colour_seldom_names_a_landmark(flights):
     assert np.mean(rivalled) > 0.5
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(("teacher", "least"), [("recorded", 1), ("corners", 0.95)])
 def test_teachers_fly_them_with_collisions_on(teacher, least):
     world = AERIAL.options(split="pilot_val_unseen", teacher=teacher, rgb_size=16, depth_size=16).open(8)

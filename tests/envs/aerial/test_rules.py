@@ -116,6 +116,7 @@ def test_flying_into_a_tower(tmp_path, metres_short, collisions, steps):
     assert (info["metrics"]["steps"], info["metrics"]["sr"]) == (steps, not collisions)
 
 
+@pytest.mark.slow
 def test_a_long_flights_memory_grows_in_proportion(tmp_path):
     def peak_bytes(steps):
         data = write_split(tmp_path / str(steps), [episode("E", ([1] * 9 + [2] + [1] * 9 + [3]) * (steps // 20))])

@@ -24,6 +24,7 @@ def flight(simulator):
     return steps
 
 
+@pytest.mark.slow
 def test_a_flight_is_the_same_on_every_simulator(tmp_path):
     embedded = flight("embedded")
     assert embedded[-1][-1]["metrics"]["sr"] == 1

@@ -82,6 +82,7 @@ def test_the_grid_gets_the_goal_teacher_round_buildings():
     assert planned["sr_3d"] == 1
 
 
+@pytest.mark.slow
 def test_a_walled_in_drone_has_no_way():
     class Cell:
         def solid(self, first, shape):

@@ -50,6 +50,7 @@ def test_its_own_files_come_first(paths, place):
     assert list(find_task("r4r").read_split(paths.root, "train").ids) == ["41_0"]
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("split", ["val_seen", "val_unseen", pytest.param("train", marks=pytest.mark.slow)])
 def test_the_generated_splits_are_the_originals(gela, reference, tmp_path, split):
     def digest(lines):

@@ -62,6 +62,7 @@ def test_results_are_the_leaderboards_lines_and_hamts_array_scores_alike(gela, t
     assert json.loads(gela("score", path, *where, "--languages", "hi")[1])["episodes"] == 1
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(("task", "name"), [("rxr", "paths.jsonl.gz"), ("r4r", "paths.json")])
 def test_a_report_finds_the_split_of_a_gzipped_file_and_of_ids_that_splits_share(tmp_path, task, name):
     evaluate("stop", task, "val_seen").write(tmp_path / name)
