@@ -35,6 +35,7 @@ def flights():
     ]
 
 
+@pytest.mark.slow
 def test_the_split_is_fixed_and_unseen(episodes):
     assert not {each["scene_id"] for each in episodes} & set(SPLITS["pilot_train"].scenes)
     flown = json.dumps([[each["instruction"], each["actions"]] for each in episodes])
