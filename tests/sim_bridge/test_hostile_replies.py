@@ -65,7 +65,8 @@ def test_the_policy_client():
 
     def serve():
         while not over.is_set():
-            if peer.poll(20) and (request := msgpack.unpackb((parts := peer.recv_multipart())[1])):
+            request = peer.poll(20) and msgpack.unpackb((parts := peer.recv_multipart())[1])
+            if request and not request.get("ended"):  # a farewell gets no reply
                 same = {"version": 1, "id": request["id"]}
                 logits = protocol.Logits(protocol.layouts({"logits": answer}), [0], protocol.Timings(0, 0, 1), **same)
                 reply = protocol.Welcome(description, **same) if request["type"] == "hello" else logits
@@ -75,6 +76,7 @@ def test_the_policy_client():
                 )
 
     with zmq.Context() as context, context.socket(zmq.ROUTER) as peer:
+        peer.linger = 0  # else the context may wait for ever to send a reply to a client that has gone
         address, over = f"tcp://127.0.0.1:{peer.bind_to_random_port('tcp://127.0.0.1')}", threading.Event()
         (thread := threading.Thread(target=serve)).start()
         try:
