@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Tests start hundreds of Pythons, and without bytecode each takes most of a second longer.
 PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadfile --no-loadscope-reorder
+# A test that hangs ends the run, with its name and its stack. Isolated tests have a shorter deadline of their own.
+PYTEST += -o faulthandler_timeout=1000 -o faulthandler_exit_on_timeout=true --max-worker-restart 0
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test quick docs soak faults bench gpu lint install
