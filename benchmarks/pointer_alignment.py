@@ -12,7 +12,7 @@ import tyro
 from gela_envs import Behaviour, Trajectory, find_task, rollout
 from gela_envs.text import Vocabulary
 from gela_tools.label_studio.tasks import read_sub_instructions
-from gela_training.evaluation.evaluate import open_policy
+from gela_training.runs.checkpoints import open_policy
 
 _USUAL_MOVES = 5  # of an R2R path
 

@@ -80,4 +80,4 @@ def small_resnets(folder):
 
     torch.manual_seed(0)
     ResNetForImageClassification(ResNetConfig(hidden_sizes=[8, 8, 8, 2048], depths=[1] * 4)).save_pretrained(folder)
-    return Eyes("resnet", 16, 16, str(folder))
+    return Eyes("resnet", 16, 16, str(folder), "random")

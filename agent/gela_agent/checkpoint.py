@@ -1,7 +1,7 @@
 """Checkpoints: one safetensors file, with all that rebuilds the policy in its header."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,16 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from gela_agent.interface import Interface
+from gela_agent.migrations import checkpoint_as_today
 from gela_agent.policy import Policy
 from gela_agent.registry import policy_class, policy_name
 from gela_core import InputError
 from gela_core.files import replacing
+from gela_core.identity import Inputs
 from gela_core.reading import require_version
+from gela_core.run_files import checkpoint_in
 
-FORMAT_VERSION = 2  # it only added fields, so version 1 reads as it is
+FORMAT_VERSION = 3
 _WEIGHTS = "policy."  # other tensors are a trainer's
 
 
@@ -45,6 +48,7 @@ class Checkpoint:
     weights: dict[str, Tensor]
     notes: dict[str, Any]  # where training stood
     extra_tensors: dict[str, Tensor]  # an optimiser's state
+    trained_on: Inputs = field(default_factory=dict)
 
     @classmethod
     def of(cls, policy: Policy, path: Path) -> "Checkpoint":
@@ -55,10 +59,12 @@ class Checkpoint:
         try:
             with safe_open(path, "pt") as file:
                 header = file.metadata() or {}
-                require_version(path, "checkpoint", header.get("gela_checkpoint_version"), FORMAT_VERSION)
+                version = header.get("gela_checkpoint_version")
+                require_version(path, "checkpoint", version, FORMAT_VERSION)
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
             blueprint = msgspec.json.decode(header["blueprint"], type=Blueprint)
             notes = msgspec.json.decode(header["notes"])
+            trained_on = msgspec.json.decode(header.get("trained_on", "{}"), type=Inputs)
         except (OSError, SafetensorError, KeyError, msgspec.DecodeError) as error:
             raise InputError(
                 f"{path} is not a whole checkpoint ({error}). Give a file such as a run's best.safetensors."
@@ -66,7 +72,26 @@ class Checkpoint:
         weights = {
             name.removeprefix(_WEIGHTS): tensors.pop(name) for name in list(tensors) if name.startswith(_WEIGHTS)
         }
-        return cls(path, blueprint, weights, notes, tensors)
+        interface = checkpoint_as_today(blueprint.interface, weights, int(str(version)))
+        return cls(path, replace(blueprint, interface=interface), weights, notes, tensors, trained_on)
+
+    def with_models_at(self, places: Mapping[str, str | None]) -> "Checkpoint":
+        """`places` say where its `depth_weights`, `colour_model`, `text_encoder` and `word_vectors` are now."""
+        config, interface = self.blueprint.config, self.blueprint.interface
+        named = [name for name in ("text_encoder", "word_vectors") if config.get(name)]
+        moved = {name: places[name] for name in named if places.get(name)}
+        words = interface.vocabulary
+        if "text_encoder" in moved and words and words.model == config["text_encoder"]:
+            interface = replace(interface, vocabulary=replace(words, model=moved["text_encoder"]))
+        blueprint = replace(self.blueprint, config=config | moved, interface=interface.with_encoders_at(places))
+        return replace(self, blueprint=blueprint)
+
+    def policy(self, device: str) -> Policy:
+        """Builds its policy, ready to act."""
+        policy = self.blueprint.build()
+        self.load_into(policy)
+        policy.trained_on, policy.loaded_from = self.trained_on, self.path.absolute()
+        return policy.to(device).eval()
 
     def load_into(self, policy: Policy) -> None:
         """Strictly: a missing, unknown or misshapen tensor is an error that names it."""
@@ -117,17 +142,24 @@ def save_policy(
         "gela_checkpoint_version": str(FORMAT_VERSION),
         "blueprint": msgspec.json.encode(Blueprint.of(policy)).decode(),
         "notes": msgspec.json.encode(notes or {}).decode(),
+        "trained_on": msgspec.json.encode(policy.trained_on).decode(),
     }
     with replacing(Path(path)) as scratch:
         scratch.write_bytes(safetensors.torch.save(copied_to_cpu(tensors), header))
 
 
-def load_policy(path: str | Path, device: str = "cpu") -> Policy:
-    """The policy in a checkpoint, ready to act."""
-    checkpoint = Checkpoint.read(Path(path))
-    policy = checkpoint.blueprint.build()
-    checkpoint.load_into(policy)
-    return policy.to(device).eval()
+def load_policy(path: str | Path, device: str = "cpu", *, other_inputs: bool = False) -> Policy:
+    """Returns the policy of a checkpoint or of a run's folder, ready to act.
+
+    It refuses features and frozen frame encoders other than those it was trained with, unless `other_inputs`.
+    """
+    given = Path(path).expanduser()
+    if not (file := checkpoint_in(given) if given.is_dir() else given):
+        raise InputError(f"{given} is no run that has saved a checkpoint. Check the path; in a sweep, name a seed's.")
+    policy = Checkpoint.read(file).policy(device)
+    if other_inputs:
+        policy.trained_on = {}
+    return policy
 
 
 def copied_to_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

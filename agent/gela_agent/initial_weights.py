@@ -19,6 +19,7 @@ from gela_agent.registry import policy_class
 from gela_agent.released.hamt_names import HamtNames
 from gela_agent.released.tensors import fill
 from gela_core import InputError
+from gela_core.identity import differing
 from gela_core.reading import read_json
 from gela_envs.hub import BERT, model_file
 from gela_envs.text import Vocabulary
@@ -36,7 +37,10 @@ _OWN_SHAPE = (
 )
 _ADDABLE = {"critic_hidden": "critic.", "alignment_rank": "grounding."}  # to a model without: a size, and its weights
 _SHARED_HEADS = ("heads.epp.", "heads.lbp.", "heads.elsa_")
-_OPTIONAL = ("heads.", "word_branches.", "objects.", "panorama.object_image.", "network.text.meanings.tuned.")
+_OPTIONAL = (
+    *("heads.", "word_branches.", "objects.", "matching."),
+    *("panorama.object_image.", "network.text.meanings.tuned."),
+)
 _WORDS = "network.text.words.weight"
 
 
@@ -59,7 +63,9 @@ def weights_from(eyes: Eyes | None, checkpoint: Checkpoint) -> InitialWeights:
     cities, is in another world.
     """
     theirs = checkpoint.blueprint.interface.eyes
-    same_world = theirs.like(eyes) if theirs and eyes else theirs is eyes
+    same_world = theirs is eyes
+    if theirs and eyes:
+        same_world = theirs.like(eyes) and not differing(checkpoint.trained_on, eyes.inputs)
     return _SameWorld(checkpoint) if same_world else _OtherWorld(checkpoint)
 
 

@@ -1,12 +1,14 @@
 """What a policy was built to read and to answer. A checkpoint carries it, so evaluation needs no settings."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from gymnasium import spaces
 
 from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
 from gela_core import InputError
+from gela_core.world_inputs import OTHER_WORDS
 from gela_envs import World, find_task
 from gela_envs.indoor.maps.world import MAP_MOVES, has_map, with_map_moves
 from gela_envs.text import Truncation, Vocabulary
@@ -37,6 +39,7 @@ class Interface:
     object_width: int = 0  # of an object's features; with 0, it has the view that the object lies in
     map_nodes: int = 0  # with the wrapper map-moves: how many of the actions go to a node
     map_steps: int = 0  # and the step limit, which that depends on
+    features_are_words: bool = False  # they are sums of the policy's word vectors, so it matches words with views
 
     @classmethod
     def of(cls, world: World) -> "Interface":
@@ -58,7 +61,11 @@ class Interface:
         )
 
     def applied_to(self, options: Any, device: str = "cpu") -> Any:
-        """The options under which a world speaks as this policy expects. `device` is for a frozen encoder."""
+        """Returns `for_env`'s options, with the policy's frame encoder as the last wrapper. `device` is for that."""
+        return with_frame_encoder(self.for_env(options), self.eyes or Eyes(), device)
+
+    def for_env(self, options: Any) -> Any:
+        """Returns the options under which a world speaks as this policy expects."""
         options.task.require_policy_of(self.task)
         usual = find_task(self.task).tokenizer
         tokenizer = getattr(options, "tokenizer", None) or (None if usual == options.task.tokenizer else usual)
@@ -70,8 +77,14 @@ class Interface:
             "max_objects": min(getattr(options, "max_objects", 0), self.objects),
         }
         blind = {} if self.feature_width else {"features": "none", "mix_features": None}
+        frames = {"rgb_size": self.eyes.rgb_size, "depth_size": self.eyes.depth_size} if self.eyes else {}
         options = with_map_moves(options) if self.map_nodes else options
-        return with_frame_encoder(options.changed(**settings, **blind), self.eyes or Eyes(), device)
+        return options.changed(**settings, **blind, **frames)
+
+    def with_encoders_at(self, places: Mapping[str, str | None]) -> "Interface":
+        """`places` say where a drone's `depth_weights` and `colour_model` are now."""
+        moved: dict[str, Any] = {name: places[name] for name in ("depth_weights", "colour_model") if places.get(name)}
+        return replace(self, eyes=replace(self.eyes, **moved)) if self.eyes and moved else self
 
     def check(self, world: World) -> None:
         """Refuse a world whose observations the policy cannot read."""
@@ -89,12 +102,22 @@ class Interface:
             raise InputError(f"The policy {fault} map. {advice} the wrapper {MAP_MOVES}.")
         self._check_words(world)
 
+    def check_env(self, world: World) -> None:
+        """As `check`, for a world that someone has opened by hand, and so not by `for_env`."""
+        self.check(world)
+        if self.vocabulary is None and world.vocabulary and len(world.vocabulary.tokens) != self.vocabulary_size:
+            raise InputError(OTHER_WORDS)
+        needed = self.for_env(world.options)
+        for name in ("rgb_size", "depth_size", "max_tokens", "truncation"):
+            if (given := getattr(world.options, name, None)) != (own := getattr(needed, name, None)):
+                raise InputError(f"The policy was trained with {name}={own!r}, not {given!r}.")
+
     def _check_words(self, world: World) -> None:
         """A world with a `largest_token` may have a file's own ids, and so no vocabulary."""
         largest, ours, given = getattr(world, "largest_token", None), self.vocabulary, world.vocabulary
         reordered = ours and given and ours.tokens[: len(given.tokens)] != given.tokens[: len(ours.tokens)]
         if given != ours if largest is None else reordered:
-            raise InputError("The policy knows other words than this world's. Use the tokenizer it was trained with.")
+            raise InputError(OTHER_WORDS)
         if largest is not None and largest >= self.vocabulary_size:
             raise InputError(
                 f"{world.source} gives token id {largest}, but the policy knows only {self.vocabulary_size} tokens. "

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,9 @@ from torch import Tensor, nn
 from gela_agent.devices import Precision, computing_in, on_device
 from gela_agent.interface import Interface
 from gela_core import InputError
+from gela_core.identity import Inputs
+from gela_core.open_envs import require_readable
+from gela_core.world_inputs import ENV_ADVICE, require_same_inputs, shown_inputs
 from gela_envs import Trajectory, World
 from gela_envs.indoor.features import FeatureTable
 from gela_envs.indoor.objects.table import ObjectTable
@@ -118,6 +122,9 @@ class Policy(nn.Module):
         self.features: FeatureTable | None = None  # what an observation's "panorama_row" points into
         self.object_table: ObjectTable | None = None  # and its "object_row"
         self.precision: Precision = "float32"  # of acting and learning; a checkpoint does not keep it
+        self.trained_on: Inputs = {}  # the digests of its features and frozen encoders, if it is from a checkpoint
+        self.loaded_from: Path | None = None  # that checkpoint
+        self._world_is_known = False  # within `attached`
 
     def step(self, observation: Arrays, memories: Sequence[Any]) -> tuple[Decisions, Sequence[Any]]:
         """Decide in one state of each episode. A memory is None at first, then whatever was returned for it."""
@@ -164,6 +171,7 @@ class Policy(nn.Module):
     def attach(self, world: World) -> None:
         """Get ready to read this world's observations, or refuse it."""
         self.interface.check(world)
+        self._require_own_inputs(world)
         self.features, self.object_table = world.features, world.object_features
 
     @contextmanager
@@ -171,16 +179,41 @@ class Policy(nn.Module):
         """For a while. A learner's policy then gets back the tables that it trains on."""
         tables = self.features, self.object_table
         self.attach(world)
+        self._world_is_known = True
         try:
             yield
         finally:
             self.features, self.object_table = tables
+            self._world_is_known = False
+
+    def require_own_encoders(self) -> None:
+        """Refuses frozen frame encoders other than those that it was trained with."""
+        if self.trained_on and self.interface.eyes:
+            require_same_inputs(self.trained_on, self.interface.eyes.inputs)
+
+    def _require_own_inputs(self, world: World) -> None:
+        self.require_own_encoders()
+        if self.trained_on:
+            require_same_inputs(self.trained_on, shown_inputs(world))
+
+    def _require_fit_env(self, world: World) -> None:
+        try:
+            self.interface.check_env(world)
+            self._require_own_inputs(world)
+        except InputError as refusal:
+            raise InputError(f"{refusal} {ENV_ADVICE}") from None
 
     @torch.inference_mode()
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
-        """`step` in numpy, without gradients or dropout. In the air, frames first pass through the policy's eyes."""
+        """`step` in numpy, without gradients or dropout. In the air, frames first pass through the policy's eyes.
+
+        It refuses the observations of a Gymnasium environment whose words, frames or features are not its own.
+        """
         if self.training:
             self.eval()
+        if not self._world_is_known and all(memory is None for memory in memories):
+            self.require_own_encoders()
+            require_readable(observation, self._require_fit_env)
         if self.interface.eyes:
             observation = self.interface.eyes.see(observation, str(self.device))
         with computing_in(self.precision, self.device):

@@ -23,7 +23,7 @@ from gela_envs.aerial.exported import ExportedPolicy
 from gela_envs.aerial.task import AERIAL
 from gela_envs.world import Arrays
 from gela_sim_bridge.policy import PolicyClient
-from gela_training.evaluation.evaluate import open_policy
+from gela_training.runs.checkpoints import open_policy
 
 _CLIENTS, _STEPS = 16, 40
 

@@ -23,6 +23,7 @@ def command(
     json: bool = False,
     envs: int | None = None,
     device: str = "auto",
+    other_inputs: bool = False,
     *,
     options: flags.MoreOptions = None,
 ) -> None:
@@ -40,9 +41,10 @@ def command(
         json: Print one JSON object, with rates as fractions.
         envs: Ray actors, for a run that has not been evaluated yet.
         device: auto, cpu, cuda or cuda:N.
+        other_inputs: Score a run even on features or encoders that it was not trained with. Its name then says so.
     """
     given = {"data": data, "features": features, "simulator": simulator, "envs": envs, "device": device}
-    found = compare(a, b, task, split, given | flags.given(options))
+    found = compare(a, b, task, split, given | {"other_inputs": other_inputs} | flags.given(options))
     for note in _notes(found):
         print(note, file=sys.stderr if json else sys.stdout)
     if json:
@@ -61,12 +63,6 @@ def _notes(found: Comparison) -> list[str]:
         note = f"{letter} is {name}" + f", over {len(seeds)} seeds" * (len(seeds) > 1) + "."
         note += f" Only {shared:,} of its {most:,} episodes are used." * (most > shared)
         notes.append(note + f" {lost:,} could not be flown, and count as failures." * bool(lost))
-    first, second = (seeds[0].world.options.scoring_rules for seeds in found.sides.values())
-    notes += [
-        f"A is scored with {name}={first[name]}, but B with {second[name]}."
-        for name in first
-        if first[name] != second[name]
-    ]
     if single := [letter for letter, seeds in zip("AB", found.sides.values(), strict=True) if len(seeds) == 1]:
         notes.append(f"The intervals say nothing of how other seeds of {' or '.join(single)} would do.")
     return notes

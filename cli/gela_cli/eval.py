@@ -12,7 +12,8 @@ from gela_cli.results import finish, journal_beside
 from gela_core import InputError
 from gela_envs import Task, find_task
 from gela_training import evaluate
-from gela_training.evaluation.own_world import remembered
+from gela_training.evaluation.own_world import options_for
+from gela_training.experiments.sources import marked
 
 
 def command(
@@ -36,6 +37,7 @@ def command(
     colour_model: str | None = None,
     video: Path | None = None,
     video_episodes: int = 8,
+    other_inputs: bool = False,
 ) -> None:
     """Run a policy over a split, each episode exactly once. If it is interrupted, the same command goes on.
 
@@ -44,8 +46,8 @@ def command(
             and in the air action-sampling (AerialVLN's shares), action-sampling-s (AerialVLN-S's) or
             action-sampling-counted (the train split's). For a language model, see `gela eval chat:MODEL --help`.
         split: Such as val_seen, val_unseen or test; val_unseen@200 is a fixed sample of 200.
-        task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME. Without it, a run is scored in its own task,
-            with its own data, features and options. With it, only the flags count.
+        task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME. By default a run's own. Either way a run
+            keeps its own data, features and options, unless flags override them.
         out: Write the trajectories here, in the task's result format.
         json: Print one JSON object, with rates as fractions.
         analysis: Add GELA's accuracy on single steps (SAP), and its Effective Attention from phrases to their
@@ -63,13 +65,16 @@ def command(
         colour_model: And its ResNet.
         video: Write the first episodes here as an MP4: colour, depth, map and instruction; indoors, the graph.
         video_episodes: How many.
+        other_inputs: Run it even on features or encoders that it was not trained with. The output then says so.
     """
+    asked = options_for(policy, task, flags.given(options) | {"split": split})
     result = evaluate(
         policy,
         task,
         split,
         sample=sample,
-        journal=journal_beside(out, video, video_episodes),
+        journal=journal_beside(out, video, video_episodes, asked),
+        other_inputs=other_inputs,
         envs=envs,
         agents=agents,
         device=device,
@@ -84,7 +89,10 @@ def command(
     )
     if out:
         result.write(out)
-    print_scores(policy, result.world.options, len(result.trajectories), result.metrics, json, result.not_flown)
+    name, more = policy, {}
+    if result.other_inputs:
+        name, more = marked(policy, result.other_inputs), {"other_inputs": result.other_inputs}
+    print_scores(name, result.world.options, len(result.trajectories), result.metrics, json, result.not_flown, more)
     finish(result, video, video_episodes)
 
 
@@ -99,13 +107,13 @@ def main(arguments: list[str]) -> None:
 
 
 def _main(arguments: list[str]) -> None:
-    usual = None
-    if arguments and not flags.early_flags(arguments, "gela eval", task={}).task:
-        if not arguments[0].startswith("-") and (Path(arguments[0]).expanduser().exists() or not _asks_help(arguments)):
-            task, own = remembered(arguments[0])
-            usual = find_task(task).options(**own)
-        elif not _asks_help(arguments):
-            raise InputError("Name the run first, or give --task.")
+    task = flags.early_flags(arguments, "gela eval", task={}).task
+    policy = arguments[0] if arguments and not arguments[0].startswith("-") else None
+    usual = find_task(task).options() if task else None
+    if policy and (task or Path(policy).expanduser().exists() or not _asks_help(arguments)):
+        usual = options_for(policy, task, {})
+    elif arguments and not (task or _asks_help(arguments)):
+        raise InputError("Name the run first, or give --task.")
     flags.run_for_task(command, arguments, "gela eval", _offered, usual)
 
 

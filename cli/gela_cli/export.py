@@ -7,9 +7,9 @@ import tyro
 from gela_agent.checkpoint import updates_of
 from gela_agent.export.writing import export_policy
 from gela_core import InputError
-from gela_core.files import require_writable
+from gela_core.outputs import EXPORTED, require_replaceable
 from gela_envs.aerial.exported import is_exported
-from gela_training.evaluation.evaluate import open_policy
+from gela_training.runs.checkpoints import open_policy
 from gela_training.runs.run import find_checkpoint
 
 
@@ -27,11 +27,9 @@ def command(
     """
     if not (onnx and is_exported(out)):
         raise InputError(f"The only format is ONNX. Pass --onnx --out {out.parent / (out.stem or 'policy')}.onnx.")
-    require_writable(out := out.expanduser())
-    policy = open_policy(
-        checkpoint := find_checkpoint(run), "cpu", depth_weights=depth_weights, colour_model=colour_model
-    )
-    export_policy(policy, out, updates_of(checkpoint))
+    require_replaceable(out := out.expanduser(), EXPORTED)
+    policy = open_policy(run, "cpu", depth_weights=depth_weights, colour_model=colour_model)
+    export_policy(policy, out, updates_of(find_checkpoint(run)))
     print(out)
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import tyro
 
 from gela_core import InputError
-from gela_core.files import require_writable
+from gela_core.outputs import FEATURES, require_replaceable
 from gela_core.progress import tracked
 from gela_envs.hub import IMAGE_MODEL, PHRASE_MODEL
 from gela_envs.indoor.caption_features import CaptionFeatures
-from gela_envs.indoor.feature_files import write_features
+from gela_envs.indoor.feature_files import NO_WORD_VECTORS, write_features
 
 
 def captions(
@@ -27,14 +27,17 @@ def captions(
         encoder: A sentence encoder, whose vectors stand for the words; or "none" for a bag of words. By default
             all-MiniLM-L6-v2 with --views, and else none.
     """
-    require_writable(out)
-    vectors, model = None, encoder or (PHRASE_MODEL if views else "none")
+    require_replaceable(out, FEATURES)
+    model = encoder or (PHRASE_MODEL if views else "none")
+    vectors, made_of = None, NO_WORD_VECTORS
     if model != "none":
         from gela_agent.encoders.word_vectors import word_vectors
+        from gela_agent.encoders.words import text_model_digest
 
-        vectors = partial(word_vectors, model)
+        vectors, made_of = partial(word_vectors, model), text_model_digest(model)
     features = CaptionFeatures(source, width, views, vectors)
-    write_features(out, tracked(features, "viewpoints"), compress=not vectors)  # which gains little without zeros
+    compress = vectors is None  # it gains little without zeros
+    write_features(out, tracked(features, "viewpoints"), compress, word_vectors=made_of)
     print(out)
 
 
@@ -65,7 +68,7 @@ def images(
     from gela_agent.encoders.extraction import Extraction
     from gela_envs.indoor.skybox import find_panoramas
 
-    require_writable(out)
+    require_replaceable(out, FEATURES)
     if batch_size < 1:
         raise InputError(f"The batch size must be at least 1, not {batch_size}.")
     roots = [data] if data else [source.absolute(), *source.absolute().parents]

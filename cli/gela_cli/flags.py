@@ -107,15 +107,17 @@ def run_for_task(
 ) -> Any:
     """Run a command whose parameter `options` takes the `offered` options of the task in --task.
 
-    Without --task it takes those of `usual`, which are their defaults; or else, as for --help, every built-in task's.
+    `usual` has their defaults, and stands in for --task. With neither, as for --help, it takes every built-in task's.
     """
-    if name := early_flags(arguments, prog, task={}).task:
+    name = early_flags(arguments, prog, task={}).task
+    if name and not (usual and usual.task is find_task(name)):
         usual = find_task(name).options()
     if usual:
         refuse_other_tasks_flags(arguments, task := usual.task)
         names = {*offered(task)} - {"split"}
         require_free(task, names, get_type_hints(command))
-        flags = option_flags(usual, names)
+        flags: Any = option_flags(usual, names)
+        flags._typed = names & {*typed_flags(arguments).values()}
     else:
         flags = _every_tasks_flags(offered)
     return _run_with(command, flags, arguments, prog)

@@ -130,7 +130,7 @@ def _agent(policy: str, keys: Path | None, deadline_s: float, device: str) -> It
         yield (exported := ExportedPolicy(policy)), exported.description
     else:
         from gela_agent.serving.offer import Offer
-        from gela_training.evaluation.evaluate import open_policy
+        from gela_training.runs.checkpoints import open_policy
 
         loaded = open_policy(policy, device)
         yield loaded, Offer(loaded).description()

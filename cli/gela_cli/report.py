@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gela_cli import flags
 from gela_core import InputError
-from gela_core.files import require_writable
+from gela_core.outputs import PAGE, require_replaceable
 from gela_tools.report.entries import open_entries
 from gela_tools.report.page import require_counts, write_report
 
@@ -24,6 +24,7 @@ def command(
     pictured: int | None = None,
     device: str = "auto",
     show: tuple[str, ...] = (),
+    other_inputs: bool = False,
     *,
     options: flags.MoreOptions = None,
 ) -> None:
@@ -45,15 +46,16 @@ def command(
         pictured: How many of those get pictures and attention. By default 16, or fewer if they are long.
         device: auto, cpu, cuda or cuda:N.
         show: The ids of episodes to list first and to picture, whatever the sample.
+        other_inputs: Score a run even on features or encoders that it was not trained with. Its name then says so.
     """
     if not sources:
         raise InputError("Name a run, a checkpoint or a result file.")
     if out.suffix.lower() not in (".html", ".htm"):  # it might be a result file
         raise InputError(f"{out} would be a page. Give --out a name that ends in .html.")
-    require_writable(out)
+    require_replaceable(out, PAGE)
     require_counts(episodes, pictured)
     world = {"data": data, "features": features, "object_features": object_features, "simulator": simulator}
-    entries = open_entries(sources, task, split, device, **world, **flags.given(options))
+    entries = open_entries(sources, task, split, device, other_inputs=other_inputs, **world, **flags.given(options))
     write_report(out, entries, episodes=episodes, pictured=pictured, scans=scans, show=show)
     print(out)
 

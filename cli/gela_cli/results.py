@@ -4,14 +4,20 @@ from pathlib import Path
 
 from gela_core import InputError, SimulatorFault
 from gela_core.cache import cache_root
-from gela_core.files import require_writable
+from gela_core.outputs import VIDEO, require_replaceable
+from gela_envs import WorldOptions
 from gela_training import Evaluation
+from gela_training.evaluation.evaluate import require_results_replaceable
 
 
-def journal_beside(out: Path | None, video: Path | None, video_episodes: int) -> Path:
-    """Where finished episodes wait. It also refuses outputs that could not be written."""
-    for path in filter(None, (out, video)):
-        require_writable(path)
+def journal_beside(out: Path | None, video: Path | None, video_episodes: int, options: WorldOptions) -> Path:
+    """Returns where finished episodes wait. It also refuses outputs that must not or could not be written."""
+    if out:
+        require_results_replaceable(out, options)
+    if video:
+        require_replaceable(video, VIDEO)
+    if out and video and out.resolve() == video.resolve():
+        raise InputError(f"The video would replace the results in {out}. Give --video another name.")
     if video_episodes < 1:
         raise InputError(f"--video-episodes must be at least 1, not {video_episodes}.")
     return out.with_name(f"{out.name[:200]}.unfinished") if out else cache_root() / "unfinished"

@@ -1,10 +1,11 @@
 """`gela table SOURCE...`."""
 
 from pathlib import Path
+from typing import Any
 
 from gela_cli import flags
 from gela_core import InputError
-from gela_training.experiments.sources import groups_of
+from gela_training.experiments.sources import groups_of, scored_rows
 from gela_training.experiments.table import Format, table
 
 
@@ -24,10 +25,13 @@ def command(
     device: str = "auto",
     intervals: bool = False,
     gains: bool = False,
+    other_inputs: bool = False,
     *,
     options: flags.MoreOptions = None,
 ) -> None:
     """Print each variant's mean and standard deviation over its seeds. Distances are in metres, rates in percent.
+
+    Every row is of the episodes that all share. Rows with other data or rules, such as a step limit, are refused.
 
     Args:
         sources: Sweeps, which have a row for each variant; and anything that `gela compare` takes.
@@ -44,12 +48,13 @@ def command(
         device: auto, cpu, cuda or cuda:N.
         intervals: Give each mean its 95% interval, in place of the standard deviation.
         gains: Add each row's paired difference from the row above, with its interval.
+        other_inputs: Score a run even on features or encoders that it was not trained with. Its name then says so.
     """
     if not sources:
         raise InputError("Name a sweep, a run or a result file.")
-    given = {"data": data, "features": features, "simulator": simulator, "analysis": analysis or None, "envs": envs}
-    given |= {"device": device} | flags.given(options)
-    rows = {group.name: group.scored(task, split, given) for group in groups_of(sources)}
+    given: dict[str, Any] = {"data": data, "features": features, "simulator": simulator, "analysis": analysis or None}
+    given |= {"envs": envs, "device": device, "other_inputs": other_inputs} | flags.given(options)
+    rows = scored_rows(groups_of(sources), task, split, given)
     digits = (4 if format == "csv" else 1) if digits is None else digits
     print(table(rows, metrics, format, digits, intervals, gains), end="")
 

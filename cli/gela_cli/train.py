@@ -19,8 +19,9 @@ from gela_training.config.presets import PRESETS
 from gela_training.config.train import OPTION_FIELDS, stage_name, with_stages
 from gela_training.engine.launch import launch
 from gela_training.engine.run_splits import SET_BY_TRAINER
+from gela_training.experiments.likeness import alike_rows
 from gela_training.experiments.plan import read_plan
-from gela_training.experiments.sources import groups_of
+from gela_training.experiments.sources import groups_of, scored_rows
 from gela_training.experiments.sweep import sweep
 from gela_training.experiments.table import table
 from gela_training.runs.run import Run
@@ -38,6 +39,7 @@ class Arguments:
 
     out: str | None = None  # the run's folder or URI (s3://, gs://), which must be new unless it is resumed
     resume: bool = False  # continue the run in --out, from its own config and any flags given here
+    other_inputs: bool = False  # go on with a run or a sweep although its data, pretrained models or your code changed
     stop_after: int | None = None  # pause once the run has made this many updates
     seeds: tuple[int, ...] = ()  # a run with each of these, within --out; the same command goes on with them
     jobs: int | None = None  # runs at once, of seeds or variants; None is as many as there are cores and GPUs for
@@ -85,7 +87,7 @@ def _begun_from(source: str, resumed: str | None) -> tuple[str, list[Variant]]:
 
 def _train_one(config: TrainConfig, out: str, chosen: Arguments, command: str, name: str) -> None:
     try:
-        print(launch(config, out, chosen.resume, chosen.stop_after, command))
+        print(launch(config, out, chosen.resume, chosen.stop_after, command, chosen.other_inputs))
     except (KeyboardInterrupt, OSError):
         if Run(out).config.exists():
             print(f"To continue: {shlex.join(['gela', 'train', name, '--out', out, '--resume'])}", file=sys.stderr)
@@ -94,12 +96,13 @@ def _train_one(config: TrainConfig, out: str, chosen: Arguments, command: str, n
 
 def _train_many(variants: list[Variant], out: str, chosen: Arguments, command: str) -> None:
     try:
-        finished = sweep(variants, out, chosen.jobs, chosen.resume, chosen.stop_after, command)
+        finished = sweep(variants, out, chosen.jobs, chosen.resume, chosen.stop_after, command, chosen.other_inputs)
     except KeyboardInterrupt:
         print(f"To continue: {command}", file=sys.stderr)
         raise
     if finished and all(each.scoring for each in variants):
-        print(table({group.name: group.scored(None, None, {}) for group in groups_of([out])}), end="")
+        rows = scored_rows(groups_of([out]), None, None, {})
+        print("\n".join(map(table, alike_rows(rows))), end="")
     else:
         print(out)
 

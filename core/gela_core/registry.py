@@ -83,7 +83,7 @@ class Registry(Generic[T]):
         for module in dict.fromkeys([getattr(part, "__module__", ""), "__main__", *sys.modules]):
             for attribute, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
                 if value is part:
-                    return self._held_by(f"{_script_name() if module == '__main__' else module}:{attribute}", part)
+                    return self._held_by(f"{script_name() if module == '__main__' else module}:{attribute}", part)
         raise InputError(
             f"The {self._what} {part!r} has no name that a run could record. Give its class, or assign it to a name at "
             "the top of a module."
@@ -115,7 +115,7 @@ def instance_or_subclass(kind: type) -> Callable[[Any], bool]:
 
 def module_of(name: str) -> Any:
     """A module by its name, which may be the running script's. Importing that would make a second copy of it."""
-    return sys.modules["__main__"] if name == _script_name() else import_module(name)
+    return sys.modules["__main__"] if name == script_name() else import_module(name)
 
 
 def _imported(name: str) -> Any:
@@ -123,7 +123,7 @@ def _imported(name: str) -> Any:
     return reduce(getattr, attributes.split("."), module_of(module))
 
 
-def _script_name() -> str:
+def script_name() -> str:
     """What other processes can import the running script as."""
     main = sys.modules["__main__"]
     if spec := getattr(main, "__spec__", None):

@@ -43,10 +43,8 @@ class Split(Shared):
                 rows.append(ids)
             save_arrays(folder, rows.arrays("tokens"))
 
-        return Ragged.named(
-            "tokens",
-            map_arrays(cached("tokens", (_TOKENS_VERSION, self.key, vocabulary.tokens, vocabulary.model), build)),
-        )
+        folder = cached("tokens", (_TOKENS_VERSION, self.key, vocabulary.content), build)
+        return Ragged.named("tokens", map_arrays(folder))
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

@@ -15,6 +15,7 @@ from numba import njit
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from gela_core import InputError
+from gela_core.identity import Stamp
 from gela_core.reading import read_bytes, text_lines
 from gela_envs.hub import model_file
 
@@ -78,6 +79,11 @@ class Vocabulary:
     def has_ends(self) -> bool:
         """Whether a text's ids begin and end with tokens of their own, such as [CLS] and [SEP]."""
         return self.is_bert or bool(self.model)
+
+    @property
+    def content(self) -> object:
+        """All that decides a text's ids, wherever its files are."""
+        return self.tokens, self.tokenizer.to_str() if self.model else None
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -171,9 +177,14 @@ def _tokens_file(model: str) -> Path:
     return model_file(model, "tokenizer.json") if mpnets else path
 
 
-@lru_cache(maxsize=2)
 def _model_tokenizer(model: str) -> Tokenizer:
     path = Path(model) if model.endswith(".json") else model_file(model, "tokenizer.json")
+    return _read_tokenizer(path, Stamp.of(path) if path.is_file() else None)
+
+
+@lru_cache(maxsize=2)
+def _read_tokenizer(path: Path, stamp: Stamp | None) -> Tokenizer:
+    """`stamp` is there so that a file which has changed is read again."""
     content = read_bytes(path, "a tokenizer.json", _LIMIT_BYTES)
     try:
         tokenizer = Tokenizer.from_buffer(content)

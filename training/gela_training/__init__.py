@@ -6,6 +6,7 @@ from gela_training.data.speaking import SpeakerConfig
 from gela_training.data.splits import ValidationConfig
 from gela_training.engine.launch import train
 from gela_training.evaluation.evaluate import Evaluation, evaluate
+from gela_training.evaluation.fitting import make_env
 from gela_training.stages.aligning import AlignConfig
 from gela_training.stages.dagger import DaggerConfig
 from gela_training.stages.imitation import ImitationConfig
@@ -39,6 +40,7 @@ __all__ = [
     "TrainConfig",
     "ValidationConfig",
     "evaluate",
+    "make_env",
     "preset",
     "train",
 ]

@@ -73,8 +73,8 @@ class GelaConfig:
     # Score ending at each visited node, as one more choice. DUET ends at the one where stopping was likeliest.
     learned_return: bool = only_with("features", False)
 
-    # A sentence encoder, which adds its vector of each word to the table's. If the features are in its space, as those
-    # of `gela features captions --views` are, a map policy also matches words with views directly.
+    # A sentence encoder, which adds its vector of each word to the table's. If the features are made of its vectors,
+    # as those of `gela features captions --views` are, a map policy also matches words with views directly.
     word_vectors: str | None = None
     text_shares: int = 0  # if positive, a word is also told which of so many equal parts of its text it is in
     # In the air with a pointer: False teaches it only a pace, and never which phrase names what. It is for ablations.

@@ -11,8 +11,8 @@ from gela_agent.backbone.layers import Block, gelu, layer_norm
 from gela_agent.backbone.recurrence import BothWays
 from gela_agent.backbone.tokens import Packing, Tokens, spans
 from gela_agent.devices import on_device
-from gela_agent.encoders.word_vectors import word_vectors
-from gela_agent.encoders.words import PretrainedWords, frozen_words
+from gela_agent.encoders.word_vectors import token_vectors
+from gela_agent.encoders.words import PretrainedWords, frozen_words, text_model_digest
 from gela_agent.interface import Interface
 from gela_agent.noise import drop
 from gela_core import InputError
@@ -85,8 +85,8 @@ class WordVectors(nn.Module):
         super().__init__()
         if interface.vocabulary is None:
             raise InputError("The model's word_vectors needs to know the words. Give a tokenizer.")
-        words = tuple(token.lstrip("#Ġ▁") or token for token in interface.vocabulary.tokens)
-        self.register_buffer("table", torch.tensor(word_vectors(str(config.word_vectors), words)), persistent=False)
+        vectors = token_vectors(str(config.word_vectors), interface.vocabulary)
+        self.register_buffer("table", torch.tensor(vectors), persistent=False)
         self.width = self.table.shape[1]
         self.linear = nn.Linear(self.width, config.hidden)
 
@@ -102,8 +102,9 @@ class _Meanings(nn.Module):
 
     def __init__(self, config: GelaConfig, interface: Interface) -> None:
         super().__init__()
-        self._source = str(config.text_encoder), config.text_encoder_layers
-        self.tuned = PretrainedWords(*self._source) if config.text_encoder_rate else None
+        name, layers = str(config.text_encoder), config.text_encoder_layers
+        self._source = name, layers, text_model_digest(name)
+        self.tuned = PretrainedWords(name, layers) if config.text_encoder_rate else None
         encoder = self.encoder
         if interface.vocabulary is None or interface.vocabulary.tokens != encoder.vocabulary.tokens:
             raise InputError(f"The text encoder reads only its own tokens. Pass --tokenizer {config.text_encoder}.")

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from gela_agent.encoders.loading import pretrained
+from gela_agent.encoders.loading import pretrained, pretrained_network
 from gela_core import InputError
 
 
@@ -16,7 +16,7 @@ class Detector:
     def __init__(self, model: str, device: torch.device, batch: int = 8) -> None:
         if (kind := pretrained("AutoConfig", model).model_type) not in ("owlvit", "owlv2"):
             raise InputError(f"{model} is a {kind} model. Give an OWL-ViT or OWLv2 detector.")
-        self._model = pretrained("AutoModelForZeroShotObjectDetection", model, use_safetensors=True).to(device).eval()
+        self._model = pretrained_network("AutoModelForZeroShotObjectDetection", model).to(device).eval()
         self._tokenizer, self._device, self._batch = pretrained("AutoTokenizer", model), device, batch
         self._size, self._longest = (
             self._model.config.vision_config.image_size,

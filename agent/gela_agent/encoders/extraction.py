@@ -10,10 +10,11 @@ import numpy as np
 import torch
 
 from gela_agent.encoders.images import ImageEncoder
-from gela_core import InputError
-from gela_core.files import replacing, save_array, write_json
-from gela_core.reading import read_json
-from gela_envs.indoor.feature_files import write_features
+from gela_core.cache import digest
+from gela_core.files import replacing, save_array
+from gela_core.identity import file_digest
+from gela_envs.hub import model_digest, model_file
+from gela_envs.indoor.feature_files import NO_WORD_VECTORS, write_features
 from gela_envs.indoor.skybox import Panorama, read_skybox, render_views
 from gela_envs.indoor.views import VIEWS
 
@@ -26,12 +27,9 @@ class Extraction:
 
     def __init__(self, panoramas: list[Panorama], out: Path, model: str, logits: bool, device: torch.device) -> None:
         self._panoramas, self._out, self._parts = panoramas, out, out.with_name(f"{out.name}.parts")
-        record, settings = self._parts / "settings.json", {"model": model, "logits": str(logits)}
-        if record.exists() and (begun := read_json(record, dict[str, str], "an extraction's settings")) != settings:
-            raise InputError(f"{self._parts} was begun with {begun}. Give the same, or delete that folder.")
         self._encoder = ImageEncoder(model, logits, device)
-        write_json(record, settings)
-        self.remaining = [panorama for panorama in panoramas if not self._part(panorama).exists()]
+        self._made_by = model_digest(model), file_digest(model_file(model, "preprocessor_config.json")), logits
+        self.remaining = [panorama for panorama in panoramas if not self._is_done(panorama)]
 
     def run(self, batch_size: int) -> Iterator[Panorama]:
         """Yield each remaining viewpoint once it is safe, then write the file. `batch_size` is in views."""
@@ -48,7 +46,7 @@ class Extraction:
                     save_array(scratch, values)
                 yield panorama
         whole = ((each.scan, each.viewpoint, np.load(self._part(each))) for each in self._panoramas)
-        write_features(self._out, whole, logit_columns=self._encoder.classes)
+        write_features(self._out, whole, logit_columns=self._encoder.classes, word_vectors=NO_WORD_VECTORS)
         shutil.rmtree(self._parts)
 
     def _prepared(self, ahead: int) -> Iterator[np.ndarray]:
@@ -63,5 +61,14 @@ class Extraction:
                     yield under_way.popleft().result(_RENDER_DEADLINE_S)
             yield from (future.result(_RENDER_DEADLINE_S) for future in under_way)
 
+    def _is_done(self, panorama: Panorama) -> bool:
+        """The skybox is read only if some part has been made of it."""
+        return self._folder(panorama).exists() and self._part(panorama).exists()
+
     def _part(self, panorama: Panorama) -> Path:
-        return self._parts / panorama.scan / f"{panorama.viewpoint.encode().hex()}.npy"  # an id is not a file name
+        """It is named after all that made it, so another model or another skybox has another."""
+        skybox = list(map(file_digest, panorama.files)), panorama.rotation.tolist()
+        return self._folder(panorama) / f"{digest((self._made_by, skybox))}.npy"
+
+    def _folder(self, panorama: Panorama) -> Path:
+        return self._parts / panorama.scan / panorama.viewpoint.encode().hex()  # an id is not a file name

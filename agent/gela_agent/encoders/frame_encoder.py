@@ -1,17 +1,17 @@
 """How frames become features. Frozen encoders run where the frames are made, so that pixels never travel."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from pathlib import Path
+from functools import cached_property, lru_cache, partial
 from typing import Literal, TypeVar
 
 import numpy as np
 from gymnasium import spaces
 
+from gela_agent.encoders.resnets import RANDOM, colour_digest, depth_digest
 from gela_agent.encoders.runtimes import Encoder, resnet_encoder
 from gela_core import InputError
+from gela_core.identity import Inputs
 from gela_envs import World, WorldOptions, WorldWrapper
 from gela_envs.aerial.weightless import WEIGHTLESS, histograms, regions
 from gela_envs.world import Arrays
@@ -35,7 +35,8 @@ class Eyes:
     depth_size: int = 256  # pixels across the square depth frame
     # For "resnet": a name on the Hugging Face hub, a folder, or torchvision's file, such as resnet50-0676ba61.pth.
     colour_model: str = "microsoft/resnet-50"
-    depth_weights: str | None = None  # for "resnet": gibson-2plus-resnet50.pth; without it, fixed random weights
+    # "resnet" needs it: DD-PPO's gibson-2plus-resnet50.pth, or "random" for fixed random weights.
+    depth_weights: str | None = None
 
     def __post_init__(self) -> None:
         if self.encoder == "regions" and self.rgb_size != self.depth_size:
@@ -53,18 +54,30 @@ class Eyes:
         return (4, 4) if self.encoder == "resnet" else histograms.GRID
 
     def like(self, other: "Eyes") -> bool:
-        """Whether they give the same features, trusting that a file which has moved is still the same file."""
+        """Tells whether they are the same but for their frozen weights, which `inputs` tells apart."""
+        return (self.encoder, self.rgb_size, self.depth_size) == (other.encoder, other.rgb_size, other.depth_size)
 
-        def placeless(eyes: Eyes) -> Eyes:
-            return replace(
-                eyes, colour_model=Path(eyes.colour_model).name, depth_weights=eyes.depth_weights and "given"
-            )
-
-        return placeless(self) == placeless(other)
+    @cached_property
+    def inputs(self) -> Inputs:
+        """The digests of its frozen weights, as they were when first needed."""
+        if self.encoder != "resnet":
+            return {}
+        depth = depth_digest(self.named_depth_weights())
+        return {"depth weights": (depth,), "colour model": (colour_digest(self.colour_model),)}
 
     def encoder_on(self, device: str) -> Encoder:
         """A new one, for any but "pixels"."""
-        return WEIGHTLESS.get(self.encoder) or resnet_encoder(self.colour_model, self.depth_weights, device)
+        return WEIGHTLESS.get(self.encoder) or resnet_encoder(self.colour_model, self.named_depth_weights(), device)
+
+    def named_depth_weights(self) -> str:
+        """Refuses to leave the depth ResNet random unless that was asked for."""
+        if self.depth_weights is None:
+            raise InputError(
+                "The encoder 'resnet' needs the depth network's weights. Get gibson-2plus-resnet50.pth from "
+                "habitat-lab's DD-PPO models, and pass it as --eyes.depth-weights. To try things out on random "
+                f"weights, pass --eyes.depth-weights {RANDOM}."
+            )
+        return self.depth_weights
 
     def see(self, observation: Arrays, device: str = "cpu", encode: Encode | None = None) -> Arrays:
         """An environment's observation as a trajectory keeps it. One that is already so is left alone."""
@@ -80,13 +93,12 @@ class Eyes:
 
 
 def _encode_here(eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return _encoder(eyes, device)(rgb, depth)
+    return _encoder(eyes, device, *eyes.inputs.values())(rgb, depth)
 
 
-@cache
-def _encoder(eyes: Eyes, device: str) -> Encoder:
-    if eyes.encoder == "resnet" and eyes.depth_weights is None:
-        logging.getLogger(__name__).warning("No depth_weights were given, so the depth encoder keeps random ones.")
+@lru_cache(maxsize=8)
+def _encoder(eyes: Eyes, device: str, *content: tuple[str, ...]) -> Encoder:
+    """`content` has the weights' digests, so that a file which has changed is loaded again."""
     return eyes.encoder_on(device)
 
 

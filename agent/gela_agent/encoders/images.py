@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from gela_agent.encoders.loading import pretrained
+from gela_agent.encoders.loading import pretrained, pretrained_network
 from gela_core import InputError
 from gela_core.reading import read_json
 from gela_envs.hub import model_file
@@ -36,7 +36,7 @@ class ImageEncoder:
         config = pretrained("AutoConfig", model)
         self._classifies = any(name.endswith("ForImageClassification") for name in config.architectures or ())
         kind = "AutoModelForImageClassification" if self._classifies else "AutoModel"
-        loaded = pretrained(kind, model, use_safetensors=True)
+        loaded = pretrained_network(kind, model, unused=["text_model"])
         self._model = getattr(loaded, "vision_model", loaded).to(device).float().eval()  # the first is CLIP's
         if self._classifies and not hasattr(self._model, "classifier"):
             raise InputError(f"{model} has no single `classifier` layer to read features from. Choose another model.")

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from gela_agent.encoders.loading import pretrained
+from gela_agent.encoders.loading import pretrained, pretrained_network
 
 _BATCH = 256
 
@@ -16,7 +16,7 @@ class PhraseEncoder:
 
     def __init__(self, model: str) -> None:
         self._tokenizer = pretrained("AutoTokenizer", model)
-        self._model = pretrained("AutoModel", model, use_safetensors=True).eval()
+        self._model = pretrained_network("AutoModel", model, unused=["pooler"]).eval()
 
     @torch.inference_mode()
     def __call__(self, phrases: Sequence[str]) -> np.ndarray:

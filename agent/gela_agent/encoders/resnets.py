@@ -14,11 +14,12 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gela_agent.encoders.loading import pretrained
+from gela_agent.encoders.loading import pretrained, pretrained_network
 from gela_core import InputError
-from gela_core.cache import file_hash
-from gela_envs.hub import model_file
+from gela_core.identity import file_digest
+from gela_envs.hub import model_digest
 
+RANDOM = "random"  # in place of the depth encoder's file: fixed random weights, for trying things out
 _GRID = 4
 _PLANES, _GROUPS = 32, 16
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "deviation": (0.229, 0.224, 0.225)}
@@ -49,7 +50,7 @@ class FrozenResNets(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, colour_model: str, depth_weights: str | None) -> None:
+    def __init__(self, colour_model: str, depth_weights: str) -> None:
         super().__init__()
         self.depth, self.colour = depth_resnet(depth_weights), _colour_resnet(colour_model)
         for name, values in _IMAGENET.items():
@@ -63,20 +64,18 @@ class FrozenResNets(nn.Module):
         return _patches(seen), _patches(self.depth(depths))
 
 
-def weights_identity(colour_model: str, depth_weights: str | None) -> object:
-    """It changes when the weights do, and is found without loading them."""
-    if not _is_file(colour_model) and not Path(colour_model).expanduser().is_dir():
-        colour = [colour_model, model_file(colour_model, "config.json").parent.name]  # which is the commit
-    else:
-        path = Path(colour_model).expanduser()
-        colour = [_hash(each) for each in (sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path])]
-    return colour, _hash(Path(depth_weights).expanduser()) if depth_weights else str(torch.__version__)
+def colour_digest(colour_model: str) -> str:
+    return _weights_digest(colour_model) if _is_file(colour_model) else model_digest(colour_model)
 
 
-def _hash(path: Path) -> str:
-    if not path.is_file():
+def depth_digest(depth_weights: str) -> str:
+    return RANDOM if depth_weights == RANDOM else _weights_digest(depth_weights)
+
+
+def _weights_digest(file: str) -> str:
+    if not (path := Path(file).expanduser()).is_file():
         raise InputError(f"There is no file {path}. Say where the frozen encoder's weights are.")
-    return file_hash(path)
+    return file_digest(path)
 
 
 def _patches(maps: Tensor) -> Tensor:
@@ -90,7 +89,11 @@ def _is_file(colour_model: str) -> bool:
 def _colour_resnet(name: str) -> nn.Module:
     if _is_file(name):
         return _torchvisions(Path(name).expanduser())
-    model = pretrained("ResNetForImageClassification", name, use_safetensors=True).resnet
+    if (kind := pretrained("AutoConfig", name).model_type) != "resnet":
+        raise InputError(
+            f"{name} is a {kind} model, and the encoder 'resnet' needs a ResNet. Give microsoft/resnet-50."
+        )
+    model = pretrained_network("ResNetModel", name)
     if (width := model.config.to_dict()["hidden_sizes"][-1]) != 2048:
         raise InputError(f"{name} gives {width} features, not 2048. Use a ResNet-50 or larger.")
     return model
@@ -115,7 +118,7 @@ def _renamed(name: str) -> str:
     return name
 
 
-def depth_resnet(weights: str | None) -> nn.Module:
+def depth_resnet(weights: str) -> nn.Module:
     """The modules are named as in Habitat's checkpoint."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)  # without weights, every process must still make the same ones
@@ -131,7 +134,7 @@ def depth_resnet(weights: str | None) -> nn.Module:
         backbone = nn.Sequential(OrderedDict(conv1=stem, **stages))
         compression = nn.Sequential(*_convolution(width, 128, 3, groups=1), nn.ReLU())
     network = nn.Sequential(OrderedDict(halve=nn.AvgPool2d(2), backbone=backbone, compression=compression))
-    if weights is not None:
+    if weights != RANDOM:
         _load_habitats(network, Path(weights).expanduser())
     return network.requires_grad_(False)
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from gela_agent.devices import choose_device, on_device
-from gela_agent.encoders.resnets import FrozenResNets, weights_identity
+from gela_agent.encoders.resnets import FrozenResNets, colour_digest, depth_digest
 from gela_agent.onnx_graphs import onnx_graph
 from gela_core.cache import cached
 from gela_core.onnx_runtime import open_graph
@@ -25,7 +25,7 @@ _Shapes = tuple[tuple[int, ...], tuple[int, ...]]  # of one colour frame and one
 _GRAPH, _GRAPH_VERSION = "resnets.onnx", 1
 
 
-def resnet_encoder(colour_model: str, depth_weights: str | None, device: str) -> Encoder:
+def resnet_encoder(colour_model: str, depth_weights: str, device: str) -> Encoder:
     """Several threads may call it at once."""
     if (chosen := choose_device(device)).type == "cuda":
         return HalfPrecision(FrozenResNets(colour_model, depth_weights), chosen)
@@ -59,7 +59,7 @@ class _OnCpu:
         return colours, depths
 
 
-def resnet_graph(colour_model: str, depth_weights: str | None, shapes: _Shapes) -> Path:
+def resnet_graph(colour_model: str, depth_weights: str, shapes: _Shapes) -> Path:
     """It is made once on each machine. After that no process needs to load `transformers`."""
 
     def export(folder: Path) -> None:
@@ -67,4 +67,5 @@ def resnet_graph(colour_model: str, depth_weights: str | None, shapes: _Shapes) 
         graph = onnx_graph(FrozenResNets(colour_model, depth_weights), frames, ["colours", "depths"], list(frames))
         (folder / _GRAPH).write_bytes(graph.SerializeToString())
 
-    return cached("resnets", (_GRAPH_VERSION, weights_identity(colour_model, depth_weights), shapes), export) / _GRAPH
+    weights = colour_digest(colour_model), depth_digest(depth_weights)
+    return cached("resnets", (_GRAPH_VERSION, str(torch.__version__), weights, shapes), export) / _GRAPH

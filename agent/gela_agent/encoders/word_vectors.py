@@ -1,21 +1,24 @@
 """A vector for each word on its own, from a sentence encoder. Captions and instructions can then be compared."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from gela_agent.encoders.phrases import PhraseEncoder
-from gela_core.cache import cached, map_arrays, save_arrays, stamps
+from gela_agent.encoders.words import text_model_digest
+from gela_core.cache import cached, map_arrays, save_arrays
+from gela_envs.indoor.feature_files import declared_word_vectors
+from gela_envs.indoor.features import FeatureTable
 from gela_envs.text import Vocabulary
 
 _VERSION = 1
 _SAMPLE = 4000  # of the model's own words, to learn their spread from
 _SLACK = 0.05  # of the mean spread: directions in which words hardly differ are not blown up
+_SAMPLED_PANORAMAS = 64
+_LEAST_LEAD = 1.5  # in standard deviations of the cosine between unrelated vectors
 
 
-@lru_cache(maxsize=2)
 def word_vectors(model: str, words: tuple[str, ...]) -> np.ndarray:
     """(words, width), of unit length. They are whitened, since an encoder's raw vectors are all much alike."""
 
@@ -26,8 +29,33 @@ def word_vectors(model: str, words: tuple[str, ...]) -> np.ndarray:
         white = (encode(words) - sample.mean(axis=0)) @ (axes.T / (spreads + _SLACK * spreads.mean())) @ axes
         save_arrays(folder, {"vectors": (white / np.linalg.norm(white, axis=1, keepdims=True)).astype(np.float32)})
 
-    local = stamps(sorted(Path(model).expanduser().glob("*.safetensors")))
-    return np.array(map_arrays(cached("word-vectors", (_VERSION, model, local, words), build))["vectors"])
+    folder = cached("word-vectors", (_VERSION, text_model_digest(model), words), build)
+    return np.array(map_arrays(folder)["vectors"])
+
+
+def token_vectors(model: str, vocabulary: Vocabulary) -> np.ndarray:
+    """Returns a vector for each token. A piece of a word has that of its letters."""
+    return word_vectors(model, tuple(token.lstrip("#Ġ▁") or token for token in vocabulary.tokens))
+
+
+def in_word_space(features: FeatureTable, model: str, vocabulary: Vocabulary) -> bool:
+    """Tells whether features are sums of that model's word vectors, so that their cosine with a word means something.
+
+    A file of ours says so. Of any other it is measured, since an image model's features may be just as wide.
+    """
+    if (declared := declared_word_vectors(features.paths[0])) is not None:
+        return declared == text_model_digest(model)
+    vectors = token_vectors(model, vocabulary)
+    return vectors.shape[1] == features.width and _lead_over_chance(features, vectors) > _LEAST_LEAD
+
+
+def _lead_over_chance(features: FeatureTable, vectors: np.ndarray) -> float:
+    """Returns how much nearer a view's nearest word is than it would be with the view's values shuffled."""
+    rng = np.random.default_rng(0)
+    views = features.panoramas(rng.integers(len(features), size=_SAMPLED_PANORAMAS)).reshape(-1, features.width)
+    views /= np.linalg.norm(views, axis=1, keepdims=True).clip(min=1e-12)
+    nearest, by_chance = ((each @ vectors.T).max(axis=1).mean() for each in (views, rng.permuted(views, axis=1)))
+    return float((nearest - by_chance) * np.sqrt(features.width))
 
 
 def _whole_words(tokens: Sequence[str]) -> list[str]:

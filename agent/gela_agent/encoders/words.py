@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -11,8 +11,10 @@ from torch import Tensor, nn
 from torch.nn.utils import rnn
 
 from gela_agent.devices import on_device
-from gela_agent.encoders.loading import pretrained
+from gela_agent.encoders.loading import pretrained, pretrained_network
 from gela_core import InputError
+from gela_core.cache import digest
+from gela_envs.hub import model_digest
 from gela_envs.text import Vocabulary
 
 _KEPT_BYTES = 3 << 30  # of frozen outputs, in each process; AerialVLN's training split takes 1.3 GB of MiniLM's
@@ -28,17 +30,7 @@ class PretrainedWords(nn.Module):
         own = config.get_text_config(encoder=True) if hasattr(config, "text_config") else config
         if layers:
             own.num_hidden_layers = min(layers, own.num_hidden_layers)
-        model, found = pretrained(
-            "AutoModel",
-            name,
-            quiet=True,
-            config=config,
-            use_safetensors=True,
-            dtype=torch.float32,
-            output_loading_info=True,
-        )
-        if missing := sorted(each for each in found["missing_keys"] if "pooler" not in each):
-            raise InputError(f"{name} has no weights for {missing[0]}. Give a whole text encoder.")
+        model = pretrained_network("AutoModel", name, unused=["pooler"], config=config, dtype=torch.float32)
         self.model = model.get_encoder() if config.is_encoder_decoder else getattr(model, "text_model", model)
         if self.model.main_input_name != "input_ids":
             raise InputError(f"{name} reads no text. Give a text encoder, such as google-bert/bert-base-uncased.")
@@ -84,4 +76,12 @@ class FrozenWords:
         return encoded
 
 
-frozen_words = cache(FrozenWords)
+def text_model_digest(name: str) -> str:
+    """Returns a digest of a text encoder's weights and of how it cuts a text."""
+    return digest((model_digest(name), Vocabulary.load(name).content))
+
+
+@lru_cache(maxsize=4)
+def frozen_words(name: str, layers: int | None, content: str) -> FrozenWords:
+    """`content` is its digest, so that a folder which has changed is loaded again."""
+    return FrozenWords(name, layers)

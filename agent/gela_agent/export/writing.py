@@ -92,7 +92,9 @@ class _Step(nn.Module):
     def __init__(self, flight: GelaFlight | RecurrentFlight, remembered: list[str]) -> None:
         super().__init__()
         self.flight, self._remembered, eyes = flight, remembered, flight.policy.retina.eyes
-        self.resnets = FrozenResNets(eyes.colour_model, eyes.depth_weights) if eyes.encoder == "resnet" else None
+        self.resnets = (
+            FrozenResNets(eyes.colour_model, eyes.named_depth_weights()) if eyes.encoder == "resnet" else None
+        )
         self.frames = {
             "rgb": torch.zeros(1, eyes.rgb_size, eyes.rgb_size, 3, dtype=torch.uint8),
             "depth": torch.zeros(1, eyes.depth_size, eyes.depth_size, 1),

@@ -28,8 +28,9 @@ class Alignment(nn.Module):
 
     log_prior: Tensor
 
-    def __init__(self, rank: int, feature_width: int, words: int, word_width: int) -> None:
+    def __init__(self, rank: int, feature_width: int, words: int, word_width: int, features_are_words: bool) -> None:
         super().__init__()
+        self._features_are_words = features_are_words
         self.down = nn.Parameter(0.05 * torch.randn(feature_width, 2 * rank))
         self.up = nn.Parameter(torch.zeros(2 * rank, word_width))
         self.sharper, self.bias = nn.Parameter(torch.zeros(2)), nn.Parameter(torch.zeros(words))
@@ -55,7 +56,7 @@ class Alignment(nn.Module):
         )
         narrow = (drop(images, _DROPOUT, self.training) @ self.down).unflatten(1, (2, -1)) * kinds[..., None]
         seen = _SHARPNESS * narrow.flatten(1) @ self.up
-        if images.shape == seen.shape:
+        if self._features_are_words:
             seen = seen + (_SHARPNESS + _QUICKER * kinds @ self.sharper)[:, None] * images
         said = vectors * self.gates(vectors)[:, None]
         return (

@@ -11,6 +11,7 @@ from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.tokens import Packing, Tokens, spans
 from gela_agent.devices import on_device
 from gela_agent.gela.observations import Observations
+from gela_agent.interface import Interface
 from gela_agent.maps.alignment import Alignment
 from gela_agent.maps.charts import Chart
 from gela_agent.maps.network import Text
@@ -42,9 +43,12 @@ class Found(NamedTuple):
 class Grounding(nn.Module):
     """Navigation trains only what is made of the alignment, and that begins at nothing."""
 
-    def __init__(self, config: GelaConfig, feature_width: int, vectors: Tensor) -> None:
+    def __init__(self, config: GelaConfig, interface: Interface, vectors: Tensor) -> None:
         super().__init__()
-        self.alignment = Alignment(config.alignment_rank, feature_width, *vectors.shape)
+        words, word_width = vectors.shape
+        self.alignment = Alignment(
+            config.alignment_rank, interface.feature_width, words, word_width, interface.features_are_words
+        )
         self.norm, self.words = nn.LayerNorm(config.hidden), nn.Linear(config.hidden, 3 * config.hidden)
         nn.init.zeros_(self.words.weight)
         nn.init.zeros_(self.words.bias)

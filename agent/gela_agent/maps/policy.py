@@ -61,8 +61,7 @@ class MapPolicy(Backbone):
             self.word_branches = WordBranches(config, self.network)
         if config.pointer:
             self.steering = Steering(config.hidden)
-        vectors = self.network.text.vectors
-        self.matching = Matching(config.hidden) if vectors and vectors.width == interface.feature_width else None
+        self.matching = Matching(config.hidden) if interface.features_are_words else None
         initialise(self, config)
         if config.extra_cues:  # as loud as the normalised projections that they are added to
             for loud in (self.embedding.depths, self.panorama.kinds):
@@ -71,7 +70,7 @@ class MapPolicy(Backbone):
         self._mirror = Mirror(interface, config.mirror_rate)
         if config.alignment_rank and not interface.feature_width:
             raise InputError("With no features there is nothing to align words with. Pass --model.alignment-rank 0.")
-        self.grounding = Grounding(config, interface.feature_width, self._vectors) if config.alignment_rank else None
+        self.grounding = Grounding(config, interface, self._vectors) if config.alignment_rank else None
 
     def attach(self, world: World) -> None:
         super().attach(world)

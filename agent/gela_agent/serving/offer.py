@@ -20,7 +20,8 @@ class Offer:
         if policy.reads_text:
             raise InputError("The policy reads text, and the policy protocol carries only arrays. Run it in process.")
         self.policy, self.weights_version = policy, weights_version
-        self.weights_hash = ""  # of their checkpoint, if they are from one
+        self.weights_hash = ""  # of all that decides its answers, if the weights are from a checkpoint
+        self.inputs = {role: each for role, each in policy.trained_on.items() if role.endswith("features")}
         self.max_steps = policy.config.history_steps if isinstance(policy, GelaPolicy) else _MOST_STEPS
         if policy.interface.map_nodes:
             self.max_steps = policy.interface.map_steps + 1  # the last may follow a return
@@ -41,6 +42,7 @@ class Offer:
             limits=limits,
             tokenizer=interface.vocabulary.model if interface.vocabulary else None,
             weights_hash=self.weights_hash,
+            inputs=self.inputs,
         )
 
     def warm_up(self) -> None:

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.nn.utils import rnn
 
 from gela_agent import noise
-from gela_agent.encoders.word_vectors import word_vectors
+from gela_agent.encoders.word_vectors import in_word_space, word_vectors
 from gela_agent.gela.mirror import Mirror
 from gela_agent.gela.observations import Observations
 from gela_agent.gela.view_features import ViewFeatures
@@ -32,11 +32,12 @@ class Speaking:
 
     def __init__(self, world: World, model: str | None, device: torch.device, seed: int) -> None:
         interface, self._vocabulary = Interface.of(world), world.vocabulary
-        vectors = word_vectors(model, self._vocabulary.tokens) if model else None
-        matched = vectors is not None and vectors.shape[1] == interface.feature_width
+        vectors = None
+        if model and world.features and in_word_space(world.features, model, self._vocabulary):
+            vectors = word_vectors(model, self._vocabulary.tokens)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self._speaker = Speaker(interface.vocabulary_size, interface.feature_width, vectors if matched else None)
+            self._speaker = Speaker(interface.vocabulary_size, interface.feature_width, vectors)
         self._speaker.to(device)
         self._mirror = Mirror(interface, 0.5 * ({"left", "right"} <= self._vocabulary.ids.keys()))
         self._features, self._longest = ViewFeatures(world.features, device), interface.max_tokens

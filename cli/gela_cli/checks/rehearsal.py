@@ -100,7 +100,7 @@ def checkpoint(setup: Setup, budget_s: float) -> Iterator[Finding]:
         yield Finding("skipped", "No --checkpoint was given.")
         return
     from gela_agent.checkpoint import read_notes
-    from gela_training.evaluation.evaluate import open_policy
+    from gela_training.runs.checkpoints import open_policy
     from gela_training.runs.run import find_checkpoint
 
     policy, task = open_policy(setup.checkpoint, setup.device), setup.chosen_task
@@ -143,6 +143,7 @@ def chosen_recipe(setup: Setup) -> tuple[str, Any]:
     if config.flight_options:
         flight = replace(config.flight, scenes=setup.scenes, gpus=setup.gpus, depth_vis_scenes=setup.depth_vis_scenes)
         config = replace(config, simulator=setup.simulator, flight=flight, split=setup.split)
+        config = replace(config, eyes=replace(config.eyes, depth_weights=setup.depth_weights))
         config = replace(config, validation=replace(config.validation, split=setup.split))
     return name, config
 

@@ -37,6 +37,8 @@ class Setup:
     checkpoint: str | None = None  # for --ten-minutes: a run or a checkpoint to score on a sample
     preset: str | None = None  # for --ten-minutes: the one to project and try; by default, the data's usual one
     deadline_s: float = 10.0  # for the policy server's answers
+    # For --ten-minutes in the air: DD-PPO's file, to try it too. A rehearsal keeps nothing, so random weights will do.
+    depth_weights: str = "random"
     labels: Path | None = None  # for --ten-minutes in the air: the folder of the split's grounding labels
 
     @property

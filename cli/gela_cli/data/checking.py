@@ -5,7 +5,8 @@ from pathlib import Path
 
 from gela_cli import flags
 from gela_core import InputError
-from gela_core.files import replacing, require_writable
+from gela_core.files import replacing
+from gela_core.outputs import DRAWING, require_replaceable
 from gela_envs import Task, find_task
 from gela_tools.plots import sunburst as draw_sunburst
 
@@ -71,7 +72,7 @@ def stats(
         json: Print one JSON object.
     """
     if sunburst:
-        require_writable(sunburst)
+        require_replaceable(sunburst, DRAWING)
     chosen, found, texts = find_task(task), {}, list[str]()
     for split in splits or _split_names(chosen, data):
         found[split] = chosen.summarise(own := chosen.options(data=data, split=split, **flags.given(options)), labels)

@@ -13,7 +13,7 @@ from gela_envs.aerial.labelling import FlightLabeller
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.task import AERIAL
 from gela_envs.aerial.world import AerialWorld
-from gela_envs.hub import DETECTOR, PHRASE_MODEL
+from gela_envs.hub import DETECTOR, PHRASE_MODEL, model_digest
 from gela_envs.indoor.labelling import Evidence
 from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.text import NO_WORDS
@@ -102,6 +102,5 @@ def _flights(
         raise InputError("The detector needs frames. Give another --simulator.")
     with closing(AerialWorld(options)) as world:
         world.dataset.require_goals()
-        return FlightLabeller(world, Detector(detector, choose_device(device), batch), stride, threshold).write(
-            out, detector
-        )
+        labeller = FlightLabeller(world, Detector(detector, choose_device(device), batch), stride, threshold)
+        return labeller.write(out, model_digest(detector))

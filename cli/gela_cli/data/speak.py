@@ -45,7 +45,7 @@ def speak(
     from gela_training.data import speaking
     from gela_training.data.collector import Collector
     from gela_training.data.splits import Pool
-    from gela_training.evaluation.evaluate import open_policy
+    from gela_training.runs.checkpoints import open_policy
 
     require_new(out)
     require_at_least(0, seed=seed, held_out_scenes=held_out_scenes)

@@ -11,9 +11,10 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
-from gela_core.cache import cached, save_arrays, stamps
+from gela_core.cache import cached, save_arrays
 from gela_core.errors import InputError, require_choice
 from gela_core.files import absolute
+from gela_core.identity import file_digest
 from gela_core.reading import decode_records, file_of, files_by_stem, read_json
 from gela_envs.aerial.actions import ACTIONS, STOP
 from gela_envs.aerial.flights import built_in_folder
@@ -88,7 +89,7 @@ class AerialDataset(Split):
             name = name.removeprefix("varied_")
         require_choice(f"split in {self.folder}:", name, splits)
         self.name, path = name, file_of(self.folder, name)
-        key = (_LAYOUT_VERSION, stamps([path]), limit, scenes)
+        key = (_LAYOUT_VERSION, file_digest(path), limit, scenes)
         super().__init__(path, cached("flights", key, lambda folder: _compile(path, limit, scenes, folder)))
         self.scenes: np.ndarray = self._arrays["scenes"]
         self.flights: np.ndarray = self._arrays["flights"]  # episodes that differ only in words share a number

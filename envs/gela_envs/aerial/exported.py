@@ -9,6 +9,7 @@ import numpy as np
 
 from gela_core import InputError
 from gela_core.onnx_runtime import open_graph
+from gela_core.open_envs import require_readable
 from gela_core.reading import read_bytes, require_version
 from gela_envs.aerial.weightless import WEIGHTLESS
 from gela_envs.world import Arrays
@@ -34,6 +35,8 @@ class ExportedPolicy:
         self.__setstate__((path, read_bytes(path, "an exported policy", _LIMIT_BYTES), threads))
 
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        if all(memory is None for memory in memories):
+            require_readable(observation, self.description.require_fit_env)
         steps = [self._step(observation, row, memory) for row, memory in enumerate(memories)]
         return np.concatenate([logits for logits, _ in steps]), [memory for _, memory in steps]
 

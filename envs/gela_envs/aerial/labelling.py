@@ -40,10 +40,10 @@ class FlightLabeller:
     def __init__(self, world: AerialWorld, detect: Detect, stride: int, threshold: float) -> None:
         self._world, self._detect, self._stride, self._threshold = world, detect, stride, threshold
 
-    def write(self, out: Path, detector_name: str) -> dict[str, int]:
+    def write(self, out: Path, detector_digest: str) -> dict[str, int]:
         """Returns the coverage. Until it is whole the file has another name, and a second call goes on with that."""
         dataset = self._world.dataset
-        settings = (dataset.key, self._world.options.rgb_size, detector_name, self._stride, self._threshold)
+        settings = (dataset.key, self._world.options.rgb_size, detector_digest, self._stride, self._threshold)
         partial = out.with_name(f"{out.name}.{digest(settings)[:8]}.partial")
         partial.parent.mkdir(parents=True, exist_ok=True)
         with writing(partial), partial.open("a+b") as file:

@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from gela_core import InputError
-from gela_core.cache import cached, map_arrays, save_arrays, stamps
+from gela_core.cache import cached, map_arrays, save_arrays
+from gela_core.identity import file_digest
 from gela_core.reading import file_of, read_json, read_lines, require_version
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.ragged import Ragged, RaggedBuilder
@@ -76,7 +77,7 @@ class Phrases(PhraseRows):
         self.path, self._dataset = labels_file(dataset, folder), dataset
         if not self.path.exists():
             raise InputError(f"{self.path} does not exist. Make it with `gela data ground --task aerial`.")
-        super().__init__(cached("phrases", (1, dataset.key, stamps([self.path])), self._compile))
+        super().__init__(cached("phrases", (1, dataset.key, file_digest(self.path)), self._compile))
         self.any = bool(self.counts.any())
         self.whole = self.any and self.path == dataset.path  # a detector's leave most legs out
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gela_core.cache import cached, save_arrays, stamps
+from gela_core.cache import cached, save_arrays
 from gela_core.errors import InputError
+from gela_core.identity import file_digest, named_digests
 from gela_core.reading import files_by_stem, stem_of
 from gela_envs.indoor.annotations import Annotation, Source
 from gela_envs.indoor.graph import Building, Graph
@@ -36,8 +37,8 @@ class Dataset(Split):
     def __init__(self, source: Source, root: Path) -> None:
         self.source, self.root, connectivity = source, root, root / "R2R" / "connectivity"
         self._graph_files = files_by_stem(connectivity, _CONNECTIVITY)
-        inputs = [source.path, *source.other_files, *self._graph_files.values()]
-        key = (_LAYOUT_VERSION, source.settings, stamps(inputs))
+        others = named_digests([*source.other_files, *self._graph_files.values()])
+        key = (_LAYOUT_VERSION, source.settings, source.has_text, file_digest(source.path), others)
         compiled = cached("episodes", key, lambda folder: _compile(source, connectivity, folder))
         super().__init__(self.source.path, compiled)
         arrays = self._arrays

@@ -17,16 +17,24 @@ from gela_envs.indoor.views import VIEWS
 
 _VIT_WIDTH, _IMAGENET_CLASSES = 768, 1000  # HAMT's files can hold class logits after the features
 _LOGITS = "logit_columns"  # an attribute of our HDF5 files, which says so for any width
+_WORD_VECTORS = "word_vectors"  # another: the digest of the vectors that the features are sums of
+NO_WORD_VECTORS = "none"  # its value if they are made of something else
 _WIDEST = 65_536  # values a view; a compressed file could otherwise ask for any amount of memory
 
 
 def write_features(
-    path: Path, panoramas: Iterable[tuple[str, str, np.ndarray]], compress: bool = True, logit_columns: int = 0
+    path: Path,
+    panoramas: Iterable[tuple[str, str, np.ndarray]],
+    compress: bool = True,
+    logit_columns: int = 0,
+    word_vectors: str | None = None,
 ) -> None:
     """Write (scan, viewpoint, (36, width) values) in HAMT's HDF5 format. The last columns may be class logits."""
     with replacing(path) as scratch, _new_hdf5(scratch) as file:
         if logit_columns:
             file.attrs[_LOGITS] = logit_columns
+        if word_vectors:
+            file.attrs[_WORD_VECTORS] = word_vectors
         for scan, viewpoint, values in panoramas:
             storage = {"compression": "gzip", "chunks": values.shape} if compress else {}
             entry = file.create_dataset(f"{scan}_{viewpoint}", data=values, **storage)
@@ -50,6 +58,14 @@ def read_features(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
         return
     for key, values, _, declared in hdf5_arrays(path):
         yield key, values, declared or logit_columns(values.shape[-1] if values.ndim else 0)
+
+
+def declared_word_vectors(path: Path) -> str | None:
+    """Returns what `write_features` was told of them. Another program's file does not say."""
+    if not h5py.is_hdf5(path):
+        return None
+    with h5py.File(path, "r") as file:
+        return file.attrs.get(_WORD_VECTORS)
 
 
 def logit_columns(width: int) -> int:

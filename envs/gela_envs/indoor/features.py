@@ -9,7 +9,8 @@ import numpy as np
 from numba import njit
 
 from gela_core import InputError
-from gela_core.cache import cached, map_arrays, save_arrays, stamps
+from gela_core.cache import cached, map_arrays, save_arrays
+from gela_core.identity import digests_of, file_digest
 from gela_envs.copying import Shared
 from gela_envs.indoor.feature_files import read_features
 from gela_envs.indoor.views import VIEWS
@@ -33,7 +34,7 @@ class FeatureTable(Shared):
             self.paths.append(self.paths[0].with_name(named) if named else Path(second).expanduser())
         self._keys, self._values, self._means = zip(*map(_open, self.paths), strict=True)
         self.reopening = type(self), tuple(path.absolute() for path in self.paths)
-        self._stamps = tuple(stamps(self.paths))
+        self.digests = sum(map(digests_of, self.paths), ())
         self.width: int = self._values[0].shape[2]
         if self._values[-1].shape[2] != self.width:
             raise InputError(
@@ -45,18 +46,18 @@ class FeatureTable(Shared):
         return sum(map(len, self._keys))
 
     def __eq__(self, other: object) -> bool:
-        """Worlds that open the same files can share one copy on a GPU."""
-        return isinstance(other, FeatureTable) and self._stamps == other._stamps
+        """Worlds that read the same features can share one copy on a GPU."""
+        return isinstance(other, FeatureTable) and self.digests == other.digests
 
     def __hash__(self) -> int:
-        return hash(self._stamps)
+        return hash(self.digests)
 
     @cached_property
     def logits(self) -> np.ndarray:
         """(rows, 36, classes) of the base file, which may have no classes. Only MRC reads them."""
         path, rows = self.paths[0], len(self._keys[0])
         table = cached(
-            "logits", (_LAYOUT_VERSION, stamps([path])), lambda folder: _copy_logits(path, self.width, folder)
+            "logits", (_LAYOUT_VERSION, file_digest(path)), lambda folder: _copy_logits(path, self.width, folder)
         )
         if not (table / "logits.f16").stat().st_size:
             return np.zeros((rows, VIEWS, 0), np.float16)
@@ -119,7 +120,7 @@ def _take_by_fours(values: np.ndarray, rows: np.ndarray, taken: np.ndarray) -> N
 def _open(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if not path.is_file():
         raise InputError(f"{path}: no such feature file. Give an HDF5 or TSV file; see docs/data.md.")
-    folder = cached("features", (_LAYOUT_VERSION, stamps([path])), lambda folder: _convert(path, folder))
+    folder = cached("features", (_LAYOUT_VERSION, file_digest(path)), lambda folder: _convert(path, folder))
     arrays, values = map_arrays(folder), np.asarray(np.memmap(folder / "values.f32", np.float32, "r"))
     return arrays["keys"], values.reshape(len(arrays["keys"]), VIEWS, -1), arrays["means"]
 

@@ -15,6 +15,7 @@ import numpy as np
 import zmq
 
 from gela_core.errors import InputError, PolicyFault
+from gela_core.open_envs import require_readable
 from gela_sim_bridge.policy import protocol
 from gela_sim_bridge.policy.keys import Keys
 from gela_sim_bridge.policy.protocol import VERSION, Act, Hello, Logits, Refusal, Timings, Welcome
@@ -57,6 +58,8 @@ class PolicyClient:
     def act(self, observation: Mapping[str, np.ndarray], memories: Sequence[Any]) -> tuple[np.ndarray, list[Any]]:
         """Logits (episodes, actions), and a memory for each episode's next call. At its start that is None."""
         arrays = self._as_described(observation, len(memories))
+        if all(memory is None for memory in memories):
+            require_readable(observation, self.description.require_fit_env)
         places = [memory or (_Ticket(self._ended), 0) for memory in memories]
         request = Act(
             [ticket.id for ticket, _ in places],

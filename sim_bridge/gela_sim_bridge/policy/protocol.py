@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from gela_core.errors import InputError
+from gela_core.world_inputs import OTHER_WORDS, require_same_inputs, shown_inputs
 
 VERSION = 1
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5555"
@@ -44,7 +45,22 @@ class Description(msgspec.Struct, frozen=True):
     weights_version: int
     limits: Limits
     tokenizer: str | None = None  # the model that cuts texts into the vocabulary's tokens, if WordPiece does not
-    weights_hash: str = ""  # of the checkpoint, features and precision, if the weights are from a checkpoint
+    weights_hash: str = ""  # of all that decides its answers, if that can be told
+    inputs: dict[str, tuple[str, ...]] = {}  # the digests of the feature files that it can read, where they are known
+
+    def require_fit_env(self, world: Any) -> None:
+        """Refuses an environment's world that has other words, sizes or features than the policy reads."""
+        try:
+            theirs = world.vocabulary.tokens if world.vocabulary else ()
+            if any(ours != given for ours, given in zip(self.vocabulary or (), theirs, strict=False)):
+                raise InputError(OTHER_WORDS)
+            for name, space in world.observation_space.items():
+                if name in self.observation and space.shape != (needed := self.observation[name].shape):
+                    raise InputError(f"The policy reads `{name}` of shape {needed}, not {space.shape}.")
+            require_same_inputs(self.inputs, shown_inputs(world))
+        except InputError as refusal:
+            advice = "`gela_envs.served_settings` gives the arguments of the environment that it needs."
+            raise InputError(f"{refusal} {advice}") from None
 
 
 class Timings(msgspec.Struct, frozen=True):

@@ -1,5 +1,6 @@
 """What a report is about: a run's or a result file's attempts at one split."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,9 +16,19 @@ from gela_envs.world import require_goals
 from gela_tools.report.chat import Chat, with_transcript
 from gela_tools.report.views import PlainView, view_of
 from gela_training import PretrainConfig
-from gela_training.evaluation.evaluate import Evaluation, open_policy
-from gela_training.evaluation.own_world import run_of
-from gela_training.experiments.sources import groups_of, is_result_file, read_result_file, score
+from gela_training.evaluation.evaluate import Evaluation
+from gela_training.evaluation.fitting import taking_any_inputs
+from gela_training.experiments.likeness import require_alike
+from gela_training.experiments.sources import (
+    Scored,
+    groups_of,
+    is_result_file,
+    marked,
+    other_inputs_of,
+    read_result_file,
+    score,
+)
+from gela_training.runs.checkpoints import run_of, unchecked_policy
 from gela_training.runs.run import Run
 
 
@@ -40,6 +51,12 @@ class Entry:
     @property
     def task(self) -> Task:
         return self.world.options.task
+
+    @property
+    def place(self) -> tuple[str, str, str]:
+        """The task, the split and the data's folder. Entries that share them share a tab."""
+        options = self.world.options
+        return self.task.name, options.whole().split, str(options.data and Path(options.data).expanduser().resolve())
 
     @property
     def seeds(self) -> list["Entry"]:
@@ -77,30 +94,33 @@ def open_entries(sources: Sequence[str], task: str | None, split: str | None, de
     A result file is read. A run or a checkpoint is evaluated, in the run's own world unless `given` says otherwise.
     `given` are options such as `data`, for the sources whose tasks have them.
     """
-    entries = []
+    entries, tabs = [], defaultdict[object, dict[str, list[Scored]]](dict)
     for group in groups_of(sources):
         settings = group.settings(split, {**given, "device": device})
         first, *others = group.members
-        seeds = [_scored(group.name, member, task, settings) for member in others]
-        entries.append(replace(_opened(group.name, first, task, settings), other_seeds=seeds))
-        group.require_alike([(each.world, each.attempts) for each in entries[-1].seeds])
+        entry, scored = _opened(group.name, first, task, settings)
+        seeds = [scored, *(score(member, task, settings) for member in others)]
+        group.require_alike([(each.world, each.attempts) for each in seeds])
+        name = marked(group.name, other_inputs_of(seeds))
+        other_seeds = [Entry(name, each.world, each.attempts) for each in seeds[1:]]
+        entries.append(replace(entry, name=name, other_seeds=other_seeds))
+        tabs[entry.place][name] = seeds
+    for rows in tabs.values():
+        require_alike(rows)
     return entries
 
 
-def _opened(name: str, source: str, task: str | None, settings: dict[str, Any]) -> Entry:
-    """With all that is needed to retrace its episodes."""
+def _opened(name: str, source: str, task: str | None, settings: dict[str, Any]) -> tuple[Entry, Scored]:
+    """The entry has all that is needed to retrace its episodes."""
     if is_result_file(source):
         split = (given := dict(settings)).pop("split", None)
         path = Path(source).expanduser()
         world, attempts, chat = with_transcript(path, *read_result_file(path, task, split, given, _for_retracing))
-        return Entry(name, world, attempts, chat=chat)
-    entry, policy = _scored(name, source, task, settings), open_policy(source, settings["device"])
-    return replace(entry, policy=policy, run=run_of(source), evaluation_seed=settings.get("seed", 0))
-
-
-def _scored(name: str, source: str, task: str | None, settings: dict[str, Any]) -> Entry:
-    found = score(source, task, settings)
-    return Entry(name, found.world, found.attempts)
+        return Entry(name, world, attempts, chat=chat), Scored(world, attempts, {}, is_file=True)
+    scored = score(source, task, settings)
+    policy = taking_any_inputs(unchecked_policy(source, settings["device"]))  # scoring it has checked them
+    seed = settings.get("seed", 0)
+    return Entry(name, scored.world, scored.attempts, policy, run_of(source), evaluation_seed=seed), scored
 
 
 def _for_retracing(options: Any) -> Any:

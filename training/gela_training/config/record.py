@@ -5,11 +5,12 @@ from typing import Any, get_type_hints
 
 import msgspec
 
+from gela_agent.migrations import eyes_as_today
 from gela_envs import find_task
 from gela_training.config.train import TrainConfig
 from gela_training.stages.stage import STAGES, StageConfig
 
-VERSION = 2
+VERSION = 3
 # Fields that may be given as objects are recorded by name.
 _AS_RECORDED = {"task": str, "policy": str, "wrappers": tuple[str, ...], "objectives": tuple[str, ...]}
 
@@ -27,14 +28,22 @@ def to_record(config: TrainConfig) -> dict[str, Any]:
     return msgspec.to_builtins(config, enc_hook=str) | {"stages": stages}
 
 
-def from_record(record: dict[str, Any], version: int) -> TrainConfig:
-    """Raises `msgspec.ValidationError`."""
+def from_record(record: dict[str, Any], version: int, own_stages: bool = True) -> TrainConfig:
+    """Raises `msgspec.ValidationError`. Without `own_stages`, a user's stage keeps only what every stage has."""
     listed = msgspec.convert(record.get("stages", TrainConfig.stages), list[str | _Stage])
-    stages = tuple(each if isinstance(each, str) else _built(STAGES.find(each.stage), each.settings) for each in listed)
+    stages = tuple(each if isinstance(each, str) else _stage(each, own_stages) for each in listed)
     config = _built(TrainConfig, record, stages=stages)
-    if version == 1 and find_task(config.task).has("reward"):  # there was no other then
-        return replace(config, options={"reward": "hamt"})
+    task = find_task(config.task)
+    if version == 1 and task.has("reward"):  # there was no other then
+        config = replace(config, options={"reward": "hamt"})
+    if version < 3 and task.has("rgb_size"):
+        config = replace(config, eyes=eyes_as_today(config.eyes))
     return config
+
+
+def _stage(recorded: _Stage, own_stages: bool) -> StageConfig:
+    imported = own_stages or recorded.stage in STAGES.built_in
+    return _built(STAGES.find(recorded.stage) if imported else StageConfig, recorded.settings)
 
 
 def _built(kind: type, record: dict[str, Any], **made: Any) -> Any:

@@ -15,24 +15,26 @@ import gela_agent.encoders
 import gela_envs.aerial
 import gela_sim_bridge
 from gela_agent.encoders.frame_encoder import has_resnets
-from gela_agent.encoders.resnets import weights_identity
 from gela_core import InputError
-from gela_core.cache import cache_root, digest, file_hash, stamps
+from gela_core.cache import cache_folder, digest
 from gela_core.files import write_json
+from gela_core.identity import Stamp, file_digest
 from gela_envs import Trajectory, World, WorldOptions
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.task import AERIAL
+from gela_sim_bridge.unreal.content import scene_digest
 from gela_sim_bridge.unreal.scenes import find_scenes
 from gela_training.data.collector import in_words_of
 from gela_training.data.store import TrajectoryStore
+from gela_training.data.world_content import is_on_running_simulator
 
 # A flight is the same whatever these are, or they are in its key in another form.
-_NO_MATTER = ("tokenizer", "max_tokens", "truncation", "phrase_labels", "data", "wrappers")
+_NO_MATTER = ("tokenizer", "max_tokens", "truncation", "phrase_labels", "data", "wrappers", "simulator")
 
 
 class EarlierFlights:
     def __init__(self, world: World, flown_as: AerialOptions) -> None:
-        self._world, self._folder = world, cache_root() / f"teacher-flights-{digest(_key(world, flown_as))}"
+        self._world, self._folder = world, cache_folder("teacher-flights", _key(world, flown_as))
 
     @classmethod
     def of(cls, world: World, flown_as: WorldOptions) -> "EarlierFlights | None":
@@ -40,7 +42,7 @@ class EarlierFlights:
         if not (isinstance(flown_as, AerialOptions) and flown_as.task is AERIAL and has_resnets(flown_as)):
             return None
         repeats = world.teacher_repeats and len(flown_as.wrappers) == 1
-        return cls(world, flown_as) if repeats and not flown_as.simulator.startswith("airsim://") else None
+        return cls(world, flown_as) if repeats and not is_on_running_simulator(flown_as) else None
 
     def borrow(self, episodes: list[int]) -> Generator[Trajectory, None, list[int]]:
         """Those of the episodes that have been flown, in this world's words. Returns the rest."""
@@ -65,18 +67,19 @@ class EarlierFlights:
 
 
 def _key(world: World, flown_as: AerialOptions) -> object:
-    settings, eyes = flown_as.whole().identity() | dict.fromkeys(_NO_MATTER), world.eyes  # type: ignore[attr-defined]
-    scenes = Path(flown_as.simulator.partition("://")[2]).expanduser()
+    settings = flown_as.whole().identity() | dict.fromkeys(_NO_MATTER)
+    folder = Path(flown_as.simulator.partition("://")[2]).expanduser()
+    scenes = find_scenes(folder) if flown_as.external_simulator else {}
     packages = (Path(str(each.__file__)).parent for each in (gela_envs.aerial, gela_sim_bridge, gela_agent.encoders))
     return (
         settings,
-        file_hash(world.files[0]),
-        weights_identity(eyes.colour_model, eyes.depth_weights),
-        stamps(find_scenes(scenes).values()) if flown_as.external_simulator else None,
-        [file_hash(source) for package in packages for source in sorted(package.rglob("*.py"))],
+        file_digest(world.files[0]),
+        world.eyes.inputs,  # type: ignore[attr-defined]
+        [scene_digest(script) for _, script in sorted(scenes.items())],
+        [file_digest(source) for package in packages for source in sorted(package.rglob("*.py"))],
     )
 
 
 def _marks(store: Path) -> str:
     """They change if round 0 does, as when another run is made in the same folder."""
-    return digest(stamps(sorted(store.glob("000.*"))))
+    return digest(list(map(Stamp.of, sorted(store.glob("000.*")))))

@@ -8,8 +8,9 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 import msgspec
 import torch
 
-from gela_agent import Interface, Policy
+from gela_agent import GelaConfig, Interface, MapPolicy, Policy
 from gela_agent.checkpoint import Checkpoint, is_checkpoint
+from gela_agent.encoders.word_vectors import in_word_space
 from gela_agent.gela.policy import GelaPolicy, require_panoramas
 from gela_agent.initial_weights import Bert, InitialWeights, weights_from
 from gela_agent.registry import policy_class
@@ -18,16 +19,12 @@ from gela_core import InputError
 from gela_core.errors import require_choice
 from gela_core.seeds import derive_seed
 from gela_envs import find_task
-from gela_envs.hub import BERT
+from gela_training.config.places import bert_model, model_places
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import Splits
+from gela_training.runs.checkpoints import read_checkpoint
 from gela_training.runs.run import find_checkpoint
-
-
-def bert_model(init: str | None) -> str | None:
-    """The model that "bert" or "bert:MODEL" names."""
-    scheme, _, model = (init or "").partition(":")
-    return model or BERT if scheme == "bert" else None
+from gela_training.stages.pretraining import PretrainConfig
 
 
 def read_initial_weights(config: TrainConfig) -> InitialWeights | None:
@@ -37,12 +34,32 @@ def read_initial_weights(config: TrainConfig) -> InitialWeights | None:
         return Bert(model)
     path = find_checkpoint(config.init)
     if is_checkpoint(path):
-        return weights_of(config, Checkpoint.read(path))
+        return weights_of(config, read_checkpoint(config.init))
     return weights_of(config, Checkpoint.of(import_policy(Path(path), None, str(config.task)), path))
 
 
 def weights_of(config: TrainConfig, checkpoint: Checkpoint) -> InitialWeights:
     return weights_from(config.eyes if find_task(config.task).has("rgb_size") else None, checkpoint)
+
+
+def resumed_weights(config: TrainConfig, last: Checkpoint) -> InitialWeights:
+    """Its pretrained models are looked for where the config has them now. `RunInputs` tells if they are the same."""
+    return weights_of(config, replace(last.with_models_at(model_places(config)), trained_on={}))
+
+
+def require_nothing_frozen_at_random(config: TrainConfig, policy: Policy, initial: InitialWeights | None) -> None:
+    """Pre-training freezes nothing. What a user's own policy freezes is its own affair."""
+    first_stage = next(iter(config.active_stages.values()))
+    if not isinstance(policy.config, GelaConfig) or isinstance(first_stage, PretrainConfig):
+        return
+    has_history = isinstance(policy, GelaPolicy)
+    given = {"text": initial is not None, "history": not has_history or bool(initial and initial.interface)}
+    for part in given:
+        if getattr(policy.config, f"freeze_{part}") and not given[part]:
+            raise InputError(
+                f"The model's {part} layers would stay frozen at random weights. Give --init a checkpoint that has "
+                f"them, or pass --model.no-freeze-{part}."
+            )
 
 
 def initial_policy(
@@ -65,14 +82,26 @@ def initial_policy(
     kind = policy_class(str(config.policy), interface)
     if kind is GelaPolicy:  # before its settings can fail for a lesser reason
         require_panoramas(world)
+    settings = _settings(kind, config, initial)
+    if inherited and resuming:
+        interface = replace(interface, features_are_words=inherited.features_are_words)
+    elif issubclass(kind, MapPolicy):
+        interface = replace(interface, features_are_words=_features_are_words(settings.word_vectors, splits))
     torch.manual_seed(derive_seed(config.seed, "weights"))
-    policy = kind(interface, _settings(kind, config, initial))
+    policy = kind(interface, settings)
     if initial:
         initial.give(policy)
     for each in splits.values():
         for pool in (each.validation, *each.training):
             policy.attach(pool.world)  # which checks it
     return policy
+
+
+def _features_are_words(model: str | None, splits: dict[str, Splits]) -> bool:
+    worlds = [each.training[0].world for each in splits.values()]
+    if not (model and worlds[0].features and worlds[0].vocabulary):
+        return False
+    return all(in_word_space(table, model, worlds[0].vocabulary) for table in {each.features for each in worlds})
 
 
 def _settings(kind: type[Policy], config: TrainConfig, initial: InitialWeights | None) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,26 @@ import torch
 from gela_agent import Policy, save_policy
 from gela_agent.backbone.layers import compile_feed_forward
 from gela_agent.checkpoint import Checkpoint
+from gela_agent.inputs import frame_inputs, text_inputs
 from gela_core.seeds import derive_seed
 from gela_core.signals import uninterrupted
+from gela_core.world_inputs import shown_inputs
 from gela_training.config.train import TrainConfig
 from gela_training.data.collector import Collects
 from gela_training.distributed.actors import require_collectable
 from gela_training.distributed.learner_group import ALONE, GroupCollectors, LearnerGroup
-from gela_training.engine.initial_policy import initial_policy, read_initial_weights, weights_of
+from gela_training.engine.initial_policy import (
+    initial_policy,
+    read_initial_weights,
+    require_nothing_frozen_at_random,
+    resumed_weights,
+)
 from gela_training.engine.learner import Learner
 from gela_training.engine.lent_store import lent_store
 from gela_training.engine.replay_threads import ONE_THREAD, ReplayThreads
+from gela_training.engine.run_inputs import RunInputs
 from gela_training.engine.run_splits import open_splits
 from gela_training.engine.stage_states import StageStates
-from gela_training.runs.run import Run
 from gela_training.stages.objectives import Batch, find_objective
 from gela_training.stages.rounds import Rounds
 from gela_training.stages.stage import Stage, StageSetup, StepContext
@@ -57,7 +65,7 @@ class Replica:
         """Reads and checks all the input. It resumes from `last` if that exists. Only a group's leader has a store."""
         self.config, self.group, self._threads = config, group, threads
         resumed = Checkpoint.read(last) if last.exists() else None
-        initial = weights_of(config, resumed) if resumed else read_initial_weights(config)
+        initial = resumed_weights(config, resumed) if resumed else read_initial_weights(config)
         self.splits = open_splits(config, initial, config.device if config.envs else str(device))
         self.options = self.splits[""].training[0].world.options
         require_collectable(config.envs, config.agents, self.options)
@@ -66,7 +74,9 @@ class Replica:
         if config.compile:
             compile_feed_forward(self.policy)
         kept, seed = config.store_settings, derive_seed(config.seed, "rounds")
-        rounds = Rounds(store, seed, kept.teacher_episodes, kept.store_limit_gb, lambda: lent_store(config))
+        rounds = Rounds(
+            store, seed, kept.teacher_episodes, kept.store_limit_gb, lambda: lent_store(config, self.splits)
+        )
         self.stages: dict[str, Stage] = {}
         for name, stage in config.active_stages.items():
             seed = derive_seed(config.seed, name)
@@ -81,24 +91,17 @@ class Replica:
         self._states = StageStates(self.progress.stage_states, resumed.extra_tensors if resumed else {})
         self._states.restore(self.stages)
         self._learner: Learner | None = None
+        self._pretrained_models = frame_inputs(self.policy.interface) | text_inputs(self.policy.config)
+        self._record_inputs("")
         if resumed and self.progress.stage in self.stages:
             self._learner = self._new_learner(self.progress.stage)
             self._learner.load_state_dict(resumed.extra_tensors)
-        self.pretrained = initial is not None or self.policy.interface.proxy is not None
+        if not resumed:
+            require_nothing_frozen_at_random(config, self.policy, initial)
 
-    @property
-    def files(self) -> list[Path]:
-        """The data, features and labels that it reads, and its first weights if they are a local file."""
-        worlds = (pool.world for each in self.splits.values() for pool in (*each.training, each.validation))
-        labels = (path for stage in self.stages.values() for path in stage.files)
-        init = Path(self.config.init or "")
-        named = (self.config.options.get("episode_ids"), init, Run(init).best if self.config.init else None)
-        found = [
-            *(path for world in worlds for path in world.files),
-            *labels,
-            *(Path(each) for each in named if isinstance(each, str | Path)),
-        ]
-        return [path for path in dict.fromkeys(found) if path.is_file()]
+    @cached_property
+    def inputs(self) -> RunInputs:
+        return RunInputs(self.config, self.splits, self.stages, self.policy)
 
     def update(self, name: str, pool: Collects, best: Callable[[], tuple[Policy, int]]) -> dict[str, float]:
         """Take a stage's next step, and return its figures."""
@@ -123,6 +126,11 @@ class Replica:
         moments = self._learner.state_dict() if self._learner else {}
         save_policy(self.policy, last, msgspec.to_builtins(self.progress), moments | self._states.tensors)
 
+    def _record_inputs(self, stage: str) -> None:
+        """A stage may have features of its own, and a checkpoint is for those that it was last trained on."""
+        self.policy.trained_on = shown_inputs(self.splits[stage].training[0].world) | self._pretrained_models
+
     def _new_learner(self, stage: str) -> Learner:
+        self._record_inputs(stage)
         self.stages[stage].begin()
         return Learner(self.policy, self._configs[stage], self.config.micro_batch_tokens, self._threads, self.group)

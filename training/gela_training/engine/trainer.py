@@ -1,16 +1,17 @@
 """The one trainer: for each stage, collect, update, validate and save."""
 
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import torch
 
-from gela_agent import Policy, load_policy, save_policy
+from gela_agent import MapPolicy, Policy, save_policy
 from gela_agent.backbone.policy import Backbone
-from gela_agent.checkpoint import read_notes
+from gela_agent.checkpoint import Checkpoint, read_notes
 from gela_core.signals import termination_as_interrupt, uninterrupted
 from gela_envs import Behaviour
 from gela_envs.scores import format_scores, mean_scores
+from gela_training.config.places import model_places
 from gela_training.data.collector import Collects, require_some_flown
 from gela_training.distributed.actors import collectors
 from gela_training.engine.replica import Replica
@@ -105,7 +106,9 @@ class _Trainer:
     def _best(self) -> tuple[Policy, int]:
         if self._progress.best_score is None:
             return self._replica.policy, self._progress.total
-        return load_policy(self._run.best, str(self._replica.policy.device)), self._progress.best_step
+        best = Checkpoint.read(self._run.best).with_models_at(model_places(self._config))
+        of_any_stage = replace(best, trained_on={})  # an earlier one may have had features of its own
+        return of_any_stage.policy(str(self._replica.policy.device)), self._progress.best_step
 
     def _save(self) -> None:
         with uninterrupted():
@@ -126,6 +129,6 @@ class _Trainer:
         )
         if isinstance(policy, Backbone) and (taken := asdict(policy.config).items() - asdict(config.model).items()):
             summary += f"\nThe first weights set {', '.join(f'{name} to {value}' for name, value in sorted(taken))}."
-        if not self._replica.pretrained and not all(weight.requires_grad for weight in weights):
-            summary += "\nWarning: parts of the model are frozen at random weights. Give --init, or unfreeze them."
+        if isinstance(policy, MapPolicy) and (vectors := policy.config.word_vectors) and policy.matching is None:
+            summary += f"\nThe features are not made of {vectors}'s vectors, so words are not matched with views."
         return summary

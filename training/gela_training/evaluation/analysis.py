@@ -10,7 +10,7 @@ from gela_agent.backbone.policy import Backbone
 from gela_agent.proxy.grounding import effective_attention
 from gela_agent.proxy.tasks import ACCURACY, NextAction, Sample
 from gela_core import InputError
-from gela_core.cache import file_hash
+from gela_core.identity import file_digest
 from gela_envs import Agent, World
 from gela_envs.world import require_goals
 from gela_training.data.collector import Collects
@@ -35,7 +35,7 @@ class Analysis:
     def name(self) -> str:
         """In a journal. It changes with the labels, and with this file."""
         paths = filter(None, [getattr(self._labels, "path", None), Path(__file__)])
-        return " ".join(["analysis", type(self._labels).__name__, *map(file_hash, paths)])
+        return " ".join(["analysis", type(self._labels).__name__, *map(file_digest, paths)])
 
     @torch.no_grad()
     def figures(self, collectors: Collects) -> dict[str, float]:

@@ -1,39 +1,44 @@
 """Running a policy or a baseline over a split, each episode exactly once."""
 
 import logging
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gela_agent import Policy, load_policy
-from gela_agent.devices import Precision, choose_device, using_threads
+from gela_agent import Policy
+from gela_agent.devices import Precision, using_threads
 from gela_agent.registry import policy_name
 from gela_core import InputError
 from gela_core.errors import require_at_least
 from gela_core.files import replacing
+from gela_core.outputs import RESULTS, VIDEO, Kind, require_replaceable
 from gela_core.progress import tracked
 from gela_core.signals import termination_as_interrupt
-from gela_envs import Agent, Behaviour, ChatAgent, Task, Trajectory, World, WorldOptions, find_task
+from gela_envs import Agent, Behaviour, ChatAgent, Task, Trajectory, World, WorldOptions
 from gela_envs.aerial.exported import ExportedPolicy, is_exported
 from gela_envs.chat.prompts import in_words, require_words
-from gela_envs.indoor.maps.world import has_map, with_map_moves
+from gela_envs.indoor.maps.world import has_map
 from gela_envs.replay import replay
 from gela_envs.results import not_flown
 from gela_envs.scores import mean_scores
-from gela_envs.served import served_settings
+from gela_envs.task import built_in_tasks
 from gela_envs.transcripts import LIMITS, VERSION, Conversation, Header, transcript_path, write_transcript
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_training.data.collector import Job, Streams, in_order, require_some_flown
+from gela_training.data.world_content import option_files
 from gela_training.distributed.actors import collectors, require_collectable
 from gela_training.evaluation.analysis import Analysis
-from gela_training.evaluation.journal import Journal, fingerprint
-from gela_training.evaluation.own_world import remembered, warn_of_another_world
+from gela_training.evaluation.fingerprint import fingerprint
+from gela_training.evaluation.fitting import other_inputs_in, served_options, taking_any_inputs
+from gela_training.evaluation.journal import Journal
+from gela_training.evaluation.own_world import options_for
+from gela_training.evaluation.probing import open_journal
+from gela_training.runs.checkpoints import unchecked_policy
 from gela_training.runs.mirror import is_uri
-from gela_training.runs.run import find_checkpoint
 
 _LAST_PICTURES = 5  # a second on each episode's end
 _CHAT_AGENTS = 8  # few enough for a new account's rate limit
@@ -51,6 +56,7 @@ class Evaluation:
     _seed: int = 0
     _journal: Journal = field(default_factory=lambda: Journal(None))
     _language_model: str = ""
+    other_inputs: tuple[str, ...] = ()  # those that are not what the policy was trained with, such as "features"
 
     @property
     def world(self) -> World:
@@ -65,6 +71,7 @@ class Evaluation:
     def write(self, path: str | Path) -> None:
         """Write the task's result file. A language model's prompts and answers go beside it, in NAME.chat.jsonl."""
         options = self._world.options
+        require_results_replaceable(Path(path), options, self._world.files)
         if self._language_model:
             limits = {name: getattr(options, name) for name in LIMITS if options.task.has(name)}
             said = (
@@ -82,6 +89,7 @@ class Evaluation:
         """Run the first episodes again, one after another, and write them as an MP4."""
         from gela_envs.pictures.video import recording
 
+        require_replaceable(Path(path), VIDEO)
         actions = {number: each.actions.tolist() for number, each in enumerate(self.trajectories[:episodes])}
         behaviour = Behaviour(seed=self._seed, keep_observations=False)
         with closing(self._world.options.open()) as world, replacing(Path(path)) as scratch, recording(scratch) as add:
@@ -107,25 +115,24 @@ def evaluate(
     precision: Precision | None = None,
     sample: bool = False,
     journal: str | Path | None = None,
+    other_inputs: bool = False,
     **environment: Any,
 ) -> Evaluation:
     """Run an agent over a split, each episode exactly once.
 
     `policy` is a run, a checkpoint, an exported file, a policy server's address, a baseline's name or an `Agent`.
     `task` is a name, "my.module:NAME" or a `Task`. Other keywords are its options, such as `data` and `wrappers`.
-    Without a task, a run is scored in its own, with its own options unless they are given.
+    A run is scored in its own task and with its own options, unless they are given.
     Every agent takes its best action, unless it is to `sample` one. A baseline that is named always samples.
     `journal` is a folder. Episodes are saved there as they end, and the same call runs only those that are missing.
     `keys` are for a policy server that has some. `precision` is for a policy in this process; actors use float32.
     `analysis` adds a GELA policy's `sap`, `ea_e2l` and `ea_l2e` to the metrics. For the last two, `labels` is a
     folder of `{split}_gel.jsonl`, "captions", "views" or "objects" to make some, or "none"; by default, the data's own.
     `depth_weights` and `colour_model` say where a drone's frozen encoders are now, if they have moved.
+    Features or encoders other than those that the policy was trained with are refused, unless `other_inputs`.
     """
     require_at_least(0, seed=seed)
-    if task is None:
-        task, own = remembered(policy)
-        environment = own | environment
-    asked = find_task(task).options(**environment, split=split)
+    asked = options_for(policy, task, environment | {"split": split})
     baseline = policy if isinstance(policy, str) and policy in asked.task.baselines() else None
     with ExitStack() as held:
         if baseline:
@@ -141,20 +148,34 @@ def evaluate(
         if isinstance(agent, Policy):
             agent.precision = precision or agent.precision
         world = _world_for(agent, options, environment, device if envs else None)
+        others = other_inputs_in(agent, world, other_inputs)
+        if isinstance(agent, Policy):
+            agent = taking_any_inputs(agent) if others else agent
+            agent.attach(world)
         require_collectable(envs, agents, world.options)
         held.enter_context(threads_for(agent))
-        if not baseline:
-            warn_of_another_world(policy, asked, world)
         looking_inside = Analysis(agent, world, labels) if analysis else None
         behaviour = Behaviour(greedy=not (sample or baseline), seed=seed, keep_observations=False)
         settings = {"baseline": baseline, "behaviour": behaviour}
-        saved = Journal(Path(journal) / f"{fingerprint(agent, asked, world, settings)}.journal" if journal else None)
+        saved = Journal(None)
+        if journal:
+            saved = open_journal(Path(journal), fingerprint(agent, asked, world, settings), world)
         parts = [policy_name(agent) if isinstance(agent, Policy) else f"{type(agent).__module__}:"]
         pool = cache(lambda: held.enter_context(collectors(envs, agents, world.options, parts)))  # only if it is needed
         trajectories = _every_episode(agent, world, behaviour, saved, pool)
         inside = saved.figures_of(looking_inside.name, lambda: looking_inside.figures(pool())) if looking_inside else {}
     metrics = mean_scores([each.metrics for each in trajectories]) | inside
-    return Evaluation(trajectories, metrics, world, seed, saved, agent.model if isinstance(agent, ChatAgent) else "")
+    language_model = agent.model if isinstance(agent, ChatAgent) else ""
+    return Evaluation(trajectories, metrics, world, seed, saved, language_model, tuple(others))
+
+
+def require_results_replaceable(path: Path, options: WorldOptions, inputs: Iterable[Path] = ()) -> None:
+    """Refuses to write results over anything but earlier ones. A task's own form is known by reading it."""
+    kind: Kind | None = RESULTS
+    if path.is_file() and not RESULTS.holds(path) and options.task not in built_in_tasks():
+        with suppress(InputError, ValueError, LookupError):
+            kind = None if options.task.read_results(path, options.whole(), partial=True) else RESULTS
+    require_replaceable(path, kind, [*inputs, *option_files(options).values()])
 
 
 def _chat_agents(envs: int, agents: int | None, options: WorldOptions) -> int | None:
@@ -173,18 +194,14 @@ def threads_for(agent: Agent | None) -> AbstractContextManager[None]:
 def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, Any], device: str | None) -> World:
     """Closed, and speaking as the agent expects. Its frames are encoded on `device`, or else on the agent's."""
     if isinstance(agent, PolicyClient | ExportedPolicy):
-        served = served_settings(agent.description, options.task)
-        options = (with_map_moves(options) if served.pop("wrappers", ()) else options).changed(**served)
-        for name, value in given.items():
-            if isinstance(value, int) and value != getattr(options, name):
-                _log.warning("The served policy sets %s to %s.", name, getattr(options, name))
+        options = served_options(agent, options, given)
     if isinstance(agent, Policy):
         options = agent.interface.applied_to(options.changed(observation="indices"), device or str(agent.device))
     world = (in_words(options) if isinstance(agent, ChatAgent) else options).listing()
     if isinstance(agent, ChatAgent):
         require_words(world)
     if isinstance(agent, Policy):
-        agent.attach(world)
+        agent.interface.check(world)
     if absent := set(map(str, options.scenes or ())) - set(map(str, world.episode_scenes.tolist())):
         raise InputError(f"{world.source} has no episodes to run in scene {min(absent)}. Leave it out.")
     return world
@@ -205,22 +222,12 @@ def _every_episode(
         return in_order(episodes, world, require_some_flown(chain(earlier, ended)))
 
 
-def open_policy(source: str | Path, device: str, **places: str | None) -> Policy:
-    """That of a run or a checkpoint. `places` are a drone's `depth_weights` and `colour_model`, if they have moved."""
-    return _with_encoders_at(load_policy(find_checkpoint(source), str(choose_device(device))), places)
-
-
-def _with_encoders_at(policy: Policy, places: Mapping[str, str | None]) -> Policy:
-    moved: dict[str, Any] = {name: place for name, place in places.items() if place}
-    if policy.interface.eyes and moved:
-        policy.interface = replace(policy.interface, eyes=replace(policy.interface.eyes, **moved))
-    return policy
-
-
 def _agent(policy: str | Path | Agent, task: Task, device: str, places: Mapping[str, str | None]) -> Agent:
     if not isinstance(policy, str | Path):
-        return _with_encoders_at(policy, places) if isinstance(policy, Policy) else policy
+        if isinstance(policy, Policy):
+            policy.interface = policy.interface.with_encoders_at(places)
+        return policy
     if not (is_uri(policy) or Path(policy).expanduser().exists()):
         names = ", ".join(task.baselines())
         raise InputError(f"{policy} is not a run, a checkpoint or a baseline of {task.name} ({names}). Check the path.")
-    return ExportedPolicy(policy) if is_exported(policy) else open_policy(policy, device, **places)
+    return ExportedPolicy(policy) if is_exported(policy) else unchecked_policy(policy, device, **places)

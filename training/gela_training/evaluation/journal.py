@@ -1,31 +1,17 @@
 """An evaluation's finished episodes, saved as they come, so that it can go on after any interruption."""
 
-import hashlib
-import io
 import os
-import pickle
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgpack
 import msgspec
-from torch import Tensor
 
-import gela_agent
-import gela_envs
-import gela_sim_bridge.city
-from gela_agent import Policy
-from gela_agent.checkpoint import Blueprint
-from gela_core import InputError
-from gela_core.cache import file_hash
 from gela_core.files import replacing, writing
 from gela_core.reading import require_version
-from gela_envs import ChatAgent, Ending, Trajectory, World, WorldOptions
-from gela_sim_bridge.policy.client import PolicyClient
+from gela_envs import Ending, Trajectory
 
 VERSION = 1
 
@@ -102,61 +88,3 @@ class Journal:
 def _until_damaged(records: Iterable[Any]) -> Iterator[Any]:
     with suppress(ValueError, msgpack.UnpackException):
         yield from records
-
-
-def fingerprint(agent: object, asked: WorldOptions, world: World, settings: Mapping[str, Any]) -> str:
-    """A hash of all that decides the episodes: the agent, the options `asked` for, the data, and the code."""
-    parts = [type(agent), type(asked.task), *(type(each) for each in _layers(world))]
-    modules = (sys.modules[each.__module__] for each in parts)
-    own_code = {Path(path) for each in modules if (path := getattr(each, "__file__", None))}
-    held = (
-        (_identity(agent), asked.task.name, asked.identity(), dict(settings), list(world.episode_ids)),
-        (list(map(file_hash, world.files)), _code_hash(tuple(sorted(own_code)))),
-    )
-    return hashlib.sha256(msgspec.json.encode(held, enc_hook=repr)).hexdigest()[:20]
-
-
-def _layers(world: Any) -> Iterator[Any]:
-    yield world
-    if inner := vars(world).get("world"):
-        yield from _layers(inner)
-
-
-def _identity(agent: object) -> object:
-    if isinstance(agent, ChatAgent):
-        return agent.identity
-    if isinstance(agent, PolicyClient):
-        return agent.description.weights_hash or (agent.address, agent.description.weights_version)
-    held = (
-        (repr(Blueprint.of(agent)), agent.precision, dict(agent.state_dict())) if isinstance(agent, Policy) else agent
-    )
-    try:
-        return _Hasher(held).digest
-    except (pickle.PicklingError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"A journal must tell this agent from others, and cannot ({error}). Give its class a `__getstate__` that "
-            "returns what decides its actions."
-        ) from None
-
-
-class _Hasher(pickle.Pickler):
-    """Hashes all that an object holds. Nothing is stored or ever unpickled."""
-
-    def __init__(self, held: object) -> None:
-        super().__init__(stream := io.BytesIO(), protocol=5)
-        self.dump(held)
-        self.digest = hashlib.sha256(stream.getvalue()).hexdigest()
-
-    def persistent_id(self, held: object) -> str | None:
-        """A tensor's own form would have its address in memory."""
-        if isinstance(held, Tensor):
-            return hashlib.sha256(held.detach().cpu().double().numpy().tobytes()).hexdigest()
-        return None
-
-
-@cache
-def _code_hash(more: tuple[Path, ...]) -> str:
-    """Of the worlds and the policies, and of a user's own."""
-    packages = (gela_envs, gela_agent, gela_sim_bridge.city)
-    ours = (path for package in packages for path in sorted(Path(package.__path__[0]).rglob("*.py")))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in (*ours, *more))).hexdigest()

@@ -1,22 +1,20 @@
 """What a run remembers of its world, so that it can be scored without being told again."""
 
-import logging
 import re
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from gela_agent.checkpoint import Checkpoint
 from gela_core import InputError
-from gela_envs import World, WorldOptions, find_task
+from gela_envs import Task, WorldOptions, find_task
 from gela_training.config.train import TrainConfig
+from gela_training.runs.checkpoints import run_of
 from gela_training.runs.mirror import is_uri
-from gela_training.runs.provenance import changed_files
-from gela_training.runs.run import Run, find_checkpoint
+from gela_training.runs.run import find_checkpoint
 
 _EPISODES = ("split", "scenes", "episode_ids")  # those that it was trained on
 _IN_CHECKPOINT = ("tokenizer", "max_tokens", "truncation", "max_candidates")
-_log = logging.getLogger(__name__)
 
 
 def own_world(config: TrainConfig) -> dict[str, Any]:
@@ -39,12 +37,12 @@ def own_split(config: TrainConfig) -> str:
 
 def config_of(policy: object) -> TrainConfig | None:
     run = run_of(policy)
-    return run.read_config() if run else None
+    return run.read_config(own_stages=False) if run else None
 
 
 def remembered(policy: object) -> tuple[str, dict[str, Any]]:
     """A run's task and options. A checkpoint that is in no run knows only its task."""
-    if config := config_of(policy):
+    if config := config_of(getattr(policy, "loaded_from", policy)):
         return str(config.task), own_world(config)
     if isinstance(policy, str | Path) and not str(policy).startswith("tcp://"):
         if is_uri(policy) or Path(policy).expanduser().exists():
@@ -54,24 +52,17 @@ def remembered(policy: object) -> tuple[str, dict[str, Any]]:
     raise InputError(f"{policy} is not a run or a checkpoint, so it has no task of its own. Check it, or give --task.")
 
 
-def warn_of_another_world(policy: object, options: WorldOptions, world: World) -> None:
-    """About what is left at its default though the run had set it, and files that have changed since."""
-    with suppress(InputError):  # its stages need not be installed where it is scored
-        if is_uri(policy) or not (run := run_of(policy)):
-            return
-        usual = options.task.options()
-        for name, value in own_world(run.read_config()).items():
-            if options.task.has(name) and getattr(options, name) == getattr(usual, name):
-                _log.warning("%s was trained with %s=%r, which is not given here.", policy, name, value)
-        for path in changed_files(run.provenance, world.files):
-            _log.warning("%s has changed since %s was trained.", path, policy)
+def options_for(policy: object, task: str | Task | type[Task] | None, given: Mapping[str, Any]) -> WorldOptions:
+    """Returns those of a run's own world, as far as the task and the `given` ones leave them."""
+    if task is None:
+        task, own = remembered(policy)
+    else:
+        own = own_options(policy)
+    chosen = find_task(task)
+    return chosen.options(**chosen.options_among(own) | dict(given))
 
 
-def run_of(policy: object) -> Run | None:
-    """The run that it names, or whose folder holds that checkpoint."""
-    if not isinstance(policy, str | Path) or str(policy).startswith("tcp://"):
-        return None
-    if str(policy).endswith(".safetensors"):
-        run = Run(str(policy).rpartition("/")[0] or ".")
-        return run if Path(policy).name in (run.best.name, run.last.name, run.pretrained.name) and run.exists else None
-    return run if (run := Run(policy)).exists else None
+def own_options(policy: object) -> dict[str, Any]:
+    """Returns a run's options. Anything else has none."""
+    config = config_of(policy)
+    return own_world(config) if config else {}

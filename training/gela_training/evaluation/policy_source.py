@@ -1,6 +1,5 @@
 """Where a policy server's weights come from: a run or a checkpoint, which training may go on changing."""
 
-import hashlib
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,9 +9,12 @@ from gela_agent.devices import Precision
 from gela_agent.serving.offer import Offer
 from gela_agent.serving.server import PolicyServer
 from gela_core import InputError
-from gela_core.cache import file_hash, stamps
+from gela_core.cache import digest
+from gela_core.identity import Stamp
+from gela_core.world_inputs import require_same_inputs
 from gela_envs.indoor.features import FeatureTable
-from gela_training.evaluation.evaluate import open_policy
+from gela_training.evaluation.fingerprint import agent_digest
+from gela_training.runs.checkpoints import open_policy
 from gela_training.runs.run import find_checkpoint
 
 _LOOK_EVERY_S = 2.0
@@ -31,8 +33,8 @@ class PolicySource:
     def offer(self) -> Offer:
         """Its weights' version is the number of updates that they have had."""
         path = find_checkpoint(self._policy)
-        self._loaded, updates = stamps([path]), updates_of(path)
-        policy = open_policy(path, self._device, **self._places)
+        self._loaded, updates = Stamp.of(path), updates_of(path)
+        policy = open_policy(self._policy, self._device, **self._places)
         if self._features and self._features.width != policy.interface.feature_width:
             raise InputError(
                 f"{self._features.paths[0]} has {self._features.width} values a view, but the policy reads "
@@ -40,17 +42,20 @@ class PolicySource:
             )
         policy.features, policy.precision = self._features, self._precision
         offer = Offer(policy, updates)
-        files = map(file_hash, [path, *(self._features.paths if self._features else ())])
-        offer.weights_hash = hashlib.sha256(" ".join([self._precision, *files]).encode()).hexdigest()
+        if self._features:  # clients send rows of this very file
+            require_same_inputs(policy.trained_on, {"features": self._features.digests})
+            offer.inputs["features"] = self._features.digests
+        offer.weights_hash = digest((agent_digest(policy), offer.inputs))
         offer.warm_up()
         return offer
 
     def follow(self, server: PolicyServer) -> None:
         while not server.stopping.wait(_LOOK_EVERY_S):
             try:
-                if stamps([find_checkpoint(self._policy)]) == self._loaded:
+                if Stamp.of(find_checkpoint(self._policy)) == self._loaded:
                     continue
-                if (offer := self.offer()).policy.interface != server.offer.policy.interface:
+                offer = self.offer()
+                if (offer.policy.interface, offer.inputs) != (server.offer.policy.interface, server.offer.inputs):
                     raise InputError(f"{self._policy} now reads other observations than clients were told.")
                 server.offer = offer
                 _log.warning("Serving the weights of update %d.", offer.weights_version)

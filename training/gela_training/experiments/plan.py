@@ -10,12 +10,13 @@ import msgspec
 
 from gela_core import InputError
 from gela_core.reading import read_own
+from gela_core.run_files import PLAN
 from gela_training.config import record
 from gela_training.config.files import Variant
 from gela_training.config.train import TrainConfig
 from gela_training.runs.mirror import below, local_copy, write_json_at
 
-VERSION, PLAN = 1, "sweep.json"
+VERSION = 1
 
 
 def folder_of(variant: Variant) -> str:

@@ -14,12 +14,13 @@ from gela_agent.checkpoint import is_checkpoint
 from gela_core import InputError
 from gela_core.files import absolute
 from gela_core.settings import without_none
-from gela_envs import Attempt, World, find_task, transcripts
+from gela_envs import Attempt, World, WorldOptions, find_task, transcripts
 from gela_envs.results import first_record
 from gela_envs.scores import mean_scores
 from gela_envs.task import built_in_tasks
 from gela_envs.world import require_goals
 from gela_training.config.files import Variant
+from gela_training.data.world_content import is_on_running_simulator
 from gela_training.evaluation.evaluate import evaluate
 from gela_training.evaluation.own_world import config_of, own_split, remembered
 from gela_training.experiments.plan import PLAN, read_plan, runs_in
@@ -28,7 +29,9 @@ from gela_training.runs.run import Run
 
 _USUAL_SPLITS = ("val_unseen", "val_seen", "short_val_unseen", "short_val_seen", "train")
 _ID_KEYS = ("episode_id", "inst_idx", "instr_id", "instruction_id")
-_HOW_TO_RUN = ("analysis", "labels", "sample", "seed", "envs", "agents", "device")  # keywords of `evaluate`
+_HOW_TO_RUN = ("analysis", "labels", "sample", "seed", "envs", "agents", "device", "other_inputs")  # of `evaluate`
+# These change how an agent acts, and a result file holds what one has already done.
+_NOT_FOR_FILES = ("shuffle_instructions", "blank_pixels", "wrappers", "collisions", "start_push_m")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,11 @@ class Scored:
     world: World
     attempts: list[Attempt]
     means: dict[str, float]  # with the analysis's figures, if it was asked for
+    is_file: bool = False
+    other_inputs: tuple[str, ...] = ()  # as an `Evaluation` has them
+
+
+Rows = Mapping[str, Sequence[Scored]]  # each name's seeds
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,31 @@ def groups_of(sources: Sequence[str]) -> list[Group]:
     return [group for group in groups if group.members]
 
 
+def scored_rows(groups: Sequence[Group], task: str | None, split: str | None, given: Mapping[str, Any]) -> Rows:
+    """What is not given, a run lends a result file its task, data and rules, and a file lends a run its split."""
+    files = [each for each in groups if is_result_file(each.members[0])]
+    runs = [each for each in groups if each not in files]
+    found = {}
+    if files:
+        own_task, own = remembered(runs[0].members[0]) if runs else (None, {})
+        deciding = find_task(own_task or "r2r").Options.SCORING or own.keys() - {"shuffle_instructions"}
+        lent = {name: own[name] for name in own if name in deciding} | without_none(given)
+        found = {each.name: each.scored(task or own_task, split, lent) for each in files}
+        split = split or found[files[0].name][0].world.options.split
+    found |= {each.name: each.scored(task, split, given) for each in runs}
+    return {marked(each.name, other_inputs_of(found[each.name])): found[each.name] for each in groups}
+
+
+def other_inputs_of(seeds: Iterable[Scored]) -> list[str]:
+    return [role for each in seeds for role in each.other_inputs]
+
+
+def marked(name: str, other_inputs: Iterable[str]) -> str:
+    """Returns a row's name, which says so if the row was run on other inputs than it was trained with."""
+    roles = sorted(set(other_inputs))
+    return f"{name} (with other {' and '.join(roles)})" if roles else name
+
+
 def is_result_file(source: str) -> bool:
     return not is_uri(source) and (path := Path(source).expanduser()).is_file() and not is_checkpoint(path)
 
@@ -98,18 +131,20 @@ def score(source: str, task: str | None, settings: Mapping[str, Any]) -> Scored:
     split, how = given.pop("split", None), {name: given.pop(name) for name in _HOW_TO_RUN if name in given}
     if is_result_file(source):
         world, attempts = read_result_file(Path(source).expanduser(), task, split, given)
-        return Scored(world, attempts, mean_scores([each.metrics for each in attempts]))
+        return Scored(world, attempts, mean_scores([each.metrics for each in attempts]), is_file=True)
     if not is_uri(source) and not Path(source).expanduser().exists():
         raise InputError(f"{source} is not a result file, a run or a sweep. Check the path.")
     if not is_uri(source) and (run := Run(source)).last.exists() and run.exists and not run.finished:
         logging.getLogger(__name__).warning("%s has not finished training. Its best checkpoint so far is used.", source)
-    own_task, own = remembered(source)
-    chosen, config = find_task(task or own_task), config_of(source)
+    chosen, config = find_task(task or remembered(source)[0]), config_of(source)
     split = split or (own_split(config) if config else "val_unseen")
     with Run(source).evaluations() as journal:
-        result = evaluate(source, chosen, split, journal=journal, **how, **chosen.options_among(own | given))
+        result = evaluate(source, chosen, split, journal=journal, **how, **chosen.options_among(given))
+        if is_on_running_simulator(result.world.options) and not result.not_flown:
+            result.discard_journal()  # tomorrow that address may show another world
     require_goals(result.world.labelled, result.world.source)
-    return Scored(result.world, list(map(Attempt.of, result.trajectories)), result.metrics)
+    attempts = list(map(Attempt.of, result.trajectories))
+    return Scored(result.world, attempts, result.metrics, other_inputs=result.other_inputs)
 
 
 def read_result_file(
@@ -123,6 +158,7 @@ def read_result_file(
     telling = (each for each in built_in_tasks() if record.keys() & set(each.result_keys))
     chosen = find_task(task or next(telling, "r2r"))
     options = chosen.options(**chosen.options_among(given))
+    _require_as_run(path, options)
     options = adapt(options) if adapt else options.for_scoring()
     first_id = next((str(record[key]) for key in _ID_KEYS if key in record), None)
     faults = []
@@ -175,6 +211,17 @@ def score_array(seeds: Iterable[Iterable[Attempt]], ids: Sequence[str], metrics:
     """(seeds, episodes, metrics), as intervals take them. A metric that an attempt lacks is NaN."""
     by_id = ({each.episode_id: each.metrics for each in attempts} for attempts in seeds)
     return np.array([[[seed[episode].get(name, np.nan) for name in metrics] for episode in ids] for seed in by_id])
+
+
+def _require_as_run(path: Path, options: WorldOptions) -> None:
+    """A task with no `SCORING` of its own takes the file's actions again, under all its options."""
+    usual = options.task.options()
+    for name in _NOT_FOR_FILES if options.SCORING else _NOT_FOR_FILES[:1]:
+        if options.task.has(name) and getattr(options, name) != getattr(usual, name):
+            raise InputError(
+                f"{path} holds episodes that have been run already, so `{name}` cannot apply to it. Leave that out. "
+                "To set a run with it beside the file, write the run's results first, with `gela eval --out`."
+            )
 
 
 def _comes_along(source: str) -> bool:

@@ -7,27 +7,33 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
+import torch
+
 from gela_core import InputError
 from gela_core.errors import require_at_least
 from gela_core.files import absolute
+from gela_core.run_files import LAST
 from gela_envs import find_task
 from gela_envs.indoor.labelling import Evidence
 from gela_envs.results import not_flown
 from gela_envs.world import require_goals
 from gela_training.config.files import Variant
+from gela_training.config.places import placeless, placeless_options, with_absolute_paths, without_paths
 from gela_training.config.train import TrainConfig
-from gela_training.engine.launch import launch, with_absolute_paths
+from gela_training.data.world_content import is_on_running_simulator
+from gela_training.engine.launch import launch
+from gela_training.engine.replica import Replica
 from gela_training.evaluation.own_world import own_split, own_world
 from gela_training.experiments.plan import PLAN, folder_of, read_plan, require_distinct, runs_in, write_plan
 from gela_training.experiments.side_by_side import Room, side_by_side
 from gela_training.experiments.sources import score
 from gela_training.runs.mirror import below, is_uri, local_copy
-from gela_training.runs.provenance import changed_files
 from gela_training.runs.run import Run
 
 # The first two are among the task's options, which know what matters of them.
 _NOT_DECIDING = {"flight", "options", "envs", "agents", "policy_server", "learners", "device", "lanes", "compile"}
 _NOT_DECIDING |= {"micro_batch_tokens", "save_every_s", "wandb"}
+_ANEW = "Give the variant a new name, or choose another --out."
 
 
 @dataclass(frozen=True)
@@ -39,18 +45,27 @@ class _Work:
     scoring: dict[str, Any]
     stop_after: int | None
     command: str | None
+    other_inputs: bool
 
     @property
     def trained(self) -> bool:
         return (run := Run(self.location)).finished and not _changed(run.read_config(), self.config)
+
+    @property
+    def scored_now(self) -> bool:
+        """Flights on a running simulator are not kept, so they wait for the table."""
+        task = find_task(self.config.task)
+        options = task.options(**task.options_among(own_world(self.config) | self.scoring))
+        return bool(self.scoring) and not is_on_running_simulator(options) and self.trained
 
     def __call__(self) -> str:
         """Returns what went wrong, if that need not stop the other runs."""
         try:
             if not self.trained:
                 print(f"Run {self.location}", file=sys.stderr)
-                launch(self.config, self.location, Run(self.location).exists, self.stop_after, self.command)
-            if self.scoring and self.trained and (lost := not_flown(score(self.location, None, self.scoring).attempts)):
+                resume = Run(self.location).exists
+                launch(self.config, self.location, resume, self.stop_after, self.command, self.other_inputs)
+            if self.scored_now and (lost := not_flown(score(self.location, None, self.scoring).attempts)):
                 return f"{len(lost)} episodes of its evaluation could not be flown."
         except (OSError, FloatingPointError) as error:
             return str(error)
@@ -64,11 +79,13 @@ def sweep(
     resume: bool = False,
     stop_after: int | None = None,
     command: str | None = None,
+    other_inputs: bool = False,
 ) -> bool:
     """Train into `out`, and return whether every run is finished. A run that fails does not stop the others.
 
     `jobs` runs go at once; by default as many as there is room for. Runs that have begun keep their settings, unless
-    `resume` allows what a single run's would. `stop_after` pauses each at so many updates.
+    `resume` allows what a single run's would. `stop_after` pauses each at so many updates. Their data,
+    pretrained models, first weights and the user's code must not have changed either, unless `other_inputs`.
     """
     require_at_least(1, jobs=jobs)
     require_distinct(variants)
@@ -81,15 +98,18 @@ def sweep(
             f"{out} is a sweep {'without' if variants[0].name else 'with'} variants. Choose another --out."
         )
     work = [
-        _Work(location, config, each.scoring, stop_after, command)
+        _Work(location, config, each.scoring, stop_after, command, other_inputs)
         for each in variants
         for location, config in runs_in(below(out, folder_of(each)), each).items()
     ]
     variants = [_with_earlier_seeds(each, out, planned) for each in variants]
     for variant in variants:
         _require_scorable(variant)
-        for location, config in runs_in(below(out, folder_of(variant)), variant).items():
+        runs = runs_in(below(out, folder_of(variant)), variant)
+        begun = {location: config for location, config in runs.items() if Run(location).exists}
+        for location, config in begun.items():
             _require_resumable(Run(location), config, resume)
+        _require_same_inputs(begun, other_inputs)
     write_plan(out, variants)
     with closing(_outcomes(work, out, jobs)) as outcomes:
         faults = [f"{each.location}: {fault}" for each, fault in outcomes if fault]
@@ -128,22 +148,28 @@ def _with_earlier_seeds(variant: Variant, out: str, planned: Mapping[str, Varian
 
 def _require_resumable(run: Run, config: TrainConfig, resume: bool) -> None:
     """Else a table would show an old run's scores under a changed variant's name."""
-    if not run.exists:
-        return
-    stored, anew = run.read_config(), "Give the variant a new name, or choose another --out."
+    stored = run.read_config()
     if resume:
         run.resumed_with(config)
         done, _ = run.progress()
         for name, stage in config.active_stages.items():
-            if done.get(name, 0) >= stage.steps and stage != stored.active_stages.get(name):
-                raise InputError(f"{run.location} has finished `{name}`, so a change to it would do nothing. {anew}")
+            changed = without_paths(stage) != without_paths(stored.active_stages.get(name))
+            if changed and done.get(name, 0) >= stage.steps:
+                raise InputError(f"{run.location} has finished `{name}`, so a change to it would do nothing. {_ANEW}")
     elif changed := _changed(stored, config):
         more = "To change its stages' settings from here on, pass --resume."
-        raise InputError(f"{run.location} was begun with another `{changed[0]}`. {anew} {more}")
-    elif files := changed_files(run.provenance):
-        raise InputError(
-            f"{files[0]} has changed since {run.location} read it. {anew} If it is harmless, pass --resume."
-        )
+        raise InputError(f"{run.location} was begun with another `{changed[0]}`. {_ANEW} {more}")
+
+
+def _require_same_inputs(begun: Mapping[str, TrainConfig], other_inputs: bool) -> None:
+    """Else one row would have the seeds of two models. A variant's seeds read the same, so one is opened for all."""
+    if not begun:
+        return
+    location, config = next(iter(begun.items()))
+    last = local_copy(location, LAST) or Run(location).last
+    inputs = Replica(config, last, None, torch.device("cpu")).inputs
+    for each in begun:
+        inputs.require_as_in(Run(each), other_inputs, _ANEW, first_weights=True)
 
 
 def _require_scorable(variant: Variant) -> None:
@@ -161,8 +187,9 @@ def _changed(stored: TrainConfig, config: TrainConfig) -> list[str]:
     """The settings that differ, besides those that only say where and how fast it is run."""
 
     def deciding(each: TrainConfig) -> dict[str, Any]:
-        options = find_task(each.task).options(**each.settings).identity()
-        return {name: value for name, value in vars(each).items() if name not in _NOT_DECIDING} | options
+        options = placeless_options(find_task(each.task).options(**each.settings))
+        settings = {name: value for name, value in placeless(each).items() if name not in _NOT_DECIDING}
+        return settings | options
 
     old, new = deciding(stored), deciding(config)
     return [name for name in old | new if old.get(name) != new.get(name)]

@@ -2,9 +2,8 @@
 
 import csv
 import io
-import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -13,13 +12,12 @@ import numpy as np
 from gela_core.errors import require_between, require_choice
 from gela_envs import Metric
 from gela_envs.results import not_flown
-from gela_training.experiments.comparison import require_same_episodes
 from gela_training.experiments.intervals import difference
 from gela_training.experiments.intervals import mean as mean_of
-from gela_training.experiments.sources import Scored, score_array
+from gela_training.experiments.likeness import on_shared_episodes, require_alike, unusual_rules
+from gela_training.experiments.sources import Rows, Scored, score_array
 
 Format = Literal["markdown", "csv", "latex"]
-Rows = Mapping[str, Sequence[Scored]]  # each name's seeds
 _USUAL = ("ne", "sr", "osr", "spl", "rgs", "rgspl", "ndtw", "sap", "ea_e2l", "ea_l2e")
 _IN_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _IN_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -33,23 +31,19 @@ def table(
     intervals: bool = False,
     gains: bool = False,
 ) -> str:
-    """Rates are in percent. The first heading says which data it is, or a column does if the rows' differ.
+    """Rates are in percent. Every row is of the episodes that all share, and the first heading says which.
 
     `intervals` puts a 95% interval in place of the spread. `gains` adds the paired difference from the row above.
     """
     require_between(0, 15, digits=digits)
-    columns, data = _columns(rows, metrics), {name: _data_of(seeds[0]) for name, seeds in rows.items()}
-    if len({frozenset(one.episode_id for one in each.attempts) for seeds in rows.values() for each in seeds}) > 1:
-        logging.getLogger(__name__).warning("These scores are not all of the same episodes.")
-    rules = [seeds[0].world.options.scoring_rules for seeds in rows.values()]
-    for name in sorted({name for each in rules for name in each if each[name] != rules[0].get(name, each[name])}):
-        logging.getLogger(__name__).warning("These rows are not all scored with the same %s.", name)
-    one_data = len(set(data.values())) == 1 and form != "csv"
+    require_alike(rows)
+    data, rows = _heading(rows), on_shared_episodes(rows)
+    columns = _columns(rows, metrics)
     lost = {name: sum(len(not_flown(each.attempts)) for each in seeds) for name, seeds in rows.items()}
     lines = []
     for above, (name, seeds) in zip([(), *rows.values()], rows.items(), strict=False):
-        cells = {data[name]: name} if one_data else {"Name": name, "Data": data[name]}
-        cells |= {"Seeds": str(len(seeds)), "Episodes": str(min(len(each.attempts) for each in seeds))}
+        cells = {"Name": name, "Data": data} if form == "csv" else {data: name}
+        cells |= {"Seeds": str(len(seeds)), "Episodes": str(len(seeds[0].attempts))}
         cells |= {"Not flown": str(lost[name])} if any(lost.values()) else {}
         for metric in columns:
             mean, spread = _mean_and_spread(seeds, metric, digits)
@@ -63,14 +57,20 @@ def table(
                 gain = _estimate([above, seeds], metric) if above else np.full(3, np.nan)
                 cells |= _with_interval(f"{metric.heading} gain", gain, f"+.{digits}f", form)
         lines.append(cells)
-    grid, words = [list(lines[0]), *(list(line.values()) for line in lines)], 1 if one_data else 2
-    return _csv(grid) if form == "csv" else _latex(grid, words) if form == "latex" else _markdown(grid, words)
+    grid, words = [list(lines[0]), *(list(line.values()) for line in lines)], 2 if form == "csv" else 1
+    return _csv(grid, words) if form == "csv" else _latex(grid, words) if form == "latex" else _markdown(grid, words)
 
 
-def _data_of(scored: Scored) -> str:
-    """With the folder's name alone, since a table is for others to read."""
-    options = scored.world.options
-    return options.changed(data=options.data and Path(options.data).absolute().name).description
+def _heading(rows: Rows) -> str:
+    """Names the data by its folder's name alone, since a table is for others to read."""
+    every = [each for seeds in rows.values() for each in seeds]
+    options = every[0].world.options
+    options = options.changed(data=options.data and Path(options.data).absolute().name)
+    if len({frozenset(one.episode_id for one in each.attempts) for each in every}) > 1:
+        heading = f"The shared episodes of {options.whole().description}"
+    else:
+        heading = options.description
+    return ", ".join([heading, *(f"{name}={value}" for name, value in unusual_rules(rows).items())])
 
 
 def _columns(rows: Rows, asked: Sequence[str]) -> list[Metric]:
@@ -99,10 +99,7 @@ def _estimate(sides: Sequence[Sequence[Scored]], metric: Metric) -> np.ndarray:
     if not all(metric.name in each.attempts[0].metrics for each in every):
         means = [np.mean([each.means.get(metric.name, np.nan) for each in side]) for side in sides]
         return np.array([means[-1] - sum(means[:-1]), np.nan, np.nan]) * metric.scale
-    ids = sorted(set.intersection(*({one.episode_id for one in each.attempts} for each in every)))
-    if not ids:
-        return np.full(3, np.nan)
-    require_same_episodes(every, ids, "Two rows")
+    ids = sorted(one.episode_id for one in every[0].attempts)
     values = [score_array([each.attempts for each in side], ids, [metric.name]) for side in sides]
     paths = every[0].world.options.task.paths(every[0].world, ids)
     found = difference(values[0], values[1], paths) if len(sides) > 1 else mean_of(values[0], paths)
@@ -116,9 +113,18 @@ def _with_interval(heading: str, estimate: np.ndarray, style: str, form: Format)
     return {heading: f"{value} ({low} to {high})" if low else value}
 
 
-def _csv(grid: list[list[str]]) -> str:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(grid)
+def _csv(grid: list[list[str]], words: int) -> str:
+    """The first row and the first `words` columns are text. The rest are numbers, which may begin with a sign."""
+    head, *body = grid
+    rows = [list(map(_as_text, head)), *([*map(_as_text, row[:words]), *row[words:]] for row in body)]
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
     return text.getvalue()
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet runs a cell that begins with one of these as a formula, even in quotes."""
+    cell = " ".join(cell.split())
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
 
 
 def _markdown(grid: list[list[str]], words: int) -> str:

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from gela_core import InputError
-from gela_core.cache import cache_root
+from gela_core.cache import cache_folder, cache_root
 from gela_core.files import replacing, write_json
 
 _PARTIAL = ".partial"
@@ -32,7 +34,7 @@ def local_copy(location: str | Path, name: str) -> Path | None:
 
 def write_json_at(location: str | Path, name: str, value: object) -> None:
     mirror = Mirror(str(location)) if is_uri(location) else None
-    write_json(path := (mirror.local_folder("written") if mirror else Path(location).expanduser()) / name, value, 2)
+    write_json(path := (mirror.copies("written") if mirror else Path(location).expanduser()) / name, value, 2)
     if mirror:
         mirror.upload(path, name, atomic=True)
 
@@ -51,8 +53,18 @@ class Mirror:
             ) from None
         self._uri, self._root = uri.rstrip("/"), root.rstrip("/")
 
-    def local_folder(self, purpose: str) -> Path:
-        return cache_root() / f"{purpose}-{hashlib.sha256(self._uri.encode()).hexdigest()[:20]}"
+    def copies(self, purpose: str) -> Path:
+        """Returns a folder in the cache, for files that the URI has too."""
+        return cache_folder(purpose, self._uri)
+
+    def work_folder(self) -> Path:
+        """Returns where a run is worked on. It is not in the cache, since after a failed upload it is the only copy."""
+        name = f"run-{hashlib.sha256(self._uri.encode()).hexdigest()[:20]}"
+        folder = platformdirs.user_data_path("gela-nav") / "runs" / name
+        if (stranded := cache_root() / name).is_dir() and not folder.exists():  # by an earlier release
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(stranded, folder)
+        return folder
 
     def files(self) -> dict[str, Any]:
         """Each whole file's size and time, by its path in the folder. A URI that names a file has just "."."""
@@ -79,7 +91,7 @@ class Mirror:
         files = self.files()
         if (name := next((name for name in names if name in files), None)) is None:
             return None
-        copy, theirs = self.local_folder("fetched") / Path(self._path(name)).name, files[name]
+        copy, theirs = self.copies("fetched") / Path(self._path(name)).name, files[name]
         if not copy.exists() or (copy.stat().st_size, copy.stat().st_mtime_ns) != (theirs.size, theirs.mtime_ns):
             self.download(name, copy)
             os.utime(copy, ns=(theirs.mtime_ns, theirs.mtime_ns))

@@ -1,9 +1,10 @@
-"""What a run was made with: the version, the command, and the hashes of its data and features."""
+"""What a run was made with: the version, the command, and the digests of its inputs."""
 
-import logging
 import platform
+import re
 import shlex
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import distributions
@@ -12,11 +13,11 @@ from pathlib import Path
 
 import msgspec
 
-from gela_core.cache import file_hash
 from gela_core.files import absolute, write_json
+from gela_core.identity import Inputs, file_digest
 from gela_core.reading import read_own
 
-VERSION = 1
+VERSION = 2
 _PACKAGES = ("gela-nav", "torch", "numpy")
 
 
@@ -25,6 +26,7 @@ class Start(msgspec.Struct):
     command: str
     versions: dict[str, str]
     files: dict[str, str]  # SHA-256, by path
+    inputs: Inputs = {}  # from version 2
 
 
 class _Record(msgspec.Struct):
@@ -32,28 +34,41 @@ class _Record(msgspec.Struct):
     starts: list[Start]  # the first, and each resumption
 
 
-def record_start(path: Path, files: Iterable[Path], command: str | None) -> None:
+def record_start(path: Path, files: Iterable[Path], inputs: Inputs, command: str | None) -> None:
     """`command` is by default the one that started Python."""
-    files = list(files)
-    for changed in changed_files(path, files):
-        logging.getLogger(__name__).warning("%s has changed since this run last read it.", changed)
     start = Start(
         datetime.now(UTC).replace(microsecond=0),
         command or shlex.join(sys.orig_argv).encode(errors="replace").decode(),
         {name: each.version for name in _PACKAGES for each in islice(distributions(name=name), 1)}
         | {"python": platform.python_version()},
-        {absolute(each): file_hash(each) for each in files},
+        {absolute(each): file_digest(each) for each in files},
+        inputs,
     )
     write_json(path, _Record(VERSION, [*read_starts(path), start]), indent=2)
 
 
-def read_starts(path: Path) -> list[Start]:
+def read_starts(path: Path | None) -> list[Start]:
     """A run from before these records has none."""
-    return read_own(path, _Record, "run's provenance", VERSION).starts if path.exists() else []
+    return read_own(path, _Record, "run's provenance", VERSION).starts if path and path.exists() else []
 
 
-def changed_files(path: Path, among: Iterable[Path] | None = None) -> list[Path]:
-    """The files that the run has read, and that are still there but no longer as it last found them."""
-    known = {name: digest for start in read_starts(path) for name, digest in start.files.items()}
-    files = (Path(name) for name in (known if among is None else dict.fromkeys(map(absolute, among))) if name in known)
-    return [each for each in files if each.is_file() and file_hash(each) != known[str(each)]]
+def file_role(path: Path) -> str:
+    """Returns the role of a file whose name says what it holds, such as a building's graph."""
+    return f"file {path.name}"
+
+
+def latest_inputs(path: Path | None, roles: Iterable[str]) -> Inputs:
+    """Returns what the run read when it last started.
+
+    Version 1 lists only files. It does not say which were the episodes or the features, so any may fill such `roles`.
+    """
+    if not (starts := read_starts(path)):
+        return {}
+    if starts[-1].inputs:
+        return starts[-1].inputs
+    by_name = defaultdict[str, tuple[str, ...]](tuple)
+    for name, digest in starts[-1].files.items():
+        in_cache = re.findall(r"[\w-]+-[0-9a-f]{20}/.*", name)
+        by_name[file_role(Path(name))] += (digest, *in_cache)
+    every = tuple(digest for digests in by_name.values() for digest in digests)
+    return by_name | {role: every for role in roles if role.endswith(("episodes", "features"))}

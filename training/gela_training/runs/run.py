@@ -6,26 +6,28 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from gela_agent.checkpoint import read_notes, updates_of
-from gela_core import InputError
-from gela_core.cache import cache_root, stamps
+from gela_core import InputError, run_files
+from gela_core.cache import cache_folder
 from gela_core.files import LOCK, exclusively, write_json
+from gela_core.identity import Inputs, Stamp
 from gela_core.reading import read_own
 from gela_envs import find_task
 from gela_training.config import record
+from gela_training.config.places import moved_along, placeless, without_paths
 from gela_training.config.train import TrainConfig
 from gela_training.runs.curves import read_curves
 from gela_training.runs.mirror import Mirror, is_uri, local_copy
 from gela_training.runs.provenance import record_start
 from gela_training.stages.stage import STAGES
 
-_PARTIAL, _EVALUATIONS = ".*.partial", "evaluations"
+_PARTIAL = ".*.partial"
 _LARGEST_COPY_BYTES = 5e9  # that S3 makes
 
 # Changing any other field would make the saved weights or trajectories mean something else.
@@ -37,23 +39,24 @@ _FREE_ON_RESUME |= {"precision", "compile", "wandb"}
 class _Record(msgspec.Struct):
     version: int
     config: dict[str, Any]
+    folder: str = ""  # where the run was, if it is local
 
 
 class Run:
-    """A run at a URI is worked on in the cache, and copied there at every save."""
+    """A run at a URI is worked on in a local folder, and copied there at every save."""
 
     def __init__(self, folder: str | Path) -> None:
         self._mirror = Mirror(str(folder)) if is_uri(folder) else None
-        self.folder = self._mirror.local_folder("run") if self._mirror else Path(folder).expanduser()
+        self.folder = self._mirror.work_folder() if self._mirror else Path(folder).expanduser()
         self.location = str(folder) if self._mirror else str(self.folder.absolute())
-        self.config = self.folder / "config.json"
-        self.best = self.folder / "best.safetensors"  # the policy that validated best
-        self.last = self.folder / "last.safetensors"  # the latest, with all that resuming needs
-        self.pretrained = self.folder / "pretrained.safetensors"  # as pre-training left it
-        self.curves = self.folder / "tensorboard"
-        self.metrics = self.folder / "metrics.jsonl"  # the curves' figures
-        self.provenance = self.folder / "provenance.json"
-        self.store = self.folder / "trajectories"
+        self.config = self.folder / run_files.CONFIG
+        self.best = self.folder / run_files.BEST
+        self.last = self.folder / run_files.LAST
+        self.pretrained = self.folder / run_files.PRETRAINED
+        self.curves = self.folder / run_files.CURVES
+        self.metrics = self.folder / run_files.METRICS
+        self.provenance = self.folder / run_files.PROVENANCE
+        self.store = self.folder / run_files.STORE
         self.stop_request = self.folder / ".stop"  # from the driver to a learner in another process
         self._published: dict[Path, object] = {}
 
@@ -76,13 +79,16 @@ class Run:
         notes = read_notes(last) if (last := local_copy(self.location, self.last.name)) else {}
         return notes.get("steps", {}), notes.get("validation_due", False)
 
-    def read_config(self) -> TrainConfig:
+    def read_config(self, own_stages: bool = True) -> TrainConfig:
+        """A run is scored without its `own_stages`, so a user's need not be installed there."""
         path = (self._mirror and self._mirror.fetched([self.config.name])) or self.config
         if self._mirror and not path.exists():
             raise InputError(f"There is no run at {self.location}. Check the URI.")
         stored = read_own(path, _Record, "run's config", record.VERSION)
+        if stored.folder not in ("", self.location) and not self._mirror:
+            stored.config = moved_along(stored.config, Path(stored.folder), Path(self.location))
         try:
-            return record.from_record(stored.config, stored.version)
+            return record.from_record(stored.config, stored.version, own_stages)
         except msgspec.ValidationError as error:
             raise InputError(f"{path}: {error}. Check that this is a run's config.") from None
 
@@ -99,18 +105,19 @@ class Run:
     def evaluations(self) -> Iterator[Path]:
         """The folder for the journals of its evaluations. A run that cannot be written to keeps them in the cache."""
         if not self._mirror:
-            yield (self.folder if self.exists and os.access(self.folder, os.W_OK) else cache_root()) / _EVALUATIONS
+            writable = self.exists and os.access(self.folder, os.W_OK)
+            yield (self.folder if writable else cache_folder("evaluations", self.location)) / run_files.EVALUATIONS
             return
-        folder = self._mirror.local_folder(_EVALUATIONS)
+        folder = self._mirror.copies("evaluations") / run_files.EVALUATIONS
         for name in map(Path, self._mirror.files()):
-            if name.parent.name == _EVALUATIONS and not (folder / name.name).exists():
+            if name.parent.name == folder.name and not (folder / name.name).exists():
                 self._mirror.download(name.as_posix(), folder / name.name)
-        before = stamps(folder.glob("[!.]*"))
+        before = set(map(Stamp.of, folder.glob("[!.]*")))
         yield folder
         for path in folder.glob("[!.]*") if self.exists else ():
-            if stamps([path])[0] not in before:
+            if Stamp.of(path) not in before:
                 with suppress(OSError):  # they are only kept to save time
-                    self._mirror.upload(path, f"{_EVALUATIONS}/{path.name}", atomic=True)
+                    self._mirror.upload(path, f"{folder.name}/{path.name}", atomic=True)
 
     def require_unused(self, advice: str = "Pass --resume to continue it, or choose another --out.") -> None:
         if self._mirror and self._mirror.files():
@@ -135,14 +142,16 @@ class Run:
     def resumed_with(self, config: TrainConfig) -> TrainConfig:
         """The config with those `options` of the run's that it leaves out, unless it changes what must stay."""
         stored = self.read_config()
-        config = replace(config, options={**stored.options, **config.options})
+        eyes = replace(config.eyes, depth_weights=config.eyes.depth_weights or stored.eyes.depth_weights)
+        config = replace(config, eyes=eyes, options={**stored.options, **config.options})
         if stored.flight.scenes != config.flight.scenes or not stored.eyes.like(config.eyes):
             raise InputError(f"The scenes and the encoder of {self.config} cannot change on resume. Leave them out.")
         if any(_stored_features(config).get(name, path) != path for name, path in _stored_features(stored).items()):
             raise InputError(f"Stored episodes point into the features of {self.config}, so those cannot change.")
         self._require_same_rounds(stored, config)
-        for name in (field.name for field in fields(config) if field.name not in _FREE_ON_RESUME):
-            if getattr(stored, name) != getattr(config, name):
+        before, now = placeless(stored), placeless(config)
+        for name in now:
+            if name not in _FREE_ON_RESUME and before[name] != now[name]:
                 raise InputError(
                     f"`{name}` differs from {self.config}, and cannot change on resume. Leave it out, or start "
                     f"a new run with --init {self.folder}."
@@ -150,15 +159,18 @@ class Run:
         return config
 
     @contextmanager
-    def claimed(self, config: TrainConfig, resume: bool, files: Iterable[Path], command: str | None) -> Iterator[None]:
-        """Hold the folder against other trainers, and record the config, the files that it reads and the command."""
+    def claimed(
+        self, config: TrainConfig, resume: bool, files: Iterable[Path], inputs: Inputs, command: str | None
+    ) -> Iterator[None]:
+        """Hold the folder against other trainers, and record the config, what it reads and the command."""
         with exclusively(self.folder):
             if not resume and self.config.exists():  # another run began while this one read its data
                 self.require_unused()
             for leftover in (*self.folder.rglob(_PARTIAL), self.stop_request):
                 leftover.unlink(missing_ok=True)
-            write_json(self.config, _Record(record.VERSION, record.to_record(config)), indent=2)
-            record_start(self.provenance, files, command)
+            folder = "" if self._mirror else self.location
+            write_json(self.config, _Record(record.VERSION, record.to_record(config), folder), indent=2)
+            record_start(self.provenance, files, inputs, command)
             self._upload()
             try:
                 yield
@@ -170,7 +182,8 @@ class Run:
                 try:
                     self._upload()
                 except OSError as error:
-                    raise OSError(f"Cannot write {self.location} ({error}). The run is in {self.folder}.") from None
+                    kept = f"The run is in {self.folder}, and --resume uploads it."
+                    raise OSError(f"Cannot write {self.location} ({error}). {kept}") from None
                 shutil.rmtree(self.folder)
 
     def _holds_work(self, config: TrainConfig) -> bool:
@@ -201,7 +214,7 @@ class Run:
                 stale.unlink()
             for name in sorted(files, key=lambda name: name == self.last.name):
                 self._mirror.download(name, self.folder / name)
-                self._published[self.folder / name] = stamps([self.folder / name])
+                self._published[self.folder / name] = Stamp.of(self.folder / name)
 
     def publish(self) -> None:
         """Copy what has changed to the run's URI, if it has one. A failure waits for the next save."""
@@ -216,11 +229,11 @@ class Run:
             return
         sizes = {name: each.size for name, each in self._mirror.files().items()}
         for path in sorted(self._files(), key=lambda path: (path == self.last, path.suffix != ".msgpack", path)):
-            name, stamp, is_round = path.relative_to(self.folder).as_posix(), stamps([path]), path.suffix == ".msgpack"
+            name, stamp, is_round = path.relative_to(self.folder).as_posix(), Stamp.of(path), path.suffix == ".msgpack"
             counts = not is_round or f"{name.removesuffix('msgpack')}json" in sizes  # a round, once its index is there
-            kept = is_round and counts and sizes.get(name) == stamp[0][1]
+            kept = is_round and counts and sizes.get(name) == stamp.size
             if self._published.setdefault(path, stamp if kept else None) != stamp:
-                self._mirror.upload(path, name, atomic=counts and stamp[0][1] < _LARGEST_COPY_BYTES)
+                self._mirror.upload(path, name, atomic=counts and stamp.size < _LARGEST_COPY_BYTES)
                 self._published[path] = stamp
 
     def _files(self) -> list[Path]:
@@ -228,10 +241,10 @@ class Run:
 
 
 def _stored_features(config: TrainConfig) -> dict[str, str | None]:
-    """The feature file of each stage that may have filled the store."""
+    """Tells which of the stages that may have filled the store have a feature file of their own."""
     stages = {name: stage for name, stage in config.named_stages.items() if stage.uses_store}
     return {
-        name: each.features
+        name: without_paths(each.features)
         for name, each in ({"imitation": config.imitation, "dagger": config.dagger} | stages).items()
     }
 
@@ -239,12 +252,11 @@ def _stored_features(config: TrainConfig) -> dict[str, str | None]:
 def find_checkpoint(source: str | Path) -> Path:
     """A checkpoint file itself, or a run's best checkpoint, or its last if it has not validated yet."""
     run = Run(source)
-    candidates = [run.folder, run.best, run.last]
     if is_uri(source):
-        found = Mirror(str(source)).fetched(str(path.relative_to(run.folder)) for path in candidates)
+        found = Mirror(str(source)).fetched([".", run_files.BEST, run_files.LAST])
     else:
-        found = next((path for path in candidates if path.is_file()), None)
-    if found is None and (run.folder / "sweep.json").is_file():
+        found = run.folder if run.folder.is_file() else run_files.checkpoint_in(run.folder)
+    if found is None and (run.folder / run_files.PLAN).is_file():
         example = next((path.parent for path in sorted(run.folder.rglob(run.config.name))), "a seed's folder")
         raise InputError(f"{source} holds several runs. Name one, such as {example}; or use `gela table {source}`.")
     if found is None:

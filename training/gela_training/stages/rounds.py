@@ -128,7 +128,7 @@ class Rounds:
                 store.empty_round(number)
             with closing(tracked(collected(episodes), f"collecting round {number}", len(episodes))) as ended:
                 store.add_round(completed(ended), number)
-        if flights and self._folder and self._lent is None:  # a named lender's encoder is taken on trust
+        if flights and self._folder and self._lent is None:  # a named lender may have had another release's code
             flights.add(self._folder)
 
 

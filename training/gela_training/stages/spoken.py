@@ -9,6 +9,7 @@ import torch
 from gela_agent.devices import using_threads
 from gela_core.errors import require_between
 from gela_core.files import write_json
+from gela_core.run_files import SPOKEN
 from gela_envs import Behaviour
 from gela_training.data.collector import Collects
 from gela_training.data.speaking import Follower, SpeakerConfig, require_speakable, speak
@@ -45,7 +46,7 @@ class SpokenConfig(DaggerConfig):
 def _new_episodes(speaker: SpeakerConfig, setup: StageSetup, collectors: Collects, best: Best) -> Pool:
     """They are kept in the run's folder, so a resumed run does not write them again."""
     options = (pool := setup.splits.training[0]).world.options
-    if not (path := setup.rounds.beside_store("spoken.json")).exists():
+    if not (path := setup.rounds.beside_store(SPOKEN)).exists():
         vectors = getattr(setup.policy.config, "word_vectors", None)
         follower = Follower(best()[0], options, collectors)
         with using_threads(max(torch.get_num_threads(), setup.cores)):

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from gela_core.cache import cached, stamps
+from gela_core.cache import cached
 from gela_core.files import write_lines
+from gela_core.identity import named_digests
 from gela_core.reading import files_by_stem
 from gela_envs.hub import BERT
 from gela_envs.indoor.labelling import VERSION, Evidence
@@ -23,5 +24,5 @@ def made_labels(world: IndoorWorld, evidence: Evidence, request: LabelRequest) -
         labeller = Labeller(dataset, evidence, folder, request.phrase_encoder())
         write_lines(entry / "labels.jsonl", labeller.lines(vocabulary))
 
-    key = VERSION, evidence, vocabulary.tokens, stamps([dataset.path, *files_by_stem(folder).values()])
+    key = VERSION, evidence, vocabulary.tokens, dataset.key, named_digests(files_by_stem(folder).values())
     return cached("labels", key, build) / "labels.jsonl"

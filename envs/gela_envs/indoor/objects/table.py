@@ -8,7 +8,8 @@ import h5py
 import numpy as np
 
 from gela_core import InputError
-from gela_core.cache import cached, map_arrays, save_arrays, stamps
+from gela_core.cache import cached, map_arrays, save_arrays
+from gela_core.identity import file_digest, named_digests
 from gela_envs.copying import Shared
 from gela_envs.indoor.feature_files import hdf5_arrays, logit_columns
 from gela_envs.indoor.objects.boxes import Boxes, BoxFiles
@@ -45,14 +46,16 @@ class ObjectTable(Shared):
             for viewpoint, objects in boxes.of(scan).items()
             if objects
         )
-        return cls(cached("objects", (_LAYOUT_VERSION, scans, stamps(boxes.paths)), lambda into: _save(into, listed)))
+        return cls(
+            cached("objects", (_LAYOUT_VERSION, scans, named_digests(boxes.paths)), lambda into: _save(into, listed))
+        )
 
     @classmethod
     def of_file(cls, path: Path) -> "ObjectTable":
         """HAMT's or DUET's."""
         if not path.is_file() or not h5py.is_hdf5(path):
             raise InputError(f"{path} is not an HDF5 file. Give HAMT's or DUET's object features; see docs/data.md.")
-        return cls(cached("objects", (_LAYOUT_VERSION, stamps([path])), lambda into: _save(into, _from_file(path))))
+        return cls(cached("objects", (_LAYOUT_VERSION, file_digest(path)), lambda into: _save(into, _from_file(path))))
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -1,0 +1,80 @@
+"""Identity is content: the same bytes at another path are the same thing, and other bytes under one name are not.
+
+Checkpoints and runs record their `Inputs`, and refuse others. Journals, stores and the cache's entries are found by a
+digest of theirs, so other inputs simply miss.
+"""
+
+import hashlib
+import time
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from gela_core.cache import cached, name_in_cache
+
+# For each input's role, such as "features", the digests that it goes by. Two inputs are the same if they share one.
+# One that could not be digested has none.
+Inputs = dict[str, tuple[str, ...]]
+
+_LARGE_BYTES = 20e6  # the digest of a larger file is kept for other processes too
+_SETTLED_NS = 2 * 10**9  # a file system's clock may be this coarse, so a younger file can change unnoticed
+
+
+class Stamp(NamedTuple):
+    """It changes whenever a file is touched, even by a copy that keeps its times."""
+
+    path: str
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        status = path.stat()
+        return cls(str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def file_digest(path: Path) -> str:
+    """Returns a file's SHA-256. The file is read again only after it has been touched."""
+    stamp = Stamp.of(path)
+    if 0 <= time.time_ns() - stamp.changed_ns < _SETTLED_NS:
+        return _read_digest(path)
+    return _remembered_digest(stamp)
+
+
+def named_digests(paths: Iterable[Path]) -> list[tuple[str, str]]:
+    """Returns each file's name and digest, for files whose names say what they hold, as a building's graph's does."""
+    return [(path.name, file_digest(path)) for path in paths]
+
+
+def digests_of(path: Path) -> tuple[str, ...]:
+    """Returns those that a file goes by as an input.
+
+    A file that the cache made is also known by its name there, since another processor rounds it differently.
+    """
+    made_as = name_in_cache(path)
+    return (file_digest(path), made_as) if made_as else (file_digest(path),)
+
+
+def differing(recorded: Mapping[str, tuple[str, ...]], found: Mapping[str, tuple[str, ...]]) -> list[str]:
+    """Returns the roles that are known on both sides, and are filled by other content now."""
+    known = (role for role, digests in found.items() if digests and recorded.get(role))
+    return [role for role in known if set(found[role]).isdisjoint(recorded[role])]
+
+
+@lru_cache(maxsize=2**15)
+def _remembered_digest(stamp: Stamp) -> str:
+    path = Path(stamp.path)
+    if stamp.size < _LARGE_BYTES:
+        return _read_digest(path)
+
+    def keep(folder: Path) -> None:
+        (folder / "sha256").write_text(_read_digest(path))
+
+    return (cached("hash", stamp, keep) / "sha256").read_text()
+
+
+def _read_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

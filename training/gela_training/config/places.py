@@ -1,0 +1,111 @@
+"""The paths in a config. They say only where things are: what is there is told by its digest."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from os.path import normpath, relpath
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gela_agent.encoders.resnets import RANDOM
+from gela_core.files import absolute
+from gela_envs import WorldOptions, find_task
+from gela_envs.hub import BERT
+from gela_envs.subsets import is_file, sample_apart
+from gela_training.config.record import to_record
+from gela_training.config.train import TrainConfig
+from gela_training.stages.stage import STAGES
+
+_SOMEWHERE = "(a path)"
+_UNREAL = "unreal://"
+
+
+def bert_model(init: str | None) -> str | None:
+    """Returns the model that "bert" or "bert:MODEL" names."""
+    scheme, _, model = (init or "").partition(":")
+    return model or BERT if scheme == "bert" else None
+
+
+def with_absolute_paths(config: TrainConfig) -> TrainConfig:
+    """Returns a config that means the same from any folder."""
+    kind = find_task(config.task).Options
+    config = config.with_settings(**{name: kind.anchored(name, value) for name, value in config.settings.items()})
+    slots: dict[str, Any] = {name: getattr(config, name).anchored() for name in STAGES.built_in}
+    init_is_path = config.init is not None and not (bert_model(config.init) or "://" in config.init)
+    named = {name: getattr(config.model, name) for name in ("text_encoder", "word_vectors")}
+    encoders: dict[str, Any] = {name: model and _model_name(model) for name, model in named.items()}
+    depth = config.eyes.depth_weights
+    return replace(
+        config,
+        **slots,
+        stages=tuple(each if isinstance(each, str) else each.anchored() for each in config.stages),
+        model=replace(config.model, **encoders),
+        extra_split=config.extra_split and kind.anchored("split", config.extra_split),
+        init=absolute(str(config.init)) if init_is_path else config.init,
+        eyes=replace(
+            config.eyes,
+            depth_weights=absolute(depth) if depth and depth != RANDOM else depth,
+            colour_model=_model_name(config.eyes.colour_model),
+        ),
+    )
+
+
+def model_places(config: TrainConfig) -> dict[str, str | None]:
+    """Returns where its pretrained models are. First weights bring their own text models, whatever it names."""
+    frames = {"depth_weights": config.eyes.depth_weights, "colour_model": config.eyes.colour_model}
+    text = {"text_encoder": config.model.text_encoder, "word_vectors": config.model.word_vectors}
+    return frames if config.init else frames | text
+
+
+def placeless(config: TrainConfig) -> dict[str, Any]:
+    """Returns its settings by name, in a form that stays the same when its files move."""
+    record = to_record(config)
+    record["eyes"] |= {"colour_model": None, "depth_weights": None}  # a folder may be a copy of a hub model
+    record["model"] |= {name: bool(record["model"][name]) for name in ("text_encoder", "word_vectors")}
+    if config.tokenizer and Path(config.tokenizer).suffix in (".txt", ".json"):  # a checkpoint keeps the words
+        record["tokenizer"] = _SOMEWHERE
+    own_options = record.pop("options")
+    return without_paths(record) | {"options": _without_declared_paths(own_options, find_task(config.task).Options)}
+
+
+def placeless_options(options: WorldOptions) -> dict[str, Any]:
+    """Returns the options that episodes depend on, in a form that stays the same when their files move."""
+    return _without_declared_paths(options.identity(), type(options))
+
+
+def without_paths(value: Any) -> Any:
+    return _with_each_path(msgspec.to_builtins(value, enc_hook=str), lambda _: _SOMEWHERE)
+
+
+def moved_along(record: dict[str, Any], before: Path, now: Path) -> dict[str, Any]:
+    """Returns the record of a run that has moved, with the files that have moved along with it at their new paths."""
+
+    def follow(path: str) -> str:
+        beside = normpath(now / relpath(path, before))
+        return beside if not Path(path).exists() and Path(beside).exists() else path
+
+    return _with_each_path(record, follow)
+
+
+def _without_declared_paths(settings: dict[str, Any], kind: type[WorldOptions]) -> dict[str, Any]:
+    """Nothing digests what any other option of a user's task names, so that stays as it is."""
+    declared = {"split", "simulator", *WorldOptions.PATHS, *kind.PATHS}
+    return {name: without_paths(value) if name in declared else value for name, value in settings.items()}
+
+
+def _with_each_path(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_each_path(each, change) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_each_path(each, change) for each in value]
+    if not isinstance(value, str):
+        return value
+    if value.startswith(_UNREAL):
+        return _UNREAL + _with_each_path(value.removeprefix(_UNREAL), change)
+    path, sample = sample_apart(value) if is_file(value) else (value, "")
+    return change(path) + sample if path.startswith("/") else value
+
+
+def _model_name(model: str) -> str:
+    return absolute(model) if Path(model).expanduser().exists() else model

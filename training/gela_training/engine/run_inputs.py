@@ -1,0 +1,139 @@
+"""All that a run is made from besides its settings, and the refusal to go on with something else."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from gela_agent import Policy
+from gela_agent.inputs import frame_inputs, text_inputs
+from gela_core import InputError
+from gela_core.cache import digest
+from gela_core.identity import Inputs, differing, digests_of
+from gela_core.own_code import code_digests
+from gela_envs import World, find_task
+from gela_envs.hub import model_digest
+from gela_training.config.places import bert_model
+from gela_training.config.train import TrainConfig
+from gela_training.data.splits import Splits
+from gela_training.data.world_content import content_digests, is_on_running_simulator, option_files
+from gela_training.runs.mirror import local_copy
+from gela_training.runs.provenance import file_role, latest_inputs
+from gela_training.runs.run import Run, find_checkpoint
+from gela_training.stages.stage import STAGES, Stage
+
+STORE = "store"  # the role of one digest of all that the teacher's stored episodes depend on
+_FIRST_WEIGHTS = "first weights"
+_OF_STAGE = ": "  # after a stage's name, in the roles that matter only once it has begun
+
+
+class RunInputs:
+    """The digests of a run's data, features, labels, pretrained models and first weights, and of the user's code."""
+
+    def __init__(
+        self, config: TrainConfig, splits: Mapping[str, Splits], stages: Mapping[str, Stage], policy: Policy
+    ) -> None:
+        self._files = _files_by_role(splits, stages)
+        self.digests: Inputs = {role: sum(map(digests_of, paths), ()) for role, paths in self._files.items()}
+        self.digests |= frame_inputs(policy.interface) | text_inputs(policy.config) | _code(config)
+        self.digests[STORE] = store_digests(config, splits)
+        with suppress(InputError, OSError):  # a run that has begun no longer needs them
+            if model := bert_model(config.init):
+                self.digests[_FIRST_WEIGHTS] = (model_digest(model),)
+            elif config.init:
+                self._files[_FIRST_WEIGHTS] = [path := find_checkpoint(config.init)]
+                self.digests[_FIRST_WEIGHTS] = digests_of(path)
+
+    @property
+    def files(self) -> list[Path]:
+        return list(dict.fromkeys(path for paths in self._files.values() for path in paths))
+
+    def require_as_in(self, run: Run, other_inputs: bool, anew: str, first_weights: bool = False) -> None:
+        """Refuses to add to a run that was made from anything else. `anew` says how to begin another.
+
+        With `other_inputs` only other features are refused, since stored episodes point into them.
+        """
+        here = run.provenance if run.provenance.exists() else local_copy(run.location, run.provenance.name)
+        recorded = _still_there(run.read_config()) | latest_inputs(here, self.digests)
+        begun = {"", *run.progress()[0]}
+        roles = [role for role in differing(recorded, self.digests) if role.rpartition(_OF_STAGE)[0] in begun]
+        roles = [role for role in roles if role != STORE and (first_weights or role != _FIRST_WEIGHTS)]
+        for role in roles:
+            if role.endswith("features"):
+                raise InputError(f"{self._change(role, run)} Give the file that it was trained on. {anew}")
+        if roles and not other_inputs:
+            on_purpose = "If the change is harmless, pass --other-inputs."
+            raise InputError(f"{self._change(roles[0], run)} Put back what it had. {anew} {on_purpose}")
+        for role in roles:
+            logging.getLogger(__name__).warning("%s Going on, as --other-inputs asks.", self._change(role, run))
+
+    def _change(self, role: str, run: Run) -> str:
+        where = f" ({self._files[role][0]})" if role in self._files else ""
+        return f"The content of the {role.rpartition(_OF_STAGE)[2]}{where} has changed since {run.location} read it."
+
+
+def store_digests(config: TrainConfig, splits: Mapping[str, Splits]) -> tuple[str, ...]:
+    """Returns one digest, or none if a notebook's code or a running simulator has a part in those episodes."""
+    name = next((name for name, stage in config.active_stages.items() if stage.uses_store), None)
+    if name is None:
+        return ()
+    world, code = splits[name].training[0].world, code_digests([str(config.task), *map(str, config.wrappers)])
+    if is_on_running_simulator(world.options) or not all(code.values()):
+        return ()
+    eyes = getattr(world, "eyes", None)
+    used_code = {module: digests[-1] for module, digests in code.items()}
+    return (digest((content_digests(world), used_code, eyes and eyes.inputs)),)
+
+
+def _files_by_role(splits: Mapping[str, Splits], stages: Mapping[str, Stage]) -> dict[str, list[Path]]:
+    files = defaultdict[str, list[Path]](list)
+
+    def add(role: str, paths: Iterable[object]) -> None:
+        for path in paths:
+            if isinstance(path, Path) and path.is_file() and path not in files[role]:
+                files[role].append(path)
+
+    for name, split in splits.items():
+        prefix = name + _OF_STAGE if name else ""
+        main, *extra = split.training
+        pools = {"training": main, "validation": split.validation}
+        pools |= {f"extra {number + 1} training": pool for number, pool in enumerate(extra)}
+        for use, pool in pools.items():
+            add(f"{prefix}{use} episodes", [pool.world.source])
+            for path in _other_files(pool.world):
+                add(file_role(path), [path])
+        for option, path in option_files(main.world.options).items():
+            add(prefix + option.replace("_", " "), [path])
+        add(f"{prefix}features", getattr(main.world.features, "paths", ())[:1])
+    for name, stage in stages.items():
+        for path in stage.files:
+            add(name + _OF_STAGE + file_role(path), [path])
+    return dict(files)
+
+
+def _other_files(world: World) -> list[Path]:
+    """Returns those that have no role of their own, and so are known by their names."""
+    with_roles = {world.source, *option_files(world.options).values(), *getattr(world.features, "paths", ())[:1]}
+    return [path for path in map(Path, world.files) if path not in with_roles]
+
+
+def _code(config: TrainConfig) -> Inputs:
+    parts = {"": [str(config.task), str(config.policy), *map(str, config.wrappers)]}
+    for name, stage in config.active_stages.items():
+        parts[name + _OF_STAGE] = [STAGES.name_of(type(stage)), *map(str, stage.objectives)]
+    return {
+        f"{prefix}module {module}": digests
+        for prefix, names in parts.items()
+        for module, digests in code_digests(names).items()
+    }
+
+
+def _still_there(stored: TrainConfig) -> Inputs:
+    """Returns the digests of the files that a run's config names, for a run that did not record them."""
+    found: Inputs = {}
+    if stored.features and Path(stored.features).is_file():
+        found["features"] = digests_of(Path(stored.features))
+    with suppress(InputError):
+        found |= stored.eyes.inputs if find_task(stored.task).has("rgb_size") else {}
+    return found

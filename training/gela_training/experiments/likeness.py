@@ -1,0 +1,112 @@
+"""Which rows may stand under one heading: those on the same data, by the same rules, over the same episodes."""
+
+from dataclasses import replace
+from typing import Any
+
+from gela_core import InputError
+from gela_core.identity import file_digest
+from gela_envs import WorldOptions
+from gela_envs.scores import mean_scores
+from gela_envs.task import built_in_tasks
+from gela_training.experiments.sources import Rows, Scored, shared_episodes
+
+# These change only what an agent is shown. The files that they name are no part of the episodes.
+_SHOWN = ("wrappers", "shuffle_instructions", "object_features", "phrase_labels", "observation")
+
+
+def require_alike(rows: Rows) -> None:
+    """Refuses rows whose scores do not mean the same."""
+    if cause := _unlikeness(rows):
+        raise InputError(cause)
+
+
+def alike_rows(rows: Rows) -> list[Rows]:
+    """Divides rows into tables that can each have one heading."""
+    tables: list[dict[str, Any]] = []
+    for name, seeds in rows.items():
+        fitting = (each for each in tables if not _unlikeness(each | {name: seeds}) and _shared(each | {name: seeds}))
+        if (table := next(fitting, None)) is None:
+            tables.append(table := {})
+        table[name] = seeds
+    return list(tables)
+
+
+def on_shared_episodes(rows: Rows) -> Rows:
+    """Returns the rows with only the episodes that all have. One that loses some loses its analysis too."""
+    shared = set(shared_episodes({name: [one.episode_id for one in seeds[0].attempts] for name, seeds in rows.items()}))
+
+    def narrowed(scored: Scored) -> Scored:
+        kept = [each for each in scored.attempts if each.episode_id in shared]
+        if len(kept) == len(scored.attempts):
+            return scored
+        return replace(scored, attempts=kept, means=mean_scores([each.metrics for each in kept]))
+
+    return {name: list(map(narrowed, seeds)) for name, seeds in rows.items()}
+
+
+def unusual_rules(rows: Rows) -> dict[str, Any]:
+    """Returns the rules of alike rows that are not their task's usual ones."""
+    every = [each for seeds in rows.values() for each in seeds]
+    shown = next((each for each in every if not each.is_file), every[0])
+    usual = shown.world.options.task.options()
+    return {name: value for name, value in _rules(shown).items() if value != getattr(usual, name)}
+
+
+def _shared(rows: Rows) -> set[str]:
+    return set.intersection(*({one.episode_id for one in seeds[0].attempts} for seeds in rows.values()))
+
+
+def _unlikeness(rows: Rows) -> str | None:
+    """Returns what keeps the rows from sharing a heading, with a way out."""
+    every = sorted(((name, each) for name, seeds in rows.items() for each in seeds), key=lambda row: row[1].is_file)
+    (first_name, first), *others = every
+    data = _data(first.world.options) if others else None
+    for name, other in others:
+        ours, theirs = first.world.options, other.world.options
+        if _data(theirs) != data:
+            return (
+                f"{first_name} and {name} are not on the same data: they have {ours.description} and "
+                f"{theirs.description}, whose content differs. Give --data and --split, or name each by itself."
+            )
+        for rule, value in _rules(other).items():
+            if value != _rules(first)[rule]:
+                return (
+                    f"{first_name} is scored with {rule}={_rules(first)[rule]}, but {name} with {value}. Give one for "
+                    f"all, with --task {ours.task.name} --{rule.replace('_', '-')}."
+                )
+    return _overrun(every, first.world.options)
+
+
+def _overrun(every: list[tuple[str, Scored]], options: WorldOptions) -> str | None:
+    """A file does not tell its step limit, but a route may show that it had more steps than the runs."""
+    limit, usual = getattr(options, "max_steps", None), getattr(options.task.options(), "max_steps", None)
+    if limit is None or usual is None or limit >= usual:
+        return None
+    for name, scored in every:
+        if scored.is_file and any(len(each.route) > limit + 1 for each in scored.attempts):
+            return (
+                f"{name} has routes of more than the {limit} steps that are allowed here. Give all the usual limit, "
+                f"with --task {options.task.name} --max-steps {usual}."
+            )
+    return None
+
+
+def _rules(scored: Scored) -> dict[str, Any]:
+    """Returns the options that change what its scores mean. Of a user's task, any of its own may."""
+    options = scored.world.options
+    known = {name for task in built_in_tasks() for name in task.Options.names()}
+    names = [*options.scoring_rules, "collisions", "start_push_m"]
+    if not options.SCORING:
+        names += [name for name in options.names() if name not in (*known, *options.TRAINING, *options.PATHS)]
+    if scored.is_file and options.SCORING:
+        names = [name for name in names if name in options.SCORING]
+    return {name: getattr(options, name) for name in names if options.task.has(name)}
+
+
+def _data(options: WorldOptions) -> object:
+    """Returns what tells a split's content from any other's."""
+    usual = options.task.options()
+    plain = options.whole().changed(**{name: getattr(usual, name, None) for name in _SHOWN}).for_scoring()
+    if files := plain.listing().files:
+        return options.task.name, list(map(file_digest, files))
+    return options.task.name, plain.split, plain.anchored("data", plain.data)
