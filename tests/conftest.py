@@ -35,6 +35,7 @@ def _private_cache(tmp_path_factory):
     shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GELA_CACHE", os.environ.get("GELA_TEST_CACHE") or str(shared / "cache"))
+        patch.setenv("XDG_DATA_HOME", str(shared / "data"))
         patch.setenv("MPLCONFIGDIR", str(shared / "matplotlib"))
         yield
 

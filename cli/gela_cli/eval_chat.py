@@ -64,7 +64,7 @@ def command(
         video: Write the first episodes here as an MP4.
         video_episodes: How many.
     """
-    journal = journal_beside(out, video, video_episodes)
+    journal = journal_beside(out, video, video_episodes, find_task(task).options(split=split, **flags.given(options)))
     agent = ChatAgent(
         model.removeprefix(PREFIX),
         endpoint,

@@ -20,8 +20,9 @@ _beginnings = WeakKeyDictionary[Any, Observation]()  # what each open environmen
 _sampled: list[Any] = []  # the world of an environment that has just been closed without ever being reset
 
 
-def note_reset(env: Any, observation: Observation) -> None:
-    _beginnings[env] = observation
+def note_reset(env: Any, observation: Mapping[str, Any], batched: bool) -> None:
+    arrays = {name: each for name, each in observation.items() if isinstance(each, np.ndarray)}
+    _beginnings[env] = arrays if batched else {name: each[None] for name, each in arrays.items()}
     _sampled.clear()
 
 

@@ -47,10 +47,16 @@ def own_sources(parts: Iterable[str]) -> dict[str, Path | None]:
         for module in _imported_by(importer, found[importer]):
             if module in found or _is_given(module):
                 continue
-            if (_package(module) in packages or _is_own(_package(module))) and (path := _source_of(module)):
+            if (_package(module) in packages or not is_library(module)) and (path := _source_of(module)):
                 found[module] = path
                 waiting.append(module)
     return dict(sorted(found.items()))
+
+
+def is_library(module: str) -> bool:
+    """Tells whether a module was installed from an index, so that its user does not edit it."""
+    path = _source_of(_package(module)) or _source_of(module)
+    return path is not None and _is_installed(path) and _package(module) not in _installed_from_source()
 
 
 def _names_by_module(parts: Iterable[str]) -> dict[str, set[str]]:
@@ -71,12 +77,6 @@ def _is_given(module: str) -> bool:
     if module == script_name():
         return False
     return _package(module) in sys.stdlib_module_names or _package(module) in _OUR_PACKAGES
-
-
-def _is_own(package: str) -> bool:
-    """Tells whether a package is not a library from an index, which its user does not edit."""
-    path = _source_of(package)
-    return path is None or not _is_installed(path) or package in _installed_from_source()
 
 
 def _is_installed(path: Path) -> bool:

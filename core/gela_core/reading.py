@@ -111,9 +111,8 @@ def require_version(path: Path, what: str, found: object, latest: int) -> None:
     if found is None:
         raise InputError(f"{path} is not a gela-nav {what}: it has no format version. Check the path.")
     if str(found) not in (known := list(map(str, range(1, latest + 1)))):
-        raise InputError(
-            f"{path} is a {what} of format version {found}; this release reads {' and '.join(known)}. Upgrade gela-nav."
-        )
+        read = f"1 to {latest}" if latest > 2 else " and ".join(known)
+        raise InputError(f"{path} is a {what} of format version {found}; this release reads {read}. Upgrade gela-nav.")
 
 
 class _Versioned(msgspec.Struct):

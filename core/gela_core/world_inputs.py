@@ -25,5 +25,6 @@ def require_same_inputs(trained_on: Mapping[str, tuple[str, ...]], found: Inputs
         flags = " and ".join(f"--{role.replace(' ', '-')}" for role in roles)
         raise InputError(
             f"The policy was trained with other {' and '.join(roles)} than these, so its answers would mean nothing. "
-            f"Give its own as {flags}. To evaluate it with others on purpose, pass --other-inputs."
+            f"Put its own back, or give them as {flags}. `gela eval --other-inputs`, or `other_inputs=True` in Python, "
+            "runs it with others on purpose."
         )

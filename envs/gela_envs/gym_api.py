@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from gela_core.errors import InputError, SimulatorFault, require_choice
+from gela_core.open_envs import note_close, note_reset
 from gela_core.seeds import deal
 from gela_envs.task import Task, find_task
 from gela_envs.world import Arrays, Ending, World
@@ -101,7 +102,9 @@ class WorldEnv(gymnasium.Env[Any, np.int64]):
         if seed is not None or not self._slots.seeded[0]:
             self._slots.seed(0, self.np_random)
         self._slots.start(self._slots.all, None if episode_id is None else [episode_id])
-        return self._report()
+        observation, info = self._report()
+        note_reset(self, observation, batched=False)
+        return observation, info
 
     def step(self, action: np.int64 | int) -> tuple[Arrays, float, bool, bool, Info]:
         if self._slots.endings[0]:
@@ -120,6 +123,7 @@ class WorldEnv(gymnasium.Env[Any, np.int64]):
         return self._slots.pictures()[0] if self.render_mode else None
 
     def close(self) -> None:
+        note_close(self)
         self.world.close()
 
     def _report(self) -> tuple[Arrays, Info]:
@@ -165,7 +169,9 @@ class WorldVectorEnv(VectorEnv):
                 self._slots.seed(slot, np_random(None if seeds[slot] is None else int(seeds[slot]))[0])
         ids = options.get("episode_id")
         self._slots.start(slots, None if ids is None else list(self._per_agent("episode_id", ids)[slots]))
-        return self._report()
+        observation, info = self._report()
+        note_reset(self, observation, batched=True)
+        return observation, info
 
     def step(self, actions: np.ndarray) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray, Info]:
         rewards, terminated, truncated = self._slots.step(actions)
@@ -182,6 +188,7 @@ class WorldVectorEnv(VectorEnv):
         return self._slots.pictures() if self.render_mode else None
 
     def close_extras(self, **_: Any) -> None:
+        note_close(self)
         self.world.close()
 
     def _report(self) -> tuple[Arrays, Info]:

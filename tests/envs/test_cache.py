@@ -1,5 +1,7 @@
 import os
 import resource
+import shutil
+import subprocess
 import sys
 from contextlib import ExitStack
 from subprocess import PIPE
@@ -8,6 +10,7 @@ import numpy as np
 import pytest
 from tests.processes import running
 
+from gela_core import InputError
 from gela_core.cache import cached, save_arrays
 from gela_core.files import replacing, write_json
 from gela_envs.indoor.feature_files import write_features
@@ -111,3 +114,38 @@ def test_a_failed_write_names_its_file(tmp_path, monkeypatch, write):
             write(tmp_path / "out")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_the_same_features_are_one_entry_whatever_happens_to_their_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("GELA_CACHE", str(tmp_path / "cache"))
+    write_features(path := tmp_path / "features.hdf5", [("scan", "place", np.ones((VIEWS, 8)))])
+    first = FeatureTable(path)
+    path.chmod(0o400)
+    assert FeatureTable(path) == FeatureTable(shutil.copy(path, tmp_path / "copy.h5")) == first
+    assert len(list((tmp_path / "cache").glob("features-*/"))) == 1
+
+
+USER = """
+import sys
+from gela_core.cache import cached
+for name in sys.argv[1:]:
+    cached(name, 1, lambda folder: (folder / "values").write_bytes(bytes(10**6)))
+"""
+
+
+def test_the_least_recently_used_entries_go_but_none_in_use_and_nothing_else(tmp_path, monkeypatch):
+    def kept_after_another_process_uses(*names):
+        subprocess.run([sys.executable, "-c", USER, *names], check=True, timeout=60)
+        return sorted(each.name.partition("-")[0] for each in tmp_path.glob("*/"))
+
+    monkeypatch.setenv("GELA_CACHE", str(tmp_path))
+    monkeypatch.setenv("GELA_CACHE_GB", "0.0035")
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/values").write_bytes(bytes(10**7))
+    cached("held", 1, lambda folder: (folder / "values").write_bytes(bytes(10**6)))
+    assert kept_after_another_process_uses("a", "b") == ["a", "b", "held", "mine"]
+    assert kept_after_another_process_uses("a") == ["a", "b", "held", "mine"]
+    assert kept_after_another_process_uses("c") == ["a", "c", "held", "mine"]
+    monkeypatch.setenv("GELA_CACHE_GB", "20 GB")
+    with pytest.raises(InputError, match="GELA_CACHE_GB"):
+        cached("d", 1, lambda folder: None)

@@ -97,11 +97,6 @@ def test_a_tables_gains_are_those_of_a_comparison_and_its_intervals_hold_the_mea
     assert "| 100.0 (100.0 to 100.0) |" in gela("table", *sides, "--intervals")[1]
 
 
-def test_a_table_warns_when_its_rows_are_of_other_episodes(gela, files, caplog):
-    assert gela("table", files / "random", files / "teacher.json")[0] == 0
-    assert "not all of the same episodes" in caplog.text
-
-
 @pytest.mark.parametrize("verb", ["score", "table"])
 def test_a_real_file_without_its_data_is_not_called_broken(gela, real_data, verb):
     (path,) = real_data.rglob("r2r_val_unseen_navgpt_100.json")

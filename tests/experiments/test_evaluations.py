@@ -14,7 +14,7 @@ from tests.processes import GELA, others, running, wait_for
 from tests.tiny import HAMT, run_config, world_and_policy
 
 from gela_agent import load_policy
-from gela_core import InputError, SimulatorFault
+from gela_core import SimulatorFault
 from gela_envs import WorldWrapper
 from gela_envs.indoor.houses import built_in_root
 from gela_sim_bridge.city.embedded import EmbeddedCities
@@ -76,30 +76,24 @@ def test_any_agent_takes_its_best_action_unless_it_is_to_sample(gela, run):
     assert gela(*command, 0) == gela(*command, 1) != gela(*command, 1, "--sample")
 
 
-def test_a_run_is_scored_in_its_own_world_unless_a_flag_or_a_task_is_given(gela, run, caplog):
-    split, own = ["--split", "val_seen@20", "--json", "--sample"], ["--task", "cvdn", "--supervision", "planner"]
+def test_a_run_is_scored_in_its_own_world_unless_a_flag_is_given(gela, run):
+    split, own = ["--split", "val_seen@20", "--json", "--sample"], ["--task", "cvdn"]
     remembered = gela("eval", run, *split)
     assert remembered[0] == 0
+    assert remembered == gela("eval", run / "last.safetensors", *split) == gela("eval", run, *split, *own)
     assert (
-        remembered
-        == gela("eval", run / "last.safetensors", *split)
-        == gela("eval", run, *split, *own, "--max-steps", 4)
+        remembered != gela("eval", run, *split, "--max-steps", 30) == gela("eval", run, *split, *own, "--max-steps", 30)
     )
-    assert remembered != gela("eval", run, *split, "--max-steps", 30) == gela("eval", run, *split, *own)
-    assert "trained with max_steps=4" in caplog.text
     assert evaluate(run, split="val_seen@2").world.options.supervision == "planner"
     assert "give --task" in gela("eval", "random", *split)[2]
 
 
-def test_a_comparison_lends_a_file_the_runs_world_and_says_when_the_rules_differ(gela, run, tmp_path):
+def test_a_comparison_lends_a_file_the_runs_world_and_refuses_other_rules(gela, run, tmp_path):
     gela("eval", run, "--split", "val_seen@20", "--out", own := tmp_path / "own.json")
     found = json.loads(gela("compare", own, run, "--split", "val_seen@20", "--json")[1])
     assert found["spl"] == found["ne"] == {"difference": 0, "low": 0, "high": 0, "p": 1}
     bare = shutil.copy(run / "best.safetensors", tmp_path / "bare.safetensors")
-    assert (
-        "A is scored with supervision=planner, but B with None"
-        in gela("compare", run, bare, "--split", "val_seen@20")[1]
-    )
+    assert "run is scored with max_steps=4, but bare" in gela("compare", run, bare, "--split", "val_seen@20")[2]
 
 
 def test_a_flag_at_its_default_overrides_the_runs_own_in_a_table(gela, run):
@@ -112,9 +106,6 @@ def test_a_journal_tells_own_agents_apart_by_what_they_hold(tmp_path):
         (agent := Hesitant()).held = held
         evaluate(agent, "r2r", "val_seen@1", journal=tmp_path)
     assert len(list(tmp_path.iterdir())) == 4
-    agent.held = lambda: None
-    with pytest.raises(InputError, match="__getstate__"):
-        evaluate(agent, "r2r", "val_seen@1", journal=tmp_path)
 
 
 def test_a_journals_analysis_is_made_again_when_the_labels_change(tmp_path):
@@ -128,16 +119,14 @@ def test_a_journals_analysis_is_made_again_when_the_labels_change(tmp_path):
     assert found[0] != found[1]
 
 
-def test_a_run_remembers_its_data_and_features_and_notices_a_change(gela, toy, tmp_path, monkeypatch, caplog):
+def test_a_run_remembers_its_data_and_features_and_reads_them_as_they_are_now(gela, toy, tmp_path, monkeypatch):
     monkeypatch.chdir(toy.root)
     settings = {"data": ".", "features": toy.features.name, "tokenizer": "vocab.txt", "validation": ValidationConfig()}
     train(run_config(imitation=1, **settings), tmp_path / "run")
     monkeypatch.chdir(tmp_path)
     assert json.loads(gela("eval", "run", "--split", "val_seen", "--json")[1])["episodes"] == 1
-    assert not caplog.text
     toy.r2r("val_seen", [toy.path(2, "DCBE"), toy.path(3, "AB")])
     assert json.loads(gela("eval", "run", "--split", "val_seen", "--json")[1])["episodes"] == 2
-    assert "R2R_val_seen.json has changed since run was trained" in caplog.text
 
 
 def test_a_journal_serves_only_the_same_agent_and_settings(run, tmp_path):

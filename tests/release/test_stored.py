@@ -107,6 +107,6 @@ def test_a_sweep_opens_with_its_file_its_journal_and_its_provenance():
 
 
 def test_a_later_releases_run_is_refused_by_name(tmp_path):
-    (tmp_path / "config.json").write_text('{"version": 3, "config": "another layout"}')
-    with pytest.raises(InputError, match=r"version 3; this release reads 1 and 2\. Upgrade"):
+    (tmp_path / "config.json").write_text('{"version": 4, "config": "another layout"}')
+    with pytest.raises(InputError, match=r"version 4; this release reads 1 to 3\. Upgrade"):
         Run(tmp_path).read_config()

@@ -142,6 +142,7 @@ def test_every_indoor_preset_trains(tmp_path, name):
     if (config := preset(name)).model.word_vectors:
         require_model(config.model.word_vectors)
     sizes = {size: getattr(HAMT, size) for size in ("hidden", "heads", "feed_forward", "text_layers")}
+    sizes |= {"freeze_text": False, "freeze_history": False}  # there are no first weights
     stages = {stage: replace(getattr(config, stage), steps=1, batch_size=2) for stage in config.active_stages}
     if "dagger" in stages:
         stages["dagger"] = replace(run_config(dagger=1).dagger, objectives=config.dagger.objectives)

@@ -1,7 +1,7 @@
 """The paths in a config. They say only where things are: what is there is told by its digest."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, is_dataclass, replace
 from os.path import normpath, relpath
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,7 @@ from gela_core.files import absolute
 from gela_envs import WorldOptions, find_task
 from gela_envs.hub import BERT
 from gela_envs.subsets import is_file, sample_apart
-from gela_training.config.record import to_record
-from gela_training.config.train import TrainConfig
+from gela_training.config.train import TrainConfig, stage_name
 from gela_training.stages.stage import STAGES
 
 _SOMEWHERE = "(a path)"
@@ -60,7 +59,8 @@ def model_places(config: TrainConfig) -> dict[str, str | None]:
 
 def placeless(config: TrainConfig) -> dict[str, Any]:
     """Returns its settings by name, in a form that stays the same when its files move."""
-    record = to_record(config)
+    record = asdict(config)
+    record["stages"] = [(stage_name(each), without_paths(each)) for each in config.stages]
     record["eyes"] |= {"colour_model": None, "depth_weights": None}  # a folder may be a copy of a hub model
     record["model"] |= {name: bool(record["model"][name]) for name in ("text_encoder", "word_vectors")}
     if config.tokenizer and Path(config.tokenizer).suffix in (".txt", ".json"):  # a checkpoint keeps the words
@@ -75,6 +75,8 @@ def placeless_options(options: WorldOptions) -> dict[str, Any]:
 
 
 def without_paths(value: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):  # msgspec would leave out the defaults of a stored one
+        value = asdict(value)
     return _with_each_path(msgspec.to_builtins(value, enc_hook=str), lambda _: _SOMEWHERE)
 
 
@@ -99,12 +101,12 @@ def _with_each_path(value: Any, change: Callable[[str], str]) -> Any:
         return {name: _with_each_path(each, change) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [_with_each_path(each, change) for each in value]
-    if not isinstance(value, str):
+    if not (isinstance(value, str) and value.startswith(("/", _UNREAL))):
         return value
     if value.startswith(_UNREAL):
         return _UNREAL + _with_each_path(value.removeprefix(_UNREAL), change)
     path, sample = sample_apart(value) if is_file(value) else (value, "")
-    return change(path) + sample if path.startswith("/") else value
+    return change(path) + sample
 
 
 def _model_name(model: str) -> str:

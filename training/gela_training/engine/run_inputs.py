@@ -35,8 +35,11 @@ class RunInputs:
         self, config: TrainConfig, splits: Mapping[str, Splits], stages: Mapping[str, Stage], policy: Policy
     ) -> None:
         self._files = _files_by_role(splits, stages)
+        self._storing = [name for name, stage in config.active_stages.items() if stage.uses_store][:1]
         self.digests: Inputs = {role: sum(map(digests_of, paths), ()) for role, paths in self._files.items()}
         self.digests |= frame_inputs(policy.interface) | text_inputs(policy.config) | _code(config)
+        if not (world := splits[""].training[0].world).files:  # a user's world need not list any
+            self.digests["training instructions"] = (_instructions_digest(world),)
         self.digests[STORE] = store_digests(config, splits)
         with suppress(InputError, OSError):  # a run that has begun no longer needs them
             if model := bert_model(config.init):
@@ -56,7 +59,7 @@ class RunInputs:
         """
         here = run.provenance if run.provenance.exists() else local_copy(run.location, run.provenance.name)
         recorded = _still_there(run.read_config()) | latest_inputs(here, self.digests)
-        begun = {"", *run.progress()[0]}
+        begun = {"", *run.progress()[0], *(self._storing if run.store.exists() else ())}
         roles = [role for role in differing(recorded, self.digests) if role.rpartition(_OF_STAGE)[0] in begun]
         roles = [role for role in roles if role != STORE and (first_weights or role != _FIRST_WEIGHTS)]
         for role in roles:
@@ -83,7 +86,8 @@ def store_digests(config: TrainConfig, splits: Mapping[str, Splits]) -> tuple[st
         return ()
     eyes = getattr(world, "eyes", None)
     used_code = {module: digests[-1] for module, digests in code.items()}
-    return (digest((content_digests(world), used_code, eyes and eyes.inputs)),)
+    data = content_digests(world), None if world.files else _instructions_digest(world)
+    return (digest((data, used_code, eyes and eyes.inputs)),)
 
 
 def _files_by_role(splits: Mapping[str, Splits], stages: Mapping[str, Stage]) -> dict[str, list[Path]]:
@@ -110,6 +114,10 @@ def _files_by_role(splits: Mapping[str, Splits], stages: Mapping[str, Stage]) ->
         for path in stage.files:
             add(name + _OF_STAGE + file_role(path), [path])
     return dict(files)
+
+
+def _instructions_digest(world: World) -> str:
+    return digest((list(world.episode_ids), list(world.episode_texts or ())))
 
 
 def _other_files(world: World) -> list[Path]:

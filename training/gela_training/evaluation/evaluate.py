@@ -35,7 +35,7 @@ from gela_training.evaluation.analysis import Analysis
 from gela_training.evaluation.fingerprint import fingerprint
 from gela_training.evaluation.fitting import other_inputs_in, served_options, taking_any_inputs
 from gela_training.evaluation.journal import Journal
-from gela_training.evaluation.own_world import options_for
+from gela_training.evaluation.own_world import is_baseline, options_for
 from gela_training.evaluation.probing import open_journal
 from gela_training.runs.checkpoints import unchecked_policy
 from gela_training.runs.mirror import is_uri
@@ -133,7 +133,7 @@ def evaluate(
     """
     require_at_least(0, seed=seed)
     asked = options_for(policy, task, environment | {"split": split})
-    baseline = policy if isinstance(policy, str) and policy in asked.task.baselines() else None
+    baseline = str(policy) if is_baseline(policy, task) else None
     with ExitStack() as held:
         if baseline:
             agent, options = asked.task.baseline(baseline, asked), asked.for_baseline()

@@ -6,7 +6,7 @@ import pickle
 import sys
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -26,7 +26,7 @@ from gela_agent.inputs import frame_inputs, text_inputs
 from gela_core import InputError
 from gela_core.cache import digest
 from gela_core.identity import Stamp, file_digest
-from gela_core.own_code import own_sources
+from gela_core.own_code import is_library, own_sources
 from gela_envs import ChatAgent, World, WorldOptions
 from gela_envs.wrappers import WRAPPERS
 from gela_sim_bridge.policy.client import PolicyClient
@@ -62,13 +62,13 @@ def agent_digest(agent: object) -> str:
         return agent.description.weights_hash or uuid.uuid4().hex
     held = agent
     if isinstance(agent, ChatAgent):
-        held = type(agent), msgspec.json.encode(agent.identity, enc_hook=repr)
+        held = msgspec.json.encode(agent.identity, enc_hook=repr)
     elif isinstance(agent, Policy):
         blueprint, models = Blueprint.of(agent), frame_inputs(agent.interface) | text_inputs(agent.config)
         built = without_paths([blueprint.interface, {name: blueprint.config.pop(name, 0) for name in _MODELS}])
-        held = type(agent), msgspec.json.encode([built, blueprint.config, models, agent.precision]), agent.state_dict()
+        held = msgspec.json.encode([built, blueprint.config, models, agent.precision]), agent.state_dict()
     try:
-        return _digest_with_code(held)
+        return _digest_with_code([type(agent)], held)
     except _UNPICKLABLE as error:
         raise InputError(
             f"A journal must tell this agent from others, and cannot ({error}). Give its class a `__getstate__` that "
@@ -90,9 +90,12 @@ def _unlisted_data(world: World) -> list[Stamp]:
     return [Stamp.of(path) for path in paths if path.is_file() and path.suffix != ".journal"]
 
 
-def _digest_with_code(held: object) -> str:
-    describer = _Describer(held)
-    return digest((describer.digest, _our_code(), _own_code(describer.modules)))
+def _digest_with_code(parts: Sequence[object], held: object = None) -> str:
+    """The code of the `parts` counts wherever it is installed. That of a library whose objects they hold does not."""
+    describer = _Describer((parts, held))
+    modules = {getattr(getattr(each, "func", each), "__module__", "builtins") for each in parts}
+    modules |= {module for module in describer.modules if not is_library(module)}
+    return digest((describer.digest, _our_code(), _own_code(modules)))
 
 
 def _own_code(modules: Iterable[str]) -> list[object]:
@@ -135,7 +138,7 @@ class _Describer(pickle.Pickler):
             return tuple, ((held.co_code, held.co_consts, held.co_names),)
         if not isinstance(held, type | FunctionType):
             return NotImplemented
-        self.modules.add(held.__module__)
+        self.modules.add(held.__module__ or "builtins")
         has_file = held.__module__ != "__main__" or Path(getattr(sys.modules["__main__"], "__file__", "")).is_file()
         if has_file and "<" not in held.__qualname__:
             return NotImplemented

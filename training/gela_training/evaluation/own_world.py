@@ -57,12 +57,12 @@ def options_for(policy: object, task: str | Task | type[Task] | None, given: Map
     if task is None:
         task, own = remembered(policy)
     else:
-        own = own_options(policy)
+        config = None if is_baseline(policy, task) else config_of(policy)
+        own = own_world(config) if config else {}
     chosen = find_task(task)
     return chosen.options(**chosen.options_among(own) | dict(given))
 
 
-def own_options(policy: object) -> dict[str, Any]:
-    """Returns a run's options. Anything else has none."""
-    config = config_of(policy)
-    return own_world(config) if config else {}
+def is_baseline(policy: object, task: str | Task | type[Task] | None) -> bool:
+    """A baseline needs a task. So without one, "teacher" is a run in a folder of that name."""
+    return task is not None and isinstance(policy, str) and policy in find_task(task).baselines()

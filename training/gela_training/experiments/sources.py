@@ -139,7 +139,8 @@ def score(source: str, task: str | None, settings: Mapping[str, Any]) -> Scored:
     chosen, config = find_task(task or remembered(source)[0]), config_of(source)
     split = split or (own_split(config) if config else "val_unseen")
     with Run(source).evaluations() as journal:
-        result = evaluate(source, chosen, split, journal=journal, **how, **chosen.options_among(given))
+        policy = source if is_uri(source) else Path(source)  # which no baseline's name can hide
+        result = evaluate(policy, chosen, split, journal=journal, **how, **chosen.options_among(given))
         if is_on_running_simulator(result.world.options) and not result.not_flown:
             result.discard_journal()  # tomorrow that address may show another world
     require_goals(result.world.labelled, result.world.source)
