@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -14,9 +15,10 @@ class Reply(NamedTuple):
     headers: tuple = ()
 
 
-def completion(text, usage=(100, 10), finish="stop"):
+def completion(text, usage=(100, 10), finish="stop", **more):
     counted = usage and dict(zip(("prompt_tokens", "completion_tokens"), usage, strict=True))
-    return Reply(200, {"choices": [{"message": {"content": text}, "finish_reason": finish}], "usage": counted})
+    choice = {"message": {"content": text}, "finish_reason": finish}
+    return Reply(200, {"choices": [choice], "usage": counted, **more})
 
 
 def text_of(message):
@@ -33,6 +35,7 @@ def three_moves(request):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.requests.append(request := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.server.headers.append(dict(self.headers))
         self.server.keys.add(self.headers["Authorization"])
         reply = self.server.reply(request)
         if reply is None:  # it hangs up
@@ -43,7 +46,10 @@ class _Handler(BaseHTTPRequestHandler):
             for header in (("Content-Type", "application/json"), *headers):
                 self.send_header(*header)
             self.end_headers()
-            self.wfile.write(body.encode() if isinstance(body, str) else json.dumps(body).encode())
+            if isinstance(body, Iterator):  # of bytes, perhaps without end
+                self.wfile.writelines(body)
+            else:
+                self.wfile.write(body.encode() if isinstance(body, str) else json.dumps(body).encode())
 
     def log_message(self, *_):
         pass
@@ -56,7 +62,7 @@ class _Server(ThreadingHTTPServer):
 @contextmanager
 def chat_server(reply=three_moves):
     with _Server(("127.0.0.1", 0), _Handler) as server:
-        server.reply, server.requests, server.keys = reply, [], set()
+        server.reply, server.requests, server.headers, server.keys = reply, [], [], set()
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -12,10 +12,10 @@ def server(monkeypatch):
 
 @pytest.fixture
 def chat(gela, server, tmp_path):
-    """Runs `gela eval chat:` against the server, with an empty cache and journal."""
+    """Runs `gela eval chat:` against the server, with an empty cache and journal. `cache=None` names no cache."""
 
-    def run(*more, split="val_seen@4"):
-        places = ["--cache", tmp_path / "answers", "--out", tmp_path / "walks.json"]
+    def run(*more, split="val_seen@4", cache=tmp_path / "answers"):
+        places = ["--out", tmp_path / "walks.json", *(["--cache", cache] if cache else [])]
         return gela("eval", "chat:some/model", "--endpoint", server.url, "--split", split, *places, *more)
 
     return run

@@ -76,7 +76,7 @@ def test_an_illegal_answer_is_asked_for_again_and_then_counted(chat, server, tmp
         return {1: "Action: 99", 3: "Action: 1"}[len(request["messages"])]
 
     server.reply = reply
-    code, printed, _ = chat()
+    code, printed, _ = chat("--request", '{"max_tokens": 8}')
     assert (code, "Of 20 answers in 8 steps, 16 named no legal action, and 4 episodes were" in printed) == (0, True)
     again = next(each["messages"] for each in server.requests if len(each["messages"]) == 3)
     assert (again[1], "numbers: 0, 1" in again[2]["content"]) == ({"role": "assistant", "content": "Action: 99"}, True)

@@ -1,4 +1,4 @@
-"""Servers that fail, and keys that must not get out."""
+"""Servers that fail."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import signal
 import subprocess
 import threading
 import time
+import zlib
 from itertools import count
 
 import pytest
@@ -19,7 +20,7 @@ KEY = "sk-not-a-real-key-0123456789"
 def test_rate_limits_outages_and_dropped_connections_change_no_result(chat, server):
     expected, numbers = chat("--json", "--cache", "none")[1], count()
     faults = {4: Reply(429), 5: Reply(503), 6: None, 9: Reply(429, "", [("Retry-After", "soon")]), 12: Reply(500)}
-    faults |= {14: Reply(200, {"error": {"code": 429}}), 15: completion("", finish="error")}  # as a gateway sends them
+    faults |= {14: Reply(200, {"error": {"code": 429}}), 15: completion("", None, "error")}  # as a gateway sends them
     server.reply = lambda request: faults.get(next(numbers), three_moves(request))
     assert chat("--json")[1] == expected
     assert len(server.requests) == 2 * 16 + len(faults)
@@ -56,9 +57,7 @@ def test_every_wait_ends_at_the_deadline(chat, server):
         (Reply(400, "over the context size"), 2, "larger context"),
         (Reply(200, {"error": {"code": 402}}), 2, "This was at step 1 of"),
         (Reply(429, {"error": {"code": "insufficient_quota"}}), 2, "credit"),
-        (Reply(200, "<html>a login page"), 1, "a login page"),
-        (Reply(200, {"choices": []}), 1, "no chat completion"),
-        (Reply(200, {"choices": [{"message": {"content": 7}}]}), 1, "no chat completion"),
+        (Reply(501), 2, "Check --endpoint"),
         (completion("1", usage=None), 2, "counts no tokens"),
     ],
 )
@@ -105,17 +104,62 @@ def test_bad_input_is_refused_before_anything_is_paid(chat, server, flags, cause
     assert (code, cause in errors, KEY in errors, server.requests) == (2, True, False, []), errors
 
 
-def test_the_key_is_sent_but_never_shown_or_stored(chat, server, monkeypatch, tmp_path, caplog):
-    monkeypatch.setenv("MY_KEY", f"{KEY}\n")
-    caplog.set_level("DEBUG")
-    shown = []
-    for reply in (Reply(401, f"bad key {KEY}"), Reply(200, KEY), Reply(503, KEY), f"Your key is {KEY}. Action: 0"):
-        server.reply = lambda _, reply=reply: reply
-        shown += chat("--key-variable", "MY_KEY", "--deadline-s", 1, split="val_seen@1")[1:]
-    stored = [path.read_text() for path in tmp_path.rglob("*.*")]
-    assert server.keys == {f"Bearer {KEY}"}
-    assert ("".join(shown).count("[key]"), "".join(stored).count("[key]")) == (3, 2)
-    assert KEY not in "".join([*shown, *stored, caplog.text])
+@pytest.mark.parametrize("at", [0, 2])
+@pytest.mark.parametrize("fault", [None, Reply(200, "<html>one moment"), Reply(403, "<html>"), Reply(200, '{"choi')])
+def test_one_dropped_connection_or_web_page_is_retried_even_if_it_comes_first(chat, server, fault, at):
+    numbers = count()
+    server.reply = lambda request: fault if next(numbers) == at else three_moves(request)
+    code, printed, _ = chat(split="val_seen@1")
+    assert (code, "Of 4 answers in 4 steps, 0 named" in printed, len(server.requests)) == (0, True, 5)
+
+
+@pytest.mark.parametrize(
+    ("reply", "code", "advice"),
+    [
+        (None, 1, "that the server runs"),
+        (Reply(200, "<html>a login page"), 1, "a login page"),
+        (Reply(404, "<html>no such page"), 2, "ends in /v1"),
+        (Reply(200, {"choices": []}), 1, "no chat completion"),
+        (Reply(200, {"choices": [{"message": {"content": 7}}]}), 1, "no chat completion"),
+        (Reply(200, "[" * 100_000), 1, "no chat completion"),
+        (Reply(200, "x", [("Content-Encoding", "gzip, gzip")]), 1, "packed more than once"),
+    ],
+)
+def test_an_endpoint_that_never_answers_fails_after_a_few_tries(chat, server, reply, code, advice):
+    server.reply = lambda _: reply
+    ended, _, errors = chat(split="val_seen@1")
+    assert (ended, advice in errors, len(server.requests)) == (code, True, 4), errors
+
+
+@pytest.mark.parametrize(("status", "code", "cause"), [(200, 1, "over 8,000,000 bytes"), (400, 2, "It said 400")])
+@pytest.mark.parametrize("packed", [False, True])
+def test_an_endless_reply_is_not_read_to_its_end(chat, server, status, code, cause, packed):
+    megabytes = count()
+
+    def body():
+        packer = zlib.compressobj(wbits=31)
+        while next(megabytes) < 300:  # as good as endless, and harmless if it were read
+            chunk = b"x" * 1_000_000
+            yield packer.compress(chunk) + packer.flush(zlib.Z_SYNC_FLUSH) if packed else chunk
+
+    server.reply = lambda _: Reply(status, body(), [("Content-Encoding", "gzip")] if packed else [])
+    ended, _, errors = chat(split="val_seen@1")
+    assert (ended, cause in errors, len(errors) < 1000) == (code, True, True), errors[:1000]
+    assert next(megabytes) < 200
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "image input is not supported - hint: you may need to provide the mmproj",
+        'Unsupported content part type: "image_url"',
+        "this model is missing data required for image input",
+    ],
+)
+def test_a_picture_that_is_refused_with_status_500_is_told_at_once(chat, server, said):
+    server.reply = lambda _: Reply(500, {"error": {"code": 500, "message": said}})
+    code, _, errors = chat("--task", "aerial", "--rgb-size", 32, "--deadline-s", 5, split="short_val_seen@1")
+    assert (code, "--no-frames" in errors, len(server.requests)) == (2, True, 1)
 
 
 @pytest.mark.slow

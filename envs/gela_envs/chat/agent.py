@@ -6,20 +6,26 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from textwrap import shorten
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gela_core import InputError
-from gela_core.cache import cache_root
 from gela_core.errors import require_at_least, require_between
-from gela_core.settings import without_none
-from gela_envs.chat.prompts import Prompt, action_in, asking_again, assistant_message, user_message
+from gela_core.files import require_writable
+from gela_envs.chat.actions import action_in
+from gela_envs.chat.fitting import Fitting
+from gela_envs.chat.prompts import Message, Prompt, asking_again, quoted, user_message
+from gela_envs.chat.replies import Answer
+from gela_envs.chat.store import AnswerStore
 from gela_envs.narration import Row, row_of
 from gela_envs.transcripts import Exchange, Transcript, Turn
 from gela_envs.world import STOP, Arrays
 
-_USUAL_REQUEST = {"temperature": 0, "max_tokens": 256}
+if TYPE_CHECKING:
+    from gela_envs.chat.session import Session
+
+NO_CACHE = "none"
 _log = logging.getLogger(__name__)
 
 
@@ -37,8 +43,10 @@ class ChatAgent:
         retries: How often an answer that names no legal action is asked for again, before the agent stops.
         budget_tokens: Send nothing more once the server has counted so many. Cached answers are free.
         deadline_s: For each answer, with all waits for a rate limit or a failing server.
-        cache: A folder for the answers, or "none". By default, one in gela-nav's cache.
-        key_variable: The environment variable that holds the key.
+        cache: A folder that keeps the answers for later evaluations. By default they are kept only for the
+            evaluation under way. With "none", a stopped evaluation starts afresh.
+        key_variable: The environment variable that holds this server's key. By default OpenAI gets OPENAI_API_KEY,
+            and any other server gets no key.
     """
 
     def __init__(
@@ -53,7 +61,7 @@ class ChatAgent:
         budget_tokens: int | None = None,
         deadline_s: float = 300.0,
         cache: str | Path | None = None,
-        key_variable: str = "OPENAI_API_KEY",
+        key_variable: str | None = None,
     ) -> None:
         from gela_envs.chat.client import ChatClient  # of an extra
 
@@ -64,18 +72,41 @@ class ChatAgent:
         if own := {"model", "messages", "stream"} & {*(request or ())}:
             raise InputError(f"The agent sets a request's `{min(own)}` itself. Leave it out.")
         self.model, self._prompt, self._frames, self._retries = model, Prompt(prompt), frames, retries
-        self._request = without_none({**_USUAL_REQUEST, **(request or {}), "model": model})
-        self.identity = (
-            endpoint.rstrip("/"),
-            self._request,
-            self._prompt.text,
-            frames,
-            retries,
-        )  # it decides the actions
-        folder = None if cache == "none" else Path(cache or cache_root() / "answers").expanduser()
-        self._client = ChatClient(endpoint, key_variable, folder, deadline_s, budget_tokens)
+        self._fitting = Fitting.of({**(request or {}), "model": model})
+        self._client = ChatClient(endpoint, key_variable, deadline_s, budget_tokens)
+        self._cache_is_none = cache == NO_CACHE
+        self._cache = Path(cache).expanduser() if cache and not self._cache_is_none else None
+        if self._cache:
+            require_writable(self._cache / "answer.json")
+        self._passing_folder: Path | None = None
+        self._session: Session | None = None
         self._open, self._warned = ExitStack(), False
         self._loop: Any = None
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        """All that decides the actions, except the model's weights."""
+        request = self._fitting.fields()
+        return (
+            self._client.endpoint.address,
+            request,
+            self._fitting.room,
+            self._prompt.text,
+            self._frames,
+            self._retries,
+        )
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """The settings and the store of answers. Episodes that were saved with another store may be another model's."""
+        has_store = self._cache or self._passing_folder or self._cache_is_none
+        return *self.settings, self._opened_session().store.identity if has_store else None
+
+    def keep_answers_in(self, folder: Path) -> None:
+        """Name a folder for the coming evaluation's answers, unless they have a place. The caller removes it."""
+        if not (self._cache or self._passing_folder or self._cache_is_none):
+            self._passing_folder = folder
+            self._session = None
 
     @property
     def paid_tokens(self) -> int:
@@ -91,9 +122,19 @@ class ChatAgent:
         return logits, [Transcript([*before, turn]) for before, turn in zip(earlier, turns, strict=True)]
 
     def close(self) -> None:
-        """Drop the requests under way, and the connections. Another call would open new ones."""
+        """End an evaluation: drop its requests, connections and the answers in memory. Another call begins anew."""
         self._loop = None
         self._open.close()
+        self._session = None
+        self._passing_folder = None
+
+    def _opened_session(self) -> "Session":
+        from gela_envs.chat.session import Session  # of an extra
+
+        if self._session is None:
+            store = AnswerStore(self._cache or self._passing_folder, self._client.endpoint.address, self.model)
+            self._session = Session(self._client, self._fitting, store)
+        return self._session
 
     def _event_loop(self) -> Any:
         """In a thread of its own, since the caller's may have a loop already, as a notebook's has."""
@@ -102,7 +143,7 @@ class ChatAgent:
         if self._loop is None:
             self._loop = loop = self._open.enter_context(start_blocking_portal())
             self._open.callback(loop.call, loop.stop, True)
-            self._open.callback(loop.call, self._client.close)
+            self._open.callback(loop.call, self._client.endpoint.close)
         return self._loop
 
     async def _turns(self, observation: Arrays, earlier: Sequence[list[Turn]]) -> list[Any]:
@@ -118,18 +159,24 @@ class ChatAgent:
         rgb = observation.get("rgb") if self._frames else None
         prompt = self._prompt.filled(observation, earlier[-1].exchanges[-1].answer if earlier else "")
         messages, exchanges = [user_message(prompt, rgb)], list[Exchange]()
+        session = self._opened_session()
+        blanks: list[tuple[list[Message], Answer]] = []
         for _ in range(1 + self._retries):
             try:
-                answer = await self._client.ask(self._request | {"messages": messages})
+                answer = await session.ask(messages)
             except InputError as error:
                 place = f"step {len(earlier) + 1} of {shorten(observation['text'], 70)!r}"
                 raise InputError(f"{error} This was at {place}.") from None
             exchanges.append(Exchange(prompt, answer.text, answer.prompt_tokens, answer.answer_tokens))
             if (action := action_in(answer.text, answer.cut_short)) is not None and action in allowed:
+                for blank in blanks:
+                    session.keep_blank(*blank)
                 return Turn(action, True, exchanges, rgb is not None)
-            if answer.cut_short and not self._warned:
+            if answer.is_blank:
+                blanks.append((messages, answer))
+            if answer.cut_short and self._fitting.has_own_limit and not self._warned:
                 self._warned = True
-                _log.warning("An answer was cut off before it named an action. --request can raise `max_tokens`.")
+                _log.warning("The limit in --request cut off an answer before it named an action.")
             prompt = asking_again(allowed)
-            messages = [*messages, assistant_message(answer.text), user_message(prompt)]
+            messages = [*messages, quoted(answer.text), user_message(prompt)]
         return Turn(STOP, False, exchanges, rgb is not None)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from gela_envs.chat.prompts import Message, Prompt, answer_for, assistant_message, user_message
+from gela_envs.chat.actions import answer_for
+from gela_envs.chat.prompts import Message, Prompt, assistant_message, user_message
 from gela_envs.narration import row_of
 from gela_envs.trajectory import Trajectory
 

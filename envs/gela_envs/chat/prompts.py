@@ -1,6 +1,5 @@
-"""From a text observation to a chat message, and from an answer back to an action."""
+"""From a text observation to a chat message."""
 
-import re
 from pathlib import Path
 from string import Template
 from typing import Any, TypeVar
@@ -9,24 +8,18 @@ import numpy as np
 
 from gela_core import InputError
 from gela_core.reading import text_lines
+from gela_envs.chat.actions import without_thinking
 from gela_envs.narration import Row
 from gela_envs.options import WorldOptions
 from gela_envs.text import NO_WORDS
-from gela_envs.world import STOP, World
+from gela_envs.world import World
 
 Message = dict[str, Any]
 Options = TypeVar("Options", bound=WorldOptions)
 FIELDS = ("instruction", "history", "surroundings", "choices", "previous_answer")
 _USUAL = Path(__file__).with_name("prompt.txt")
 _LIMIT_BYTES = 10**6
-_DRESSING = r"""[ \t*_`"'\[(<#{>]*"""  # Markdown, JSON or brackets
-_STOP = r"stop(?=(?: here)?[^\w\n]*$)"
-_NUMBER = r"[0-9]{1,6}(?![0-9]|[.,][0-9]| ?(?:°|(?:m|met(?:er|re)s?|degrees?)\b))"  # no distance or angle
-_CHOICE = rf"({_STOP}|{_NUMBER})"
-_LABEL = rf"action{_DRESSING}[:=]{_DRESSING}(?:\s+(?![0-9]+[.)] \w))?{_DRESSING}{_CHOICE}"  # not a numbered list
-_ON_ITS_OWN = re.compile(rf'(?:^{_DRESSING}|"){_LABEL}', re.IGNORECASE | re.MULTILINE)
-_IN_A_SENTENCE = re.compile(_LABEL, re.IGNORECASE | re.MULTILINE)
-_BARE = re.compile(rf"{_DRESSING}(?:action )?{_CHOICE}(?:(?: here)?\W*|:[^\n]*)", re.IGNORECASE)
+_LONGEST_QUOTE = 2000  # characters
 
 
 class Prompt:
@@ -61,21 +54,20 @@ def assistant_message(text: str) -> Message:
     return {"role": "assistant", "content": text}
 
 
-def answer_for(action: int) -> str:
-    return f"Action: {action}"
+def quoted(answer: str) -> Message:
+    """Return an answer as the next try shows it: not empty, which servers refuse, nor so long as to fill a context."""
+    said = without_thinking(answer)[-_LONGEST_QUOTE:]
+    return assistant_message(said if said.strip() else "(no answer)")
 
 
-def action_in(answer: str, cut_short: bool = False) -> int | None:
-    """The number after the last "Action:" that begins a line or is a JSON key. Failing that, after the last one in a
-    sentence; or an answer that is only a number, or one line of the choices. "stop" counts as 0.
+def text_in(messages: list[Message]) -> str:
+    """Return all that the messages say, without their frames."""
+    contents = (message["content"] for message in messages)
+    return "\n".join(content if isinstance(content, str) else content[-1]["text"] for content in contents)
 
-    Thinking is passed over. An answer that was cut short may still be thinking aloud, so only the first form counts.
-    """
-    said = answer.rpartition("</think>")[2].partition("<think>")[0]
-    found = _ON_ITS_OWN.findall(said.rstrip("0123456789") if cut_short else said)
-    if not (found or cut_short):
-        found = _IN_A_SENTENCE.findall(said) or ([bare[1]] if (bare := _BARE.fullmatch(said.strip())) else [])
-    return next((int(each) if each.isdigit() else STOP for each in reversed(found)), None)
+
+def has_frame(messages: list[Message]) -> bool:
+    return not isinstance(messages[0]["content"], str)
 
 
 def asking_again(allowed: list[int]) -> str:
