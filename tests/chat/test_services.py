@@ -15,7 +15,7 @@ def refusing(message, status=400):
     return Reply(status, {"error": {"message": message}})
 
 
-def thinker(needed, largest=10**6):
+def thinker(needed, largest=10**6, when_cut="length"):
     """It needs so many tokens for an answer, and refuses to be offered more than `largest`."""
 
     def reply(request):
@@ -23,7 +23,7 @@ def thinker(needed, largest=10**6):
         if room > largest:
             return refusing("You requested too many tokens.")
         if room < needed:
-            return completion("Perhaps\nAction: 0\nor rather", (100, room), "length")
+            return completion("Perhaps\nAction: 0\nor rather", (100, room), when_cut)
         return completion(three_moves(request), (100, needed))
 
     return reply
@@ -63,7 +63,7 @@ def test_a_field_that_the_user_has_set_is_never_dropped(chat, server, field):
     assert (code, "--request" in errors, len(server.requests)) == (2, True, 1)
 
 
-@pytest.mark.parametrize("reply", [thinker(300), thinker(20_000), thinker(2000, largest=3000)])
+@pytest.mark.parametrize("reply", [thinker(300, when_cut="stop"), thinker(20_000), thinker(2000, largest=3000)])
 def test_the_default_limit_cuts_off_no_answer_that_is_scored(chat, server, reply):
     server.reply = reply
     assert ALL_LEGAL in chat()[1]
@@ -83,6 +83,7 @@ def test_a_model_that_only_repeats_itself_is_scored_as_it_is(chat, server):
     assert (chat(cache="none")[0], len(server.requests)) == (0, 4)
     server.reply = lambda request: completion(refrain, (100, request["max_tokens"]), "length")
     assert "1 episodes were stopped" in chat(split="val_seen@1")[1]
+    assert max(request["max_tokens"] for request in server.requests) == 1024
 
 
 @pytest.mark.parametrize("more", [{"total_tokens": 1000}, {"completion_tokens_details": {"reasoning_tokens": 900}}])

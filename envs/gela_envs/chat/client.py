@@ -50,8 +50,8 @@ class ChatClient:
                         self._warn(cause)
                     await asyncio.sleep(wait_s)
         raise PolicyFault(
-            f"{self.endpoint.address} gives no answer within {self._deadline_s:g} s. {cause} Lower --agents, or raise "
-            "--deadline-s."
+            f"{self.endpoint.address} gives no answer within {self._deadline_s:g} s. {cause} Lower --agents, raise "
+            "--deadline-s, or limit `max_tokens` with --request."
         )
 
     async def _once(self, request: dict[str, Any]) -> Answer:

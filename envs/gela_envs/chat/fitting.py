@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import msgspec
+
 from gela_core.settings import without_none
-from gela_envs.chat.actions import action_in
+from gela_envs.chat.actions import action_in, without_thinking
 from gela_envs.chat.replies import Answer
 
 ROOMS = (256, 1024, 4096, 16384, 32768)  # tokens; starting small keeps a model that never ends its answer cheap
+_LONG_ANSWER_TOKENS = 1000
 _LIMITS = ("max_tokens", "max_completion_tokens")
 _SERVERS_USUAL_TEMPERATURE = 1
 
@@ -46,11 +49,17 @@ class Fitting:
             return replace(self, room=None)
         return None
 
+    def checked(self, answer: Answer) -> Answer:
+        """Return the answer, as cut off if it has filled its room. Not every server says so."""
+        is_full = self.room is not None and answer.answer_tokens in (self.room - 1, self.room)
+        return msgspec.structs.replace(answer, cut_short=answer.cut_short or is_full)
+
     def after_answer(self, answer: Answer) -> Self | None:
         """Return a fitting with more room if the answer was cut off and more may finish it, or else None."""
         if not answer.cut_short or self.room is None or self.room == ROOMS[-1]:
             return None
-        if _has_decided(answer):
+        is_past_thinking = bool(without_thinking(answer.text).strip())  # thoughts may circle, and still come to an end
+        if _has_decided(answer) or (_is_stuck(answer) and is_past_thinking):
             return None
         return replace(self, room=ROOMS[ROOMS.index(self.room) + 1])
 
@@ -63,8 +72,11 @@ class Fitting:
         """Return whether the server cut an answer off, where neither the user's limit nor the model is to blame."""
         if not answer.cut_short or self.has_own_limit:
             return False
-        is_stuck = answer.loops and answer.answer_tokens >= ROOMS[1]
-        return not (is_stuck or _has_decided(answer))
+        return not (_is_stuck(answer) or _has_decided(answer))
+
+
+def _is_stuck(cut_off: Answer) -> bool:
+    return cut_off.loops and cut_off.answer_tokens >= _LONG_ANSWER_TOKENS
 
 
 def _has_decided(cut_off: Answer) -> bool:

@@ -23,7 +23,7 @@ class Answer(msgspec.Struct, frozen=True):
     cached_tokens: int = 0  # of the prompt; some servers leave them out of `prompt_tokens`
     model: str = ""  # as the reply names it
     withheld: bool = False  # the reply had no text at all, as when a filter has taken it
-    loops: bool = False  # it was saying the same over and over when it was cut off
+    loops: bool = False  # it ends by saying the same over and over
     version: int = VERSION
 
     @property
@@ -114,7 +114,7 @@ def completion_in(reply: str) -> Completion | None:
         cached_tokens=usage.cached(),
         model=_encodable(body.model or ""),
         withheld=message.content is None,
-        loops=cut_short and isinstance(last_words, str) and _repeats_itself(last_words),
+        loops=isinstance(last_words, str) and _repeats_itself(last_words),
     )
     return Completion(answer, error_status)
 

@@ -75,7 +75,7 @@ class Session:
         fitting = self._fitting
         while True:  # each round drops a field or takes the next room, of which there are few
             try:
-                answer = await self._client.ask(fitting.fields() | {"messages": messages})
+                answer = fitting.checked(await self._client.ask(fitting.fields() | {"messages": messages}))
             except BadRequest as error:
                 simpler = fitting.after_refusal(error.reason)
                 if simpler is None:
