@@ -67,6 +67,7 @@ nav:
       - training.md
       - pretraining.md
       - experiments.md
+      - identity.md
       - reports.md
       - extending.md
       - clusters.md
@@ -84,6 +85,7 @@ nav:
       - reference/environments.md
       - reference/python.md
       - formats.md
+      - changelog.md
   - Contributing:
       - contributing.md
       - architecture.md

@@ -99,8 +99,11 @@ def command(
 def main(arguments: list[str]) -> None:
     named = (word for before, word in pairwise(["", *arguments]) if before not in ("--out", "--video", "--task"))
     chats = any(word.startswith(eval_chat.PREFIX) and not Path(word).exists() for word in named)
+    if chats:
+        eval_chat.main(arguments)
+        return
     try:
-        (eval_chat.main if chats else _main)(arguments)
+        _main(arguments)
     except KeyboardInterrupt:
         print("The finished episodes are saved. The same command goes on from there.", file=sys.stderr)
         raise

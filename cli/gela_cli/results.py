@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gela_core import InputError, SimulatorFault
-from gela_core.cache import cache_root
+from gela_core.files import data_root
 from gela_core.outputs import VIDEO, require_replaceable
 from gela_envs import WorldOptions
 from gela_training import Evaluation
@@ -20,7 +20,7 @@ def journal_beside(out: Path | None, video: Path | None, video_episodes: int, op
         raise InputError(f"The video would replace the results in {out}. Give --video another name.")
     if video_episodes < 1:
         raise InputError(f"--video-episodes must be at least 1, not {video_episodes}.")
-    return out.with_name(f"{out.name[:200]}.unfinished") if out else cache_root() / "unfinished"
+    return out.with_name(f"{out.name[:200]}.unfinished") if out else data_root() / "unfinished"
 
 
 def finish(result: Evaluation, video: Path | None, video_episodes: int) -> None:

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import msgspec
 import numpy as np
+import platformdirs
 from filelock import FileLock, Timeout
 
 from gela_core import InputError
@@ -72,6 +73,11 @@ def save_array(path: Path, array: np.ndarray) -> None:
 def absolute(path: str | Path) -> str:
     """So that it means the same from any folder."""
     return str(Path(path).expanduser().absolute())
+
+
+def data_root() -> Path:
+    """Returns the folder for work that exists nowhere else yet. Unlike the cache, it is not safe to delete."""
+    return platformdirs.user_data_path("gela-nav")
 
 
 def require_writable(path: Path) -> None:

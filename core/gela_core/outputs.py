@@ -24,6 +24,7 @@ class Kind(NamedTuple):
 
 
 RESULTS = Kind("a result file", rb'\s*[\[{].*?"trajectory"\s*:|\{"instruction_id":\s*"?\w+"?,\s*"path":')
+TRANSCRIPT = Kind("a transcript", rb'\{"version":\s*\d+,\s*"model":')
 FEATURES = Kind("an HDF5 file", rb"\x89HDF")
 VIDEO = Kind("a video", rb"....ftyp")
 PAGE = Kind("a web page", rb"\s*<(!doctype html|html)")

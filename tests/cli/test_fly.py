@@ -192,15 +192,17 @@ def test_a_typed_instruction_takes_off_from_where_the_vehicle_is_with_default_se
 
 
 def test_a_typed_flight_leaves_the_ground_warns_of_lost_words_and_shows_its_place(gela, tmp_path, caplog):
-    _, policy = drone_and_policy(Restless, replace(POINTING, text_positions=300), max_tokens=9)
+    _, policy = drone_and_policy(Restless, replace(POINTING, text_positions=300), max_tokens=12)
     save_policy(policy, path := tmp_path / "pointing.safetensors")
     text = "Zoom to the Red tower, then land beside the obelisk."
     with serving(city("ComputerVision").methods()) as port:
         flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--max-steps", "2", "--out", tmp_path / "out"]
+        assert (
+            "14 tokens, and the policy reads only 12" in gela("fly", path, "--instruction", f"{text} Stop.", *flags)[2]
+        )
         code, printed, errors = gela("fly", path, "--instruction", text, *flags)
     assert (code, printed.startswith("Out of steps after 2")) == (0, True)
     assert "does not know these words: zoom, obelisk." in caplog.text
-    assert "cut before 'the obelisk.'" in caplog.text
     first = steps_of(tmp_path / "out")[0]
     assert (first["pose"][2], first["reading"] in errors, first["reading"].count("[")) == (-2, True, 1)
     assert first["reading"].replace("[", "").replace("]", "") in text

@@ -92,3 +92,19 @@ def test_a_run_that_an_earlier_release_left_in_the_cache_is_taken_out_of_it(tmp_
     (stranded := tmp_path / "cache" / Run(uri).folder.name).mkdir(parents=True)
     (stranded / "last.safetensors").write_text("a week's work")
     assert (Run(uri).last.read_text(), stranded.exists()) == ("a week's work", False)
+
+
+def test_a_run_stops_before_it_overwrites_another_machines_at_the_same_uri(toy, tmp_path, monkeypatch):
+    def publish_after_the_other_machine(run):
+        with monkeypatch.context() as patch:
+            patch.setattr(Run, "publish", publish)
+            patch.setenv("XDG_DATA_HOME", str(tmp_path / "other machine"))
+            if not Run(uri).finished:
+                train(toy_config(toy, imitation=3), uri, resume=True)
+        publish(run)
+
+    uri, publish = f"file://{tmp_path}/bucket/run", Run.publish
+    monkeypatch.setattr(Run, "publish", publish_after_the_other_machine)
+    with pytest.raises(InputError, match="Another process has begun"):
+        train(toy_config(toy), uri)
+    assert [Run(each).progress()[0] for each in (uri, Run(uri).folder)] == [{"imitation": 3}, {"imitation": 2}]

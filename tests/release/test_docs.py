@@ -120,7 +120,7 @@ def test_every_command_parses_and_every_link_leads_somewhere(gela, page, monkeyp
             (tmp_path / title).write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(tyro, "cli", parse)
-    monkeypatch.setattr("gela_cli.eval.remembered", lambda run: ("r2r", {}))
+    monkeypatch.setattr("gela_training.evaluation.own_world.remembered", lambda run: ("r2r", {}))
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr(tyro.extras, "subcommand_cli_from_dict", parse_one_of)
     for words in (each for each in commands(page) if each[1] != "--version"):

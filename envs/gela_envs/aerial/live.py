@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from gela_core import SimulatorFault
+from gela_core import InputError, SimulatorFault
 from gela_core.files import append_line, write_json
 from gela_core.signals import uninterrupted
 from gela_envs.aerial.actions import NAMES, UP, after
@@ -91,6 +91,7 @@ class LiveFlight:
         if text is None:
             world = AerialWorld(replace(self.options, scenes=(flight.scene,)), simulator=self.drone)
         else:
+            self._require_whole(text)
             more: dict[str, Any] = {"episode_id": episode_id, "trajectory_id": dataset.trajectory_ids[episode]}
             if dataset.labelled:
                 rows = [[*row[:3], 0, 0, row[3]] for row in flight.reference.tolist()]
@@ -102,12 +103,19 @@ class LiveFlight:
 
     def from_here(self, text: str) -> Trajectory:
         """Fly from where the vehicle is, with no goal."""
+        self._require_whole(text)
         drone = self.drone
         with drone.controlled(None) as start:
             scene = drone.settings.gela_scene or 0
             if not drone.multirotor and has_collided(drone.capture(0, scene, start).depth_m / DEPTH_RANGE_M):
                 start = after(start, UP)  # a camera that lies on the ground has not crashed
             return self._recorded(self._typed_world(text, scene, start, {}), 0)
+
+    def _require_whole(self, text: str) -> None:
+        """A split's long instructions are cut, as in the benchmark. A person would not expect that of theirs."""
+        vocabulary, most = self.options.named_vocabulary(), self.options.max_tokens
+        if vocabulary and (tokens := len(vocabulary.spans(text))) > most:
+            raise InputError(f"The instruction has {tokens} tokens, and the policy reads only {most}. Shorten it.")
 
     def _typed_world(self, text: str, scene: int, start: Pose, more: dict[str, Any]) -> AerialWorld:
         """A typed instruction becomes a split of one episode."""

@@ -1,6 +1,7 @@
 """Running a policy or a baseline over a split, each episode exactly once."""
 
 import logging
+import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from gela_agent.registry import policy_name
 from gela_core import InputError
 from gela_core.errors import require_at_least
 from gela_core.files import replacing
-from gela_core.outputs import RESULTS, VIDEO, Kind, require_replaceable
+from gela_core.outputs import RESULTS, TRANSCRIPT, VIDEO, Kind, require_replaceable
 from gela_core.progress import tracked
 from gela_core.signals import termination_as_interrupt
 from gela_envs import Agent, Behaviour, ChatAgent, Task, Trajectory, World, WorldOptions
@@ -57,6 +58,7 @@ class Evaluation:
     _journal: Journal = field(default_factory=lambda: Journal(None))
     _language_model: str = ""
     other_inputs: tuple[str, ...] = ()  # those that are not what the policy was trained with, such as "features"
+    _answers: Path | None = None  # the folder of a language model's, unless it has a cache
 
     @property
     def world(self) -> World:
@@ -73,6 +75,7 @@ class Evaluation:
         options = self._world.options
         require_results_replaceable(Path(path), options, self._world.files)
         if self._language_model:
+            require_replaceable(transcript_path(Path(path)), TRANSCRIPT)
             limits = {name: getattr(options, name) for name in LIMITS if options.task.has(name)}
             said = (
                 Conversation(each.episode_id, each.ending, each.route, each.transcript) for each in self.trajectories
@@ -83,6 +86,8 @@ class Evaluation:
 
     def discard_journal(self) -> None:
         """Once the results are safe. The same call then runs every episode again."""
+        if self._answers:
+            shutil.rmtree(self._answers, ignore_errors=True)
         self._journal.discard()
 
     def film(self, path: str | Path, episodes: int = 8) -> None:
@@ -157,7 +162,9 @@ def evaluate(
         looking_inside = Analysis(agent, world, labels) if analysis else None
         behaviour = Behaviour(greedy=not (sample or baseline), seed=seed, keep_observations=False)
         settings = {"baseline": baseline, "behaviour": behaviour}
-        saved = Journal(None)
+        saved, answers = Journal(None), None
+        if journal and isinstance(agent, ChatAgent):  # its fingerprint changes once it has a place for its answers
+            agent.keep_answers_in(answers := Path(journal) / f"{fingerprint(agent, asked, world, settings)}.answers")
         if journal:
             saved = open_journal(Path(journal), fingerprint(agent, asked, world, settings), world)
         parts = [policy_name(agent) if isinstance(agent, Policy) else f"{type(agent).__module__}:"]
@@ -166,7 +173,7 @@ def evaluate(
         inside = saved.figures_of(looking_inside.name, lambda: looking_inside.figures(pool())) if looking_inside else {}
     metrics = mean_scores([each.metrics for each in trajectories]) | inside
     language_model = agent.model if isinstance(agent, ChatAgent) else ""
-    return Evaluation(trajectories, metrics, world, seed, saved, language_model, tuple(others))
+    return Evaluation(trajectories, metrics, world, seed, saved, language_model, tuple(others), answers)
 
 
 def require_results_replaceable(path: Path, options: WorldOptions, inputs: Iterable[Path] = ()) -> None:

@@ -7,11 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from gela_core import InputError
 from gela_core.cache import cache_folder, cache_root
-from gela_core.files import replacing, write_json
+from gela_core.files import data_root, replacing, write_json
 
 _PARTIAL = ".partial"
 
@@ -60,7 +58,7 @@ class Mirror:
     def work_folder(self) -> Path:
         """Returns where a run is worked on. It is not in the cache, since after a failed upload it is the only copy."""
         name = f"run-{hashlib.sha256(self._uri.encode()).hexdigest()[:20]}"
-        folder = platformdirs.user_data_path("gela-nav") / "runs" / name
+        folder = data_root() / "runs" / name
         if (stranded := cache_root() / name).is_dir() and not folder.exists():  # by an earlier release
             folder.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(stranded, folder)

@@ -24,7 +24,7 @@ from gela_training.config.places import moved_along, placeless, without_paths
 from gela_training.config.train import TrainConfig
 from gela_training.runs.curves import read_curves
 from gela_training.runs.mirror import Mirror, is_uri, local_copy
-from gela_training.runs.provenance import record_start
+from gela_training.runs.provenance import read_starts, record_start
 from gela_training.stages.stage import STAGES
 
 _PARTIAL = ".*.partial"
@@ -180,6 +180,7 @@ class Run:
                 raise
             if self._mirror:
                 try:
+                    self._require_ours()
                     self._upload()
                 except OSError as error:
                     kept = f"The run is in {self.folder}, and --resume uploads it."
@@ -219,9 +220,22 @@ class Run:
     def publish(self) -> None:
         """Copy what has changed to the run's URI, if it has one. A failure waits for the next save."""
         try:
+            self._require_ours()
             self._upload()
         except OSError as error:
             logging.getLogger(__name__).warning("Cannot write %s now (%s). Training goes on.", self.location, error)
+
+    def _require_ours(self) -> None:
+        """Nothing can lock a URI. So of two processes that train into one, the earlier stops before it overwrites."""
+        if not self._mirror:
+            return
+        with tempfile.TemporaryDirectory() as folder, suppress(FileNotFoundError):
+            self._mirror.download(self.provenance.name, theirs := Path(folder, self.provenance.name))
+            if read_starts(theirs)[-1] not in read_starts(self.provenance):
+                raise InputError(
+                    f"Another process has begun to train into {self.location}, so this one stops. Its own work is in "
+                    f"{self.folder}: move that folder elsewhere to keep it, or delete it."
+                )
 
     def _upload(self) -> None:
         """In an order that leaves a run that can be resumed, wherever it breaks off."""
