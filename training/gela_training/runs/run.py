@@ -230,8 +230,9 @@ class Run:
         if not self._mirror:
             return
         with tempfile.TemporaryDirectory() as folder, suppress(FileNotFoundError):
-            self._mirror.download(self.provenance.name, theirs := Path(folder, self.provenance.name))
-            if read_starts(theirs)[-1] not in read_starts(self.provenance):
+            self._mirror.download(self.provenance.name, copy := Path(folder, self.provenance.name))
+            theirs, ours = read_starts(copy), read_starts(self.provenance)
+            if theirs != ours[: len(theirs)]:
                 raise InputError(
                     f"Another process has begun to train into {self.location}, so this one stops. Its own work is in "
                     f"{self.folder}: move that folder elsewhere to keep it, or delete it."
