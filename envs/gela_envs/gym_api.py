@@ -1,7 +1,6 @@
 """Any `World` as a Gymnasium environment, single or natively batched."""
 
 from collections.abc import Iterable, Sequence
-from copy import copy
 from functools import cache
 from typing import Any, ClassVar
 
@@ -13,6 +12,8 @@ from gymnasium.vector.utils import batch_space
 
 from gela_core.errors import InputError, SimulatorFault, require_choice
 from gela_core.seeds import deal
+from gela_envs.info_values import single_info
+from gela_envs.options import WorldOptions
 from gela_envs.task import Task, find_task
 from gela_envs.world import Arrays, Ending, World
 
@@ -21,11 +22,16 @@ _METADATA: Info = {"render_modes": ["rgb_array"], "render_fps": 5}
 _RUNNING, _OUT_OF_STEPS = int(Ending.RUNNING), int(Ending.OUT_OF_STEPS)  # numpy is slow with an enum's members
 
 
+class UnknownKeyword(InputError, TypeError):
+    """An argument that the task does not have. TorchRL tries some, and drops those that get Python's usual error."""
+
+
 class _Slots:
     """Deals episodes to a world's slots and steps them: the logic that both classes below share."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, restarts: bool = True) -> None:
         self.world = world
+        self.restarts = restarts  # whether a step starts the next episode in a slot whose episode has ended
         self.all = np.arange(world.agents)
         self._legal = frozenset(range(world.action_space.n))
         self.endings = np.zeros(world.agents, np.int64)
@@ -47,6 +53,8 @@ class _Slots:
     def checked(self, actions: Any) -> np.ndarray:
         if not self.seeded[0]:  # the first reset seeds them all
             raise gymnasium.error.ResetNeeded("Call reset() before step().")
+        if not self.restarts and self.endings.any():
+            raise gymnasium.error.ResetNeeded('An episode has ended; call reset(options={"reset_mask": ended}).')
         actions = np.asarray(actions)
         well_formed = actions.shape == self.all.shape and actions.dtype.kind in "iu"
         if not (well_formed and self._legal.issuperset(actions.tolist())):
@@ -124,29 +132,35 @@ class WorldEnv(gymnasium.Env[Any, np.int64]):
 
     def _report(self) -> tuple[Arrays, Info]:
         observation, info = self._slots.report()
-        # Numbers and strings become plain Python values; vectors stay arrays.
-        return (
-            {name: rows[0] if name in self._texts else rows[0, ...] for name, rows in observation.items()},
-            {name: copy(rows.item()) if rows.ndim == 1 else rows[0] for name, rows in info.items()},
-        )
+        seen = {name: rows[0] if name in self._texts else rows[0, ...] for name, rows in observation.items()}
+        return seen, single_info(info, seen)
 
 
 class WorldVectorEnv(VectorEnv):
     """A world with many agents, stepped in one call. Seed for seed, it matches `SyncVectorEnv`.
 
-    The step after an episode's end ignores that agent's action and starts its next episode.
+    The step after an episode's end ignores that agent's action and starts its next episode. With
+    `autoreset_mode="Disabled"`, which TorchRL needs, the caller resets that agent instead.
     `reset` takes the options "episode_id" (one id, or one per agent) and "reset_mask".
     """
 
     metadata = _METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
-    def __init__(self, world: World, render_mode: str | None = None) -> None:
+    def __init__(
+        self,
+        world: World,
+        render_mode: str | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    ) -> None:
         self.world, self.num_envs = world, world.agents
+        self.autoreset_mode = _checked_autoreset(autoreset_mode)
+        self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
         self.render_mode = _checked(render_mode)
         self.single_observation_space, self.single_action_space = world.observation_space, world.action_space
         self.observation_space = batch_space(world.observation_space, world.agents)
         self.action_space = batch_space(world.action_space, world.agents)
-        self._slots, self._texts = _Slots(world), _text_entries(world)
+        self._slots = _Slots(world, restarts=self.autoreset_mode == AutoresetMode.NEXT_STEP)
+        self._texts = _text_entries(world)
 
     @property
     def episode_ids(self) -> Sequence[str]:
@@ -200,14 +214,21 @@ class TaskEnv(WorldEnv):
     """The environment of any task: `TaskEnv("my.module:TASK", split="train")`. Other keywords are its options."""
 
     def __init__(self, task: str | Task, render_mode: str | None = None, **options: Any) -> None:
-        super().__init__(find_task(task).options(**options).open(), render_mode)
+        super().__init__(_task_options(task, options).open(), render_mode)
 
 
 class TaskVectorEnv(WorldVectorEnv):
     """`num_envs` agents of a `TaskEnv`, which share one copy of the data. Lists in their `info` are read-only."""
 
-    def __init__(self, task: str | Task, num_envs: int = 1, render_mode: str | None = None, **options: Any) -> None:
-        super().__init__(find_task(task).options(**options).open(num_envs), render_mode)
+    def __init__(
+        self,
+        task: str | Task,
+        num_envs: int = 1,
+        render_mode: str | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **options: Any,
+    ) -> None:
+        super().__init__(_task_options(task, options).open(num_envs), render_mode, autoreset_mode)
 
 
 class BuiltInEnv(TaskEnv):
@@ -231,6 +252,27 @@ def metrics_info(names: Iterable[str], table: np.ndarray, ended: np.ndarray) -> 
 @cache
 def _mask_names(*names: str) -> list[str]:
     return [f"_{name}" for name in names]
+
+
+def _task_options(task: str | Task, keywords: Info) -> WorldOptions:
+    found = find_task(task)
+    for name, value in keywords.items():
+        if value is not None and not found.has(name):
+            raise UnknownKeyword(
+                f"The task {found.name} has no setting `{name}` (unexpected keyword argument '{name}'). Leave it out."
+            )
+    return found.options(**keywords)
+
+
+def _checked_autoreset(mode: AutoresetMode | str) -> AutoresetMode:
+    name = mode.value if isinstance(mode, AutoresetMode) else mode
+    if name == AutoresetMode.SAME_STEP.value:
+        raise InputError(
+            "A native batch does not restart an episode in the step that ends it. Use autoreset_mode='Disabled', or "
+            "Gymnasium's batch: vectorization_mode='sync', vector_kwargs={'autoreset_mode': 'SameStep'}."
+        )
+    require_choice("autoreset_mode", name, [AutoresetMode.NEXT_STEP.value, AutoresetMode.DISABLED.value])
+    return AutoresetMode(name)
 
 
 def _text_entries(world: World) -> set[str]:
