@@ -27,6 +27,8 @@ class GelaConfig:
     text_sees_vision: bool = True
     # What an action's token is multiplied by before it is scored. Ignored unless text sees vision.
     action_context: Literal["text", "history", "both", "none"] = "text"
+    # Of the layer norms in the word embedding and the transformer blocks. HAMT's RxR model has XLM-R's 1e-5.
+    block_norm_eps: float = 1e-12
 
     dropout: float = 0.1  # in the transformer layers
     attention_dropout: float = 0.1  # on attention weights
