@@ -17,7 +17,7 @@ from gela_envs.ragged import Ragged, RaggedBuilder, Strings
 from gela_envs.split import Split
 from gela_envs.text import Vocabulary
 
-_LAYOUT_VERSION = 2
+_LAYOUT_VERSION = 3
 _CONNECTIVITY = "_connectivity.json"
 
 
