@@ -10,7 +10,7 @@ from typing import Any
 from gela_core import InputError
 from gela_core.reading import file_of
 from gela_envs.copying import Shared
-from gela_envs.indoor.captions import DIRECTIONS, LEVELS, read_captions
+from gela_envs.indoor.captions import DIRECTIONS, LEVELS, READABLE, read_captions
 from gela_envs.indoor.views import COLUMNS, VIEW_HEADINGS, snap
 from gela_envs.narration import Narrated, Row, bearing
 from gela_envs.world import STOP, World
@@ -43,7 +43,8 @@ class Captions(Shared):
         for path in (each for each in paths if not each.exists()):
             raise InputError(
                 f"{path} is missing, and text observations need captions of the views; see docs/data.md. "
-                "Give their folder as `captions`, or 'none' for directions alone."
+                f"Give the folder of {READABLE} as `captions`, or 'none' for directions alone. "
+                "Its observations_summarized will not do, since that has no directions."
             )
         self.by_viewpoint = {path: dict(read_captions(path)) for path in paths}
 
