@@ -151,6 +151,16 @@ def fine_tuning_file(sizes, shapes=None):
     return {name: {"epoch": 1, "state_dict": part, "optimizer": optimiser} for name, part in parts.items()}
 
 
+def after_a_step(content, idle=None):
+    """A fine-tuning file with its optimiser's state. Weights with `idle` in their names have had no gradient."""
+    weights = {name: each.clone() for name, each in content["vln_bert"]["state_dict"].items()}
+    for name, weight in weights.items():
+        weight.grad = None if idle and idle in name else torch.ones_like(weight)
+    optimiser = torch.optim.AdamW(weights.values())
+    optimiser.step()
+    return content | {"vln_bert": content["vln_bert"] | {"optimizer": optimiser.state_dict()}}
+
+
 def paper_data(toy, width):
     """The toy as the paper's files: `_enc` annotations, PREVALENT, pre-training files, and features with logits."""
     world = R2R.options(**toy.options).open()

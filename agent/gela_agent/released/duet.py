@@ -1,6 +1,7 @@
 """Importing the checkpoints that DUET, ScaleVLN and SRDF released."""
 
 import re
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -9,7 +10,8 @@ from gela_agent.backbone.config import GelaConfig
 from gela_agent.interface import Interface
 from gela_agent.maps.policy import MapPolicy
 from gela_agent.released.hamt_names import WeightNames, attention_names, block_names
-from gela_agent.released.tensors import Released, fill
+from gela_agent.released.tensors import XLM_R_WORDS, Released, ReleasedFile, fill
+from gela_agent.released.training_args import TrainingArgs
 from gela_core import InputError
 from gela_envs.indoor.maps.world import most_nodes
 from gela_envs.indoor.tasks.r2r import R2R
@@ -48,19 +50,33 @@ _PANORAMA_LAYER = {
 }
 _STACKED = re.compile(r"panorama\.blocks\.(\d+)\.attention\.(query|key_value)\.(weight|bias)")
 _PANORAMA_LAYERS = "img_embeddings.pano_encoder.layers."
+_Fusion = Literal["dynamic", "avg", "global", "local"]
 
 
 def is_duet(found: Released) -> bool:
     return found.has(("global_encoder.", "local_encoder."))
 
 
-def policy_from_duet(tensors: Released, heads: int | None) -> MapPolicy:
+def require_duet_task(found: Released, task: str) -> None:
+    """Refuse a task that the file cannot do. The others all take one network, and the same length of text."""
+    if task == "reverie" and not found.has(("og_head.",)):
+        raise InputError("it has no og_head to name objects. Import it with --task r2r; --init then adds one.")
+    if task == "rxr":
+        raise InputError(
+            "DUET has no model for RxR's three languages. Import it with --task r2r; it can then be evaluated in RxR, "
+            "with BERT's tokenizer."
+        )
+
+
+def policy_from_duet(file: ReleasedFile, heads: int | None, args: TrainingArgs) -> MapPolicy:
     """Sizes are read from the tensors. It has no critic, and none of pre-training's heads."""
     found = Released(
-        {name: each for name, each in tensors.without(_UNUSED).items() if not _PRETRAINING_LAYERS.match(name)}
+        {name: each for name, each in file.tensors.without(_UNUSED).items() if not _PRETRAINING_LAYERS.match(name)}
     )
-    config = _config(found, heads)
-    policy, names, unread = MapPolicy(_interface(found, config), config), _DuetNames(config), set(found)
+    if found.words == XLM_R_WORDS:
+        raise InputError("it has XLM-R's word table. Give one of DUET's models that read BERT's, as the released do.")
+    config = _config(found, heads, _fusion(file, args))
+    policy, names, unread = MapPolicy(_interface(found, config, args), config), _DuetNames(config), set(found)
     for ours, weight in policy.state_dict().items():
         if stacked := _STACKED.fullmatch(ours):
             sources: tuple[str, ...] = (f"{_PANORAMA_LAYERS}{stacked[1]}.self_attn.in_proj_{stacked[3]}",)
@@ -98,7 +114,24 @@ class _DuetNames(WeightNames):
                 self._names |= block_names(f"{ours}.vision", f"{theirs}.visn_", "self_att", "inter")
 
 
-def _config(found: Released, heads: int | None) -> GelaConfig:
+def _fusion(file: ReleasedFile, args: TrainingArgs) -> _Fusion:
+    """Three of the four modes have the same tensors. A branch that does not act gives its head no gradient."""
+    if args.fusion:
+        return args.fusion
+    if file.tensors.has(("sap_fuse_linear.",)):
+        return "dynamic"
+    on_map, in_view = (file.trained.get(f"{branch}_sap_head.net.0.bias") for branch in ("global", "local"))
+    if file.tensors.has(("mlm_head.",)) or (on_map and in_view):  # pre-training teaches both
+        return "avg"
+    if on_map or in_view:
+        return "global" if on_map else "local"
+    raise InputError(
+        "it has no sap_fuse_linear, and nothing tells which of its branches act. Give `gela import` its "
+        '--training-args, which may be just {"fusion": "avg"}, or "global" or "local".'
+    )
+
+
+def _config(found: Released, heads: int | None, fusion: _Fusion) -> GelaConfig:
     return GelaConfig(
         hidden=found.size("embeddings.word_embeddings", 1),
         heads=found.heads(heads),
@@ -110,23 +143,24 @@ def _config(found: Released, heads: int | None) -> GelaConfig:
         text_positions=found.size("embeddings.position_embeddings"),
         history_steps=found.size("global_encoder.gmap_step_embeddings"),
         text_sees_vision=False,
-        fusion="dynamic" if found.has(("sap_fuse_linear.",)) else "avg",
+        fusion=fusion,
         graph_attention=found.has(("global_encoder.sprel_linear.",)),
     )
 
 
-def _interface(found: Released, config: GelaConfig) -> Interface:
+def _interface(found: Released, config: GelaConfig, args: TrainingArgs) -> Interface:
     """An object head makes it REVERIE's. Objects share the views' layer, unless they have another width."""
     width, has_objects = found.size("img_embeddings.img_linear", 1), found.has(("og_head.",))
     options = (REVERIE if has_objects else R2R).options()
     objects, nodes = getattr(options, "max_objects", 0), most_nodes(options.max_steps, options.max_candidates)
+    usual_tokens = 100 if found.has(("img_embeddings.obj_linear.",)) else 200  # the former in ScaleVLN's REVERIE
     return Interface(
         task=options.task.name,
         actions=1 + options.max_candidates + objects + nodes,
         feature_width=width,
-        vocabulary_size=found.size("embeddings.word_embeddings"),
+        vocabulary_size=found.words,
         vocabulary=None,
-        max_tokens=min(200, config.text_positions),
+        max_tokens=min(args.max_instr_len or usual_tokens, config.text_positions),
         truncation="hamt",
         objects=objects,
         object_width=found.size("img_embeddings.obj_linear", 1, otherwise=width) * has_objects,

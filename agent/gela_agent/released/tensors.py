@@ -4,6 +4,7 @@ import pickle
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
@@ -14,6 +15,7 @@ from gela_core import InputError
 
 _PREFIX = re.compile(r"^(module\.)?(vln_bert\.|bert\.)?")
 _HEAD_WIDTH = 64
+BERT_WORDS, XLM_R_WORDS = 30522, 250002  # rows of the word table
 
 
 def fill(weight: Tensor, sources: tuple[str, ...], tensors: Mapping[str, Tensor]) -> None:
@@ -35,6 +37,10 @@ class Released(dict[str, Tensor]):
 
     def without(self, prefixes: tuple[str, ...]) -> "Released":
         return Released({name: tensor for name, tensor in self.items() if not name.startswith(prefixes)})
+
+    @property
+    def words(self) -> int:
+        return self.size("embeddings.word_embeddings")
 
     def heads(self, given: int | None) -> int:
         hidden = self.size("embeddings.word_embeddings", 1)
@@ -60,10 +66,15 @@ def _missing(name: str) -> InputError:
     return InputError(f"the tensor {name} is missing. Give a whole checkpoint of the right kind.")
 
 
-def read_tensors(path: Path) -> Mapping[str, Tensor]:
+class ReleasedFile(NamedTuple):
+    tensors: Released
+    trained: Mapping[str, bool]  # whether each bias ever had a gradient; empty unless the file has an optimiser's state
+
+
+def read_released(path: Path) -> ReleasedFile:
     try:
         if path.suffix.lower() == ".safetensors":
-            return safetensors.torch.load_file(path)
+            return ReleasedFile(Released.of(safetensors.torch.load_file(path)), {})
         with path.open("rb") as file:
             content = torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
@@ -80,4 +91,21 @@ def read_tensors(path: Path) -> Mapping[str, Tensor]:
         ]
     if not all(isinstance(part, dict) and all(map(torch.is_tensor, part.values())) for part in parts):
         raise InputError("it holds neither named tensors nor `vln_bert` and `critic`. Give a released checkpoint.")
-    return {str(name): tensor for part in parts for name, tensor in part.items()}
+    tensors = Released.of({str(name): tensor for part in parts for name, tensor in part.items()})
+    return ReleasedFile(tensors, _trained_biases(content.get("vln_bert")))
+
+
+def _trained_biases(network: Any) -> dict[str, bool]:
+    """An optimiser lists the weights in the network's order, and keeps averages of the gradients that they have had."""
+    try:
+        names = [_PREFIX.sub("", name) for name in network["state_dict"] if not name.endswith("position_ids")]
+        (group,) = network["optimizer"]["param_groups"]
+        states = [network["optimizer"]["state"].get(number, {}) for number in group["params"]]
+        trained = {
+            name: any(torch.is_tensor(value) and value.ndim > 0 and bool(value.any()) for value in state.values())
+            for name, state in zip(names, states, strict=True)
+            if name.endswith(".bias")
+        }
+    except (LookupError, TypeError, ValueError, AttributeError):  # it has no optimiser of the usual form
+        return {}
+    return trained if any(trained.values()) else {}
