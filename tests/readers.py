@@ -67,6 +67,16 @@ def _reverie(other_file, content):
     return lambda toy, path: (toy.write(other_file, content), _indoors("reverie", "mine")(toy, path))[1]
 
 
+def _by_view(toy, path):
+    toy.write("REVERIE/annotations/objpos.json", {"line": {"0": [4.5, 0, 1]}})
+    return _reverie("REVERIE/annotations/REVERIE_mine.json", [_ERRAND])(toy, path)
+
+
+def _version_2(toy, path):
+    toy.write("REVERIE/BBoxes_v2/line_C.json", _BOXES)
+    return _reverie("REVERIE/annotations/REVERIE_mine.json", [_ERRAND])(toy, path)
+
+
 def _named_objects(toy, path):
     toy.write("R2R/objects/line.json", _BOXES)
     toy.write("REVERIE/annotations/REVERIE_train.json", [_ERRAND])
@@ -157,6 +167,12 @@ READERS = {
         "REVERIE/annotations/BBoxes.json",
         _json({"line_C": _BOXES["C"]}),
         _reverie("REVERIE/annotations/REVERIE_mine.json", [_ERRAND]),
+    ),
+    "object positions": Reader("REVERIE/annotations/objpos.json", _json({"line": {"0": [4.5, 0, 1]}}), _version_2),
+    "boxes by view": Reader(
+        "REVERIE/Grounding_BBoxes_v2/line_C.json",
+        _json({"1": {"0": {"name": "café#table", "bbox2d": [100, 120.5, 50, 60]}}}),
+        _by_view,
     ),
     "named objects": Reader(
         "named.json", _json([{"instr_id": "1_0_0", "trajectory": list("ABC"), "predObjId": 0}]), _named_objects

@@ -43,7 +43,7 @@ def in_records(change):
         inner = {key: apply(each) for key, each in value.items()}
         return (
             change(inner)
-            if value and not value.keys() & {"A", "C", "line_C", "0", "1", "7", "Drone_1", "front_0"}
+            if value and not value.keys() & {"A", "C", "line", "line_C", "0", "1", "7", "Drone_1", "front_0"}
             else inner
         )
 

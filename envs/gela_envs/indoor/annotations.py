@@ -10,6 +10,7 @@ import msgspec
 
 from gela_core.errors import InputError, require_choice
 from gela_core.reading import files_by_stem
+from gela_envs.indoor.benchmarks import BenchmarkFields
 from gela_envs.indoor.graph import Building
 from gela_envs.text import TURN_BREAK
 
@@ -77,7 +78,7 @@ def chosen_split(folder: Path, splits: Mapping[str, object], split: str, aliases
     return name
 
 
-class Instructed(msgspec.Struct, kw_only=True):
+class Instructed(BenchmarkFields, kw_only=True):
     """A record's words: all its path's `instructions`, or in a flat file one `instruction` with its `instr_id`."""
 
     instructions: list[str] | None = None

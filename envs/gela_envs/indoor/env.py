@@ -99,8 +99,8 @@ class ReverieEnv(BuiltInEnv):
         object_row        in its place with observation="indices": rows of `env.world.object_features.values`
 
     Reward
-        A move earns ±1 for getting nearer to a viewpoint that sees the object, or farther. Stopping earns 2 at one,
-        else −2. Following the reference path earns 0 at least. Which object is named earns nothing.
+        A move earns ±1 for getting nearer to a viewpoint that sees the object from nearby, or farther. Stopping earns 2
+        at one, else −2. Following the reference path earns 0 at least. Which object is named earns nothing.
 
     Info
         Also `objects`: their ids, for actions 14 and up.

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from gela_core import InputError
+from gela_envs.indoor.benchmarks import other_benchmark
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.results import naming, require_whole_split
 
@@ -21,6 +23,7 @@ class Result(msgspec.Struct):
     # REVERIE's object: under the leaderboard's name, or DUET's.
     object_id: str | int | float | None = msgspec.field(default=None, name="predObjId")
     pred_objid: str | int | float | None = None
+    midstop: Any = msgspec.UNSET  # R2R-Back's results have R2R's ids, and only this key tells them apart
 
     @property
     def viewpoints(self) -> list[str]:
@@ -42,6 +45,8 @@ def checked_walks(
         given = result.instr_id if result.inst_idx is None else result.inst_idx
         if given is None:
             raise InputError(f"{path}, record {number}: no `instr_id` or `inst_idx`. Add the episode's id.")
+        if result.midstop is not msgspec.UNSET:
+            raise other_benchmark(f"{path}, record {number}", "midstop", "this task")
         if built_in and not seen and result.viewpoints and result.viewpoints[0] not in dataset.viewpoints:
             raise InputError(
                 f"{path} does not walk in the built-in houses of this split. Give --data, the folder of the real "

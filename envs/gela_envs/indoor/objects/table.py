@@ -14,7 +14,7 @@ from gela_envs.indoor.feature_files import hdf5_arrays, logit_columns
 from gela_envs.indoor.objects.boxes import Boxes, BoxFiles
 from gela_envs.indoor.views import VIEW_SIZE, VIEWS, direction, snap, view_rays
 
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
 
 
 class _Listed(NamedTuple):
@@ -37,7 +37,7 @@ class ObjectTable(Shared):
         self.width: int = self.values.shape[1]
 
     @classmethod
-    def of_boxes(cls, boxes: BoxFiles, scans: Sequence[str]) -> "ObjectTable":
+    def of_boxes(cls, boxes: BoxFiles, scans: list[str]) -> "ObjectTable":
         """It has no features."""
         listed = (
             (f"{scan}_{viewpoint}", _from_boxes(objects))
@@ -45,7 +45,8 @@ class ObjectTable(Shared):
             for viewpoint, objects in boxes.of(scan).items()
             if objects
         )
-        return cls(cached("objects", (_LAYOUT_VERSION, scans, stamps(boxes.paths)), lambda into: _save(into, listed)))
+        key = (_LAYOUT_VERSION, scans, boxes.version, stamps(boxes.files_of(scans)))
+        return cls(cached("objects", key, lambda into: _save(into, listed)))
 
     @classmethod
     def of_file(cls, path: Path) -> "ObjectTable":

@@ -13,6 +13,7 @@ from gela_core.errors import InputError, require_choice
 from gela_core.reading import file_of, read_records, stem_of
 from gela_core.seeds import random_below
 from gela_envs.indoor.annotations import Annotation, Heading, Source, SplitFiles, TokenIds, chosen_split, files_by_split
+from gela_envs.indoor.benchmarks import BenchmarkFields
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.results import number_if_one
@@ -107,25 +108,25 @@ class _Start(msgspec.Struct):
     heading: Heading
 
 
-class _Dialog(msgspec.Struct):
+class _Dialog(BenchmarkFields, kw_only=True):
     """A CVDN instance. The official schema and HAMT's each fill some of the optional fields."""
 
     scan: str | int
     target: str
     dialog_history: list[_Turn]
     start_pano: _Start | str
-    end_panos: list[str] = []
+    end_panos: list[str] = msgspec.field(default_factory=list)
     # official
     inst_idx: int | str | None = None
     game_idx: int | str | None = None
-    nav_history: list[str] = []
-    planner_path: list[str] = []
-    player_path: list[str] = []
+    nav_history: list[str] = msgspec.field(default_factory=list)
+    planner_path: list[str] = msgspec.field(default_factory=list)
+    player_path: list[str] = msgspec.field(default_factory=list)
     # HAMT's
     instr_id: int | str | None = None
     start_heading: Heading | None = None
     instr_encoding: TokenIds | None = None
-    nav_steps: list[str] = []
+    nav_steps: list[str] = msgspec.field(default_factory=list)
     nav_idx: int = 0
 
 
@@ -139,6 +140,7 @@ def _read(path: Path, supervision: Supervision, dialogs: Path | None = None) -> 
     human_routes = {str(game.idx): game.nav_steps for _, game in games}
     for number, record in read_records(path, _Dialog, "a CVDN annotation file"):
         where = f"{path}, record {number}"
+        record.require_benchmark(where, "CVDN")
         start, heading = record.start_pano, record.start_heading
         if isinstance(start, _Start):
             heading, start = start.heading, start.pano

@@ -19,6 +19,7 @@ from gela_envs.indoor.annotations import (
     chosen_split,
     files_by_split,
 )
+from gela_envs.indoor.benchmarks import BenchmarkFields
 from gela_envs.indoor.gel import GelLabels, count_labels
 from gela_envs.indoor.labelling import Evidence
 from gela_envs.indoor.options import IndoorOptions
@@ -61,18 +62,14 @@ class R2RTask(IndoorTask):
 
     def source(self, options: IndoorOptions, encoded: bool) -> Source:
         if is_file(options.split):
-            own = Path(options.split).expanduser()
-            if not own.is_file():
-                raise InputError(f"{own} does not exist. Give a file in R2R's format, or a split's name.")
-            return Source(own, lambda _: read_episodes(own), ("r2r",))
+            return file_source(own_file(options.split), "R2R")
         folder, files = self.folder(options.data), self.files(options.data)
         lines = files_by_stem(folder / _GEL_R2R, ".jsonl") | files_by_stem(folder / _PRETRAINING, ".jsonl")
         only_ids = {f"{_PRETRAINING}/{stem}": path for stem, path in lines.items()}
         name = chosen_split(folder, files | only_ids, options.split, {"prevalent": "prevalent_aug_train"})
         if name in only_ids:
             return Source(only_ids[name], lambda _: _read_pretraining(only_ids[name]), ("r2r",), has_text=False)
-        path = files[name].preferring(encoded)
-        return Source(path, lambda _: read_episodes(path), ("r2r",))
+        return file_source(files[name].preferring(encoded), "R2R")
 
     def landmarks(self, world: IndoorWorld, request: LabelRequest) -> Landmarks:
         if request.source in get_args(Evidence):
@@ -124,10 +121,29 @@ class _Record(Instructed, kw_only=True):
     heading: Heading
 
 
+def own_file(split: str) -> Path:
+    """Return the file of a split that is named by its path."""
+    path = Path(split).expanduser()
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Give a file in R2R's format, or a split's name.")
+    return path
+
+
+def file_source(path: Path, benchmark: str) -> Source:
+    """Return the split that a file in R2R's format holds."""
+    return Source(path, lambda _: read_episodes(path, benchmark), ("r2r", benchmark))
+
+
+def _records(path: Path, benchmark: str) -> Iterator[tuple[int, _Record]]:
+    for number, record in read_records(path, _Record, _WHAT):
+        record.require_benchmark(f"{path}, record {number}", benchmark)
+        yield number, record
+
+
 def read_paths(path: Path) -> Iterator[tuple[int, R2RPath]]:
     """A flat file's records are gathered by the path's id, with which an `instr_id` begins."""
     paths: dict[object, tuple[int, R2RPath]] = {}
-    for number, each in read_records(path, _Record, _WHAT):
+    for number, each in _records(path, "R2R"):
         path_id = str(each.instr_id).rsplit("_", 1)[0] if each.path_id is None else each.path_id
         key = number if each.instr_id is None else (path_id, each.scan, each.heading, *each.path)
         _, whole = paths.setdefault(key, (number, R2RPath(path_id, each.scan, each.path, each.heading, [])))
@@ -135,9 +151,9 @@ def read_paths(path: Path) -> Iterator[tuple[int, R2RPath]]:
     return iter(paths.values())
 
 
-def read_episodes(path: Path) -> Iterator[Annotation]:
+def read_episodes(path: Path, benchmark: str = "R2R") -> Iterator[Annotation]:
     """Of a file with a record for each path, or for each instruction."""
-    return _episodes(path, read_records(path, _Record, _WHAT))
+    return _episodes(path, _records(path, benchmark))
 
 
 def episodes_of(path: Path, paths: Iterable[tuple[int, R2RPath]]) -> Iterator[Annotation]:
@@ -150,7 +166,7 @@ def _episodes(path: Path, records: Iterable[tuple[int, _Record]]) -> Iterator[An
             yield Annotation(number, name, str(each.scan), each.heading, each.path, each.path[-1:], text, ids)
 
 
-class _PretrainingPath(msgspec.Struct):
+class _PretrainingPath(BenchmarkFields, kw_only=True):
     """The file's other fields follow from the graph."""
 
     scan: str | int
@@ -162,6 +178,7 @@ class _PretrainingPath(msgspec.Struct):
 
 def _read_pretraining(path: Path) -> Iterator[Annotation]:
     for number, line in read_lines(path, _PretrainingPath, "a pre-training file"):
+        line.require_benchmark(f"{path}, line {number}", "R2R")
         if len(line.instr_ids) != len(line.instr_encodings):
             raise InputError(f"{path}, line {number}: give one of `instr_encodings` for each of `instr_ids`.")
         heading = VIEW_HEADINGS.item(line.path_viewindex[0])

@@ -12,7 +12,8 @@ from gela_envs.indoor.graph import Building
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.rules import Rules, as_named
 from gela_envs.indoor.tasks.base import IndoorTask
-from gela_envs.indoor.tasks.r2r import R2R, R2RPath, episodes_of, read_episodes, read_paths
+from gela_envs.indoor.tasks.r2r import R2R, R2RPath, episodes_of, file_source, own_file, read_paths
+from gela_envs.subsets import is_file
 
 _GAP_M = 3.0  # at the most, from one path's end to the next one's start
 _HOUSE_PATHS = 25  # of each built-in house's; all 100 would make a third of a million episodes
@@ -35,11 +36,12 @@ class R4RTask(IndoorTask):
         return list(self._own_files(data) | self._r2r_files(data))
 
     def source(self, options: IndoorOptions, encoded: bool) -> Source:
+        if is_file(options.split):
+            return file_source(own_file(options.split), "R4R")
         own, r2rs = self._own_files(options.data), self._r2r_files(options.data)
         name = chosen_split(R2R.folder(options.data), own | r2rs, options.split)
         if name in own:
-            path = own[name].preferring(encoded)
-            return Source(path, lambda _: read_episodes(path), ("r2r",))
+            return file_source(own[name].preferring(encoded), "R4R")
         path, most = r2rs[name].preferring(encoded=False), None if options.data else _HOUSE_PATHS
         return Source(path, lambda scans: episodes_of(path, enumerate(joined(path, scans, most), 1)), ("r4r", most))
 

@@ -24,8 +24,9 @@ from gela_envs.indoor.annotations import (
 )
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.graph import Building
-from gela_envs.indoor.objects.boxes import BoxFiles
+from gela_envs.indoor.objects.boxes import NEAR_M, BoxFiles
 from gela_envs.indoor.objects.table import ObjectTable
+from gela_envs.indoor.objects.versions import ANNOTATIONS, version_of
 from gela_envs.indoor.objects.world import WALK_SCORES, ObjectChoice, object_scores, with_objects
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.results import Result, number_if_one
@@ -35,7 +36,7 @@ from gela_envs.indoor.walking import FOLLOW_REFERENCE, NEAREST_GOAL
 from gela_envs.indoor.world import IndoorWorld
 from gela_envs.outcomes import ROUTE_CAUSES, SUCCESS
 from gela_envs.results import Attempt
-from gela_envs.task import Sizes
+from gela_envs.task import Rows, Sizes
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import World
 
@@ -71,7 +72,7 @@ class ReverieTask(IndoorTask):
     causes: ClassVar = {_WRONG_OBJECT: "It ended in sight of the object, but named another or none."} | ROUTE_CAUSES
     result_keys = ("predObjId", "pred_objid")
     success_radius_m = 0.0
-    # As later papers quote them. Both divide by the reference's length.
+    # On version 1, as later papers quote them. Both divide by the reference's length.
     published: ClassVar = {
         "val_unseen": {
             "HAMT": {"osr": 36.84, "sr": 32.95, "spl_ref": 30.20},
@@ -90,8 +91,18 @@ class ReverieTask(IndoorTask):
     def source(self, options: ReverieOptions, encoded: bool) -> Source:
         files = _files(folder := self.root(options.data) / "REVERIE" / "annotations")
         path = files[chosen_split(folder, files, options.split)].preferring(encoded)
-        boxes = BoxFiles(self.root(options.data))
-        return Source(path, partial(_read, path, boxes), ("reverie",), boxes.paths, lists_goals=True)
+        boxes = self.boxes(options.data, path)
+        return Source(path, partial(_read, path, boxes), ("reverie", boxes.version), boxes.paths, lists_goals=True)
+
+    def boxes(self, data: str | Path | None, annotations: Path) -> BoxFiles:
+        """Return the boxes that go with an annotation file."""
+        return BoxFiles(self.root(data), version_of(annotations))
+
+    def published_scores(self, split: str, data: str | Path | None) -> Rows:
+        """Version 2 has other episodes and goals, so it has none."""
+        rows = super().published_scores(split, data)
+        files = _files(self.root(data) / "REVERIE" / "annotations").get(split) if rows else None
+        return {} if files and self.boxes(data, files.preferring(encoded=False)).version == 2 else rows
 
     def rules(self, options: ReverieOptions, dataset: Dataset) -> Rules:
         targets = partial(drawn_goals if options.teacher == "any_goal" else _goals_in_sight, dataset)
@@ -100,7 +111,7 @@ class ReverieTask(IndoorTask):
     def open(self, options: ReverieOptions, agents: int, rank: int) -> World:  # type: ignore[override]
         world = cast(IndoorWorld, super().open(options, agents, rank))
         if options.object_features is None:
-            table = ObjectTable.of_boxes(BoxFiles(self.root(options.data)), world.dataset.scans)
+            table = ObjectTable.of_boxes(self.boxes(options.data, world.dataset.path), world.dataset.scans)
         else:
             table = ObjectTable.of_file(Path(options.object_features).expanduser())
             _require_every_scan(table, world.dataset, options.object_features)
@@ -141,16 +152,21 @@ def _files(folder: Path) -> dict[str, SplitFiles]:
 
 
 def _read(path: Path, boxes: BoxFiles, scans: Callable[[str], Building]) -> Iterator[Annotation]:
-    """The goals are the viewpoints from which the object is visible."""
+    """The goals are the viewpoints from which the object is visible and near."""
     visible = cache(boxes.of)
-    for number, each in read_records(path, _Record, "a REVERIE annotation file"):
+    for number, each in read_records(path, _Record, ANNOTATIONS):
         where, scan, goals = f"{path}, record {number}", str(each.scan), []
+        each.require_benchmark(where, "REVERIE")
         if target := "" if each.object_id is None else str(each.object_id):
             try:
                 included = scans(scan).nodes
                 goals = [name for name, objects in visible(scan).items() if target in objects and name in included]
                 if not goals:
-                    raise InputError(f"{boxes.place} shows object {target} nowhere. Use the boxes of this version.")
+                    raise InputError(
+                        f"{boxes.place} shows object {target} nowhere within {NEAR_M:.0f} m of it. "
+                        "Use the boxes of this version."
+                    )
+                boxes.require_near(scans(scan), target, goals)
             except InputError as error:
                 raise InputError(f"{where}: {error}") from None
         for name, text, ids in each.episodes(where, each.id):

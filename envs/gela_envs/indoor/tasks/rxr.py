@@ -13,6 +13,7 @@ from gela_core.files import write_lines
 from gela_core.reading import read_lines, read_records, starts_with
 from gela_envs.hub import XLM_R
 from gela_envs.indoor.annotations import Annotation, Heading, Route, Source, chosen_split
+from gela_envs.indoor.benchmarks import BenchmarkFields
 from gela_envs.indoor.dataset import Dataset
 from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.results import WHAT, Result, number_if_one
@@ -32,7 +33,7 @@ class RxrOptions(IndoorOptions):
     languages: tuple[str, ...] = ()  # only these, such as "hi", "te", "en" or "en-US"; none is all
 
 
-class _Line(msgspec.Struct):
+class _Line(BenchmarkFields, kw_only=True):
     """HAMT's files add XLM-R's ids, which are what the text gives."""
 
     instruction_id: int | str
@@ -95,7 +96,8 @@ class RxrTask(IndoorTask):
         read = read_records if starts_with(path, WHAT, rb"\[") else read_lines
         for number, record in read(path, _Submitted, WHAT):
             given = record.instr_id if record.instruction_id is None else record.instruction_id
-            yield number, Result(record.trajectory or [*record.path], names.get(str(given), given))
+            walk = record.trajectory or [*record.path]
+            yield number, Result(walk, names.get(str(given), given), midstop=record.midstop)
 
     def read_results(self, path: Path, options: RxrOptions, partial: bool = False) -> list[Attempt]:
         """With `languages`, a file's other languages are passed over."""
@@ -124,6 +126,7 @@ def _files(folder: Path) -> dict[str, Path]:
 def _read(path: Path, languages: tuple[str, ...]) -> Iterator[Annotation]:
     wanted, known = {each.lower() for each in languages}, set[str]()
     for number, line in read_lines(path, _Line, "an RxR guide file"):
+        line.require_benchmark(f"{path}, line {number}", "RxR")
         known |= (tags := {line.language.lower(), line.language.lower().partition("-")[0]})
         if not wanted or wanted & tags:
             name = str(line.instruction_id) if line.path_id is None else f"{line.path_id}_{line.instruction_id}"
