@@ -101,7 +101,7 @@ class GelaConfig:
             raise InputError("The model's leg_by_leg needs clause_ends, such as '.'.")
         require_at_least(1, text_encoder_layers=self.text_encoder_layers, map_layers=self.map_layers)
         require_at_least(0, pointer_weight=self.pointer_weight, pointer_pace=self.pointer_pace)
-        require_at_least(0, alignment_rank=self.alignment_rank)
+        require_at_least(0, alignment_rank=self.alignment_rank, block_norm_eps=self.block_norm_eps)
         require_between(0, 1, text_encoder_rate=self.text_encoder_rate)
         rates = (self.dropout, self.attention_dropout, self.feature_dropout, self.critic_dropout, self.mirror_rate)
         if not all(0 <= rate < 1 for rate in rates):
