@@ -225,6 +225,7 @@ class TaskVectorEnv(WorldVectorEnv):
         task: str | Task,
         num_envs: int = 1,
         render_mode: str | None = None,
+        *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         **options: Any,
     ) -> None:
