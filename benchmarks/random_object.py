@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import tyro
 
-from gela_envs.indoor.objects.boxes import BoxFiles
 from gela_envs.indoor.tasks.reverie import REVERIE
 
 
@@ -17,7 +16,8 @@ def main(results: Path, /, data: Path, split: str = "val_unseen") -> None:
         data: The folder that holds REVERIE/ and R2R/.
         split: The file's.
     """
-    dataset, boxes = REVERIE.dataset(options := REVERIE.options(data=data, split=split)), BoxFiles(data)
+    dataset = REVERIE.dataset(options := REVERIE.options(data=data, split=split))
+    boxes = REVERIE.boxes(data, dataset.path)
     visible, attempts, chances = (
         {scan: boxes.of(scan) for scan in dataset.scans},
         REVERIE.read_results(results, options),

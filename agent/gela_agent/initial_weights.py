@@ -28,7 +28,7 @@ from gela_envs.text import Vocabulary
 _SHARED_SHAPE = (
     *("hidden", "heads", "feed_forward", "text_layers", "cross_layers"),
     *("pre_norm", "text_window", "gated_reading", "pointer", "text_encoder", "text_encoder_layers"),
-    *("word_vectors", "text_shares"),
+    *("word_vectors", "text_shares", "block_norm_eps"),
 )
 _OWN_SHAPE = (
     *("panorama_layers", "critic_hidden", "text_positions", "history_steps", "extra_cues"),
@@ -99,7 +99,11 @@ class _SameWorld:
         return self.interface.vocabulary
 
     def shaped(self, config: GelaConfig) -> GelaConfig:
-        return _with_settings(config, self.checkpoint, _SHARED_SHAPE + _OWN_SHAPE)
+        shaped = _with_settings(config, self.checkpoint, _SHARED_SHAPE + _OWN_SHAPE)
+        # A fine-tuned model whose text never saw vision has not trained the layers through which it would.
+        if not self.interface.proxy and self.checkpoint.blueprint.config.get("text_sees_vision") is False:
+            return replace(shaped, text_sees_vision=False)
+        return shaped
 
     def give(self, policy: Policy) -> None:
         weights = self.checkpoint.weights

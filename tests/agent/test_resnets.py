@@ -16,7 +16,7 @@ from tests.processes import wait_for
 
 from gela_agent.encoders.batching import Batching
 from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
-from gela_agent.encoders.resnets import FrozenResNets, depth_resnet, weights_identity
+from gela_agent.encoders.resnets import FrozenResNets, colour_digest, depth_resnet
 from gela_agent.encoders.runtimes import HalfPrecision
 from gela_core import InputError
 from gela_envs.aerial.task import AERIAL
@@ -25,6 +25,7 @@ from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
 from gela_sim_bridge.pose import Pose
 
+EYES = Eyes(depth_weights="random")
 TIMM = "timm/resnet50.a1_in1k"  # the weights of microsoft/resnet-50, under torchvision's names
 
 
@@ -45,12 +46,12 @@ def errors(found, expected):
 
 @pytest.fixture(scope="module")
 def networks():
-    require_model(Eyes().colour_model)
-    return FrozenResNets(Eyes().colour_model, None)
+    require_model(EYES.colour_model)
+    return FrozenResNets(EYES.colour_model, "random")
 
 
 def test_habitats_depth_checkpoint_loads_strictly_and_without_running_code(tmp_path):
-    ours, path = depth_resnet(None).state_dict(), tmp_path / "gibson-2plus-resnet50.pth"
+    ours, path = depth_resnet("random").state_dict(), tmp_path / "gibson-2plus-resnet50.pth"
     assert ours["backbone.layer3.5.convs.6.weight"].shape == (512, 128, 1, 1)
     assert ours["backbone.layer1.0.downsample.0.weight"].shape == (128, 32, 1, 1)
     theirs = {f"actor_critic.net.visual_encoder.{name}": tensor + 1 for name, tensor in ours.items()}
@@ -68,9 +69,9 @@ def test_habitats_depth_checkpoint_loads_strictly_and_without_running_code(tmp_p
 
 @pytest.mark.slow
 def test_the_cpus_runtime_gives_pytorchs_features_whatever_else_is_in_the_batch(networks):
-    world = with_frame_encoder(AERIAL.options(split="short_val_unseen"), Eyes()).open()
+    world = with_frame_encoder(AERIAL.options(split="short_val_unseen"), EYES).open()
     rgb, depth = frames(3)[0], frames(3, 256)[1]
-    every, one = (Eyes().see({"rgb": rgb[:n], "depth": depth[:n]}) for n in (3, 1))
+    every, one = (EYES.see({"rgb": rgb[:n], "depth": depth[:n]}) for n in (3, 1))
     assert max(errors(every.values(), in_pytorch(networks, (rgb, depth)))) < 1e-3  # they are kept in float16
     for name, width in {"colour_features": 2048, "depth_features": 128}.items():
         assert every[name].shape[1:] == world.observation_space[name].shape == (16, width)
@@ -80,7 +81,7 @@ def test_the_cpus_runtime_gives_pytorchs_features_whatever_else_is_in_the_batch(
 
 @pytest.mark.slow
 def test_half_precision_keeps_the_features_within_a_few_hundredths(networks):
-    half, shown = HalfPrecision(FrozenResNets(Eyes().colour_model, None), torch.device("cpu")), frames(1, 64)
+    half, shown = HalfPrecision(FrozenResNets(EYES.colour_model, "random"), torch.device("cpu")), frames(1, 64)
     assert 1e-4 < max(errors(found := half(*shown), in_pytorch(networks, shown))) < 0.05
     assert {each.dtype for each in found} == {np.dtype(np.float16)}
 
@@ -92,16 +93,16 @@ def test_a_torchvision_file_is_the_same_network(networks, tmp_path):
     # torchvision's own file is from before batch norms counted their batches.
     torch.save({name: each for name, each in tensors.items() if "num_batches" not in name}, path := tmp_path / "r.PTH")
     for each in (published, path):
-        found = in_pytorch(FrozenResNets(str(each), None), shown := frames(1, 64))
+        found = in_pytorch(FrozenResNets(str(each), "random"), shown := frames(1, 64))
         assert max(errors(found, in_pytorch(networks, shown))) < 1e-6
-    before = weights_identity(str(path), None)
+    before = colour_digest(str(path))
     for bad in ({name: tensors[name] for name in tensors.keys() - {"conv1.weight"}}, {"code": AERIAL.options()}, [1]):
         torch.save(bad, path)
         with pytest.raises(InputError, match="not torchvision's ResNet-50"):
-            FrozenResNets(str(path), None)
-    assert weights_identity(str(path), None) != before
+            FrozenResNets(str(path), "random")
+    assert colour_digest(str(path)) != before
     with pytest.raises(InputError, match=r"no file .*absent\.pth"):
-        weights_identity(str(tmp_path / "absent.pth"), None)
+        colour_digest(str(tmp_path / "absent.pth"))
 
 
 @pytest.mark.slow

@@ -27,6 +27,8 @@ class GelaConfig:
     text_sees_vision: bool = True
     # What an action's token is multiplied by before it is scored. Ignored unless text sees vision.
     action_context: Literal["text", "history", "both", "none"] = "text"
+    # Of the layer norms in the word embedding and the transformer blocks. HAMT's RxR model has XLM-R's 1e-5.
+    block_norm_eps: float = 1e-12
 
     dropout: float = 0.1  # in the transformer layers
     attention_dropout: float = 0.1  # on attention weights
@@ -99,7 +101,7 @@ class GelaConfig:
             raise InputError("The model's leg_by_leg needs clause_ends, such as '.'.")
         require_at_least(1, text_encoder_layers=self.text_encoder_layers, map_layers=self.map_layers)
         require_at_least(0, pointer_weight=self.pointer_weight, pointer_pace=self.pointer_pace)
-        require_at_least(0, alignment_rank=self.alignment_rank)
+        require_at_least(0, alignment_rank=self.alignment_rank, block_norm_eps=self.block_norm_eps)
         require_between(0, 1, text_encoder_rate=self.text_encoder_rate)
         rates = (self.dropout, self.attention_dropout, self.feature_dropout, self.critic_dropout, self.mirror_rate)
         if not all(0 <= rate < 1 for rate in rates):

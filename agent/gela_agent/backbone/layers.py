@@ -18,8 +18,8 @@ _CPU_PIECE_VALUES = 3 << 20
 _CPU_UNPADDED_WIDTH = 256
 
 
-def layer_norm(config: GelaConfig) -> nn.LayerNorm:
-    return nn.LayerNorm(config.hidden, eps=1e-12)
+def layer_norm(config: GelaConfig, eps: float = 1e-12) -> nn.LayerNorm:
+    return nn.LayerNorm(config.hidden, eps=eps)
 
 
 def gelu(x: Tensor) -> Tensor:
@@ -35,7 +35,7 @@ class _Residual(nn.Module):
     def __init__(self, config: GelaConfig) -> None:
         super().__init__()
         self.config = config
-        self.norm = layer_norm(config)
+        self.norm = layer_norm(config, config.block_norm_eps)
 
     def enter(self, x: Tensor) -> Tensor:
         return self.norm(x) if self.config.pre_norm else x

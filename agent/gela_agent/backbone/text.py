@@ -37,7 +37,7 @@ class TextEncoder(nn.Module):
         self.vectors = WordVectors(config, interface) if config.word_vectors else None
         if config.text_shares:
             self.shares = nn.Embedding(config.text_shares, config.hidden)
-        self.norm = layer_norm(config)
+        self.norm = layer_norm(config, config.block_norm_eps)
         if config.text_window:
             self.window = nn.Linear((2 * config.text_window + 1) * config.hidden, config.hidden)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.text_layers))
