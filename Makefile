@@ -31,14 +31,9 @@ bench: install .venv-airsim/installed .venv-airsim-new/installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 # It downloads nothing, so without .venv it takes any $(PYTHON) that has the dependencies.
-gpu: export PYTHONPATH := $(subst $() ,:,$(addprefix $(CURDIR)/,core sim_bridge envs agent training tools cli))
-gpu: export HF_HUB_OFFLINE := 1
-gpu: RUN := $(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON))
 gpu: DEVICE ?= cuda
 gpu:
-	$(RUN) -c 'import sys; from gela_cli.main import main; sys.exit(main())' doctor --only device --device $(DEVICE)
-	GELA_TEST_GPU=$(DEVICE) $(RUN) -m pytest -q tests/training/test_cuda.py; tests=$$?; \
-	$(RUN) -m benchmarks.speed --device $(DEVICE) $(ARGS) --only evaluation update rounding encoder && exit $$tests
+	$(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu --device $(DEVICE) $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

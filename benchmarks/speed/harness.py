@@ -1,9 +1,11 @@
 """Measuring several sides in turn, and printing their ratios."""
 
 import ctypes
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -59,12 +61,14 @@ def interleaved(sides: Mapping[str, Side], rounds: int, warm_up: bool = True) ->
 
 def forget_peak() -> None:
     ctypes.CDLL(None).malloc_trim(0)  # or what one side has freed counts for the next
-    Path("/proc/self/clear_refs").write_text("5")
+    with suppress(OSError):  # a sandbox's kernel may keep no peak
+        Path("/proc/self/clear_refs").write_text("5")
 
 
 def peak_megabytes() -> float:
-    line = next(each for each in Path("/proc/self/status").read_text().splitlines() if each.startswith("VmHWM"))
-    return int(line.split()[1]) * 1024 / 1e6
+    """Returns 0 where the kernel keeps no peak, and then no memory is printed."""
+    peak = re.search(r"^VmHWM:\s*(\d+)", Path("/proc/self/status").read_text(), re.MULTILINE)
+    return int(peak[1]) * 1024 / 1e6 if peak else 0
 
 
 def print_ratio(work: str, ours: Timing, theirs: Timing, unit: str, target: float | None) -> None:

@@ -1,4 +1,4 @@
-"""CUDA against the CPU, on data that is made here. `make gpu` runs these; without a GPU they skip."""
+"""CUDA against the CPU, on data that is made here. `python -m benchmarks.gpu` runs these; without a GPU they skip."""
 
 import os
 from copy import deepcopy
@@ -11,10 +11,11 @@ from tests.tiny import POINTING, drone_and_policy, flight_config, run_config, sm
 from tests.training.test_devices import POLICIES as GELAS
 from tests.training.test_devices import differentiate
 
-from gela_agent import Interface, RecurrentConfig, load_policy
+from gela_agent import Eyes, Interface, RecurrentConfig, load_policy
 from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq
 from gela_agent.encoders.frame_encoder import FEATURES, with_frame_encoder
 from gela_agent.encoders.resnets import FrozenResNets
+from gela_agent.encoders.runtimes import HalfPrecision
 from gela_envs import Behaviour, rollout
 from gela_envs.aerial.task import AERIAL
 from gela_training import ActorCritic, Batch, PretrainConfig, evaluate, train
@@ -83,8 +84,35 @@ def test_an_evaluation_takes_the_cpus_first_actions():
     assert np.mean(np.equal(exact, ours)) > 0.97
 
 
+def test_the_resnets_in_float16_give_the_cpus_features(tmp_path):
+    """The colour network is a whole ResNet-50. Its random weights are scaled as training leaves them."""
+    transformers = pytest.importorskip("transformers", exc_type=ImportError)
+    torch.manual_seed(0)
+    colour = transformers.ResNetForImageClassification(transformers.ResNetConfig())
+    for name, weight in colour.named_parameters():
+        if name.endswith("layer.2.normalization.weight"):  # a block's last, which else doubles the variance
+            weight.data.fill_(0.3)
+    colour.save_pretrained(tmp_path)
+    eyes = Eyes(colour_model=str(tmp_path))
+
+    def networks():
+        return FrozenResNets(eyes.colour_model, eyes.depth_weights)
+
+    if GPU == "cpu":  # which would choose another runtime, and is slow in float16
+        encode, sizes = HalfPrecision(networks(), torch.device(GPU)), {"rgb_size": 64, "depth_size": 64}
+    else:
+        encode, sizes = eyes.encoder_on(GPU), {"rgb_size": eyes.rgb_size, "depth_size": eyes.depth_size}
+    world = AERIAL.options(split="short_val_unseen", max_steps=2, **sizes).open()
+    (flight,) = rollout(world, None, [0], Behaviour())
+    frames = [flight.observations[name].copy() for name in ("rgb", "depth")]
+    for found, exact in zip(encode(*frames), networks()(*map(torch.as_tensor, frames)), strict=True):
+        assert found.dtype == np.float16
+        assert error([found], [exact]) < 0.05
+
+
 def test_actors_encode_on_the_gpu_and_act_through_a_server_there(tmp_path):
-    pytest.importorskip("transformers")
+    pytest.importorskip("ray", exc_type=ImportError)
+    pytest.importorskip("transformers", exc_type=ImportError)
     eyes, options = small_resnets(tmp_path), AERIAL.options(split="short_val_unseen", max_steps=4)
     world = with_frame_encoder(options, eyes, GPU).open(2)
     policy, job = Seq2Seq(Interface.of(world), RecurrentConfig(16)).to(GPU), Job.of(world, range(6), Behaviour(1.0))
