@@ -49,6 +49,24 @@ def test_cluster_files_fit_rays_schema_and_their_nodes_have_gpus(name):
     assert all("--object-store-memory" in config[f"{node}_start_ray_commands"][-1] for node in ("head", "worker"))
 
 
+def test_the_head_on_aws_may_do_all_that_starting_a_worker_takes():
+    cluster, account = (
+        yaml.safe_load((ROOT / "cluster" / name).read_text()) for name in ("aws.yaml", "aws-account.yaml")
+    )
+    made = {name: each["Properties"] for name, each in account["Resources"].items()}
+    roles = {each["InstanceProfileName"]: each["Roles"][0]["Ref"] for each in made.values() if "Roles" in each}
+    head, worker = (cluster["available_node_types"][name]["node_config"] for name in ("head", "worker"))
+    for node in (head, worker):
+        assert "ImageId" not in node
+        assert node["LaunchTemplate"]["LaunchTemplateName"] == made["LaunchTemplate"]["LaunchTemplateName"]
+    assert "resolve:ssm" not in json.dumps([cluster, made])
+    head_role, worker_role = (roles[node["IamInstanceProfile"]["Name"]] for node in (head, worker))
+    statements = [each for policy in made[head_role]["Policies"] for each in policy["PolicyDocument"]["Statement"]]
+    assert {"Effect": "Allow", "Action": "iam:PassRole", "Resource": {"Fn::GetAtt": [worker_role, "Arn"]}} in statements
+    assert "arn:aws:iam::aws:policy/AmazonEC2FullAccess" in made[head_role]["ManagedPolicyArns"]
+    assert "arn:aws:iam::aws:policy/AmazonS3FullAccess" in made[worker_role]["ManagedPolicyArns"]
+
+
 @slow
 @isolated
 @pytest.mark.skipif(not (shutil.which("sshd") and shutil.which("rsync")), reason="apt install openssh-server rsync")
@@ -67,9 +85,10 @@ def test_ray_submit_trains_and_ray_job_submit_evaluates(tmp_path):
     options |= {"StrictModes": "no", "UsePAM": "no", "SetEnv": f"HOME={home}"}
 
     cluster = yaml.safe_load((ROOT / "cluster" / "machines.yaml").read_text())
-    start = cluster["head_start_ray_commands"][-1].rpartition("; ")[2]
+    _stop, make_folder, start = cluster["head_start_ray_commands"]
+    make_folder, start = (each.replace("/tmp/gela-ray-", "/run/gela-ray-") for each in (make_folder, start))
     cluster |= {"cluster_name": tmp_path.parent.name, "setup_commands": [], "file_mounts": {}}
-    cluster |= {"head_start_ray_commands": [f"{start} {SMALL_STORE}"], "worker_start_ray_commands": []}
+    cluster |= {"head_start_ray_commands": [make_folder, f"{start} {SMALL_STORE}"], "worker_start_ray_commands": []}
     cluster["provider"] |= {"head_ip": "127.0.0.1", "worker_ips": []}
     cluster["auth"] = {"ssh_user": "root", "ssh_private_key": str(tmp_path / "user")}
     (file := tmp_path / "cluster.yaml").write_text(yaml.safe_dump(cluster))
@@ -95,6 +114,9 @@ def test_ray_submit_trains_and_ray_job_submit_evaluates(tmp_path):
         ]
         where = ["--address", "http://127.0.0.1:8265", "--working-dir", ROOT / "cluster"]
         printed = run(BIN / "ray", "job", "submit", *where, "--", "python", "submit.py", *job, env=laptop)
+    private = Path(f"/run/gela-ray-{os.getuid()}")
+    assert (private.stat().st_mode & 0o077, (private / "ray/session_latest").exists()) == (0, True)
+    assert not list(Path("/tmp/ray").glob("session*"))
     scores = json.loads(next(line for line in printed.splitlines() if line.startswith("{")))
     assert scores.items() >= evaluate(home / "my runs/first one", "cvdn", "val_seen").metrics.items()
     assert len(json.loads((home / "my results.json").read_text())) == scores["episodes"]
