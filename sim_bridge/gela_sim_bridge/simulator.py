@@ -32,7 +32,7 @@ class SimulatorOptions:
     client: Literal["own", "official"] = "own"  # "official" needs the `airsim` package
     call_deadline_s: float = 60.0  # for each of a simulator's answers
     start_deadline_s: float = 180.0  # for a scene to answer after it is started
-    gpus: tuple[int, ...] = ()  # Vulkan's adapter numbers, taken in turn; empty is 0, or on Ray all the node's GPUs
+    gpus: tuple[int, ...] = ()  # Vulkan's adapter numbers, taken in turn; empty chooses among the visible GPUs
 
     def __post_init__(self) -> None:
         if not all(8 <= size <= LARGEST_FRAME for size in (self.rgb_size, self.depth_size)):

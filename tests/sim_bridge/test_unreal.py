@@ -17,7 +17,7 @@ from gela_sim_bridge import InputError, SimulatorFault
 from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import SimulatorOptions
-from gela_sim_bridge.unreal.scenes import find_scenes
+from gela_sim_bridge.unreal.scenes import build_mark, find_scenes
 
 OPTIONS, POSE = SimulatorOptions(**SIZES, gpus=(4, 5, 6)), Pose(0, 0, -40, 0)
 
@@ -36,6 +36,18 @@ def test_scenes_are_found_at_any_depth_and_through_links(root, tmp_path):
     assert sorted(find_scenes(root)) == [3, 12]
     with pytest.raises(InputError, match="missing scenes: 5, 8"):
         open_simulator(f"unreal://{root}", OPTIONS, tmp_path).showable({3, 5, 8})
+
+
+def test_a_scene_with_other_content_does_not_get_the_old_ones_grid(root):
+    scene_folder(root, [3])
+    script = find_scenes(root)[3]
+    (packs := script.parent / "AirVLN/Content/Paks").mkdir(parents=True)
+    (packs / "AirVLN.pak").write_text("a town")
+    before = build_mark(script)
+    (script.parent / "AirVLN/scene.log").touch()
+    assert build_mark(script) == before
+    (packs / "AirVLN.pak").write_text("another town")
+    assert build_mark(script) != before
 
 
 @pytest.mark.matrix

@@ -1,6 +1,7 @@
 """From the simulator to the policy, through a frozen encoder."""
 
 import json
+import os
 import shutil
 import threading
 import time
@@ -11,12 +12,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from tests.processes import named, others, wait_for
 from tests.tiny import flight_config, small_resnets
 
 from gela_agent import Eyes, Interface, RecurrentConfig
 from gela_agent.aerial.gela import AerialGela
 from gela_agent.aerial.recurrent import Seq2Seq
+from gela_agent.devices import using_threads
 from gela_agent.encoders import frame_encoder
 from gela_agent.encoders.frame_encoder import encoded_by, with_frame_encoder
 from gela_core import InputError
@@ -29,8 +32,8 @@ from gela_training.data.store import TrajectoryStore
 from gela_training.distributed import local_ray, shares
 from gela_training.distributed.actors import collectors
 from gela_training.distributed.frame_lines import open_line, serve_line
-from gela_training.distributed.frame_servers import FrameClient, FrameServers
-from gela_training.distributed.placement import seats
+from gela_training.distributed.frame_servers import FrameClient, FrameServer, FrameServers
+from gela_training.distributed.placement import Seat, seats
 from gela_training.runs.run import Run
 
 SHORT = AERIAL.options(split="short_val_unseen", max_steps=6)
@@ -163,6 +166,35 @@ def test_only_a_lines_first_frames_go_through_ray_and_an_error_still_reaches_the
         for count in (3, 1):
             check(count)
         assert len(calls) == 3
+
+
+def reporting(eyes, device):
+    """Its features are the device that it was opened on, and the GPUs that its process sees."""
+    said = f"{device} of {os.environ.get('CUDA_VISIBLE_DEVICES')}"
+    return lambda rgb, depth: (np.frombuffer(said.encode(), np.uint8)[None], depth)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "device", "opened"),
+    [(4, "cuda:2", "cuda:2"), (4, "cuda", "cuda:0"), (4, "cpu", "cpu"), (2, "cuda:2", "cuda:0"), (0, "auto", "cpu")],
+)
+def test_a_nodes_encoder_opens_the_runs_device(monkeypatch, gpus, device, opened):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    with using_threads(1):  # it puts back the number, which a server sets
+        encode = FrameServer(reporting)._open(EYES, device)
+    assert encode(np.zeros(1), np.zeros(1))[0].tobytes().decode().startswith(f"{opened} of")
+
+
+@pytest.mark.slow
+@pytest.mark.isolated
+def test_a_node_has_one_encoder_which_sees_the_gpus_that_its_run_was_given(monkeypatch):
+    with local_ray.connected([f"{__name__}:"]), closing(FrameServers(4, reporting)) as servers:
+        import ray
+
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")  # as Ray does for a sweep's run
+        clients = [servers.at(Seat(ray.nodes()[0]["NodeID"], rank, gpus=4)) for rank in range(4)]
+        said = {client(EYES, "cpu", np.zeros(1), np.zeros(1))[0].tobytes() for client in clients}
+        assert (said, len(named("ray::FrameServer"))) == ({b"cpu of 3"}, 1)
 
 
 def test_a_line_leaves_no_file_and_gives_up_on_a_silent_encoder():

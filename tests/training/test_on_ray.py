@@ -107,17 +107,38 @@ def test_a_run_that_is_cut_short_leaves_no_process_and_resumes(tmp_path, isolate
     assert Checkpoint.read(run.last).notes["steps"] == {"imitation": done + 1}
 
 
-def test_a_killed_driver_leaves_no_folder(tmp_path, isolated, survivors):
-    script = "import time; from gela_training.distributed.local_ray import connected\n"
-    script += "with connected(): print(flush=True); time.sleep(300)"
+ON_A_PRIVATE_RAY = """
+import sys
+from gela_training.distributed import local_ray
+
+class Idle:
+    def answer(self): pass
+
+with local_ray.connected():
+    import ray
+    ray.get(local_ray.start_actor(Idle, ray.get_runtime_context().get_node_id()).answer.remote())
+    print(flush=True)
+    assert sys.stdin.readline() == "succeed\\n"
+"""
+
+
+@pytest.mark.parametrize("ending", ["succeed", "fail", "SIGINT", "SIGTERM", "SIGKILL"])
+def test_rays_folder_is_private_and_goes_however_its_driver_ends(isolated, survivors, ending):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (
-        tempfile.TemporaryDirectory() as folder,  # short enough for the names of Ray's sockets
-        running(*isolated, "env", f"TMPDIR={folder}", sys.executable, "-c", script, stdout=subprocess.PIPE) as job,
+        tempfile.TemporaryDirectory(dir="/tmp") as folder,  # short enough for the names of Ray's sockets
+        running(*isolated, "env", f"TMPDIR={folder}", sys.executable, "-c", ON_A_PRIVATE_RAY, **pipes) as job,
     ):
         job.stdout.readline()
-        (home,) = Path(folder).glob("gela-ray-*")
-        job.kill()
-        wait_for(lambda: not home.exists() and not survivors(), 60)
+        (home,) = Path(folder).iterdir()
+        assert (home.stat().st_mode & 0o077, (home / "ray/session_latest").exists()) == (0, True)
+        if ending.startswith("SIG"):
+            job.send_signal(signal.Signals[ending])
+        else:
+            print(ending, file=job.stdin, flush=True)
+        assert (job.wait(120) == 0) == (ending == "succeed")
+        wait_for(lambda: not survivors(), 60)
+        assert not list(Path(folder).iterdir())
 
 
 def test_actors_score_as_this_process_does_each_time_that_ray_is_started(isolated):

@@ -2,16 +2,18 @@
 
 import os
 import re
-import zlib
 from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 
+from gela_core.cache import digest
 from gela_core.errors import InputError, SimulatorFault
 from gela_sim_bridge.airsim.link import Link
 from gela_sim_bridge.airsim.voxels import scene_occupancy
 from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame, SimulatorOptions
+from gela_sim_bridge.unreal.adapters import scene_adapters
 from gela_sim_bridge.unreal.process import VEHICLES, SceneProcess
 
 
@@ -46,14 +48,18 @@ class UnrealScenes:
             return self._seat(agent, scene)[0].link
 
         if (agent, scene) not in self._grids:
-            script = self._scripts[scene].absolute()
-            build = zlib.crc32(repr((script, script.stat().st_mtime_ns)).encode())
-            self._grids[agent, scene] = scene_occupancy(link, self._cache / f"voxels-{build:08x}-{scene}")
+            build = build_mark(self._scripts[scene])
+            self._grids[agent, scene] = scene_occupancy(link, self._cache / f"voxels-{build}-{scene}")
         return self._grids[agent, scene]
 
     def close(self) -> None:
         for agent in list(self._seats):
             self._leave(agent)
+
+    @cached_property
+    def _adapters(self) -> tuple[int, ...]:
+        """They are found when the first scene starts, since a process that only lists episodes needs no GPU."""
+        return scene_adapters(self._options.gpus)
 
     def _seat(self, agent: int, scene: int) -> tuple[SceneProcess, int]:
         if agent in self._seats and self._seats[agent][0].scene == scene:
@@ -63,8 +69,7 @@ class UnrealScenes:
         seats = ((process, vehicle) for process, _ in taken if process.scene == scene for vehicle in range(VEHICLES))
         seat = next((seat for seat in seats if seat not in taken), None)
         if seat is None:
-            gpus = self._options.gpus or (0,)
-            gpu = gpus[(self._rank + agent // VEHICLES) % len(gpus)]
+            gpu = self._adapters[(self._rank + agent // VEHICLES) % len(self._adapters)]
             seat = SceneProcess(scene, self._scripts[scene], gpu, self._options, self._cache / "unreal-logs"), 0
         self._seats[agent] = seat
         return seat
@@ -73,6 +78,12 @@ class UnrealScenes:
         process, _ = self._seats.pop(agent, (None, 0))
         if process and all(other is not process for other, _ in self._seats.values()):
             process.stop()
+
+
+def build_mark(script: Path) -> str:
+    """Returns a name that changes when a scene's start script or its content does, which is in its .pak files."""
+    files = [script, *sorted(script.parent.glob("*/Content/Paks/*.pak"))]
+    return digest([(str(each.absolute()), each.stat().st_size, each.stat().st_mtime_ns) for each in files])
 
 
 def find_scenes(folder: Path) -> dict[int, Path]:

@@ -24,6 +24,7 @@ from gela_training.distributed.hosted_server import HostedServer
 from gela_training.distributed.placement import Seat, seats
 from gela_training.distributed.workers import CollectorActor, Served, Weights
 
+_MOST_ACTORS, _MOST_AGENTS = 4096, 65536  # far beyond any use, so that a slip is refused before it fills the memory
 _CHUNK_EPISODES = 60  # enough to hide the cost of a call, and little to lose with an actor
 _SIMULATED_CHUNK_EPISODES = 8  # a real frame and its encoding can take a large part of a second
 _CHUNK_BYTES = 50e6  # two from each actor must fit Ray's object store
@@ -36,6 +37,10 @@ _log = logging.getLogger(__name__)
 def require_collectable(envs: int, agents: int | None, options: WorldOptions) -> None:
     if envs < 0 or (agents is not None and agents < 1):
         raise InputError(f"envs must be at least 0 and agents at least 1, not {envs} and {agents}.")
+    if envs > _MOST_ACTORS or (agents or 0) > _MOST_AGENTS:
+        raise InputError(
+            f"envs may be at most {_MOST_ACTORS:,} and agents at most {_MOST_AGENTS:,}, not {envs} and {agents}."
+        )
     options.require_copies(envs)
 
 
@@ -157,8 +162,12 @@ class ActorPool:
         return seats(ray.nodes(), self._envs, self._renders or self._frames is not None)
 
     def _hire(self, seat: Seat) -> Any:
+        import ray
+
         encode = self._frames and self._frames.at(seat)
-        return local_ray.start_actor(CollectorActor, seat.node_id, self._agents, seat, encode)
+        # The user chose what a driver sees. Ray narrows a learner to its own GPUs, which need not hold the scenes too.
+        in_driver = ray.get_runtime_context().worker.mode != ray.WORKER_MODE
+        return local_ray.start_actor(CollectorActor, seat.node_id, self._agents, seat, encode, same_gpus=in_driver)
 
     def _send(self, chunk: _Chunk) -> _Chunk:
         chunk.actor, chunk.tries = self._actors[chunk.seat], chunk.tries + 1

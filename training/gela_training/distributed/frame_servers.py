@@ -1,4 +1,4 @@
-"""The frozen frame encoder, shared by the actors that draw with one GPU, or by all those of a node that has none.
+"""The frozen frame encoder, shared by all the actors of a node.
 
 It runs on their node, so frames cross no network.
 """
@@ -31,12 +31,14 @@ class FrameServers:
 
     def __init__(self, actors: int, opener: Opener = Eyes.encoder_on) -> None:
         self._settings = {"max_concurrency": 2 * actors, "max_restarts": -1, "max_task_retries": _RETRIES}
-        self._opener, self._servers = opener, dict[tuple[str, int], Any]()
+        self._opener, self._servers = opener, dict[str, Any]()
 
     def at(self, seat: Seat) -> "FrameClient":
-        if (place := (seat.node_id, gpu := seat.rank % max(seat.gpus, 1))) not in self._servers:
-            self._servers[place] = local_ray.start_actor(FrameServer, seat.node_id, gpu, self._opener, **self._settings)
-        return FrameClient(self._servers[place])
+        if seat.node_id not in self._servers:
+            self._servers[seat.node_id] = local_ray.start_actor(
+                FrameServer, seat.node_id, self._opener, **self._settings
+            )
+        return FrameClient(self._servers[seat.node_id])
 
     def close(self) -> None:
         import ray
@@ -46,8 +48,8 @@ class FrameServers:
 
 
 class FrameServer:
-    def __init__(self, gpu: int, opener: Opener) -> None:
-        self._gpu, self._opener, self._opening = gpu, opener, Lock()
+    def __init__(self, opener: Opener) -> None:
+        self._opener, self._opening = opener, Lock()
         self._encoder = cache(self._open)
 
     def encode(self, eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray, path: str) -> ColourAndDepth:
@@ -60,8 +62,16 @@ class FrameServer:
 
     def _open(self, eyes: Eyes, device: str) -> Encoder:
         torch.set_num_threads(cores_here())  # Ray gives one to an actor that reserves none
-        gpus = 0 if device == "cpu" else torch.cuda.device_count()
-        return Batching(self._opener(eyes, f"cuda:{self._gpu % gpus}" if gpus else "cpu"), _DEADLINE_S)
+        return Batching(self._opener(eyes, device_here(device)), _DEADLINE_S)
+
+
+def device_here(device: str) -> str:
+    """Returns the run's device on this node. A node that lacks that GPU uses its first, or else its CPU."""
+    gpus = 0 if device == "cpu" else torch.cuda.device_count()
+    if not gpus:
+        return "cpu"
+    number = int(device.partition(":")[2] or 0)
+    return f"cuda:{number if number < gpus else 0}"
 
 
 class FrameClient:
@@ -71,7 +81,6 @@ class FrameClient:
         self.server, self._idle = server, defaultdict[tuple[Eyes, str], list[Line]](list)
 
     def __call__(self, eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray) -> ColourAndDepth:
-        """Any device but "cpu" stands for the server's own GPU, if it has one."""
         idle = self._idle[eyes, device]
         try:
             features = (line := idle.pop()).ask(rgb, depth)

@@ -14,6 +14,7 @@ from typing import Any
 
 from gela_core.registry import module_of
 from gela_core.signals import children_deaf_to_hangups, termination_as_interrupt
+from gela_sim_bridge.unreal.adapters import VISIBLE_GPUS
 from gela_training.distributed.ray_processes import lifeline, watched
 
 _OBJECT_STORE_BYTES = 2 * 2**30  # a ceiling; left alone, Ray would reserve 30% of the memory
@@ -24,6 +25,7 @@ _PRIVATE = {
     "RAY_enable_worker_prestart": "0",  # those workers would lack our runtime_env, so no actor could use them
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes loopback the node's address
 }
+_GPUS_LEFT_ALONE = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}  # Ray can be set to hide all from such actors
 _PLAIN_LOGS = {"RAY_COLOR_PREFIX": "0", "RAY_DEDUP_LOGS": "0"}  # it takes two runs' progress for one line, repeated
 
 
@@ -44,10 +46,12 @@ def connected(parts: Iterable[str] = ()) -> Iterator[None]:
                 ray.init(logging_level=logging.ERROR, runtime_env={"py_modules": modules} if modules else None)
             elif not ray.is_initialized():
                 home, end_with_us = held.enter_context(lifeline())
+                # Ray lets everyone write to the folder that it makes there, but nobody else can get that far.
+                held.enter_context(_environment({"RAY_TMPDIR": str(home)}))
                 held.callback(ray.shutdown, wait_for_processes=True)
                 with children_deaf_to_hangups():
                     _start_private(home, _own_modules(parts))
-                held.enter_context(watched(end_with_us))
+                held.enter_context(watched(home, end_with_us))
             with termination_as_interrupt():  # Ray has set a handler of its own
                 yield
 
@@ -56,13 +60,22 @@ def joins_cluster() -> bool:
     return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
 
 
-def start_actor(kind: type, node_id: str, *arguments: object, **options: Any) -> Any:
-    """It reserves nothing: eight actors that each asked for a CPU would never start on two cores."""
+def start_actor(kind: type, node_id: str, *arguments: object, same_gpus: bool = True, **options: Any) -> Any:
+    """It reserves nothing: eight actors that each asked for a CPU would never start on two cores.
+
+    With `same_gpus`, an actor on this process's node sees the GPUs that this process sees, by the same numbers. Any
+    other sees those of its node.
+    """
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+    settings = dict(_GPUS_LEFT_ALONE)
+    is_here = node_id == ray.get_runtime_context().get_node_id()
+    if same_gpus and is_here and VISIBLE_GPUS in os.environ:
+        settings[VISIBLE_GPUS] = os.environ[VISIBLE_GPUS]
     there = NodeAffinitySchedulingStrategy(node_id, soft=False)
-    return ray.remote(kind).options(num_cpus=0, scheduling_strategy=there, **options).remote(*arguments)
+    options |= {"num_cpus": 0, "scheduling_strategy": there, "runtime_env": {"env_vars": settings}}
+    return ray.remote(kind).options(**options).remote(*arguments)
 
 
 def _own_modules(parts: Iterable[str]) -> list[ModuleType | str]:

@@ -2,49 +2,55 @@
 
 import signal
 import subprocess
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
+from gela_training.distributed.private_folders import parent_for_ray, private_folder
+
 _VITAL = ("raylet", "gcs_server")
 _LOOK_EVERY_S = 0.1
-_AFTER_A_KILL = 'doomed=$(cat); rm -rf -- "$1"; kill -s KILL $doomed'  # `cat` ends when the owner does
+_LAST_WORDS = 300  # characters
+# `cat` ends when the owner does. Ray's workers outlive it by a moment, and may write to the folder again meanwhile.
+_AFTER_A_KILL = 'kill -s KILL $(cat); for pause in 0 2 8; do sleep $pause; rm -rf -- "$1"; done'
 
 
 @contextmanager
 def lifeline() -> Iterator[tuple[Path, Callable[[psutil.Process], None]]]:
-    """A scratch folder, and a function that takes a process. Those go when the block ends or this process is killed."""
+    """A private folder, and a function that takes a process. Those go when the block ends or this process is killed."""
     doomed: list[psutil.Process] = []
-    with (
-        tempfile.TemporaryDirectory(prefix="gela-ray-") as home,
-        subprocess.Popen(
-            ["sh", "-c", _AFTER_A_KILL, "-", home],
-            stdin=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            text=True,
-            start_new_session=True,
-        ) as watcher,
-    ):
+    with ExitStack() as held:
+        home = held.enter_context(private_folder(parent_for_ray()))
+        watcher = held.enter_context(
+            subprocess.Popen(
+                ["sh", "-c", _AFTER_A_KILL, "-", home],
+                stdin=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                text=True,
+                start_new_session=True,
+            )
+        )
+        held.callback(watcher.kill)
+        held.callback(_kill_all, doomed)
 
         def end_with_us(process: psutil.Process) -> None:
             doomed.append(process)
             print(process.pid, file=watcher.stdin, flush=True)
 
-        try:
-            yield Path(home), end_with_us
-        finally:
-            for process in doomed:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            watcher.kill()
+        yield home, end_with_us
+
+
+def _kill_all(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 @contextmanager
-def watched(end_with_us: Callable[[psutil.Process], None]) -> Iterator[None]:
+def watched(home: Path, end_with_us: Callable[[psutil.Process], None]) -> Iterator[None]:
     """If Ray loses a process that it cannot do without, the block is interrupted, and ends in a `ChildProcessError`.
 
     Left alone, Ray would end this process without warning, and with nothing saved.
@@ -68,10 +74,24 @@ def watched(end_with_us: Callable[[psutil.Process], None]) -> Iterator[None]:
         yield
     except (Exception, KeyboardInterrupt):
         if names := dead():
-            raise ChildProcessError(f"Ray's {names[0]} has died. Check the memory, and the logs in /tmp/ray.") from None
+            last_words = _last_words(home, names[0])
+            raise ChildProcessError(f"Ray's {names[0]} has died{last_words}. Check the memory.") from None
         raise
     finally:
         ended.set()
+        for process in vital:
+            with suppress(psutil.Error):
+                for worker in process.children():  # one that is still starting would make the folder again
+                    end_with_us(worker)
+
+
+def _last_words(home: Path, name: str) -> str:
+    """Returns a clause with the end of that process's errors, since its log goes with the folder."""
+    with suppress(OSError):
+        errors = (home / "ray" / "session_latest" / "logs" / f"{name}.err").read_text(errors="replace").strip()
+        if errors:
+            return f", after writing {errors[-_LAST_WORDS:]!r}"
+    return ""
 
 
 def _is_alive(process: psutil.Process) -> bool:

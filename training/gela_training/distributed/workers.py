@@ -1,5 +1,6 @@
 """What runs inside Ray's actors: a collector, and the policy server that collectors may act through."""
 
+import os
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,6 +21,7 @@ from gela_envs import Agent, WorldOptions
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.keys import Keys
 from gela_sim_bridge.policy.protocol import Limits
+from gela_sim_bridge.unreal.adapters import VISIBLE_GPUS
 from gela_training.data.collector import Collector, Job
 from gela_training.distributed.placement import Seat
 
@@ -53,7 +55,9 @@ class CollectorActor:
         """`encode` stands in for a frame encoder of its own."""
         torch.set_num_threads(1)
         self._encode = encode
-        self._collector, self._gpus = Collector(agents, seat.rank), tuple(range(seat.gpus))
+        self._collector = Collector(agents, seat.rank)
+        # Where some GPUs may be hidden, the scenes find the others' numbers for themselves.
+        self._gpus = () if VISIBLE_GPUS in os.environ else tuple(range(seat.gpus))
         self._job_number = -1
         self._agent: Agent | None = None
 
