@@ -3,12 +3,10 @@
 import logging
 import os
 import socket
-import tempfile
 import threading
 from concurrent.futures import Future, wait
 from contextlib import closing
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -21,6 +19,7 @@ from gela_training.data.collector import Collector
 from gela_training.distributed import local_ray
 from gela_training.distributed.learner_group import LearnerGroup
 from gela_training.distributed.placement import cores_here
+from gela_training.distributed.private_folders import private_folder
 from gela_training.engine.replay_threads import replay_threads
 from gela_training.engine.replica import Replica
 from gela_training.engine.trainer import follow, lead
@@ -64,12 +63,12 @@ def _fit(config: TrainConfig, run: Run, stop_after: int | None) -> None:
     scaling["label_selector"] = [{"ray.io/node-id": here}, *[{}] * (config.learners - 1)]
     giving_up = train.FailureConfig(controller_failure_limit=_STARTS)  # type: ignore[call-arg]  # else it never does
     for restarts in range(_RESTARTS + 1):
-        with tempfile.TemporaryDirectory(prefix="gela-train-") as unused:  # a run keeps its own checkpoints
+        with private_folder() as unused:  # a run keeps its own checkpoints
             try:
                 TorchTrainer(
                     lambda: _work(config, Run(run.location), stop_after, scaling["use_gpu"]),
                     scaling_config=train.ScalingConfig(**scaling),
-                    run_config=train.RunConfig(storage_path=unused, failure_config=giving_up),
+                    run_config=train.RunConfig(storage_path=str(unused), failure_config=giving_up),
                     torch_config=_no_process_group(),
                 ).fit()
                 return
@@ -88,6 +87,11 @@ def _fit(config: TrainConfig, run: Run, stop_after: int | None) -> None:
 def _scaling(config: TrainConfig) -> dict[str, Any]:
     import ray
 
+    if ":" in config.device:
+        raise InputError(
+            f"{config.learners} learners need a GPU each, but --device {config.device} names one. "
+            "Pass --device cuda, and choose the GPUs with CUDA_VISIBLE_DEVICES."
+        )
     gpus = 0 if config.device == "cpu" else int(ray.cluster_resources().get("GPU", 0))
     if gpus and (gpus < config.learners or not torch.cuda.is_available()):
         raise InputError(
@@ -142,7 +146,7 @@ def _work(config: TrainConfig, run: Run, stop_after: int | None, on_gpu: bool) -
     group, device = _join(on_gpu), get_device()
     with (
         replay_threads(1 if on_gpu else config.lanes) as threads,
-        tempfile.TemporaryDirectory(prefix="gela-") as scratch,
+        private_folder() as scratch,
     ):
         if group.leads:
             replica = Replica(config, run.last, run.store, device, threads, group)
@@ -150,7 +154,7 @@ def _work(config: TrainConfig, run: Run, stop_after: int | None, on_gpu: bool) -
             group.told(run.last.read_bytes())
             lead(replica, run, stop_after)
         else:
-            (last := Path(scratch) / run.last.name).write_bytes(group.told())
+            (last := scratch / run.last.name).write_bytes(group.told())
             with closing(Collector(config.agents)) as collector:
                 follow(Replica(config, last, None, device, threads, group), collector)
     distributed.destroy_process_group()
