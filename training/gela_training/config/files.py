@@ -1,7 +1,6 @@
 """Config files, in TOML or YAML: a preset and what overrides it, and for a sweep its seeds and variants."""
 
 import io
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
@@ -9,17 +8,20 @@ from typing import Any, Literal, get_type_hints
 
 import msgspec
 import tomli_w
-from ruamel.yaml import YAML, YAMLError  # unlike PyYAML, it reads 1e-3 as a number, and refuses a repeated key
+from ruamel.yaml import YAML
 
 from gela_core.errors import InputError, require_choice
-from gela_core.reading import read_bytes, require_version
+from gela_core.reading import require_version
 from gela_core.settings import as_text
 from gela_envs import find_task
+from gela_training.config.ceilings import require_below_ceilings
+from gela_training.config.parsing import parse_config_file, require_usable_number
 from gela_training.config.presets import PRESETS, preset
 from gela_training.config.train import TrainConfig, listed_stages, stage_name, with_stages
 
 VERSION = 1
 SUFFIXES = (".toml", ".yaml", ".yml")
+MOST_VARIANTS, MOST_RUNS, MOST_STAGES = 256, 1_000, 100  # of a file
 Syntax = Literal["toml", "yaml"]
 _NONE = "None"  # as the flags write it; TOML has no such value
 _SCORING = {"analysis": bool, "labels": str, "sample": bool, "seed": int, "envs": int, "agents": int}
@@ -40,13 +42,15 @@ def read_config_file(path: Path, base: TrainConfig | None = None) -> tuple[str, 
 
     `base` stands in for the preset.
     """
-    content = _parsed(path)
+    content = _settings(str(path), parse_config_file(path))
     require_version(path, "config file", content.pop("version", VERSION), VERSION)
     where = str(path)
     try:
         if "preset" not in content:
             raise InputError(f"`preset` is missing. Begin with one of: {', '.join(PRESETS)}.")
         name, listed = str(content.pop("preset")), _table("variants", content.pop("variants", {}))
+        if len(listed) > MOST_VARIANTS:
+            raise InputError(f"{len(listed):,} variants are over the limit of {MOST_VARIANTS}. Divide the file.")
         variants = []
         for title, changes in listed.items() or [("", {})]:
             where = f"{path}, variant {title!r}" if listed else where
@@ -55,6 +59,7 @@ def read_config_file(path: Path, base: TrainConfig | None = None) -> tuple[str, 
             if dotted := next(filter(str.isdecimal, _table(title, changes)), None):
                 raise InputError(f'a name with a dot needs quotes: "{title}.{dotted}".')
             variants.append(_variant(title, base or preset(name), _merged(content, _settings(title, changes))))
+            _require_few_runs(variants)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     return name, variants
@@ -79,18 +84,9 @@ def config_text(name: str, variants: list[Variant], syntax: Syntax) -> str:
 # Reading
 
 
-def _parsed(path: Path) -> dict[str, Any]:
-    is_toml = path.suffix.lower() == ".toml"
-    content = read_bytes(path, "a config file", 1e6)
-    try:
-        text = content.decode()
-        found = tomllib.loads(text) if is_toml else YAML(typ="safe", pure=True).load(text)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, YAMLError, RecursionError) as error:
-        cause = " ".join(str(error).partition("To suppress")[0].split())[:400]
-        raise InputError(f"{path} is not valid {'TOML' if is_toml else 'YAML'}: {cause}. Mend it.") from None
-    return _settings(str(path), found)
+def _require_few_runs(variants: list[Variant]) -> None:
+    if sum(len(each.seeds) or 1 for each in variants) > MOST_RUNS:
+        raise InputError(f"the seeds and variants make over {MOST_RUNS:,} runs. Divide them among several files.")
 
 
 def _table(name: str, value: Any) -> dict[str, Any]:
@@ -128,7 +124,10 @@ def _variant(name: str, base: TrainConfig, settings: dict[str, Any]) -> Variant:
     scoring = _values("evaluate.", _table("evaluate", settings.pop("evaluate", {})), options | _SCORING)
     if "replay_threads" in settings:
         settings["lanes"] = settings.pop("replay_threads")
-    stages = with_stages(base, _value("stages", settings.pop("stages", None), list[str] | None))
+    stage_names = _value("stages", settings.pop("stages", None), list[str] | None)
+    if len(stage_names or ()) > MOST_STAGES:
+        raise InputError(f"`stages` lists {len(stage_names):,}, over the limit of {MOST_STAGES}. List fewer.")
+    stages = with_stages(base, stage_names)
     for title, stage in stages.items():
         if not isinstance(stage, str):
             stages[title] = _overridden(stage, _table(title, settings.pop(title, {})), f"{title}.")
@@ -138,6 +137,7 @@ def _variant(name: str, base: TrainConfig, settings: dict[str, Any]) -> Variant:
     config = _overridden(base, settings, "", tuple(options), stages=tuple(stages.values()))
     optional = {key: hint | None for key, hint in options.items()}
     config = config.with_settings(**_values("", given, optional))
+    require_below_ceilings(config)
     find_task(config.task).options(**config.settings)  # which checks them
     return Variant(name, config, seeds, scoring)
 
@@ -162,11 +162,14 @@ def _values(prefix: str, settings: dict[str, Any], hints: dict[str, Any]) -> dic
 
 def _value(name: str, value: Any, hint: Any) -> Any:
     try:
-        return msgspec.convert(
+        converted = msgspec.convert(
             None if value == _NONE else value, hint, strict=False, dec_hook=lambda kind, it: kind(it)
         )
     except msgspec.ValidationError as error:
         raise InputError(f"`{name}`: {error}. Mend it.") from None
+    for each in converted if isinstance(converted, tuple) else [converted]:  # a number may have been given as text
+        require_usable_number(name, each)
+    return converted
 
 
 # Writing
