@@ -11,6 +11,7 @@ from gela_agent.devices import choose_device
 from gela_core.files import absolute
 from gela_core.progress import progress_bar
 from gela_envs import find_task
+from gela_training.config.ceilings import require_below_ceilings
 from gela_training.config.train import TrainConfig
 from gela_training.engine.initial_policy import bert_model
 from gela_training.engine.ray_train import train_together
@@ -36,6 +37,7 @@ def train(config: TrainConfig, out: str | Path, resume: bool = False, stop_after
 def launch(config: TrainConfig, out: str | Path, resume: bool, stop_after: int | None, command: str | None) -> Any:
     """`train`, with the command that the run is to record."""
     run, config = Run(out), with_absolute_paths(config)
+    require_below_ceilings(config)
     if config.wandb:
         import_module("wandb")  # if it is missing, say so before the folder is made
     if resume:
