@@ -162,7 +162,7 @@ def _counterparts(theirs: Sequence[Hashable], ours: Sequence[Hashable], places: 
     Annotators have corrected words, and our vocabulary may not know some.
     """
     matcher, found = _matcher(tuple(theirs), tuple(ours)), list[int]()
-    if matcher.ratio() < _SAME_TEXT:
+    if matcher.real_quick_ratio() < _SAME_TEXT or matcher.ratio() < _SAME_TEXT:  # the first looks only at lengths
         return places if len(theirs) == len(ours) else None
     for _, first, end, our_first, our_end in matcher.get_opcodes():
         within = places[(first <= places) & (places < end)]
