@@ -23,6 +23,8 @@ AERIAL_SPECIAL_TOKENS = ("<PAD>", "<UNK>")
 TURN_BREAK = "\x1e"  # ASCII's record separator, between a dialog's turns; it is encoded as [SEP]
 
 _LIMIT_BYTES = 50 * 10**6  # of a vocabulary; multilingual BERT's takes one
+_NOT_A_SPACE = re.compile(r"\S")
+_DRIFT = 200  # characters by which composing accents may have moved a word
 Truncation = Literal["keep_ends", "hamt"]
 
 
@@ -100,15 +102,16 @@ class Vocabulary:
     def spans(self, text: str) -> list[tuple[int, int]]:
         """The characters, from and to, of each of the text's ids. Those of [CLS] and [SEP] are empty."""
         if self.model:  # T5 has no token before a text, only one after it
-            offsets = self.tokenizer.encode(text).offsets
+            offsets = self.tokenizer.encode(text.replace(TURN_BREAK, " ")).offsets
             return offsets[:-1] + [(len(text), len(text)) if each == (0, 0) else each for each in offsets[-1:]]
         if self.is_bert:
-            return [(0, 0), *self.tokenizer.encode(text).offsets, (len(text), len(text))]
-        found, lowered = [(0, 0)], text.lower()
-        for word in aerial_words(text):
-            start = max(lowered.find(word, found[-1][1]), found[-1][1])
-            found.append((start, start + len(word)))
-        return found[1:] or found
+            found, before = [(0, 0)], 0
+            for turn in text.split(TURN_BREAK):
+                found += [(before + start, before + end) for start, end in self.tokenizer.encode(turn).offsets]
+                found.append((before + len(turn), before + len(turn)))
+                before += len(turn) + len(TURN_BREAK)
+            return found
+        return _aerial_spans(text)
 
     def unknown_words(self, text: str) -> list[str]:
         (ids,), unknown = self.encode([text]), [self.ids.get(each) for each in ("<UNK>", "[UNK]", "<unk>")]
@@ -200,6 +203,18 @@ def aerial_words(text: str) -> list[str]:
     for run in (part.strip().lower() for part in re.split(r"(\W+)", unicodedata.normalize("NFC", text))):
         words += run if not run.strip(string.punctuation) and run.strip(".") else [run] * bool(run)
     return words
+
+
+def _aerial_spans(text: str) -> list[tuple[int, int]]:
+    """Each word is looked for just after the one before, since one that normalising has changed is nowhere."""
+    found, lowered, end = [], text.lower(), 0
+    for word in aerial_words(text):
+        letter = _NOT_A_SPACE.search(lowered, end)
+        expected = letter.start() if letter else end
+        start = max(lowered.find(word, expected, expected + len(word) + _DRIFT), expected)
+        end = start + len(word)
+        found.append((start, end))
+    return found or [(0, 0)]
 
 
 @njit(cache=True)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from colorsys import hls_to_rgb
 from contextlib import contextmanager
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 from xml.dom import minidom
 
@@ -24,6 +25,7 @@ _STYLE = {
 }
 _RINGS, _HUB = 4, 0.5  # a ring's width is 1
 _SMALLEST_SHARE = 0.008  # a word with less is left white
+_LONGEST_WORD = 40  # characters that are drawn
 _SHORTEST_LABELLED = 0.11  # an arc with room for a line of text
 
 
@@ -53,7 +55,7 @@ def path_plot(continuous: np.ndarray, discrete: np.ndarray, caption: str) -> str
 
 def sunburst(texts: Iterable[str]) -> str:
     """Instructions are read from the centre outwards, and an arc is as long as its words are common."""
-    openings = [tuple(re.findall(r"\w[\w']*", text.lower())[:_RINGS]) for text in texts]
+    openings = [_opening(text) for text in texts]
     tooltips = {}
     with _figure(8, 8) as figure:
         axes = figure.add_subplot(projection="polar", theta_offset=math.tau / 4, theta_direction=-1)
@@ -69,6 +71,11 @@ def sunburst(texts: Iterable[str]) -> str:
                 upright = 90 - math.degrees(angle) % 180
                 axes.text(angle, radius, arc.word, rotation=upright, ha="center", va="center", size=9, in_layout=False)
         return _with_tooltips(_svg(figure), tooltips)
+
+
+def _opening(text: str) -> tuple[str, ...]:
+    words = islice(re.finditer(r"\w[\w']*", text.lower()), _RINGS)
+    return tuple(word[0][:_LONGEST_WORD] for word in words)
 
 
 def _arcs(openings: list[tuple[str, ...]], total: int, ring: int = 0, before: int = 0, hue: int = 0) -> Iterator[_Arc]:

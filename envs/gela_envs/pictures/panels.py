@@ -13,6 +13,7 @@ _PAPER, _INK, _FAINT = (250, 249, 246), (32, 33, 36), (196, 198, 204)
 _ROUTE, _REFERENCE, _GOAL = (226, 96, 32), (160, 208, 184), (24, 140, 88)
 _LINE, _LETTER = 20, 8.2  # pixels
 _TEXT_LINES = 5
+_MOST_LETTERS = 2000  # more than fit, so that a frame's time does not grow with the instruction
 
 
 def frame_panel(rgb: np.ndarray, side: int = SIDE) -> np.ndarray:
@@ -60,8 +61,9 @@ def captioned(panels: Sequence[np.ndarray], status: str, instruction: str) -> np
     """Panels side by side, over a status line and as much of the instruction as fits."""
     top = np.concatenate(panels, axis=1)
     strip = np.full(((_TEXT_LINES + 2) * _LINE, top.shape[1], 3), _PAPER, np.uint8)
-    lines = textwrap.wrap(instruction, int((top.shape[1] - _LINE) / _LETTER), max_lines=_TEXT_LINES, placeholder=" ...")
-    for number, line in enumerate([status, *lines], start=1):
+    width = int((top.shape[1] - _LINE) / _LETTER)
+    lines = textwrap.wrap(instruction[:_MOST_LETTERS], width, max_lines=_TEXT_LINES, placeholder=" ...")
+    for number, line in enumerate([status[:_MOST_LETTERS], *lines], start=1):
         place, colour = (_LINE // 2, number * _LINE + 4), _INK if number > 1 else _ROUTE
         cv2.putText(strip, line, place, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
     return np.concatenate([top, strip])

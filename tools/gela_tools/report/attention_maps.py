@@ -10,6 +10,7 @@ from gela_envs import Trajectory
 from gela_envs.indoor.views import VIEW_HEADINGS
 from gela_envs.phrases import noun_phrases
 from gela_tools.report.entries import Entry
+from gela_tools.report.excerpts import excerpt
 
 _MOST_PHRASES = 16
 
@@ -46,15 +47,19 @@ def _peak(shares: np.ndarray) -> tuple[int, float] | None:
 
 
 def _phrases(entry: Entry, trajectory: Trajectory) -> dict[tuple[int, int], np.ndarray]:
-    """For each phrase that the policy reads: its characters from and to, and its places among the ids."""
-    text, vocabulary = trajectory.text, entry.vocabulary
-    (whole,), read = vocabulary.encode([text]), len(trajectory.instruction)
-    cut = len(whole) - read if entry.task.keeps_text_end else 0
+    """For each phrase that the policy reads: its characters on the page, from and to, and its places among the ids."""
+    text, keeps_end, count = trajectory.text, entry.task.keeps_text_end, len(trajectory.instruction)
+    spans = entry.vocabulary.spans(text)
+    starts, ends = np.array(spans[-count:] if keeps_end else spans[:count]).T
+    page = excerpt(text, keeps_end)
+    first, last = max(starts[0], page.start), min(ends.max(), page.end)
     found = {}
     for start, end in noun_phrases(text):
-        # Up to a character there is one id too many with BERT, its [SEP]; and none at all before the first.
-        before, through = (len(ids) - vocabulary.has_ends for ids in vocabulary.encode([text[:start], text[:end]]))
-        places = np.arange(before if start or vocabulary.has_ends else 0, through) - cut
-        if len(places) and places[0] >= 0 and places[-1] < read:
-            found[start, end] = places
-    return dict(list(found.items())[:_MOST_PHRASES])
+        if end > last or len(found) == _MOST_PHRASES:
+            break
+        if start < first:
+            continue
+        places = np.flatnonzero((np.maximum(starts, start) < ends) & (ends <= end))
+        if len(places):
+            found[start + page.shift, end + page.shift] = places
+    return found

@@ -19,6 +19,7 @@ from gela_envs.scores import format_scores
 from gela_tools.report.attention_maps import attention_maps
 from gela_tools.report.chat import add_turns
 from gela_tools.report.entries import Entry
+from gela_tools.report.excerpts import excerpt
 from gela_tools.report.sampling import fitting, spread_order
 from gela_training.evaluation.evaluate import threads_for
 
@@ -82,7 +83,7 @@ def _record(entry: Entry, name: str) -> dict[str, Any]:
     return {
         "id": name,
         "scene": str(world.episode_scenes[episode]),
-        "text": world.episode_texts[episode] if world.episode_texts else "",
+        "text": excerpt(world.episode_texts[episode], task.keeps_text_end).shown if world.episode_texts else "",
         "outcome": entry.outcomes[name],
         "ending": "cut" if len(route) > _LONGEST + 1 else attempt.ending.name.lower(),
         "scores": scores
