@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from tests.city import serving
 
+from gela_sim_bridge import InputError
 from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.airsim.images import ImageRequest, ImageType
 from gela_sim_bridge.airsim.live import LiveDrone
@@ -62,3 +63,10 @@ def test_a_live_flight_knows_whether_its_camera_sees_ahead(mount, sees):
         drone = LiveDrone(f"airsim://127.0.0.1:{port}", SimulatorOptions(32, 32), camera="nose")
         drone.close()
     assert drone.looks_ahead == sees
+
+
+def test_settings_that_are_deep_or_hold_a_huge_number_are_served_or_refused():
+    assert CityService(201, f'{{"Other": {"9" * 9000}}}').settings.vehicles == {}
+    with pytest.raises(InputError, match="Mend AirSim"):  # noqa: PT012 (the depth at which it does is Python's)
+        for depth in (*range(850, 1000), 100_000):
+            CityService(201, f'{{"Other": {"[" * depth}{"]" * depth}}}')

@@ -1,11 +1,11 @@
 """A built-in city behind AirSim's methods."""
 
-import json
 import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import cv2
+import msgspec
 import numpy as np
 
 from gela_core.errors import require_choice
@@ -33,7 +33,8 @@ class CityService:
     def __init__(self, scene: int, settings_text: str, dialect: Dialect = "airsim") -> None:
         self.settings = Settings.parse(settings_text, "The settings")
         require_choice("SimMode", self.settings.sim_mode or "ComputerVision", ("ComputerVision", "Multirotor"))
-        self._settings_text = json.dumps(json.loads(settings_text or "{}") | {"GelaScene": scene})
+        unparsed = msgspec.json.decode(settings_text or "{}", type=dict[str, msgspec.Raw])
+        self._settings_text = msgspec.json.encode(unparsed | {"GelaScene": scene}).decode()
         self._city, self._cosys, self._arrays = build_city(scene), dialect == "cosys", dialect == "colosseum"
         self._multirotor = self.settings.sim_mode == "Multirotor"
         names = self.settings.vehicles or ["SimpleFlight" if self._multirotor else "ComputerVision"]

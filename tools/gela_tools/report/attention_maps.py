@@ -53,7 +53,7 @@ def _phrases(entry: Entry, trajectory: Trajectory) -> dict[tuple[int, int], np.n
     starts, ends = np.array(spans[-count:] if keeps_end else spans[:count]).T
     page = excerpt(text, keeps_end)
     first, last = max(starts[0], page.start), min(ends.max(), page.end)
-    found = {}
+    found: dict[tuple[int, int], np.ndarray] = {}
     for start, end in noun_phrases(text):
         if end > last or len(found) == _MOST_PHRASES:
             break

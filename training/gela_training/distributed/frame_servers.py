@@ -30,7 +30,11 @@ class FrameServers:
     """Each starts when an actor first needs it. Ray replaces one that dies, and sends the frames again."""
 
     def __init__(self, actors: int, opener: Opener = Eyes.encoder_on) -> None:
-        self._settings = {"max_concurrency": 2 * actors, "max_restarts": -1, "max_task_retries": _RETRIES}
+        self._settings: dict[str, Any] = {
+            "max_concurrency": 2 * actors,
+            "max_restarts": -1,
+            "max_task_retries": _RETRIES,
+        }
         self._opener, self._servers = opener, dict[str, Any]()
 
     def at(self, seat: Seat) -> "FrameClient":
