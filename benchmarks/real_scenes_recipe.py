@@ -41,7 +41,12 @@ def main(folder: Path, /, scenes: tuple[int, ...] = (101, 102)) -> None:
     lay_out(folder := folder.absolute(), scenes)
     where = ["--data", str(folder / "data"), "--simulator", f"unreal://{folder / 'ENVs'}"]
     train = ["train", "aerial-gela", "--out", str(folder / "run")]
-    sizes = [*_SMALL.split(), *(word for stage in _STAGES for word in (f"--{stage}.steps", "2"))]
+    sizes = [
+        *_SMALL.split(),
+        "--eyes.depth-weights",
+        "random",
+        *(word for stage in _STAGES for word in (f"--{stage}.steps", "2")),
+    ]
     commands = {
         "Labels": [*_GROUND.split(), *where, "--out", str(folder / "labels/train_gel.jsonl")],
         "Into pretrain": [*train, *where, *sizes, "--pretrain.labels", str(folder / "labels"), "--stop-after", "1"],

@@ -32,6 +32,7 @@ from gela_training.distributed.learner_group import ALONE, GroupCollectors
 from gela_training.stages.rounds import Rounds
 
 _ACTORS, _AGENTS = 8, 2
+_EYES = Eyes(depth_weights="random")  # which are as fast as any
 _SPLIT, _STEPS = "val_unseen", 20
 _FRAME_S, _BATCH_S = 0.02, 0.01
 _RELEASED = f"""
@@ -52,7 +53,7 @@ with collectors({_ACTORS}, {_AGENTS}, options) as pool:
 def resnets(settings: Settings) -> None:
     """The starts of the teacher's flights in the built-in cities. The bare encoder has their frames drawn already."""
     torch.set_num_threads(CORES)
-    eyes, options = Eyes(), AERIAL.options(split=_SPLIT, max_steps=_STEPS)
+    eyes, options = _EYES, AERIAL.options(split=_SPLIT, max_steps=_STEPS)
     world = with_frame_encoder(options, eyes, settings.device).open(_ACTORS * _AGENTS)
     flights, slots = np.array(world.dataset.first_episodes[: world.agents]), np.arange(world.agents)
     world.start(slots, flights, slots.astype(np.uint64))
@@ -78,7 +79,7 @@ def encoder(settings: Settings) -> None:
     on_cpu, rng = settings.device == "cpu", np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         ResNetForImageClassification(ResNetConfig()).save_pretrained(folder)
-        encode = (eyes := Eyes(colour_model=folder)).encoder_on(settings.device)
+        encode = (eyes := replace(_EYES, colour_model=folder)).encoder_on(settings.device)
         for count in (16,) if on_cpu else (16, 64):
             rgb = rng.integers(256, size=(count, eyes.rgb_size, eyes.rgb_size, 3), dtype=np.uint8)
             depth = rng.random((count, eyes.depth_size, eyes.depth_size, 1), np.float32)
@@ -92,7 +93,7 @@ def encoder(settings: Settings) -> None:
 
 def overlap(settings: Settings) -> None:
     """Every flight of a split, whole. The simulators and the encoder only sleep. Alone, the simulators never wait."""
-    options = with_frame_encoder(SLEEPING.options(split=_SPLIT, simulator="unreal://asleep"), Eyes())
+    options = with_frame_encoder(SLEEPING.options(split=_SPLIT, simulator="unreal://asleep"), _EYES)
     world = encoded_by(options, lambda eyes, device, *frames: _sleeping_encoder(eyes, device)(*frames)).open()
     job = Job.of(world, world.dataset.first_episodes, Behaviour(teacher_share=1.0), options)
     policy, simulator = CrossModalAttention(Interface.of(world), RecurrentConfig(128)), _SleepingSimulator(options)
@@ -117,7 +118,7 @@ def overlap(settings: Settings) -> None:
 
 def second_run(settings: Settings) -> None:
     """Round 0 of two runs' stores, on actors that have started already."""
-    options = with_frame_encoder(AERIAL.options(split=_SPLIT, max_steps=_STEPS), Eyes(), settings.device)
+    options = with_frame_encoder(AERIAL.options(split=_SPLIT, max_steps=_STEPS), _EYES, settings.device)
     world, first, second = options.open(), Timing(), Timing()
     episodes = Pool(world, np.arange(6 * _ACTORS * _AGENTS))
     with collectors(_ACTORS, _AGENTS, options) as pool:

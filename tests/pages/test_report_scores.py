@@ -101,7 +101,7 @@ def test_baselines_run_by_the_runs_supervision_step_limit_and_subset(page, tmp_p
     rules, split = {"supervision": "planner", "max_steps": 4}, "val_unseen@30"
     train(run_config(imitation=1, task="cvdn", split="val_seen", **rules), tmp_path / "run")
     evaluate("stop", "cvdn").write(tmp_path / "stop.json")
-    sources = tmp_path / "stop.json", tmp_path / "run"
+    sources = tmp_path / "stop.json", tmp_path / "run", "--task", "cvdn", "--supervision", "planner"
     page.goto(report(tmp_path / "report.html", *sources, "--split", split, "--episodes", 1, "--pictured", 0).as_uri())
     walked = [
         f"{evaluate('teacher', 'cvdn', split, **some).metrics['tl']:.1f}"
@@ -110,7 +110,6 @@ def test_baselines_run_by_the_runs_supervision_step_limit_and_subset(page, tmp_p
     teacher = next(row for name, row in score_rows(page).items() if name.startswith("teacher"))
     assert (teacher["TL"][0], teacher["Episodes"], len(set(walked))) == (walked[0], ["30"], 3)
     expect(page.locator("#scores")).to_contain_text("with max_steps=4 and supervision=planner, as run does")
-    expect(page.locator("#scores")).to_contain_text("differ in supervision: stop.json has the default, run has planner")
     assert content(tmp_path / "report.html")["sections"][0]["title"] == f"CVDN {split}"
 
 

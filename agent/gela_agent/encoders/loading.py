@@ -33,9 +33,8 @@ def pretrained_network(kind: str, model: str, unused: Collection[str] = (), **se
 
     `unused` names the layers that the caller never runs, such as "pooler".
     """
-    network, report = pretrained(
-        kind, model, use_safetensors=True, output_loading_info=True, ignore_mismatched_sizes=True, **settings
-    )
+    settings |= {"use_safetensors": True, "use_kernels": False}  # it would fetch kernels from the hub, and run them
+    network, report = pretrained(kind, model, output_loading_info=True, ignore_mismatched_sizes=True, **settings)
     unfilled = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
     if needed := sorted(name for name in unfilled if not set(name.split(".")) & set(unused)):
         raise InputError(

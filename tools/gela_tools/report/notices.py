@@ -8,7 +8,7 @@ from gela_tools.report.entries import Entry
 
 def notices(entries: Sequence[Entry], shared: Sequence[str]) -> list[str]:
     """Of the entries of one split, which are scored on the `shared` episodes."""
-    return [*_unshared(entries, shared), *_not_flown(entries, shared), *_other_rules(entries)]
+    return [*_unshared(entries, shared), *_not_flown(entries, shared)]
 
 
 def _unshared(entries: Sequence[Entry], shared: Sequence[str]) -> Iterator[str]:
@@ -27,15 +27,3 @@ def _not_flown(entries: Sequence[Entry], shared: Sequence[str]) -> Iterator[str]
                 f"{whose}: {lost:,} of {len(attempts):,} episodes could not be flown, because the simulator failed. "
                 "They count as failures, scored where they stood."
             )
-
-
-def _other_rules(entries: Sequence[Entry]) -> Iterator[str]:
-    """A file is scored by the rules that it is given, but its step limit is not known."""
-    rules = {entry.name: entry.world.options.scoring_rules for entry in entries}
-    for option in rules[entries[0].name]:
-        values = {each.name: rules[each.name][option] for each in entries if each.policy or option != "max_steps"}
-        if len(set(values.values())) > 1:
-            told = ", ".join(
-                f"{name} has {'the default' if value is None else value}" for name, value in values.items()
-            )
-            yield f"The sources differ in {option}: {told}."

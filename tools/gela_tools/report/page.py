@@ -44,13 +44,13 @@ def write_report(
     _require_known(show, entries)
     groups: dict[_Place, list[Entry]] = {}
     for entry in entries:
-        groups.setdefault(_place(entry), []).append(entry)
+        groups.setdefault(entry.place, []).append(entry)
     groups = {place: _named_apart(some) for place, some in groups.items()}
     # Any refusal comes before the slow work.
     shared = {place: shared_episodes({each.name: each.by_id for each in some}) for place, some in groups.items()}
     asked = Browsing(episodes, pictured, show, scans)
     sections = [
-        _section(some, [each for each in baselines if _place(each) == place], shared[place], asked)
+        _section(some, [each for each in baselines if each.place == place], shared[place], asked)
         for place, some in groups.items()
     ]
     for section, title in zip(sections, numbered(each["title"] for each in sections), strict=True):
@@ -70,11 +70,6 @@ def _require_known(show: Sequence[str], entries: Sequence[Entry]) -> None:
         if not any(name in entry.by_id for entry in entries):
             example = entries[0].attempts[0].episode_id
             raise InputError(f"No source has an episode {name!r} to show. Check the id; they look like {example!r}.")
-
-
-def _place(entry: Entry) -> _Place:
-    options = entry.world.options
-    return entry.task.name, options.whole().split, str(options.data and Path(options.data).expanduser().resolve())
 
 
 def _named_apart(entries: Sequence[Entry]) -> list[Entry]:

@@ -8,6 +8,7 @@ import torch
 
 from gela_agent.devices import choose_device
 from gela_core.progress import progress_bar
+from gela_training.config.ceilings import require_below_ceilings
 from gela_training.config.places import with_absolute_paths
 from gela_training.config.train import TrainConfig
 from gela_training.engine.ray_train import train_together
@@ -42,6 +43,7 @@ def launch(
 ) -> Any:
     """`train`, with the command that the run is to record."""
     run, config = Run(out), with_absolute_paths(config)
+    require_below_ceilings(config)
     if config.wandb:
         import_module("wandb")  # if it is missing, say so before the folder is made
     if resume:
