@@ -10,6 +10,7 @@ import safetensors.torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from gela_agent.inputs import TEXT_MODELS
 from gela_agent.interface import Interface
 from gela_agent.migrations import checkpoint_as_today
 from gela_agent.policy import Policy
@@ -18,7 +19,6 @@ from gela_core import InputError
 from gela_core.files import replacing
 from gela_core.identity import Inputs
 from gela_core.reading import require_version
-from gela_core.run_files import checkpoint_in
 
 FORMAT_VERSION = 3
 _WEIGHTS = "policy."  # other tensors are a trainer's
@@ -78,7 +78,7 @@ class Checkpoint:
     def with_models_at(self, places: Mapping[str, str | None]) -> "Checkpoint":
         """`places` say where its `depth_weights`, `colour_model`, `text_encoder` and `word_vectors` are now."""
         config, interface = self.blueprint.config, self.blueprint.interface
-        named = [name for name in ("text_encoder", "word_vectors") if config.get(name)]
+        named = [name for name in TEXT_MODELS if config.get(name)]
         moved = {name: places[name] for name in named if places.get(name)}
         words = interface.vocabulary
         if "text_encoder" in moved and words and words.model == config["text_encoder"]:
@@ -117,9 +117,18 @@ def is_checkpoint(path: Path) -> bool:
 
 def read_notes(path: Path) -> dict[str, Any]:
     """Those of a whole checkpoint, without reading its weights."""
+    return _from_header(path, "notes", dict[str, Any])
+
+
+def read_trained_on(path: Path) -> Inputs:
+    """Returns the digests that a checkpoint records, without reading its weights."""
+    return _from_header(path, "trained_on", Inputs)
+
+
+def _from_header(path: Path, name: str, kind: Any) -> Any:
     try:
         with safe_open(path, "pt") as file:
-            return msgspec.json.decode((file.metadata() or {})["notes"], type=dict[str, Any])
+            return msgspec.json.decode(({"trained_on": "{}"} | (file.metadata() or {}))[name], type=kind)
     except (OSError, SafetensorError, KeyError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is not a whole checkpoint ({error}). Copy it again, or delete it.") from None
 
@@ -146,20 +155,6 @@ def save_policy(
     }
     with replacing(Path(path)) as scratch:
         scratch.write_bytes(safetensors.torch.save(copied_to_cpu(tensors), header))
-
-
-def load_policy(path: str | Path, device: str = "cpu", *, other_inputs: bool = False) -> Policy:
-    """Returns the policy of a checkpoint or of a run's folder, ready to act.
-
-    It refuses features and frozen frame encoders other than those it was trained with, unless `other_inputs`.
-    """
-    given = Path(path).expanduser()
-    if not (file := checkpoint_in(given) if given.is_dir() else given):
-        raise InputError(f"{given} is no run that has saved a checkpoint. Check the path; in a sweep, name a seed's.")
-    policy = Checkpoint.read(file).policy(device)
-    if other_inputs:
-        policy.trained_on = {}
-    return policy
 
 
 def copied_to_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

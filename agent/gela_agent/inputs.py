@@ -5,16 +5,18 @@ from gela_agent.encoders.words import text_model_digest
 from gela_agent.interface import Interface
 from gela_core.identity import Inputs
 
+TEXT_MODELS = ("text_encoder", "word_vectors")  # the settings that name a pretrained model
+
 
 def frame_inputs(interface: Interface) -> Inputs:
     """Returns those of a drone's frozen ResNets."""
     return interface.eyes.inputs if interface.eyes else {}
 
 
-def text_inputs(config: object) -> Inputs:
+def text_inputs(config: object, tuned_too: bool = False) -> Inputs:
     """Returns those of the pretrained models that read a policy's words. A tuned one's weights are the policy's."""
     if not isinstance(config, GelaConfig):
         return {}
-    frozen_encoder = None if config.text_encoder_rate else config.text_encoder
-    models = {"text encoder": frozen_encoder, "word vectors": config.word_vectors}
+    encoder = config.text_encoder if tuned_too or not config.text_encoder_rate else None
+    models = {"text encoder": encoder, "word vectors": config.word_vectors}
     return {role: (text_model_digest(model),) for role, model in models.items() if model}

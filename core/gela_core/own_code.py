@@ -12,6 +12,7 @@ from importlib.machinery import PathFinder
 from importlib.metadata import distributions
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+from symtable import SymbolTable, symtable
 
 from gela_core.cache import digest
 from gela_core.identity import Inputs, file_digest
@@ -144,10 +145,17 @@ def _statements_behind(names: set[str], script: Path) -> list[str]:
     reached = set(names)
     while True:
         kept = [each for each in statements if reached & _names_changed_by(each)]
-        mentioned = {node.id for each in kept for node in ast.walk(each) if isinstance(node, ast.Name)}
+        mentioned = {name for each in kept for name in _globals_in(symtable(ast.unparse(each), "", "exec"))}
         if mentioned <= reached:
             return list(map(ast.unparse, kept))
         reached |= mentioned
+
+
+def _globals_in(scope: SymbolTable) -> Iterator[str]:
+    """A function's own parameters and variables are not the script's, though they may have the same names."""
+    yield from (each.get_name() for each in scope.get_symbols() if each.is_global() or scope.get_type() == "class")
+    for inner in scope.get_children():
+        yield from _globals_in(inner)
 
 
 def _unnested(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
@@ -170,8 +178,8 @@ def _names_changed_by(statement: ast.stmt) -> set[str]:
             names.add(node.name)
         elif isinstance(getattr(node, "ctx", None), ast.Store):
             names.add(_root_name(node))
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):  # such as `SIZES.update(…)`
-            names.update([_root_name(node.value.func)] if isinstance(node.value.func, ast.Attribute) else [])
+        elif isinstance(node, ast.Expr) and isinstance(called := getattr(node.value, "func", None), ast.Attribute):
+            names.add(_root_name(called))  # such as `SIZES.update(…)`
     return names
 
 

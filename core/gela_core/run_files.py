@@ -6,13 +6,14 @@ CONFIG = "config.json"
 BEST = "best.safetensors"  # the policy that validated best
 LAST = "last.safetensors"  # the latest, with all that resuming needs
 PRETRAINED = "pretrained.safetensors"  # as pre-training left it
+CHECKPOINTS = (BEST, LAST, PRETRAINED)
 METRICS = "metrics.jsonl"  # the curves' figures
 PROVENANCE = "provenance.json"
 SPOKEN = "spoken.json"
 PLAN = "sweep.json"
 CURVES, STORE, EVALUATIONS = "tensorboard", "trajectories", "evaluations"  # folders
 
-_OWN = (CONFIG, BEST, LAST, PRETRAINED, METRICS, PROVENANCE, SPOKEN, PLAN, CURVES, STORE, EVALUATIONS)
+_OWN = (CONFIG, *CHECKPOINTS, METRICS, PROVENANCE, SPOKEN, PLAN, CURVES, STORE, EVALUATIONS)
 
 
 def checkpoint_in(folder: Path) -> Path | None:
@@ -24,10 +25,13 @@ def run_that_owns(path: Path) -> Path | None:
     """Returns the run or sweep that has written this file, or may yet write it."""
     place = path.parent.resolve() / path.name
     for each in (place, *place.parents):
-        if each.name in _OWN and _is_run(each.parent):
+        if each.name in _OWN and is_run(each.parent):
             return each.parent
     return None
 
 
-def _is_run(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in (BEST, LAST, PROVENANCE, PLAN))
+def is_run(folder: Path) -> bool:
+    """Tells whether a folder is a run's or a sweep's."""
+    if (folder / CONFIG).is_file() and checkpoint_in(folder):
+        return True
+    return (folder / PROVENANCE).is_file() or (folder / PLAN).is_file()

@@ -49,7 +49,7 @@ def test_it_learns_which_object_the_words_name(toy, tmp_path, with_file):
     assert evaluate(Run(tmp_path / "run").last, "reverie", "train", **data, **options).metrics["rgs"] == 1
     if with_file:
         with pytest.raises(InputError, match="--object-features"):
-            evaluate(tmp_path / "run", "reverie", "train", **data)
+            evaluate(tmp_path / "run", "reverie", "train", **data, object_features=None)
 
 
 @pytest.mark.slow

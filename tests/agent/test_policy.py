@@ -83,7 +83,7 @@ def test_bad_checkpoints_are_named(tmp_path):
     whole = path.read_bytes()
     with pytest.raises(InputError, match=r"does not fit this model: network\."):
         Checkpoint.read(path).load_into(world_and_policy(HAMT)[1])
-    path.write_bytes(whole.replace(b'version":"2"', b'version":"9"'))
+    path.write_bytes(whole.replace(b'version":"3"', b'version":"9"'))
     with pytest.raises(InputError, match="format version 9"):
         load_policy(path)
     path.write_bytes(whole[:-9])

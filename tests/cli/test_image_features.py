@@ -1,4 +1,5 @@
 import json
+import shutil
 from math import cos, radians, sin, tan
 
 import cv2
@@ -91,9 +92,12 @@ def test_a_stopped_extraction_goes_on_and_writes_hamts_layout(images, tmp_path, 
     with monkeypatch.context() as patch:
         patch.setattr(extraction, "read_skybox", stopped_at_b)
         assert (images(parts)[0], parts.exists()) == (130, False)
-    assert "was begun with" in images(parts, "--no-logits")[2]
-    next(tmp_path.rglob("A_skybox_small.jpg")).write_bytes(b"")  # so A cannot be done again
-    assert images(parts, "--batch-size", 10)[0] == 0
+    shutil.copytree(tmp_path / "parts.hdf5.parts", tmp_path / "bare.hdf5.parts")
+    assert images(tmp_path / "bare.hdf5", "--no-logits")[0] == 0
+    assert FeatureTable(tmp_path / "bare.hdf5").logits.shape == (2, 36, 0)
+    read = []
+    monkeypatch.setattr(extraction, "read_skybox", lambda files: read.append(files[0].name[0]) or read_skybox(files))
+    assert (images(parts, "--batch-size", 10)[0], read) == (0, ["B"])
     with h5py.File(whole) as expected, h5py.File(parts) as found:
         assert {key: each.shape for key, each in found.items()} == {"line_A": (36, 11), "line_B": (36, 11)}
         assert not np.allclose(found["line_A"], found["line_B"])

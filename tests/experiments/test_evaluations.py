@@ -93,7 +93,7 @@ def test_a_comparison_lends_a_file_the_runs_world_and_refuses_other_rules(gela, 
     found = json.loads(gela("compare", own, run, "--split", "val_seen@20", "--json")[1])
     assert found["spl"] == found["ne"] == {"difference": 0, "low": 0, "high": 0, "p": 1}
     bare = shutil.copy(run / "best.safetensors", tmp_path / "bare.safetensors")
-    assert "run is scored with max_steps=4, but bare" in gela("compare", run, bare, "--split", "val_seen@20")[2]
+    assert f"{run.name} is scored with max_steps=4, but bare" in gela("compare", run, bare, "--split", "val_seen@20")[2]
 
 
 def test_a_flag_at_its_default_overrides_the_runs_own_in_a_table(gela, run):

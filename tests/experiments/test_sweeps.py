@@ -86,6 +86,7 @@ def test_seeds_on_changed_data_are_refused_and_a_single_runs_file_is_read_again(
     assert "has not finished training" in caplog.text
     ids.write_text("1_0\n")
     assert "ids) has changed since" in gela("train", path, "--out", tmp_path / "out", "--seeds", 1)[2]
+    ids.write_text("1_0\n1_1\n")
     path.write_text(path.read_text().replace("steps = 3\n", "steps = 2\n"))
     assert (gela("train", path, "--out", run, "--resume")[0], updates_of(Run(run).last)) == (0, 2)
 

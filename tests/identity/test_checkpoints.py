@@ -126,6 +126,8 @@ def test_a_run_whose_checkpoint_has_no_digests_is_held_to_the_files_that_it_reco
     (run / "provenance.json").write_text(json.dumps({"version": 1, "starts": starts}))
     other = ["--features", other_features(toy, tmp_path / "other.hdf5")]
     assert [gela("eval", run, "--split", "val_seen", *flags)[0] for flags in ([], other)] == [0, 2]
+    with pytest.raises(InputError, match="other features"):
+        make_env(load_policy(run), split="val_seen", features=other[1])
     assert [gela("train", "r2r-cpu", "--out", run, "--resume", *flags)[0] for flags in (other, [])] == [2, 0]
 
 

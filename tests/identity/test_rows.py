@@ -5,6 +5,7 @@ import json
 import shutil
 
 import pytest
+from tests.identity.parts import other_features, toy_config
 from tests.tiny import run_config
 
 from gela_training import evaluate, train
@@ -19,6 +20,7 @@ def sources(tmp_path_factory):
         train(run_config(imitation=1, max_steps=steps), folder / name)
     for name, split in {"teacher": SPLIT, "random": "val_seen@12", "stop": "val_unseen@12"}.items():
         evaluate(name, "r2r", split).write(folder / f"{name}.json")
+    evaluate("teacher", "r2r", SPLIT, max_steps=2).write(folder / "cut.json")
     return folder
 
 
@@ -42,7 +44,9 @@ def test_every_row_is_of_the_shared_episodes(gela, sources):
     ("names", "flags", "cause"),
     [
         (["short", "usual"], [], "max_steps=2, but usual with 15"),
-        (["short", "teacher.json"], [], "more than the 2 steps"),
+        (["short", "teacher.json"], [], "max_steps=2, but teacher.json with 15"),
+        (["cut.json", "teacher.json"], [], "max_steps=2, but teacher.json with 15"),
+        (["usual", "cut.json"], ["--task", "r2r", "--max-steps", 15], "max_steps=15, but cut.json with 2"),
         (["usual", "teacher.json"], ["--task", "r2r", "--max-steps", 2], "more than the 2 steps"),
         (["usual", "teacher.json"], ["--task", "r2r", "--shuffle-instructions"], "`shuffle_instructions` cannot apply"),
         (["usual", "teacher.json"], ["--task", "r2r", "--wrappers", "prefaced"], "`wrappers` cannot apply"),
@@ -56,14 +60,19 @@ def test_unlike_rows_are_refused(gela, sources, tmp_path, monkeypatch, verb, nam
 
 def test_the_way_out_gives_all_one_limit_and_the_heading_names_an_unusual_one(gela, sources):
     command = ["table", sources / "short", sources / "usual", "--split", SPLIT, "--task", "r2r", "--max-steps"]
-    assert (
-        "houses |"
-        in gela(
-            *command,
-            15,
-        )[1]
-    )
+    assert "houses |" in gela(*command, 15)[1]
     assert "houses, max_steps=3 |" in gela(*command, 3)[1]
+
+
+def test_a_result_file_keeps_its_limit_and_its_mark_until_it_is_replaced(gela, toy, tmp_path):
+    run, out = train(toy_config(toy), tmp_path / "run").parent, tmp_path / "results/a.json"
+    other = {"features": other_features(toy, tmp_path / "other.h5"), "other_inputs": True}
+    evaluate(run, split="val_seen", max_steps=2, **other).write(out)
+    command = ["table", out.parent, "--data", toy.root, "--format", "csv"]
+    (row,) = rows(gela(*command)[1])
+    assert (row["Name"], "max_steps=2" in row["Data"]) == ("results (with other features)", True)
+    evaluate(run, split="val_seen").write(out)
+    assert (rows(gela(*command)[1])[0]["Name"], list(out.parent.iterdir())) == ("results", [out])
 
 
 def test_rows_of_other_splits_are_refused(gela, sources):

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from tests.agent.test_words import saved
 from tests.identity.parts import POLICY, WRAPPER, other_features, toy_config
 
 from gela_agent.checkpoint import Checkpoint
@@ -69,19 +70,21 @@ def test_the_loss_of_a_stage_that_has_not_begun_may_be_mended(gela, toy, tmp_pat
 
 
 @pytest.mark.slow
-def test_a_script_may_be_edited_to_resume_but_its_parts_may_not(tmp_path, request):
+@pytest.mark.parametrize(("source", "module"), [("mine.py", "mine"), ("-", "__main__")], ids=["script", "notebook"])
+def test_a_script_may_be_edited_to_resume_but_its_parts_may_not(tmp_path, request, source, module):
     start = "from tests.tiny import run_config\nfrom gela_training import train\n"
-    script = start + WRAPPER + "train(run_config(imitation=3, wrappers=[scaled]), 'run', resume=%s, stop_after=%d)"
+    call = "resume, world = %s, %d\ntrain(run_config(imitation=3, wrappers=[scaled]), 'run', resume, stop_after=world)"
+    script = start + WRAPPER + call  # its `world` is not the wrapper's
 
     def errors(*values):
-        (tmp_path / "mine.py").write_text(
-            f"import sys\nsys.path.append({str(request.config.rootpath)!r})\n" + script % values
-        )
-        done = subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        text = f"import sys\nsys.path.append({str(request.config.rootpath)!r})\n" + script % values
+        (tmp_path / "mine.py").write_text(text)
+        command = [sys.executable, source]
+        done = subprocess.run(command, input=text, cwd=tmp_path, capture_output=True, text=True, timeout=300)
         return done.stderr if done.returncode else ""
 
     assert errors(1, False, 1) == errors(1, True, 2) == ""
-    assert "module mine has changed" in errors(2, True, 3)
+    assert f"module {module} has changed" in errors(2, True, 3)
 
 
 @pytest.mark.parametrize("edited", ["module my_helper", "first weights"])
@@ -99,6 +102,21 @@ def test_a_sweep_takes_no_seed_of_another_model(gela, toy, tmp_path, modules, ed
     for flags in ([], ["--resume"]):
         code, _, errors = gela(*command, 2, *flags)
         assert (code, edited in errors, (tmp_path / "sweep/seed-2").exists()) == (2, True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("edited", ["tokenizer", "text encoder"])
+def test_a_sweep_takes_no_seed_that_would_begin_with_other_words(gela, toy, tmp_path, edited):
+    reader = saved(tmp_path / "reader")[0]
+    command = ["train", "houses-demo", "--data", toy.root, "--features", toy.features, "--out", tmp_path / "sweep"]
+    command += ["--imitation.steps", 1, "--dagger.steps", 0, "--envs", 0, "--jobs", 1]
+    tuned = ["--model.text-encoder", reader, "--model.text-encoder-rate", 0.1]
+    command += ["--tokenizer", toy.vocabulary] if edited == "tokenizer" else tuned
+    assert gela(*command, "--seeds", 0)[0] == gela(*command, "--seeds", 1)[0] == 0
+    toy.vocabulary.write_text(toy.vocabulary.read_text().replace("right", "wrong"))
+    saved(tmp_path / "reader")
+    code, _, errors = gela(*command, "--seeds", 2)
+    assert (code, f"{edited} has changed" in errors) == (2, True)
 
 
 def test_a_lenders_episodes_are_collected_again_after_its_wrapper_is_edited(toy, tmp_path, modules, monkeypatch):

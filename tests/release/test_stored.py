@@ -10,6 +10,7 @@ import pytest
 
 from gela_agent import load_policy
 from gela_agent.serving.offer import Offer
+from gela_core.provenance import read_starts
 from gela_envs import Ending, InputError
 from gela_envs.aerial.exported import ExportedPolicy, is_exported
 from gela_sim_bridge.policy.protocol import blank_observation
@@ -19,7 +20,6 @@ from gela_training.config.files import read_config_file
 from gela_training.data.store import TrajectoryStore
 from gela_training.evaluation.journal import Journal
 from gela_training.experiments.plan import read_plan
-from gela_training.runs.provenance import read_starts
 from gela_training.runs.run import Run
 
 STORED = Path(__file__).with_name("stored") / "1"

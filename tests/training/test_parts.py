@@ -138,7 +138,7 @@ class Careless(WorldWrapper):
 
 
 @pytest.mark.slow
-def test_a_subset_keeps_each_episodes_words_scores_and_labels(gela, caplog, tmp_path):
+def test_a_subset_keeps_each_episodes_words_scores_and_labels(gela, tmp_path):
     whole, last = (evaluate("teacher", "r2r", "val_seen", wrappers=each) for each in ([], [partial(Last, count=7)]))
     assert [(each.episode_id, each.route) for each in last.trajectories] == [
         (each.episode_id, each.route) for each in whole.trajectories[-7:]
@@ -155,9 +155,9 @@ def test_a_subset_keeps_each_episodes_words_scores_and_labels(gela, caplog, tmp_
     assert gela("report", tmp_path / "run", "--pictured", "1", "--out", tmp_path / "report.html")[0] == 0
     pictured = content(tmp_path / "report.html")["sections"][0]["entries"][0]["episodes"][0]
     assert pictured["phrases"] == [list(span) for span in noun_phrases(pictured["text"])]
-    assert "was trained with" not in caplog.text
-    evaluate(tmp_path / "run", "r2r", "val_seen", max_steps=1)
-    assert "was trained with wrappers" in caplog.text
+    assert len(evaluate(tmp_path / "run", "r2r", "val_seen", max_steps=1).trajectories) == 9
+    code, printed, _ = gela("eval", tmp_path / "run", "--task", "r2r", "--split", "val_seen@20", "--json", "--wrappers")
+    assert (code, json.loads(printed)["episodes"]) == (0, 20)
 
 
 @pytest.mark.slow

@@ -2,8 +2,9 @@
 
 import base64
 import math
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,16 +30,32 @@ def write_features(
     logit_columns: int = 0,
     word_vectors: str | None = None,
 ) -> None:
-    """Write (scan, viewpoint, (36, width) values) in HAMT's HDF5 format. The last columns may be class logits."""
-    with replacing(path) as scratch, _new_hdf5(scratch) as file:
-        if logit_columns:
-            file.attrs[_LOGITS] = logit_columns
-        if word_vectors:
-            file.attrs[_WORD_VECTORS] = word_vectors
-        for scan, viewpoint, values in panoramas:
-            storage = {"compression": "gzip", "chunks": values.shape} if compress else {}
-            entry = file.create_dataset(f"{scan}_{viewpoint}", data=values, **storage)
-            entry.attrs.update(scanId=scan, viewpointId=viewpoint)
+    """Write (scan, viewpoint, (36, width) values) in HAMT's HDF5 format. The last columns may be class logits.
+
+    A file that has these values already keeps its bytes, by which the runs that were trained on it know it.
+    """
+    with replacing(path) as scratch:
+        with _new_hdf5(scratch) as file:
+            if logit_columns:
+                file.attrs[_LOGITS] = logit_columns
+            if word_vectors:
+                file.attrs[_WORD_VECTORS] = word_vectors
+            for scan, viewpoint, values in panoramas:
+                storage = {"compression": "gzip", "chunks": values.shape} if compress else {}
+                entry = file.create_dataset(f"{scan}_{viewpoint}", data=values, **storage)
+                entry.attrs.update(scanId=scan, viewpointId=viewpoint)
+        if h5py.is_hdf5(path) and _same_values(path, scratch):
+            shutil.copyfile(path, scratch)
+
+
+def _same_values(one: Path, other: Path) -> bool:
+    with suppress(InputError, ValueError):  # it is damaged, or has more viewpoints or fewer
+        pairs = zip(read_features(one), read_features(other), strict=True)
+        return all(
+            (key, logits) == (other_key, other_logits) and np.array_equal(values, other_values)
+            for (key, values, logits), (other_key, other_values, other_logits) in pairs
+        )
+    return False
 
 
 @contextmanager

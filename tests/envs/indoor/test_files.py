@@ -22,7 +22,8 @@ def make(toy, **changes):
     return gym.make("gela_envs:R2R-v0", **toy.options | changes)
 
 
-def test_a_building_is_read_once(toy):
+def test_a_building_is_read_once(toy, tmp_path, monkeypatch):
+    monkeypatch.setenv("GELA_CACHE", str(tmp_path / "cache"))
     with patch.object(Building, "read", wraps=Building.read) as read:
         make(toy)
     assert read.call_count == 1

@@ -116,7 +116,7 @@ def _opened(name: str, source: str, task: str | None, settings: dict[str, Any]) 
         split = (given := dict(settings)).pop("split", None)
         path = Path(source).expanduser()
         world, attempts, chat = with_transcript(path, *read_result_file(path, task, split, given, _for_retracing))
-        return Entry(name, world, attempts, chat=chat), Scored(world, attempts, {}, is_file=True)
+        return Entry(name, world, attempts, chat=chat), Scored.of_file(path, world, attempts)
     scored = score(source, task, settings)
     policy = taking_any_inputs(unchecked_policy(source, settings["device"]))  # scoring it has checked them
     seed = settings.get("seed", 0)

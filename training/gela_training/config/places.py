@@ -1,15 +1,16 @@
 """The paths in a config. They say only where things are: what is there is told by its digest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, is_dataclass, replace
-from os.path import normpath, relpath
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from gela_agent.encoders.resnets import RANDOM
+from gela_agent.inputs import TEXT_MODELS
 from gela_core.files import absolute
+from gela_core.provenance import Whereabouts
 from gela_envs import WorldOptions, find_task
 from gela_envs.hub import BERT
 from gela_envs.subsets import is_file, sample_apart
@@ -32,7 +33,7 @@ def with_absolute_paths(config: TrainConfig) -> TrainConfig:
     config = config.with_settings(**{name: kind.anchored(name, value) for name, value in config.settings.items()})
     slots: dict[str, Any] = {name: getattr(config, name).anchored() for name in STAGES.built_in}
     init_is_path = config.init is not None and not (bert_model(config.init) or "://" in config.init)
-    named = {name: getattr(config.model, name) for name in ("text_encoder", "word_vectors")}
+    named = {name: getattr(config.model, name) for name in TEXT_MODELS}
     encoders: dict[str, Any] = {name: model and _model_name(model) for name, model in named.items()}
     depth = config.eyes.depth_weights
     return replace(
@@ -50,19 +51,12 @@ def with_absolute_paths(config: TrainConfig) -> TrainConfig:
     )
 
 
-def model_places(config: TrainConfig) -> dict[str, str | None]:
-    """Returns where its pretrained models are. First weights bring their own text models, whatever it names."""
-    frames = {"depth_weights": config.eyes.depth_weights, "colour_model": config.eyes.colour_model}
-    text = {"text_encoder": config.model.text_encoder, "word_vectors": config.model.word_vectors}
-    return frames if config.init else frames | text
-
-
 def placeless(config: TrainConfig) -> dict[str, Any]:
     """Returns its settings by name, in a form that stays the same when its files move."""
     record = asdict(config)
     record["stages"] = [(stage_name(each), without_paths(each)) for each in config.stages]
     record["eyes"] |= {"colour_model": None, "depth_weights": None}  # a folder may be a copy of a hub model
-    record["model"] |= {name: bool(record["model"][name]) for name in ("text_encoder", "word_vectors")}
+    record["model"] |= {name: bool(record["model"][name]) and not config.init for name in TEXT_MODELS}
     if config.tokenizer and Path(config.tokenizer).suffix in (".txt", ".json"):  # a checkpoint keeps the words
         record["tokenizer"] = _SOMEWHERE
     own_options = record.pop("options")
@@ -80,14 +74,9 @@ def without_paths(value: Any) -> Any:
     return _with_each_path(msgspec.to_builtins(value, enc_hook=str), lambda _: _SOMEWHERE)
 
 
-def moved_along(record: dict[str, Any], before: Path, now: Path) -> dict[str, Any]:
-    """Returns the record of a run that has moved, with the files that have moved along with it at their new paths."""
-
-    def follow(path: str) -> str:
-        beside = normpath(now / relpath(path, before))
-        return beside if not Path(path).exists() and Path(beside).exists() else path
-
-    return _with_each_path(record, follow)
+def moved_along(settings: Mapping[str, Any], run: Path) -> dict[str, Any]:
+    """Returns a run's settings, with the files that have moved along with it at their new paths."""
+    return _with_each_path(dict(settings), Whereabouts(run).of)
 
 
 def _without_declared_paths(settings: dict[str, Any], kind: type[WorldOptions]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A run's first policy."""
 
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
@@ -13,13 +13,14 @@ from gela_agent.checkpoint import Checkpoint, is_checkpoint
 from gela_agent.encoders.word_vectors import in_word_space
 from gela_agent.gela.policy import GelaPolicy, require_panoramas
 from gela_agent.initial_weights import Bert, InitialWeights, weights_from
+from gela_agent.loading import with_models_of
 from gela_agent.registry import policy_class
 from gela_agent.released.importing import import_policy
 from gela_core import InputError
 from gela_core.errors import require_choice
 from gela_core.seeds import derive_seed
 from gela_envs import find_task
-from gela_training.config.places import bert_model, model_places
+from gela_training.config.places import bert_model
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import Splits
 from gela_training.runs.checkpoints import read_checkpoint
@@ -44,7 +45,7 @@ def weights_of(config: TrainConfig, checkpoint: Checkpoint) -> InitialWeights:
 
 def resumed_weights(config: TrainConfig, last: Checkpoint) -> InitialWeights:
     """Its pretrained models are looked for where the config has them now. `RunInputs` tells if they are the same."""
-    return weights_of(config, replace(last.with_models_at(model_places(config)), trained_on={}))
+    return weights_of(config, replace(with_models_of(asdict(config), last), trained_on={}))
 
 
 def require_nothing_frozen_at_random(config: TrainConfig, policy: Policy, initial: InitialWeights | None) -> None:

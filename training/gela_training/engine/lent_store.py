@@ -6,13 +6,13 @@ from typing import Any
 
 from gela_agent.registry import policy_class
 from gela_core import InputError
+from gela_core.provenance import read_starts
 from gela_envs import find_task
 from gela_training.config.places import placeless, placeless_options, without_paths
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import Splits
 from gela_training.data.store import TrajectoryStore
 from gela_training.engine.run_inputs import STORE, store_digests
-from gela_training.runs.provenance import read_starts
 from gela_training.runs.run import Run
 
 

@@ -11,8 +11,8 @@ import torch
 
 from gela_agent import Policy, save_policy
 from gela_agent.backbone.layers import compile_feed_forward
-from gela_agent.checkpoint import Checkpoint
 from gela_agent.inputs import frame_inputs, text_inputs
+from gela_agent.loading import read_with_run
 from gela_core.seeds import derive_seed
 from gela_core.signals import uninterrupted
 from gela_core.world_inputs import shown_inputs
@@ -64,7 +64,7 @@ class Replica:
     ) -> None:
         """Reads and checks all the input. It resumes from `last` if that exists. Only a group's leader has a store."""
         self.config, self.group, self._threads = config, group, threads
-        resumed = Checkpoint.read(last) if last.exists() else None
+        resumed = read_with_run(last) if last.exists() else None
         initial = resumed_weights(config, resumed) if resumed else read_initial_weights(config)
         self.splits = open_splits(config, initial, config.device if config.envs else str(device))
         self.options = self.splits[""].training[0].world.options

@@ -6,25 +6,36 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from gela_agent import Policy
 from gela_agent.inputs import frame_inputs, text_inputs
 from gela_core import InputError
 from gela_core.cache import digest
-from gela_core.identity import Inputs, differing, digests_of
+from gela_core.identity import Inputs, differing, digests_of, file_digest
 from gela_core.own_code import code_digests
-from gela_envs import World, find_task
+from gela_core.provenance import file_role, latest_inputs, read_starts
+from gela_envs import World, WorldOptions, find_task
 from gela_envs.hub import model_digest
+from gela_envs.text import Vocabulary
 from gela_training.config.places import bert_model
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import Splits
-from gela_training.data.world_content import content_digests, is_on_running_simulator, option_files
+from gela_training.data.world_content import (
+    content_digests,
+    files_named_in,
+    is_on_running_simulator,
+    option_files,
+    unlisted_data,
+)
+from gela_training.engine.part_inputs import code_inputs, files_of_parts
 from gela_training.runs.mirror import local_copy
-from gela_training.runs.provenance import file_role, latest_inputs
 from gela_training.runs.run import Run, find_checkpoint
 from gela_training.stages.stage import STAGES, Stage
 
 STORE = "store"  # the role of one digest of all that the teacher's stored episodes depend on
 _FIRST_WEIGHTS = "first weights"
+_TOKENIZER = "tokenizer"
 _OF_STAGE = ": "  # after a stage's name, in the roles that matter only once it has begun
 
 
@@ -35,10 +46,15 @@ class RunInputs:
         self, config: TrainConfig, splits: Mapping[str, Splits], stages: Mapping[str, Stage], policy: Policy
     ) -> None:
         self._files = _files_by_role(splits, stages)
-        self._storing = [name for name, stage in config.active_stages.items() if stage.uses_store][:1]
+        self._storing, self._words = _first_to_store(config), policy.interface.vocabulary
+        named = [*files_named_in(msgspec.to_builtins(policy.config)), *files_of_parts(config.wrappers)]
+        self._files |= {file_role(path): [path] for path in named}
         self.digests: Inputs = {role: sum(map(digests_of, paths), ()) for role, paths in self._files.items()}
-        self.digests |= frame_inputs(policy.interface) | text_inputs(policy.config) | _code(config)
-        if not (world := splits[""].training[0].world).files:  # a user's world need not list any
+        self.digests |= frame_inputs(policy.interface) | text_inputs(policy.config, tuned_too=True) | _code(config)
+        world = splits[""].training[0].world
+        self._listed = bool(world.files)  # a user's world need not list any
+        self.digests |= _unlisted(world.options, self._listed)
+        if not self._listed:
             self.digests["training instructions"] = (_instructions_digest(world),)
         self.digests[STORE] = store_digests(config, splits)
         with suppress(InputError, OSError):  # a run that has begun no longer needs them
@@ -47,21 +63,28 @@ class RunInputs:
             elif config.init:
                 self._files[_FIRST_WEIGHTS] = [path := find_checkpoint(config.init)]
                 self.digests[_FIRST_WEIGHTS] = digests_of(path)
+            elif config.tokenizer not in (None, "train"):
+                self.digests[_TOKENIZER] = (digest(Vocabulary.load(str(config.tokenizer)).content),)
 
     @property
     def files(self) -> list[Path]:
         return list(dict.fromkeys(path for paths in self._files.values() for path in paths))
 
-    def require_as_in(self, run: Run, other_inputs: bool, anew: str, first_weights: bool = False) -> None:
+    def require_as_in(self, run: Run, other_inputs: bool, anew: str, as_begun: bool = False) -> None:
         """Refuses to add to a run that was made from anything else. `anew` says how to begin another.
 
-        With `other_inputs` only other features are refused, since stored episodes point into them.
+        With `other_inputs` only other features are refused, since stored episodes point into them. `as_begun` adds what
+        a run needs only to begin, and another seed of it would read again: its first weights and its tokenizer.
         """
         here = run.provenance if run.provenance.exists() else local_copy(run.location, run.provenance.name)
-        recorded = _still_there(run.read_config()) | latest_inputs(here, self.digests)
-        begun = {"", *run.progress()[0], *(self._storing if run.store.exists() else ())}
+        starts = read_starts(here)
+        recorded = {} if starts and starts[-1].inputs else _still_there(run.read_config(), self._listed)
+        recorded |= latest_inputs(here, self.digests) | {STORE: (), _FIRST_WEIGHTS: (), _TOKENIZER: ()}
+        if as_begun:
+            recorded[_FIRST_WEIGHTS] = starts[0].inputs.get(_FIRST_WEIGHTS, ()) if starts else ()
+            recorded[_TOKENIZER] = (digest(self._words.content),) if self._words else ()
+        begun = {"", *run.progress()[0], self._storing if run.store.exists() else ""}
         roles = [role for role in differing(recorded, self.digests) if role.rpartition(_OF_STAGE)[0] in begun]
-        roles = [role for role in roles if role != STORE and (first_weights or role != _FIRST_WEIGHTS)]
         for role in roles:
             if role.endswith("features"):
                 raise InputError(f"{self._change(role, run)} Give the file that it was trained on. {anew}")
@@ -78,8 +101,7 @@ class RunInputs:
 
 def store_digests(config: TrainConfig, splits: Mapping[str, Splits]) -> tuple[str, ...]:
     """Returns one digest, or none if a notebook's code or a running simulator has a part in those episodes."""
-    name = next((name for name, stage in config.active_stages.items() if stage.uses_store), None)
-    if name is None:
+    if not (name := _first_to_store(config)):
         return ()
     world, code = splits[name].training[0].world, code_digests([str(config.task), *map(str, config.wrappers)])
     if is_on_running_simulator(world.options) or not all(code.values()):
@@ -87,7 +109,16 @@ def store_digests(config: TrainConfig, splits: Mapping[str, Splits]) -> tuple[st
     eyes = getattr(world, "eyes", None)
     used_code = {module: digests[-1] for module, digests in code.items()}
     data = content_digests(world), None if world.files else _instructions_digest(world)
-    return (digest((data, used_code, eyes and eyes.inputs)),)
+    opened = list(map(file_digest, files_of_parts(config.wrappers)))
+    return (digest((data, used_code, opened, eyes and eyes.inputs)),)
+
+
+def _first_to_store(config: TrainConfig) -> str:
+    return next((name for name, stage in config.active_stages.items() if stage.uses_store), "")
+
+
+def _unlisted(options: WorldOptions, listed: bool) -> Inputs:
+    return {"task's data": (found,)} if (found := unlisted_data(options, listed)) else {}
 
 
 def _files_by_role(splits: Mapping[str, Splits], stages: Mapping[str, Stage]) -> dict[str, list[Path]]:
@@ -127,21 +158,20 @@ def _other_files(world: World) -> list[Path]:
 
 
 def _code(config: TrainConfig) -> Inputs:
-    parts = {"": [str(config.task), str(config.policy), *map(str, config.wrappers)]}
+    inputs = code_inputs([config.task, config.policy, *config.wrappers])
     for name, stage in config.active_stages.items():
-        parts[name + _OF_STAGE] = [STAGES.name_of(type(stage)), *map(str, stage.objectives)]
-    return {
-        f"{prefix}module {module}": digests
-        for prefix, names in parts.items()
-        for module, digests in code_digests(names).items()
-    }
+        own = code_inputs([STAGES.name_of(type(stage)), *stage.objectives])
+        inputs |= {name + _OF_STAGE + role: digests for role, digests in own.items()}
+    return inputs
 
 
-def _still_there(stored: TrainConfig) -> Inputs:
+def _still_there(stored: TrainConfig, listed: bool) -> Inputs:
     """Returns the digests of the files that a run's config names, for a run that did not record them."""
     found: Inputs = {}
     if stored.features and Path(stored.features).is_file():
         found["features"] = digests_of(Path(stored.features))
     with suppress(InputError):
         found |= stored.eyes.inputs if find_task(stored.task).has("rgb_size") else {}
+        found |= {} if stored.init else text_inputs(stored.model, tuned_too=True)
+        found |= _unlisted(find_task(stored.task).options(**stored.settings), listed)
     return found

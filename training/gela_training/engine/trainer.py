@@ -7,11 +7,11 @@ import torch
 
 from gela_agent import MapPolicy, Policy, save_policy
 from gela_agent.backbone.policy import Backbone
-from gela_agent.checkpoint import Checkpoint, read_notes
+from gela_agent.checkpoint import read_notes
+from gela_agent.loading import read_with_run
 from gela_core.signals import termination_as_interrupt, uninterrupted
 from gela_envs import Behaviour
 from gela_envs.scores import format_scores, mean_scores
-from gela_training.config.places import model_places
 from gela_training.data.collector import Collects, require_some_flown
 from gela_training.distributed.actors import collectors
 from gela_training.engine.replica import Replica
@@ -106,7 +106,7 @@ class _Trainer:
     def _best(self) -> tuple[Policy, int]:
         if self._progress.best_score is None:
             return self._replica.policy, self._progress.total
-        best = Checkpoint.read(self._run.best).with_models_at(model_places(self._config))
+        best = read_with_run(self._run.best)
         of_any_stage = replace(best, trained_on={})  # an earlier one may have had features of its own
         return of_any_stage.policy(str(self._replica.policy.device)), self._progress.best_step
 

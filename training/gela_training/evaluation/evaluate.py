@@ -33,6 +33,7 @@ from gela_training.data.collector import Job, Streams, in_order, require_some_fl
 from gela_training.data.world_content import option_files
 from gela_training.distributed.actors import collectors, require_collectable
 from gela_training.evaluation.analysis import Analysis
+from gela_training.evaluation.conditions import write_conditions
 from gela_training.evaluation.fingerprint import fingerprint
 from gela_training.evaluation.fitting import other_inputs_in, served_options, taking_any_inputs
 from gela_training.evaluation.journal import Journal
@@ -83,6 +84,7 @@ class Evaluation:
             header = Header(VERSION, self._language_model, has_map(self._world), **limits)
             write_transcript(transcript_path(Path(path)), header, said)
         options.task.write_results(Path(path), options.for_task(), self.trajectories)
+        write_conditions(Path(path), options, self.other_inputs)
 
     def discard_journal(self) -> None:
         """Once the results are safe. The same call then runs every episode again."""

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gela_agent.checkpoint import Checkpoint
+from gela_agent.checkpoint import Checkpoint, read_trained_on
 from gela_core import InputError
+from gela_core.identity import file_digest
 from gela_envs import Task, WorldOptions, find_task
 from gela_training.config.train import TrainConfig
 from gela_training.runs.checkpoints import run_of
@@ -17,16 +18,27 @@ _EPISODES = ("split", "scenes", "episode_ids")  # those that it was trained on
 _IN_CHECKPOINT = ("tokenizer", "max_tokens", "truncation", "max_candidates")
 
 
-def own_world(config: TrainConfig) -> dict[str, Any]:
-    """The options that make a run's world differ from its task's usual one, where it is scored."""
+def own_world(config: TrainConfig, policy: str | Path | None = None) -> dict[str, Any]:
+    """The options that make a run's world differ from its task's usual one, where it or its checkpoint is scored."""
     task = find_task(config.task)
     left_out, usual = (*_EPISODES, *_IN_CHECKPOINT, *task.Options.TRAINING), task.options()
-    last_features = [*config.active_stages.values()][-1].features
+    features = _features(config, policy)
     return {
         name: value
-        for name, value in (config.settings | ({"features": last_features} if last_features else {})).items()
+        for name, value in (config.settings | ({"features": features} if features else {})).items()
         if name not in left_out and task.has(name) and value != getattr(usual, name)
     }
+
+
+def _features(config: TrainConfig, policy: str | Path | None) -> str | None:
+    """Returns those of the stage that a checkpoint is from, or else the last stage's."""
+    *earlier, last = (stage.features or config.features for stage in config.active_stages.values())
+    if policy and set(earlier) - {last}:
+        trained_on = set(read_trained_on(find_checkpoint(policy)).get("features", ()))
+        for path in (last, *earlier):
+            if path and Path(path).is_file() and file_digest(Path(path)) in trained_on:
+                return path
+    return last
 
 
 def own_split(config: TrainConfig) -> str:
@@ -42,8 +54,9 @@ def config_of(policy: object) -> TrainConfig | None:
 
 def remembered(policy: object) -> tuple[str, dict[str, Any]]:
     """A run's task and options. A checkpoint that is in no run knows only its task."""
-    if config := config_of(getattr(policy, "loaded_from", policy)):
-        return str(config.task), own_world(config)
+    source: Any = getattr(policy, "loaded_from", policy)
+    if config := config_of(source):
+        return str(config.task), own_world(config, source)
     if isinstance(policy, str | Path) and not str(policy).startswith("tcp://"):
         if is_uri(policy) or Path(policy).expanduser().exists():
             return Checkpoint.read(find_checkpoint(policy)).blueprint.interface.task, {}
@@ -57,8 +70,7 @@ def options_for(policy: object, task: str | Task | type[Task] | None, given: Map
     if task is None:
         task, own = remembered(policy)
     else:
-        config = None if is_baseline(policy, task) else config_of(policy)
-        own = own_world(config) if config else {}
+        own = remembered(policy)[1] if not is_baseline(policy, task) and run_of(policy) else {}
     chosen = find_task(task)
     return chosen.options(**chosen.options_among(own) | dict(given))
 

@@ -7,7 +7,7 @@ from gela_core import InputError
 from gela_core.identity import file_digest
 from gela_envs import WorldOptions
 from gela_envs.scores import mean_scores
-from gela_envs.task import built_in_tasks
+from gela_training.data.world_content import own_option_names, unlisted_data
 from gela_training.experiments.sources import Rows, Scored, shared_episodes
 
 # These change only what an agent is shown. The files that they name are no part of the episodes.
@@ -70,15 +70,15 @@ def _unlikeness(rows: Rows) -> str | None:
             )
         for rule, value in _rules(other).items():
             if value != _rules(first)[rule]:
-                return (
-                    f"{first_name} is scored with {rule}={_rules(first)[rule]}, but {name} with {value}. Give one for "
-                    f"all, with --task {ours.task.name} --{rule.replace('_', '-')}."
-                )
+                way_out = f"Give one for all, with --task {ours.task.name} --{rule.replace('_', '-')}."
+                if other.is_file:
+                    way_out += " A result file keeps the limit that it was run with: give that, or evaluate it again."
+                return f"{first_name} is scored with {rule}={_rules(first)[rule]}, but {name} with {value}. {way_out}"
     return _overrun(every, first.world.options)
 
 
 def _overrun(every: list[tuple[str, Scored]], options: WorldOptions) -> str | None:
-    """A file does not tell its step limit, but a route may show that it had more steps than the runs."""
+    """A file may not tell its step limit, but a route may show that it had more steps than are given."""
     limit, usual = getattr(options, "max_steps", None), getattr(options.task.options(), "max_steps", None)
     if limit is None or usual is None or limit >= usual:
         return None
@@ -94,12 +94,11 @@ def _overrun(every: list[tuple[str, Scored]], options: WorldOptions) -> str | No
 def _rules(scored: Scored) -> dict[str, Any]:
     """Returns the options that change what its scores mean. Of a user's task, any of its own may."""
     options = scored.world.options
-    known = {name for task in built_in_tasks() for name in task.Options.names()}
     names = [*options.scoring_rules, "collisions", "start_push_m"]
     if not options.SCORING:
-        names += [name for name in options.names() if name not in (*known, *options.TRAINING, *options.PATHS)]
+        names += sorted(own_option_names(options) - {*options.TRAINING, *options.PATHS})
     if scored.is_file and options.SCORING:
-        names = [name for name in names if name in options.SCORING]
+        names = [name for name in names if name in ("max_steps", *options.SCORING)]
     return {name: getattr(options, name) for name in names if options.task.has(name)}
 
 
@@ -107,6 +106,5 @@ def _data(options: WorldOptions) -> object:
     """Returns what tells a split's content from any other's."""
     usual = options.task.options()
     plain = options.whole().changed(**{name: getattr(usual, name, None) for name in _SHOWN}).for_scoring()
-    if files := plain.listing().files:
-        return options.task.name, list(map(file_digest, files))
-    return options.task.name, plain.split, plain.anchored("data", plain.data)
+    files = plain.listing().files
+    return options.task.name, list(map(file_digest, files)) or plain.split, unlisted_data(plain, bool(files))

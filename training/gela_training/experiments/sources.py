@@ -20,7 +20,10 @@ from gela_envs.scores import mean_scores
 from gela_envs.task import built_in_tasks
 from gela_envs.world import require_goals
 from gela_training.config.files import Variant
+from gela_training.config.places import moved_along
 from gela_training.data.world_content import is_on_running_simulator
+from gela_training.evaluation import conditions
+from gela_training.evaluation.conditions import read_conditions
 from gela_training.evaluation.evaluate import evaluate
 from gela_training.evaluation.own_world import config_of, own_split, remembered
 from gela_training.experiments.plan import PLAN, read_plan, runs_in
@@ -28,6 +31,7 @@ from gela_training.runs.mirror import is_uri
 from gela_training.runs.run import Run
 
 _USUAL_SPLITS = ("val_unseen", "val_seen", "short_val_unseen", "short_val_seen", "train")
+_COMPANIONS = (transcripts.ENDING, conditions.ENDING)  # the endings of what is kept beside a result file
 _ID_KEYS = ("episode_id", "inst_idx", "instr_id", "instruction_id")
 _HOW_TO_RUN = ("analysis", "labels", "sample", "seed", "envs", "agents", "device", "other_inputs")  # of `evaluate`
 # These change how an agent acts, and a result file holds what one has already done.
@@ -43,6 +47,11 @@ class Scored:
     means: dict[str, float]  # with the analysis's figures, if it was asked for
     is_file: bool = False
     other_inputs: tuple[str, ...] = ()  # as an `Evaluation` has them
+
+    @classmethod
+    def of_file(cls, path: Path, world: World, attempts: list[Attempt]) -> "Scored":
+        means = mean_scores([each.metrics for each in attempts])
+        return cls(world, attempts, means, is_file=True, other_inputs=read_conditions(path).other_inputs)
 
 
 Rows = Mapping[str, Sequence[Scored]]  # each name's seeds
@@ -88,7 +97,9 @@ def groups_of(sources: Sequence[str]) -> list[Group]:
             prefix = f"{name}/" * (len(sources) > 1)
             for place, each in variants.items():
                 label = name if place == source or not each.name else prefix + each.name
-                groups.append(Group(label, name, _finished_runs(place, each), each.scoring))
+                runs = _finished_runs(place, each)
+                scoring = moved_along(each.scoring, Run(runs[0]).folder) if runs else {}
+                groups.append(Group(label, name, runs, scoring))
         else:
             groups.append(Group(name, name, _result_files_in(source) or [source], {}))
     if not any(group.members for group in groups):
@@ -130,8 +141,8 @@ def score(source: str, task: str | None, settings: Mapping[str, Any]) -> Scored:
     given = dict(settings)
     split, how = given.pop("split", None), {name: given.pop(name) for name in _HOW_TO_RUN if name in given}
     if is_result_file(source):
-        world, attempts = read_result_file(Path(source).expanduser(), task, split, given)
-        return Scored(world, attempts, mean_scores([each.metrics for each in attempts]), is_file=True)
+        path = Path(source).expanduser()
+        return Scored.of_file(path, *read_result_file(path, task, split, given))
     if not is_uri(source) and not Path(source).expanduser().exists():
         raise InputError(f"{source} is not a result file, a run or a sweep. Check the path.")
     if not is_uri(source) and (run := Run(source)).last.exists() and run.exists and not run.finished:
@@ -158,7 +169,8 @@ def read_result_file(
     record = first_record(path)
     telling = (each for each in built_in_tasks() if record.keys() & set(each.result_keys))
     chosen = find_task(task or next(telling, "r2r"))
-    options = chosen.options(**chosen.options_among(given))
+    as_run = without_none({"max_steps": read_conditions(path).max_steps})
+    options = chosen.options(**chosen.options_among({**given, **as_run}))
     _require_as_run(path, options)
     options = adapt(options) if adapt else options.for_scoring()
     first_id = next((str(record[key]) for key in _ID_KEYS if key in record), None)
@@ -227,7 +239,7 @@ def _require_as_run(path: Path, options: WorldOptions) -> None:
 
 def _comes_along(source: str) -> bool:
     """With FOLDER/*, though it is no source."""
-    return Path(source).name == PLAN or source.endswith(transcripts.ENDING)
+    return Path(source).name == PLAN or source.endswith(_COMPANIONS)
 
 
 def _finished_runs(place: str, variant: Variant) -> list[str]:
@@ -244,7 +256,7 @@ def _result_files_in(source: str) -> list[str]:
     if is_uri(source) or Run(source).exists or Run(source).best.exists():
         return []
     paths = sorted(Path(source).expanduser().glob("[!.]*.[jJ][sS][oO][nN]*"))
-    return [str(path) for path in paths if path.is_file() and not path.name.endswith(transcripts.ENDING)]
+    return [str(path) for path in paths if path.is_file() and not path.name.endswith(_COMPANIONS)]
 
 
 def _splits_with(episode_id: str | None, options: Any) -> Iterator[str]:

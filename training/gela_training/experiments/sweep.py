@@ -169,7 +169,7 @@ def _require_same_inputs(begun: Mapping[str, TrainConfig], other_inputs: bool) -
     last = local_copy(location, LAST) or Run(location).last
     inputs = Replica(config, last, None, torch.device("cpu")).inputs
     for each in begun:
-        inputs.require_as_in(Run(each), other_inputs, _ANEW, first_weights=True)
+        inputs.require_as_in(Run(each), other_inputs, _ANEW, as_begun=True)
 
 
 def _require_scorable(variant: Variant) -> None:

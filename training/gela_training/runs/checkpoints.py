@@ -1,18 +1,14 @@
-"""A checkpoint, with what its run knows besides: where its pretrained models are now, and what it was trained on."""
+"""The policy of a run or a checkpoint, in a folder or at a URI."""
 
-from contextlib import suppress
-from dataclasses import replace
+import shutil
 from pathlib import Path
 
 from gela_agent import Policy
 from gela_agent.checkpoint import Checkpoint
 from gela_agent.devices import choose_device
-from gela_agent.inputs import frame_inputs
-from gela_core import InputError
-from gela_core.identity import Inputs
-from gela_training.config.places import model_places
-from gela_training.runs.mirror import local_copy
-from gela_training.runs.provenance import latest_inputs
+from gela_agent.loading import read_with_run
+from gela_core import run_files
+from gela_training.runs.mirror import is_uri, local_copy
 from gela_training.runs.run import Run, find_checkpoint
 
 
@@ -29,16 +25,12 @@ def unchecked_policy(source: str | Path, device: str, **places: str | None) -> P
 
 
 def read_checkpoint(source: str | Path) -> Checkpoint:
-    checkpoint = Checkpoint.read(find_checkpoint(source))
-    from_run: Inputs = {}
-    if run := run_of(source):
-        config = run.read_config(own_stages=False)
-        checkpoint = checkpoint.with_models_at(model_places(config))
-        if not checkpoint.trained_on:
-            roles = [name.replace("_", " ") for name in ("features", "object_features") if name in config.settings]
-            recorded = latest_inputs(local_copy(run.location, run.provenance.name), roles)
-            from_run = {role: recorded[role] for role in roles if role in recorded}
-    return checkpoint if checkpoint.trained_on else replace(checkpoint, trained_on=from_run | _encoders_of(checkpoint))
+    path = find_checkpoint(source)
+    if is_uri(source) and (run := run_of(source)):
+        for name in (run_files.CONFIG, run_files.PROVENANCE):
+            if (copy := local_copy(run.location, name)) and copy.parent != path.parent:
+                shutil.copyfile(copy, path.with_name(name))
+    return read_with_run(path)
 
 
 def run_of(policy: object) -> Run | None:
@@ -47,12 +39,5 @@ def run_of(policy: object) -> Run | None:
         return None
     if str(policy).endswith(".safetensors"):
         run = Run(str(policy).rpartition("/")[0] or ".")
-        return run if Path(policy).name in (run.best.name, run.last.name, run.pretrained.name) and run.exists else None
+        return run if Path(policy).name in run_files.CHECKPOINTS and run.exists else None
     return run if (run := Run(policy)).exists else None
-
-
-def _encoders_of(checkpoint: Checkpoint) -> Inputs:
-    """A checkpoint that records no digests is taken to go with the files that it names, if those are still there."""
-    with suppress(InputError):
-        return frame_inputs(checkpoint.blueprint.interface)
-    return {}

@@ -5,11 +5,11 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from gela_core.progress import Bar, clock, progress_bar
+from gela_core.provenance import read_starts
 from gela_training.config.record import to_record
 from gela_training.config.train import TrainConfig
 from gela_training.runs.curves import CurveWriter
 from gela_training.runs.logs import MetricLines, WandbLog
-from gela_training.runs.provenance import read_starts
 from gela_training.runs.run import Run
 
 Log = CurveWriter | MetricLines | WandbLog

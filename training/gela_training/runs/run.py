@@ -17,6 +17,7 @@ from gela_core import InputError, run_files
 from gela_core.cache import cache_folder
 from gela_core.files import LOCK, exclusively, write_json
 from gela_core.identity import Inputs, Stamp
+from gela_core.provenance import read_starts, record_start
 from gela_core.reading import read_own
 from gela_envs import find_task
 from gela_training.config import record
@@ -24,7 +25,6 @@ from gela_training.config.places import moved_along, placeless, without_paths
 from gela_training.config.train import TrainConfig
 from gela_training.runs.curves import read_curves
 from gela_training.runs.mirror import Mirror, is_uri, local_copy
-from gela_training.runs.provenance import read_starts, record_start
 from gela_training.stages.stage import STAGES
 
 _PARTIAL = ".*.partial"
@@ -39,7 +39,6 @@ _FREE_ON_RESUME |= {"precision", "compile", "wandb"}
 class _Record(msgspec.Struct):
     version: int
     config: dict[str, Any]
-    folder: str = ""  # where the run was, if it is local
 
 
 class Run:
@@ -85,10 +84,8 @@ class Run:
         if self._mirror and not path.exists():
             raise InputError(f"There is no run at {self.location}. Check the URI.")
         stored = read_own(path, _Record, "run's config", record.VERSION)
-        if stored.folder not in ("", self.location) and not self._mirror:
-            stored.config = moved_along(stored.config, Path(stored.folder), Path(self.location))
         try:
-            return record.from_record(stored.config, stored.version, own_stages)
+            return record.from_record(moved_along(stored.config, self.folder), stored.version, own_stages)
         except msgspec.ValidationError as error:
             raise InputError(f"{path}: {error}. Check that this is a run's config.") from None
 
@@ -168,9 +165,8 @@ class Run:
                 self.require_unused()
             for leftover in (*self.folder.rglob(_PARTIAL), self.stop_request):
                 leftover.unlink(missing_ok=True)
-            folder = "" if self._mirror else self.location
-            write_json(self.config, _Record(record.VERSION, record.to_record(config), folder), indent=2)
-            record_start(self.provenance, files, inputs, command)
+            write_json(self.config, _Record(record.VERSION, record.to_record(config)), indent=2)
+            record_start(self.provenance, files, inputs, command, "" if self._mirror else self.location)
             self._upload()
             try:
                 yield
