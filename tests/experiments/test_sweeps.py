@@ -112,7 +112,7 @@ def test_a_mistake_is_found_before_anything_is_trained(gela, tmp_path, settings,
 def test_a_sweep_that_is_killed_twice_gives_the_table_of_an_unbroken_one(gela, tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # or --jobs would change the threads, and they the rounding
     torch.set_num_threads(1)
-    config = run_config(imitation=20, dagger=4, save_every_s=0, split="train@200")
+    config = run_config(imitation=60, dagger=4, save_every_s=0, split="train@200")  # outlives a killed driver's Ray
     path, out, whole = sweep_file(tmp_path, config, (0, 1, 2)), tmp_path / "out", tmp_path / "whole"
     command = [*GELA, "train", path, "--out", out, "--jobs"]  # with two, on Ray
     endings = [(1, signal.SIGKILL, "slow/seed-1"), (2, signal.SIGKILL, "fast-one/seed-0")]

@@ -87,6 +87,16 @@ def test_a_script_may_be_edited_to_resume_but_its_parts_may_not(tmp_path, reques
     assert f"module {module} has changed" in errors(2, True, 3)
 
 
+def test_a_sweep_of_an_earlier_release_takes_no_seed_from_other_first_weights(gela, toy, tmp_path):
+    first = train(toy_config(toy), tmp_path / "first")
+    command = ["train", "houses-demo", "--data", toy.root, "--features", toy.features, "--out", tmp_path / "sweep"]
+    command += ["--imitation.steps", 1, "--dagger.steps", 0, "--envs", 0, "--jobs", 1]
+    assert gela(*command, "--init", first, "--seeds", 0)[0] == 0
+    (tmp_path / "sweep/seed-0/provenance.json").write_text('{"version": 1, "starts": []}')
+    assert "first weights" in gela(*command, "--init", Run(first.parent).last, "--seeds", 1)[2]
+    assert gela(*command, "--init", shutil.copy(first, tmp_path / "copy.safetensors"), "--seeds", 1)[0] == 0
+
+
 @pytest.mark.parametrize("edited", ["module my_helper", "first weights"])
 def test_a_sweep_takes_no_seed_of_another_model(gela, toy, tmp_path, modules, edited):
     modules(my_policy=POLICY, my_helper="ACTION = 1")

@@ -79,10 +79,12 @@ def _folder_digest(folder: Path) -> str:
 
 def _data_files(folder: Path) -> Iterator[Path]:
     """Leaves out runs, journals and compiled code, which change as one works."""
-    for place, folders, names in os.walk(folder):
+    seen = set()  # links may lead in a circle
+    for place, folders, names in os.walk(folder, followlinks=True):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
-        if is_run(Path(place)):
+        if is_run(real := Path(place).resolve()) or real in seen:
             folders.clear()
             continue
+        seen.add(real)
         paths = (Path(place, name) for name in sorted(names) if not name.startswith("."))
         yield from (path for path in paths if path.is_file() and path.suffix != ".journal")

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from gela_core import InputError
 from gela_core.cache import digest
 from gela_core.identity import Inputs, differing, digests_of, file_digest
 from gela_core.own_code import code_digests
-from gela_core.provenance import file_role, latest_inputs, read_starts
+from gela_core.provenance import Start, file_role, latest_inputs, read_starts
 from gela_envs import World, WorldOptions, find_task
 from gela_envs.hub import model_digest
 from gela_envs.text import Vocabulary
@@ -49,6 +49,7 @@ class RunInputs:
         self._storing, self._words = _first_to_store(config), policy.interface.vocabulary
         named = [*files_named_in(msgspec.to_builtins(policy.config)), *files_of_parts(config.wrappers)]
         self._files |= {file_role(path): [path] for path in named}
+        self._files |= {role: [path] for role, path in _first_weights(config).items()}
         self.digests: Inputs = {role: sum(map(digests_of, paths), ()) for role, paths in self._files.items()}
         self.digests |= frame_inputs(policy.interface) | text_inputs(policy.config, tuned_too=True) | _code(config)
         world = splits[""].training[0].world
@@ -57,14 +58,7 @@ class RunInputs:
         if not self._listed:
             self.digests["training instructions"] = (_instructions_digest(world),)
         self.digests[STORE] = store_digests(config, splits)
-        with suppress(InputError, OSError):  # a run that has begun no longer needs them
-            if model := bert_model(config.init):
-                self.digests[_FIRST_WEIGHTS] = (model_digest(model),)
-            elif config.init:
-                self._files[_FIRST_WEIGHTS] = [path := find_checkpoint(config.init)]
-                self.digests[_FIRST_WEIGHTS] = digests_of(path)
-            elif config.tokenizer not in (None, "train"):
-                self.digests[_TOKENIZER] = (digest(Vocabulary.load(str(config.tokenizer)).content),)
+        self.digests |= _beginnings(config)
 
     @property
     def files(self) -> list[Path]:
@@ -78,11 +72,12 @@ class RunInputs:
         """
         here = run.provenance if run.provenance.exists() else local_copy(run.location, run.provenance.name)
         starts = read_starts(here)
-        recorded = {} if starts and starts[-1].inputs else _still_there(run.read_config(), self._listed)
-        recorded |= latest_inputs(here, self.digests) | {STORE: (), _FIRST_WEIGHTS: (), _TOKENIZER: ()}
-        if as_begun:
-            recorded[_FIRST_WEIGHTS] = starts[0].inputs.get(_FIRST_WEIGHTS, ()) if starts else ()
-            recorded[_TOKENIZER] = (digest(self._words.content),) if self._words else ()
+        recorded = {} if starts and starts[-1].inputs else _from_config(run.read_config(), self._listed, starts)
+        first = starts[0].inputs.get(_FIRST_WEIGHTS) if starts else None
+        recorded |= latest_inputs(here, self.digests) | ({_FIRST_WEIGHTS: first} if first else {})
+        recorded[_TOKENIZER] = (digest(self._words.content),) if self._words else ()
+        for role in (STORE,) if as_begun else (STORE, _FIRST_WEIGHTS, _TOKENIZER):
+            recorded.pop(role, None)
         begun = {"", *run.progress()[0], self._storing if run.store.exists() else ""}
         roles = [role for role in differing(recorded, self.digests) if role.rpartition(_OF_STAGE)[0] in begun]
         for role in roles:
@@ -111,6 +106,24 @@ def store_digests(config: TrainConfig, splits: Mapping[str, Splits]) -> tuple[st
     data = content_digests(world), None if world.files else _instructions_digest(world)
     opened = list(map(file_digest, files_of_parts(config.wrappers)))
     return (digest((data, used_code, opened, eyes and eyes.inputs)),)
+
+
+def _first_weights(config: TrainConfig) -> dict[str, Path]:
+    """Returns their checkpoint by its role, if it is still there."""
+    if config.init and not bert_model(config.init):
+        with suppress(InputError, OSError):
+            return {_FIRST_WEIGHTS: find_checkpoint(config.init)}
+    return {}
+
+
+def _beginnings(config: TrainConfig) -> Inputs:
+    """Returns the digests of the model or the tokenizer that it begins with, if those are still there."""
+    with suppress(InputError, OSError):
+        if model := bert_model(config.init):
+            return {_FIRST_WEIGHTS: (model_digest(model),)}
+        if not config.init and config.tokenizer not in (None, "train"):
+            return {_TOKENIZER: (digest(Vocabulary.load(str(config.tokenizer)).content),)}
+    return {}
 
 
 def _first_to_store(config: TrainConfig) -> str:
@@ -165,13 +178,14 @@ def _code(config: TrainConfig) -> Inputs:
     return inputs
 
 
-def _still_there(stored: TrainConfig, listed: bool) -> Inputs:
-    """Returns the digests of the files that a run's config names, for a run that did not record them."""
-    found: Inputs = {}
-    if stored.features and Path(stored.features).is_file():
-        found["features"] = digests_of(Path(stored.features))
+def _from_config(stored: TrainConfig, listed: bool, starts: Sequence[Start]) -> Inputs:
+    """Returns the digests of what a run's config names, for a run that recorded at most its files."""
+    task = find_task(stored.task)
+    options, read = task.options(**stored.settings), starts[0].files if starts else {}
+    files = {name.replace("_", " "): path for name, path in option_files(options).items()} | _first_weights(stored)
+    found = {role: (read[str(path)],) if str(path) in read else digests_of(path) for role, path in files.items()}
+    found |= _beginnings(stored) | _unlisted(options, listed)
     with suppress(InputError):
-        found |= stored.eyes.inputs if find_task(stored.task).has("rgb_size") else {}
+        found |= stored.eyes.inputs if task.has("rgb_size") else {}
         found |= {} if stored.init else text_inputs(stored.model, tuned_too=True)
-        found |= _unlisted(find_task(stored.task).options(**stored.settings), listed)
     return found
