@@ -106,6 +106,16 @@ def test_a_sweep_opens_with_its_file_its_journal_and_its_provenance():
     assert (start.command, start.versions["gela-nav"]) == ("gela train sweep.toml --out sweep", "0.1.0")
 
 
+def test_a_run_with_digests_opens_and_so_does_a_result_file_with_its_conditions(gela):
+    folder = STORED.with_name("3")
+    run, expected = Run(folder / "run"), json.loads((folder / "answers.json").read_text())
+    assert answers(run.best) == pytest.approx(expected["run/best"], rel=1e-3, abs=1e-5)
+    (start,) = read_starts(run.provenance)
+    assert (start.folder, run.read_config().imitation.steps) == ("/runs/sample", 1)
+    assert load_policy(run.folder).trained_on == {"features": start.inputs["features"]}
+    assert "max_steps=2" in gela("table", folder / "results.json")[1]
+
+
 def test_a_later_releases_run_is_refused_by_name(tmp_path):
     (tmp_path / "config.json").write_text('{"version": 4, "config": "another layout"}')
     with pytest.raises(InputError, match=r"version 4; this release reads 1 to 3\. Upgrade"):
