@@ -118,7 +118,7 @@ def test_actors_encode_on_the_gpu_and_act_through_a_server_there(tmp_path):
     policy, job = Seq2Seq(Interface.of(world), RecurrentConfig(16)).to(GPU), Job.of(world, range(6), Behaviour(1.0))
     with collectors(2, 2, world.options, served=True) as pool:
         flown = {each.episode_id: each.observations for each in pool.collect(job, policy)}
-    networks = FrozenResNets(eyes.colour_model, None)
+    networks = FrozenResNets(eyes.colour_model, eyes.depth_weights)
     for each in rollout(world.world, None, job.episodes, job.behaviour):
         exact = networks(*(torch.as_tensor(each.observations[name]) for name in ("rgb", "depth")))
         assert error([flown[each.episode_id][name].copy() for name in FEATURES], exact) < 0.05
