@@ -59,7 +59,7 @@ def resnets(settings: Settings) -> None:
     world.start(slots, flights, slots.astype(np.uint64))
     shown = [world.world.observe(slots)[name] for name in ("rgb", "depth")]
     encode = eyes.encoder_on(settings.device)
-    exact = FrozenResNets(eyes.colour_model, None)(*map(torch.as_tensor, shown))
+    exact = FrozenResNets(eyes.colour_model, eyes.named_depth_weights())(*map(torch.as_tensor, shown))
     errors = [np.linalg.norm(a - b.numpy()) / b.norm() for a, b in zip(encode(*shown), exact, strict=True)]
     print_row("The encoder's error, against PyTorch in float32", "{:.1e} in colour, {:.1e} in depth".format(*errors))
     with ExitStack() as held:
