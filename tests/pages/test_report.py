@@ -71,9 +71,9 @@ def test_users_text_stays_text_and_episodes_are_filtered_and_stepped_through(gel
 
 @pytest.mark.slow
 def test_flights_show_frames_attention_and_the_actions_that_were_taken(gela, page, tmp_path):
-    train(replace(flight_config(imitation=20), inflection_weight=None), tmp_path / "cities")
+    train(replace(flight_config(imitation=20), inflection_weight=None, max_steps=12), tmp_path / "cities")
     flags = ["--episodes", "3", "--pictured", "2", "--out", tmp_path / "report.html"]
-    flown = evaluate(tmp_path / "cities", "aerial", "short_val_unseen@4", max_steps=12)
+    flown = evaluate(tmp_path / "cities", "aerial", "short_val_unseen@4")
     flown.write(tmp_path / "flights.json")
     assert (
         gela("report", tmp_path / "cities", tmp_path / "flights.json", "--split", "short_val_unseen@4", *flags)[0] == 0

@@ -100,7 +100,7 @@ def test_flights_that_could_not_be_flown_are_counted(page, tmp_path):
 def test_baselines_run_by_the_runs_supervision_step_limit_and_subset(page, tmp_path):
     rules, split = {"supervision": "planner", "max_steps": 4}, "val_unseen@30"
     train(run_config(imitation=1, task="cvdn", split="val_seen", **rules), tmp_path / "run")
-    evaluate("stop", "cvdn").write(tmp_path / "stop.json")
+    evaluate("stop", "cvdn", max_steps=4).write(tmp_path / "stop.json")
     sources = tmp_path / "stop.json", tmp_path / "run", "--task", "cvdn", "--supervision", "planner"
     page.goto(report(tmp_path / "report.html", *sources, "--split", split, "--episodes", 1, "--pictured", 0).as_uri())
     walked = [

@@ -46,6 +46,7 @@ BRIEF = {  # flags that shorten a command, by the first pattern that fits it
     "train .*--seeds": "--envs 0 --jobs 1 --imitation.steps 1 --dagger.steps 0 --episodes 16 --validation.episodes 2",
     "train aerial-cpu": "--envs 0 --stop-after 0 --split short_val_unseen --validation.split short_val_unseen",
     "train": "--envs 0 --stop-after 1",
+    "eval random .*@100": "--max-steps 2",  # as the language model that it is compared with
     "eval (runs/corridor|random)": "",
     "eval": "--max-steps 2",
     "compare runs/": "--split val_unseen@8",
