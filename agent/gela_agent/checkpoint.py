@@ -58,13 +58,13 @@ class Checkpoint:
     def read(cls, path: Path) -> "Checkpoint":
         try:
             with safe_open(path, "pt") as file:
-                header = file.metadata() or {}
+                header = _header(file)
                 version = header.get("gela_checkpoint_version")
                 require_version(path, "checkpoint", version, FORMAT_VERSION)
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
             blueprint = msgspec.json.decode(header["blueprint"], type=Blueprint)
             notes = msgspec.json.decode(header["notes"])
-            trained_on = msgspec.json.decode(header.get("trained_on", "{}"), type=Inputs)
+            trained_on = msgspec.json.decode(header["trained_on"], type=Inputs)
         except (OSError, SafetensorError, KeyError, msgspec.DecodeError) as error:
             raise InputError(
                 f"{path} is not a whole checkpoint ({error}). Give a file such as a run's best.safetensors."
@@ -125,10 +125,16 @@ def read_trained_on(path: Path) -> Inputs:
     return _from_header(path, "trained_on", Inputs)
 
 
+def _header(file: Any) -> dict[str, str]:
+    """A checkpoint before version 3 records no digests."""
+    return {"trained_on": "{}"} | (file.metadata() or {})
+
+
 def _from_header(path: Path, name: str, kind: Any) -> Any:
     try:
         with safe_open(path, "pt") as file:
-            return msgspec.json.decode(({"trained_on": "{}"} | (file.metadata() or {}))[name], type=kind)
+            header = _header(file)
+        return msgspec.json.decode(header[name], type=kind)
     except (OSError, SafetensorError, KeyError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is not a whole checkpoint ({error}). Copy it again, or delete it.") from None
 

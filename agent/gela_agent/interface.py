@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from gymnasium import spaces
 
-from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
+from gela_agent.encoders.frame_encoder import FRAME_MODELS, Eyes, with_frame_encoder
 from gela_core import InputError
 from gela_core.world_inputs import OTHER_WORDS
 from gela_envs import World, find_task
@@ -83,7 +83,7 @@ class Interface:
 
     def with_encoders_at(self, places: Mapping[str, str | None]) -> "Interface":
         """`places` say where a drone's `depth_weights` and `colour_model` are now."""
-        moved: dict[str, Any] = {name: places[name] for name in ("depth_weights", "colour_model") if places.get(name)}
+        moved: dict[str, Any] = {name: places[name] for name in FRAME_MODELS if places.get(name)}
         return replace(self, eyes=replace(self.eyes, **moved)) if self.eyes and moved else self
 
     def check(self, world: World) -> None:

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from gela_agent.checkpoint import Checkpoint
+from gela_agent.encoders.frame_encoder import FRAME_MODELS
 from gela_agent.inputs import TEXT_MODELS, frame_inputs
 from gela_agent.policy import Policy
 from gela_core import InputError, run_files
 from gela_core.identity import Inputs
 from gela_core.provenance import Whereabouts, latest_inputs
 from gela_core.reading import read_json
-
-_FRAME_MODELS = ("depth_weights", "colour_model")
 
 
 def load_policy(path: str | Path, device: str = "cpu", *, other_inputs: bool = False) -> Policy:
@@ -34,12 +33,16 @@ def load_policy(path: str | Path, device: str = "cpu", *, other_inputs: bool = F
 def read_with_run(path: Path) -> Checkpoint:
     """Reads a checkpoint, and completes it from the run whose folder holds it, if any."""
     checkpoint = Checkpoint.read(path)
-    from_run: Inputs = {}
-    if settings := _settings_beside(path):
+    settings = _settings_beside(path)
+    if settings:
         whereabouts = Whereabouts(path.parent)
-        checkpoint = _moved_along(with_models_of(settings, _moved_along(checkpoint, whereabouts)), whereabouts)
-        from_run = {} if checkpoint.trained_on else _features_read(path.parent, settings)
-    return checkpoint if checkpoint.trained_on else replace(checkpoint, trained_on=from_run | _encoders_of(checkpoint))
+        checkpoint = _moved_along(checkpoint, whereabouts)  # first, so that a model which has moved has not gone
+        checkpoint = with_models_of(settings, checkpoint)
+        checkpoint = _moved_along(checkpoint, whereabouts)  # the settings have the paths from before a move too
+    if checkpoint.trained_on:
+        return checkpoint
+    features = _features_read(path.parent, settings) if settings else {}
+    return replace(checkpoint, trained_on=features | _encoders_of(checkpoint))
 
 
 def with_models_of(settings: Mapping[str, Any], checkpoint: Checkpoint) -> Checkpoint:
@@ -47,7 +50,7 @@ def with_models_of(settings: Mapping[str, Any], checkpoint: Checkpoint) -> Check
 
     First weights bring their own text models. So with those, the settings only replace a model that has gone.
     """
-    places = {name: settings["eyes"].get(name) for name in _FRAME_MODELS}
+    places = {name: settings["eyes"].get(name) for name in FRAME_MODELS}
     for name in TEXT_MODELS:
         own = checkpoint.blueprint.config.get(name)
         if not settings.get("init") or (own and Path(own).is_absolute() and not Path(own).exists()):
@@ -67,7 +70,7 @@ def _settings_beside(checkpoint: Path) -> dict[str, Any]:
 
 def _moved_along(checkpoint: Checkpoint, whereabouts: Whereabouts) -> Checkpoint:
     places = {name: checkpoint.blueprint.config.get(name) for name in TEXT_MODELS}
-    places |= {name: getattr(checkpoint.blueprint.interface.eyes, name, None) for name in _FRAME_MODELS}
+    places |= {name: getattr(checkpoint.blueprint.interface.eyes, name, None) for name in FRAME_MODELS}
     return checkpoint.with_models_at({name: whereabouts.of(place) for name, place in places.items() if place})
 
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from gela_core.cache import cached, name_in_cache
@@ -46,6 +47,11 @@ def file_digest(path: Path) -> str:
 def named_digests(paths: Iterable[Path]) -> list[tuple[str, str]]:
     """Returns each file's name and digest, for files whose names say what they hold, as a building's graph's does."""
     return [(path.name, file_digest(path)) for path in paths]
+
+
+def source_digests(*packages: ModuleType) -> list[str]:
+    """Returns the digest of each Python file in those packages."""
+    return [file_digest(path) for package in packages for path in sorted(Path(package.__path__[0]).rglob("*.py"))]
 
 
 def digests_of(path: Path) -> tuple[str, ...]:

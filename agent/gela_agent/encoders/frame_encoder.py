@@ -22,6 +22,7 @@ FEATURES = ("colour_features", "depth_features")
 Options = TypeVar("Options", bound=WorldOptions)
 # It encodes for some eyes on some device, here or in another process.
 Encode = Callable[["Eyes", str, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+FRAME_MODELS = ("depth_weights", "colour_model")  # the settings of `Eyes` that name a pretrained model
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Importing the checkpoints that DUET, ScaleVLN and SRDF released."""
 
 import re
-from typing import Literal
 
 import torch
 from torch import Tensor
@@ -11,7 +10,7 @@ from gela_agent.interface import Interface
 from gela_agent.maps.policy import MapPolicy
 from gela_agent.released.hamt_names import WeightNames, attention_names, block_names
 from gela_agent.released.tensors import XLM_R_WORDS, Released, ReleasedFile, fill
-from gela_agent.released.training_args import TrainingArgs
+from gela_agent.released.training_args import Fusion, TrainingArgs
 from gela_core import InputError
 from gela_envs.indoor.maps.world import most_nodes
 from gela_envs.indoor.tasks.r2r import R2R
@@ -50,7 +49,6 @@ _PANORAMA_LAYER = {
 }
 _STACKED = re.compile(r"panorama\.blocks\.(\d+)\.attention\.(query|key_value)\.(weight|bias)")
 _PANORAMA_LAYERS = "img_embeddings.pano_encoder.layers."
-_Fusion = Literal["dynamic", "avg", "global", "local"]
 
 
 def is_duet(found: Released) -> bool:
@@ -114,7 +112,7 @@ class _DuetNames(WeightNames):
                 self._names |= block_names(f"{ours}.vision", f"{theirs}.visn_", "self_att", "inter")
 
 
-def _fusion(file: ReleasedFile, args: TrainingArgs) -> _Fusion:
+def _fusion(file: ReleasedFile, args: TrainingArgs) -> Fusion:
     """Three of the four modes have the same tensors. A branch that does not act gives its head no gradient."""
     if args.fusion:
         return args.fusion
@@ -131,7 +129,7 @@ def _fusion(file: ReleasedFile, args: TrainingArgs) -> _Fusion:
     )
 
 
-def _config(found: Released, heads: int | None, fusion: _Fusion) -> GelaConfig:
+def _config(found: Released, heads: int | None, fusion: Fusion) -> GelaConfig:
     return GelaConfig(
         hidden=found.size("embeddings.word_embeddings", 1),
         heads=found.heads(heads),

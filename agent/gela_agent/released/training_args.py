@@ -7,6 +7,7 @@ import msgspec
 
 from gela_core.reading import read_json
 
+Fusion = Literal["dynamic", "avg", "global", "local"]
 _LIMIT_BYTES = 10**6
 
 
@@ -21,7 +22,7 @@ class TrainingArgs(msgspec.Struct, frozen=True):
     ob_type: Literal["pano", "cand"] = "pano"
     no_cand_backtrack: bool = False
     # DUET's
-    fusion: Literal["dynamic", "avg", "global", "local"] | None = None
+    fusion: Fusion | None = None
 
 
 UNKNOWN = TrainingArgs()

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from gela_agent.encoders.frame_encoder import FRAME_MODELS
 from gela_agent.encoders.resnets import RANDOM
 from gela_agent.inputs import TEXT_MODELS
 from gela_core.files import absolute
@@ -55,7 +56,7 @@ def placeless(config: TrainConfig) -> dict[str, Any]:
     """Returns its settings by name, in a form that stays the same when its files move."""
     record = asdict(config)
     record["stages"] = [(stage_name(each), without_paths(each)) for each in config.stages]
-    record["eyes"] |= {"colour_model": None, "depth_weights": None}  # a folder may be a copy of a hub model
+    record["eyes"] |= dict.fromkeys(FRAME_MODELS)  # a folder may be a copy of a hub model
     record["model"] |= {name: bool(record["model"][name]) and not config.init for name in TEXT_MODELS}
     if config.tokenizer and Path(config.tokenizer).suffix in (".txt", ".json"):  # a checkpoint keeps the words
         record["tokenizer"] = _SOMEWHERE
@@ -80,7 +81,7 @@ def moved_along(settings: Mapping[str, Any], run: Path) -> dict[str, Any]:
 
 
 def _without_declared_paths(settings: dict[str, Any], kind: type[WorldOptions]) -> dict[str, Any]:
-    """Nothing digests what any other option of a user's task names, so that stays as it is."""
+    """Any other option of a user's task may name a folder, which nothing digests. So that stays as it is."""
     declared = {"split", "simulator", *WorldOptions.PATHS, *kind.PATHS}
     return {name: without_paths(value) if name in declared else value for name, value in settings.items()}
 

@@ -18,7 +18,7 @@ from gela_agent.encoders.frame_encoder import has_resnets
 from gela_core import InputError
 from gela_core.cache import cache_folder, digest
 from gela_core.files import write_json
-from gela_core.identity import Stamp, file_digest
+from gela_core.identity import Stamp, file_digest, source_digests
 from gela_envs import Trajectory, World, WorldOptions
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.task import AERIAL
@@ -70,13 +70,12 @@ def _key(world: World, flown_as: AerialOptions) -> object:
     settings = flown_as.whole().identity() | dict.fromkeys(_NO_MATTER)
     folder = Path(flown_as.simulator.partition("://")[2]).expanduser()
     scenes = find_scenes(folder) if flown_as.external_simulator else {}
-    packages = (Path(str(each.__file__)).parent for each in (gela_envs.aerial, gela_sim_bridge, gela_agent.encoders))
     return (
         settings,
         file_digest(world.files[0]),
         world.eyes.inputs,  # type: ignore[attr-defined]
         [scene_digest(script) for _, script in sorted(scenes.items())],
-        [file_digest(source) for package in packages for source in sorted(package.rglob("*.py"))],
+        source_digests(gela_envs.aerial, gela_sim_bridge, gela_agent.encoders),
     )
 
 

@@ -70,14 +70,10 @@ class RunInputs:
         With `other_inputs` only other features are refused, since stored episodes point into them. `as_begun` adds what
         a run needs only to begin, and another seed of it would read again: its first weights and its tokenizer.
         """
-        here = run.provenance if run.provenance.exists() else local_copy(run.location, run.provenance.name)
-        starts = read_starts(here)
-        recorded = {} if starts and starts[-1].inputs else _from_config(run.read_config(), self._listed, starts)
-        first = starts[0].inputs.get(_FIRST_WEIGHTS) if starts else None
-        recorded |= latest_inputs(here, self.digests) | ({_FIRST_WEIGHTS: first} if first else {})
-        recorded[_TOKENIZER] = (digest(self._words.content),) if self._words else ()
-        for role in (STORE,) if as_begun else (STORE, _FIRST_WEIGHTS, _TOKENIZER):
-            recorded.pop(role, None)
+        recorded = self._recorded_by(run)
+        if not as_begun:
+            recorded.pop(_FIRST_WEIGHTS, None)
+            recorded.pop(_TOKENIZER, None)
         begun = {"", *run.progress()[0], self._storing if run.store.exists() else ""}
         roles = [role for role in differing(recorded, self.digests) if role.rpartition(_OF_STAGE)[0] in begun]
         for role in roles:
@@ -88,6 +84,18 @@ class RunInputs:
             raise InputError(f"{self._change(roles[0], run)} Put back what it had. {anew} {on_purpose}")
         for role in roles:
             logging.getLogger(__name__).warning("%s Going on, as --other-inputs asks.", self._change(role, run))
+
+    def _recorded_by(self, run: Run) -> Inputs:
+        """Returns what the run read when it last started, and the first weights and the words that it began with."""
+        here = run.provenance if run.provenance.exists() else local_copy(run.location, run.provenance.name)
+        starts = read_starts(here)
+        recorded = {} if starts and starts[-1].inputs else _from_config(run.read_config(), self._listed, starts)
+        recorded |= latest_inputs(here, self.digests)
+        recorded.pop(STORE, None)  # it matters only to a run that borrows the store
+        if starts and starts[0].inputs.get(_FIRST_WEIGHTS):
+            recorded[_FIRST_WEIGHTS] = starts[0].inputs[_FIRST_WEIGHTS]
+        recorded[_TOKENIZER] = (digest(self._words.content),) if self._words else ()
+        return recorded
 
     def _change(self, role: str, run: Run) -> str:
         where = f" ({self._files[role][0]})" if role in self._files else ""

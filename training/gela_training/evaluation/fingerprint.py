@@ -4,7 +4,6 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -18,7 +17,7 @@ from gela_agent.checkpoint import Blueprint
 from gela_agent.inputs import TEXT_MODELS, frame_inputs, text_inputs
 from gela_core import InputError
 from gela_core.cache import digest
-from gela_core.identity import file_digest
+from gela_core.identity import file_digest, source_digests
 from gela_core.own_code import is_library, own_sources
 from gela_envs import ChatAgent, World, WorldOptions
 from gela_envs.wrappers import WRAPPERS
@@ -99,6 +98,4 @@ def _own_code(modules: Iterable[str]) -> list[object]:
 
 @cache
 def _our_code() -> str:
-    packages = (gela_core, gela_sim_bridge, gela_envs, gela_agent)
-    paths = (path for package in packages for path in sorted(Path(package.__path__[0]).rglob("*.py")))
-    return digest(list(map(file_digest, paths)))
+    return digest(source_digests(gela_core, gela_sim_bridge, gela_envs, gela_agent))

@@ -9,7 +9,7 @@ import numpy as np
 from gela_core import InputError
 from gela_training.experiments.intervals import Estimate, difference
 from gela_training.experiments.likeness import require_alike
-from gela_training.experiments.sources import Rows, groups_of, score_array, scored_rows, shared_episodes
+from gela_training.experiments.sources import Rows, episode_ids_of, groups_of, score_array, scored_rows, shared_episodes
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def compare(a: str, b: str, task: str | None, split: str | None, given: Mapping[
     sides = scored_rows(groups, task, split, given)
     require_alike(sides)
     every = [each for side in sides.values() for each in side]
-    ids = shared_episodes({name: [one.episode_id for one in side[0].attempts] for name, side in sides.items()})
+    ids = shared_episodes(episode_ids_of(sides))
     world = every[0].world
     if len(set(paths := world.options.task.paths(world, ids))) < 2:
         raise InputError(f"{' and '.join(sides)} share only one path, which gives no interval. Evaluate more.")

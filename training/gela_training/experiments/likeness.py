@@ -8,7 +8,7 @@ from gela_core.identity import file_digest
 from gela_envs import WorldOptions
 from gela_envs.scores import mean_scores
 from gela_training.data.world_content import own_option_names, unlisted_data
-from gela_training.experiments.sources import Rows, Scored, shared_episodes
+from gela_training.experiments.sources import Rows, Scored, episode_ids_of, shared_episodes
 
 # These change only what an agent is shown. The files that they name are no part of the episodes.
 _SHOWN = ("wrappers", "shuffle_instructions", "object_features", "phrase_labels", "observation")
@@ -24,16 +24,17 @@ def alike_rows(rows: Rows) -> list[Rows]:
     """Divides rows into tables that can each have one heading."""
     tables: list[dict[str, Any]] = []
     for name, seeds in rows.items():
-        fitting = (each for each in tables if not _unlikeness(each | {name: seeds}) and _shared(each | {name: seeds}))
-        if (table := next(fitting, None)) is None:
-            tables.append(table := {})
-        table[name] = seeds
+        table = next((each for each in tables if _fit_together(each | {name: seeds})), None)
+        if table is None:
+            tables.append({name: seeds})
+        else:
+            table[name] = seeds
     return list(tables)
 
 
 def on_shared_episodes(rows: Rows) -> Rows:
     """Returns the rows with only the episodes that all have. One that loses some loses its analysis too."""
-    shared = set(shared_episodes({name: [one.episode_id for one in seeds[0].attempts] for name, seeds in rows.items()}))
+    shared = set(shared_episodes(episode_ids_of(rows)))
 
     def narrowed(scored: Scored) -> Scored:
         kept = [each for each in scored.attempts if each.episode_id in shared]
@@ -52,29 +53,31 @@ def unusual_rules(rows: Rows) -> dict[str, Any]:
     return {name: value for name, value in _rules(shown).items() if value != getattr(usual, name)}
 
 
-def _shared(rows: Rows) -> set[str]:
-    return set.intersection(*({one.episode_id for one in seeds[0].attempts} for seeds in rows.values()))
+def _fit_together(rows: Rows) -> bool:
+    share_episodes = bool(set.intersection(*map(set, episode_ids_of(rows).values())))
+    return share_episodes and not _unlikeness(rows)
 
 
 def _unlikeness(rows: Rows) -> str | None:
     """Returns what keeps the rows from sharing a heading, with a way out."""
     every = sorted(((name, each) for name, seeds in rows.items() for each in seeds), key=lambda row: row[1].is_file)
     (first_name, first), *others = every
-    data = _data(first.world.options) if others else None
+    ours, rules = first.world.options, _rules(first)
+    data = _data(ours) if others else None
     for name, other in others:
-        ours, theirs = first.world.options, other.world.options
+        theirs = other.world.options
         if _data(theirs) != data:
             return (
                 f"{first_name} and {name} are not on the same data: they have {ours.description} and "
                 f"{theirs.description}, whose content differs. Give --data and --split, or name each by itself."
             )
         for rule, value in _rules(other).items():
-            if value != _rules(first)[rule]:
+            if value != rules[rule]:
                 way_out = f"Give one for all, with --task {ours.task.name} --{rule.replace('_', '-')}."
                 if other.is_file:
                     way_out += " A result file keeps the limit that it was run with: give that, or evaluate it again."
-                return f"{first_name} is scored with {rule}={_rules(first)[rule]}, but {name} with {value}. {way_out}"
-    return _overrun(every, first.world.options)
+                return f"{first_name} is scored with {rule}={rules[rule]}, but {name} with {value}. {way_out}"
+    return _overrun(every, ours)
 
 
 def _overrun(every: list[tuple[str, Scored]], options: WorldOptions) -> str | None:

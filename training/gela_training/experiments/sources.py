@@ -122,6 +122,11 @@ def scored_rows(groups: Sequence[Group], task: str | None, split: str | None, gi
     return {marked(each.name, other_inputs_of(found[each.name])): found[each.name] for each in groups}
 
 
+def episode_ids_of(rows: Rows) -> dict[str, list[str]]:
+    """Returns those of each row. All of a row's seeds have the same."""
+    return {name: [one.episode_id for one in seeds[0].attempts] for name, seeds in rows.items()}
+
+
 def other_inputs_of(seeds: Iterable[Scored]) -> list[str]:
     return [role for each in seeds for role in each.other_inputs]
 
@@ -229,7 +234,7 @@ def score_array(seeds: Iterable[Iterable[Attempt]], ids: Sequence[str], metrics:
 def _require_as_run(path: Path, options: WorldOptions) -> None:
     """A task with no `SCORING` of its own takes the file's actions again, under all its options."""
     usual = options.task.options()
-    for name in _NOT_FOR_FILES if options.SCORING else _NOT_FOR_FILES[:1]:
+    for name in _NOT_FOR_FILES if options.SCORING else ("shuffle_instructions",):
         if options.task.has(name) and getattr(options, name) != getattr(usual, name):
             raise InputError(
                 f"{path} holds episodes that have been run already, so `{name}` cannot apply to it. Leave that out. "

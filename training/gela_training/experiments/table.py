@@ -57,8 +57,8 @@ def table(
                 gain = _estimate([above, seeds], metric) if above else np.full(3, np.nan)
                 cells |= _with_interval(f"{metric.heading} gain", gain, f"+.{digits}f", form)
         lines.append(cells)
-    grid, words = [list(lines[0]), *(list(line.values()) for line in lines)], 2 if form == "csv" else 1
-    return _csv(grid, words) if form == "csv" else _latex(grid, words) if form == "latex" else _markdown(grid, words)
+    grid = [list(lines[0]), *(list(line.values()) for line in lines)]
+    return {"csv": _csv, "latex": _latex, "markdown": _markdown}[form](grid)
 
 
 def _heading(rows: Rows) -> str:
@@ -113,10 +113,11 @@ def _with_interval(heading: str, estimate: np.ndarray, style: str, form: Format)
     return {heading: f"{value} ({low} to {high})" if low else value}
 
 
-def _csv(grid: list[list[str]], words: int) -> str:
-    """The first row and the first `words` columns are text. The rest are numbers, which may begin with a sign."""
+def _csv(grid: list[list[str]]) -> str:
+    """The first row and the first two columns are text. The rest are numbers, which may begin with a sign."""
     head, *body = grid
-    rows = [list(map(_as_text, head)), *([*map(_as_text, row[:words]), *row[words:]] for row in body)]
+    rows = [list(map(_as_text, head))]
+    rows += [[_as_text(name), _as_text(data), *numbers] for name, data, *numbers in body]
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
     return text.getvalue()
 
@@ -127,16 +128,16 @@ def _as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
 
 
-def _markdown(grid: list[list[str]], words: int) -> str:
-    """The first `words` columns are set left."""
+def _markdown(grid: list[list[str]]) -> str:
+    """The first column, of names, is set left."""
     head, *body = ([re.sub(r"[\\|<*`\[]|\b_|_\b", r"\\\g<0>", " ".join(cell.split())) for cell in row] for row in grid)
-    rule = ["---"] * words + ["---:"] * (len(head) - words)
+    rule = ["---"] + ["---:"] * (len(head) - 1)
     return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
 
 
-def _latex(grid: list[list[str]], words: int) -> str:
+def _latex(grid: list[list[str]]) -> str:
     """For the booktabs package."""
     escapes = str.maketrans({each: rf"\{each}" for each in "&%$#_{}"} | _IN_LATEX)
     head, *body = (" & ".join(" ".join(cell.split()).translate(escapes) for cell in row) + r" \\" for row in grid)
-    begin = rf"\begin{{tabular}}{{{'l' * words}{'r' * (len(grid[0]) - words)}}}"
+    begin = rf"\begin{{tabular}}{{l{'r' * (len(grid[0]) - 1)}}}"
     return "\n".join([begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
