@@ -17,12 +17,14 @@ from gela_core.files import require_writable
 from gela_envs import Agent
 from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.aerial.exported import ExportedPolicy, is_exported
-from gela_envs.aerial.limits import MULTIROTOR_LIMITS, Limits
-from gela_envs.aerial.live import LiveFlight
+from gela_envs.aerial.live.flight import LiveFlight
+from gela_envs.aerial.live.limits import MULTIROTOR_LIMITS, Limits
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.task import AERIAL
 from gela_envs.served import served_settings
-from gela_sim_bridge.airsim.live import LiveDrone
+from gela_envs.trajectory import Trajectory
+from gela_envs.world import Ending
+from gela_sim_bridge.live.drone import LiveDrone
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.protocol import Description
 
@@ -53,7 +55,7 @@ def command(
     max_time_s: float | None = None,
     clearance_m: float | None = None,
 ) -> None:
-    """Fly a policy in a running simulator. On Ctrl-C or a fault, the drone holds its place and control is released.
+    """Fly a policy in a running simulator. However the flight ends, the drone holds its place or has landed.
 
     Args:
         policy: A run or a checkpoint. With no PyTorch: the tcp://HOST:PORT of `gela serve`, or `gela export`'s file.
@@ -66,19 +68,19 @@ def command(
         keys: The client.key that `gela keys` made, if the policy server has keys.
         vehicle: By default, the first.
         camera: By default front_0, or else the first that looks ahead.
-        speed_m_s: Of a multirotor.
+        speed_m_s: A multirotor's top speed. It descends at 0.7 at most.
         max_steps: End the flight after so many.
-        collisions: End it by the benchmark's depth rule.
+        collisions: End a camera's flight by the benchmark's depth rule. A multirotor's ends at any real contact.
         depth_vis_scenes: Those whose depth is read from DepthVis pictures, as the policy was trained.
         policy_deadline_s: For each of the policy server's answers.
-        call_deadline_s: For each of the simulator's. A multirotor has half of it for each move.
+        call_deadline_s: For each of the simulator's.
         device: For a run or a checkpoint: auto, cpu, cuda or cuda:N.
         json: Print the outcome as one JSON object.
         limits: Give a multirotor the default for each of the next four. One that is given holds in any mode.
         max_height_m: End the flight rather than climb so far above its start. For a multirotor, 120.
         max_distance_m: Or go so far from its start. For a multirotor, 500.
         max_time_s: Or fly for longer. For a multirotor, 900.
-        clearance_m: Or move ahead to nearer than this to what the depth frame shows. For a multirotor, 1.
+        clearance_m: Or move to nearer than this to anything in its way. It looks there first. For a multirotor, 1.
     """
     if instruction is None and episode is None:
         raise InputError("Give either --instruction or --episode, or both.")
@@ -103,13 +105,16 @@ def command(
         )
         with closing(LiveDrone(simulator, options, vehicle, camera, speed_m_s)) as drone:
             bounds = replace(MULTIROTOR_LIMITS if limits and drone.multirotor else Limits(), **chosen)
-            if bounds.clearance_m is not None and not drone.looks_ahead:
-                print(f"Warning: {drone.camera} cannot see straight ahead, so no clearance is kept.", file=sys.stderr)
             print(f"Flying {drone}. Recording in {folder}", file=sys.stderr)
             flight = LiveFlight(drone, agent, options, folder, partial(print, file=sys.stderr, flush=True), bounds)
             flown = flight.from_here(instruction or "") if episode is None else flight.of_episode(episode, instruction)
-    if flown.fault:
+    if flown.ending != Ending.FAULT:
+        _print_outcome(flown, folder, json)
+    if flown.fault:  # a multirotor's collision, too
         raise SimulatorFault(flown.fault)
+
+
+def _print_outcome(flown: Trajectory, folder: Path, json: bool) -> None:
     ending, steps = flown.ending.name.lower(), len(flown.route) - 1
     if json:
         print(dumps(flown.metrics | {"ending": ending, "steps": steps, "out": str(folder)}))

@@ -23,6 +23,7 @@ def command(
     dialect: Dialect = "airsim",
     mode: Literal["ComputerVision", "Multirotor"] = "ComputerVision",
     clock_speed: float = 1.0,
+    gamepad: bool = False,
 ) -> None:
     """Serve a built-in city over AirSim's protocol, on loopback. It is not Unreal.
 
@@ -33,13 +34,14 @@ def command(
         rgb_size: Pixels, without --settings.
         depth_size: Pixels, without --settings.
         dialect: Answer as AirSim 1.8, Colosseum 2.3 or Cosys-AirSim does.
-        mode: Without --settings. A multirotor must be armed, and its moves take time.
+        mode: Without --settings. A multirotor has weight and momentum, as AirSim's has.
         clock_speed: Without --settings: how many times faster than real time a multirotor flies.
+        gamepad: Give each multirotor a gamepad whose sticks are centred.
     """
     sizes = SimulatorOptions(rgb_size, depth_size)
     own = benchmark_settings(DEFAULT_PORT, 2, sizes.rgb_size, sizes.depth_size)
     text = json.dumps(own | {"SimMode": mode, "ClockSpeed": clock_speed})
-    service = CityService(scene, read_settings(settings)[1] if settings else text, dialect)
+    service = CityService(scene, read_settings(settings)[1] if settings else text, dialect, gamepad)
     with RpcServer(service.settings.api_server_port if port is None else port, service.methods()) as server:
         print(f"airsim://127.0.0.1:{server.port}", flush=True)
         print(f"Showing built-in city {scene}. Ctrl-C ends it.", file=sys.stderr)

@@ -21,12 +21,13 @@ from gela_agent import RecurrentConfig, save_policy
 from gela_agent.registry import policy_class
 from gela_envs.aerial.actions import FORWARD, MOVE_RIGHT, NAMES, UP
 from gela_envs.aerial.dataset import AerialDataset
+from gela_envs.aerial.results import read_flights
 from gela_sim_bridge.airsim.client import AirSimClient
-from gela_sim_bridge.airsim.live import as_benchmark_camera
 from gela_sim_bridge.airsim.settings import benchmark_settings
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
 from gela_sim_bridge.city_server.service import CityService
+from gela_sim_bridge.live.drone import as_benchmark_camera
 from gela_sim_bridge.pose import Pose
 from gela_training import evaluate
 
@@ -93,27 +94,46 @@ def test_three_processes_fly_as_evaluation_does_and_the_client_has_no_torch(pilo
         assert (video.streams.video[0].codec.name, len(list(video.decode()))) == ("h264", expected.decisions)
 
 
+def place_of(service, vehicle="Drone_1"):
+    return list(service.methods()["simGetVehiclePose"](vehicle)["position"].values())
+
+
 @pytest.mark.parametrize("dialect", ["airsim", "colosseum", "cosys"])
-def test_a_multirotor_is_armed_flown_and_released(pilot, high, gela, tmp_path, dialect):
-    service = city("Multirotor", dialect)
-    with serving(service.methods()) as port:
+def test_a_multirotor_is_flown_in_every_fork(pilot, high, gela, tmp_path, dialect):
+    methods = city("Multirotor", dialect).methods()
+    with serving(methods) as port:
         flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--vehicle", "Drone_2", "--max-steps", "6"]
         code, _, errors = gela("fly", pilot, *high, *flags, "--out", tmp_path / "out")
     assert (code, "Drone_2 in Multirotor mode, camera front_0, colour 16×16" in errors) == (0, True)
-    route, vehicle = record_of(tmp_path / "out")["trajectory"], service.vehicle("Drone_2")
+    route = record_of(tmp_path / "out")["trajectory"]
     measured = [step["pose"][:3] for step in steps_of(tmp_path / "out")]
-    np.testing.assert_allclose(measured, np.array(route)[:6, :3], atol=1e-3)
-    assert len(set(map(tuple, measured))) > 2
-    assert (vehicle.armed, vehicle.controlled, service.vehicle("Drone_1").armed) == (True, False, False)
+    np.testing.assert_allclose(measured, np.array(route)[:6, :3], atol=0.3)
+    assert len({tuple(row[:3]) for row in route}) > 2
+    assert [methods["isApiControlEnabled"](name) for name in ("Drone_1", "Drone_2")] == [False, True]
 
 
-def test_a_multirotor_with_no_limits_ends_its_flight_at_a_wall(pilot, gela, tmp_path):
-    service = city("Multirotor")
-    with serving(service.methods()) as port:
-        flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--no-limits", "--out", tmp_path / "a"]
-        code, _, errors = gela("fly", pilot, *FLIGHT, *flags)
-    assert (code, "Something is in its way" in errors, record_of(tmp_path / "a")["ending"]) == (1, True, "fault")
-    assert not service.vehicle("Drone_1").controlled
+def test_a_multirotor_that_hits_a_wall_has_a_result_file_that_scores(pilot, gela, tmp_path):
+    with serving(city("Multirotor").methods()) as port:
+        flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--no-limits", "--json", "--out", tmp_path / "a"]
+        code, printed, errors = gela("fly", pilot, *FLIGHT, *flags)
+    assert (code, "Collision: Drone_1 hit" in errors, record_of(tmp_path / "a")["ending"]) == (1, True, "collided")
+    (attempt,) = read_flights(tmp_path / "a/flight.json", AerialDataset(None, SPLIT), partial=True)
+    assert json.loads(printed).items() >= attempt.metrics.items()
+
+
+def test_the_policy_has_acted_before_the_drone_is_touched(pilot, gela, tmp_path, monkeypatch):
+    """Its first two steps may compile for many seconds."""
+    methods, controlled, act = city("Multirotor").methods(), [], Restless.act
+
+    def watched(*arguments):
+        controlled.append(methods["isApiControlEnabled"]("Drone_1"))
+        return act(*arguments)
+
+    monkeypatch.setattr(Restless, "act", watched)
+    with serving(methods) as port:
+        flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--max-steps", "1", "--out", tmp_path / "out"]
+        assert gela("fly", pilot, "--instruction", "Go up.", *flags)[0] == 0
+    assert controlled == [False, False, True]
 
 
 def stubborn(folder, action):
@@ -140,20 +160,21 @@ def test_a_move_past_a_limit_is_never_made(high, gela, tmp_path, mode, action, f
     with serving(service.methods()) as port:
         where = ["--simulator", f"airsim://127.0.0.1:{port}", "--out", tmp_path / "a"]
         code, _, errors = gela("fly", policy, *high, *where, *flags)
-    assert (code, cause in errors, service.vehicle("Drone_1").controlled) == (int(bool(cause)), True, False), errors
-    assert service.vehicle("Drone_1").pose.position == pytest.approx(place)
+    assert (code, cause in errors) == (int(bool(cause)), True), errors
+    assert place_of(service) == pytest.approx(place, abs=0.2)
     assert record_of(tmp_path / "a")["trajectory"][-1][:3] == pytest.approx(place)
 
 
-def test_a_multirotor_holds_short_of_the_wall_that_it_sees(gela, tmp_path):
-    service, town = city("Multirotor"), build_city(201)
+@pytest.mark.parametrize(("mode", "limit"), [("Multirotor", []), ("ComputerVision", ["--clearance-m", "1"])])
+def test_a_vehicle_holds_short_of_the_wall_that_it_sees(gela, tmp_path, mode, limit):
+    service, town = city(mode), build_city(201)
     start = Pose(0, 0, -5, Pose(0, 0, 0, 0).bearing(town.landmarks[0].centre))
     data = write_split(tmp_path / "data", [episode(EPISODE, [1], start, scene=201)], "val_unseen")
     with serving(service.methods()) as port:
         flags = ["--data", data, "--episode", EPISODE, "--simulator", f"airsim://127.0.0.1:{port}"]
-        code, _, errors = gela("fly", stubborn(tmp_path, FORWARD), *flags, "--out", tmp_path / "a")
+        code, _, errors = gela("fly", stubborn(tmp_path, FORWARD), *flags, *limit, "--out", tmp_path / "a")
     assert (code, "--clearance-m is 1" in errors) == (1, True), errors
-    assert 0.5 <= render(town, service.vehicle("Drone_1").pose, 16, 16).depth_m[7:9, 7:9].min() < 6
+    assert 0.5 <= render(town, Pose(*place_of(service), start.yaw), 16, 16).depth_m[7:9, 7:9].min() < 6
 
 
 @pytest.mark.parametrize("dialect", ["airsim", "colosseum", "cosys"])
@@ -185,7 +206,7 @@ def test_a_typed_instruction_takes_off_from_where_the_vehicle_is_with_default_se
         flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--max-steps", "1", "--out", tmp_path / "out"]
         code, _, errors = gela("fly", pilot, "--instruction", text, *flags)
     assert (code, "SimpleFlight in Multirotor mode, camera front_center, colour 256×144" in errors) == (0, True)
-    assert steps_of(tmp_path / "out")[0]["pose"] == pytest.approx([0, 0, -3, 0])
+    assert steps_of(tmp_path / "out")[0]["pose"] == pytest.approx([0, 0, -1.5, 0], abs=0.15)
     assert (
         json.loads((tmp_path / "out/typed.json").read_text())["episodes"][0]["instruction"]["instruction_text"] == text
     )
@@ -218,7 +239,7 @@ def test_a_wide_frame_keeps_its_bearings():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mishap", [signal.SIGINT, signal.SIGHUP, None], ids=["ctrl-c", "hangup", "lost policy"])
-def test_the_drone_holds_its_place_and_control_is_released(pilot, high, tmp_path, mishap):
+def test_the_drone_holds_its_place_after_a_mishap(pilot, high, tmp_path, mishap):
     with (
         server(*SIM, "--mode", "Multirotor", "--clock-speed", "4") as (_, simulator),
         server("serve", pilot, "--bind", "tcp://127.0.0.1:0") as (served, policy),
@@ -232,8 +253,8 @@ def test_the_drone_holds_its_place_and_control_is_released(pilot, high, tmp_path
             errors = flight.communicate(timeout=60)[1]
         assert (flight.returncode, "Traceback" in errors) == (130 if mishap else 1, False)
         place = watcher.pose("Drone_1")
-        time.sleep(0.3)
-        assert (watcher.pose("Drone_1"), watcher.call("isApiControlEnabled", "Drone_1")) == (place, False)
+        time.sleep(1)
+        assert watcher.pose("Drone_1").near(place, 0.2, 0.05)
     record = record_of(tmp_path / "out")
     with av.open(tmp_path / "out/flight.mp4") as video:
         assert len(list(video.decode())) == len(record["trajectory"]) == len(steps_of(tmp_path / "out")) >= 3
@@ -258,7 +279,12 @@ def test_mistakes_are_named_before_the_drone_moves(pilot, gela, tmp_path):
             (): "either --instruction or --episode",
             ("--instruction", " "): "is empty",
             ("--instruction", "up", "--vehicle", "Drone_3"): "Unknown vehicle",
-            ("--instruction", "up", "--camera", "tail"): "no camera 'tail'",
+            (
+                "--instruction",
+                "up",
+                "--camera",
+                "tail",
+            ): "Unknown camera 'tail'. The choices are: front_0, front_",
             ("--split", SPLIT, "--episode", "short_val_unseen-202-0_0"): "shows scene 201, not 202",
             ("--split", SPLIT, "--episode", "nine"): "no episode 'nine'",
         }.items():
@@ -266,5 +292,5 @@ def test_mistakes_are_named_before_the_drone_moves(pilot, gela, tmp_path):
                 "fly", pilot, "--simulator", f"airsim://127.0.0.1:{port}", "--out", tmp_path / "a", *flags
             )
             assert (code, cause in errors) == (2, True), errors
-    assert service.vehicle("Drone_1").pose == Pose(0, 0, 0, 0)
+    assert place_of(service) == [0, 0, 0]
     assert not (tmp_path / "a").exists()

@@ -116,6 +116,8 @@ def test_bad_messages_to_the_simulator_get_short_errors_or_silence():
         "enableApiControl": [True, "Drone_2"],
         "armDisarm": [True, "Drone_2"],
         "moveToPosition": [0, 0, -20, 50, 1, 0, {"is_rate": False, "yaw_or_rate": 0}, -1, 1, "Drone_2"],
+        "moveByVelocity": [1, 0, -1, 0.1, 0, {"is_rate": True, "yaw_or_rate": 5}, "Drone_2"],
+        "simSetCameraPose": ["front_0", pose, "Drone_2", False],
         "rotateToYaw": [90, 1, 5, "Drone_2"],
     }
     errors = set()

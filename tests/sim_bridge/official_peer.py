@@ -44,8 +44,9 @@ saved["armed"] = drone.isApiControlEnabled() and drone.armDisarm(True)
 facing = airsim.YawMode(is_rate=False, yaw_or_rate=90)
 for manoeuvre in (
     drone.takeoffAsync,
-    lambda: drone.moveToPositionAsync(1, -2, -10, 5, yaw_mode=facing),
-    lambda: drone.rotateToYawAsync(-45),
+    lambda: drone.moveToPositionAsync(1, -2, -10, 3, yaw_mode=facing),
+    lambda: drone.rotateToYawAsync(-30),
+    lambda: drone.moveByVelocityAsync(0, 0, 0, 1),
     drone.hoverAsync,
 ):
     manoeuvre().join()

@@ -11,10 +11,10 @@ from tests.city import serving
 from gela_sim_bridge import InputError
 from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.airsim.images import ImageRequest, ImageType
-from gela_sim_bridge.airsim.live import LiveDrone
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
 from gela_sim_bridge.city_server.service import CityService
+from gela_sim_bridge.live.drone import LiveDrone
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import SimulatorOptions
 
@@ -55,14 +55,6 @@ def test_a_camera_may_be_turned_rolled_or_pointed_down():
     np.testing.assert_allclose(depth(X=0, Roll=90), np.rot90(plain), 1e-3)
     over_grass = Pose(900, 900, -30, 0)
     np.testing.assert_allclose(depth(over_grass, ImageType.DEPTH_PLANAR, Pitch=-90, field_of_view=60), 30, 1e-3)
-
-
-@pytest.mark.parametrize(("mount", "sees"), [({"Pitch": -30}, True), ({"Pitch": -60}, False), ({"Yaw": 180}, False)])
-def test_a_live_flight_knows_whether_its_camera_sees_ahead(mount, sees):
-    with simulator(**mount) as port:
-        drone = LiveDrone(f"airsim://127.0.0.1:{port}", SimulatorOptions(32, 32), camera="nose")
-        drone.close()
-    assert drone.looks_ahead == sees
 
 
 def test_settings_that_are_deep_or_hold_a_huge_number_are_served_or_refused():

@@ -15,7 +15,6 @@ from tests.damage import damaged
 from gela_sim_bridge import InputError, PolicyFault, SimulatorFault
 from gela_sim_bridge.airsim import frames, wire
 from gela_sim_bridge.airsim.client import AirSimClient
-from gela_sim_bridge.airsim.multirotor import Multirotor
 from gela_sim_bridge.policy import PolicyClient, protocol
 
 ROUNDS = 10 * int(os.environ.get("GELA_FUZZ", 60))
@@ -51,8 +50,8 @@ def test_the_airsim_client(monkeypatch):
         try:
             client = AirSimClient("127.0.0.1", 1)
             frames.read_frame(client.images("", requests), requests, client.sends_rgb, client.pose(""))
-            client.last_collision("")
-            Multirotor(client, "", 1).release()
+            client.last_contact("")
+            client.rotor_state("")
         except (SimulatorFault, InputError, frames.BadFrame) as error:
             faults.add(str(error))
     assert len(faults) > 30

@@ -34,9 +34,10 @@ def test_the_official_client_gets_our_clients_pixels_from_gela_sim_and_flies_its
 
     got = np.load(tmp_path / "got.npz")
     assert [got[name] for name in ("armed", "cancelled", "released")] == [True] * 3
-    assert got["landed"].tolist() == [True, False, False, False, False]
-    flown = [[0, 0, 0, 0], [0, 0, -3, 0], [1, -2, -10, np.pi / 2], *[[1, -2, -10, -np.pi / 4]] * 2]
-    np.testing.assert_allclose(got["flown"], flown, atol=1e-5)
+    assert got["landed"].tolist() == [True, False, False, False, False, False]
+    np.testing.assert_allclose(got["flown"][:2], [[0, 0, 0, 0], [0, 0, -1.5, 0]], atol=0.1)
+    np.testing.assert_allclose(got["flown"][2:, :3], [[1, -2, -10]] * 4, atol=2.5)  # it coasts
+    np.testing.assert_allclose(got["flown"][2:, 3], np.radians([90, -30, -30, -30]), atol=0.1)
     assert got["pose"] == pytest.approx(pose, abs=1e-5)
     assert got["camera"] == pytest.approx([*pose.moved(0.5).position, 90], abs=1e-5)
     assert got["back_end_pose"] == pytest.approx(pose.moved(0.5), abs=1e-5)

@@ -13,7 +13,7 @@ from gela_core import InputError
 from gela_core.cache import cache_root
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.text import NO_WORDS
-from gela_sim_bridge.airsim.live import LiveDrone
+from gela_sim_bridge.live.drone import LiveDrone
 from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.protocol import blank_observation

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gela_envs.aerial.actions import STEP_M, STOP, after
+from gela_envs.aerial.actions import STEP_M, STOP
 from gela_envs.aerial.dataset import Flight
 from gela_envs.aerial.metrics import flight_scores
 from gela_envs.aerial.options import AerialOptions
@@ -35,8 +35,8 @@ class Drone:
     def hire_teacher(self, grid: Occupancy | None) -> Teacher:
         return Teacher(self._options.teacher, self.flight, self._progress, grid)
 
-    def move(self, action: int) -> None:
-        self.poses.append(after(self.pose, action))
+    def move_to(self, pose: Pose) -> None:
+        self.poses.append(pose)
         self._progress.update(self.pose)
         if self.steps >= self._options.max_steps:
             self.ending = Ending.OUT_OF_STEPS

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from gela_core import InputError, SimulatorFault
 from gela_core.cache import cache_root
-from gela_envs.aerial.actions import ACTIONS, STOP
+from gela_envs.aerial.actions import ACTIONS, STOP, after
 from gela_envs.aerial.alignment import DOUBT, Alignment
 from gela_envs.aerial.cameras import Cameras, has_collided
 from gela_envs.aerial.dataset import AerialDataset
@@ -111,8 +111,7 @@ class AerialWorld(PartlyShared, World):
                 if action == STOP:
                     drone.ending = Ending.STOPPED
                 else:
-                    drone.move(action)
-                    self._arrive(slot)
+                    self._move(slot, action)
             rewards[row], endings[row] = drone.collect_reward() if self.labelled else 0, drone.ending
         return rewards, endings
 
@@ -228,6 +227,11 @@ class AerialWorld(PartlyShared, World):
     def _with_words(self, corners: np.ndarray, rows: np.ndarray, told: PhraseTargets, poses: np.ndarray) -> Arrays:
         doubt = {} if self._phrases.whole else {"doubt": np.full(len(rows), DOUBT, np.float32)}
         return {"corner": corners, "row": rows} | doubt | told.at(rows, poses)
+
+    def _move(self, slot: int, action: int) -> None:
+        drone = self._drones[slot]
+        drone.move_to(after(drone.pose, action))
+        self._arrive(slot)
 
     def _arrive(self, slot: int) -> None:
         drone = self._drones[slot]

@@ -2,7 +2,8 @@
 
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from itertools import count
 from typing import Any, Literal
@@ -14,6 +15,8 @@ from msgspec.msgpack import decode
 from gela_core.errors import InputError, SimulatorFault
 from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.airsim.images import Image, ImageRequest
+from gela_sim_bridge.airsim.optics import Placement
+from gela_sim_bridge.airsim.telemetry import Contact, Motion, RotorState
 from gela_sim_bridge.pose import Pose
 
 # "airsim" covers Colosseum up to 2.2. Later Colosseums send structs as arrays; Cosys sends RGB and has no `external`.
@@ -21,6 +24,7 @@ Dialect = Literal["airsim", "colosseum", "cosys"]
 
 _REPLY_LIMIT_BYTES = 64 << 20
 _FIRST_COSYS_VERSION = 3
+_LANDED = 0  # of AirSim's LandedState
 _RawStructs = list[dict[str, msgspec.Raw] | list[msgspec.Raw]]
 
 
@@ -69,27 +73,43 @@ class AirSimClient:
     def struct(self, names: Sequence[str], values: Sequence[Any]) -> Any:
         return wire.struct(names, values, self._arrays)
 
-    def fields(self, names: Sequence[str], encoded: Any) -> dict[str, Any]:
-        """The first fields of a struct that the server sent."""
-        try:
-            return dict(zip(names, wire.fields(names, encoded), strict=True))
-        except (KeyError, TypeError, ValueError):
-            raise SimulatorFault(f"{self._where} sent a malformed struct, without {', '.join(names)}.") from None
+    def placement(self, vehicle: str) -> Placement:
+        with self._reading("pose"):
+            return _placement(*wire.fields(wire.POSE, self.call("simGetVehiclePose", vehicle)))
 
     def pose(self, vehicle: str) -> Pose:
-        try:
-            return wire.pose_from(*wire.fields(wire.POSE, self.call("simGetVehiclePose", vehicle)))
-        except (KeyError, TypeError, ValueError) as error:
-            raise SimulatorFault(f"{self._where} sent a malformed pose ({error!r}).") from None
+        placement = self.placement(vehicle)
+        return Pose.of(placement.position.tolist(), placement.rotation_wxyz)
 
-    def last_collision(self, vehicle: str) -> int | None:
-        """Its time stamp, if the vehicle has had one."""
-        collision = self.fields(wire.COLLISION[:3], self.call("simGetCollisionInfo", vehicle))
-        return collision["time_stamp"] if collision["has_collided"] else None
+    def rotor_state(self, vehicle: str) -> RotorState:
+        with self._reading("multirotor state"):
+            state = _named(wire.MULTIROTOR_STATE, self.call("getMultirotorState", vehicle))
+            position, orientation, *rates = wire.fields(wire.KINEMATICS, state["kinematics_estimated"])
+            velocity, turning, acceleration, _ = map(_vector, rates)
+            motion = Motion(*_placement(position, orientation), velocity, turning, acceleration)
+            return RotorState(motion, int(state["timestamp"]), says_landed=state["landed_state"] == _LANDED)
+
+    def last_contact(self, vehicle: str) -> Contact | None:
+        """Returns the vehicle's latest, however long ago it was.
+
+        Any client's reading clears AirSim's `has_collided`, so only the time tells whether a contact is new.
+        """
+        with self._reading("collision"):
+            collision = _named(wire.COLLISION, self.call("simGetCollisionInfo", vehicle))
+            if not collision["time_stamp"]:
+                return None
+            normal, position = _vector(collision["normal"]), _vector(collision["position"])
+            return Contact(int(collision["time_stamp"]), normal, position, str(collision["object_name"]))
 
     def set_pose(self, vehicle: str, pose: Pose) -> None:
-        encoded = self.struct(wire.POSE, wire.pose_parts(pose, self._arrays))
-        self.call("simSetVehiclePose", encoded, True, vehicle)
+        self.call("simSetVehiclePose", self._pose_struct(pose.position, pose.rotation_wxyz), True, vehicle)
+
+    def mount_camera(self, vehicle: str, camera: str, mount: Placement) -> None:
+        """AirSim crashes if the vehicle has no such camera, so take an image with it first."""
+        external = () if self.dialect == "cosys" else (False,)
+        self.call(
+            "simSetCameraPose", camera, self._pose_struct(mount.position, mount.rotation_wxyz), vehicle, *external
+        )
 
     def images(self, vehicle: str, requests: Sequence[ImageRequest]) -> list[Image]:
         asked = [self.struct(wire.IMAGE_REQUEST, request) for request in requests]
@@ -97,10 +117,8 @@ class AirSimClient:
             arguments: tuple[Any, ...] = [each | {"annotation_name": ""} for each in asked], vehicle
         else:
             arguments = asked, vehicle, False
-        try:
+        with self._reading("image"):
             return [_image(reply) for reply in self.call("simGetImages", *arguments, returns=_RawStructs) or ()]
-        except (KeyError, TypeError, ValueError, OverflowError, msgspec.DecodeError) as error:
-            raise SimulatorFault(f"{self._where} sent a malformed image ({error!r}).") from None
 
     def export_voxels(self, centre: Sequence[float], size_m: int, cell_m: float, path: str) -> bool:
         position = self.struct(wire.VECTOR, [float(value) for value in centre])
@@ -108,6 +126,16 @@ class AirSimClient:
 
     def close(self) -> None:
         self._socket.close()
+
+    @contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (KeyError, TypeError, ValueError, OverflowError, msgspec.DecodeError) as error:
+            raise SimulatorFault(f"{self._where} sent a malformed {what} ({error!r}).") from None
+
+    def _pose_struct(self, position: Iterable[float], rotation_wxyz: Iterable[float]) -> Any:
+        return self.struct(wire.POSE, wire.pose_parts(position, rotation_wxyz, self._arrays))
 
     def _detect_dialect(self) -> Dialect:
         self.call("ping")
@@ -125,13 +153,25 @@ def _decoder(returns: Any) -> Callable[[bytearray], Any]:
     return msgspec.msgpack.Decoder(tuple[int, int, Any, returns | None]).decode
 
 
+def _named(names: Sequence[str], encoded: Any) -> dict[str, Any]:
+    return dict(zip(names, wire.fields(names, encoded), strict=True))
+
+
+def _vector(encoded: Any) -> np.ndarray:
+    return np.array(wire.numbers(wire.VECTOR, encoded))
+
+
+def _placement(position: Any, orientation: Any) -> Placement:
+    return Placement.of(wire.numbers(wire.VECTOR, position), wire.numbers(wire.QUATERNION, orientation))
+
+
 def _image(reply: dict[str, msgspec.Raw] | list[msgspec.Raw]) -> Image:
-    raw = dict(zip(wire.IMAGE_RESPONSE, wire.fields(wire.IMAGE_RESPONSE, reply), strict=True))
+    raw = _named(wire.IMAGE_RESPONSE, reply)
     if decode(raw["pixels_as_float"], type=bool):
         data = wire.unpack_floats(raw["image_data_float"])
     else:
         data = np.frombuffer(decode(raw["image_data_uint8"], type=memoryview), np.uint8)
-    taken_at = wire.pose_from(decode(raw["camera_position"]), decode(raw["camera_orientation"]))
-    return Image(
-        data, decode(raw["width"], type=int), decode(raw["height"], type=int), taken_at, str(decode(raw["message"]))
-    )
+    width, height = decode(raw["width"], type=int), decode(raw["height"], type=int)
+    position = wire.numbers(wire.VECTOR, decode(raw["camera_position"]))
+    rotation_wxyz = wire.numbers(wire.QUATERNION, decode(raw["camera_orientation"]))
+    return Image(data, width, height, position, rotation_wxyz, str(decode(raw["message"])))

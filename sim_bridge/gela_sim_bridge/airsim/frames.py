@@ -13,8 +13,8 @@ from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame
 
 DEPTH_VIS_RANGE_M = 100.0
+RETRY_PAUSES_S = (0, 0, 0.02, 0.1, 0.3, 1.0)  # before each try
 
-_PAUSES_S = (0, 0, 0.02, 0.1, 0.3, 1.0)  # before each try
 # The smallest move is 2 m or 15°, so a frame from the pose before is outside these; the camera's mount is not.
 _SAME_POSE = (1.0, math.radians(5))
 
@@ -55,7 +55,7 @@ def read_frame(images: Sequence[Image], requests: Sequence[ImageRequest], is_rgb
 def trusted(take: Callable[[], Frame], where: str) -> Frame:
     """A uniform frame may be the sky, the inside of a wall, or a failed capture: it counts once it repeats."""
     uniform = None
-    for pause_s in _PAUSES_S:
+    for pause_s in RETRY_PAUSES_S:
         if pause_s:
             time.sleep(pause_s)
         try:
@@ -67,7 +67,7 @@ def trusted(take: Callable[[], Frame], where: str) -> Frame:
         if flat in ((None, None), uniform):
             return frame
         uniform, fault = flat, "uniform and did not repeat"
-    raise SimulatorFault(f"{where} sent {len(_PAUSES_S)} bad frames in a row; the last was {fault}.")
+    raise SimulatorFault(f"{where} sent {len(RETRY_PAUSES_S)} bad frames in a row; the last was {fault}.")
 
 
 def _uniform_values(frame: Frame) -> tuple[bytes | None, float | None]:

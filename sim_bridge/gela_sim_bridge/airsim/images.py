@@ -27,8 +27,13 @@ class Image(NamedTuple):
     data: np.ndarray  # flat: float32 values, raw colour bytes, or a PNG file's bytes
     width: int
     height: int
-    taken_at: Pose  # the camera's
+    position: Sequence[float]  # the camera's
+    rotation_wxyz: Sequence[float]
     message: str
+
+    @property
+    def taken_at(self) -> Pose:
+        return Pose.of(self.position, self.rotation_wxyz)
 
 
 class Client(Protocol):

@@ -60,5 +60,5 @@ def _image(reply: Any) -> Image:
     else:
         data = np.frombuffer(reply.image_data_uint8, np.uint8)
     at, facing = reply.camera_position, reply.camera_orientation
-    taken_at = Pose.of((at.x_val, at.y_val, at.z_val), (facing.w_val, facing.x_val, facing.y_val, facing.z_val))
-    return Image(data, reply.width, reply.height, taken_at, reply.message)
+    position, rotation_wxyz = (at.x_val, at.y_val, at.z_val), (facing.w_val, facing.x_val, facing.y_val, facing.z_val)
+    return Image(data, reply.width, reply.height, position, rotation_wxyz, reply.message)

@@ -1,6 +1,7 @@
-"""A camera as the settings describe it, in its vehicle's frame: ahead, right and down."""
+"""Cameras: where each is mounted, and which way its pixels look. A vehicle's frame is ahead, right and down."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,30 @@ from scipy.spatial.transform import Rotation
 from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import focal_length
+
+
+class Placement(NamedTuple):
+    """A pose that need not be level."""
+
+    position: np.ndarray
+    rotation: Rotation
+
+    @classmethod
+    def of(cls, position: Sequence[float], rotation_wxyz: Sequence[float]) -> "Placement":
+        return cls(np.array(position, float), Rotation.from_quat(rotation_wxyz, scalar_first=True))
+
+    @property
+    def rotation_wxyz(self) -> list[float]:
+        return self.rotation.as_quat(scalar_first=True).tolist()
+
+    def carrying(self, mount: "Placement") -> "Placement":
+        """Returns where a thing is that is mounted so on this."""
+        return Placement(self.position + self.rotation.apply(mount.position), self.rotation * mount.rotation)
+
+    def mount_of(self, carried: "Placement") -> "Placement":
+        """Returns how a thing is mounted on this. It is the inverse of `carrying`."""
+        back = self.rotation.inv()
+        return Placement(back.apply(carried.position - self.position), back * carried.rotation)
 
 
 class Optics(NamedTuple):
@@ -32,20 +57,16 @@ class Optics(NamedTuple):
     def focal(self) -> float:
         return focal_length(self.width, self.field_of_view_deg)
 
+    @property
+    def mount(self) -> Placement:
+        return Placement(np.array(self.offset_m, float), Rotation.from_euler("ZYX", self.angles_deg, degrees=True))
+
     def lens(self, vehicle: Pose) -> Pose:
+        """Returns the pose of a level camera on a level vehicle."""
         return vehicle.moved(*self.offset_m, math.radians(self.angles_deg[0]))
 
-    def rotation(self, vehicle_yaw_rad: float = 0.0) -> Rotation:
-        return Rotation.from_euler("ZYX", np.add(np.radians(self.angles_deg), (vehicle_yaw_rad, 0, 0)))
-
-    def rays(self, vehicle_yaw_rad: float = 0.0) -> np.ndarray:
-        """(height, width, 3): each pixel's direction, as far as 1 m along the optical axis."""
+    def rays(self, rotation: Rotation) -> np.ndarray:
+        """Returns each pixel's direction for a lens so turned, to 1 m along the optical axis: (height, width, 3)."""
         down, right = np.indices((self.height, self.width)) + 0.5
         own = np.stack([np.full_like(down, self.focal), right - self.width / 2, down - self.height / 2], axis=-1)
-        return own / self.focal @ self.rotation(vehicle_yaw_rad).as_matrix().T
-
-    def points(self, depth_m: np.ndarray, planar: bool) -> np.ndarray:
-        """(pixels, 3): where each pixel of a depth frame lies."""
-        rays = self._replace(height=len(depth_m), width=depth_m.shape[1]).rays()
-        lengths = depth_m if planar else depth_m / np.linalg.norm(rays, axis=-1)
-        return (rays * lengths[..., None] + self.offset_m).reshape(-1, 3)
+        return own / self.focal @ rotation.as_matrix().T

@@ -14,7 +14,16 @@ from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG, LARGEST
 CAMERA = "front_0"
 DEFAULT_PORT = 41451
 
-NOT_AHEAD = ("bottom_center", "back_center", "3", "4")  # of AirSim's built-in cameras
+# The other names of the cameras that every vehicle has.
+CAMERA_ALIASES = {
+    "": "front_center",
+    "fpv": "front_center",
+    "0": "front_center",
+    "1": "front_right",
+    "2": "front_left",
+    "3": "bottom_center",
+    "4": "back_center",
+}
 _LIMIT_BYTES = 10**6
 _Pixels = Annotated[int, msgspec.Meta(ge=1, le=2 * LARGEST_FRAME)]
 
@@ -61,7 +70,19 @@ class _Camera(msgspec.Struct, rename="pascal"):
     roll: float = 0
 
 
+# Unreal's models hold the real mounts, which these are only near.
+_BUILT_IN_CAMERAS = {
+    "front_center": _Camera(),
+    "front_right": _Camera(y=0.125),
+    "front_left": _Camera(y=-0.125),
+    "bottom_center": _Camera(x=0, pitch=-90),
+    "back_center": _Camera(x=-CAMERA_AHEAD_M, yaw=180),
+}
+_NOT_AHEAD = ("bottom_center", "back_center", "3", "4")
+
+
 class _Vehicle(msgspec.Struct, rename="pascal"):
+    vehicle_type: str = ""
     cameras: dict[str, _Camera] = {}
     x: float | None = None
     y: float | None = None
@@ -86,6 +107,10 @@ class Settings(msgspec.Struct, rename="pascal"):
     def cameras(self, vehicle: str) -> dict[str, _Camera]:
         return self.vehicles.get(vehicle, _Vehicle()).cameras
 
+    def camera_names(self, vehicle: str) -> list[str]:
+        """Returns the declared ones, and then the built-in ones."""
+        return list(self.cameras(vehicle) | _BUILT_IN_CAMERAS)
+
     def spawn(self, vehicle: str) -> tuple[float, float, float]:
         """The origin of its poses, in the world's frame. AirSim ignores a place that lacks any of X, Y and Z."""
         declared = self.vehicles.get(vehicle, _Vehicle())
@@ -93,18 +118,23 @@ class Settings(msgspec.Struct, rename="pascal"):
         return (0, 0, 0) if x is None or y is None or z is None else (x, y, z)
 
     def mount(self, vehicle: str, camera: str) -> _Camera:
-        return self.cameras(vehicle).get(camera, _Camera())
+        built_in = _BUILT_IN_CAMERAS.get(CAMERA_ALIASES.get(camera, camera), _Camera())
+        return self.cameras(vehicle).get(camera, built_in)
+
+    def has_simple_flight(self, vehicle: str) -> bool:
+        """Whether AirSim's own flight controller flies it, and not PX4 or ArduPilot."""
+        return not self.vehicles.get(vehicle, _Vehicle()).vehicle_type.lower().startswith(("px4", "ardu"))
 
     def front_camera(self, vehicle: str) -> str:
         """The benchmark's, or else the first declared one that looks straight ahead, or else the built-in one."""
         cameras = self.cameras(vehicle)
-        ahead = (name for name, each in cameras.items() if not (each.yaw or each.pitch or name in NOT_AHEAD))
+        ahead = (name for name, each in cameras.items() if not (each.yaw or each.pitch or name in _NOT_AHEAD))
         return CAMERA if CAMERA in cameras else next(ahead, "front_center")
 
     def lens(self, vehicle: str, camera: str, pose: Pose) -> Pose | None:
         """Where a camera is when its vehicle is at `pose`. None unless it is level and faces ahead."""
         mount = self.mount(vehicle, camera)
-        return None if mount.yaw or mount.pitch or camera in NOT_AHEAD else pose.moved(mount.x, mount.y, mount.z)
+        return None if mount.yaw or mount.pitch or camera in _NOT_AHEAD else pose.moved(mount.x, mount.y, mount.z)
 
     def size(self, vehicle: str, camera: str, kind: int) -> tuple[int, int]:
         """Width and height."""

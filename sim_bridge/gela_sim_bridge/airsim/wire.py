@@ -1,15 +1,14 @@
 """MessagePack as AirSim uses it: framing, its structs in both encodings, and float images at numpy's speed."""
 
+import math
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgpack
 import msgspec
 import numpy as np
-
-from gela_sim_bridge.pose import Pose
 
 T = TypeVar("T")
 REQUEST, RESPONSE, NOTIFICATION = range(3)
@@ -27,6 +26,7 @@ COLLISION = (
     *("has_collided", "penetration_depth", "time_stamp", "normal", "impact_point", "position"),
     *("object_name", "object_id"),
 )
+KINEMATICS = (*POSE, "linear_velocity", "angular_velocity", "linear_acceleration", "angular_acceleration")
 YAW_MODE = ("is_rate", "yaw_or_rate")
 MULTIROTOR_STATE = ("collision", "kinematics_estimated", "gps_location", "timestamp", "landed_state", "rc_data")
 RC_DATA = (
@@ -136,14 +136,17 @@ def fields(names: Sequence[str], encoded: Mapping[str, Any] | Sequence[Any]) -> 
     return [encoded[name] for name in names] if isinstance(encoded, Mapping) else list(encoded[: len(names)])
 
 
-def pose_parts(pose: Pose, as_array: bool) -> list[Any]:
+def pose_parts(position: Iterable[float], rotation_wxyz: Iterable[float], as_array: bool) -> list[Any]:
     """The position and the orientation."""
     return [
-        struct(VECTOR, [float(value) for value in pose.position], as_array),
-        struct(QUATERNION, pose.rotation_wxyz, as_array),
+        struct(VECTOR, [float(value) for value in position], as_array),
+        struct(QUATERNION, [float(value) for value in rotation_wxyz], as_array),
     ]
 
 
-def pose_from(position: Any, orientation: Any) -> Pose:
-    x, y, z = map(float, fields(VECTOR, position))
-    return Pose.of((x, y, z), list(map(float, fields(QUATERNION, orientation))))
+def numbers(names: Sequence[str], encoded: Any) -> list[float]:
+    """The fields of a vector or a quaternion."""
+    values = [float(value) for value in fields(names, encoded)]
+    if len(values) != len(names) or not all(map(math.isfinite, values)):
+        raise ValueError(f"{', '.join(names)} must be finite numbers")
+    return values

@@ -1,59 +1,123 @@
-"""The methods that Multirotor mode adds to `gela sim`: arming, taking off and flying to a pose."""
+"""The methods that Multirotor mode adds to `gela sim`: arming, taking off, flying and landing."""
 
 import math
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+import numpy as np
+
 from gela_sim_bridge.airsim import wire
-from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.city_server import manoeuvres
+from gela_sim_bridge.city_server.clock import Clock
+from gela_sim_bridge.city_server.controller import Goal
+from gela_sim_bridge.city_server.structs import Structs, finite
+from gela_sim_bridge.city_server.vehicle import Quadrotor
 
-# A released vehicle stays where it is, as if a pilot held it. So the remote control counts as connected.
-_REMOTE_CONTROL = (0, *[0.0] * 6, 0, "", True, True)
+_FACING_THE_WAY = 1  # of AirSim's DrivetrainType
 
 
-def rotor_methods(service: Any) -> dict[str, Callable[..., Any]]:
-    """`service` is the `CityService` that offers them."""
+class RotorMethods:
+    """Each is called inside the clock's `present`."""
 
-    def move(
-        x: float,
-        y: float,
-        z: float,
+    def __init__(self, quadrotor: Callable[[str], Quadrotor], clock: Clock, structs: Structs) -> None:
+        self._quadrotor, self._clock, self._structs = quadrotor, clock, structs
+
+    def by_name(self) -> dict[str, Callable[..., Any]]:
+        return {
+            "enableApiControl": lambda enabled, name: self._quadrotor(name).control(bool(enabled)),
+            "isApiControlEnabled": lambda name: self._quadrotor(name).controlled,
+            "armDisarm": lambda armed, name: self._quadrotor(name).controller.arm(bool(armed)),
+            "takeoff": self._take_off,
+            "land": self._land,
+            "moveByVelocity": self._move_by_velocity,
+            "moveToPosition": self._move_to_position,
+            "rotateToYaw": self._rotate_to_yaw,
+            "hover": self._hover,
+            "cancelLastTask": lambda name: self._quadrotor(name).cancel(),
+            "getMultirotorState": self._state,
+        }
+
+    def _take_off(self, timeout_s: float, name: str) -> Future[bool]:
+        quadrotor = self._quadrotor(name)
+        return self._clock.begin(quadrotor, manoeuvres.taking_off(quadrotor.controller, _seconds(timeout_s)))
+
+    def _land(self, timeout_s: float, name: str) -> Future[bool]:
+        quadrotor = self._quadrotor(name)
+        return self._clock.begin(quadrotor, manoeuvres.landing(quadrotor.controller, _seconds(timeout_s)))
+
+    def _move_by_velocity(
+        self, north: float, east: float, down: float, duration_s: float, drivetrain: int, yaw_mode: Any, name: str
+    ) -> Future[bool]:
+        velocity = np.array(finite(north, east, down))
+        goal = self._facing(drivetrain, yaw_mode, velocity)._replace(vector=velocity)
+        quadrotor = self._quadrotor(name)
+        return self._clock.begin(quadrotor, manoeuvres.at_velocity(quadrotor.controller, goal, _seconds(duration_s)))
+
+    def _move_to_position(
+        self,
+        north: float,
+        east: float,
+        down: float,
         speed_m_s: float,
         timeout_s: float,
-        _drivetrain: int,
+        drivetrain: int,
         yaw_mode: Any,
-        _lookahead: float,
+        lookahead_m: float,
         _adaptive_lookahead: float,
         name: str,
     ) -> Future[bool]:
-        vehicle, (is_rate, yaw_deg) = service.vehicle(name), service.fields(wire.YAW_MODE, yaw_mode)
-        target = Pose(float(x), float(y), float(z), vehicle.pose.yaw if is_rate else math.radians(yaw_deg))
-        return vehicle.fly(target, float(speed_m_s), float(timeout_s))
+        quadrotor, target = self._quadrotor(name), np.array(finite(north, east, down))
+        speed_m_s, lookahead_m = finite(speed_m_s, lookahead_m)
+        if speed_m_s <= 0:
+            raise ValueError("a speed must be positive")
+        facing = self._facing(drivetrain, yaw_mode, target - quadrotor.airframe.position)
+        way = target, speed_m_s, _seconds(timeout_s), facing, lookahead_m
+        manoeuvre = manoeuvres.to_position(quadrotor.controller, *way)
+        return self._clock.begin(quadrotor, manoeuvre)
 
-    def turn(yaw_deg: float, timeout_s: float, _margin_deg: float, name: str) -> Future[bool]:
-        vehicle = service.vehicle(name)
-        return vehicle.fly(vehicle.pose._replace(yaw=math.radians(yaw_deg)), 1.0, float(timeout_s))
+    def _rotate_to_yaw(self, yaw_deg: float, timeout_s: float, margin_deg: float, name: str) -> Future[bool]:
+        quadrotor = self._quadrotor(name)
+        yaw_rad, margin_rad = map(math.radians, finite(yaw_deg, margin_deg))
+        manoeuvre = manoeuvres.to_yaw(quadrotor.controller, yaw_rad, _seconds(timeout_s), margin_rad)
+        return self._clock.begin(quadrotor, manoeuvre)
 
-    def hover(name: str) -> bool:
-        service.vehicle(name).cancel()
-        return True
+    def _hover(self, name: str) -> bool:
+        """As in AirSim, it only ends the manoeuvre under way, and sends the controller nothing."""
+        self._quadrotor(name).cancel()
+        return False
 
-    def state(name: str) -> Any:
-        place = service.struct(("latitude", "longitude", "altitude"), [0.0] * 3)
-        sensed = service.collision(name), service.kinematics(name), place, time.time_ns()
-        remote = service.struct(wire.RC_DATA, _REMOTE_CONTROL)
-        return service.struct(wire.MULTIROTOR_STATE, (*sensed, int(service.vehicle(name).flying), remote))
+    def _facing(self, drivetrain: int, yaw_mode: Any, way: np.ndarray) -> Goal:
+        is_rate, degrees = self._structs.fields(wire.YAW_MODE, yaw_mode)
+        radians = math.radians(*finite(degrees))
+        if is_rate:
+            return manoeuvres.STILL._replace(yaw_rate_rad_s=radians)
+        if drivetrain == _FACING_THE_WAY:
+            radians += math.atan2(way[1], way[0])
+        return manoeuvres.STILL._replace(yaw_rad=radians)
 
-    return {
-        "enableApiControl": lambda enabled, name: service.vehicle(name).control(bool(enabled)),
-        "isApiControlEnabled": lambda name: service.vehicle(name).controlled,
-        "armDisarm": lambda armed, name: service.vehicle(name).arm(bool(armed)),
-        "takeoff": lambda timeout_s, name: service.vehicle(name).take_off(float(timeout_s)),
-        "moveToPosition": move,
-        "rotateToYaw": turn,
-        "hover": hover,
-        "cancelLastTask": lambda name: service.vehicle(name).cancel(),
-        "getMultirotorState": state,
-    }
+    def _state(self, name: str) -> Any:
+        """As in AirSim, it holds no contact: `simGetCollisionInfo` does."""
+        quadrotor, structs = self._quadrotor(name), self._structs
+        remote = dict.fromkeys(wire.RC_DATA, 0.0) | {
+            "timestamp": 0,
+            "throttle": 0.5 if quadrotor.gamepad else 0.0,
+            "switches": 0,
+            "vendor_id": "",
+            "is_initialized": quadrotor.gamepad,
+            "is_valid": quadrotor.gamepad,
+        }
+        state = (
+            structs.collision(False, None),
+            structs.kinematics(quadrotor.motion()),
+            structs.struct(("latitude", "longitude", "altitude"), [0.0] * 3),
+            self._clock.now_ns,
+            int(quadrotor.controller.flying),
+            structs.struct(wire.RC_DATA, list(remote.values())),
+        )
+        return structs.struct(wire.MULTIROTOR_STATE, state)
+
+
+def _seconds(value: float) -> float:
+    """The official client's default for "no timeout" is 3e38."""
+    return finite(min(value, 1e8))[0]

@@ -1,87 +1,143 @@
-"""A vehicle of `gela sim`. As a multirotor it flies straight at an even speed, with no weight, and stops at walls."""
+"""The vehicles of `gela sim`: a camera that stays where it is put, and a quadrotor that has weight."""
 
 import math
-import threading
 import time
 from concurrent.futures import Future
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
+from gela_sim_bridge.airsim.telemetry import Contact, Motion
 from gela_sim_bridge.city.terrain import City
+from gela_sim_bridge.city_server.airframe import STEP_S, Airframe
+from gela_sim_bridge.city_server.controller import FlightController
+from gela_sim_bridge.city_server.manoeuvres import PERIOD_S, Manoeuvre
 from gela_sim_bridge.occupancy import CELL_M
 from gela_sim_bridge.pose import Pose
 
 ORIGIN = Pose(0, 0, 0, 0)
-_TICK_S, _STRIDE_M = 0.01, 0.25
-_TAKE_OFF_M, _TAKE_OFF_M_S, _TURN_RAD_S = 3.0, 0.5, math.pi  # the first two are AirSim's
+_STEPS_IN_A_PERIOD = round(PERIOD_S / STEP_S)
 
 
-class Vehicle:
-    def __init__(self, city: City, clock_speed: float) -> None:
-        self._city, self._clock_speed = city, clock_speed
-        self._spawn = ORIGIN.moved(down_m=-float(city.heights_m[city.cells(np.zeros(2))]))  # on whatever is there
-        self.pose, self.controlled, self.armed, self.flying = self._spawn, False, False, False
-        self._task: object = None  # a manoeuvre goes on while this is its own token
-        self._lock = threading.Lock()
+def spawn(city: City) -> Pose:
+    """Returns the pose at the city's middle, on whatever is there."""
+    return ORIGIN.moved(down_m=-float(city.heights_m[city.cells(np.zeros(2))]))
 
-    def is_inside(self, pose: Pose) -> bool:
-        cell = np.ceil(np.divide(pose.position, CELL_M)).astype(np.int64) - 1  # resting on the ground is no collision
-        return bool(self._city.solid(cell, (1, 1, 1)).item())
 
-    def place(self, pose: Pose) -> None:
-        with self._lock:
-            self._task, self.pose = None, pose
+class FloatingCamera:
+    tilt_rad = (0.0, 0.0)
+
+    def __init__(self, city: City) -> None:
+        self._city = city
+        self.reset()
 
     def reset(self) -> None:
-        self.place(self._spawn)
-        self.controlled = self.armed = self.flying = False
+        self.pose, self.controlled = spawn(self._city), False
 
-    def cancel(self) -> None:
-        with self._lock:
-            self._task = None
+    def place(self, pose: Pose) -> None:
+        self.pose = pose
 
     def control(self, enabled: bool) -> None:
         self.controlled = enabled
-        if not enabled:
-            self.cancel()
 
-    def arm(self, armed: bool) -> bool:
-        if self.controlled:
-            self.armed, self.flying = armed, armed and self.flying
-        return self.controlled
+    def motion(self) -> Motion:
+        still = np.zeros(3)
+        return Motion(np.array(self.pose.position), Rotation.from_euler("Z", self.pose.yaw), still, still, still)
 
-    def take_off(self, timeout_s: float) -> Future[bool]:
-        return self.fly(self.pose.moved(down_m=-_TAKE_OFF_M), _TAKE_OFF_M_S, timeout_s)
+    def read_contact(self) -> tuple[bool, Contact | None]:
+        """Teleports do not sweep, so this tells only whether it is inside something now."""
+        cell = np.ceil(np.divide(self.pose.position, CELL_M)).astype(np.int64) - 1  # resting on the ground is not
+        if not self._city.solid(cell, (1, 1, 1)).item():
+            return False, None
+        return True, Contact(time.time_ns(), np.zeros(3), np.array(self.pose.position), "city")
 
-    def fly(self, target: Pose, speed_m_s: float, timeout_s: float) -> Future[bool]:
-        """Ends the manoeuvre before it. The future tells whether it arrived; as in AirSim, it must be armed."""
-        if not (all(abs(value) < 1e9 for value in target) and speed_m_s > 0):
-            raise ValueError("a target must be finite, and a speed positive")
-        arrived: Future[bool] = Future()
-        if self.controlled and self.armed:
-            with self._lock:
-                self._task, self.flying = arrived, True
-            threading.Thread(
-                target=lambda: arrived.set_result(self._travel(arrived, target, speed_m_s, timeout_s)), daemon=True
-            ).start()
-        else:
-            arrived.set_result(False)
-        return arrived
 
-    def _travel(self, token: object, target: Pose, speed_m_s: float, timeout_s: float) -> bool:
-        start, began, share = self.pose, time.monotonic(), 0.0
-        distance, turn = math.dist(start.position, target.position), math.remainder(target.yaw - start.yaw, math.tau)
-        duration_s, way = max(distance / speed_m_s, abs(turn) / _TURN_RAD_S, 1e-9), np.subtract(target, start)
-        way[3] = turn
-        while share < 1:
-            elapsed_s = (time.monotonic() - began) * self._clock_speed
-            due, stride = min(elapsed_s / duration_s, 1), share + _STRIDE_M / max(distance, _STRIDE_M)
-            share = min(due, stride)
-            pose = target if share == 1 else Pose(*(start + share * way).tolist())
-            with self._lock:
-                if self._task is not token or share * duration_s > timeout_s or self.is_inside(pose):
-                    return False
-                self.pose = pose
-            if share == due < 1:
-                time.sleep(_TICK_S)
-        return True
+class Quadrotor:
+    """It is used only inside its clock's `present`."""
+
+    def __init__(self, city: City, gamepad: bool) -> None:
+        self._city, self.gamepad = city, gamepad
+        self._manoeuvre: tuple[Manoeuvre, Future[bool]] | None = None
+        self._steps = 0  # of that manoeuvre
+        self.answers: list[tuple[Future[bool], bool]] = []  # of manoeuvres that have ended, for the clock to send
+        self.left_alone_at = -math.inf  # when it was last told something, or finished it, on the monotonic clock
+        self.reset()
+
+    @property
+    def pose(self) -> Pose:
+        return self.airframe.pose
+
+    @property
+    def tilt_rad(self) -> tuple[float, float]:
+        """Pitch and roll."""
+        roll, pitch, _ = self.airframe.angles_rad.tolist()
+        return pitch, roll
+
+    @property
+    def controlled(self) -> bool:
+        return self.controller.controlled
+
+    @property
+    def busy(self) -> bool:
+        return self._manoeuvre is not None
+
+    def reset(self) -> None:
+        self.cancel()
+        self.airframe = Airframe(self._city, spawn(self._city))
+        self.airframe.contact = Contact(1, np.array([0.0, 0.0, -1.0]), self.airframe.position, "city")
+        self.controller = FlightController(self.airframe, self.gamepad)
+        self._contact_read: Contact | None = None
+
+    def place(self, pose: Pose) -> None:
+        """One that nobody controls hangs there, so that `gela eval` can teleport it. AirSim's would fall."""
+        self.airframe.place(pose)
+        if not self.controlled:
+            self.airframe.rest()
+        self.left_alone_at = time.monotonic()
+
+    def control(self, enabled: bool) -> None:
+        self.controller.control(enabled)
+        self.airframe.resting = False
+        self.left_alone_at = time.monotonic()
+
+    def motion(self) -> Motion:
+        airframe = self.airframe
+        rotation = Rotation.from_matrix(airframe.axes)
+        return Motion(airframe.position, rotation, airframe.velocity, airframe.turning_rad_s, airframe.acceleration)
+
+    def read_contact(self) -> tuple[bool, Contact | None]:
+        """Returns whether it has touched anything since the last reading or rests on it, and its latest contact."""
+        contact = self.airframe.contact
+        rests_there = contact is not None and self.airframe.resting and contact.position is self.airframe.position
+        is_news = contact is not self._contact_read
+        self._contact_read = contact
+        return is_news or rests_there, contact
+
+    def begin(self, manoeuvre: Manoeuvre) -> Future[bool]:
+        """It ends the manoeuvre before it."""
+        self.cancel()
+        answer = Future[bool]()
+        self._manoeuvre, self._steps = (manoeuvre, answer), 0
+        self._guide()
+        return answer
+
+    def cancel(self) -> None:
+        self._end(answer=False)
+
+    def step(self, now_ns: int) -> None:
+        self.controller.step(now_ns)
+        self._steps += 1
+        if self._steps % _STEPS_IN_A_PERIOD == 0:
+            self._guide()
+
+    def _guide(self) -> None:
+        if self._manoeuvre:
+            try:
+                next(self._manoeuvre[0])
+            except StopIteration as ended:
+                self._end(ended.value)
+
+    def _end(self, answer: bool) -> None:
+        if self._manoeuvre:
+            self.answers.append((self._manoeuvre[1], answer))
+            self._manoeuvre, self.left_alone_at = None, time.monotonic()

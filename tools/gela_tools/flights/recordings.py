@@ -37,14 +37,20 @@ def record(client: AirSimClient, vehicle: str | None, path: Path, rate_hz: float
     """Watch a vehicle that someone else flies. Each row is on disk at once, so Ctrl-C loses nothing."""
     name, scene = vehicle or client.vehicles()[0], Settings.parse(client.settings(), "The simulator").gela_scene
     require_choice("vehicle", name, client.vehicles())
-    began, earlier = time.monotonic(), client.last_collision(name)
+    began, earlier = time.monotonic(), _touched_at_ns(client, name)
     with path.open("x", 1, "utf-8", newline="") as file:
         table = csv.writer(file, delimiter="\t", lineterminator="\n")
         table.writerow(["VehicleName", *_NUMBERS, "Collided", "GelaScene"])
         while (now_s := time.monotonic() - began) < seconds:
-            pose, collided = client.pose(name), client.last_collision(name) not in (None, earlier)
+            pose, latest = client.pose(name), _touched_at_ns(client, name)
+            collided, earlier = latest > earlier, latest
             table.writerow([name, round(1000 * now_s), *pose.position, *pose.rotation_wxyz, int(collided), scene])
             time.sleep(1 / rate_hz)
+
+
+def _touched_at_ns(client: AirSimClient, vehicle: str) -> int:
+    contact = client.last_contact(vehicle)
+    return contact.time_ns if contact else 0
 
 
 def read_recording(path: Path, vehicle: str | None = None, max_gap_s: float | None = None) -> Recording:

@@ -1,11 +1,10 @@
 """What bounds a live flight."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from gela_core.errors import require_at_least
-from gela_envs.aerial.actions import FORWARD, STEP_M, STOP, after
+from gela_envs.aerial.actions import STOP, after
 from gela_sim_bridge.pose import Pose
 
 _ROUNDING_M = 1e-6
@@ -18,15 +17,13 @@ class Limits:
     max_height_m: float = math.inf  # above the flight's start
     max_distance_m: float = math.inf  # from there, over the ground
     max_time_s: float = math.inf
-    clearance_m: float | None = None  # that a move ahead must leave before whatever the depth frame shows
+    clearance_m: float | None = None  # that a move must leave between the drone's middle and whatever is in its way
 
     def __post_init__(self) -> None:
         require_at_least(0, **vars(self))
 
-    def objection(
-        self, start: Pose, pose: Pose, action: int, elapsed_s: float, look_ahead: Callable[[], float]
-    ) -> str | None:
-        """Why an action must not be taken at `pose`, if it must not. `look_ahead` gives the free metres."""
+    def objection(self, start: Pose, pose: Pose, action: int, elapsed_s: float) -> str | None:
+        """Returns why an action must not be taken at `pose`, if it must not. The drone's guard keeps the clearance."""
         target = after(pose, action)
         if action == STOP:
             return None
@@ -36,8 +33,6 @@ class Limits:
             return f"it would be {distance_m:.0f} m from the start, and --max-distance-m is {self.max_distance_m:g}"
         if elapsed_s > self.max_time_s:
             return f"it has flown for {elapsed_s:.0f} s, and --max-time-s is {self.max_time_s:g}"
-        if action == FORWARD and self.clearance_m is not None and (room_m := look_ahead()) < STEP_M + self.clearance_m:
-            return f"something is in its way {room_m:.1f} m ahead, and --clearance-m is {self.clearance_m:g}"
         return None
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +16,9 @@ from gela_core.signals import uninterrupted
 from gela_envs.aerial.actions import NAMES, UP, after
 from gela_envs.aerial.cameras import DEPTH_RANGE_M, has_collided
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.limits import Limits
+from gela_envs.aerial.live.limits import Limits
+from gela_envs.aerial.live.rehearsal import rehearse
+from gela_envs.aerial.live.world import LiveWorld
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.picture import LEAST_MAP_M
 from gela_envs.aerial.records import unlabelled_record
@@ -28,7 +29,8 @@ from gela_envs.pictures.video import recording
 from gela_envs.rollout import Agent, Behaviour, Step, rollout
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Arrays, Ending
-from gela_sim_bridge.airsim.live import LiveDrone
+from gela_sim_bridge.live.drone import LiveDrone
+from gela_sim_bridge.live.guard import Unsafe
 from gela_sim_bridge.pose import Pose
 
 TYPED = "typed"  # the split, and the episode, that a typed instruction becomes
@@ -89,7 +91,7 @@ class LiveFlight:
         flight = dataset.flight(episode := dataset.find(episode_id))
         self.drone.showable([flight.scene])
         if text is None:
-            world = AerialWorld(replace(self.options, scenes=(flight.scene,)), simulator=self.drone)
+            world = LiveWorld(replace(self.options, scenes=(flight.scene,)), self.drone)
         else:
             self._require_whole(text)
             more: dict[str, Any] = {"episode_id": episode_id, "trajectory_id": dataset.trajectory_ids[episode]}
@@ -98,18 +100,26 @@ class LiveFlight:
                 more |= {"goals": [{"position": flight.goal}], "reference_path": rows}
             world = self._typed_world(text, flight.scene, flight.start, more)
         self.out.mkdir(parents=True, exist_ok=True)
-        with self.drone.controlled(flight.start):
-            return self._recorded(world, world.find(episode_id))
+        episode = world.find(episode_id)
+        reader = self._prepared(world, episode)
+        with self.drone.controlled(flight.start, self.limits.clearance_m):
+            return self._recorded(world, episode, reader)
 
     def from_here(self, text: str) -> Trajectory:
         """Fly from where the vehicle is, with no goal."""
         self._require_whole(text)
-        drone = self.drone
-        with drone.controlled(None) as start:
-            scene = drone.settings.gela_scene or 0
+        drone, scene = self.drone, self.drone.settings.gela_scene or 0
+        reader = self._prepared(self._typed_world(text, scene, drone.pose, {}), 0)
+        with drone.controlled(None, self.limits.clearance_m) as start:
             if not drone.multirotor and has_collided(drone.capture(0, scene, start).depth_m / DEPTH_RANGE_M):
                 start = after(start, UP)  # a camera that lies on the ground has not crashed
-            return self._recorded(self._typed_world(text, scene, start, {}), 0)
+            return self._recorded(self._typed_world(text, scene, start, {}), 0, reader)
+
+    def _prepared(self, world: AerialWorld, episode: int) -> _Reading:
+        """Does before the flight all that is slow the first time, such as compiling."""
+        reader = _Reading(self.agent, world, episode)
+        rehearse(reader, world.options, episode, self.drone.latest_frame(world.dataset.flight(episode).scene))
+        return reader
 
     def _require_whole(self, text: str) -> None:
         """A split's long instructions are cut, as in the benchmark. A person would not expect that of theirs."""
@@ -117,16 +127,16 @@ class LiveFlight:
         if vocabulary and (tokens := len(vocabulary.spans(text))) > most:
             raise InputError(f"The instruction has {tokens} tokens, and the policy reads only {most}. Shorten it.")
 
-    def _typed_world(self, text: str, scene: int, start: Pose, more: dict[str, Any]) -> AerialWorld:
+    def _typed_world(self, text: str, scene: int, start: Pose, more: dict[str, Any]) -> LiveWorld:
         """A typed instruction becomes a split of one episode."""
         episode = unlabelled_record(TYPED, "", scene, text, start)
         write_json(self.out / f"{TYPED}.json", {"episodes": [episode | more]}, indent=2)
-        return AerialWorld(replace(self.options, data=self.out, split=TYPED), simulator=self.drone)
+        return LiveWorld(replace(self.options, data=self.out, split=TYPED), self.drone)
 
-    def _recorded(self, world: AerialWorld, episode: int) -> Trajectory:
+    def _recorded(self, world: AerialWorld, episode: int, reader: _Reading) -> Trajectory:
         """The files are brought up to date at each step, so a flight that is killed leaves them too."""
-        poses: list[Pose] = []
-        drone, reader, began = self.drone, _Reading(self.agent, world, episode), time.monotonic()
+        decisions: list[Decision] = []
+        drone, began_s = self.drone, self.drone.clocks_s()
         flight, text, name = world.dataset.flight(episode), world.dataset.texts[episode], world.episode_ids[episode]
 
         def save(route: list[Any], ending: Ending, metrics: dict[str, float]) -> None:
@@ -138,22 +148,26 @@ class LiveFlight:
                 return
             action = step.actions.item()
             chance = softmax(step.logits[0])[action].item()
-            decision = Decision(len(poses), NAMES[action], chance, drone.pose, reader.words)
+            decision = Decision(len(decisions), NAMES[action], chance, drone.pose, reader.words)
             with uninterrupted():
-                poses.append(drone.pose)
-                way, reference = np.array(poses)[:, 1::-1], flight.reference[:, 1::-1]
+                decisions.append(decision)
+                way = np.array([each.pose for each in decisions])[:, 1::-1]
+                reference = flight.reference[:, 1::-1]
                 route = panels.map_panel(way, reference, drone.pose.yaw, LEAST_MAP_M)
                 seen = panels.frame_panel(step.observation["rgb"][0]), panels.depth_panel(step.observation["depth"][0])
                 film(panels.captioned([*seen, route], " ".join(str(decision).split()), text))
                 save(commanded := world.route(0), Ending.FAULT, {})
                 append_line(self.out / "steps.jsonl", {"version": _STEPS_VERSION} | decision._asdict())
             self.show(decision)
-            moments = flight.start, row_pose(commanded[-1]), action, time.monotonic() - began
-            if objection := self.limits.objection(*moments, lambda: drone.room_ahead_m(flight.scene)):
-                raise SimulatorFault(f"Refused step {decision.step} ({decision.action}): {objection}.")
+            elapsed_s = np.subtract(drone.clocks_s(), began_s).min()  # a slow simulator does not use up the time
+            if objection := self.limits.objection(flight.start, row_pose(commanded[-1]), action, elapsed_s):
+                raise Unsafe(objection)
 
         (self.out / "steps.jsonl").touch()
-        with recording(self.out / "flight.mp4", growing=True) as film:
-            (flown,) = rollout(world, reader, [episode], Behaviour(greedy=True, keep_observations=False), watch)
+        try:
+            with recording(self.out / "flight.mp4", growing=True) as film:
+                (flown,) = rollout(world, reader, [episode], Behaviour(greedy=True, keep_observations=False), watch)
+        except Unsafe as objection:
+            raise SimulatorFault(f"Refused step {decisions[-1].step} ({decisions[-1].action}): {objection}.") from None
         save(flown.route, flown.ending, flown.metrics)
         return flown

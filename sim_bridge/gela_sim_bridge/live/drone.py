@@ -2,8 +2,9 @@
 
 import logging
 import math
+import time
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 import cv2
 import numpy as np
@@ -12,17 +13,18 @@ from gela_core.errors import InputError, SimulatorFault, require_choice
 from gela_core.signals import uninterrupted
 from gela_sim_bridge.airsim.client import AirSimClient, Refusal
 from gela_sim_bridge.airsim.frames import frame_requests, read_frame, trusted
-from gela_sim_bridge.airsim.images import ImageRequest, ImageType
-from gela_sim_bridge.airsim.multirotor import Multirotor
-from gela_sim_bridge.airsim.optics import Optics
-from gela_sim_bridge.airsim.settings import NOT_AHEAD, Settings
+from gela_sim_bridge.airsim.images import ImageRequest
+from gela_sim_bridge.airsim.settings import Settings
+from gela_sim_bridge.live.guard import Guard, Unsafe
+from gela_sim_bridge.live.lookout import Lookout
+from gela_sim_bridge.live.multirotor import Multirotor
 from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import FIELD_OF_VIEW_DEG, Frame, SimulatorOptions, airsim_address
 
-_RELEASE_DEADLINE_S = 10.0
-_HALF_WIDTH_M = 0.5
-_OWN_PARTS_M, _OWN_PARTS_SHARE = 0.4, 0.1  # so few pixels so near are its own rotors, as in the benchmark's depth rule
+_TAKE_OFF_M = 1.5  # as AirSim's own
+_HOP_M = 0.9  # with 5 m over the ground, that is still one step of a result file
+_LEAVING_DEADLINE_S = 10.0
 _log = logging.getLogger(__name__)
 
 
@@ -37,19 +39,24 @@ class LiveDrone:
         camera: str | None = None,
         speed_m_s: float = 3.0,
     ) -> None:
-        if not 0 < speed_m_s <= 50:
-            raise InputError(f"The speed must be above 0 and at most 50 m/s, not {speed_m_s}.")
-        self._address, self._options, self._speed_m_s = airsim_address(address), options, speed_m_s
+        if not 0.1 <= speed_m_s <= 50:
+            raise InputError(f"The speed must be from 0.1 to 50 m/s, not {speed_m_s}.")
+        self._address, self._options = airsim_address(address), options
         self._where = "The simulator at {}:{}".format(*self._address)
         self._client: AirSimClient | None = None
+        self._deadline_s = options.call_deadline_s
+        self._rotors: Multirotor | None = None
+        self._guard: Guard | None = None
         try:
             client = self._connected()
             self.settings, vehicles = Settings.parse(client.settings(), self._where), client.vehicles()
             require_choice("vehicle", vehicle or vehicles[0], vehicles)
             self.vehicle = vehicle or vehicles[0]
             self.camera = camera or self.settings.front_camera(self.vehicle)
-            self.multirotor = self._is_multirotor(client)
-            self.raw = trusted(lambda: self._take(scene=-1, at=None), self._where)  # the latest frame, as it came
+            if self._is_multirotor(client):
+                simple_flight = self.settings.has_simple_flight(self.vehicle)
+                self._rotors = Multirotor(self._connected, self.vehicle, speed_m_s, simple_flight)
+            self.raw = self._first_frame()  # the latest frame, as it came
             self.pose = client.pose(self.vehicle)  # as last measured
         except SimulatorFault as error:
             self.close()
@@ -63,25 +70,52 @@ class LiveDrone:
         mode = "Multirotor" if self.multirotor else "ComputerVision"
         return f"{self.vehicle} in {mode} mode, camera {self.camera}, colour {colour} and depth {depth}"
 
+    @property
+    def multirotor(self) -> bool:
+        return self._rotors is not None
+
     @contextmanager
-    def controlled(self, start: Pose | None) -> Iterator[Pose]:
+    def controlled(self, start: Pose | None, clearance_m: float | None) -> Iterator[Pose]:
         """Take control at `start`, or where the vehicle is, and yield the flight's first pose.
 
-        However the block ends, the drone is left holding its place, and control is released.
+        With a `clearance_m`, it looks before each move. However the block ends, the drone hovers or has landed.
         """
+        lookout = Lookout(self._connected, self.settings, self.vehicle, self.camera)
+        self._guard = None if clearance_m is None else Guard(lookout, clearance_m, can_land=self.multirotor)
         try:
-            if self.multirotor:  # first, since one that is put in the air with idle motors falls
-                self._rotors().take_off()
-            if start:
-                self._connected().set_pose(self.vehicle, start)
-            if start and self.multirotor:
-                self._rotors().hover()  # or its controller would fly back
-            yield start or self._connected().pose(self.vehicle)
+            yield self._start(start)
         finally:
             with uninterrupted():
                 self.close()  # an interrupt may have cut a message in two
-                if self.multirotor:
-                    self._release()
+                self._leave()
+
+    def move(self, origin: Pose, target: Pose) -> Pose:
+        """Makes one move, and returns where it ends: at the target, or over or under it, for the ground's sake.
+
+        Raises `Unsafe` before a move that the guard refuses, and `Collision`. A camera is moved only by `capture`.
+        """
+        if self._rotors and self._rotors.landed:
+            if target.z > origin.z:
+                return origin
+            if target.z == origin.z:  # it can neither slide nor turn on the ground
+                origin = self.move(origin, origin.moved(down_m=-_HOP_M))
+                target = target._replace(z=origin.z)
+        aim = target
+        if self._guard and origin.position != target.position:
+            aim = self._guard.aim(self.measure(), target)
+        if self._rotors is None:
+            return target
+        self._rotors.fly_to(aim)
+        return target._replace(z=self.measure().z) if self._rotors.landed or aim != target else target
+
+    def measure(self) -> Pose:
+        self.pose = self._connected().pose(self.vehicle)
+        return self.pose
+
+    def clocks_s(self) -> tuple[float, float]:
+        """Returns the real time and the simulated one, each from an origin of its own."""
+        real_s = time.monotonic()
+        return real_s, self._rotors.state().time_ns / 1e9 if self._rotors else real_s
 
     def showable(self, scenes: Collection[int]) -> Collection[int]:
         shown = self.settings.gela_scene
@@ -90,42 +124,26 @@ class LiveDrone:
         return scenes
 
     def capture(self, agent: int, scene: int, pose: Pose) -> Frame:
+        """A camera is put at the pose. A multirotor has flown there already."""
+
         def take() -> Frame:
             if self.multirotor:
-                self._rotors().fly_to(pose, self._speed_m_s)
-            else:
-                self._connected().set_pose(self.vehicle, pose)
-            return self._take(scene, None if self.multirotor else self.settings.lens(self.vehicle, self.camera, pose))
+                return self._take(scene, at=None)
+            self._connected().set_pose(self.vehicle, pose)
+            return self._take(scene, self.settings.lens(self.vehicle, self.camera, pose))
 
         try:
             self.raw = trusted(take, self._where)
-            self.pose = self._connected().pose(self.vehicle)
+            self.measure()
         except SimulatorFault:
             self.close()
             raise
+        return self.latest_frame(scene)
+
+    def latest_frame(self, scene: int) -> Frame:
         sizes = self._options.rgb_size, self._options.depth_size
         fields = (self.settings.field_of_view(self.vehicle, *each[:2]) for each in self._requests(scene))
         return Frame(*map(as_benchmark_camera, self.raw, fields, sizes))
-
-    @property
-    def looks_ahead(self) -> bool:
-        """Whether the way straight ahead is in its depth frames."""
-        optics = Optics.of(self.settings, self.vehicle, self.camera, ImageType.DEPTH_PERSPECTIVE)
-        ahead, right, down = optics.rotation().inv().apply([1, 0, 0])
-        in_frame = 2 * optics.focal * max(abs(right) / optics.width, abs(down) / optics.height) < ahead
-        return in_frame and self.camera not in NOT_AHEAD
-
-    def room_ahead_m(self, scene: int) -> float:
-        """How far the latest depth frame shows the way straight ahead to be free, for a body as wide as a drone's."""
-        request, depth_m = self._requests(scene)[1], self.raw.depth_m
-        optics = Optics.of(self.settings, self.vehicle, self.camera, request.image_type)
-        points = optics.points(depth_m, planar=request.image_type == ImageType.DEPTH_VIS)
-        if (own := depth_m.ravel() < _OWN_PARTS_M).mean() > _OWN_PARTS_SHARE:
-            return 0.0
-        points = points[~own]
-        half_pixel = points[:, :1] * 0.5 / optics._replace(width=depth_m.shape[1]).focal
-        in_the_way = (np.abs(points[:, 1:]) < _HALF_WIDTH_M + np.abs(half_pixel)).all(axis=1)
-        return float(points[in_the_way, 0].min(initial=math.inf))
 
     def occupancy(self, agent: int, scene: int) -> Occupancy:
         raise InputError("A live flight has no occupancy grid. Leave out plan_round_obstacles.")
@@ -136,11 +154,40 @@ class LiveDrone:
         self._client = None
 
     def _connected(self) -> AirSimClient:
-        self._client = self._client or AirSimClient(*self._address, self._options.call_deadline_s)
+        self._client = self._client or AirSimClient(*self._address, self._deadline_s)
         return self._client
 
-    def _rotors(self) -> Multirotor:
-        return Multirotor(self._connected(), self.vehicle, self._options.call_deadline_s / 2)
+    def _start(self, start: Pose | None) -> Pose:
+        if self._rotors is None:
+            return start or self.measure()
+        self._rotors.take_control()
+        if start:
+            self._rotors.put_at(start)
+            return start
+        here = self.measure()
+        try:
+            return self.move(here, here.moved(down_m=-_TAKE_OFF_M)) if self._rotors.landed else here
+        except Unsafe as objection:
+            raise SimulatorFault(f"Refused to take off: {objection}.") from None
+
+    def _leave(self) -> None:
+        if self._rotors is None:
+            return
+        self._deadline_s = min(self._deadline_s, _LEAVING_DEADLINE_S)
+        try:
+            self._rotors.leave()
+        except SimulatorFault as error:
+            _log.warning("%s is left to its own controller, which holds its place. %s", self.vehicle, error)
+        finally:
+            self.close()
+            self._deadline_s = self._options.call_deadline_s
+
+    def _first_frame(self) -> Frame:
+        try:
+            return trusted(lambda: self._take(scene=-1, at=None), self._where)
+        except Refusal:  # AirSim says only "map::at" of a camera that it lacks
+            require_choice("camera", self.camera, self.settings.camera_names(self.vehicle))
+            raise
 
     def _requests(self, scene: int) -> list[ImageRequest]:
         return frame_requests(self.camera, scene in self._options.depth_vis_scenes)
@@ -166,14 +213,6 @@ class LiveDrone:
         if not ((multirotor := answers("getMultirotorState")) or answers("getComputerVisionState")):
             raise InputError(f"{self.vehicle} cannot fly. Set SimMode to Multirotor or ComputerVision.")
         return multirotor
-
-    def _release(self) -> None:
-        try:
-            with closing(AirSimClient(*self._address, _RELEASE_DEADLINE_S)) as client:
-                if Multirotor(client, self.vehicle, _RELEASE_DEADLINE_S).release():
-                    _log.warning("With no remote control the drone would fall, so the simulator is left paused.")
-        except SimulatorFault as error:
-            _log.warning("Control of %s may not have been released. %s", self.vehicle, error)
 
 
 def as_benchmark_camera(image: np.ndarray, field_of_view_deg: float, size: int) -> np.ndarray:

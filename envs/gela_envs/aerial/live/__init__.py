@@ -1,0 +1,1 @@
+"""Live flights: one episode in a running simulator, within limits, and recorded."""

@@ -1,0 +1,50 @@
+"""A few steps on a still picture, so that nothing is loaded or compiled while the drone is in the air."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gela_envs.aerial.actions import ACTIONS, FORWARD
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.world import AerialWorld
+from gela_envs.rollout import Agent, Behaviour, rollout
+from gela_envs.world import Arrays
+from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import Frame
+
+_STEPS = 2  # a policy's first step differs from its later ones
+
+
+def rehearse(agent: Agent, options: AerialOptions, episode: int, frame: Frame) -> None:
+    world = AerialWorld(replace(options, max_steps=_STEPS, collisions=False), simulator=_StillPicture(frame))
+    list(rollout(world, _GoingOn(agent), [episode], Behaviour(greedy=True, keep_observations=False)))
+
+
+@dataclass(frozen=True)
+class _StillPicture:
+    frame: Frame
+
+    def showable(self, scenes: Collection[int]) -> Collection[int]:
+        return scenes
+
+    def capture(self, agent: int, scene: int, pose: Pose) -> Frame:
+        return self.frame
+
+    def occupancy(self, agent: int, scene: int) -> NoReturn:
+        raise NotImplementedError("A picture has no occupancy grid.")
+
+    def close(self) -> None:
+        """There is nothing to release."""
+
+
+class _GoingOn:
+    """Lets an agent think, and flies forward whatever it chose."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self.reads_text = agent, getattr(agent, "reads_text", False)
+
+    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        _, memories = self._agent.act(observation, memories)
+        return np.eye(ACTIONS)[[FORWARD]], memories

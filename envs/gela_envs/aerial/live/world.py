@@ -1,0 +1,28 @@
+"""The world of a live flight, in which a move may be refused, end in a landing, or hit something."""
+
+from dataclasses import replace
+
+from gela_envs.aerial.actions import after
+from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.world import AerialWorld
+from gela_envs.world import Ending
+from gela_sim_bridge.live.drone import LiveDrone
+from gela_sim_bridge.live.multirotor import Collision
+
+
+class LiveWorld(AerialWorld):
+    def __init__(self, options: AerialOptions, vehicle: LiveDrone) -> None:
+        if vehicle.multirotor:  # it has real contacts, and the depth rule would take its landing for one
+            options = replace(options, collisions=False)
+        super().__init__(options, simulator=vehicle)
+        self._vehicle = vehicle
+
+    def _move(self, slot: int, action: int) -> None:
+        drone = self._drones[slot]
+        try:
+            drone.move_to(self._vehicle.move(drone.pose, after(drone.pose, action)))
+        except Collision as collision:
+            drone.move_to(self._vehicle.measure())
+            drone.ending, self.faults[slot] = Ending.COLLIDED, str(collision)
+        else:
+            self._arrive(slot)

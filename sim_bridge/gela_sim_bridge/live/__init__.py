@@ -1,0 +1,1 @@
+"""Flying one vehicle of anyone's running simulator, safely."""

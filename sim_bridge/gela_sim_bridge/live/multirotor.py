@@ -1,0 +1,166 @@
+"""Flying a vehicle in Multirotor mode, where it has weight and momentum. Its waits are in simulated time."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gela_core.errors import SimulatorFault
+from gela_sim_bridge.airsim import wire
+from gela_sim_bridge.airsim.client import AirSimClient
+from gela_sim_bridge.airsim.telemetry import Contact, Motion, RotorState
+from gela_sim_bridge.live import steering
+from gela_sim_bridge.pose import Pose
+
+_ANY_DIRECTION = 0  # of AirSim's DrivetrainType
+_SETTLING_S = 10.0  # that any manoeuvre may take, beyond twice its way's time
+_NEAR_ENOUGH = (0.3, math.radians(5))  # for one that has run out of time, as in gusts
+_STRAIGHT_M = 1.0  # a move that goes less far over the ground is straight up or down
+_UNDERFOOT = -0.7  # the down of a normal that a drone can stand on
+_HERE_M = 0.5
+_PRESSING_M_S, _PRESSING_S, _STANDING_M_S = 0.3, 2.0, 0.05
+_BACKING_OFF_M = 0.3
+_STEADY_HEADING_RAD = math.radians(40)  # from north or south
+
+
+class Collision(SimulatorFault):
+    """The drone touched something, and was not landing on it."""
+
+
+class Multirotor:
+    def __init__(self, client: Callable[[], AirSimClient], vehicle: str, speed_m_s: float, simple_flight: bool) -> None:
+        self._client, self._vehicle = client, vehicle
+        self._speed_m_s, self._simple_flight = speed_m_s, simple_flight
+        self.landed = self._controlled = False
+        self._touched_at_ns = 0
+
+    def state(self) -> RotorState:
+        return self._client().rotor_state(self._vehicle)
+
+    def take_control(self) -> None:
+        """Leaves it at rest, on the ground or in the air."""
+        state, contact = self.state(), self._new_contact()
+        self.landed = state.says_landed or (contact is not None and _stands_on(contact, state.motion))
+        if not self._call("isApiControlEnabled"):  # asking again would idle the motors of a drone that is hovering
+            self._call("enableApiControl", True)
+        if not self._call("armDisarm", True):
+            raise SimulatorFault(f"{self._vehicle} would not arm. Check that its remote control allows API control.")
+        self._controlled = True
+        self._client().call("simPause", False)
+        self._come_to_rest()
+
+    def put_at(self, pose: Pose) -> None:
+        self._new_contact()  # with what it stood on
+        self._client().set_pose(self._vehicle, pose)
+        self.fly_to(pose)
+
+    def fly_to(self, target: Pose) -> None:
+        """Ends at rest there, or `landed` on what it came down onto. Raises `Collision` at any other contact."""
+        start, self.landed = self.state().motion.pose, False
+        straight, climbing = start.ground_distance(target) < _STRAIGHT_M, start.z - target.z > _HERE_M
+        for motion in self._ticks(_SETTLING_S + 2 * self._travel_s(start, target)):
+            if contact := self._new_contact():
+                if contact.normal[2] > _UNDERFOOT or not straight:
+                    raise self._collided(contact, motion)
+                if not climbing and _stands_on(contact, motion):
+                    return self._land(contact, target)
+            if steering.has_arrived(target, motion):
+                return None
+            self._steer(target, motion)
+        if not (pose := self.state().motion.pose).near(target, *_NEAR_ENOUGH):
+            gap_m = math.dist(pose.position, target.position)
+            raise SimulatorFault(
+                f"{self._vehicle} stays {gap_m:.1f} m from its next pose, though it has touched nothing. "
+                "Check that no other program flies it."
+            )
+        return None
+
+    def leave(self) -> None:
+        """Gives up control of a drone that has landed. One in the air is brought to rest, and holds its place.
+
+        It must stay under API control for that: its remote control's idle throttle would let it fall or sink.
+        """
+        if not self._controlled:
+            return
+        if self.landed:
+            self._call("enableApiControl", False)
+            return
+        pose = self._come_to_rest()
+        if self._simple_flight and (yaw := _steady_heading(pose.yaw)) != pose.yaw:
+            self._settle_at(pose._replace(yaw=yaw))
+
+    def _travel_s(self, start: Pose, target: Pose) -> float:
+        descent_s = (target.z - start.z) / steering.DESCENT_M_S
+        return max(math.dist(start.position, target.position) / self._speed_m_s, descent_s)
+
+    def _land(self, contact: Contact, target: Pose) -> None:
+        """It reads no contacts meanwhile. A reading can hide one from AirSim's physics, which must now stop it."""
+        for motion in self._ticks(_PRESSING_S):
+            if motion.speed_m_s < _STANDING_M_S:
+                self.landed = True
+                return
+            self._command(np.array([0, 0, _PRESSING_M_S]), steering.yaw_rate_to(target, motion))
+        raise self._collided(contact, self.state().motion)
+
+    def _collided(self, contact: Contact, motion: Motion) -> Collision:
+        """It first backs off a little, or it would go on bumping."""
+        north, east, down = (contact.position + _BACKING_OFF_M * contact.normal).tolist()
+        self._settle_at(Pose(north, east, down, motion.pose.yaw))
+        return Collision(f"Collision: {self._vehicle} hit {contact.object_name or 'something'!r:.80}.")
+
+    def _come_to_rest(self) -> Pose:
+        """It gives at least one command, after which the controller holds its place."""
+        for tick, motion in enumerate(self._ticks(_SETTLING_S)):
+            if tick and steering.is_at_rest(motion):
+                break
+            self._steer(motion.pose, motion)
+        return motion.pose
+
+    def _settle_at(self, target: Pose) -> None:
+        for motion in self._ticks(_SETTLING_S):
+            if steering.has_arrived(target, motion):
+                return
+            self._steer(target, motion)
+
+    def _ticks(self, seconds: float) -> Iterator[Motion]:
+        for _ in range(math.ceil(seconds / steering.TICK_S)):
+            yield self.state().motion
+
+    def _steer(self, target: Pose, motion: Motion) -> None:
+        velocity = steering.velocity_to(target, motion, self._speed_m_s)
+        if self._simple_flight:
+            velocity = steering.for_simple_flight(velocity, motion)
+        self._command(velocity, steering.yaw_rate_to(target, motion))
+
+    def _command(self, velocity: np.ndarray, yaw_rate_rad_s: float) -> None:
+        """It lasts one tick. If no other follows, as when this program is killed, the controller holds its place."""
+        turning = self._client().struct(wire.YAW_MODE, [True, math.degrees(yaw_rate_rad_s)])
+        self._call("moveByVelocity", *velocity.tolist(), steering.TICK_S, _ANY_DIRECTION, turning)
+
+    def _new_contact(self) -> Contact | None:
+        contact = self._client().last_contact(self._vehicle)
+        if contact is None or contact.time_ns == self._touched_at_ns:
+            return None
+        self._touched_at_ns = contact.time_ns
+        return contact
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        return self._client().call(method, *arguments, self._vehicle)
+
+
+def _stands_on(contact: Contact, motion: Motion) -> bool:
+    return contact.normal[2] <= _UNDERFOOT and math.dist(contact.position, motion.position) < _HERE_M
+
+
+def _steady_heading(yaw: float) -> float:
+    """Returns the nearest yaw at which simple_flight holds its place.
+
+    Facing 50° to 130° from north, it does not make for its place, or circles it ever wider: by 3 m in two minutes.
+    """
+    from_north = abs(yaw)
+    if _STEADY_HEADING_RAD < from_north <= math.pi / 2:
+        return math.copysign(_STEADY_HEADING_RAD, yaw)
+    if math.pi / 2 < from_north < math.pi - _STEADY_HEADING_RAD:
+        return math.copysign(math.pi - _STEADY_HEADING_RAD, yaw)
+    return yaw
