@@ -4,6 +4,7 @@ import io
 import json
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ from gela_sim_bridge.policy import protocol
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import airsim_address
 
-_WATCH_S = 0.005
+_WATCH_S, _WATCH_DEADLINE_S = 0.005, 600
 _SEEN = {"instruction": np.zeros(8, np.int32), "rgb": np.zeros((16, 16, 3), np.uint8), "depth": np.zeros((16, 16, 1))}
 _DESCRIPTION = protocol.Description(
     task="aerial",
@@ -90,16 +91,15 @@ class Rig:
         self.watch(1.0)
 
     def watch(self, seconds: float) -> np.ndarray:
-        """Returns the drone's positions over so much simulated time."""
-        states, nap = [self.state()], threading.Event()
-        for _ in range(round(600 / _WATCH_S)):
-            if states[-1].time_ns - states[0].time_ns >= seconds * 1e9:
-                return np.array([each.motion.position for each in states])
-            if self.client.call("simIsPaused"):
-                break
-            nap.wait(_WATCH_S)
+        """Lets so much simulated time pass, and returns the drone's positions meanwhile."""
+        self.client.call("simPause", False)
+        states, deadline = [self.state()], time.monotonic() + _WATCH_DEADLINE_S
+        while states[-1].time_ns - states[0].time_ns < seconds * 1e9:
+            if time.monotonic() > deadline:
+                raise TimeoutError("The simulator's clock is too slow to wait for.")
+            time.sleep(_WATCH_S)
             states.append(self.state())
-        raise TimeoutError("The simulator's clock stands still.")
+        return np.array([each.motion.position for each in states])
 
     def fly(self, actions: Sequence[int], start: Pose | None = None, *flags: object) -> Flown:
         """Flies the actions and then stops: from `start`, or else from where the drone is."""

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -66,6 +67,12 @@ def over(box, height_m):
     return Pose((box.south + box.north) / 2, (box.west + box.east) / 2, box.top - height_m, 0.3)
 
 
+def refusal(flown):
+    """Returns how far away the obstacle was said to be, and where."""
+    found = re.search(r"something is in its way (\S+) m (.+?), and --clearance-m is 1", flown.printed)
+    return found and (float(found[1]), found[2])
+
+
 def drift_m(rig, seconds, place):
     return np.linalg.norm(rig.watch(seconds) - place, axis=1).max()
 
@@ -84,20 +91,19 @@ def test_each_move_ends_at_rest_level_and_without_overshoot(rig, speed_m_s):
 
 
 @pytest.mark.parametrize(
-    ("action", "yaw_deg", "distance_m", "words"),
+    ("action", "yaw_deg", "distance_m", "left_m", "where"),
     [
-        (FORWARD, 0, 9.9, "4.9 m ahead"),
-        (FORWARD, 0, 6.2, "1.2 m ahead"),
-        (MOVE_LEFT, 90, 8, "3.0 m to the left"),
-        (MOVE_RIGHT, -90, 3, "3.0 m to the right"),
+        (FORWARD, 0, 9.9, 4.9, "ahead"),
+        (FORWARD, 0, 6.2, 1.2, "ahead"),
+        (MOVE_LEFT, 90, 8, 3, "to the left"),
+        (MOVE_RIGHT, -90, 3, 3, "to the right"),
     ],
 )
-def test_it_stops_short_of_a_wall(rig, box, action, yaw_deg, distance_m, words):
+def test_it_stops_short_of_a_wall(rig, box, action, yaw_deg, distance_m, left_m, where):
     flown = rig.fly([action] * 3, south_of(box, distance_m, yaw_deg))
     assert (flown.code, flown.contact, flown.record["ending"]) == (1, None, "fault"), flown.printed
-    said_m, where = flown.printed.rpartition("in its way ")[2].partition(",")[0].split(" m ")
-    assert (float(said_m), where) == (pytest.approx(float(words[:3]), abs=0.25), words[6:])
-    assert box.distance_m(flown.end.position) > 0.9
+    assert refusal(flown) == (pytest.approx(left_m, abs=0.25), where)
+    assert box.south - rig.watch(3)[:, 0].max() == pytest.approx(left_m, abs=0.3)
 
 
 @pytest.mark.slow
@@ -194,10 +200,10 @@ def test_with_a_gamepad_it_takes_off_and_stays_up():
 @in_gela_sim
 @pytest.mark.slow
 def test_a_slow_clock_uses_up_no_deadline():
-    """The climb takes about seven seconds of real time."""
-    with gela_sim(ClockSpeed=0.25) as rig:
-        flown = rig.fly([UP, UP], HIGH, "--call-deadline-s", 2, "--max-time-s", 4, "--max-steps", 2)
-    assert (flown.code, flown.end.position[2]) == (0, pytest.approx(HIGH.z - 4, abs=0.2)), flown.printed
+    """The climb takes over six seconds of real time, and under two of simulated time."""
+    with gela_sim(ClockSpeed=0.2) as rig:
+        flown = rig.fly([UP, TURN_LEFT], HIGH, "--call-deadline-s", 4, "--max-time-s", 5)
+    assert (flown.code, flown.end.position[2]) == (0, pytest.approx(HIGH.z - 2, abs=0.2)), flown.printed
 
 
 def with_a_slab(down_m, south_m):
@@ -222,18 +228,14 @@ def with_a_slab(down_m, south_m):
 
 @in_gela_sim
 @pytest.mark.parametrize(
-    ("down_m", "south_m", "start", "climbed_m", "words"),
-    [
-        (-94.5, -9, HIGH, 2, "Refused step 1 (up): something is in its way 2.5 m above"),
-        (-90.5, 0.45, HIGH, 0, "Refused step 0 (up): something is in its way 0.5 m above"),
-        (-90.5, 1.5, HIGH, 6, "Stopped after 3 steps"),
-        (-2, -9, None, 0, "Refused to take off: something is in its way 2.0 m above"),
-    ],
+    ("down_m", "south_m", "start", "climbed_m", "left_m"),
+    [(-94.5, -9, HIGH, 2, 2.5), (-90.5, 0.45, HIGH, 0, 0.5), (-90.5, 1.5, HIGH, 6, None), (-2, -9, None, 0, 2)],
+    ids=["a ceiling", "an edge just overhead", "an edge beside it", "before a take-off"],
 )
-def test_it_looks_up_before_it_climbs(down_m, south_m, start, climbed_m, words):
+def test_it_looks_up_before_it_climbs(down_m, south_m, start, climbed_m, left_m):
     with gela_sim(with_a_slab(down_m, south_m)) as rig:
         flown = rig.fly([UP] * 3, start)
-    assert words[:-9] in flown.printed
+    assert refusal(flown) == (left_m and (pytest.approx(left_m, abs=0.2), "above"))
     assert flown.end.position[2] == pytest.approx((start.z if start else 0) - climbed_m, abs=0.2)
 
 

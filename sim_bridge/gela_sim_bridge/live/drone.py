@@ -160,13 +160,13 @@ class LiveDrone:
     def _start(self, start: Pose | None) -> Pose:
         if self._rotors is None:
             return start or self.measure()
-        self._rotors.take_control()
+        takes_off = self._rotors.take_control()
         if start:
             self._rotors.put_at(start)
             return start
         here = self.measure()
         try:
-            return self.move(here, here.moved(down_m=-_TAKE_OFF_M)) if self._rotors.landed else here
+            return self.move(here, here.moved(down_m=-_TAKE_OFF_M)) if takes_off else here
         except Unsafe as objection:
             raise SimulatorFault(f"Refused to take off: {objection}.") from None
 

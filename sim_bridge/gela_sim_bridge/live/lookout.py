@@ -118,7 +118,7 @@ def _lenses(body: Placement, direction: np.ndarray, optics: Optics) -> list[Plac
 
 def _is_whole(image: Image) -> bool:
     sized = image.width > 0 and image.height > 0 and image.data.size == image.width * image.height
-    return sized and image.data.dtype == np.float32 and not np.isnan(image.data).any()
+    return sized and any(image.rotation_wxyz) and image.data.dtype == np.float32 and not np.isnan(image.data).any()
 
 
 def _is_at(lens: Placement, expected: Placement) -> bool:

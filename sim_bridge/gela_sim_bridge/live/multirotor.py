@@ -38,21 +38,27 @@ class Multirotor:
     def state(self) -> RotorState:
         return self._client().rotor_state(self._vehicle)
 
-    def take_control(self) -> None:
-        """Leaves it at rest, on the ground or in the air."""
-        state, contact = self.state(), self._new_contact()
-        self.landed = state.says_landed or (contact is not None and _stands_on(contact, state.motion))
+    def take_control(self) -> bool:
+        """Leaves it at rest, and returns whether it has yet to take off. One that has just spawned is still falling."""
+        says_landed = self.state().says_landed
         if not self._call("isApiControlEnabled"):  # asking again would idle the motors of a drone that is hovering
             self._call("enableApiControl", True)
         if not self._call("armDisarm", True):
             raise SimulatorFault(f"{self._vehicle} would not arm. Check that its remote control allows API control.")
         self._controlled = True
         self._client().call("simPause", False)
-        self._come_to_rest()
+        motion, contact = self._come_to_rest(), self._new_contact()
+        self.landed = contact is not None and _stands_on(contact, motion)
+        return self.landed or says_landed
 
     def put_at(self, pose: Pose) -> None:
-        self._new_contact()  # with what it stood on
+        self.landed = False
         self._client().set_pose(self._vehicle, pose)
+        for motion in self._ticks(_SETTLING_S):  # some simulators move it only when they next draw
+            self._command(np.zeros(3), 0)
+            if math.dist(motion.position, pose.position) < _HERE_M:
+                break
+        self._new_contact()  # with what it stood on
         self.fly_to(pose)
 
     def fly_to(self, target: Pose) -> None:
@@ -86,7 +92,7 @@ class Multirotor:
         if self.landed:
             self._call("enableApiControl", False)
             return
-        pose = self._come_to_rest()
+        pose = self._come_to_rest().pose
         if self._simple_flight and (yaw := _steady_heading(pose.yaw)) != pose.yaw:
             self._settle_at(pose._replace(yaw=yaw))
 
@@ -109,13 +115,13 @@ class Multirotor:
         self._settle_at(Pose(north, east, down, motion.pose.yaw))
         return Collision(f"Collision: {self._vehicle} hit {contact.object_name or 'something'!r:.80}.")
 
-    def _come_to_rest(self) -> Pose:
+    def _come_to_rest(self) -> Motion:
         """It gives at least one command, after which the controller holds its place."""
         for tick, motion in enumerate(self._ticks(_SETTLING_S)):
             if tick and steering.is_at_rest(motion):
                 break
             self._steer(motion.pose, motion)
-        return motion.pose
+        return motion
 
     def _settle_at(self, target: Pose) -> None:
         for motion in self._ticks(_SETTLING_S):
