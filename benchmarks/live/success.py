@@ -18,7 +18,7 @@ from gela_envs.aerial.dataset import AerialDataset
 from gela_training import evaluate
 
 
-def main(policy: Path, split: str = "varied_short_val_unseen", flights: int = 30, seed: int = 0) -> None:
+def main(policy: Path, split: str = "short_val_unseen", flights: int = 30, seed: int = 0) -> None:
     """Fly random episodes of a built-in split with `gela fly`'s default settings.
 
     Args:

@@ -118,6 +118,16 @@ def test_seeded_flights_at_a_box_touch_nothing_and_open_air_is_not_refused(rig, 
     assert refusals >= 3
 
 
+def test_it_rises_a_little_over_a_roof_that_it_would_skim_unless_its_height_is_limited(rig, box):
+    start = south_of(box, 3)._replace(z=box.top - 0.1)
+    flown = rig.fly([FORWARD], start)
+    assert (flown.code, flown.contact) == (0, None), flown.printed
+    risen = start.moved(5, down_m=-0.9).position
+    assert flown.end.position == pytest.approx(risen, abs=0.2)
+    assert flown.record["trajectory"][-1][:3] == pytest.approx(risen)
+    assert refusal(rig.fly([FORWARD], start, "--max-height-m", 0.5)) == (pytest.approx(3, abs=0.25), "ahead")
+
+
 def test_it_stays_within_its_distance(rig):
     flown = rig.fly([FORWARD] * 3, HIGH, "--max-distance-m", 10)
     assert (flown.code, "15 m from the start" in flown.printed) == (1, True)

@@ -15,7 +15,7 @@ from gela_sim_bridge.airsim.client import AirSimClient, Refusal
 from gela_sim_bridge.airsim.frames import frame_requests, read_frame, trusted
 from gela_sim_bridge.airsim.images import ImageRequest
 from gela_sim_bridge.airsim.settings import Settings
-from gela_sim_bridge.live.guard import Guard, Unsafe
+from gela_sim_bridge.live.guard import Guard, TooLow, Unsafe
 from gela_sim_bridge.live.lookout import Lookout
 from gela_sim_bridge.live.multirotor import Multirotor
 from gela_sim_bridge.occupancy import Occupancy
@@ -23,7 +23,7 @@ from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import FIELD_OF_VIEW_DEG, Frame, SimulatorOptions, airsim_address
 
 _TAKE_OFF_M = 1.5  # as AirSim's own
-_HOP_M = 0.9  # with 5 m over the ground, that is still one step of a result file
+_RISE_M = 0.9  # with 5 m over the ground, that is still one step of a result file
 _LEAVING_DEADLINE_S = 10.0
 _log = logging.getLogger(__name__)
 
@@ -89,24 +89,22 @@ class LiveDrone:
                 self.close()  # an interrupt may have cut a message in two
                 self._leave()
 
-    def move(self, origin: Pose, target: Pose) -> Pose:
-        """Makes one move, and returns where it ends: at the target, or over or under it, for the ground's sake.
+    def move(self, origin: Pose, target: Pose, highest_z: float = -math.inf) -> Pose:
+        """Makes one move, and returns where it ends. A camera is moved only by `capture`.
 
-        Raises `Unsafe` before a move that the guard refuses, and `Collision`. A camera is moved only by `capture`.
+        A descent may end in a landing. A level move on the ground, or one that would skim it, is made a little higher,
+        though not above `highest_z`. Raises `Unsafe` before a move that is refused, and `Collision`.
         """
-        if self._rotors and self._rotors.landed:
-            if target.z > origin.z:
-                return origin
-            if target.z == origin.z:  # it can neither slide nor turn on the ground
-                origin = self.move(origin, origin.moved(down_m=-_HOP_M))
-                target = target._replace(z=origin.z)
-        aim = target
-        if self._guard and origin.position != target.position:
-            aim = self._guard.aim(self.measure(), target)
-        if self._rotors is None:
-            return target
-        self._rotors.fly_to(aim)
-        return target._replace(z=self.measure().z) if self._rotors.landed or aim != target else target
+        if self._rotors and self._rotors.landed and target.z > origin.z:
+            return origin
+        try:
+            return self._go(origin, target)
+        except TooLow:
+            risen = origin.moved(down_m=-_RISE_M)
+            if not self._rotors or risen.z < highest_z:
+                raise
+        risen = self._go(origin, risen)
+        return self._go(risen, target._replace(z=risen.z))
 
     def measure(self) -> Pose:
         self.pose = self._connected().pose(self.vehicle)
@@ -156,6 +154,17 @@ class LiveDrone:
     def _connected(self) -> AirSimClient:
         self._client = self._client or AirSimClient(*self._address, self._deadline_s)
         return self._client
+
+    def _go(self, origin: Pose, target: Pose) -> Pose:
+        if self._rotors and self._rotors.landed and target.z == origin.z:
+            raise TooLow("it is on the ground, and may not rise")
+        aim = target
+        if self._guard and origin.position != target.position:
+            aim = self._guard.aim(self.measure(), target)
+        if self._rotors is None:
+            return target
+        self._rotors.fly_to(aim)
+        return target._replace(z=self.measure().z) if self._rotors.landed or aim != target else target
 
     def _start(self, start: Pose | None) -> Pose:
         if self._rotors is None:

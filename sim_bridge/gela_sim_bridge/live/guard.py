@@ -12,11 +12,16 @@ _HALF_WIDTH_M, _HALF_HEIGHT_M = 0.8, 0.5
 _BODY_RADIUS_M, _BODY_HALF_HEIGHT_M = 0.55, 0.25
 _OWN_PARTS_SHARE = 0.1  # of the pixels. If more lie within its body, they are not its rotors.
 _FEET_RADIUS_M, _UNEVEN_M = 0.6, 0.3
+_SKIMMED_M = 0.05  # above its middle, which is as well as a depth image tells a height
 _LOWEST_HOVER_M = 0.6  # a descent that would end lower goes on to a landing
 
 
 class Unsafe(Exception):
     """A move is refused. The message says why."""
+
+
+class TooLow(Unsafe):
+    """A level move would skim something that is no higher than the drone's middle, and so could be made higher up."""
 
 
 class Guard:
@@ -35,9 +40,12 @@ class Guard:
         if self._can_land and is_vertical(direction) and direction[2] > 0 and is_level_ground(sight, free_m):
             lands = free_m < length_m + _LOWEST_HOVER_M
             return target._replace(z=here.z + free_m + _UNEVEN_M) if lands else target
-        if free_m < length_m + self._clearance_m:
+        if free_m < (needed_m := length_m + self._clearance_m):
             where = f"{free_m:.1f} m {_bearing_in_words(here, direction)}"
-            raise Unsafe(f"something is in its way {where}, and --clearance-m is {self._clearance_m:g}")
+            higher = sight._replace(points=sight.points[sight.points[:, 2] < target.z - here.z - _SKIMMED_M])
+            skims = free_m > 0 and not is_vertical(direction) and room_m(higher, direction) >= needed_m
+            kind = TooLow if skims else Unsafe
+            raise kind(f"something is in its way {where}, and --clearance-m is {self._clearance_m:g}")
         return target
 
 
@@ -45,7 +53,7 @@ def room_m(sight: Sight, direction: np.ndarray) -> float:
     """Returns how far the way along a unit vector is free."""
     points = sight.points
     own = (np.hypot(points[:, 0], points[:, 1]) < _BODY_RADIUS_M) & (np.abs(points[:, 2]) < _BODY_HALF_HEIGHT_M)
-    if own.mean() > _OWN_PARTS_SHARE:
+    if own.sum() > _OWN_PARTS_SHARE * len(own):
         return 0.0
     along_m = points @ direction
     aside = points - along_m[:, None] * direction

@@ -91,7 +91,7 @@ class LiveFlight:
         flight = dataset.flight(episode := dataset.find(episode_id))
         self.drone.showable([flight.scene])
         if text is None:
-            world = LiveWorld(replace(self.options, scenes=(flight.scene,)), self.drone)
+            world = self._world(scenes=(flight.scene,))
         else:
             self._require_whole(text)
             more: dict[str, Any] = {"episode_id": episode_id, "trajectory_id": dataset.trajectory_ids[episode]}
@@ -131,7 +131,10 @@ class LiveFlight:
         """A typed instruction becomes a split of one episode."""
         episode = unlabelled_record(TYPED, "", scene, text, start)
         write_json(self.out / f"{TYPED}.json", {"episodes": [episode | more]}, indent=2)
-        return LiveWorld(replace(self.options, data=self.out, split=TYPED), self.drone)
+        return self._world(data=self.out, split=TYPED)
+
+    def _world(self, **changes: Any) -> LiveWorld:
+        return LiveWorld(replace(self.options, **changes), self.drone, self.limits.max_height_m)
 
     def _recorded(self, world: AerialWorld, episode: int, reader: _Reading) -> Trajectory:
         """The files are brought up to date at each step, so a flight that is killed leaves them too."""

@@ -11,16 +11,17 @@ from gela_sim_bridge.live.multirotor import Collision
 
 
 class LiveWorld(AerialWorld):
-    def __init__(self, options: AerialOptions, vehicle: LiveDrone) -> None:
+    def __init__(self, options: AerialOptions, vehicle: LiveDrone, max_height_m: float) -> None:
         if vehicle.multirotor:  # it has real contacts, and the depth rule would take its landing for one
             options = replace(options, collisions=False)
         super().__init__(options, simulator=vehicle)
-        self._vehicle = vehicle
+        self._vehicle, self._max_height_m = vehicle, max_height_m
 
     def _move(self, slot: int, action: int) -> None:
         drone = self._drones[slot]
+        highest_z = drone.flight.start.z - self._max_height_m
         try:
-            drone.move_to(self._vehicle.move(drone.pose, after(drone.pose, action)))
+            drone.move_to(self._vehicle.move(drone.pose, after(drone.pose, action), highest_z))
         except Collision as collision:
             drone.move_to(self._vehicle.measure())
             drone.ending, self.faults[slot] = Ending.COLLIDED, str(collision)
