@@ -1,4 +1,4 @@
-"""Prints a policy's success rate as a multirotor in `gela sim`, beside its rate when teleported, on the same flights."""
+"""Prints the success rate of a policy as a multirotor in `gela sim`, and teleported, on the same flights."""
 
 import io
 import json

@@ -1,31 +1,22 @@
-"""One vehicle of anyone's running simulator, flown with the mode, camera and image sizes that it happens to have."""
+"""One vehicle of anyone's running simulator, with the mode, camera and image sizes that it happens to have."""
 
-import logging
 import math
 import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
+from contextlib import suppress
 
 import cv2
 import numpy as np
 
 from gela_core.errors import InputError, SimulatorFault, require_choice
-from gela_core.signals import uninterrupted
 from gela_sim_bridge.airsim.client import AirSimClient, Refusal
 from gela_sim_bridge.airsim.frames import frame_requests, read_frame, trusted
 from gela_sim_bridge.airsim.images import ImageRequest
 from gela_sim_bridge.airsim.settings import Settings
-from gela_sim_bridge.live.guard import Guard, TooLow, Unsafe
-from gela_sim_bridge.live.lookout import Lookout
 from gela_sim_bridge.live.multirotor import Multirotor
 from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import FIELD_OF_VIEW_DEG, Frame, SimulatorOptions, airsim_address
-
-_TAKE_OFF_M = 1.5  # as AirSim's own
-_RISE_M = 0.9  # with 5 m over the ground, that is still one step of a result file
-_LEAVING_DEADLINE_S = 10.0
-_log = logging.getLogger(__name__)
 
 
 class LiveDrone:
@@ -44,18 +35,16 @@ class LiveDrone:
         self._address, self._options = airsim_address(address), options
         self._where = "The simulator at {}:{}".format(*self._address)
         self._client: AirSimClient | None = None
-        self._deadline_s = options.call_deadline_s
-        self._rotors: Multirotor | None = None
-        self._guard: Guard | None = None
+        self.rotors: Multirotor | None = None
         try:
-            client = self._connected()
+            client = self.connected()
             self.settings, vehicles = Settings.parse(client.settings(), self._where), client.vehicles()
             require_choice("vehicle", vehicle or vehicles[0], vehicles)
             self.vehicle = vehicle or vehicles[0]
             self.camera = camera or self.settings.front_camera(self.vehicle)
             if self._is_multirotor(client):
                 simple_flight = self.settings.has_simple_flight(self.vehicle)
-                self._rotors = Multirotor(self._connected, self.vehicle, speed_m_s, simple_flight)
+                self.rotors = Multirotor(self.connected, self.vehicle, speed_m_s, simple_flight)
             self.raw = self._first_frame()  # the latest frame, as it came
             self.pose = client.pose(self.vehicle)  # as last measured
         except SimulatorFault as error:
@@ -72,48 +61,16 @@ class LiveDrone:
 
     @property
     def multirotor(self) -> bool:
-        return self._rotors is not None
-
-    @contextmanager
-    def controlled(self, start: Pose | None, clearance_m: float | None) -> Iterator[Pose]:
-        """Take control at `start`, or where the vehicle is, and yield the flight's first pose.
-
-        With a `clearance_m`, it looks before each move. However the block ends, the drone hovers or has landed.
-        """
-        lookout = Lookout(self._connected, self.settings, self.vehicle, self.camera)
-        self._guard = None if clearance_m is None else Guard(lookout, clearance_m, can_land=self.multirotor)
-        try:
-            yield self._start(start)
-        finally:
-            with uninterrupted():
-                self.close()  # an interrupt may have cut a message in two
-                self._leave()
-
-    def move(self, origin: Pose, target: Pose, highest_z: float = -math.inf) -> Pose:
-        """Makes one move, and returns where it ends. A camera is moved only by `capture`.
-
-        A descent may end in a landing. A level move on the ground, or one that would skim it, is made a little higher,
-        though not above `highest_z`. Raises `Unsafe` before a move that is refused, and `Collision`.
-        """
-        if self._rotors and self._rotors.landed and target.z > origin.z:
-            return origin
-        try:
-            return self._go(origin, target)
-        except TooLow:
-            risen = origin.moved(down_m=-_RISE_M)
-            if not self._rotors or risen.z < highest_z:
-                raise
-        risen = self._go(origin, risen)
-        return self._go(risen, target._replace(z=risen.z))
+        return self.rotors is not None
 
     def measure(self) -> Pose:
-        self.pose = self._connected().pose(self.vehicle)
+        self.pose = self.connected().pose(self.vehicle)
         return self.pose
 
     def clocks_s(self) -> tuple[float, float]:
         """Returns the real time and the simulated one, each from an origin of its own."""
         real_s = time.monotonic()
-        return real_s, self._rotors.state().time_ns / 1e9 if self._rotors else real_s
+        return real_s, self.rotors.state().time_ns / 1e9 if self.rotors else real_s
 
     def showable(self, scenes: Collection[int]) -> Collection[int]:
         shown = self.settings.gela_scene
@@ -127,7 +84,7 @@ class LiveDrone:
         def take() -> Frame:
             if self.multirotor:
                 return self._take(scene, at=None)
-            self._connected().set_pose(self.vehicle, pose)
+            self.connected().set_pose(self.vehicle, pose)
             return self._take(scene, self.settings.lens(self.vehicle, self.camera, pose))
 
         try:
@@ -151,45 +108,13 @@ class LiveDrone:
             self._client.close()
         self._client = None
 
-    def _connected(self) -> AirSimClient:
-        self._client = self._client or AirSimClient(*self._address, self._deadline_s)
+    def connected(self) -> AirSimClient:
+        return self._client or self.reconnect(self._options.call_deadline_s)
+
+    def reconnect(self, deadline_s: float) -> AirSimClient:
+        self.close()
+        self._client = AirSimClient(*self._address, deadline_s)
         return self._client
-
-    def _go(self, origin: Pose, target: Pose) -> Pose:
-        if self._rotors and self._rotors.landed and target.z == origin.z:
-            raise TooLow("it is on the ground, and may not rise")
-        aim = target
-        if self._guard and origin.position != target.position:
-            aim = self._guard.aim(self.measure(), target)
-        if self._rotors is None:
-            return target
-        self._rotors.fly_to(aim)
-        return target._replace(z=self.measure().z) if self._rotors.landed or aim != target else target
-
-    def _start(self, start: Pose | None) -> Pose:
-        if self._rotors is None:
-            return start or self.measure()
-        takes_off = self._rotors.take_control()
-        if start:
-            self._rotors.put_at(start)
-            return start
-        here = self.measure()
-        try:
-            return self.move(here, here.moved(down_m=-_TAKE_OFF_M)) if takes_off else here
-        except Unsafe as objection:
-            raise SimulatorFault(f"Refused to take off: {objection}.") from None
-
-    def _leave(self) -> None:
-        if self._rotors is None:
-            return
-        self._deadline_s = min(self._deadline_s, _LEAVING_DEADLINE_S)
-        try:
-            self._rotors.leave()
-        except SimulatorFault as error:
-            _log.warning("%s is left to its own controller, which holds its place. %s", self.vehicle, error)
-        finally:
-            self.close()
-            self._deadline_s = self._options.call_deadline_s
 
     def _first_frame(self) -> Frame:
         try:
@@ -202,7 +127,7 @@ class LiveDrone:
         return frame_requests(self.camera, scene in self._options.depth_vis_scenes)
 
     def _take(self, scene: int, at: Pose | None) -> Frame:
-        client, requests = self._connected(), self._requests(scene)
+        client, requests = self.connected(), self._requests(scene)
         return read_frame(client.images(self.vehicle, requests), requests, client.sends_rgb, at)
 
     def _is_multirotor(self, client: AirSimClient) -> bool:

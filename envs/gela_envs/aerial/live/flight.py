@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ from gela_envs.pictures.video import recording
 from gela_envs.rollout import Agent, Behaviour, Step, rollout
 from gela_envs.trajectory import Trajectory
 from gela_envs.world import Arrays, Ending
+from gela_sim_bridge.live.autopilot import Autopilot
 from gela_sim_bridge.live.drone import LiveDrone
 from gela_sim_bridge.live.guard import Unsafe
 from gela_sim_bridge.pose import Pose
@@ -102,7 +104,7 @@ class LiveFlight:
         self.out.mkdir(parents=True, exist_ok=True)
         episode = world.find(episode_id)
         reader = self._prepared(world, episode)
-        with self.drone.controlled(flight.start, self.limits.clearance_m):
+        with self._autopilot.in_control(flight.start):
             return self._recorded(world, episode, reader)
 
     def from_here(self, text: str) -> Trajectory:
@@ -110,10 +112,14 @@ class LiveFlight:
         self._require_whole(text)
         drone, scene = self.drone, self.drone.settings.gela_scene or 0
         reader = self._prepared(self._typed_world(text, scene, drone.pose, {}), 0)
-        with drone.controlled(None, self.limits.clearance_m) as start:
+        with self._autopilot.in_control(None) as start:
             if not drone.multirotor and has_collided(drone.capture(0, scene, start).depth_m / DEPTH_RANGE_M):
                 start = after(start, UP)  # a camera that lies on the ground has not crashed
             return self._recorded(self._typed_world(text, scene, start, {}), 0, reader)
+
+    @cached_property
+    def _autopilot(self) -> Autopilot:
+        return Autopilot(self.drone, self.limits.clearance_m, self.limits.max_height_m)
 
     def _prepared(self, world: AerialWorld, episode: int) -> _Reading:
         """Does before the flight all that is slow the first time, such as compiling."""
@@ -134,7 +140,7 @@ class LiveFlight:
         return self._world(data=self.out, split=TYPED)
 
     def _world(self, **changes: Any) -> LiveWorld:
-        return LiveWorld(replace(self.options, **changes), self.drone, self.limits.max_height_m)
+        return LiveWorld(replace(self.options, **changes), self._autopilot)
 
     def _recorded(self, world: AerialWorld, episode: int, reader: _Reading) -> Trajectory:
         """The files are brought up to date at each step, so a flight that is killed leaves them too."""

@@ -31,7 +31,7 @@ class Limits:
             return f"it would be {height_m:.0f} m above the start, and --max-height-m is {self.max_height_m:g}"
         if (distance_m := start.ground_distance(target)) > self.max_distance_m + _ROUNDING_M:
             return f"it would be {distance_m:.0f} m from the start, and --max-distance-m is {self.max_distance_m:g}"
-        if elapsed_s > self.max_time_s:
+        if elapsed_s >= self.max_time_s:
             return f"it has flown for {elapsed_s:.0f} s, and --max-time-s is {self.max_time_s:g}"
         return None
 

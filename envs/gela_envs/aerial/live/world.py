@@ -6,24 +6,23 @@ from gela_envs.aerial.actions import after
 from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.world import Ending
-from gela_sim_bridge.live.drone import LiveDrone
+from gela_sim_bridge.live.autopilot import Autopilot
 from gela_sim_bridge.live.multirotor import Collision
 
 
 class LiveWorld(AerialWorld):
-    def __init__(self, options: AerialOptions, vehicle: LiveDrone, max_height_m: float) -> None:
-        if vehicle.multirotor:  # it has real contacts, and the depth rule would take its landing for one
+    def __init__(self, options: AerialOptions, autopilot: Autopilot) -> None:
+        if autopilot.drone.multirotor:  # it has real contacts, and the depth rule would take its landing for one
             options = replace(options, collisions=False)
-        super().__init__(options, simulator=vehicle)
-        self._vehicle, self._max_height_m = vehicle, max_height_m
+        super().__init__(options, simulator=autopilot.drone)
+        self._autopilot = autopilot
 
     def _move(self, slot: int, action: int) -> None:
         drone = self._drones[slot]
-        highest_z = drone.flight.start.z - self._max_height_m
         try:
-            drone.move_to(self._vehicle.move(drone.pose, after(drone.pose, action), highest_z))
+            drone.move_to(self._autopilot.move(drone.pose, after(drone.pose, action)))
         except Collision as collision:
-            drone.move_to(self._vehicle.measure())
+            drone.move_to(self._autopilot.drone.measure())
             drone.ending, self.faults[slot] = Ending.COLLIDED, str(collision)
         else:
             self._arrive(slot)
