@@ -1,5 +1,6 @@
 """`gela fly` is safe on a multirotor. These fly in `gela sim`, or in the simulator that GELA_LIVE_SIMULATOR names."""
 
+import itertools
 import json
 import math
 import os
@@ -168,6 +169,13 @@ def test_a_descent_to_the_ground_is_a_gentle_landing_and_the_flight_can_go_on(ri
     assert drift_m(rig, 3, flown.end.position) < 0.05
 
 
+@pytest.mark.parametrize("height_m", [0, 0.02])
+def test_an_episode_that_starts_on_the_ground_rises_to_turn(rig, height_m):
+    flown = rig.fly([TURN_LEFT], rig.state().motion.pose.moved(3, down_m=-height_m))
+    assert flown.code == 0, flown.printed
+    assert flown.frames[1].motion.pose.near(row_pose(flown.record["trajectory"][1]), 0.3, math.radians(2))
+
+
 def test_it_lands_on_a_roof_but_not_on_its_edge(rig, box):
     flown = rig.fly([DOWN, DOWN], over(box, 3))
     assert (flown.code, flown.end.position[2]) == (0, pytest.approx(box.top, abs=0.3)), flown.printed
@@ -224,7 +232,7 @@ def with_a_slab(down_m, south_m):
             replies = methods["simGetImages"](requests, vehicle, external)
             for reply in (each for each in replies if each["pixels_as_float"]):
                 lens = Placement.of(*(list(reply[name].values()) for name in ("camera_position", "camera_orientation")))
-                rays = Optics((0, 0, 0), (0, 0, 0), SIZE, SIZE, 90).rays(lens.rotation)
+                rays = Optics((0, 0, 0), (1, 0, 0, 0), SIZE, SIZE, 90).rays(lens.rotation)
                 rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
                 reach = (down_m - lens.position[2]) / rays[..., 2]
                 hits = (reach > 0) & (lens.position[0] + reach * rays[..., 0] > south_m)
@@ -278,6 +286,41 @@ def test_a_drone_that_will_not_move_is_a_fault_and_no_collision():
     with gela_sim(change) as rig:
         flown = rig.fly([FORWARD], HIGH)
     assert (flown.code, flown.record["ending"], "has touched nothing" in flown.printed) == (1, "fault", True)
+
+
+def after_ticks(count, mishap):
+    """Returns a change to the server that calls `mishap(methods)` in place of one steering command."""
+
+    def change(methods):
+        ticks = itertools.count()
+
+        def steer(north, east, down, time_s, way, yaw, name):
+            if abs(down) > 0.5 and next(ticks) == count:
+                mishap(methods)
+            return methods["moveByVelocity"](north, east, down, time_s, way, yaw, name)
+
+        return {"moveByVelocity": steer}
+
+    return change
+
+
+@in_gela_sim
+@pytest.mark.parametrize("action", [UP, DOWN])
+@pytest.mark.parametrize("call", [("reset",), ("enableApiControl", False, "A")], ids=["reset", "released"])
+def test_losing_control_is_named_and_is_neither_a_landing_nor_a_collision(action, call):
+    with gela_sim(after_ticks(3, lambda methods: methods[call[0]](*call[1:]))) as rig:
+        flown = rig.fly([action], Pose(0, 0, -3, 0))
+    assert (flown.code, flown.record["ending"], "Control of A was lost" in flown.printed) == (1, "fault", True)
+
+
+@in_gela_sim
+def test_a_hard_landing_is_a_collision():
+    def plunge(methods):
+        methods["moveByVelocity"](0, 0, 9, 0.55, 0, {"is_rate": True, "yaw_or_rate": 0}, "A").result(30)
+
+    with gela_sim(after_ticks(3, plunge)) as rig:
+        flown = rig.fly([DOWN], Pose(0, 0, -1.5, 0))
+    assert (flown.code, flown.record["ending"]) == (1, "collided"), flown.printed
 
 
 @in_gela_sim

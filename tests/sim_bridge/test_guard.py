@@ -17,7 +17,7 @@ from gela_sim_bridge.live.guard import Guard, Unsafe, room_m
 from gela_sim_bridge.live.lookout import Lookout
 from gela_sim_bridge.pose import Pose
 
-OPTICS = Optics((0, 0, 0), (0, 0, 0), 128, 72, 90)
+OPTICS = Optics((0, 0, 0), (1, 0, 0, 0), 128, 72, 90)
 HERE = Pose(3, -4, -20, 0.8)
 angles = st.floats(-math.pi, math.pi)
 
@@ -28,7 +28,8 @@ class Scene:
     def __init__(self, depth_m):
         self._depth_m = depth_m
         self.body = Placement(np.array(HERE.position, float), Rotation.from_euler("ZYX", [HERE.yaw, 0.03, -0.02]))
-        self.mount = Placement(np.array([-0.5, 0, 0]), Rotation.from_euler("Z", math.pi))
+        self.socket = Placement(np.array([-0.5, 0, 0]), Rotation.from_euler("Z", math.pi))
+        self.mount = Placement(np.array([0, 0.1, 0]), Rotation.from_euler("Y", 0.2))
 
     def placement(self, _vehicle):
         return self.body
@@ -37,7 +38,7 @@ class Scene:
         self.mount = mount
 
     def images(self, _vehicle, _requests):
-        lens = self.body.carrying(self.mount)
+        lens = self.body.carrying(self.socket).carrying(self.mount)
         rays = OPTICS.rays(lens.rotation).reshape(-1, 3)
         depth_m = self._depth_m(lens.position - HERE.position, rays / np.linalg.norm(rays, axis=1, keepdims=True))
         return [Image(depth_m.astype(np.float32), OPTICS.width, OPTICS.height, lens.position, lens.rotation_wxyz, "")]
@@ -73,7 +74,9 @@ def test_a_ball_in_the_drones_way_is_seen_and_one_beside_it_is_not(bearing, rise
     inside, outside = (Scene(ball(along_m * direction + offset, 0.15)) for offset in (body, 1.1 * across))
     assert room_m(inside.lookout().look(direction), direction) == pytest.approx(along_m - 0.15, abs=0.15)
     assert room_m(outside.lookout().look(direction), direction) > 50
-    np.testing.assert_allclose(inside.mount.position, [-0.5, 0, 0], atol=1e-9)
+    np.testing.assert_allclose(
+        [*inside.mount.position, *inside.mount.rotation.as_rotvec()], [0, 0.1, 0, 0, 0.2, 0], atol=1e-9
+    )
 
 
 @pytest.mark.parametrize(
@@ -98,6 +101,11 @@ def test_only_level_ground_may_be_descended_onto(depth_m, can_land, descent_m, m
             guard.aim(HERE, HERE.moved(down_m=2))
     else:
         assert guard.aim(HERE, HERE.moved(down_m=2)).z - HERE.z == pytest.approx(descent_m, abs=0.05)
+
+
+def test_a_wall_beside_a_climb_is_not_blamed_on_the_clearance():
+    with pytest.raises(Unsafe, match=r"within 0\.8 m of its way, .* above and to one side"):
+        Guard(Scene(ball(np.array([0, 20.7, -1]), 20)).lookout(), 1, can_land=True).aim(HERE, HERE.moved(down_m=-2))
 
 
 def test_a_narrow_camera_cannot_check_a_move():

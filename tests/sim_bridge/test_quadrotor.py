@@ -186,7 +186,7 @@ def test_a_camera_tilts_with_its_vehicle_and_can_be_turned(client):
     assert body.rotation.magnitude() > 0.01
     assert (body.mount_of(lens("front_center")[0]).rotation.magnitude()) == pytest.approx(0, abs=1e-4)
     client.set_pose("A", MEADOW._replace(z=-7))
-    client.mount_camera("A", "0", client.placement("A").mount_of(lens("bottom_center")[0]))
+    client.mount_camera("A", "0", lens("front_center")[0].mount_of(lens("bottom_center")[0]))
     np.testing.assert_allclose(lens("front_center")[1], 7, 1e-3)
     with pytest.raises(Refusal, match="no camera 'tail'"):
         client.mount_camera("A", "tail", body)

@@ -1,7 +1,7 @@
 """Cameras: where each is mounted, and which way its pixels look. A vehicle's frame is ahead, right and down."""
 
-import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +38,7 @@ class Placement(NamedTuple):
 
 class Optics(NamedTuple):
     offset_m: tuple[float, float, float]
-    angles_deg: tuple[float, float, float]  # yaw, pitch and roll
+    rotation_wxyz: tuple[float, float, float, float]
     width: int
     height: int
     field_of_view_deg: float
@@ -46,12 +46,12 @@ class Optics(NamedTuple):
     @classmethod
     def of(cls, settings: Settings, vehicle: str, camera: str, kind: int) -> "Optics":
         mount, size = settings.mount(vehicle, camera), settings.size(vehicle, camera, kind)
-        angles = mount.yaw, mount.pitch, mount.roll
-        return cls((mount.x, mount.y, mount.z), angles, *size, settings.field_of_view(vehicle, camera, kind))
+        rotation_wxyz = _quaternion(mount.yaw, mount.pitch, mount.roll)
+        return cls((mount.x, mount.y, mount.z), rotation_wxyz, *size, settings.field_of_view(vehicle, camera, kind))
 
     @property
     def level(self) -> bool:
-        return not any(self.angles_deg[1:])
+        return not any(self.rotation_wxyz[1:3])
 
     @property
     def focal(self) -> float:
@@ -59,14 +59,20 @@ class Optics(NamedTuple):
 
     @property
     def mount(self) -> Placement:
-        return Placement(np.array(self.offset_m, float), Rotation.from_euler("ZYX", self.angles_deg, degrees=True))
+        return Placement.of(self.offset_m, self.rotation_wxyz)
 
     def lens(self, vehicle: Pose) -> Pose:
         """Returns the pose of a level camera on a level vehicle."""
-        return vehicle.moved(*self.offset_m, math.radians(self.angles_deg[0]))
+        return vehicle.moved(*self.offset_m, Pose.of(self.offset_m, self.rotation_wxyz).yaw)
 
     def rays(self, rotation: Rotation) -> np.ndarray:
         """Returns each pixel's direction for a lens so turned, to 1 m along the optical axis: (height, width, 3)."""
         down, right = np.indices((self.height, self.width)) + 0.5
         own = np.stack([np.full_like(down, self.focal), right - self.width / 2, down - self.height / 2], axis=-1)
         return own / self.focal @ rotation.as_matrix().T
+
+
+@cache
+def _quaternion(yaw_deg: float, pitch_deg: float, roll_deg: float) -> tuple[float, float, float, float]:
+    turn = Rotation.from_euler("ZYX", [yaw_deg, pitch_deg, roll_deg], degrees=True)
+    return tuple(turn.as_quat(scalar_first=True).tolist())

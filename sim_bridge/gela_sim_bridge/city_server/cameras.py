@@ -73,10 +73,12 @@ class CityCameras:
         )
 
     def remount(self, camera: str, encoded_pose: Any, vehicle: str) -> None:
-        position, rotation_wxyz = self._structs.read_pose(encoded_pose)
-        angles_deg = Rotation.from_quat(rotation_wxyz, scalar_first=True).as_euler("ZYX", True, suppress_warnings=True)
-        changes = {"offset_m": tuple(position), "angles_deg": tuple(angles_deg.round(3).tolist())}
-        self._remounted[vehicle, self._own_name(vehicle, camera)] = changes
+        """As in Unreal, the pose is from the vehicle, or for a multirotor's built-in camera from its usual place."""
+        name, mount = self._own_name(vehicle, camera), Placement.of(*self._structs.read_pose(encoded_pose))
+        if self._settings.sim_mode == "Multirotor" and name not in self._settings.cameras(vehicle):
+            mount = Optics.of(self._settings, vehicle, name, ImageType.SCENE).mount.carrying(mount)
+        changes = {"offset_m": tuple(mount.position.tolist()), "rotation_wxyz": tuple(mount.rotation_wxyz)}
+        self._remounted[vehicle, name] = changes
 
     def _own_name(self, vehicle: str, camera: str) -> str:
         name = camera if camera in self._settings.cameras(vehicle) else CAMERA_ALIASES.get(camera, camera)

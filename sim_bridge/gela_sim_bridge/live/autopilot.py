@@ -75,17 +75,21 @@ class Autopilot:
             raise SimulatorFault(f"Refused to take off: {objection}.") from None
 
     def _go(self, origin: Pose, target: Pose) -> Pose:
-        if self._landed and target.z == origin.z:
-            raise TooLow("it is on the ground, and --max-height-m does not let it rise")
+        self._require_lift(origin, target)
         aim = target
         if self._guard and origin.position != target.position:
             aim = self._guard.aim(self.drone.measure(), target)
         if self._rotors is None:
             return target
         self._rotors.fly_to(aim)
+        self._require_lift(origin, target)  # it may have brushed the ground in a turn
         if self._landed or aim != target:
             return target._replace(z=self.drone.measure().z)
         return target
+
+    def _require_lift(self, origin: Pose, target: Pose) -> None:
+        if self._landed and target.z == origin.z:
+            raise TooLow("it is on the ground, and --max-height-m does not let it rise")
 
     def _leave(self) -> None:
         if self._rotors is None:
@@ -94,6 +98,8 @@ class Autopilot:
             self.drone.reconnect(_LEAVING_DEADLINE_S)  # an interrupt may have cut a message in two
             self._rotors.leave()
         except SimulatorFault as error:
-            _log.warning("%s is left to its own controller, which holds its place. %s", self.drone.vehicle, error)
+            _log.warning(
+                "%s could not be brought to rest, and is left to its own controller. %s", self.drone.vehicle, error
+            )
         finally:
             self.drone.close()

@@ -41,15 +41,16 @@ class Guard:
             lands = free_m < length_m + _LOWEST_HOVER_M
             return target._replace(z=here.z + free_m + _UNEVEN_M) if lands else target
         if free_m < (needed_m := length_m + self._clearance_m):
-            where = f"{free_m:.1f} m {_bearing_in_words(here, direction)}"
             higher = sight._replace(points=sight.points[sight.points[:, 2] < target.z - here.z - _SKIMMED_M])
             skims = free_m > 0 and not is_vertical(direction) and room_m(higher, direction) >= needed_m
-            kind = TooLow if skims else Unsafe
+            kind, where = TooLow if skims else Unsafe, f"{free_m:.1f} m {_bearing_in_words(here, direction)}"
+            if room_m(sight, direction, _BODY_RADIUS_M) >= needed_m:
+                raise kind(f"something lies within {_HALF_WIDTH_M} m of its way, {where} and to one side")
             raise kind(f"something is in its way {where}, and --clearance-m is {self._clearance_m:g}")
         return target
 
 
-def room_m(sight: Sight, direction: np.ndarray) -> float:
+def room_m(sight: Sight, direction: np.ndarray, half_width_m: float = _HALF_WIDTH_M) -> float:
     """Returns how far the way along a unit vector is free."""
     points = sight.points
     own = (np.hypot(points[:, 0], points[:, 1]) < _BODY_RADIUS_M) & (np.abs(points[:, 2]) < _BODY_HALF_HEIGHT_M)
@@ -58,7 +59,7 @@ def room_m(sight: Sight, direction: np.ndarray) -> float:
     along_m = points @ direction
     aside = points - along_m[:, None] * direction
     blur_m = along_m * sight.pixel_rad / 2
-    in_the_way = ~own & (along_m > 0) & (np.hypot(aside[:, 0], aside[:, 1]) < _HALF_WIDTH_M + blur_m)
+    in_the_way = ~own & (along_m > 0) & (np.hypot(aside[:, 0], aside[:, 1]) < half_width_m + blur_m)
     in_the_way &= np.abs(aside[:, 2]) < _HALF_HEIGHT_M + blur_m
     return float(along_m[in_the_way].min(initial=math.inf))
 

@@ -40,6 +40,14 @@ class _View(NamedTuple):
     lens: Placement  # as the simulator reports it
 
 
+class _Camera(NamedTuple):
+    """`simSetCameraPose` is relative to a socket: the vehicle, or the usual place of a built-in camera."""
+
+    name: str
+    socket: Placement  # on the vehicle
+    own_mount: Placement  # in the socket
+
+
 class Lookout:
     def __init__(self, client: Callable[[], AirSimClient], settings: Settings, vehicle: str, own_camera: str) -> None:
         """It turns `own_camera`, the flight's, only if the vehicle has no spare one."""
@@ -51,30 +59,37 @@ class Lookout:
         One view would miss what is just beside the lens. So it takes one to each side, and for a climb or a descent,
         where the drone is broad both ways, four.
         """
-        camera, own_mount = self._camera
-        optics = Optics.of(self._settings, self._vehicle, camera, ImageType.DEPTH_PERSPECTIVE)
-        if not _NARROWEST_DEG <= optics.field_of_view_deg < 180:
-            raise Blind(f"{camera} sees {optics.field_of_view_deg:g}°, and FOV_Degrees must be {_NARROWEST_DEG} to 179")
-        body = self._client().placement(self._vehicle)
         with uninterrupted():  # or the camera could be left turned
-            self._mount(camera, own_mount)  # a simulator that cannot do this is refused before anything is changed
+            camera = self._camera
+            optics = Optics.of(self._settings, self._vehicle, camera.name, ImageType.DEPTH_PERSPECTIVE)
+            if not _NARROWEST_DEG <= (seen_deg := optics.field_of_view_deg) < 180:
+                raise Blind(f"{camera.name} sees {seen_deg:g}°, and FOV_Degrees must be {_NARROWEST_DEG} to 179")
+            body = self._client().placement(self._vehicle)
             try:
                 views = [self._view_from(lens, camera, body) for lens in _lenses(body, direction, optics)]
             finally:
-                self._mount(camera, own_mount)
+                self._mount(camera.name, camera.own_mount)
         height, width = views[0].depth_m.shape
         optics = optics._replace(width=width, height=height)
         points = np.concatenate([_points(view, optics) for view in views])
         return Sight(views[0].lens.position - body.position, points - body.position, 1 / optics.focal)
 
     @cached_property
-    def _camera(self) -> tuple[str, Placement]:
-        """The camera to turn, and its own mount, which AirSim tells only through an image."""
+    def _camera(self) -> _Camera:
+        """AirSim tells where a camera is only through an image, and where its socket is only once it is put there."""
         try:
-            camera, view = _SPARE_CAMERA, self._view(_SPARE_CAMERA)
+            name, as_found = _SPARE_CAMERA, self._on_vehicle(_SPARE_CAMERA)
         except Refusal:
-            camera, view = self._own_camera, self._view(self._own_camera)
-        return camera, self._client().placement(self._vehicle).mount_of(view.lens)
+            name, as_found = self._own_camera, self._on_vehicle(self._own_camera)
+        self._mount(name, Placement(np.zeros(3), Rotation.identity()))
+        socket = self._on_vehicle(name)
+        own_mount = socket.mount_of(as_found)
+        self._mount(name, own_mount)
+        return _Camera(name, socket, own_mount)
+
+    def _on_vehicle(self, camera: str) -> Placement:
+        lens = self._view(camera).lens
+        return self._client().placement(self._vehicle).mount_of(lens)
 
     def _mount(self, camera: str, mount: Placement) -> None:
         try:
@@ -82,9 +97,9 @@ class Lookout:
         except Refusal as refusal:
             raise Blind(f"{camera} cannot be turned ({refusal})") from None
 
-    def _view_from(self, lens: Placement, camera: str, body: Placement) -> _View:
-        self._mount(camera, body.mount_of(lens))
-        return self._view(camera, lens)
+    def _view_from(self, lens: Placement, camera: _Camera, body: Placement) -> _View:
+        self._mount(camera.name, body.carrying(camera.socket).mount_of(lens))
+        return self._view(camera.name, lens)
 
     def _view(self, camera: str, expected: Placement | None = None) -> _View:
         request = ImageRequest(camera, ImageType.DEPTH_PERSPECTIVE, pixels_as_float=True)

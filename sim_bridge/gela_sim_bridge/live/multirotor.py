@@ -18,7 +18,9 @@ _SETTLING_S = 10.0  # that any manoeuvre may take, beyond twice its way's time
 _NEAR_ENOUGH = (0.3, math.radians(5))  # for one that has run out of time, as in gusts
 _STRAIGHT_M = 1.0  # a move that goes less far over the ground is straight up or down
 _UNDERFOOT = -0.7  # the down of a normal that a drone can stand on
-_HERE_M = 0.5
+_HERE_M, _RAISED_M = 0.5, 0.1
+_HARDEST_LANDING_M_S = 1.5
+_TICKS_BETWEEN_CHECKS = 8  # that it is still ours to fly
 _PRESSING_M_S, _PRESSING_S, _STANDING_M_S = 0.3, 2.0, 0.05
 _BACKING_OFF_M = 0.3
 _STEADY_HEADING_RAD = math.radians(40)  # from north or south
@@ -47,32 +49,37 @@ class Multirotor:
             raise SimulatorFault(f"{self._vehicle} would not arm. Check that its remote control allows API control.")
         self._controlled = True
         self._client().call("simPause", False)
-        motion, contact = self._come_to_rest(), self._new_contact()
-        self.landed = contact is not None and _stands_on(contact, motion)
+        self._find_footing(self._come_to_rest())
         return self.landed or says_landed
 
     def put_at(self, pose: Pose) -> None:
         self.landed = False
         self._client().set_pose(self._vehicle, pose)
-        for motion in self._ticks(_SETTLING_S):  # some simulators move it only when they next draw
+        for _ in self._ticks(_SETTLING_S):  # its cameras get there only when the simulator next draws
             self._command(np.zeros(3), 0)
-            if math.dist(motion.position, pose.position) < _HERE_M:
+            if math.dist(self._client().pose(self._vehicle).position, pose.position) < _HERE_M:
                 break
-        self._new_contact()  # with what it stood on
-        self.fly_to(pose)
+        self._find_footing(self.state().motion)
+        if not self.landed:
+            self.fly_to(pose)
 
     def fly_to(self, target: Pose) -> None:
         """Ends at rest there, or `landed` on what it came down onto. Raises `Collision` at any other contact."""
         start, self.landed = self.state().motion.pose, False
         straight, climbing = start.ground_distance(target) < _STRAIGHT_M, start.z - target.z > _HERE_M
+        sinking_m_s = 0.0  # at its fastest
         for motion in self._ticks(_SETTLING_S + 2 * self._travel_s(start, target)):
-            if contact := self._new_contact():
-                if contact.normal[2] > _UNDERFOOT or not straight:
+            sinking_m_s = max(sinking_m_s, motion.velocity[2])
+            contact = self._new_contact()
+            if contact and not (climbing and _is_under(contact, start, _HERE_M)):  # that one it is only leaving
+                self._require_control()
+                gently = straight and not climbing and sinking_m_s < _HARDEST_LANDING_M_S
+                if not (gently and _is_under(contact, target, math.inf)):
                     raise self._collided(contact, motion)
-                if not climbing and _stands_on(contact, motion):
-                    return self._land(contact, target)
+                self._land(contact, target)
+                return
             if steering.has_arrived(target, motion):
-                return None
+                return
             self._steer(target, motion)
         if not (pose := self.state().motion.pose).near(target, *_NEAR_ENOUGH):
             gap_m = math.dist(pose.position, target.position)
@@ -80,7 +87,6 @@ class Multirotor:
                 f"{self._vehicle} stays {gap_m:.1f} m from its next pose, though it has touched nothing. "
                 "Check that no other program flies it."
             )
-        return None
 
     def leave(self) -> None:
         """Gives up control of a drone that has landed. One in the air is brought to rest, and holds its place.
@@ -95,6 +101,19 @@ class Multirotor:
         pose = self._come_to_rest().pose
         if self._simple_flight and (yaw := _steady_heading(pose.yaw)) != pose.yaw:
             self._settle_at(pose._replace(yaw=yaw))
+
+    def _require_control(self) -> None:
+        if not self._call("isApiControlEnabled"):
+            self._controlled = False
+            raise SimulatorFault(f"Control of {self._vehicle} was lost: another program took it, or reset the world.")
+
+    def _find_footing(self, motion: Motion) -> None:
+        """AirSim may report the ground only once, so its latest contact counts, however old that is."""
+        self.landed = False
+        if contact := self._client().last_contact(self._vehicle):
+            self._touched_at_ns = contact.time_ns
+            here = math.dist(contact.position, motion.position) < _HERE_M
+            self.landed = here and _is_under(contact, motion.pose, _RAISED_M)
 
     def _travel_s(self, start: Pose, target: Pose) -> float:
         descent_s = (target.z - start.z) / steering.DESCENT_M_S
@@ -130,7 +149,9 @@ class Multirotor:
             self._steer(target, motion)
 
     def _ticks(self, seconds: float) -> Iterator[Motion]:
-        for _ in range(math.ceil(seconds / steering.TICK_S)):
+        for tick in range(1, math.ceil(seconds / steering.TICK_S) + 1):
+            if tick % _TICKS_BETWEEN_CHECKS == 0:
+                self._require_control()
             yield self.state().motion
 
     def _steer(self, target: Pose, motion: Motion) -> None:
@@ -155,8 +176,11 @@ class Multirotor:
         return self._client().call(method, *arguments, self._vehicle)
 
 
-def _stands_on(contact: Contact, motion: Motion) -> bool:
-    return contact.normal[2] <= _UNDERFOOT and math.dist(contact.position, motion.position) < _HERE_M
+def _is_under(contact: Contact, pose: Pose, within_m: float) -> bool:
+    """Returns whether what was touched could bear a drone at the pose, if that sank by so much."""
+    below_m = contact.position[2] - pose.z
+    in_line = pose.ground_distance(contact.position.tolist()) < _HERE_M
+    return contact.normal[2] <= _UNDERFOOT and in_line and below_m < within_m
 
 
 def _steady_heading(yaw: float) -> float:
