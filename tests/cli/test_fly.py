@@ -71,7 +71,7 @@ def record_of(folder):
 
 
 def city(mode, dialect="airsim", **changes):
-    settings = benchmark_settings(0, 2, 16, 16) | {"SimMode": mode, "ClockSpeed": 500} | changes
+    settings = benchmark_settings(0, 2, 16, 16) | {"SimMode": mode, "ClockSpeed": 60} | changes
     return CityService(201, json.dumps(settings), dialect)
 
 

@@ -32,7 +32,7 @@ in_gela_sim = pytest.mark.skipif(bool(OUTSIDE), reason="this sets up a simulator
 def gela_sim(change=None, gamepad=False, **settings):
     """`change` is given the server's methods, and returns those to use in their place."""
     captures = [{"ImageType": kind, "Width": SIZE, "Height": SIZE} for kind in (0, 2)]
-    usual = {"ClockSpeed": 500, "Vehicles": {"A": {}, "B": {}}, "CameraDefaults": {"CaptureSettings": captures}}
+    usual = {"ClockSpeed": 60, "Vehicles": {"A": {}, "B": {}}, "CameraDefaults": {"CaptureSettings": captures}}
     methods = CityService(201, json.dumps({"SimMode": "Multirotor"} | usual | settings), gamepad=gamepad).methods()
     with (
         serving(methods | change(methods) if change else methods) as port,
