@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import count
@@ -78,8 +78,7 @@ class AirSimClient:
             return _placement(*wire.fields(wire.POSE, self.call("simGetVehiclePose", vehicle)))
 
     def pose(self, vehicle: str) -> Pose:
-        placement = self.placement(vehicle)
-        return Pose.of(placement.position.tolist(), placement.rotation_wxyz)
+        return self.placement(vehicle).pose
 
     def rotor_state(self, vehicle: str) -> RotorState:
         with self._reading("multirotor state"):
@@ -102,14 +101,12 @@ class AirSimClient:
             return Contact(int(collision["time_stamp"]), normal, position, str(collision["object_name"]))
 
     def set_pose(self, vehicle: str, pose: Pose) -> None:
-        self.call("simSetVehiclePose", self._pose_struct(pose.position, pose.rotation_wxyz), True, vehicle)
+        self.call("simSetVehiclePose", self._pose_struct(pose), True, vehicle)
 
     def mount_camera(self, vehicle: str, camera: str, mount: Placement) -> None:
         """AirSim crashes if the vehicle has no such camera, so take an image with it first."""
         external = () if self.dialect == "cosys" else (False,)
-        self.call(
-            "simSetCameraPose", camera, self._pose_struct(mount.position, mount.rotation_wxyz), vehicle, *external
-        )
+        self.call("simSetCameraPose", camera, self._pose_struct(mount), vehicle, *external)
 
     def images(self, vehicle: str, requests: Sequence[ImageRequest]) -> list[Image]:
         asked = [self.struct(wire.IMAGE_REQUEST, request) for request in requests]
@@ -134,8 +131,8 @@ class AirSimClient:
         except (KeyError, TypeError, ValueError, OverflowError, msgspec.DecodeError) as error:
             raise SimulatorFault(f"{self._where} sent a malformed {what} ({error!r}).") from None
 
-    def _pose_struct(self, position: Iterable[float], rotation_wxyz: Iterable[float]) -> Any:
-        return self.struct(wire.POSE, wire.pose_parts(position, rotation_wxyz, self._arrays))
+    def _pose_struct(self, pose: Pose | Placement) -> Any:
+        return self.struct(wire.POSE, wire.pose_parts(pose.position, pose.rotation_wxyz, self._arrays))
 
     def _detect_dialect(self) -> Dialect:
         self.call("ping")

@@ -26,6 +26,11 @@ class Placement(NamedTuple):
     def rotation_wxyz(self) -> list[float]:
         return self.rotation.as_quat(scalar_first=True).tolist()
 
+    @property
+    def pose(self) -> Pose:
+        """Returns it without its tilt."""
+        return Pose.of(self.position.tolist(), self.rotation_wxyz)
+
     def carrying(self, mount: "Placement") -> "Placement":
         """Returns where a thing is that is mounted so on this."""
         return Placement(self.position + self.rotation.apply(mount.position), self.rotation * mount.rotation)

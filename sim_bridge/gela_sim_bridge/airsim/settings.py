@@ -122,8 +122,9 @@ class Settings(msgspec.Struct, rename="pascal"):
         return self.cameras(vehicle).get(camera, built_in)
 
     def has_simple_flight(self, vehicle: str) -> bool:
-        """Whether AirSim's own flight controller flies it, and not PX4 or ArduPilot."""
-        return not self.vehicles.get(vehicle, _Vehicle()).vehicle_type.lower().startswith(("px4", "ardu"))
+        """Returns whether AirSim's own flight controller flies it, and not PX4 or ArduPilot."""
+        kind = self.vehicles.get(vehicle, _Vehicle()).vehicle_type
+        return not kind.lower().startswith(("px4", "ardu"))
 
     def front_camera(self, vehicle: str) -> str:
         """The benchmark's, or else the first declared one that looks straight ahead, or else the built-in one."""

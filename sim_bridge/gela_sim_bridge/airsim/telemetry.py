@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from gela_sim_bridge.airsim.optics import Placement
 from gela_sim_bridge.pose import Pose
 
 
@@ -17,8 +18,12 @@ class Motion(NamedTuple):
     acceleration: np.ndarray
 
     @property
+    def placement(self) -> Placement:
+        return Placement(self.position, self.rotation)
+
+    @property
     def pose(self) -> Pose:
-        return Pose.of(self.position.tolist(), self.rotation.as_quat(scalar_first=True).tolist())
+        return self.placement.pose
 
     @property
     def speed_m_s(self) -> float:
@@ -26,7 +31,7 @@ class Motion(NamedTuple):
 
     @property
     def underside(self) -> np.ndarray:
-        """The direction of its own down."""
+        """Returns the direction of its own down."""
         return self.rotation.as_matrix()[:, 2]
 
     @property

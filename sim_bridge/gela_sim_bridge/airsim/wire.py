@@ -145,7 +145,7 @@ def pose_parts(position: Iterable[float], rotation_wxyz: Iterable[float], as_arr
 
 
 def numbers(names: Sequence[str], encoded: Any) -> list[float]:
-    """The fields of a vector or a quaternion."""
+    """Returns the fields of a vector or a quaternion."""
     values = [float(value) for value in fields(names, encoded)]
     if len(values) != len(names) or not all(map(math.isfinite, values)):
         raise ValueError(f"{', '.join(names)} must be finite numbers")

@@ -44,7 +44,8 @@ class Airframe:
         self.resting = False
 
     def step(self, throttle: float, wanted_turning_rad_s: np.ndarray, now_ns: int) -> None:
-        thrust_m_s2, self._throttle = self._throttle * _FULL_THRUST_M_S2, throttle  # its rotors take a step to answer
+        thrust_m_s2 = self._throttle * _FULL_THRUST_M_S2  # its rotors take a step to answer
+        self._throttle = throttle
         if self.resting and thrust_m_s2 < _GRAVITY[_DOWN]:
             return
         self.resting = False
@@ -72,7 +73,7 @@ class Airframe:
         self._set_angles(self.angles_rad + STEP_S * np.array([rolling, pitching, yawing]))
 
     def _set_angles(self, angles_rad: np.ndarray) -> None:
-        """Roll, pitch and yaw. SciPy's `Rotation` would take as long as the rest of a step."""
+        """The angles are roll, pitch and yaw. SciPy's `Rotation` would take as long as the rest of a step."""
         self.angles_rad = angles_rad
         cos_roll, cos_pitch, cos_yaw = np.cos(angles_rad).tolist()
         sin_roll, sin_pitch, sin_yaw = np.sin(angles_rad).tolist()

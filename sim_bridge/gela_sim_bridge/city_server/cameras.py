@@ -28,9 +28,12 @@ class Viewpoint(NamedTuple):
     tilt_rad: tuple[float, float]  # pitch and roll
     time_ns: int
 
-    @property
-    def placement(self) -> Placement:
-        return Placement(np.array(self.pose.position), Rotation.from_euler("ZYX", [self.pose.yaw, *self.tilt_rad]))
+    def lens(self, optics: Optics) -> Pose | Placement:
+        """Returns where one of its cameras is: a `Pose` if that is level, since it is then drawn many times faster."""
+        if optics.level and not any(self.tilt_rad):
+            return optics.lens(self.pose)
+        rotation = Rotation.from_euler("ZYX", [self.pose.yaw, *self.tilt_rad])
+        return Placement(np.array(self.pose.position), rotation).carrying(optics.mount)
 
 
 class CityCameras:
@@ -48,7 +51,7 @@ class CityCameras:
             if (optics := self._optics(viewpoint.vehicle, camera, kind)) not in frames:
                 frames[optics] = self._draw(optics, viewpoint)
             data, size = self._encoded(frames[optics], optics, request), (optics.width, optics.height)
-            position, orientation = self._lens_parts(optics, viewpoint)
+            position, orientation = self._structs.pose_parts(viewpoint.lens(optics))
             payloads: tuple[Any, Any] = (b"", data) if as_float else (data, [])
             values = (*payloads, position, camera, orientation, viewpoint.time_ns, "", as_float, compress, *size, kind)
             replies.append(self._structs.struct(wire.IMAGE_RESPONSE, values))
@@ -67,10 +70,9 @@ class CityCameras:
             [0.0, 0.0, 0.0, 10.0],
             [-1.0, 0.0, 0.0, 0.0],
         ]
-        pose = struct(wire.POSE, self._lens_parts(optics, viewpoint))
-        return struct(
-            ("pose", "fov", "proj_mat"), (pose, float(optics.field_of_view_deg), struct(["matrix"], [matrix]))
-        )
+        pose = self._structs.pose(viewpoint.lens(optics))
+        projection = struct(["matrix"], [matrix])
+        return struct(("pose", "fov", "proj_mat"), (pose, float(optics.field_of_view_deg), projection))
 
     def remount(self, camera: str, encoded_pose: Any, vehicle: str) -> None:
         """As in Unreal, the pose is from the vehicle, or for a multirotor's built-in camera from its usual place."""
@@ -94,18 +96,10 @@ class CityCameras:
         return optics._replace(**self._remounted.get((vehicle, name), {}))
 
     def _draw(self, optics: Optics, viewpoint: Viewpoint) -> Frame:
-        if _is_level(optics, viewpoint):
-            return render_from(self._city, optics.lens(viewpoint.pose), optics.width, optics.height, optics.focal)
-        lens = viewpoint.placement.carrying(optics.mount)
+        lens = viewpoint.lens(optics)
+        if isinstance(lens, Pose):
+            return render_from(self._city, lens, optics.width, optics.height, optics.focal)
         return render_rays(self._city, tuple(lens.position), optics.rays(lens.rotation))
-
-    def _lens_parts(self, optics: Optics, viewpoint: Viewpoint) -> list[Any]:
-        """Returns the position and the orientation."""
-        if _is_level(optics, viewpoint):
-            level = optics.lens(viewpoint.pose)
-            return wire.pose_parts(level.position, level.rotation_wxyz, self._structs.as_arrays)
-        lens = viewpoint.placement.carrying(optics.mount)
-        return wire.pose_parts(lens.position, lens.rotation_wxyz, self._structs.as_arrays)
 
     def _encoded(self, frame: Frame, optics: Optics, request: ImageRequest) -> bytes | np.ndarray:
         kind = ImageType(request.image_type)
@@ -118,11 +112,6 @@ class CityCameras:
             grey = np.rint(np.clip(_one_channel(frame, kind, optics.focal), 0, 1) * 255).astype(np.uint8)
             picture = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
         return (cv2.imencode(".png", picture)[1] if request.compress else picture).tobytes()
-
-
-def _is_level(optics: Optics, viewpoint: Viewpoint) -> bool:
-    """A level camera is drawn many times faster."""
-    return optics.level and not any(viewpoint.tilt_rad)
 
 
 def _one_channel(frame: Frame, kind: ImageType, focal: float) -> np.ndarray:

@@ -52,8 +52,9 @@ class Clock:
         while True:
             time.sleep(STEP_S if self.paused else max(STEP_S / max(self._speed, 1), _SHORTEST_NAP_S))
             with self.present():
-                self._ticking = ticking = any(each.busy for each in self._quadrotors)
-            if not ticking:
+                awaited = any(each.busy for each in self._quadrotors)
+                self._ticking = awaited
+            if not awaited:
                 return
 
     def _catch_up(self) -> None:
@@ -71,7 +72,8 @@ class Clock:
         for step in range(steps):
             moving = [each for each in self._quadrotors if each.busy or not each.controller.idle]
             if not moving or step == _MOST_STEPS:
-                self.now_ns += 0 if any(each.busy for each in moving) else (steps - step) * _STEP_NS
+                if not any(each.busy for each in moving):
+                    self.now_ns += (steps - step) * _STEP_NS
                 return
             self.now_ns += _STEP_NS
             for each in moving:

@@ -8,7 +8,7 @@ import numpy as np
 from gela_sim_bridge.city_server.airframe import STEP_S, Airframe
 
 _SILENCE_S = 0.06  # after which it holds its place
-_IDLE_THROTTLE, _CENTRED_THROTTLE = 0.067, 0.5  # with no remote control, and with a gamepad left alone
+_IDLE_THROTTLE, CENTRED_THROTTLE = 0.067, 0.5  # with no remote control, and with a gamepad left alone
 _LEAST_THROTTLE = 0.3  # while it follows a goal
 _HOMING_PER_S, _FASTEST_HOMING_M_S = 1.5, 6.0
 _TILT_RAD_PER_M_S, _MOST_TILT_RAD = 0.114, 0.571
@@ -27,10 +27,13 @@ class Goal(NamedTuple):
     yaw_rate_rad_s: float = 0.0
 
 
+STILL = Goal(np.zeros(3))
+
+
 class FlightController:
     def __init__(self, airframe: Airframe, gamepad: bool) -> None:
         self.airframe = airframe
-        self._remote_throttle = _CENTRED_THROTTLE if gamepad else _IDLE_THROTTLE
+        self._remote_throttle = CENTRED_THROTTLE if gamepad else _IDLE_THROTTLE
         self._goal: Goal | None = None  # None obeys the remote control
         self._silent_s = math.inf  # it stays infinite after a silence, so each command is followed by one hold
         self._trim = 0.0
@@ -39,7 +42,7 @@ class FlightController:
 
     @property
     def idle(self) -> bool:
-        """Whether nothing will change until it is told something."""
+        """Returns whether nothing will change until it is told something."""
         return self.airframe.resting and self._goal is None
 
     def control(self, enabled: bool) -> None:
@@ -64,7 +67,7 @@ class FlightController:
         self._silent_s += STEP_S
         if self._goal is None:
             throttle = self._remote_throttle if self.armed else 0.0
-            turning = self._turning_to(0.0, 0.0, Goal(np.zeros(3)))
+            turning = self._turning_to(0.0, 0.0, STILL)
         else:
             ahead, right, down = self._lacking_m_s(self._goal).tolist()
             throttle = self._throttle(down)

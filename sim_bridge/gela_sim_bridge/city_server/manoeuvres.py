@@ -5,12 +5,11 @@ from collections.abc import Generator
 
 import numpy as np
 
-from gela_sim_bridge.city_server.controller import FlightController, Goal
+from gela_sim_bridge.city_server.controller import STILL, FlightController, Goal
 
 PERIOD_S = 0.02
 Manoeuvre = Generator[None, None, bool]
 
-STILL = Goal(np.zeros(3))
 _NEAR_ENOUGH_M = 0.5
 _LOOKAHEAD_S, _LEAST_LOOKAHEAD_M = 0.6, 0.75
 _TAKE_OFF_M, _TAKE_OFF_M_S, _LANDING_M_S = 2.0, 0.5, 0.2
@@ -93,7 +92,7 @@ def landing(controller: FlightController, timeout_s: float) -> Manoeuvre:
 
 
 def _periods(seconds: float) -> range:
-    return range(round(min(seconds, 1e9) / PERIOD_S))
+    return range(round(seconds / PERIOD_S))
 
 
 def _towards(gap_m: np.ndarray, speed_m_s: float) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.city_server import manoeuvres
 from gela_sim_bridge.city_server.clock import Clock
-from gela_sim_bridge.city_server.controller import Goal
+from gela_sim_bridge.city_server.controller import CENTRED_THROTTLE, STILL, Goal
 from gela_sim_bridge.city_server.structs import Structs, finite
 from gela_sim_bridge.city_server.vehicle import Quadrotor
 
@@ -72,8 +72,8 @@ class RotorMethods:
         if speed_m_s <= 0:
             raise ValueError("a speed must be positive")
         facing = self._facing(drivetrain, yaw_mode, target - quadrotor.airframe.position)
-        way = target, speed_m_s, _seconds(timeout_s), facing, lookahead_m
-        manoeuvre = manoeuvres.to_position(quadrotor.controller, *way)
+        timeout_s = _seconds(timeout_s)
+        manoeuvre = manoeuvres.to_position(quadrotor.controller, target, speed_m_s, timeout_s, facing, lookahead_m)
         return self._clock.begin(quadrotor, manoeuvre)
 
     def _rotate_to_yaw(self, yaw_deg: float, timeout_s: float, margin_deg: float, name: str) -> Future[bool]:
@@ -91,17 +91,17 @@ class RotorMethods:
         is_rate, degrees = self._structs.fields(wire.YAW_MODE, yaw_mode)
         radians = math.radians(*finite(degrees))
         if is_rate:
-            return manoeuvres.STILL._replace(yaw_rate_rad_s=radians)
+            return STILL._replace(yaw_rate_rad_s=radians)
         if drivetrain == _FACING_THE_WAY:
             radians += math.atan2(way[1], way[0])
-        return manoeuvres.STILL._replace(yaw_rad=radians)
+        return STILL._replace(yaw_rad=radians)
 
     def _state(self, name: str) -> Any:
         """As in AirSim, it holds no contact: `simGetCollisionInfo` does."""
         quadrotor, structs = self._quadrotor(name), self._structs
         remote = dict.fromkeys(wire.RC_DATA, 0.0) | {
             "timestamp": 0,
-            "throttle": 0.5 if quadrotor.gamepad else 0.0,
+            "throttle": CENTRED_THROTTLE if quadrotor.gamepad else 0.0,
             "switches": 0,
             "vendor_id": "",
             "is_initialized": quadrotor.gamepad,

@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 
 from gela_core.errors import require_choice
-from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.airsim.client import Dialect
 from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.city.plan import build_city
@@ -70,7 +69,7 @@ class CityService:
             "simPause": lambda paused: setattr(self._clock, "paused", bool(paused)),
             "simIsPaused": lambda: self._clock.paused,
             "simSetVehiclePose": self._teleport,
-            "simGetVehiclePose": self._pose,
+            "simGetVehiclePose": lambda name: structs.pose(self._vehicle(name).motion().placement),
             "simGetGroundTruthKinematics": lambda name: structs.kinematics(self._vehicle(name).motion()),
             "simGetCollisionInfo": lambda name: structs.collision(*self._vehicle(name).read_contact()),
             "simRunConsoleCommand": lambda _command: _refuse("runs no console commands"),
@@ -131,11 +130,6 @@ class CityService:
     def _reset(self) -> None:
         for vehicle in self._vehicles.values():
             vehicle.reset()
-
-    def _pose(self, name: str) -> Any:
-        motion = self._vehicle(name).motion()
-        parts = wire.pose_parts(motion.position, motion.rotation.as_quat(scalar_first=True), self._structs.as_arrays)
-        return self._structs.struct(wire.POSE, parts)
 
     def _teleport(self, encoded: Any, _ignore_collision: bool, name: str) -> None:
         self._vehicle(name).place(Pose.of(*self._structs.read_pose(encoded)))

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from gela_sim_bridge.airsim import wire
+from gela_sim_bridge.airsim.optics import Placement
 from gela_sim_bridge.airsim.telemetry import Contact, Motion
+from gela_sim_bridge.pose import Pose
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,15 @@ class Structs:
     def vector(self, values: Iterable[float]) -> Any:
         return self.struct(wire.VECTOR, [float(value) for value in values])
 
+    def pose_parts(self, pose: Pose | Placement) -> list[Any]:
+        """Returns the position and the orientation."""
+        return wire.pose_parts(pose.position, pose.rotation_wxyz, self.as_arrays)
+
+    def pose(self, pose: Pose | Placement) -> Any:
+        return self.struct(wire.POSE, self.pose_parts(pose))
+
     def kinematics(self, motion: Motion) -> Any:
-        pose = wire.pose_parts(motion.position, motion.rotation.as_quat(scalar_first=True), self.as_arrays)
+        pose = self.pose_parts(motion.placement)
         rates = motion.velocity, motion.turning_rad_s, motion.acceleration, np.zeros(3)
         return self.struct(wire.KINEMATICS, [*pose, *map(self.vector, rates)])
 

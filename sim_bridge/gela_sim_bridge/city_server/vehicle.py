@@ -69,7 +69,7 @@ class Quadrotor:
 
     @property
     def tilt_rad(self) -> tuple[float, float]:
-        """Pitch and roll."""
+        """Returns its pitch and roll."""
         roll, pitch, _ = self.airframe.angles_rad.tolist()
         return pitch, roll
 
@@ -140,4 +140,5 @@ class Quadrotor:
     def _end(self, answer: bool) -> None:
         if self._manoeuvre:
             self.answers.append((self._manoeuvre[1], answer))
-            self._manoeuvre, self.left_alone_at = None, time.monotonic()
+            self._manoeuvre = None
+            self.left_alone_at = time.monotonic()

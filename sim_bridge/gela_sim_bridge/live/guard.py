@@ -34,20 +34,24 @@ class Guard:
         direction = np.subtract(target.position, here.position) / length_m
         try:
             sight = self._lookout.look(direction)
-        except Blind as reason:
-            raise Unsafe(f"the way cannot be checked, since {reason}. Only --no-limits flies unguarded") from None
+        except Blind as cause:
+            raise Unsafe(f"the way cannot be checked, since {cause}. Only --no-limits flies unguarded") from None
         free_m = room_m(sight, direction)
         if self._can_land and is_vertical(direction) and direction[2] > 0 and is_level_ground(sight, free_m):
             lands = free_m < length_m + _LOWEST_HOVER_M
             return target._replace(z=here.z + free_m + _UNEVEN_M) if lands else target
-        if free_m < (needed_m := length_m + self._clearance_m):
-            higher = sight._replace(points=sight.points[sight.points[:, 2] < target.z - here.z - _SKIMMED_M])
-            skims = free_m > 0 and not is_vertical(direction) and room_m(higher, direction) >= needed_m
-            kind, where = TooLow if skims else Unsafe, f"{free_m:.1f} m {_bearing_in_words(here, direction)}"
-            if room_m(sight, direction, _BODY_RADIUS_M) >= needed_m:
-                raise kind(f"something lies within {_HALF_WIDTH_M} m of its way, {where} and to one side")
-            raise kind(f"something is in its way {where}, and --clearance-m is {self._clearance_m:g}")
-        return target
+        needed_m = length_m + self._clearance_m
+        if free_m >= needed_m:
+            return target
+        where = f"{free_m:.1f} m {_bearing_in_words(here, direction)}"
+        if room_m(sight, direction, _BODY_RADIUS_M) >= needed_m:
+            reason = f"something lies within {_HALF_WIDTH_M} m of its way, {where} and to one side"
+        else:
+            reason = f"something is in its way {where}, and --clearance-m is {self._clearance_m:g}"
+        higher = sight._replace(points=sight.points[sight.points[:, 2] < target.z - here.z - _SKIMMED_M])
+        if free_m > 0 and not is_vertical(direction) and room_m(higher, direction) >= needed_m:
+            raise TooLow(reason)
+        raise Unsafe(reason)
 
 
 def room_m(sight: Sight, direction: np.ndarray, half_width_m: float = _HALF_WIDTH_M) -> float:

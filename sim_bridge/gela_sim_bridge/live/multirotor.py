@@ -34,7 +34,8 @@ class Multirotor:
     def __init__(self, client: Callable[[], AirSimClient], vehicle: str, speed_m_s: float, simple_flight: bool) -> None:
         self._client, self._vehicle = client, vehicle
         self._speed_m_s, self._simple_flight = speed_m_s, simple_flight
-        self.landed = self._controlled = False
+        self.landed = False
+        self._controlled = False
         self._touched_at_ns = 0
 
     def state(self) -> RotorState:
@@ -65,8 +66,10 @@ class Multirotor:
 
     def fly_to(self, target: Pose) -> None:
         """Ends at rest there, or `landed` on what it came down onto. Raises `Collision` at any other contact."""
-        start, self.landed = self.state().motion.pose, False
-        straight, climbing = start.ground_distance(target) < _STRAIGHT_M, start.z - target.z > _HERE_M
+        start = self.state().motion.pose
+        self.landed = False
+        straight = start.ground_distance(target) < _STRAIGHT_M
+        climbing = start.z - target.z > _HERE_M
         sinking_m_s = 0.0  # at its fastest
         for motion in self._ticks(_SETTLING_S + 2 * self._travel_s(start, target)):
             sinking_m_s = max(sinking_m_s, motion.velocity[2])
@@ -132,7 +135,8 @@ class Multirotor:
         """It first backs off a little, or it would go on bumping."""
         north, east, down = (contact.position + _BACKING_OFF_M * contact.normal).tolist()
         self._settle_at(Pose(north, east, down, motion.pose.yaw))
-        return Collision(f"Collision: {self._vehicle} hit {contact.object_name or 'something'!r:.80}.")
+        obstacle = contact.object_name or "something"
+        return Collision(f"Collision: {self._vehicle} hit {obstacle!r:.80}.")
 
     def _come_to_rest(self) -> Motion:
         """It gives at least one command, after which the controller holds its place."""

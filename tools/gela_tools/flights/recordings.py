@@ -43,7 +43,8 @@ def record(client: AirSimClient, vehicle: str | None, path: Path, rate_hz: float
         table.writerow(["VehicleName", *_NUMBERS, "Collided", "GelaScene"])
         while (now_s := time.monotonic() - began) < seconds:
             pose, latest = client.pose(name), _touched_at_ns(client, name)
-            collided, earlier = latest > earlier, latest
+            collided = latest > earlier
+            earlier = latest
             table.writerow([name, round(1000 * now_s), *pose.position, *pose.rotation_wxyz, int(collided), scene])
             time.sleep(1 / rate_hz)
 

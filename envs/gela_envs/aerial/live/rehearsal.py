@@ -1,8 +1,8 @@
 """A few steps on a still picture, so that nothing is loaded or compiled while the drone is in the air."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.world import AerialWorld
 from gela_envs.rollout import Agent, Behaviour, rollout
 from gela_envs.world import Arrays
+from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame
 
@@ -22,21 +23,14 @@ def rehearse(agent: Agent, options: AerialOptions, episode: int, frame: Frame) -
     list(rollout(world, _GoingOn(agent), [episode], Behaviour(greedy=True, keep_observations=False)))
 
 
-@dataclass(frozen=True)
-class _StillPicture:
-    frame: Frame
+class _StillPicture(EmbeddedCities):
+    """Shows one frame at every pose."""
 
-    def showable(self, scenes: Collection[int]) -> Collection[int]:
-        return scenes
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
 
     def capture(self, agent: int, scene: int, pose: Pose) -> Frame:
-        return self.frame
-
-    def occupancy(self, agent: int, scene: int) -> NoReturn:
-        raise NotImplementedError("A picture has no occupancy grid.")
-
-    def close(self) -> None:
-        """There is nothing to release."""
+        return self._frame
 
 
 class _GoingOn:
