@@ -12,12 +12,12 @@ import tyro
 from gela_agent.devices import choose_device
 from gela_agent.encoders.detector import Detector
 from gela_envs.aerial.labelling import FlightLabeller
+from gela_envs.aerial.labels.phrases import Phrases
 from gela_envs.aerial.landmarks import in_frame
-from gela_envs.aerial.phrases import Phrases
 from gela_envs.aerial.task import AERIAL
-from gela_envs.aerial.world import AerialWorld
-from gela_envs.hub import DETECTOR
-from gela_envs.landmarks import Box
+from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.contracts.landmarks import Box
+from gela_envs.language.hub import DETECTOR
 from gela_sim_bridge.pose import Pose
 
 _COLOURS = ((60, 60, 255), (60, 220, 60), (255, 160, 40), (0, 220, 255), (255, 80, 255), (255, 255, 80))  # BGR

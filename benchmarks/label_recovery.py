@@ -9,13 +9,13 @@ import tyro
 
 from gela_agent.encoders.phrases import PhraseEncoder
 from gela_core.reading import read_lines
-from gela_envs.hub import PHRASE_MODEL
 from gela_envs.indoor.houses.layout import VOCABULARY_FILE
-from gela_envs.indoor.labelling import Evidence
-from gela_envs.indoor.labelling.evidence import evidence_folder
-from gela_envs.indoor.labelling.labeller import Labeller
+from gela_envs.indoor.labels import Evidence
+from gela_envs.indoor.labels.evidence import evidence_folder
+from gela_envs.indoor.labels.labeller import Labeller
 from gela_envs.indoor.tasks.r2r import R2R
-from gela_envs.text import Vocabulary
+from gela_envs.language.hub import PHRASE_MODEL
+from gela_envs.language.vocabulary import Vocabulary
 
 # By instruction and the place of a phrase's last token: the views of its landmark at each step.
 Labels = dict[tuple[str, int], dict[int, np.ndarray]]

@@ -10,8 +10,8 @@ from pointer_alignment import fitting_steps
 
 from gela_agent import Interface
 from gela_envs import Behaviour, find_task, rollout
-from gela_envs.hub import BERT
-from gela_envs.indoor.labelling import Evidence
+from gela_envs.indoor.labels import Evidence
+from gela_envs.language.hub import BERT
 from gela_tools.label_studio.tasks import read_sub_instructions
 from gela_training.data.labels import open_labels
 

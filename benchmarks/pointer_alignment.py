@@ -10,7 +10,7 @@ import torch
 import tyro
 
 from gela_envs import Behaviour, Trajectory, find_task, rollout
-from gela_envs.text import Vocabulary
+from gela_envs.language.vocabulary import Vocabulary
 from gela_tools.label_studio.tasks import read_sub_instructions
 from gela_training.runs.checkpoints import open_policy
 

@@ -4,7 +4,7 @@ import tyro
 
 from gela_cli.output import print_table
 from gela_envs import Ending
-from gela_envs.scores import mean_scores
+from gela_envs.scoring.scores import mean_scores
 from gela_training import evaluate
 
 SETTINGS = {

@@ -5,12 +5,12 @@ from itertools import product
 import numpy as np
 import tyro
 
-from gela_envs.aerial.alignment import Alignment
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.phrases import Phrase, Phrases
+from gela_envs.aerial.labels.alignment import LegAlignment
+from gela_envs.aerial.labels.phrases import FlightPhrase, Phrases
 
 
-def agree(aligned: Phrase, true: Phrase) -> bool:
+def agree(aligned: FlightPhrase, true: FlightPhrase) -> bool:
     """They share a letter, and the aligned leg's middle is among the true steps."""
     shared = aligned.span[0] < true.span[1] and true.span[0] < aligned.span[1]
     return shared and true.steps[0] <= sum(aligned.steps) / 2 <= true.steps[1]
@@ -21,7 +21,7 @@ def main(splits: tuple[str, ...] = ("varied_train", "pilot_train", "pilot_val_un
     print("| Split | Instructions | Precision | Recall |\n|---|---|---|---|")
     for split in splits:
         dataset, right, found, guessed = AerialDataset(None, split), 0, 0, 0
-        labels, alignment = Phrases(dataset, None), Alignment(dataset)
+        labels, alignment = Phrases(dataset, None), LegAlignment(dataset)
         for episode in range(len(dataset.ids)):
             aligned, true = alignment.of(episode), labels.of(episode)
             pairs = np.reshape([agree(*pair) for pair in product(aligned, true)], (len(aligned), len(true)))

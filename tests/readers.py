@@ -10,21 +10,21 @@ import msgspec
 import numpy as np
 from tests.city import episode
 
+from gela_agent.chat.prompts import Prompt
 from gela_envs import Behaviour, find_task, rollout
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.phrases import Phrases
-from gela_envs.aerial.results import read_flights
+from gela_envs.aerial.labels.phrases import Phrases
 from gela_envs.aerial.task import AERIAL
-from gela_envs.chat.prompts import Prompt
-from gela_envs.indoor.caption_features import CaptionFeatures
-from gela_envs.indoor.detections import read_views
-from gela_envs.indoor.features import FeatureTable
-from gela_envs.indoor.gel import GelLabels
-from gela_envs.indoor.graph import Building
-from gela_envs.indoor.labelling.evidence import read_landmarks
+from gela_envs.aerial.world.results import read_flights
+from gela_envs.contracts.transcripts import read_transcript
+from gela_envs.indoor.data.caption_features import CaptionFeatures
+from gela_envs.indoor.data.detections import read_views
+from gela_envs.indoor.data.features import FeatureTable
+from gela_envs.indoor.data.graph import Building
+from gela_envs.indoor.labels.evidence import read_landmarks
+from gela_envs.indoor.labels.gel import GelLabels
 from gela_envs.indoor.tasks.r2r import R2R
-from gela_envs.text import SPECIAL_TOKENS, Vocabulary
-from gela_envs.transcripts import read_transcript
+from gela_envs.language.vocabulary import SPECIAL_TOKENS, Vocabulary
 from gela_sim_bridge.airsim.settings import benchmark_settings, read_settings
 from gela_sim_bridge.policy.keys import Keys
 from gela_tools.flights.drafts import read_drafts

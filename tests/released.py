@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from gela_envs.indoor.feature_files import write_features
-from gela_envs.indoor.gel_writer import GelWriter, Mention
+from gela_envs.indoor.data.feature_files import write_features
+from gela_envs.indoor.data.gel_writer import GelPhrase, GelWriter
 from gela_envs.indoor.tasks.r2r import R2R
 
 FULL = {"hidden": 768, "inner": 3072, "words": 30522, "places": 512, "image": 768, "layers": (9, 2, 4)}
@@ -164,7 +164,7 @@ def after_a_step(content, idle=None):
 def paper_data(toy, width):
     """The toy as the paper's files: `_enc` annotations, PREVALENT, pre-training files, and features with logits."""
     world = R2R.options(**toy.options).open()
-    labels = {"1_0": ("go right", [Mention((3, 8), "right", "object", [(1, (1.9, 0.4, 0.1, 0.6))])])}
+    labels = {"1_0": ("go right", [GelPhrase((3, 8), "right", "object", [(1, (1.9, 0.4, 0.1, 0.6))])])}
     line = GelWriter(world.vocabulary).line(world.dataset.buildings[0], [0, 1, 2, 3], 12, labels)
     record = toy.path(1, "ABCD", instr_encodings=line["instr_encodings"])
     for name in ("R2R_train", "R2R_val_unseen", "prevalent_aug_train"):

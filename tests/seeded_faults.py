@@ -12,13 +12,13 @@ FOLDERS = ("core", "sim_bridge", "envs", "agent", "training", "tools", "cli")
 # The file, its text, that text with the fault, and the tests that should catch it. None needs the reference data.
 FAULTS = {
     "geometry: heading's axes swapped": (
-        "envs/gela_envs/indoor/views.py",
+        "envs/gela_envs/indoor/data/views.py",
         "np.arctan2(x, y)",
         "np.arctan2(y, x)",
         "envs/indoor/test_geometry.py",
     ),
     "geometry: views one row off": (
-        "envs/gela_envs/indoor/views.py",
+        "envs/gela_envs/indoor/data/views.py",
         "row = 1 + np.greater",
         "row = 0 + np.greater",
         "envs/indoor/test_geometry.py",
@@ -30,7 +30,7 @@ FAULTS = {
         "envs/aerial/test_rules.py",
     ),
     "metrics: a path's first move left out": (
-        "envs/gela_envs/indoor/metrics.py",
+        "envs/gela_envs/indoor/world/metrics.py",
         "range(1, len(path))",
         "range(2, len(path))",
         "envs/indoor/test_scoring.py",
@@ -42,13 +42,13 @@ FAULTS = {
         "envs/indoor/test_maps.py",
     ),
     "metrics: goal progress's sign": (
-        "envs/gela_envs/indoor/metrics.py",
+        "envs/gela_envs/indoor/world/metrics.py",
         "= at_start - at_end",
         "= at_end - at_start",
         "envs/indoor/test_scoring.py",
     ),
     "metrics: height in place of north": (
-        "envs/gela_envs/aerial/metrics.py",
+        "envs/gela_envs/aerial/world/metrics.py",
         "position[:2], goal[:2]",
         "position[1:], goal[1:]",
         "envs/aerial/test_rules.py",
@@ -78,19 +78,19 @@ FAULTS = {
         "agent/test_proxy_losses.py",
     ),
     "teachers: one viewpoint too far ahead": (
-        "envs/gela_envs/indoor/teachers.py",
+        "envs/gela_envs/indoor/world/teachers.py",
         "min(reached + 1, end",
         "min(reached + 2, end",
         "envs/indoor/test_scoring.py",
     ),
     "teachers: turns the wrong way": (
-        "envs/gela_envs/aerial/teachers.py",
+        "envs/gela_envs/aerial/teachers/teachers.py",
         "TURN_RIGHT if turn > 0",
         "TURN_RIGHT if turn < 0",
         "envs/aerial/test_teachers.py",
     ),
     "teachers: up is down": (
-        "envs/gela_envs/aerial/teachers.py",
+        "envs/gela_envs/aerial/teachers/teachers.py",
         "= target[2] - pose.z,",
         "= pose.z - target[2],",
         "envs/aerial/test_teachers.py",

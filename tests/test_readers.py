@@ -15,8 +15,8 @@ from tests.readers import READERS, read
 
 from gela_core.reading import JSON_LIMIT_BYTES, LINE_LIMIT
 from gela_envs import InputError
-from gela_envs.indoor.features import FeatureTable
-from gela_envs.text import aerial_words
+from gela_envs.indoor.data.features import FeatureTable
+from gela_envs.language.vocabulary import aerial_words
 from gela_sim_bridge.city_server.service import CityService
 
 JSON = [kind for kind, reader in READERS.items() if ".json" in reader.name]

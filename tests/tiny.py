@@ -5,8 +5,8 @@ from dataclasses import replace
 import torch
 
 from gela_agent import GelaConfig, Interface, RecurrentConfig
-from gela_agent.aerial.gela import AerialGela
 from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
+from gela_agent.policies.drone.policy import AerialGela
 from gela_agent.registry import policy_class
 from gela_envs import find_task
 from gela_envs.aerial.actions import ACTIONS, DOWN, STOP

@@ -9,8 +9,8 @@ import json
 
 import numpy as np
 
-from gela_envs.indoor.feature_files import write_features
-from gela_envs.text import SPECIAL_TOKENS
+from gela_envs.indoor.data.feature_files import write_features
+from gela_envs.language.vocabulary import SPECIAL_TOKENS
 
 POSITIONS = {"A": (0, 0, 0), "B": (2, 0, 0), "C": (4, 0, 0), "D": (6, 0, 0), "E": (2, 2, 0)}
 EDGES = ("AB", "BC", "CD", "BE")

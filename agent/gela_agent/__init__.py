@@ -1,16 +1,22 @@
-"""Policies, their losses and their checkpoints."""
+"""Policies, their losses and their checkpoints, and the agent that asks a language model."""
 
-from gela_agent.aerial.recurrent import RecurrentConfig
-from gela_agent.backbone.config import GelaConfig
-from gela_agent.checkpoint import save_policy
-from gela_agent.encoders.frame_encoder import Eyes
-from gela_agent.gela.policy import GelaPolicy
-from gela_agent.interface import Interface
-from gela_agent.loading import load_policy
-from gela_agent.maps.policy import MapPolicy
-from gela_agent.policy import Decisions, Policy
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gela_agent.backbone.config import GelaConfig
+    from gela_agent.chat.agent import ChatAgent
+    from gela_agent.checkpoint import save_policy
+    from gela_agent.encoders.frame_encoder import Eyes
+    from gela_agent.interface import Interface
+    from gela_agent.loading import load_policy
+    from gela_agent.policies.hamt.policy import GelaPolicy
+    from gela_agent.policies.map.policy import MapPolicy
+    from gela_agent.policies.recurrent import RecurrentConfig
+    from gela_agent.policy import Decisions, Policy
 
 __all__ = [
+    "ChatAgent",
     "Decisions",
     "Eyes",
     "GelaConfig",
@@ -22,3 +28,24 @@ __all__ = [
     "load_policy",
     "save_policy",
 ]
+_MODULES = {
+    "ChatAgent": "chat.agent",
+    "Decisions": "policy",
+    "Eyes": "encoders.frame_encoder",
+    "GelaConfig": "backbone.config",
+    "GelaPolicy": "policies.hamt.policy",
+    "Interface": "interface",
+    "MapPolicy": "policies.map.policy",
+    "Policy": "policy",
+    "RecurrentConfig": "policies.recurrent",
+    "load_policy": "loading",
+    "save_policy": "checkpoint",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Imports a public name when it is first used, because `chat` must work without PyTorch."""
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

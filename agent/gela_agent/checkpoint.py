@@ -17,7 +17,7 @@ from gela_agent.policy import Policy
 from gela_agent.registry import policy_class, policy_name
 from gela_core import InputError
 from gela_core.files import replacing
-from gela_core.identity import Inputs
+from gela_core.identity.digests import Inputs
 from gela_core.reading import require_version
 
 FORMAT_VERSION = 3

@@ -13,16 +13,16 @@ from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.policy import Backbone
 from gela_agent.checkpoint import Checkpoint
 from gela_agent.encoders.frame_encoder import Eyes
+from gela_agent.importers.hamt_names import HamtNames
+from gela_agent.importers.tensors import fill
 from gela_agent.interface import Interface
 from gela_agent.policy import Policy
 from gela_agent.registry import policy_class
-from gela_agent.released.hamt_names import HamtNames
-from gela_agent.released.tensors import fill
 from gela_core import InputError
-from gela_core.identity import differing
+from gela_core.identity.digests import differing
 from gela_core.reading import read_json
-from gela_envs.hub import BERT, model_file
-from gela_envs.text import Vocabulary
+from gela_envs.language.hub import BERT, model_file
+from gela_envs.language.vocabulary import Vocabulary
 
 # The settings that weights depend on: those of the network that both worlds share, and those of the rest.
 _SHARED_SHAPE = (

@@ -3,7 +3,7 @@
 from gela_agent.backbone.config import GelaConfig
 from gela_agent.encoders.words import text_model_digest
 from gela_agent.interface import Interface
-from gela_core.identity import Inputs
+from gela_core.identity.digests import Inputs
 
 TEXT_MODELS = ("text_encoder", "word_vectors")  # the settings that name a pretrained model
 

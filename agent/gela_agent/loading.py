@@ -11,8 +11,8 @@ from gela_agent.encoders.frame_encoder import FRAME_MODELS
 from gela_agent.inputs import TEXT_MODELS, frame_inputs
 from gela_agent.policy import Policy
 from gela_core import InputError, run_files
-from gela_core.identity import Inputs
-from gela_core.provenance import Whereabouts, latest_inputs
+from gela_core.identity.digests import Inputs
+from gela_core.identity.provenance import MovedFiles, latest_inputs
 from gela_core.reading import read_json
 
 
@@ -35,7 +35,7 @@ def read_with_run(path: Path) -> Checkpoint:
     checkpoint = Checkpoint.read(path)
     settings = _settings_beside(path)
     if settings:
-        whereabouts = Whereabouts(path.parent)
+        whereabouts = MovedFiles(path.parent)
         checkpoint = _moved_along(checkpoint, whereabouts)  # first, so that a model which has moved has not gone
         checkpoint = with_models_of(settings, checkpoint)
         checkpoint = _moved_along(checkpoint, whereabouts)  # the settings have the paths from before a move too
@@ -68,7 +68,7 @@ def _settings_beside(checkpoint: Path) -> dict[str, Any]:
     return {}
 
 
-def _moved_along(checkpoint: Checkpoint, whereabouts: Whereabouts) -> Checkpoint:
+def _moved_along(checkpoint: Checkpoint, whereabouts: MovedFiles) -> Checkpoint:
     places = {name: checkpoint.blueprint.config.get(name) for name in TEXT_MODELS}
     places |= {name: getattr(checkpoint.blueprint.interface.eyes, name, None) for name in FRAME_MODELS}
     return checkpoint.with_models_at({name: whereabouts.of(place) for name, place in places.items() if place})

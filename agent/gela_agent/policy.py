@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from gela_agent.devices import Precision, computing_in, on_device
 from gela_agent.interface import Interface
 from gela_core import InputError
-from gela_core.identity import Inputs
+from gela_core.identity.digests import Inputs
+from gela_core.identity.world_inputs import ENV_ADVICE, require_same_inputs, shown_inputs
 from gela_core.open_envs import require_readable
-from gela_core.world_inputs import ENV_ADVICE, require_same_inputs, shown_inputs
 from gela_envs import Trajectory, World
-from gela_envs.indoor.features import FeatureTable
+from gela_envs.contracts.world import Arrays
+from gela_envs.indoor.data.features import FeatureTable
 from gela_envs.indoor.objects.table import ObjectTable
-from gela_envs.world import Arrays
 
 
 class _Answers(NamedTuple):

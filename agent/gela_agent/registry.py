@@ -7,12 +7,12 @@ from gela_core.registry import Registry
 POLICIES = Registry[type[Policy]](
     "policy",
     {
-        "gela": "gela_agent.gela.policy:GelaPolicy",
-        "gela-objects": "gela_agent.gela.objects:ObjectGela",
-        "gela-aerial": "gela_agent.aerial.gela:AerialGela",
-        "map": "gela_agent.maps.policy:MapPolicy",
-        "seq2seq": "gela_agent.aerial.recurrent:Seq2Seq",
-        "cma": "gela_agent.aerial.recurrent:CrossModalAttention",
+        "gela": "gela_agent.policies.hamt.policy:GelaPolicy",
+        "gela-objects": "gela_agent.policies.hamt.objects:ObjectGela",
+        "gela-aerial": "gela_agent.policies.drone.policy:AerialGela",
+        "map": "gela_agent.policies.map.policy:MapPolicy",
+        "seq2seq": "gela_agent.policies.recurrent:Seq2Seq",
+        "cma": "gela_agent.policies.recurrent:CrossModalAttention",
     },
     lambda part: isinstance(part, type) and issubclass(part, Policy),
     "Make it a subclass of gela_agent.Policy.",

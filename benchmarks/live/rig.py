@@ -34,7 +34,7 @@ _DESCRIPTION = protocol.Description(
     truncation="keep_ends",
     max_steps=STEP_LIMIT,
     weights_version=0,
-    limits=protocol.Limits(),
+    limits=protocol.ServerLimits(),
 )
 
 
@@ -106,7 +106,7 @@ class Rig:
         script = _Script(actions, self)
         with (
             tempfile.TemporaryDirectory() as scratch,
-            patch("gela_cli.fly._agent", return_value=nullcontext((script, _DESCRIPTION))),
+            patch("gela_cli.flying.fly._agent", return_value=nullcontext((script, _DESCRIPTION))),
             redirect_stdout(io.StringIO()) as printed,
             redirect_stderr(printed),
         ):

@@ -9,7 +9,7 @@ import tyro
 from benchmarks.speed.harness import Settings
 
 from gela_core.errors import require_choice
-from gela_envs.hub import BERT
+from gela_envs.language.hub import BERT
 
 CASES = {
     "env": "environments:stepping",

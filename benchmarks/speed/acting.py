@@ -21,7 +21,7 @@ from gela_envs import Agent, Behaviour, rollout, served_settings
 from gela_envs.aerial.actions import FORWARD, TURN_LEFT
 from gela_envs.aerial.exported import ExportedPolicy
 from gela_envs.aerial.task import AERIAL
-from gela_envs.world import Arrays
+from gela_envs.contracts.world import Arrays
 from gela_sim_bridge.policy import PolicyClient
 from gela_training.runs.checkpoints import open_policy
 

@@ -15,12 +15,12 @@ from benchmarks.speed.harness import Settings, Side, Timing, figure, interleaved
 from benchmarks.speed.released import RELEASE, at_release
 
 from gela_agent import Eyes, Interface, RecurrentConfig
-from gela_agent.aerial.recurrent import CrossModalAttention
 from gela_agent.encoders.frame_encoder import CELLS, encoded_by, with_frame_encoder
 from gela_agent.encoders.resnets import FrozenResNets
+from gela_agent.policies.recurrent import CrossModalAttention
 from gela_envs import Behaviour
 from gela_envs.aerial.task import AERIAL, AerialTask
-from gela_envs.aerial.world import AerialWorld
+from gela_envs.aerial.world.world import AerialWorld
 from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_sim_bridge.simulator import Frame
 from gela_training.data.collector import Job
@@ -37,9 +37,9 @@ _SPLIT, _STEPS = "val_unseen", 20
 _FRAME_S, _BATCH_S = 0.02, 0.01
 _RELEASED = f"""
 import sys
-from gela_agent.aerial.eyes import Eyes, SeeingOptions
+from gela_agent.policies.drone.eyes import Eyes, SeeingOptions
 from gela_envs import Behaviour
-from gela_envs.aerial.options import AerialOptions
+from gela_envs.aerial.world.options import AerialOptions
 from gela_training.actors import collectors
 from gela_training.collector import Job
 options = SeeingOptions.of(AerialOptions(split={_SPLIT!r}, max_steps={_STEPS}), Eyes())

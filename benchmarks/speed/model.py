@@ -13,13 +13,13 @@ from benchmarks.speed.r2r import r2r_options
 from gela_agent import GelaPolicy, Interface, losses
 from gela_agent.backbone.layers import compile_feed_forward
 from gela_agent.devices import choose_device
-from gela_agent.maps.policy import MapPolicy
+from gela_agent.policies.map.policy import MapPolicy
 from gela_core.reading import read_json
 from gela_envs import Behaviour, rollout
+from gela_envs.contracts.replay import replay
+from gela_envs.contracts.world import STOP
 from gela_envs.indoor.maps.world import with_map_moves
-from gela_envs.indoor.world import IndoorWorld
-from gela_envs.replay import replay
-from gela_envs.world import STOP
+from gela_envs.indoor.world.world import IndoorWorld
 from gela_training import ActorCritic, Batch, Imitate, preset
 from gela_training.data.collector import AGENTS_ALONE
 from gela_training.engine.learner import Learner

@@ -14,13 +14,13 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from gela_agent.gela.observations import CANDIDATE, STOP_TOKEN, Observations
-from gela_agent.maps.charts import Chart, trail_of
-from gela_agent.maps.network import Branch
-from gela_agent.maps.sequences import Whereabouts
+from gela_agent.policies.hamt.observations import CANDIDATE, STOP_TOKEN, Observations
+from gela_agent.policies.map.charts import Chart, trail_of
+from gela_agent.policies.map.network import Branch
+from gela_agent.policies.map.sequences import NodePositions
 from gela_envs import World
-from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS
-from gela_envs.world import STOP
+from gela_envs.contracts.world import STOP
+from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS
 
 
 class _Map(NamedTuple):
@@ -61,7 +61,8 @@ class PlainMap(Plain):
         ones = np.ones(len(maps), np.int64)
         chart = Chart.of(np.concatenate([own.trail for own in maps]), len(maps[0].trail) * ones, ones)
         where, steps = (
-            np.split(each, chart.starts[1:]) for each in (Whereabouts.of(chart, observed, False).positions, chart.step)
+            np.split(each, chart.starts[1:])
+            for each in (NodePositions.of(chart, observed, False).positions, chart.step)
         )
 
         nodes = pad_sequence([own.embeddings(size - 1) for own, size in zip(maps, chart.sizes, strict=True)], True)

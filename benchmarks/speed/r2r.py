@@ -7,11 +7,11 @@ import numpy as np
 from benchmarks.speed.harness import Settings
 
 from gela_core.cache import cached
-from gela_envs.indoor.feature_files import write_features
+from gela_envs.indoor.data.feature_files import write_features
+from gela_envs.indoor.data.views import VIEWS
 from gela_envs.indoor.houses import built_in_root
-from gela_envs.indoor.options import IndoorOptions
 from gela_envs.indoor.tasks.r2r import R2R
-from gela_envs.indoor.views import VIEWS
+from gela_envs.indoor.world.options import IndoorOptions
 
 WIDTH = 768
 

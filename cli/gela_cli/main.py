@@ -7,6 +7,7 @@ from importlib import import_module
 from importlib.metadata import version
 from io import TextIOWrapper
 from keyword import iskeyword
+from types import ModuleType
 
 from gela_cli.extras import missing_extra
 from gela_core.errors import InputError, require_choice
@@ -32,6 +33,12 @@ VERBS = {
     "fly": "Fly a policy live in a running simulator",
     "doctor": "Check a set-up, stage by stage",
 }
+_FOLDERS = {
+    "gela_cli.learning": ("demo", "train", "features", "import", "export"),
+    "gela_cli.scoring": ("eval", "score", "compare", "table", "report"),
+    "gela_cli.flying": ("pilot", "sim", "serve", "keys", "fly"),
+    "gela_cli": ("data", "doctor"),
+}
 _SERVERS = ("sim", "serve")  # which have no end to work towards
 
 
@@ -48,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             require_choice("command", verb, VERBS)
             find_modules_here()
             with termination_as_interrupt(), nullcontext() if verb in _SERVERS else heartbeat(f"gela {verb}"):
-                return import_module(f"gela_cli.{verb}{'_' * iskeyword(verb)}").main(rest) or 0
+                return _module_of(verb).main(rest) or 0
     except InputError as error:
         return _fail(str(error), 2)
     except ModuleNotFoundError as error:
@@ -66,6 +73,12 @@ def find_modules_here() -> None:
     """For my.module:NAME in this folder. It comes last, so it hides no package."""
     if "" not in sys.path:
         sys.path.append("")
+
+
+def _module_of(verb: str) -> ModuleType:
+    (folder,) = [folder for folder, verbs in _FOLDERS.items() if verb in verbs]
+    name = f"{verb}_" if iskeyword(verb) else verb
+    return import_module(f"{folder}.{name}")
 
 
 def _help() -> str:

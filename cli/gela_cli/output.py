@@ -10,7 +10,7 @@ from rich.table import Table
 
 from gela_core.progress import end_heartbeat
 from gela_envs import WorldOptions
-from gela_envs.scores import Metric, format_scores
+from gela_envs.scoring.scores import Metric, format_scores
 
 _NAMED = 20  # episodes, in a message
 

@@ -18,7 +18,7 @@ from gela_core.errors import InputError, require_choice
 T = TypeVar("T")
 
 
-class Settings(NamedTuple):
+class PartSettings(NamedTuple):
     """How a kind of part takes settings."""
 
     joined: Callable[[Any, dict[str, Any]], Any]  # from what a name stands for, and the settings
@@ -34,7 +34,7 @@ class Registry(Generic[T]):
         built_in: Mapping[str, str],
         fits: Callable[[Any], bool],
         advice: str,
-        settings: Settings | None = None,
+        settings: PartSettings | None = None,
     ) -> None:
         """`built_in` gives each short name its "module:NAME", which is imported only when it is asked for."""
         self._what, self.built_in, self._fits, self._advice = what, built_in, fits, advice

@@ -3,23 +3,21 @@
 import gymnasium
 
 from gela_core import InputError, SimulatorFault
-from gela_envs.chat.agent import ChatAgent
+from gela_envs.contracts.rollout import Agent, Behaviour, Step, rollout
+from gela_envs.contracts.trajectory import Trajectory
+from gela_envs.contracts.world import Ending, World
 from gela_envs.gym_api import TaskEnv, TaskVectorEnv
 from gela_envs.options import WorldOptions
-from gela_envs.results import Attempt
-from gela_envs.rollout import Agent, Behaviour, Step, rollout
-from gela_envs.scores import Metric
+from gela_envs.scoring.results import Attempt
+from gela_envs.scoring.scores import Metric
 from gela_envs.served import served_settings
 from gela_envs.task import Task, find_task
-from gela_envs.trajectory import Trajectory
-from gela_envs.world import Ending, World
-from gela_envs.wrappers import Subset, WorldWrapper
+from gela_envs.wrappers.base import Subset, WorldWrapper
 
 __all__ = [
     "Agent",
     "Attempt",
     "Behaviour",
-    "ChatAgent",
     "Ending",
     "InputError",
     "Metric",

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gela_envs.world import STOP, Arrays
+from gela_envs.contracts.world import STOP, Arrays
 
 
 class Stop:

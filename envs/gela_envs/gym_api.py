@@ -13,10 +13,10 @@ from gymnasium.vector.utils import batch_space
 from gela_core.errors import InputError, SimulatorFault, require_choice
 from gela_core.open_envs import note_close, note_reset
 from gela_core.seeds import deal
+from gela_envs.contracts.world import Arrays, Ending, World
 from gela_envs.info_values import single_info
 from gela_envs.options import WorldOptions
 from gela_envs.task import Task, find_task
-from gela_envs.world import Arrays, Ending, World
 
 Info = dict[str, Any]
 _METADATA: Info = {"render_modes": ["rgb_array"], "render_fps": 5}

@@ -12,10 +12,10 @@ from typing import Any, ClassVar, Literal, Self, cast, get_args, get_origin, get
 
 from gela_core.errors import InputError, require_at_least, require_choice
 from gela_core.files import absolute
-from gela_envs.subsets import chosen_ids, is_file, listed_ids, sample_apart, sample_size
-from gela_envs.text import NO_WORDS, Truncation, Vocabulary
-from gela_envs.world import World
-from gela_envs.wrappers import WRAPPERS, ShuffledInstructions, Subset, Wrapper
+from gela_envs.contracts.world import World
+from gela_envs.language.vocabulary import NO_WORDS, Truncation, Vocabulary
+from gela_envs.splits.subsets import chosen_ids, is_file, listed_ids, sample_apart, sample_size
+from gela_envs.wrappers.base import WRAPPERS, ShuffledInstructions, Subset, Wrapper
 
 
 @dataclass(frozen=True, kw_only=True)

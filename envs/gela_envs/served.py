@@ -4,8 +4,8 @@ from typing import Any
 
 from gela_core import InputError
 from gela_core.settings import without_none
+from gela_envs.language.vocabulary import Vocabulary
 from gela_envs.task import Task, find_task
-from gela_envs.text import Vocabulary
 from gela_sim_bridge.policy.protocol import Description
 
 

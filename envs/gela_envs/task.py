@@ -13,16 +13,16 @@ from gela_core.errors import InputError, require_choice
 from gela_core.registry import Registry, instance_or_subclass
 from gela_core.settings import without_none
 from gela_envs.baselines import Stop, UniformMoves
-from gela_envs.landmarks import LabelRequest, Landmarks
+from gela_envs.contracts.landmarks import LabelRequest, Landmarks
+from gela_envs.contracts.rollout import Agent
+from gela_envs.contracts.trajectory import Trajectory
+from gela_envs.contracts.world import Ending, World
+from gela_envs.language.vocabulary import NO_WORDS, Vocabulary
 from gela_envs.options import WorldOptions
-from gela_envs.outcomes import NOT_FLOWN, OTHER, SUCCESS
-from gela_envs.results import Attempt, replay_actions, require_whole_split, write_actions
-from gela_envs.rollout import Agent
-from gela_envs.scores import Metric, find_metric
-from gela_envs.summary import text_counts
-from gela_envs.text import NO_WORDS, Vocabulary
-from gela_envs.trajectory import Trajectory
-from gela_envs.world import Ending, World
+from gela_envs.scoring.outcomes import NOT_FLOWN, OTHER, SUCCESS
+from gela_envs.scoring.results import Attempt, replay_actions, require_whole_split, write_actions
+from gela_envs.scoring.scores import Metric, find_metric
+from gela_envs.splits.summary import text_counts
 
 Baseline = Callable[[Any], Agent | None]  # from the options; None is the teacher
 Rows = Mapping[str, Mapping[str, float]]  # each method's figures

@@ -8,13 +8,13 @@ from tests.city import episode, write_split
 from tests.tiny import HAMT, SMALL, drone_and_policy
 
 from gela_agent import Interface, Policy, RecurrentConfig, load_policy, losses, save_policy
-from gela_agent.aerial.gela import AerialGela
-from gela_agent.aerial.memory import Log, advance
-from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq
 from gela_agent.encoders.frame_encoder import Eyes
+from gela_agent.policies.drone.memory import Log, advance
+from gela_agent.policies.drone.policy import AerialGela
+from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq
 from gela_envs import Behaviour, rollout
+from gela_envs.aerial.encoders import histograms, regions
 from gela_envs.aerial.task import AERIAL
-from gela_envs.aerial.weightless import histograms, regions
 from gela_sim_bridge.city.render import render
 from gela_sim_bridge.city.terrain import CELLS, MATERIALS, City
 from gela_sim_bridge.pose import Pose

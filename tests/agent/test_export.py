@@ -13,11 +13,11 @@ from tests.processes import GELA, server
 from tests.tiny import HAMT, POINTING, SMALL, drone_and_policy, small_resnets, world_and_policy
 
 from gela_agent import Interface, RecurrentConfig, save_policy
-from gela_agent.aerial.gela import AerialGela
-from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq
 from gela_agent.encoders.frame_encoder import with_frame_encoder
 from gela_agent.export.flights import RecurrentFlight
 from gela_agent.export.writing import export_policy
+from gela_agent.policies.drone.policy import AerialGela
+from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq
 from gela_cli.main import main
 from gela_core import InputError
 from gela_envs import Behaviour, rollout

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from gela_agent.gela.observations import Observations
-from gela_agent.maps.charts import Chart, trail_of
-from gela_agent.maps.sequences import Whereabouts
-from gela_agent.released.importing import import_policy
+from gela_agent.importers.importing import import_policy
+from gela_agent.policies.hamt.observations import Observations
+from gela_agent.policies.map.charts import Chart, trail_of
+from gela_agent.policies.map.sequences import NodePositions
 from gela_envs import Behaviour, find_task, rollout
-from gela_envs.world import STOP
+from gela_envs.contracts.world import STOP
 
 
 @pytest.fixture
@@ -70,5 +70,5 @@ def test_logits_and_maps_match_duet(golden, where):
         assert chart.step[order].tolist() == last_map["step_ids"]
         np.testing.assert_allclose(chart.between[0][np.ix_(order, order)], last_map["distances"], atol=1e-4)
         np.testing.assert_allclose(
-            Whereabouts.of(chart, now, False).positions[order], last_map["position_features"], atol=1e-4
+            NodePositions.of(chart, now, False).positions[order], last_map["position_features"], atol=1e-4
         )

@@ -3,8 +3,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from gela_agent.released.hamt import policy_from_hamt
-from gela_envs.indoor.views import VIEW_HEADINGS
+from gela_agent.importers.hamt import policy_from_hamt
+from gela_envs.indoor.data.views import VIEW_HEADINGS
 
 
 def observation(io, t, rows):

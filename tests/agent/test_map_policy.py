@@ -8,9 +8,9 @@ from tests.tiny import DUET, MAPPING, SMALL, world_and_policy
 from gela_agent import Policy, load_policy, save_policy
 from gela_agent.backbone.moments import Moment
 from gela_agent.backbone.tokens import Packing, Tokens
-from gela_agent.maps.charts import Chart
-from gela_agent.maps.fusion import Choices, duet_local_scores, route_scores
-from gela_agent.maps.matching import Matching
+from gela_agent.policies.map.charts import Chart
+from gela_agent.policies.map.fusion import Choices, duet_local_scores, route_scores
+from gela_agent.policies.map.matching import WordViewMatching
 from gela_envs import Behaviour, Ending, InputError, rollout
 from gela_training import evaluate
 
@@ -87,7 +87,7 @@ def test_local_scores_on_a_map_worked_by_hand():
 
 @torch.no_grad()
 def test_a_view_reads_only_the_words_that_it_shows():
-    packing, matching = Packing(np.array([3]), torch.device("cpu")), Matching(4)
+    packing, matching = Packing(np.array([3]), torch.device("cpu")), WordViewMatching(4)
     words, vectors = Tokens(torch.randn(3, 4), packing), Tokens(torch.eye(3), packing)
     read = matching(torch.tensor([[0.0, 5, 0], [0, -1, 0]]), np.zeros(2, int), vectors, words)
     torch.testing.assert_close(read, torch.stack([16 * matching.words(matching.norm(words.values[1])), torch.zeros(4)]))

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from tests.tiny import POINTING, drone_and_policy, world_and_policy
 
 from gela_agent import Decisions, Policy
-from gela_agent.aerial.gela import AerialGela
 from gela_agent.backbone.pointer import filtered, next_stops
+from gela_agent.policies.drone.policy import AerialGela
 from gela_envs import Behaviour, rollout
 from gela_training import Batch, Replay, StageConfig
 from gela_training.config.presets import PRESETS

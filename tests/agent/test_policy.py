@@ -8,7 +8,7 @@ from tests.tiny import HAMT, SMALL, world_and_policy
 from gela_agent import Policy, load_policy, noise, save_policy
 from gela_agent.checkpoint import Checkpoint
 from gela_envs import Behaviour, Ending, InputError, rollout
-from gela_envs.text import Vocabulary
+from gela_envs.language.vocabulary import Vocabulary
 
 CONFIGS = {
     "r2r": HAMT,

@@ -14,12 +14,12 @@ from gela_agent import GelaPolicy, Interface
 from gela_agent.backbone.moments import Moment
 from gela_agent.interface import ProxySizes
 from gela_agent.proxy import tasks
-from gela_agent.proxy.grounding import Grounding, effective_attention
+from gela_agent.proxy.grounding import EntityGrounding, effective_attention
 from gela_agent.proxy.losses import alignment_loss, box_loss, class_divergence, phrase_loss
 from gela_envs import Behaviour, rollout
-from gela_envs.indoor.feature_files import write_features
+from gela_envs.contracts.landmarks import Sighting
+from gela_envs.indoor.data.feature_files import write_features
 from gela_envs.indoor.tasks.r2r import R2R
-from gela_envs.landmarks import Sighting
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_mrc_is_the_divergence_from_the_files_classes(policy, walks):
 
 
 def test_itm_is_a_choice_among_five_with_no_false_rival(policy, walks):
-    task = tasks.Matching(policy, training=True)
+    task = tasks.TrajectoryMatching(policy, training=True)
     samples = list(task.samples(walks * 20, np.random.default_rng(0)))
     assert mean_loss(task, samples[:2]) == pytest.approx({"itm": log(5), "accuracy": 0})
     for true, *rivals in (sample.moments for sample in samples):
@@ -157,7 +157,7 @@ class _Sofa:
     ],
 )
 def test_grounding_takes_all_three_from_one_pass(policy, walks, form, expected):
-    task = Grounding(policy, True, _Sofa(), ("epp", "lbp", "elsa"), form, "agent")
+    task = EntityGrounding(policy, True, _Sofa(), ("epp", "lbp", "elsa"), form, "agent")
     samples = list(task.samples(walks, np.random.default_rng(0)))
     assert samples[0].target.sighting.box == pytest.approx((0.75, 0.25, 1.25, 0.75))
     assert mean_loss(task, samples) == pytest.approx(expected, abs=1e-5)

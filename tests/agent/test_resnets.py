@@ -20,7 +20,7 @@ from gela_agent.encoders.resnets import FrozenResNets, colour_digest, depth_resn
 from gela_agent.encoders.runtimes import HalfPrecision
 from gela_core import InputError
 from gela_envs.aerial.task import AERIAL
-from gela_envs.hub import model_file
+from gela_envs.language.hub import model_file
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
 from gela_sim_bridge.pose import Pose

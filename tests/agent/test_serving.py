@@ -19,7 +19,7 @@ from gela_envs.served import served_settings
 from gela_sim_bridge import InputError, PolicyFault
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.keys import Keys
-from gela_sim_bridge.policy.protocol import Limits
+from gela_sim_bridge.policy.protocol import ServerLimits
 from gela_training import evaluate
 
 
@@ -134,7 +134,10 @@ def test_a_step_out_of_order_is_refused_and_changes_nothing(walker):
 @pytest.mark.slow
 def test_episodes_are_limited_end_with_their_memories_and_expire(walker):
     two = first_observation(walker[0], 2)
-    with serving(walker[1], limits=Limits(episodes=3, expiry_s=1)) as server, PolicyClient(server.address) as client:
+    with (
+        serving(walker[1], limits=ServerLimits(episodes=3, expiry_s=1)) as server,
+        PolicyClient(server.address) as client,
+    ):
         memories = client.act(two, [None, None])[1]
         with pytest.raises(PolicyFault, match="room for 3 live episodes"):
             client.act(two, [None, None])

@@ -5,7 +5,7 @@ from tests.chat_server import chat_server
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    monkeypatch.setattr("gela_envs.chat.client._FIRST_WAIT_S", 0.01)
+    monkeypatch.setattr("gela_agent.chat.client._FIRST_WAIT_S", 0.01)
     with chat_server() as running:
         yield running
 

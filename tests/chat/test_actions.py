@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gela_envs.chat.actions import action_in, answer_for
+from gela_agent.chat.actions import action_in, answer_for
 
 ANSWERS = {
     "Action: 3": 3,

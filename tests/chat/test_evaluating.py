@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 from tests.chat_server import completion, text_of, three_moves
 
-from gela_envs import ChatAgent, InputError
-from gela_envs.transcripts import read_transcript
+from gela_agent import ChatAgent
+from gela_envs import InputError
+from gela_envs.contracts.transcripts import read_transcript
 from gela_training import evaluate
 
 TASKS = ["r2r", "cvdn", "reverie", "r4r", "rxr", "r2r --wrappers map-moves", "reverie --wrappers map-moves"]

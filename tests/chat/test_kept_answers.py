@@ -6,8 +6,8 @@ import shutil
 import pytest
 from tests.chat_server import Reply, completion, three_moves
 
+from gela_agent import ChatAgent
 from gela_core import PolicyFault
-from gela_envs import ChatAgent
 from gela_training import evaluate
 
 STOPPED_EARLY = ("--budget-tokens", 600, "--agents", 1)  # after one episode of four steps, and half of the next

@@ -5,8 +5,9 @@ import json
 import pytest
 from tests.chat_server import Reply, chat_server, completion
 
-from gela_envs import ChatAgent, InputError
-from gela_envs.chat.endpoint import Endpoint
+from gela_agent import ChatAgent
+from gela_agent.chat.endpoint import Endpoint
+from gela_envs import InputError
 
 KEY = "sk-not-a-real/key-0123456789"
 OPENAI_VARIABLES = ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")

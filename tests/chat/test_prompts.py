@@ -1,7 +1,7 @@
 import pytest
 
+from gela_agent.chat.prompts import Prompt
 from gela_envs import InputError
-from gela_envs.chat.prompts import Prompt
 
 
 def test_a_template_may_hold_json_and_dollars_and_an_instruction_is_not_expanded(tmp_path):

@@ -12,7 +12,7 @@ from tests.hub import require_model
 from tests.processes import running, wait_for
 from transformers import AutoTokenizer
 
-from gela_envs.transcripts import read_transcript
+from gela_envs.contracts.transcripts import read_transcript
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from tests.chat_server import text_of, three_moves
 from tests.reports import content, report
 
-from gela_envs.transcripts import read_transcript
+from gela_envs.contracts.transcripts import read_transcript
 
 pytestmark = pytest.mark.slow
 MARKUP = "</script><img src=x onerror=alert(1)> <b>é</b>\n"

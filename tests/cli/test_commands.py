@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from gela_envs.indoor.feature_files import write_features
-from gela_envs.indoor.features import FeatureTable
+from gela_envs.indoor.data.feature_files import write_features
+from gela_envs.indoor.data.features import FeatureTable
 
 TINY = ["--envs", 0, "--imitation.steps", 2, "--dagger.steps", 0, "--rl.steps", 0, "--model.mirror-rate", 0]
 TINY += ["--validation.held-out-scenes", 0, "--validation.episodes", 4]

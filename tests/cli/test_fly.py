@@ -21,7 +21,7 @@ from gela_agent import RecurrentConfig, save_policy
 from gela_agent.registry import policy_class
 from gela_envs.aerial.actions import FORWARD, MOVE_RIGHT, NAMES, UP
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.results import read_flights
+from gela_envs.aerial.world.results import read_flights
 from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.airsim.settings import benchmark_settings
 from gela_sim_bridge.city.plan import build_city

@@ -3,8 +3,8 @@ import json
 import pytest
 from tests.hub import require_model
 
-from gela_envs.hub import PHRASE_MODEL
-from gela_envs.indoor.labelling.phrases import landmark_phrases
+from gela_envs.indoor.labels.phrases import landmark_phrases
+from gela_envs.language.hub import PHRASE_MODEL
 
 TEXT = "Walk past the red couch and the piano, then stop in the kitchen."
 

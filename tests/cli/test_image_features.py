@@ -12,9 +12,9 @@ from tests.hub import require_model
 
 from gela_agent.encoders import extraction
 from gela_agent.encoders.images import ImageEncoder
-from gela_envs.hub import IMAGE_MODEL
-from gela_envs.indoor.features import FeatureTable
-from gela_envs.indoor.skybox import read_skybox, render_views, skybox_files
+from gela_envs.indoor.data.features import FeatureTable
+from gela_envs.indoor.data.skybox import read_skybox, render_views, skybox_files
+from gela_envs.language.hub import IMAGE_MODEL
 
 UPRIGHT = np.array([(1, 0, 0), (0, 0, 1), (0, -1, 0)])
 TILTED = Rotation.from_euler("zxy", [70, 20, -12], degrees=True).as_matrix() @ UPRIGHT

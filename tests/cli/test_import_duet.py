@@ -7,7 +7,7 @@ from tests.released import FULL, TINY, duet_file, paper_data, scalevln_file
 
 from gela_agent import load_policy
 from gela_agent.checkpoint import read_notes
-from gela_envs.indoor.feature_files import write_features
+from gela_envs.indoor.data.feature_files import write_features
 from gela_training.runs.run import Run
 
 

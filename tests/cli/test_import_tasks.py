@@ -8,9 +8,9 @@ from tests.hub import require_model
 from tests.released import TINY, after_a_step, duet_file, fine_tuning_file, pretraining_file, scalevln_file
 
 from gela_agent import load_policy
-from gela_agent.released.importing import import_policy
+from gela_agent.importers.importing import import_policy
 from gela_core.files import write_lines
-from gela_envs.hub import XLM_R
+from gela_envs.language.hub import XLM_R
 from gela_training.runs.run import Run
 
 WORDS = "module.vln_bert.embeddings.word_embeddings.weight"

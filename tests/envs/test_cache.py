@@ -13,11 +13,11 @@ from tests.processes import running
 from gela_core import InputError
 from gela_core.cache import cached, save_arrays
 from gela_core.files import replacing, write_json
-from gela_envs.indoor.feature_files import write_features
-from gela_envs.indoor.features import FeatureTable
+from gela_envs.indoor.data.feature_files import write_features
+from gela_envs.indoor.data.features import FeatureTable
+from gela_envs.indoor.data.views import VIEWS
 from gela_envs.indoor.tasks.r2r import R2R
-from gela_envs.indoor.views import VIEWS
-from gela_envs.ragged import RecentStrings
+from gela_envs.splits.ragged import RecentStrings
 
 RACER = """
 import sys, time

@@ -7,7 +7,7 @@ import pytest
 from tests.toy import POSITIONS
 
 from gela_envs import InputError
-from gela_envs.indoor.narration import _letters
+from gela_envs.indoor.world.narration import _letters
 
 COMPASS = ["n", "ne", "e", "se", "s", "sw", "w", "nw"]
 

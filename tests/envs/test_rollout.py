@@ -6,8 +6,8 @@ from msgspec.structs import asdict, replace
 
 from gela_envs import Behaviour, Ending, InputError, Trajectory, rollout
 from gela_envs.baselines import Stop
-from gela_envs.indoor.baselines import RandomWalk
 from gela_envs.indoor.tasks.r2r import R2R
+from gela_envs.indoor.world.baselines import RandomWalk
 
 
 def world(agents=3, split="val_unseen", **options):

@@ -5,7 +5,7 @@ import pytest
 
 from gela_envs import InputError, find_task
 from gela_envs.indoor.tasks.r2r import R2R
-from gela_envs.text import Vocabulary, cut_and_pad
+from gela_envs.language.vocabulary import Vocabulary, cut_and_pad
 
 
 def test_every_id_of_r2rs_encoded_file(real_data):

@@ -13,7 +13,7 @@ from tests.tiny import run_config
 
 from gela_agent.checkpoint import read_notes
 from gela_core import progress
-from gela_envs.scores import format_scores
+from gela_envs.scoring.scores import format_scores
 from gela_training import ImitationConfig, ValidationConfig, train
 from gela_training.runs.run import Run
 

@@ -4,7 +4,7 @@ import torch
 from tests.tiny import run_config
 
 from gela_agent.encoders.resnets import depth_resnet
-from gela_envs.indoor.feature_files import write_features
+from gela_envs.indoor.data.feature_files import write_features
 from gela_training import ValidationConfig
 
 POLICY = """

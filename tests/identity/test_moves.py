@@ -11,7 +11,7 @@ from tests.identity.parts import other_features, toy_config
 from tests.tiny import SMALL
 
 from gela_agent import load_policy
-from gela_envs.indoor.feature_files import write_features
+from gela_envs.indoor.data.feature_files import write_features
 from gela_training import evaluate, make_env, train
 
 

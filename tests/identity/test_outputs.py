@@ -8,7 +8,7 @@ from tests.toy import Toy
 
 from gela_core import InputError
 from gela_training import evaluate, train
-from gela_training.runs.mirror import Mirror
+from gela_training.runs.mirror import RunMirror
 from gela_training.runs.run import Run
 
 EVAL = ["eval", "run", "--split", "val_seen"]
@@ -76,9 +76,9 @@ def test_a_run_whose_upload_failed_outlives_the_cache(toy, tmp_path, monkeypatch
         upload(mirror, source, name, atomic)
 
     monkeypatch.setenv("GELA_CACHE", str(tmp_path / "cache"))
-    uri, config, upload = f"file://{tmp_path}/bucket/run", toy_config(toy), Mirror.upload
+    uri, config, upload = f"file://{tmp_path}/bucket/run", toy_config(toy), RunMirror.upload
     with monkeypatch.context() as patch:
-        patch.setattr(Mirror, "upload", down)
+        patch.setattr(RunMirror, "upload", down)
         with pytest.raises(OSError, match="The run is in"):
             train(config, uri)
     shutil.rmtree(tmp_path / "cache")

@@ -1,6 +1,6 @@
 import pytest
 
-from gela_core.own_code import code_digests
+from gela_core.identity.own_code import code_digests
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ def test_every_way_to_import_is_followed_but_no_library_is(modules, line):
     (folder / "kit/__init__.py").touch()
     (folder / "kit/relay.py").write_text("from .deep import leaf")
     (folder / "kit/deep/leaf.py").write_text("A = 1")
-    before = code_digests(['my_part:NAME{"a": "b:c"}', "r2r", "gela_envs.wrappers:Subset"])
+    before = code_digests(['my_part:NAME{"a": "b:c"}', "r2r", "gela_envs.wrappers.base:Subset"])
     assert before.keys() - {"kit.relay"} == {"my_part", "kit", "kit.deep.leaf"}
     (folder / "kit/deep/leaf.py").write_text("A = 2")
     after = code_digests(["my_part:NAME"])

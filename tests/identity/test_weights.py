@@ -18,8 +18,8 @@ from gela_agent.encoders.resnets import FrozenResNets
 from gela_agent.encoders.word_vectors import word_vectors
 from gela_agent.encoders.words import PretrainedWords, text_model_digest
 from gela_core import InputError
-from gela_envs.hub import PHRASE_MODEL
-from gela_envs.indoor.feature_files import write_features
+from gela_envs.indoor.data.feature_files import write_features
+from gela_envs.language.hub import PHRASE_MODEL
 from gela_training import train
 from gela_training.runs.run import Run
 

@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 from tests.reports import content, report
 from tests.tiny import run_config
 
+from gela_envs.language.vocabulary import SPECIAL_TOKENS, TURN_BREAK, Vocabulary
 from gela_envs.pictures import panels
-from gela_envs.text import SPECIAL_TOKENS, TURN_BREAK, Vocabulary
 from gela_tools.plots import sunburst
 from gela_tools.report.excerpts import excerpt
 from gela_training import ValidationConfig, train

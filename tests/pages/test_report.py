@@ -8,7 +8,7 @@ from tests.tiny import flight_config
 
 from gela_envs import Ending
 from gela_envs.aerial.task import AERIAL
-from gela_envs.results import Attempt
+from gela_envs.scoring.results import Attempt
 from gela_tools.report.entries import open_entries
 from gela_training import evaluate, train
 

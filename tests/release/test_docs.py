@@ -25,14 +25,14 @@ from tests.released import TINY, fine_tuning_file, pretraining_file
 from tests.tiny import SMALL, drone_and_policy
 
 from gela_agent import save_policy
-from gela_agent.aerial.gela import AerialGela
-from gela_agent.released.hamt import policy_from_hamt
+from gela_agent.importers.hamt import policy_from_hamt
+from gela_agent.policies.drone.policy import AerialGela
 from gela_core.files import write_json
-from gela_envs.hub import BERT, PHRASE_MODEL
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.layout import FEATURE_FILE
 from gela_envs.indoor.houses.reverie import reverie_root
 from gela_envs.indoor.houses.scenery import described_root
+from gela_envs.language.hub import BERT, PHRASE_MODEL
 from gela_sim_bridge.city.plan import build_city
 from gela_training import preset, train
 from gela_training.config.files import read_config_file

@@ -10,7 +10,7 @@ import pytest
 
 from gela_agent import load_policy
 from gela_agent.serving.offer import Offer
-from gela_core.provenance import read_starts
+from gela_core.identity.provenance import read_starts
 from gela_envs import Ending, InputError
 from gela_envs.aerial.exported import ExportedPolicy, is_exported
 from gela_sim_bridge.policy.protocol import blank_observation

@@ -17,7 +17,7 @@ from tests.service.hosts import BIN, HEAD, QUIET, SMALL_STORE, WORKER, private_h
 
 from gela_agent.checkpoint import Checkpoint
 from gela_cli.job import rejoined
-from gela_core.provenance import read_starts
+from gela_core.identity.provenance import read_starts
 from gela_training import evaluate
 from gela_training.data.store import TrajectoryStore
 from gela_training.runs.run import Run

@@ -15,7 +15,7 @@ from tests.service.hosts import run
 from tests.tiny import SMALL, drone_and_policy
 
 from gela_agent import save_policy
-from gela_agent.aerial.gela import AerialGela
+from gela_agent.policies.drone.policy import AerialGela
 from gela_training.runs.run import Run
 
 ROOT = Path(__file__).parents[2]

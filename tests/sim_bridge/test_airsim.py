@@ -12,7 +12,7 @@ import pytest
 from tests.city import SIZES, city_methods, serving
 
 from gela_sim_bridge import InputError, SimulatorFault
-from gela_sim_bridge.airsim.client import AirSimClient, Refusal
+from gela_sim_bridge.airsim.client import AirSimClient, CallRefused
 from gela_sim_bridge.airsim.link import Link
 from gela_sim_bridge.airsim.settings import benchmark_settings
 from gela_sim_bridge.city.embedded import EmbeddedCities
@@ -148,7 +148,7 @@ def test_the_server_refuses_and_carries_on(tmp_path):
             stranger.sendall(b"GET / HTTP/1.1\r\n\r\n")
             assert stranger.recv(99) == b""
         for words, call in calls.items():
-            with pytest.raises(Refusal, match=words):
+            with pytest.raises(CallRefused, match=words):
                 client.call(*call)
         assert client.call("ping")
     assert not grid.exists()

@@ -60,7 +60,7 @@ def test_the_airsim_client(monkeypatch):
 def test_the_policy_client():
     rng, faults, answer = random.Random(0), set(), np.zeros((1, 2), np.float32)
     layouts = protocol.layouts({"instruction": np.ones(3, np.int32), "action_mask": np.ones(2, np.int8)})
-    description = protocol.Description("r2r", 2, layouts, None, "hamt", 9, 0, protocol.Limits())
+    description = protocol.Description("r2r", 2, layouts, None, "hamt", 9, 0, protocol.ServerLimits())
 
     def serve():
         while not over.is_set():

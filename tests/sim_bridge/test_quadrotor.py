@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from tests.city import serving
 
-from gela_sim_bridge.airsim.client import AirSimClient, Refusal
+from gela_sim_bridge.airsim.client import AirSimClient, CallRefused
 from gela_sim_bridge.airsim.images import ImageRequest, ImageType
 from gela_sim_bridge.airsim.optics import Placement
 from gela_sim_bridge.city.plan import build_city
@@ -188,5 +188,5 @@ def test_a_camera_tilts_with_its_vehicle_and_can_be_turned(client):
     client.set_pose("A", MEADOW._replace(z=-7))
     client.mount_camera("A", "0", lens("front_center")[0].mount_of(lens("bottom_center")[0]))
     np.testing.assert_allclose(lens("front_center")[1], 7, 1e-3)
-    with pytest.raises(Refusal, match="no camera 'tail'"):
+    with pytest.raises(CallRefused, match="no camera 'tail'"):
         client.mount_camera("A", "tail", body)

@@ -10,10 +10,10 @@ from tests.tiny import MAPPING, run_config, world_and_policy
 
 from gela_agent import Policy, load_policy
 from gela_agent.checkpoint import read_notes
-from gela_agent.maps import grounding
-from gela_agent.maps.alignment import route_evidence, sights_along
+from gela_agent.policies.map import grounding
+from gela_agent.policies.map.alignment import route_evidence, sights_along
 from gela_envs import Behaviour, InputError, rollout
-from gela_envs.hub import PHRASE_MODEL
+from gela_envs.language.hub import PHRASE_MODEL
 from gela_training import AlignConfig, Batch, Imitate, train
 from gela_training.runs.run import Run
 

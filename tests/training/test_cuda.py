@@ -12,10 +12,10 @@ from tests.training.test_devices import POLICIES as GELAS
 from tests.training.test_devices import differentiate
 
 from gela_agent import Eyes, Interface, RecurrentConfig, load_policy
-from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq
 from gela_agent.encoders.frame_encoder import FEATURES, with_frame_encoder
 from gela_agent.encoders.resnets import FrozenResNets
 from gela_agent.encoders.runtimes import HalfPrecision
+from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq
 from gela_envs import Behaviour, rollout
 from gela_envs.aerial.task import AERIAL
 from gela_training import ActorCritic, Batch, PretrainConfig, evaluate, train

@@ -18,12 +18,12 @@ from tests.tiny import (
 )
 
 from gela_agent import RecurrentConfig, load_policy
-from gela_agent.aerial.gela import AerialGela
-from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq
 from gela_agent.devices import computing_in
-from gela_agent.gela import view_features
+from gela_agent.policies.drone.policy import AerialGela
+from gela_agent.policies.hamt import view_features
+from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq
 from gela_envs import Behaviour, rollout
-from gela_envs.indoor.features import FeatureTable
+from gela_envs.indoor.data.features import FeatureTable
 from gela_training import ActorCritic, Batch, Imitate, PretrainConfig, StageSetup, StepContext, evaluate, train
 from gela_training.data.collector import Collector
 from gela_training.engine.initial_policy import initial_policy

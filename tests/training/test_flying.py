@@ -12,8 +12,8 @@ from tests.hub import require_model
 from tests.tiny import SMALL, drone_and_policy, flight_config, run_config
 
 from gela_agent import load_policy
-from gela_agent.aerial.gela import AerialGela
 from gela_agent.encoders.frame_encoder import Eyes
+from gela_agent.policies.drone.policy import AerialGela
 from gela_envs import Behaviour, Ending, InputError, rollout
 from gela_envs.aerial.task import AERIAL
 from gela_training import Batch, Imitate, evaluate, preset, train
@@ -92,7 +92,9 @@ def test_a_long_flights_dropout_is_the_same_when_it_is_computed_again(monkeypatc
         return policy.flight.places.grad
 
     recomputed = gradient()
-    monkeypatch.setattr("gela_agent.aerial.gela.checkpoint", lambda function, *arguments, **_: function(*arguments))
+    monkeypatch.setattr(
+        "gela_agent.policies.drone.policy.checkpoint", lambda function, *arguments, **_: function(*arguments)
+    )
     torch.testing.assert_close(recomputed, gradient())
 
 

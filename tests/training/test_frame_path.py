@@ -17,11 +17,11 @@ from tests.processes import named, others, wait_for
 from tests.tiny import flight_config, small_resnets
 
 from gela_agent import Eyes, Interface, RecurrentConfig
-from gela_agent.aerial.gela import AerialGela
-from gela_agent.aerial.recurrent import Seq2Seq
 from gela_agent.devices import using_threads
 from gela_agent.encoders import frame_encoder
 from gela_agent.encoders.frame_encoder import encoded_by, with_frame_encoder
+from gela_agent.policies.drone.policy import AerialGela
+from gela_agent.policies.recurrent import Seq2Seq
 from gela_core import InputError
 from gela_envs import Behaviour, WorldWrapper, rollout
 from gela_envs.aerial.task import AERIAL

@@ -20,7 +20,7 @@ from tests.tiny import run_config
 from gela_agent import Decisions, Policy, load_policy
 from gela_agent.checkpoint import read_notes
 from gela_envs import Behaviour, InputError, Subset, Task, TaskEnv, WorldOptions, WorldWrapper, find_task, rollout
-from gela_envs.phrases import noun_phrases
+from gela_envs.language.phrases import noun_phrases
 from gela_training import (
     Batch,
     ImitationConfig,

@@ -11,8 +11,8 @@ from gela_agent import load_policy
 from gela_agent.backbone.moments import Moment
 from gela_agent.checkpoint import Checkpoint, read_notes
 from gela_envs import Behaviour, InputError, rollout
-from gela_envs.indoor.feature_files import write_features
-from gela_envs.indoor.gel_writer import GelWriter, Mention
+from gela_envs.indoor.data.feature_files import write_features
+from gela_envs.indoor.data.gel_writer import GelPhrase, GelWriter
 from gela_envs.indoor.tasks.r2r import R2R
 from gela_training import (
     PretrainConfig,
@@ -168,7 +168,7 @@ def test_epp_finds_a_phrase_beyond_the_hundredth_token(toy, tmp_path):
     text = "go " * 120 + "towel"
     toy.r2r("train", [toy.path(1, "ABCD", instructions=[text])])
     world = R2R.options(**toy.options).open()
-    towel = Mention((len(text) - 5, len(text)), "towel", "object", [(1, (0.4, 0.4, 0.6, 0.6))])
+    towel = GelPhrase((len(text) - 5, len(text)), "towel", "object", [(1, (0.4, 0.4, 0.6, 0.6))])
     line = GelWriter(world.vocabulary).line(world.dataset.buildings[0], [0, 1, 2, 3], 12, {"1_0": (text, [towel])})
     toy.write("R2R/annotations/pretrain/train_gel.jsonl", line)
     settings = pretraining(40, **NO_TASKS | {"gel": 1}, grounding=("epp",), max_tokens=128, learning_rate=0.03)

@@ -10,7 +10,7 @@ import torch
 from tests.tiny import DUET, HAMT, MAPPING, POINTING, drone_and_policy, flight_config, run_config, world_and_policy
 
 from gela_agent import RecurrentConfig, load_policy, losses
-from gela_agent.aerial.gela import AerialGela
+from gela_agent.policies.drone.policy import AerialGela
 from gela_agent.registry import policy_class
 from gela_envs import Behaviour, Ending, InputError, rollout
 from gela_training import Batch, Imitate, Objective, RlConfig, train

@@ -10,7 +10,7 @@ from tests.tiny import MAPPING, run_config
 from gela_agent import load_policy
 from gela_agent.speaker.speaking import Speaking
 from gela_envs import Behaviour, InputError, rollout
-from gela_envs.indoor.new_paths import new_paths, path_ends
+from gela_envs.indoor.tasks.new_paths import new_paths, path_ends
 from gela_envs.indoor.tasks.r2r import R2R
 from gela_training import SpeakerConfig, SpokenConfig, ValidationConfig, evaluate, train
 from gela_training.data.splits import Pool

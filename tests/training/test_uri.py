@@ -7,7 +7,7 @@ from tests.tiny import run_config
 from gela_agent.checkpoint import Checkpoint
 from gela_sim_bridge import InputError
 from gela_training import evaluate, train
-from gela_training.runs.mirror import Mirror
+from gela_training.runs.mirror import RunMirror
 from gela_training.runs.run import Run
 
 CONFIG = run_config(imitation=2, dagger=4)
@@ -39,7 +39,7 @@ def test_work_outlives_a_store_that_is_down(tmp_path, monkeypatch):
     train(CONFIG, uri, stop_after=1)
     with monkeypatch.context() as patch:
         patch.setattr(
-            Mirror, "upload", lambda self, source, name, atomic: name in ("config.json", "provenance.json") or down()
+            RunMirror, "upload", lambda self, source, name, atomic: name in ("config.json", "provenance.json") or down()
         )
         with pytest.raises(OSError, match="The run is in"):
             train(CONFIG, uri, resume=True, stop_after=5)

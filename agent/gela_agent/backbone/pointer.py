@@ -23,7 +23,7 @@ _MOST_EVIDENCE = 4.0  # for or against a word at one step, as a logarithm
 _LEAST_JUMP, _LEAST_BELIEF = 1e-7, 1e-15  # smaller numbers would soon be denormal, which a CPU computes slowly
 
 
-class Place(NamedTuple):
+class PointerState(NamedTuple):
     """What the pointer remembers of an episode."""
 
     belief: Tensor | None = None  # (words,)
@@ -38,7 +38,7 @@ class Pointing(NamedTuple):
     belief: Tensor  # (states, the longest text's words)
     here: Tensor  # (states, hidden) the words that it is on
     following: Tensor  # and the stop after those
-    places: list[Place]  # after the last state; right for the episodes that have the most states
+    places: list[PointerState]  # after the last state; right for the episodes that have the most states
 
 
 class Pointer(nn.Module):
@@ -48,19 +48,21 @@ class Pointer(nn.Module):
         self.word_norm = nn.LayerNorm(hidden)
         self.keys, self.queries = nn.Linear(hidden, 2 * _KEY + 1), nn.Linear(hidden, 2 * _KEY + 1)
 
-    def forward(self, text: Tokens, states: Tensor, per_episode: np.ndarray, before: Sequence[Place]) -> Pointing:
+    def forward(
+        self, text: Tokens, states: Tensor, per_episode: np.ndarray, before: Sequence[PointerState]
+    ) -> Pointing:
         """`states` is (states, hidden), with `per_episode` rows in turn for each text."""
         with in_float32(states.device):
             return self._point(text, states.float(), Packing(per_episode, states.device), before)
 
     def first_belief(self, text: Tokens) -> Tensor:
-        """(texts, words), which a `Place` with no belief stands for."""
+        """(texts, words), which a `PointerState` with no belief stands for."""
         return next_stops(self.keys(self._words(text))[..., -1] + _STOP_BIAS, text.packing.present)[0]
 
     def _words(self, text: Tokens) -> Tensor:
         return text.packing.pad(self.word_norm(text.values[:, : self.keys.in_features].float()))
 
-    def _point(self, text: Tokens, states: Tensor, steps: Packing, before: Sequence[Place]) -> Pointing:
+    def _point(self, text: Tokens, states: Tensor, steps: Packing, before: Sequence[PointerState]) -> Pointing:
         words = self._words(text)
         remembered, recurrent = self.memory(states, steps, [place.recurrent for place in before])
         leave_keys, fit_keys, stops = self.keys(words).split(_KEY, dim=2)
@@ -75,7 +77,7 @@ class Pointer(nn.Module):
         belief = filtered(torch.stack(beliefs), leaving, evidence, jumps)
         here, following = steps.unpad(belief @ torch.cat([words, jumps @ words], dim=2)).chunk(2, dim=1)
         lasts = (row[:length] for row, length in zip(belief[:, -1], text.packing.lengths.tolist(), strict=True))
-        return Pointing(steps.unpad(belief), here, following, list(map(Place, lasts, recurrent)))
+        return Pointing(steps.unpad(belief), here, following, list(map(PointerState, lasts, recurrent)))
 
 
 class Steering(nn.Module):

@@ -12,11 +12,11 @@ import torch
 from gela_agent.encoders.images import ImageEncoder
 from gela_core.cache import digest
 from gela_core.files import replacing, save_array
-from gela_core.identity import file_digest
-from gela_envs.hub import model_digest, model_file
-from gela_envs.indoor.feature_files import NO_WORD_VECTORS, write_features
-from gela_envs.indoor.skybox import Panorama, read_skybox, render_views
-from gela_envs.indoor.views import VIEWS
+from gela_core.identity.digests import file_digest
+from gela_envs.indoor.data.feature_files import NO_WORD_VECTORS, write_features
+from gela_envs.indoor.data.skybox import Panorama, read_skybox, render_views
+from gela_envs.indoor.data.views import VIEWS
+from gela_envs.language.hub import model_digest, model_file
 
 _RENDERERS = 4  # threads, which keep a GPU fed
 _RENDER_DEADLINE_S = 600

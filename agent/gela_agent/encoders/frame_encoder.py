@@ -11,10 +11,10 @@ from gymnasium import spaces
 from gela_agent.encoders.resnets import RANDOM, colour_digest, depth_digest
 from gela_agent.encoders.runtimes import Encoder, resnet_encoder
 from gela_core import InputError
-from gela_core.identity import Inputs
+from gela_core.identity.digests import Inputs
 from gela_envs import World, WorldOptions, WorldWrapper
-from gela_envs.aerial.weightless import WEIGHTLESS, histograms, regions
-from gela_envs.world import Arrays
+from gela_envs.aerial.encoders import WEIGHTLESS, histograms, regions
+from gela_envs.contracts.world import Arrays
 
 CELLS = 16  # every encoder gives a grid of this many patches
 FEATURES = ("colour_features", "depth_features")

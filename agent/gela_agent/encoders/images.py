@@ -11,7 +11,7 @@ from torch import Tensor
 from gela_agent.encoders.loading import pretrained, pretrained_network
 from gela_core import InputError
 from gela_core.reading import read_json
-from gela_envs.hub import model_file
+from gela_envs.language.hub import model_file
 
 _CROP_SHARE = 0.9  # of a view's height
 

@@ -16,8 +16,8 @@ from torch.nn import functional
 
 from gela_agent.encoders.loading import pretrained, pretrained_network
 from gela_core import InputError
-from gela_core.identity import file_digest
-from gela_envs.hub import model_digest
+from gela_core.identity.digests import file_digest
+from gela_envs.language.hub import model_digest
 
 RANDOM = "random"  # in place of the depth encoder's file: fixed random weights, for trying things out
 _GRID = 4

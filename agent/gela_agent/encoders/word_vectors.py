@@ -8,9 +8,9 @@ import numpy as np
 from gela_agent.encoders.phrases import PhraseEncoder
 from gela_agent.encoders.words import text_model_digest
 from gela_core.cache import cached, map_arrays, save_arrays
-from gela_envs.indoor.feature_files import declared_word_vectors
-from gela_envs.indoor.features import FeatureTable
-from gela_envs.text import Vocabulary
+from gela_envs.indoor.data.feature_files import declared_word_vectors
+from gela_envs.indoor.data.features import FeatureTable
+from gela_envs.language.vocabulary import Vocabulary
 
 _VERSION = 1
 _SAMPLE = 4000  # of the model's own words, to learn their spread from

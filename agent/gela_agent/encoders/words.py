@@ -14,8 +14,8 @@ from gela_agent.devices import on_device
 from gela_agent.encoders.loading import pretrained, pretrained_network
 from gela_core import InputError
 from gela_core.cache import digest
-from gela_envs.hub import model_digest
-from gela_envs.text import Vocabulary
+from gela_envs.language.hub import model_digest
+from gela_envs.language.vocabulary import Vocabulary
 
 _KEPT_BYTES = 3 << 30  # of frozen outputs, in each process; AerialVLN's training split takes 1.3 GB of MiniLM's
 _BATCH = 16

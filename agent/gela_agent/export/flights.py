@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gela_agent.aerial.gela import CLIMBS, LEGS, AerialGela
-from gela_agent.aerial.looking import Search
-from gela_agent.aerial.memory import CORNER_TURNS, HEADINGS, LEG_MOVES, Log
-from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq, StepInputs
 from gela_agent.backbone.network import States
-from gela_agent.backbone.pointer import Place
+from gela_agent.backbone.pointer import PointerState
 from gela_agent.backbone.tokens import Tokens
 from gela_agent.export.single import Single, single
+from gela_agent.policies.drone.looking import Search
+from gela_agent.policies.drone.memory import CORNER_TURNS, HEADINGS, LEG_MOVES, Log
+from gela_agent.policies.drone.policy import CLIMBS, LEGS, AerialGela
+from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq, StepInputs
 from gela_envs.aerial.actions import ACTIONS, DOWN, FORWARD, TURN_LEFT, TURN_RIGHT, UP
 
 Memory = dict[str, Tensor]
@@ -76,7 +76,7 @@ class GelaFlight(nn.Module):
         rows = torch.stack([action, climb_row, turns, leg_row * (not self.config.pointer)], dim=1)
         known = policy.flight.reckoned(rows, torch.stack([climbs / 8, moves.float().log1p()], dim=1))
         if pointer := policy.network.pointer:
-            before = Search(Place(memory["belief"], memory["pointing"]), memory["searching"])
+            before = Search(PointerState(memory["belief"], memory["pointing"]), memory["searching"])
             looking = policy.looker(pointer, text, patches, known, _ONE, [before])
             known, ((place, searching),) = known + looking.cue, looking.searches
             changed |= {"belief": looking.belief[0], "pointing": place.recurrent, "searching": searching}

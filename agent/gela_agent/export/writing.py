@@ -11,20 +11,20 @@ import torch
 from onnx import compose, helper
 from torch import Tensor, nn
 
-from gela_agent.aerial.gela import AerialGela
-from gela_agent.aerial.recurrent import CrossModalAttention, Seq2Seq
 from gela_agent.encoders.frame_encoder import CELLS, FEATURES
 from gela_agent.encoders.resnets import FrozenResNets
 from gela_agent.export.flights import BY_WORD, GelaFlight, Memory, RecurrentFlight
 from gela_agent.export.layers import exportable
 from gela_agent.onnx_graphs import onnx_graph
+from gela_agent.policies.drone.policy import AerialGela
+from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq
 from gela_agent.policy import Policy
 from gela_agent.serving.offer import Offer
 from gela_core import InputError
 from gela_core.files import replacing
 from gela_envs.aerial import exported
 from gela_envs.aerial.actions import FORWARD, UP
-from gela_envs.aerial.weightless import WEIGHTLESS
+from gela_envs.aerial.encoders import WEIGHTLESS
 from gela_sim_bridge.policy.protocol import blank_observation
 
 _FLIGHTS: dict[type, Callable] = {
@@ -47,7 +47,7 @@ def export_policy(policy: Policy, path: Path, weights_version: int = 0) -> None:
     flight, ids = _FLIGHTS[type(policy)](exportable(policy)), torch.ones(_EXAMPLE_WORDS, dtype=torch.int64)
     with torch.no_grad():
         memory = flight.eval().begin(ids)
-        step = _Step(flight, list(memory)).eval()
+        step = _StepGraph(flight, list(memory)).eval()
         begun = onnx_graph(_Begin(flight).eval(), {"instruction": ids}, list(memory), ["instruction"])
         inputs = {"previous_action": torch.zeros(1, dtype=torch.int64)} | step.frames | memory
         outputs = ["logits", *(exported.NEXT + name for name in memory)]
@@ -86,7 +86,7 @@ class _Begin(nn.Module):
         return list(self.flight.begin(*inputs).values())
 
 
-class _Step(nn.Module):
+class _StepGraph(nn.Module):
     """It takes frames, or what an encoder with no weights has made of them."""
 
     def __init__(self, flight: GelaFlight | RecurrentFlight, remembered: list[str]) -> None:

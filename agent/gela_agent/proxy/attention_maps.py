@@ -10,7 +10,7 @@ from gela_agent.backbone.moments import Moment
 from gela_agent.backbone.policy import Backbone
 from gela_agent.proxy.losses import Form
 from gela_envs import Trajectory
-from gela_envs.indoor.views import VIEWS
+from gela_envs.indoor.data.views import VIEWS
 
 _MOMENTS = 32  # at a time
 

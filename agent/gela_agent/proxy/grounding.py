@@ -14,9 +14,9 @@ from gela_agent.backbone.policy import Backbone
 from gela_agent.devices import on_device
 from gela_agent.proxy.losses import Form, alignment_loss, box_loss, masked_mean, phrase_loss
 from gela_agent.proxy.tasks import ProxyTask, Sample, Walk, moments_of
-from gela_envs.indoor.boxes import seen_from
-from gela_envs.indoor.views import VIEW_HEADINGS
-from gela_envs.landmarks import Landmarks, Sighting
+from gela_envs.contracts.landmarks import Landmarks, Sighting
+from gela_envs.indoor.data.boxes import seen_from
+from gela_envs.indoor.data.views import VIEW_HEADINGS
 
 GroundingLoss = Literal["epp", "lbp", "elsa"]
 BoxFrame = Literal["world", "agent"]
@@ -28,7 +28,7 @@ class _Target(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grounding(ProxyTask):
+class EntityGrounding(ProxyTask):
     labels: Landmarks
     losses: tuple[GroundingLoss, ...]
     form: Form

@@ -12,13 +12,13 @@ from torch.nn import functional
 from gela_agent.backbone.moments import Moment
 from gela_agent.backbone.policy import Backbone
 from gela_agent.devices import on_device
-from gela_agent.gela.observations import as_moves, remembered_views
+from gela_agent.policies.hamt.observations import as_moves, remembered_views
 from gela_agent.proxy.losses import class_divergence
 from gela_core import InputError
 from gela_envs import Trajectory, World
-from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS, wrap
-from gela_envs.indoor.world import IndoorWorld
-from gela_envs.text import SPECIAL_TOKENS
+from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS, wrap
+from gela_envs.indoor.world.world import IndoorWorld
+from gela_envs.language.vocabulary import SPECIAL_TOKENS
 
 ACCURACY = "accuracy"  # the one figure of a task that is not a loss
 
@@ -113,7 +113,7 @@ class MaskedSteps(ProxyTask):
         return self.policy.features.logits[walked.observations["panorama_row"][steps], views]
 
 
-class Matching(ProxyTask):
+class TrajectoryMatching(ProxyTask):
     """ITM: tell the true history from rivals, none of which is the same path in the same order."""
 
     batch_share = 0.5

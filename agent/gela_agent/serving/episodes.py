@@ -11,14 +11,14 @@ import numpy as np
 
 from gela_agent.serving.offer import Offer
 from gela_core import InputError, PolicyFault
-from gela_envs.world import Arrays
-from gela_sim_bridge.policy.protocol import Limits
+from gela_envs.contracts.world import Arrays
+from gela_sim_bridge.policy.protocol import ServerLimits
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass
-class Episode:
+class ServedEpisode:
     offer: Offer  # the weights that it began with, since its memory means nothing to others
     asked_at: float = 0.0
     answered: int = 0  # steps
@@ -26,18 +26,18 @@ class Episode:
     memory: Any = None
 
 
-Work = tuple[list[Episode], Arrays]  # episodes of one request that need a step, and their observations
+Work = tuple[list[ServedEpisode], Arrays]  # episodes of one request that need a step, and their observations
 
 
-class Episodes:
-    def __init__(self, limits: Limits) -> None:
+class ServedEpisodes:
+    def __init__(self, limits: ServerLimits) -> None:
         self._limits = limits
-        self._live: OrderedDict[bytes, Episode] = OrderedDict()  # the longest silent first
+        self._live: OrderedDict[bytes, ServedEpisode] = OrderedDict()  # the longest silent first
 
     def __len__(self) -> int:
         return len(self._live)
 
-    def find(self, ids: Sequence[bytes], steps: Sequence[int], offer: Offer) -> list[Episode]:
+    def find(self, ids: Sequence[bytes], steps: Sequence[int], offer: Offer) -> list[ServedEpisode]:
         """A request's episodes, of which new ones begin with `offer`. If it is refused, nothing has changed."""
         if len(set(ids)) != len(ids) or len(steps) != len(ids):
             raise InputError("Name each episode once, and give each its step.")
@@ -53,7 +53,7 @@ class Episodes:
             raise PolicyFault(f"It has room for {self._limits.episodes} live episodes. Wait, or raise --max-episodes.")
         now = time.monotonic()
         for name in ids:
-            self._live.setdefault(name, Episode(offer)).asked_at = now
+            self._live.setdefault(name, ServedEpisode(offer)).asked_at = now
             self._live.move_to_end(name)
         return [self._live[name] for name in ids]
 
@@ -82,7 +82,7 @@ def step_together(work: Sequence[Work]) -> None:
         episode.answered += 1
 
 
-def _answers(work: Sequence[Work]) -> Iterator[tuple[Episode, np.ndarray, Any]]:
+def _answers(work: Sequence[Work]) -> Iterator[tuple[ServedEpisode, np.ndarray, Any]]:
     """One call of the policy for each set of weights that is in use."""
     episodes = [episode for some, _ in work for episode in some]
     batch = {name: np.concatenate([observation[name] for _, observation in work]) for name in work[0][1]}

@@ -2,13 +2,13 @@
 
 from gymnasium import spaces
 
-from gela_agent.gela.policy import GelaPolicy
+from gela_agent.policies.hamt.policy import GelaPolicy
 from gela_agent.policy import Policy
 from gela_core import InputError
+from gela_envs.contracts.world import STOP, Arrays
 from gela_envs.indoor.maps.world import with_map
 from gela_envs.task import Sizes, find_task
-from gela_envs.world import STOP, Arrays
-from gela_sim_bridge.policy.protocol import Description, Layout, Limits, blank_observation, layouts
+from gela_sim_bridge.policy.protocol import Description, Layout, ServerLimits, blank_observation, layouts
 
 _MOST_STEPS = 100_000
 
@@ -29,7 +29,7 @@ class Offer:
         self._layouts = layouts({name: box.low for name, box in boxes.items()})
         self._bounds = {name: (box.low.min(), box.high.max()) for name, box in boxes.items()}
 
-    def description(self, limits: Limits = Limits()) -> Description:
+    def description(self, limits: ServerLimits = ServerLimits()) -> Description:
         interface = self.policy.interface
         return Description(
             task=interface.task,

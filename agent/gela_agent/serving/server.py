@@ -10,12 +10,12 @@ import numpy as np
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
-from gela_agent.serving.episodes import Episode, Episodes, Work, step_together
+from gela_agent.serving.episodes import ServedEpisode, ServedEpisodes, Work, step_together
 from gela_agent.serving.offer import Offer
 from gela_core import InputError, PolicyFault
 from gela_sim_bridge.policy import protocol
 from gela_sim_bridge.policy.keys import Keys
-from gela_sim_bridge.policy.protocol import VERSION, Act, Header, Limits, Logits, Refusal, Timings, Welcome
+from gela_sim_bridge.policy.protocol import VERSION, Act, Header, Logits, Refusal, ServerLimits, Timings, Welcome
 
 _BATCH = 256  # a batch closes at this many requests, or episodes
 _QUEUED = 4  # messages that ZeroMQ holds for each client
@@ -28,7 +28,7 @@ _HEADER, _REQUEST = (msgspec.msgpack.Decoder(kind).decode for kind in (Header, p
 class _Waiting(NamedTuple):
     client: bytes
     request: Act
-    episodes: list[Episode]
+    episodes: list[ServedEpisode]
     read_at: float
 
 
@@ -49,14 +49,14 @@ class PolicyServer:
         offer: Offer,
         address: str = protocol.DEFAULT_ADDRESS,
         keys: Keys | None = None,
-        limits: Limits = Limits(),
+        limits: ServerLimits = ServerLimits(),
     ) -> None:
         address, loopback = protocol.endpoint(address)
         if not (loopback or keys):
             raise InputError(
                 f"{address} is not on loopback, so it needs keys. Make them with `gela keys FOLDER`, and pass --keys."
             )
-        self.offer, self._limits, self.episodes = offer, limits, Episodes(limits)
+        self.offer, self._limits, self.episodes = offer, limits, ServedEpisodes(limits)
         self.stopping = threading.Event()
         with ExitStack() as held:
             context = held.enter_context(zmq.Context())
@@ -113,7 +113,7 @@ class PolicyServer:
                 work.append(([episodes[row] for row in rows], {name: each[rows] for name, each in observation.items()}))
         return waiting, work
 
-    def _admit(self, client: bytes, header: bytes, frames: list[bytes]) -> tuple[Act, list[Episode], Any] | None:
+    def _admit(self, client: bytes, header: bytes, frames: list[bytes]) -> tuple[Act, list[ServedEpisode], Any] | None:
         """A request that is in order and needs the policy. Any other is answered here."""
         request_id, offer = 0, self.offer
         try:

@@ -11,25 +11,25 @@ from torch.nn import functional
 from gela_agent.backbone.recurrence import BothWays
 from gela_agent.backbone.tokens import Packing, Tokens, spans
 from gela_agent.devices import on_device
-from gela_agent.gela.observations import Observations
 from gela_agent.noise import drop
-from gela_envs.rollout import draw_by_chance
-from gela_envs.world import STOP
+from gela_agent.policies.hamt.observations import Observations
+from gela_envs.contracts.rollout import draw_by_chance
+from gela_envs.contracts.world import STOP
 
 _HIDDEN, _GEOMETRY, _PLACES = 128, 11, 8
 _DROPOUT, _FEATURE_DROPOUT = 0.15, 0.3
 _State = tuple[tuple[Tensor, Tensor] | None, tuple[Tensor, Tensor] | None]  # of the two LSTMs
 
 
-class Route(NamedTuple):
+class WalkSteps(NamedTuple):
     """Each is padded: (walks, steps, ...)."""
 
     steps: Tensor
     present: Tensor
     shown: Tensor | None  # (walks, steps, 2, words) how well the view ahead, and the whole panorama, fit each word
 
-    def only(self, walks: Tensor) -> "Route":
-        return Route(self.steps[walks], self.present[walks], None if self.shown is None else self.shown[walks])
+    def only(self, walks: Tensor) -> "WalkSteps":
+        return WalkSteps(self.steps[walks], self.present[walks], None if self.shown is None else self.shown[walks])
 
 
 class Speaker(nn.Module):
@@ -51,7 +51,7 @@ class Speaker(nn.Module):
         self.places = nn.EmbeddingBag(2 * _PLACES, _HIDDEN)  # how many steps there are before, and after
         self.copying = nn.Linear(_HIDDEN, 2)
 
-    def see(self, observed: Observations, actions: np.ndarray, lengths: np.ndarray) -> Route:
+    def see(self, observed: Observations, actions: np.ndarray, lengths: np.ndarray) -> WalkSteps:
         """`actions` has the one taken in each state, and `lengths` the number of states in each walk."""
         device, states, seen = self.output.weight.device, np.arange(len(actions)), observed.observation
         packing, shown = Packing(lengths, device), None
@@ -67,9 +67,9 @@ class Speaker(nn.Module):
                     2, (2, -1)
                 )
         x = self.norm(x)
-        return Route(packing.pad(x + self.context(Tokens(x, packing))), packing.present, shown)
+        return WalkSteps(packing.pad(x + self.context(Tokens(x, packing))), packing.present, shown)
 
-    def forward(self, route: Route, ids: Tensor, state: _State = (None, None)) -> tuple[Tensor, _State, Tensor]:
+    def forward(self, route: WalkSteps, ids: Tensor, state: _State = (None, None)) -> tuple[Tensor, _State, Tensor]:
         """The logits (walks, tokens, words) of the word after each of `ids`, and its attention to the steps."""
         said, first = self.first(drop(self.words(ids), _DROPOUT, self.training), state[0])
         guess = self._attention(0, said, route)
@@ -87,7 +87,7 @@ class Speaker(nn.Module):
     @torch.inference_mode()
     def say(
         self,
-        route: Route,
+        route: WalkSteps,
         ends: Sequence[int],
         barred: Sequence[int],
         longest: int,
@@ -111,7 +111,7 @@ class Speaker(nn.Module):
             route = route if len(rows) == len(drawn) else route.only(kept)
         return [words if len(words) < longest else [] for words in said]
 
-    def _attention(self, which: int, asking: Tensor, route: Route) -> Tensor:
+    def _attention(self, which: int, asking: Tensor, route: WalkSteps) -> Tensor:
         scores = self.queries[which](asking) @ route.steps.mT / _HIDDEN**0.5
         return scores.masked_fill(~route.present[:, None], -torch.inf).softmax(dim=2)
 

@@ -12,13 +12,13 @@ from torch.nn.utils import rnn
 
 from gela_agent import noise
 from gela_agent.encoders.word_vectors import in_word_space, word_vectors
-from gela_agent.gela.mirror import Mirror
-from gela_agent.gela.observations import Observations
-from gela_agent.gela.view_features import ViewFeatures
 from gela_agent.interface import Interface
 from gela_agent.losses import fit_loss
+from gela_agent.policies.hamt.mirror import LeftRightMirror
+from gela_agent.policies.hamt.observations import Observations
+from gela_agent.policies.hamt.view_features import ViewFeatures
 from gela_agent.policy import joined_observations
-from gela_agent.speaker.network import Route, Speaker
+from gela_agent.speaker.network import Speaker, WalkSteps
 from gela_core.progress import tracked
 from gela_envs import Trajectory, World
 
@@ -39,7 +39,7 @@ class Speaking:
             torch.manual_seed(seed)
             self._speaker = Speaker(interface.vocabulary_size, interface.feature_width, vectors)
         self._speaker.to(device)
-        self._mirror = Mirror(interface, 0.5 * ({"left", "right"} <= self._vocabulary.ids.keys()))
+        self._mirror = LeftRightMirror(interface, 0.5 * ({"left", "right"} <= self._vocabulary.ids.keys()))
         self._features, self._longest = ViewFeatures(world.features, device), interface.max_tokens
         self._seed, self._rng = seed, np.random.default_rng(seed)
 
@@ -79,7 +79,7 @@ class Speaking:
                 for first in self._rng.permutation(range(0, len(ordered), _BATCH)):
                     yield ordered[first : first + _BATCH]
 
-    def _see(self, walks: Sequence[Trajectory]) -> tuple[list[np.ndarray], Route]:
+    def _see(self, walks: Sequence[Trajectory]) -> tuple[list[np.ndarray], WalkSteps]:
         instructions, handedness = self._mirror(walks, self._speaker.training)
         observed = Observations(joined_observations(walks), self._features, handedness)
         actions = np.concatenate([np.pad(each.actions, (0, each.states - each.decisions)) for each in walks])

@@ -15,11 +15,11 @@ from gela_cli.checks.setup import Finding, Setup, guarded
 from gela_core import SimulatorFault
 from gela_core.cache import cache_root
 from gela_envs import Behaviour, Trajectory, rollout
-from gela_envs.aerial.phrases import Phrases
-from gela_envs.aerial.world import AerialWorld
-from gela_envs.hub import DETECTOR
-from gela_envs.scores import format_scores, mean_scores
-from gela_envs.world import require_goals
+from gela_envs.aerial.labels.phrases import Phrases
+from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.contracts.world import require_goals
+from gela_envs.language.hub import DETECTOR
+from gela_envs.scoring.scores import format_scores, mean_scores
 from gela_sim_bridge.opening import open_simulator
 
 _PUSH_M = 10.0  # on the route itself, LAG would only replay the recorded actions

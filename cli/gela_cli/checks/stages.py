@@ -12,7 +12,7 @@ from gela_cli.checks.setup import Finding, Setup
 from gela_core import InputError
 from gela_core.cache import cache_root
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.text import NO_WORDS
+from gela_envs.language.vocabulary import NO_WORDS
 from gela_sim_bridge.live.drone import LiveDrone
 from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.policy.client import PolicyClient

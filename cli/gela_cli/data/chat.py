@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from gela_agent.chat.export import conversations
+from gela_agent.chat.prompts import Prompt, in_words, require_words
 from gela_cli import flags
 from gela_core import SimulatorFault
 from gela_core.files import require_new, write_lines
 from gela_core.progress import tracked
 from gela_envs import Behaviour, find_task, rollout
-from gela_envs.chat.export import conversations
-from gela_envs.chat.prompts import Prompt, in_words, require_words
-from gela_envs.world import require_goals
+from gela_envs.contracts.world import require_goals
 
 
 def export_chat(

@@ -10,13 +10,13 @@ from gela_core.errors import InputError, require_at_least, require_between
 from gela_core.files import require_new, write_lines
 from gela_core.progress import tracked
 from gela_envs.aerial.labelling import FlightLabeller
-from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.task import AERIAL
-from gela_envs.aerial.world import AerialWorld
-from gela_envs.hub import DETECTOR, PHRASE_MODEL, model_digest
-from gela_envs.indoor.labelling import Evidence
+from gela_envs.aerial.world.options import AerialOptions
+from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.indoor.labels import Evidence
 from gela_envs.indoor.tasks.r2r import R2R
-from gela_envs.text import NO_WORDS
+from gela_envs.language.hub import DETECTOR, PHRASE_MODEL, model_digest
+from gela_envs.language.vocabulary import NO_WORDS
 
 
 def ground(
@@ -82,8 +82,8 @@ def _walks(
     out: Path, data: Path | None, split: str, source: Evidence, tokenizer: str | None, model: str
 ) -> dict[str, int]:
     from gela_agent.encoders.phrases import PhraseEncoder
-    from gela_envs.indoor.labelling.evidence import evidence_folder
-    from gela_envs.indoor.labelling.labeller import Labeller
+    from gela_envs.indoor.labels.evidence import evidence_folder
+    from gela_envs.indoor.labels.labeller import Labeller
 
     dataset, folder = R2R.read_split(data, split), evidence_folder(data, source)
     vocabulary = label_vocabulary(tokenizer, data, dataset)

@@ -7,17 +7,17 @@ from pathlib import Path
 from gela_core.errors import InputError, require_choice
 from gela_core.files import replacing, require_new, write_json, write_lines
 from gela_core.progress import tracked
-from gela_envs.hub import BERT
-from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.gel import count_labels
+from gela_envs.indoor.data.dataset import Dataset
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.layout import VOCABULARY_FILE
 from gela_envs.indoor.houses.scenery import built_in_scans, described_root, write_skyboxes
+from gela_envs.indoor.labels.gel import count_labels
 from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.indoor.tasks.r4r import joined
 from gela_envs.indoor.tasks.reverie import REVERIE
 from gela_envs.indoor.tasks.rxr import RXR
-from gela_envs.text import Vocabulary
+from gela_envs.language.hub import BERT
+from gela_envs.language.vocabulary import Vocabulary
 from gela_tools.label_studio.annotations import StudioLabels
 from gela_tools.label_studio.tasks import CONFIG, read_sub_instructions, studio_tasks
 

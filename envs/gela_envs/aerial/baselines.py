@@ -9,7 +9,7 @@ import numpy as np
 from gela_core import InputError
 from gela_envs.aerial.actions import ACTIONS
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.world import Arrays
+from gela_envs.contracts.world import Arrays
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ import numpy as np
 from gela_core.cache import cached, save_arrays
 from gela_core.errors import InputError, require_choice
 from gela_core.files import absolute
-from gela_core.identity import file_digest
+from gela_core.identity.digests import file_digest
 from gela_core.reading import decode_records, file_of, files_by_stem, read_json
 from gela_envs.aerial.actions import ACTIONS, STOP
-from gela_envs.aerial.flights import built_in_folder
-from gela_envs.ragged import Ragged, RaggedBuilder, Strings
-from gela_envs.split import Split
-from gela_envs.subsets import fixed_sample, sample_size
+from gela_envs.aerial.cities import built_in_folder
+from gela_envs.splits.ragged import Ragged, RaggedBuilder, Strings
+from gela_envs.splits.split import Split
+from gela_envs.splits.subsets import fixed_sample, sample_size
 from gela_sim_bridge.pose import Pose
 
 _LAYOUT_VERSION = 3
@@ -32,7 +32,7 @@ MOST_ROWS = 20_000  # nDTW compares each with every step
 _warn_once = cache(logging.getLogger(__name__).warning)
 
 
-class _File(msgspec.Struct):
+class _EpisodeFile(msgspec.Struct):
     episodes: list[msgspec.Raw]
 
 
@@ -40,18 +40,18 @@ class _Instruction(msgspec.Struct):
     instruction_text: str
 
 
-class _Goal(msgspec.Struct):
+class _GoalRecord(msgspec.Struct):
     position: _Point
 
 
-class _Episode(msgspec.Struct):
+class _EpisodeRecord(msgspec.Struct):
     episode_id: str | int
     scene_id: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
     instruction: _Instruction
     start_position: _Point
     start_rotation: tuple[_Number, _Number, _Number, _Number]  # w, x, y, z
     trajectory_id: str | int = ""
-    goals: list[_Goal] | None = None
+    goals: list[_GoalRecord] | None = None
     reference_path: Annotated[list[_Row], msgspec.Meta(max_length=MOST_ROWS)] | None = None
     actions: list[Annotated[int, msgspec.Meta(ge=0, lt=ACTIONS)]] | None = None
 
@@ -119,9 +119,9 @@ def splits_in(folder: Path) -> list[str]:
     return [stem for stem in files_by_stem(folder) if stem != "results"]
 
 
-def _read(path: Path, limit: int | None, scenes: tuple[int, ...] | None) -> Iterator[tuple[int, _Episode]]:
-    records = list(enumerate(read_json(path, _File, _WHAT).episodes, start=1))
-    for number, episode in decode_records(path, fixed_sample(records, limit), _Episode, _WHAT):
+def _read(path: Path, limit: int | None, scenes: tuple[int, ...] | None) -> Iterator[tuple[int, _EpisodeRecord]]:
+    records = list(enumerate(read_json(path, _EpisodeFile, _WHAT).episodes, start=1))
+    for number, episode in decode_records(path, fixed_sample(records, limit), _EpisodeRecord, _WHAT):
         if scenes is None or episode.scene_id in scenes:
             yield number, episode
 
@@ -166,7 +166,7 @@ def _compile(path: Path, limit: int | None, scenes: tuple[int, ...] | None, fold
     save_arrays(folder, arrays | {name: np.array(column) for name, column in columns.items()})
 
 
-def _oddity(episode: _Episode) -> str:
+def _oddity(episode: _EpisodeRecord) -> str:
     reference, actions = episode.reference_path, episode.actions
     if abs(math.hypot(*episode.start_rotation) - 1) > 0.05:
         return "`start_rotation` is not a unit quaternion"

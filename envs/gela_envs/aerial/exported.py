@@ -11,8 +11,8 @@ from gela_core import InputError
 from gela_core.onnx_runtime import open_graph
 from gela_core.open_envs import require_readable
 from gela_core.reading import read_bytes, require_version
-from gela_envs.aerial.weightless import WEIGHTLESS
-from gela_envs.world import Arrays
+from gela_envs.aerial.encoders import WEIGHTLESS
+from gela_envs.contracts.world import Arrays
 from gela_sim_bridge.policy.protocol import Description
 
 VERSION_KEY, VERSION = "gela_export_version", 1

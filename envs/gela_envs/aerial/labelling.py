@@ -11,9 +11,9 @@ import numpy as np
 from gela_core.cache import digest
 from gela_core.files import writing
 from gela_core.progress import tracked
-from gela_envs.aerial.phrases import Labelled, Phrase, Seen
-from gela_envs.aerial.world import AerialWorld
-from gela_envs.phrases import noun_phrases
+from gela_envs.aerial.labels.phrases import FlightPhrase, Labelled, Seen
+from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.language.phrases import noun_phrases
 from gela_sim_bridge.pose import Pose
 
 # From frames and phrases to scores (frames, phrases) and boxes (frames, phrases, 4) in shares of the frame.
@@ -79,7 +79,7 @@ class FlightLabeller:
 
     def _phrases(
         self, text: str, spans: list[tuple[int, int]], scores: np.ndarray, boxes: np.ndarray
-    ) -> Iterator[Phrase]:
+    ) -> Iterator[FlightPhrase]:
         areas = (boxes[..., 2:] - boxes[..., :2]).prod(axis=2)
         gains = np.log(np.maximum(scores / self._threshold, 1)) * ((areas > 0) & (areas < _MOST_AREA))
         # A phrase that is said twice scores the same both times, so its place in the text has to decide.
@@ -89,7 +89,7 @@ class FlightLabeller:
             if frames := np.flatnonzero((chosen == number) & (gains[:, number] > 0)).tolist():
                 corners = (boxes[frames, number].astype(float) * (2, 1, 2, 1)).round(4).tolist()  # x runs to 2
                 seen = [Seen(frame * self._stride, tuple(box)) for frame, box in zip(frames, corners, strict=True)]
-                yield Phrase(span, (seen[0].step, seen[-1].step), seen=seen, text=text[slice(*span)])
+                yield FlightPhrase(span, (seen[0].step, seen[-1].step), seen=seen, text=text[slice(*span)])
 
 
 def _query(text: str, span: tuple[int, int]) -> str:

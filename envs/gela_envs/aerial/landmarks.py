@@ -8,11 +8,11 @@ from itertools import product
 import numpy as np
 
 from gela_core import InputError
-from gela_envs.aerial.phrases import Phrase, Phrases, Point
-from gela_envs.aerial.results import row_pose
-from gela_envs.aerial.world import AerialWorld
-from gela_envs.landmarks import Box, Sighting
-from gela_envs.trajectory import Trajectory
+from gela_envs.aerial.labels.phrases import FlightPhrase, Phrases, Point
+from gela_envs.aerial.world.results import row_pose
+from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.contracts.landmarks import Box, Sighting
+from gela_envs.contracts.trajectory import Trajectory
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import CAMERA_AHEAD_M, FIELD_OF_VIEW_DEG
 
@@ -45,7 +45,7 @@ class FlightLabels:
         return found
 
 
-def _boxes(trajectory: Trajectory, phrase: Phrase) -> Iterator[tuple[int, Box]]:
+def _boxes(trajectory: Trajectory, phrase: FlightPhrase) -> Iterator[tuple[int, Box]]:
     yield from ((each.step, each.box) for each in phrase.seen if each.step < trajectory.decisions)
     first, last = phrase.steps
     for step in (*range(first - _TURNING_STEPS, first), *range(first, last, _STRIDE)):

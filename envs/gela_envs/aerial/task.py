@@ -11,23 +11,23 @@ from gymnasium import spaces
 from gela_core import InputError
 from gela_envs.aerial.actions import ACTIONS, NAMES, STEP_LIMIT, after
 from gela_envs.aerial.baselines import PUBLISHED_SHARES, ActionSampling
+from gela_envs.aerial.cities.splits import SPLITS
 from gela_envs.aerial.dataset import AerialDataset, Flight, splits_in
-from gela_envs.aerial.flights.splits import SPLITS
 from gela_envs.aerial.landmarks import FlightLabels
-from gela_envs.aerial.metrics import SUCCESS_RADIUS_M
-from gela_envs.aerial.observations import aerial_space
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.aerial.results import read_flights, write_flights
-from gela_envs.aerial.world import AerialWorld
-from gela_envs.landmarks import LabelRequest, Landmarks
-from gela_envs.outcomes import ENDED_EARLY, ROUTE_CAUSES, route_cause
-from gela_envs.results import Attempt
-from gela_envs.summary import shares, spread, text_counts
+from gela_envs.aerial.world.metrics import SUCCESS_RADIUS_M
+from gela_envs.aerial.world.observations import aerial_space
+from gela_envs.aerial.world.options import AerialOptions
+from gela_envs.aerial.world.results import read_flights, write_flights
+from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.contracts.landmarks import LabelRequest, Landmarks
+from gela_envs.contracts.trajectory import Trajectory
+from gela_envs.contracts.world import Ending, World
+from gela_envs.language.vocabulary import NO_WORDS, Vocabulary
+from gela_envs.scoring.outcomes import ENDED_EARLY, ROUTE_CAUSES, route_cause
+from gela_envs.scoring.results import Attempt
+from gela_envs.splits.summary import shares, spread, text_counts
 from gela_envs.task import Baseline, Rows, Sizes, Task
-from gela_envs.text import NO_WORDS, Vocabulary
-from gela_envs.trajectory import Trajectory
-from gela_envs.world import Ending, World
-from gela_envs.wrappers import BlankPixels
+from gela_envs.wrappers.base import BlankPixels
 from gela_sim_bridge.pose import Pose
 
 

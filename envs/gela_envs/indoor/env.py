@@ -3,7 +3,7 @@
 from functools import partial
 
 from gela_envs.gym_api import BuiltInEnv
-from gela_envs.indoor.batches import IndoorVectorEnv
+from gela_envs.indoor.world.batches import IndoorVectorEnv
 
 
 class R2REnv(BuiltInEnv):

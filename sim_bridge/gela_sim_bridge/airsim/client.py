@@ -28,7 +28,7 @@ _LANDED = 0  # of AirSim's LandedState
 _RawStructs = list[dict[str, msgspec.Raw] | list[msgspec.Raw]]
 
 
-class Refusal(SimulatorFault):
+class CallRefused(SimulatorFault):
     """The server answered a call with an error. The connection is still good."""
 
 
@@ -61,7 +61,7 @@ class AirSimClient:
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             raise SimulatorFault(f"{self._where} gave no usable answer to {method} ({error}).") from None
         if refusal is not None:
-            raise Refusal(f"{self._where} refused {method}: {refusal}")
+            raise CallRefused(f"{self._where} refused {method}: {refusal}")
         return result
 
     def settings(self) -> str:
@@ -140,7 +140,7 @@ class AirSimClient:
             return "cosys"
         try:
             vehicle = self.vehicles()[0]
-        except Refusal:  # listVehicles came with the arguments that we send to simGetImages
+        except CallRefused:  # listVehicles came with the arguments that we send to simGetImages
             raise InputError(f"{self._where} is older than AirSim 1.6. Use a build of 1.6 or later.") from None
         return "colosseum" if isinstance(self.call("simGetVehiclePose", vehicle), list) else "airsim"
 

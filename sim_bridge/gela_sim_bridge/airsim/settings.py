@@ -60,7 +60,7 @@ class _Capture(msgspec.Struct, rename="pascal"):
     field_of_view_deg: Annotated[float, msgspec.Meta(gt=0, lt=360)] = msgspec.field(default=90, name="FOV_Degrees")
 
 
-class _Camera(msgspec.Struct, rename="pascal"):
+class _CameraSettings(msgspec.Struct, rename="pascal"):
     capture_settings: list[_Capture] = []
     x: float = CAMERA_AHEAD_M
     y: float = 0
@@ -72,18 +72,18 @@ class _Camera(msgspec.Struct, rename="pascal"):
 
 # Unreal's models hold the real mounts, which these are only near.
 _BUILT_IN_CAMERAS = {
-    "front_center": _Camera(),
-    "front_right": _Camera(y=0.125),
-    "front_left": _Camera(y=-0.125),
-    "bottom_center": _Camera(x=0, pitch=-90),
-    "back_center": _Camera(x=-CAMERA_AHEAD_M, yaw=180),
+    "front_center": _CameraSettings(),
+    "front_right": _CameraSettings(y=0.125),
+    "front_left": _CameraSettings(y=-0.125),
+    "bottom_center": _CameraSettings(x=0, pitch=-90),
+    "back_center": _CameraSettings(x=-CAMERA_AHEAD_M, yaw=180),
 }
 _NOT_AHEAD = ("bottom_center", "back_center", "3", "4")
 
 
 class _Vehicle(msgspec.Struct, rename="pascal"):
     vehicle_type: str = ""
-    cameras: dict[str, _Camera] = {}
+    cameras: dict[str, _CameraSettings] = {}
     x: float | None = None
     y: float | None = None
     z: float | None = None
@@ -93,7 +93,7 @@ class Settings(msgspec.Struct, rename="pascal"):
     api_server_port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = DEFAULT_PORT
     sim_mode: str = ""
     clock_speed: Annotated[float, msgspec.Meta(gt=0)] = 1
-    camera_defaults: _Camera = msgspec.field(default_factory=_Camera)
+    camera_defaults: _CameraSettings = msgspec.field(default_factory=_CameraSettings)
     vehicles: dict[str, _Vehicle] = {}
     gela_scene: int | None = None  # `gela sim` says which city it shows; Unreal cannot
 
@@ -104,7 +104,7 @@ class Settings(msgspec.Struct, rename="pascal"):
         except (msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"{where}: {error}. Mend AirSim's settings.json.") from None
 
-    def cameras(self, vehicle: str) -> dict[str, _Camera]:
+    def cameras(self, vehicle: str) -> dict[str, _CameraSettings]:
         return self.vehicles.get(vehicle, _Vehicle()).cameras
 
     def camera_names(self, vehicle: str) -> list[str]:
@@ -117,8 +117,8 @@ class Settings(msgspec.Struct, rename="pascal"):
         x, y, z = declared.x, declared.y, declared.z
         return (0, 0, 0) if x is None or y is None or z is None else (x, y, z)
 
-    def mount(self, vehicle: str, camera: str) -> _Camera:
-        built_in = _BUILT_IN_CAMERAS.get(CAMERA_ALIASES.get(camera, camera), _Camera())
+    def mount(self, vehicle: str, camera: str) -> _CameraSettings:
+        built_in = _BUILT_IN_CAMERAS.get(CAMERA_ALIASES.get(camera, camera), _CameraSettings())
         return self.cameras(vehicle).get(camera, built_in)
 
     def has_simple_flight(self, vehicle: str) -> bool:

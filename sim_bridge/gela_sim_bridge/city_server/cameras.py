@@ -20,7 +20,7 @@ from gela_sim_bridge.simulator import Frame
 _MOST_IMAGES = 16  # in one call
 
 
-class Viewpoint(NamedTuple):
+class VehicleMoment(NamedTuple):
     """A vehicle at one moment."""
 
     vehicle: str
@@ -41,7 +41,7 @@ class CityCameras:
         self._city, self._settings, self._structs, self._sends_rgb = city, settings, structs, sends_rgb
         self._remounted: dict[tuple[str, str], dict[str, Any]] = {}  # by vehicle and camera: changes to its optics
 
-    def images(self, requests: list[Any], viewpoint: Viewpoint) -> list[Any]:
+    def images(self, requests: list[Any], viewpoint: VehicleMoment) -> list[Any]:
         if len(requests) > _MOST_IMAGES:
             raise ValueError(f"at most {_MOST_IMAGES} images can be asked for at once")
         frames, replies = {}, []
@@ -57,11 +57,11 @@ class CityCameras:
             replies.append(self._structs.struct(wire.IMAGE_RESPONSE, values))
         return replies
 
-    def png(self, camera: str, kind: ImageType, viewpoint: Viewpoint) -> Any:
+    def png(self, camera: str, kind: ImageType, viewpoint: VehicleMoment) -> Any:
         optics = self._optics(viewpoint.vehicle, camera, kind)
         return self._encoded(self._draw(optics, viewpoint), optics, ImageRequest(camera, kind, compress=True))
 
-    def info(self, camera: str, viewpoint: Viewpoint) -> Any:
+    def info(self, camera: str, viewpoint: VehicleMoment) -> Any:
         optics, struct = self._optics(viewpoint.vehicle, camera, ImageType.SCENE), self._structs.struct
         f = 2 * optics.focal / optics.width
         matrix = [
@@ -95,7 +95,7 @@ class CityCameras:
             raise ValueError(f"camera '{camera}' needs FOV_Degrees under 180")
         return optics._replace(**self._remounted.get((vehicle, name), {}))
 
-    def _draw(self, optics: Optics, viewpoint: Viewpoint) -> Frame:
+    def _draw(self, optics: Optics, viewpoint: VehicleMoment) -> Frame:
         lens = viewpoint.lens(optics)
         if isinstance(lens, Pose):
             return render_from(self._city, lens, optics.width, optics.height, optics.focal)

@@ -13,7 +13,7 @@ from gela_sim_bridge.airsim.client import Dialect
 from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render, render_rays
-from gela_sim_bridge.city_server.cameras import CityCameras, Viewpoint
+from gela_sim_bridge.city_server.cameras import CityCameras, VehicleMoment
 from gela_sim_bridge.city_server.clock import Clock
 from gela_sim_bridge.city_server.rotors import RotorMethods
 from gela_sim_bridge.city_server.structs import Structs
@@ -122,10 +122,10 @@ class CityService:
     def _vehicle(self, name: str) -> Quadrotor | FloatingCamera:
         return self._vehicles[self._name(name)]
 
-    def _viewpoint(self, name: str) -> Viewpoint:
+    def _viewpoint(self, name: str) -> VehicleMoment:
         vehicle = self._vehicle(name)
         with self._clock.present():
-            return Viewpoint(self._name(name), vehicle.pose, vehicle.tilt_rad, self._clock.now_ns)
+            return VehicleMoment(self._name(name), vehicle.pose, vehicle.tilt_rad, self._clock.now_ns)
 
     def _reset(self) -> None:
         for vehicle in self._vehicles.values():

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from gela_core.errors import InputError, SimulatorFault, require_choice
-from gela_sim_bridge.airsim.client import AirSimClient, Refusal
+from gela_sim_bridge.airsim.client import AirSimClient, CallRefused
 from gela_sim_bridge.airsim.frames import frame_requests, read_frame, trusted
 from gela_sim_bridge.airsim.images import ImageRequest
 from gela_sim_bridge.airsim.settings import Settings
@@ -119,7 +119,7 @@ class LiveDrone:
     def _first_frame(self) -> Frame:
         try:
             return trusted(lambda: self._take(scene=-1, at=None), self._where)
-        except Refusal:  # AirSim says only "map::at" of a camera that it lacks
+        except CallRefused:  # AirSim says only "map::at" of a camera that it lacks
             require_choice("camera", self.camera, self.settings.camera_names(self.vehicle))
             raise
 
@@ -137,7 +137,7 @@ class LiveDrone:
         """
 
         def answers(method: str) -> bool:
-            with suppress(Refusal):
+            with suppress(CallRefused):
                 client.call(method, self.vehicle)
                 return True
             return False

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gela_sim_bridge.live.lookout import Blind, Lookout, Sight, is_vertical
+from gela_sim_bridge.live.lookout import Blind, DepthPoints, Lookout, is_vertical
 from gela_sim_bridge.pose import Pose
 
 # The way that must be free. AirSim's drone is a metre square and tilts as it flies.
@@ -54,7 +54,7 @@ class Guard:
         raise Unsafe(reason)
 
 
-def room_m(sight: Sight, direction: np.ndarray, half_width_m: float = _HALF_WIDTH_M) -> float:
+def room_m(sight: DepthPoints, direction: np.ndarray, half_width_m: float = _HALF_WIDTH_M) -> float:
     """Returns how far the way along a unit vector is free."""
     points = sight.points
     own = (np.hypot(points[:, 0], points[:, 1]) < _BODY_RADIUS_M) & (np.abs(points[:, 2]) < _BODY_HALF_HEIGHT_M)
@@ -68,7 +68,7 @@ def room_m(sight: Sight, direction: np.ndarray, half_width_m: float = _HALF_WIDT
     return float(along_m[in_the_way].min(initial=math.inf))
 
 
-def is_level_ground(sight: Sight, below_m: float) -> bool:
+def is_level_ground(sight: DepthPoints, below_m: float) -> bool:
     """Returns whether a surface so far below would bear the whole drone, as an edge, a pole or a slope would not."""
     drop_m = below_m - sight.lens[2]
     if not 0 < drop_m < math.inf:

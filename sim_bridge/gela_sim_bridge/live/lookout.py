@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from gela_core.signals import uninterrupted
-from gela_sim_bridge.airsim.client import AirSimClient, Refusal
+from gela_sim_bridge.airsim.client import AirSimClient, CallRefused
 from gela_sim_bridge.airsim.frames import RETRY_PAUSES_S
 from gela_sim_bridge.airsim.images import Image, ImageRequest, ImageType
 from gela_sim_bridge.airsim.optics import Optics, Placement
@@ -27,7 +27,7 @@ class Blind(Exception):
     """The lookout cannot see that way. The message says why."""
 
 
-class Sight(NamedTuple):
+class DepthPoints(NamedTuple):
     """What depth pixels show, as north, east and down from the vehicle's middle."""
 
     lens: np.ndarray  # (3,)
@@ -35,7 +35,7 @@ class Sight(NamedTuple):
     pixel_rad: float  # the angle that one of them spans
 
 
-class _View(NamedTuple):
+class _DepthView(NamedTuple):
     depth_m: np.ndarray  # (height, width), along each pixel's ray
     lens: Placement  # as the simulator reports it
 
@@ -53,7 +53,7 @@ class Lookout:
         """It turns `own_camera`, the flight's, only if the vehicle has no spare one."""
         self._client, self._settings, self._vehicle, self._own_camera = client, settings, vehicle, own_camera
 
-    def look(self, direction: np.ndarray) -> Sight:
+    def look(self, direction: np.ndarray) -> DepthPoints:
         """Returns what lies along a unit vector, and all round it.
 
         One view would miss what is just beside the lens. So it takes one to each side, and for a climb or a descent,
@@ -72,14 +72,14 @@ class Lookout:
         height, width = views[0].depth_m.shape
         optics = optics._replace(width=width, height=height)
         points = np.concatenate([_points(view, optics) for view in views])
-        return Sight(views[0].lens.position - body.position, points - body.position, 1 / optics.focal)
+        return DepthPoints(views[0].lens.position - body.position, points - body.position, 1 / optics.focal)
 
     @cached_property
     def _camera(self) -> _Camera:
         """AirSim tells where a camera is only through an image, and where its socket is only once it is put there."""
         try:
             name, as_found = _SPARE_CAMERA, self._on_vehicle(_SPARE_CAMERA)
-        except Refusal:
+        except CallRefused:
             name, as_found = self._own_camera, self._on_vehicle(self._own_camera)
         self._mount(name, Placement(np.zeros(3), Rotation.identity()))
         socket = self._on_vehicle(name)
@@ -94,14 +94,14 @@ class Lookout:
     def _mount(self, camera: str, mount: Placement) -> None:
         try:
             self._client().mount_camera(self._vehicle, camera, mount)
-        except Refusal as refusal:
+        except CallRefused as refusal:
             raise Blind(f"{camera} cannot be turned ({refusal})") from None
 
-    def _view_from(self, lens: Placement, camera: _Camera, body: Placement) -> _View:
+    def _view_from(self, lens: Placement, camera: _Camera, body: Placement) -> _DepthView:
         self._mount(camera.name, body.carrying(camera.socket).mount_of(lens))
         return self._view(camera.name, lens)
 
-    def _view(self, camera: str, expected: Placement | None = None) -> _View:
+    def _view(self, camera: str, expected: Placement | None = None) -> _DepthView:
         request = ImageRequest(camera, ImageType.DEPTH_PERSPECTIVE, pixels_as_float=True)
         for pause_s in RETRY_PAUSES_S:
             time.sleep(pause_s)
@@ -112,7 +112,7 @@ class Lookout:
             (image,) = images
             lens = Placement.of(image.position, image.rotation_wxyz)
             if expected is None or _is_at(lens, expected):
-                return _View(image.data.reshape(image.height, image.width), lens)
+                return _DepthView(image.data.reshape(image.height, image.width), lens)
             fault = "does not turn that way"
         raise Blind(f"{camera} {fault}")
 
@@ -141,7 +141,7 @@ def _is_at(lens: Placement, expected: Placement) -> bool:
     return bool(off.rotation.magnitude() < _OVERLAP_RAD and np.linalg.norm(off.position) < 1)
 
 
-def _points(view: _View, optics: Optics) -> np.ndarray:
+def _points(view: _DepthView, optics: Optics) -> np.ndarray:
     rays = optics.rays(view.lens.rotation).reshape(-1, 3)
     lengths = view.depth_m.ravel().clip(0, _FAR_M) / np.linalg.norm(rays, axis=1)
     return view.lens.position + rays * lengths[:, None]

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from gela_core.errors import InputError
-from gela_core.world_inputs import OTHER_WORDS, require_same_inputs, shown_inputs
+from gela_core.identity.world_inputs import OTHER_WORDS, require_same_inputs, shown_inputs
 
 VERSION = 1
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5555"
@@ -27,7 +27,7 @@ class Layout(msgspec.Struct, frozen=True, array_like=True):
     shape: Annotated[tuple[_Count, ...], msgspec.Meta(max_length=8)]
 
 
-class Limits(msgspec.Struct, frozen=True):
+class ServerLimits(msgspec.Struct, frozen=True):
     message_bytes: int = 64 << 20
     episodes: int = 1024  # live ones, over all clients
     expiry_s: float = 600.0  # an episode that gets no request for this long is dropped
@@ -43,7 +43,7 @@ class Description(msgspec.Struct, frozen=True):
     truncation: Literal["keep_ends", "hamt"]
     max_steps: int
     weights_version: int
-    limits: Limits
+    limits: ServerLimits
     tokenizer: str | None = None  # the model that cuts texts into the vocabulary's tokens, if WordPiece does not
     weights_hash: str = ""  # of all that decides its answers, if that can be told
     inputs: dict[str, tuple[str, ...]] = {}  # the digests of the feature files that it can read, where they are known

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gela_core.cache import digest
-from gela_core.identity import named_digests
+from gela_core.identity.digests import named_digests
 
 
 def scene_digest(script: Path) -> str:

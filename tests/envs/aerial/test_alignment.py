@@ -11,9 +11,9 @@ from tests.city import episode, write_split
 
 from gela_envs import Behaviour, rollout
 from gela_envs.aerial.actions import FORWARD, TURN_LEFT, TURN_RIGHT
-from gela_envs.aerial.alignment import Alignment, part_chances
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.phrases import Phrases
+from gela_envs.aerial.labels.alignment import LegAlignment, part_chances
+from gela_envs.aerial.labels.phrases import Phrases
 from gela_envs.aerial.task import AERIAL
 
 TURNS = {TURN_LEFT: "gira a la izquierda", TURN_RIGHT: "dobla a mano derecha"}
@@ -54,7 +54,7 @@ def test_the_chances_are_those_of_every_alignment_added_up(seed, words, parts):
 
 def test_each_leg_finds_its_place_in_another_language_with_no_punctuation(spanish):
     folder, named = spanish
-    alignment = Alignment(dataset := AerialDataset(folder, "train"))
+    alignment = LegAlignment(dataset := AerialDataset(folder, "train"))
     for number, (text, places) in enumerate(zip(dataset.texts, named, strict=True)):
         phrases, actions = alignment.of(number), dataset.flight(number).actions
         assert [nouns(text[slice(*each.span)].split()) for each in phrases] == [[place] for place in places]
@@ -70,7 +70,7 @@ def test_it_teaches_the_pointer_but_gives_way_to_a_label(spanish):
         spans = dict.fromkeys(map(tuple, flown.targets["words"][flown.actions == FORWARD]))
         return [world.vocabulary.words(flown.instruction[slice(*each)]) for each in spans]
 
-    before, (first, *_) = taught(), Alignment(AerialDataset(folder, "train")).of(0)
+    before, (first, *_) = taught(), LegAlignment(AerialDataset(folder, "train")).of(0)
     label = {"episode_id": "0", "phrases": [{"span": [0, 5], "steps": first.steps}]}
     (folder / "train_gel.jsonl").write_text(json.dumps(label))
     assert list(map(nouns, before)) == [[place] for place in named[0]]
@@ -79,12 +79,12 @@ def test_it_teaches_the_pointer_but_gives_way_to_a_label(spanish):
 
 def test_most_phrases_are_the_true_names_in_a_city():
     dataset = AerialDataset(None, "varied_short_val_seen")
-    labels, alignment = Phrases(dataset, None), Alignment(dataset)
+    labels, alignment = Phrases(dataset, None), LegAlignment(dataset)
     found = [(each, labels.of(number)) for number in range(len(dataset.ids)) for each in alignment.of(number)]
     assert np.mean([any(each.span == true.span for true in trues) for each, trues in found]) > 0.5
 
 
 def test_flights_that_say_nothing_or_go_nowhere_get_no_phrases(tmp_path):
     silent = episode("A", [FORWARD] * 9, instruction={"instruction_text": ""})
-    alignment = Alignment(AerialDataset(write_split(tmp_path, [silent, episode("B", [TURN_LEFT])]), "train"))
+    alignment = LegAlignment(AerialDataset(write_split(tmp_path, [silent, episode("B", [TURN_LEFT])]), "train"))
     assert alignment.of(0) == alignment.of(1) == []

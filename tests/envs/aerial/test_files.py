@@ -8,11 +8,11 @@ import pytest
 from tests.city import episode, scene_folder, write_split
 
 from gela_envs import InputError
+from gela_envs.aerial.cities import VERSION, built_in_folder
+from gela_envs.aerial.cities.splits import SPLITS
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.flights import VERSION, built_in_folder
-from gela_envs.aerial.flights.splits import SPLITS
-from gela_envs.aerial.results import read_flights
 from gela_envs.aerial.task import AERIAL
+from gela_envs.aerial.world.results import read_flights
 from gela_training import evaluate
 
 

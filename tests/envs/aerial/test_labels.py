@@ -15,7 +15,7 @@ from gela_envs import Behaviour, InputError, rollout
 from gela_envs.aerial.labelling import FlightLabeller, in_order
 from gela_envs.aerial.landmarks import FlightLabels
 from gela_envs.aerial.task import AERIAL
-from gela_envs.hub import DETECTOR
+from gela_envs.language.hub import DETECTOR
 
 TEXT = "Fly to the red tower, then pass the old pond and land by the blue dome."
 

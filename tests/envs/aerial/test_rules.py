@@ -13,10 +13,10 @@ from tests.city import SIZES, city_methods, episode, serving, write_split
 
 from gela_envs import Behaviour, rollout
 from gela_envs.aerial.actions import after
-from gela_envs.aerial.cameras import has_collided
-from gela_envs.aerial.metrics import flight_scores
 from gela_envs.aerial.task import AERIAL
-from gela_envs.text import aerial_words
+from gela_envs.aerial.world.cameras import has_collided
+from gela_envs.aerial.world.metrics import flight_scores
+from gela_envs.language.vocabulary import aerial_words
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.pose import Pose
 

@@ -4,9 +4,9 @@ import pytest
 from tests.city import episode, write_split
 
 from gela_envs import Behaviour, Ending, rollout
-from gela_envs.aerial import planning
 from gela_envs.aerial.task import AERIAL
-from gela_envs.scores import mean_scores
+from gela_envs.aerial.teachers import planning
+from gela_envs.scoring.scores import mean_scores
 from gela_sim_bridge.pose import Pose
 
 LOOP = [4] * 3 + ([1] * 12 + [3] * 6) * 4 + [1] * 20 + [5] * 3  # a square, and on past its start

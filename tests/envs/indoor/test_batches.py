@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from gela_envs import InputError, TaskVectorEnv
-from gela_envs.indoor.batches import IndoorVectorEnv
-from gela_envs.indoor.features import FeatureTable
+from gela_envs.indoor.data.features import FeatureTable
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.layout import FEATURE_FILE
+from gela_envs.indoor.world.batches import IndoorVectorEnv
 
 AGENTS = 7
 

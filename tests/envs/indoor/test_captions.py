@@ -5,7 +5,7 @@ import pytest
 from tests.toy import POSITIONS
 
 from gela_envs import InputError
-from gela_envs.indoor.caption_features import CaptionFeatures
+from gela_envs.indoor.data.caption_features import CaptionFeatures
 
 LISTED = [f"down: rug {way}\nmiddle: door {way}\ntop: lamp {way}" for way in range(8)]
 

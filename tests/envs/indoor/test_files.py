@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from gela_envs import InputError, find_task
-from gela_envs.indoor.caption_features import CaptionFeatures
-from gela_envs.indoor.feature_files import write_features
-from gela_envs.indoor.features import EDITED_FILES, FeatureTable
-from gela_envs.indoor.graph import Building
+from gela_envs.indoor.data.caption_features import CaptionFeatures
+from gela_envs.indoor.data.feature_files import write_features
+from gela_envs.indoor.data.features import EDITED_FILES, FeatureTable
+from gela_envs.indoor.data.graph import Building
 
 
 def make(toy, **changes):

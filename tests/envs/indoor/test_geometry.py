@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tests.toy import go
 
 from gela_envs import InputError
-from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, direction, snap, wrap
+from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS, direction, snap, wrap
 
 
 @given(st.floats(-20, 20), st.floats(-1.5, 1.5))

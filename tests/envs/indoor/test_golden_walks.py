@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from gela_envs.indoor.views import wrap
+from gela_envs.indoor.data.views import wrap
 
 HAMTS_NAMES = {
     "tl": "trajectory_lengths",

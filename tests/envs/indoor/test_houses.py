@@ -3,12 +3,12 @@ import json
 
 import numpy as np
 
-from gela_envs.indoor.boxes import views_under
+from gela_envs.indoor.data.boxes import views_under
 from gela_envs.indoor.houses import VERSION, built_in_root
 from gela_envs.indoor.houses.plan import House, Spot, Thing, build_house
 from gela_envs.indoor.houses.sight import Sight
 from gela_envs.indoor.tasks.r2r import R2R
-from gela_envs.text import Vocabulary
+from gela_envs.language.vocabulary import Vocabulary
 
 
 def room_with(*objects):

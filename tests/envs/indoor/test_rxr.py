@@ -9,8 +9,8 @@ from tests.hub import require_model
 from gela_core import reading
 from gela_core.files import write_lines
 from gela_envs import InputError, find_task
-from gela_envs.hub import XLM_R
-from gela_envs.text import Vocabulary
+from gela_envs.language.hub import XLM_R
+from gela_envs.language.vocabulary import Vocabulary
 from gela_tools.report.entries import open_entries
 from gela_training import evaluate
 

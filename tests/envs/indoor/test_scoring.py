@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tests.toy import go
 
-from gela_envs.indoor.metrics import PATH_SCORES, path_scores
+from gela_envs.indoor.world.metrics import PATH_SCORES, path_scores
 from gela_envs.warping import warping_cost
 from gela_training import evaluate
 

@@ -15,8 +15,8 @@ from gela_core.cache import cache_root
 from gela_core.files import replacing, write_json
 from gela_core.reading import read_json, read_own
 from gela_envs.aerial.actions import ACTIONS, DOWN, TURN_LEFT, TURN_RIGHT, UP, after, poses_along
-from gela_envs.aerial.cameras import Cameras, has_collided
 from gela_envs.aerial.dataset import MOST_ROWS
+from gela_envs.aerial.world.cameras import Cameras, has_collided
 from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import SimulatorOptions

@@ -6,8 +6,8 @@ from typing import Any
 
 from gela_core.files import write_json
 from gela_envs.aerial.actions import STOP, poses_along
-from gela_envs.aerial.options import BUILT_IN_MARK
 from gela_envs.aerial.records import unlabelled_record
+from gela_envs.aerial.world.options import BUILT_IN_MARK
 from gela_sim_bridge.pose import Pose
 
 

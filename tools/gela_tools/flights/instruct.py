@@ -31,12 +31,12 @@ class _Wish(msgspec.Struct):
     flight: str | None = None  # that it was on, if it has been reloaded
 
 
-class _Moment(msgspec.Struct):
+class _FlightMoment(msgspec.Struct):
     flight: str
     step: int
 
 
-class _Description(_Wish, kw_only=True):
+class _WrittenInstruction(_Wish, kw_only=True):
     flight: str
     text: str
     key: str | None = None  # the flight's, when it was watched
@@ -93,12 +93,12 @@ class _Desk:
         )
         return {"saved": list(islice(found, _MOST_LISTED))}
 
-    def frame(self, question: _Moment) -> dict[str, str]:
+    def frame(self, question: _FlightMoment) -> dict[str, str]:
         draft = read_draft(self._folder, question.flight)
         rgb, _ = self._viewer.look(draft.scene, draft.poses[min(max(question.step, 0), len(draft.moves))])
         return {"frame": panels.as_data_uri(panels.frame_panel(rgb, _SIDE))}
 
-    def submit(self, question: _Description) -> dict[str, Any]:
+    def submit(self, question: _WrittenInstruction) -> dict[str, Any]:
         name, text = question.flight, question.text.strip()
         texts = (draft := read_draft(self._folder, name)).instructions
         if question.key not in (None, self._task(name, draft)["key"]):

@@ -16,14 +16,14 @@ from gela_core import InputError, SimulatorFault
 from gela_core.files import exclusively, write_json
 from gela_core.reading import read_json
 from gela_envs.aerial.actions import ACTIONS, CLIMB_M, action_between
-from gela_envs.aerial.cameras import DEPTH_RANGE_M
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.results import flight_record, row_pose
-from gela_envs.aerial.world import AerialWorld
+from gela_envs.aerial.world.cameras import DEPTH_RANGE_M
+from gela_envs.aerial.world.results import flight_record, row_pose
+from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.contracts.rollout import Behaviour, rollout
+from gela_envs.contracts.trajectory import Trajectory
+from gela_envs.contracts.world import Arrays
 from gela_envs.pictures import panels
-from gela_envs.rollout import Behaviour, rollout
-from gela_envs.trajectory import Trajectory
-from gela_envs.world import Arrays
 from gela_tools.flights.episodes import episode_record, write_episodes
 from gela_tools.pages import whole_page
 from gela_tools.pages.server import serving
@@ -79,7 +79,7 @@ class Logbook:
         return episode_record(name, name, int(dataset.scenes[episode]), dataset.texts[episode], poses[0], moves)
 
 
-class _Pilot:
+class _HumanPilot:
     """An `Agent` that shows each observation on the page, and waits for a key."""
 
     def __init__(self, world: AerialWorld) -> None:
@@ -155,7 +155,7 @@ def pilot(world: AerialWorld, names: Sequence[str], out: Path, port: int, ready:
     episodes = list(map(whole.find, dict.fromkeys(names))) or sorted(whole.first_episodes, key=whole.scenes.item)
     episodes = [each for each in episodes if options.scenes is None or whole.scenes[each] in options.scenes]
     with exclusively(out):
-        logbook, person = Logbook(out, whole, episodes, options.built_in), _Pilot(world)
+        logbook, person = Logbook(out, whole, episodes, options.built_in), _HumanPilot(world)
         if not (waiting := [whole.ids[each] for each in logbook.waiting if whole.ids[each] in shown]):
             return logbook
         page = whole_page(files(__package__), "pilot")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, takewhile
 
 from gela_envs.aerial.actions import DOWN, FORWARD, TURN_LEFT, TURN_RIGHT, UP
-from gela_envs.phrases import noun_phrases
+from gela_envs.language.phrases import noun_phrases
 
 _MOST_WORDS, _LEAST_WORDS = 300, 5
 _LEAST_PLAIN = 0.3  # the share of its words that are `_PLAIN`; people's directions have over twice that

@@ -10,12 +10,12 @@ import numpy as np
 
 from gela_core import InputError
 from gela_core.reading import read_records
-from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.gel import phrase_kind
-from gela_envs.indoor.gel_writer import GelWriter, Mention
-from gela_envs.landmarks import Box
-from gela_envs.phrases import noun_phrases
-from gela_envs.text import Vocabulary
+from gela_envs.contracts.landmarks import Box
+from gela_envs.indoor.data.dataset import Dataset
+from gela_envs.indoor.data.gel_writer import GelPhrase, GelWriter
+from gela_envs.indoor.labels.gel import phrase_kind
+from gela_envs.language.phrases import noun_phrases
+from gela_envs.language.vocabulary import Vocabulary
 
 _SAME_BOX = 0.85  # of intersection over union
 _Percent = Annotated[float, msgspec.Meta(ge=-100, le=200)]
@@ -38,7 +38,7 @@ class _Region(msgspec.Struct):
     value: _Value = msgspec.field(default_factory=_Value)
 
 
-class _Annotation(msgspec.Struct):
+class _StudioAnnotation(msgspec.Struct):
     result: list[_Region]
     was_cancelled: bool = False
 
@@ -50,9 +50,9 @@ class _Data(msgspec.Struct):
     left_heading_rad: Annotated[float, msgspec.Meta(ge=0, le=7)]
 
 
-class _Task(msgspec.Struct):
+class _StudioTask(msgspec.Struct):
     data: _Data
-    annotations: list[_Annotation]
+    annotations: list[_StudioAnnotation]
 
 
 class Breach(NamedTuple):
@@ -67,7 +67,7 @@ class StudioLabels:
     def __init__(self, path: Path, dataset: Dataset) -> None:
         self._dataset, self.breaches = dataset, list[Breach]()
         self._boxes: dict[int, dict[Span, dict[int, Box]]] = defaultdict(lambda: defaultdict(dict))  # episode, step
-        for number, task in read_records(path, _Task, "Label Studio's JSON export (not JSON-MIN) of our tasks"):
+        for number, task in read_records(path, _StudioTask, "Label Studio's JSON export (not JSON-MIN) of our tasks"):
             try:
                 self._add(number, task)
             except InputError as error:
@@ -82,14 +82,16 @@ class StudioLabels:
             route, view = dataset.episodes.references.row(first).tolist(), int(dataset.episodes.start_views[first])
             yield writer.line(dataset.building_of(first), route, view, labels)
 
-    def _mentions(self, episode: int) -> list[Mention]:
+    def _mentions(self, episode: int) -> list[GelPhrase]:
         named = (
             (span, self._dataset.texts[episode][slice(*span)], boxes)
             for span, boxes in sorted(self._boxes[episode].items())
         )
-        return [Mention(span, words, phrase_kind(words.split()), sorted(boxes.items())) for span, words, boxes in named]
+        return [
+            GelPhrase(span, words, phrase_kind(words.split()), sorted(boxes.items())) for span, words, boxes in named
+        ]
 
-    def _add(self, number: int, task: _Task) -> None:
+    def _add(self, number: int, task: _StudioTask) -> None:
         data, episode = task.data, self._dataset.find(task.data.instr_id)
         if data.text != self._dataset.texts[episode] or not 0 <= data.step < len(
             self._dataset.episodes.references.row(episode)

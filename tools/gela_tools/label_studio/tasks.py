@@ -14,9 +14,9 @@ from gela_core import InputError
 from gela_core.cache import digest
 from gela_core.files import replacing
 from gela_core.reading import read_records
-from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.skybox import find_panoramas, read_skybox, render_panorama
-from gela_envs.indoor.views import VIEW_HEADINGS, direction
+from gela_envs.indoor.data.dataset import Dataset
+from gela_envs.indoor.data.skybox import find_panoramas, read_skybox, render_panorama
+from gela_envs.indoor.data.views import VIEW_HEADINGS, direction
 from gela_envs.pictures.panels import as_jpeg
 
 _LABELS = "\n".join(f'    <Label value="Landmark {number}"/>' for number in range(1, 10))

@@ -7,8 +7,8 @@ import numpy as np
 from gela_agent.backbone.policy import Backbone
 from gela_agent.proxy.attention_maps import phrase_attention
 from gela_envs import Trajectory
-from gela_envs.indoor.views import VIEW_HEADINGS
-from gela_envs.phrases import noun_phrases
+from gela_envs.indoor.data.views import VIEW_HEADINGS
+from gela_envs.language.phrases import noun_phrases
 from gela_tools.report.entries import Entry
 from gela_tools.report.excerpts import excerpt
 

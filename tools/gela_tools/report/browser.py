@@ -12,10 +12,10 @@ from scipy.special import softmax
 from gela_agent.backbone.policy import Backbone
 from gela_envs import Behaviour, Step, Trajectory, World, WorldWrapper
 from gela_envs.aerial.actions import STEP_LIMIT
+from gela_envs.contracts.replay import replay
 from gela_envs.indoor.maps.world import has_map
 from gela_envs.pictures import panels
-from gela_envs.replay import replay
-from gela_envs.scores import format_scores
+from gela_envs.scoring.scores import format_scores
 from gela_tools.report.attention_maps import attention_maps
 from gela_tools.report.chat import add_turns
 from gela_tools.report.entries import Entry

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from gela_core.settings import without_none
 from gela_envs import Attempt, World
+from gela_envs.contracts.transcripts import LIMITS, Turn, Usage, read_transcript, transcript_path
 from gela_envs.indoor.maps.world import with_map_moves
-from gela_envs.transcripts import LIMITS, Turn, Usage, read_transcript, transcript_path
 
 _ROOM = 20_000_000  # characters, for each source
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from gela_agent import Policy
 from gela_envs import Task, World
-from gela_envs.hub import BERT
-from gela_envs.results import Attempt
-from gela_envs.text import Vocabulary
-from gela_envs.world import require_goals
+from gela_envs.contracts.world import require_goals
+from gela_envs.language.hub import BERT
+from gela_envs.language.vocabulary import Vocabulary
+from gela_envs.scoring.results import Attempt
 from gela_tools.report.chat import Chat, with_transcript
 from gela_tools.report.views import PlainView, view_of
 from gela_training import PretrainConfig
@@ -20,7 +20,7 @@ from gela_training.evaluation.evaluate import Evaluation
 from gela_training.evaluation.fitting import taking_any_inputs
 from gela_training.experiments.likeness import require_alike
 from gela_training.experiments.sources import (
-    Scored,
+    ScoredAttempts,
     groups_of,
     is_result_file,
     marked,
@@ -94,7 +94,7 @@ def open_entries(sources: Sequence[str], task: str | None, split: str | None, de
     A result file is read. A run or a checkpoint is evaluated, in the run's own world unless `given` says otherwise.
     `given` are options such as `data`, for the sources whose tasks have them.
     """
-    entries, tabs = [], defaultdict[object, dict[str, list[Scored]]](dict)
+    entries, tabs = [], defaultdict[object, dict[str, list[ScoredAttempts]]](dict)
     for group in groups_of(sources):
         settings = group.settings(split, {**given, "device": device})
         first, *others = group.members
@@ -110,13 +110,13 @@ def open_entries(sources: Sequence[str], task: str | None, split: str | None, de
     return entries
 
 
-def _opened(name: str, source: str, task: str | None, settings: dict[str, Any]) -> tuple[Entry, Scored]:
+def _opened(name: str, source: str, task: str | None, settings: dict[str, Any]) -> tuple[Entry, ScoredAttempts]:
     """The entry has all that is needed to retrace its episodes."""
     if is_result_file(source):
         split = (given := dict(settings)).pop("split", None)
         path = Path(source).expanduser()
         world, attempts, chat = with_transcript(path, *read_result_file(path, task, split, given, _for_retracing))
-        return Entry(name, world, attempts, chat=chat), Scored.of_file(path, world, attempts)
+        return Entry(name, world, attempts, chat=chat), ScoredAttempts.of_file(path, world, attempts)
     scored = score(source, task, settings)
     policy = taking_any_inputs(unchecked_policy(source, settings["device"]))  # scoring it has checked them
     seed = settings.get("seed", 0)

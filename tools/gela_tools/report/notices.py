@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gela_envs.results import not_flown
+from gela_envs.scoring.results import not_flown
 from gela_tools.report.entries import Entry
 
 

@@ -12,7 +12,7 @@ import msgspec
 
 from gela_core import InputError
 from gela_core.files import replacing
-from gela_envs.outcomes import NOT_FLOWN, NOT_FLOWN_RULE, SUCCESS
+from gela_envs.scoring.outcomes import NOT_FLOWN, NOT_FLOWN_RULE, SUCCESS
 from gela_tools.pages import whole_page
 from gela_tools.report.baselines import usual_baselines
 from gela_tools.report.browser import Browsing, browse

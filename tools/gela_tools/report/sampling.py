@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Mapping, Sequence
 
 from gela_core.seeds import derive_seed
-from gela_envs.outcomes import SUCCESS
+from gela_envs.scoring.outcomes import SUCCESS
 
 Outcomes = Mapping[str, Mapping[str, str]]  # by source, then by episode id
 _Group = tuple[str, str]  # an outcome, and the source that had it

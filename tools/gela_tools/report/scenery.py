@@ -7,9 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from gela_envs.indoor.data.skybox import find_panoramas, read_skybox, render_panorama
 from gela_envs.indoor.houses.scenery import house_panoramas
-from gela_envs.indoor.skybox import find_panoramas, read_skybox, render_panorama
-from gela_envs.indoor.world import IndoorWorld
+from gela_envs.indoor.world.world import IndoorWorld
 from gela_envs.pictures.panels import as_data_uri
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.terrain import CELLS, PALETTE

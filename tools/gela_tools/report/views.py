@@ -11,14 +11,14 @@ import numpy as np
 from gela_core import InputError
 from gela_envs import Ending, Task, World
 from gela_envs.aerial.actions import NAMES, action_between
-from gela_envs.aerial.results import row_pose
 from gela_envs.aerial.task import AerialTask
+from gela_envs.aerial.world.results import row_pose
+from gela_envs.contracts.world import Arrays
+from gela_envs.indoor.data.views import VIEW_HEADINGS
 from gela_envs.indoor.maps.world import has_map
 from gela_envs.indoor.tasks.base import IndoorTask
-from gela_envs.indoor.views import VIEW_HEADINGS
 from gela_envs.pictures import panels
-from gela_envs.results import Attempt
-from gela_envs.world import Arrays
+from gela_envs.scoring.results import Attempt
 from gela_tools.report.scenery import building_map, city_map
 
 _FRAME = 128  # pixels

@@ -76,7 +76,7 @@ def _load_yaml(text: str) -> Any:
 
 
 @dataclass
-class _Node:
+class _YamlNode:
     """A YAML list, table or scalar."""
 
     values: int = 1  # itself and all within it, with aliases expanded
@@ -85,8 +85,8 @@ class _Node:
 
 def _require_bounded_yaml(text: str) -> None:
     """Counts what the aliases and merge keys would expand to, without expanding them."""
-    open_nodes: list[_Node] = []
-    anchors: dict[str, _Node] = {}
+    open_nodes: list[_YamlNode] = []
+    anchors: dict[str, _YamlNode] = {}
     total = 0
     for event in YAML(typ="safe", pure=True).parse(text):
         if isinstance(event, events.CollectionEndEvent):
@@ -95,11 +95,11 @@ def _require_bounded_yaml(text: str) -> None:
             continue
         line = f"line {event.start_mark.line + 1}"
         if isinstance(event, events.AliasEvent):
-            node = anchors.get(event.anchor, _Node(is_closed=True))  # the loader names an unknown one
+            node = anchors.get(event.anchor, _YamlNode(is_closed=True))  # the loader names an unknown one
             if not node.is_closed:
                 raise InputError(f"{line}: an alias stands for something that it is inside of. Remove it.")
         else:
-            node = _Node(is_closed=isinstance(event, events.ScalarEvent))
+            node = _YamlNode(is_closed=isinstance(event, events.ScalarEvent))
             if event.anchor:
                 anchors[event.anchor] = node
         total += node.values

@@ -11,10 +11,10 @@ from gela_agent.encoders.frame_encoder import FRAME_MODELS
 from gela_agent.encoders.resnets import RANDOM
 from gela_agent.inputs import TEXT_MODELS
 from gela_core.files import absolute
-from gela_core.provenance import Whereabouts
+from gela_core.identity.provenance import MovedFiles
 from gela_envs import WorldOptions, find_task
-from gela_envs.hub import BERT
-from gela_envs.subsets import is_file, sample_apart
+from gela_envs.language.hub import BERT
+from gela_envs.splits.subsets import is_file, sample_apart
 from gela_training.config.train import TrainConfig, stage_name
 from gela_training.stages.stage import STAGES
 
@@ -77,7 +77,7 @@ def without_paths(value: Any) -> Any:
 
 def moved_along(settings: Mapping[str, Any], run: Path) -> dict[str, Any]:
     """Returns a run's settings, with the files that have moved along with it at their new paths."""
-    return _with_each_path(dict(settings), Whereabouts(run).of)
+    return _with_each_path(dict(settings), MovedFiles(run).of)
 
 
 def _without_declared_paths(settings: dict[str, Any], kind: type[WorldOptions]) -> dict[str, Any]:

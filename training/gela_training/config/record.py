@@ -15,14 +15,16 @@ VERSION = 3
 _AS_RECORDED = {"task": str, "policy": str, "wrappers": tuple[str, ...], "objectives": tuple[str, ...]}
 
 
-class _Stage(msgspec.Struct):
+class _StageRecord(msgspec.Struct):
     stage: str
     settings: dict[str, Any]
 
 
 def to_record(config: TrainConfig) -> dict[str, Any]:
     stages = [
-        each if isinstance(each, str) else _Stage(STAGES.name_of(type(each)), msgspec.to_builtins(each, enc_hook=str))
+        each
+        if isinstance(each, str)
+        else _StageRecord(STAGES.name_of(type(each)), msgspec.to_builtins(each, enc_hook=str))
         for each in config.stages
     ]
     return msgspec.to_builtins(config, enc_hook=str) | {"stages": stages}
@@ -30,7 +32,7 @@ def to_record(config: TrainConfig) -> dict[str, Any]:
 
 def from_record(record: dict[str, Any], version: int, own_stages: bool = True) -> TrainConfig:
     """Raises `msgspec.ValidationError`. Without `own_stages`, a user's stage keeps only what every stage has."""
-    listed = msgspec.convert(record.get("stages", TrainConfig.stages), list[str | _Stage])
+    listed = msgspec.convert(record.get("stages", TrainConfig.stages), list[str | _StageRecord])
     stages = tuple(each if isinstance(each, str) else _stage(each, own_stages) for each in listed)
     config = _built(TrainConfig, record, stages=stages)
     task = find_task(config.task)
@@ -41,7 +43,7 @@ def from_record(record: dict[str, Any], version: int, own_stages: bool = True) -
     return config
 
 
-def _stage(recorded: _Stage, own_stages: bool) -> StageConfig:
+def _stage(recorded: _StageRecord, own_stages: bool) -> StageConfig:
     imported = own_stages or recorded.stage in STAGES.built_in
     return _built(STAGES.find(recorded.stage) if imported else StageConfig, recorded.settings)
 

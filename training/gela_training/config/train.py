@@ -14,9 +14,9 @@ from gela_agent.registry import POLICIES
 from gela_core.errors import InputError, require_at_least
 from gela_core.settings import as_tuple, only_with
 from gela_envs import Task, find_task
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.text import Truncation
-from gela_envs.wrappers import WRAPPERS, Wrapper
+from gela_envs.aerial.world.options import AerialOptions
+from gela_envs.language.vocabulary import Truncation
+from gela_envs.wrappers.base import WRAPPERS, Wrapper
 from gela_training.data.splits import ValidationConfig
 from gela_training.stages.aligning import AlignConfig
 from gela_training.stages.dagger import DaggerConfig

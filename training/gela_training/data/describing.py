@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gela_core.identity import file_digest
+from gela_core.identity.digests import file_digest
 from gela_training.data.world_content import files_named_in
 
 UNDESCRIBABLE = (pickle.PicklingError, TypeError, AttributeError, ValueError)

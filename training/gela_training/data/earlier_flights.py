@@ -18,10 +18,10 @@ from gela_agent.encoders.frame_encoder import has_resnets
 from gela_core import InputError
 from gela_core.cache import cache_folder, digest
 from gela_core.files import write_json
-from gela_core.identity import Stamp, file_digest, source_digests
+from gela_core.identity.digests import Stamp, file_digest, source_digests
 from gela_envs import Trajectory, World, WorldOptions
-from gela_envs.aerial.options import AerialOptions
 from gela_envs.aerial.task import AERIAL
+from gela_envs.aerial.world.options import AerialOptions
 from gela_sim_bridge.unreal.content import scene_digest
 from gela_sim_bridge.unreal.scenes import find_scenes
 from gela_training.data.collector import in_words_of

@@ -4,9 +4,9 @@ from gela_agent import Interface
 from gela_agent.encoders.phrases import PhraseEncoder
 from gela_core import InputError
 from gela_envs import World, WorldWrapper
-from gela_envs.hub import PHRASE_MODEL
-from gela_envs.landmarks import LabelRequest, Landmarks, PhraseKind
-from gela_envs.rewording import Reworded
+from gela_envs.contracts.landmarks import LabelRequest, Landmarks, PhraseKind
+from gela_envs.language.hub import PHRASE_MODEL
+from gela_envs.wrappers.rewording import Reworded
 
 
 def open_labels(world: World, interface: Interface, source: str | None, kind: PhraseKind = "all") -> Landmarks | None:

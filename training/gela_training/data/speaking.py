@@ -17,7 +17,7 @@ from gela_core.errors import InputError, require_at_least, require_between
 from gela_core.files import write_json
 from gela_core.progress import tracked
 from gela_envs import Behaviour, Trajectory, WorldOptions, rollout
-from gela_envs.indoor.new_paths import new_paths, path_ends
+from gela_envs.indoor.tasks.new_paths import new_paths, path_ends
 from gela_envs.indoor.tasks.r2r import R2R, R2RPath
 from gela_training.data.collector import AGENTS_ALONE, Collects, Job
 from gela_training.data.splits import Pool

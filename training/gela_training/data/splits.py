@@ -10,7 +10,7 @@ from gela_core.errors import InputError, require_at_least, require_choice
 from gela_core.seeds import derive_seed
 from gela_core.settings import only_with
 from gela_envs import Behaviour, World, WorldOptions
-from gela_envs.world import require_goals
+from gela_envs.contracts.world import require_goals
 from gela_training.data.collector import Job
 
 _TEXTS_CHECKED = 20

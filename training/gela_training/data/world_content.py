@@ -6,7 +6,7 @@ from os.path import isfile
 from pathlib import Path
 
 from gela_core.cache import digest
-from gela_core.identity import Stamp, file_digest
+from gela_core.identity.digests import Stamp, file_digest
 from gela_core.run_files import is_run
 from gela_envs import World, WorldOptions
 from gela_envs.task import built_in_tasks

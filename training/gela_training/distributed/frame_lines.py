@@ -14,7 +14,7 @@ from typing import TypeVar
 import numpy as np
 
 from gela_agent.encoders.runtimes import ColourAndDepth, Encoder
-from gela_envs.trajectory import arrays_from_bytes, arrays_to_bytes
+from gela_envs.contracts.trajectory import arrays_from_bytes, arrays_to_bytes
 
 Answer = TypeVar("Answer")
 

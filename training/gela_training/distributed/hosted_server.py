@@ -6,7 +6,7 @@ from typing import Any
 
 from gela_agent import Policy
 from gela_sim_bridge.policy.keys import Keys
-from gela_sim_bridge.policy.protocol import Limits
+from gela_sim_bridge.policy.protocol import ServerLimits
 from gela_training.data.collector import Job
 from gela_training.distributed import local_ray
 from gela_training.distributed.workers import Served, ServerActor, Weights
@@ -23,7 +23,9 @@ class HostedServer:
         import ray
 
         self._address, (self._server_keys, self._client_keys) = f"tcp://{ray.util.get_node_ip_address()}:0", Keys.pair()
-        self._limits = Limits(episodes=Limits().episodes + 4 * agents)  # a dead actor's stay until they expire
+        self._limits = ServerLimits(
+            episodes=ServerLimits().episodes + 4 * agents
+        )  # a dead actor's stay until they expire
         self._actor, self._offered = self._start(), tuple[Any, ...]()
 
     def offer(self, policy: Policy, job: Job) -> Served:

@@ -20,7 +20,7 @@ from gela_agent.serving.server import PolicyServer
 from gela_envs import Agent, WorldOptions
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.keys import Keys
-from gela_sim_bridge.policy.protocol import Limits
+from gela_sim_bridge.policy.protocol import ServerLimits
 from gela_sim_bridge.unreal.adapters import VISIBLE_GPUS
 from gela_training.data.collector import Collector, Job
 from gela_training.distributed.placement import Seat
@@ -88,7 +88,7 @@ class CollectorActor:
 
 
 class ServerActor:
-    def __init__(self, address: str, keys: Keys, limits: Limits) -> None:
+    def __init__(self, address: str, keys: Keys, limits: ServerLimits) -> None:
         self._settings = address, keys, limits
         self._server: PolicyServer | None = None
 

@@ -11,11 +11,11 @@ import torch
 from gela_agent import GelaConfig, Interface, MapPolicy, Policy
 from gela_agent.checkpoint import Checkpoint, is_checkpoint
 from gela_agent.encoders.word_vectors import in_word_space
-from gela_agent.gela.policy import GelaPolicy, require_panoramas
+from gela_agent.importers.importing import import_policy
 from gela_agent.initial_weights import Bert, InitialWeights, weights_from
 from gela_agent.loading import with_models_of
+from gela_agent.policies.hamt.policy import GelaPolicy, require_panoramas
 from gela_agent.registry import policy_class
-from gela_agent.released.importing import import_policy
 from gela_core import InputError
 from gela_core.errors import require_choice
 from gela_core.seeds import derive_seed

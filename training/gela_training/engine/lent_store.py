@@ -6,7 +6,7 @@ from typing import Any
 
 from gela_agent.registry import policy_class
 from gela_core import InputError
-from gela_core.provenance import read_starts
+from gela_core.identity.provenance import read_starts
 from gela_envs import find_task
 from gela_training.config.places import placeless, placeless_options, without_paths
 from gela_training.config.train import TrainConfig

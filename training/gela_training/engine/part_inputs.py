@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from gela_core.identity import Inputs
-from gela_core.own_code import code_digests
+from gela_core.identity.digests import Inputs
+from gela_core.identity.own_code import code_digests
 from gela_core.registry import module_of
 from gela_training.data.describing import UNDESCRIBABLE, Describer
 from gela_training.data.world_content import files_named_in

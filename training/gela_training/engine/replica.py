@@ -13,9 +13,9 @@ from gela_agent import Policy, save_policy
 from gela_agent.backbone.layers import compile_feed_forward
 from gela_agent.inputs import frame_inputs, text_inputs
 from gela_agent.loading import read_with_run
+from gela_core.identity.world_inputs import shown_inputs
 from gela_core.seeds import derive_seed
 from gela_core.signals import uninterrupted
-from gela_core.world_inputs import shown_inputs
 from gela_training.config.train import TrainConfig
 from gela_training.data.collector import Collects
 from gela_training.distributed.actors import require_collectable
@@ -37,7 +37,7 @@ from gela_training.stages.rounds import Rounds
 from gela_training.stages.stage import Stage, StageSetup, StepContext
 
 
-class Progress(msgspec.Struct):
+class RunProgress(msgspec.Struct):
     """Where a run stands. It is stored in the notes of its checkpoints."""
 
     steps: dict[str, int] = {}  # updates made in each stage
@@ -87,7 +87,7 @@ class Replica:
         self._more = {
             name: [find_objective(str(each)) for each in stage.objectives] for name, stage in self._configs.items()
         }
-        self.progress = msgspec.convert(resumed.notes, Progress) if resumed else Progress()
+        self.progress = msgspec.convert(resumed.notes, RunProgress) if resumed else RunProgress()
         self._states = StageStates(self.progress.stage_states, resumed.extra_tensors if resumed else {})
         self._states.restore(self.stages)
         self._learner: Learner | None = None

@@ -12,12 +12,12 @@ from gela_agent import Policy
 from gela_agent.inputs import frame_inputs, text_inputs
 from gela_core import InputError
 from gela_core.cache import digest
-from gela_core.identity import Inputs, differing, digests_of, file_digest
-from gela_core.own_code import code_digests
-from gela_core.provenance import Start, file_role, latest_inputs, read_starts
+from gela_core.identity.digests import Inputs, differing, digests_of, file_digest
+from gela_core.identity.own_code import code_digests
+from gela_core.identity.provenance import Start, file_role, latest_inputs, read_starts
 from gela_envs import World, WorldOptions, find_task
-from gela_envs.hub import model_digest
-from gela_envs.text import Vocabulary
+from gela_envs.language.hub import model_digest
+from gela_envs.language.vocabulary import Vocabulary
 from gela_training.config.places import bert_model
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import Splits

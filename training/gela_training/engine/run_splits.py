@@ -9,9 +9,9 @@ from gela_agent.registry import policy_class
 from gela_core import InputError
 from gela_envs import WorldOptions, find_task
 from gela_envs.indoor.maps.world import with_map_moves
+from gela_envs.language.vocabulary import Vocabulary
 from gela_envs.options import TextOptions
-from gela_envs.subsets import sample_apart
-from gela_envs.text import Vocabulary
+from gela_envs.splits.subsets import sample_apart
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import Splits
 

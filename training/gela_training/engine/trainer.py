@@ -11,7 +11,7 @@ from gela_agent.checkpoint import read_notes
 from gela_agent.loading import read_with_run
 from gela_core.signals import termination_as_interrupt, uninterrupted
 from gela_envs import Behaviour
-from gela_envs.scores import format_scores, mean_scores
+from gela_envs.scoring.scores import format_scores, mean_scores
 from gela_training.data.collector import Collects, require_some_flown
 from gela_training.distributed.actors import collectors
 from gela_training.engine.replica import Replica

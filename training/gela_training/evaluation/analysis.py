@@ -10,9 +10,9 @@ from gela_agent.backbone.policy import Backbone
 from gela_agent.proxy.grounding import effective_attention
 from gela_agent.proxy.tasks import ACCURACY, NextAction, Sample
 from gela_core import InputError
-from gela_core.identity import file_digest
+from gela_core.identity.digests import file_digest
 from gela_envs import Agent, World
-from gela_envs.world import require_goals
+from gela_envs.contracts.world import require_goals
 from gela_training.data.collector import Collects
 from gela_training.data.demonstrations import Demonstrations
 from gela_training.data.labels import open_labels

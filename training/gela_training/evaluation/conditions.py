@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from gela_core.files import write_json
-from gela_core.identity import file_digest
+from gela_core.identity.digests import file_digest
 from gela_core.outputs import Kind, require_replaceable
 from gela_core.reading import read_own
 from gela_envs import WorldOptions

@@ -10,7 +10,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gela_agent import Policy
+from gela_agent import ChatAgent, Policy
+from gela_agent.chat.prompts import in_words, require_words
 from gela_agent.devices import Precision, using_threads
 from gela_agent.registry import policy_name
 from gela_core import InputError
@@ -19,15 +20,21 @@ from gela_core.files import replacing
 from gela_core.outputs import RESULTS, TRANSCRIPT, VIDEO, Kind, require_replaceable
 from gela_core.progress import tracked
 from gela_core.signals import termination_as_interrupt
-from gela_envs import Agent, Behaviour, ChatAgent, Task, Trajectory, World, WorldOptions
+from gela_envs import Agent, Behaviour, Task, Trajectory, World, WorldOptions
 from gela_envs.aerial.exported import ExportedPolicy, is_exported
-from gela_envs.chat.prompts import in_words, require_words
+from gela_envs.contracts.replay import replay
+from gela_envs.contracts.transcripts import (
+    LIMITS,
+    VERSION,
+    Conversation,
+    TranscriptHeader,
+    transcript_path,
+    write_transcript,
+)
 from gela_envs.indoor.maps.world import has_map
-from gela_envs.replay import replay
-from gela_envs.results import not_flown
-from gela_envs.scores import mean_scores
+from gela_envs.scoring.results import not_flown
+from gela_envs.scoring.scores import mean_scores
 from gela_envs.task import built_in_tasks
-from gela_envs.transcripts import LIMITS, VERSION, Conversation, Header, transcript_path, write_transcript
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_training.data.collector import Job, Streams, in_order, require_some_flown
 from gela_training.data.world_content import option_files
@@ -81,7 +88,7 @@ class Evaluation:
             said = (
                 Conversation(each.episode_id, each.ending, each.route, each.transcript) for each in self.trajectories
             )
-            header = Header(VERSION, self._language_model, has_map(self._world), **limits)
+            header = TranscriptHeader(VERSION, self._language_model, has_map(self._world), **limits)
             write_transcript(transcript_path(Path(path)), header, said)
         options.task.write_results(Path(path), options.for_task(), self.trajectories)
         write_conditions(Path(path), options, self.other_inputs)

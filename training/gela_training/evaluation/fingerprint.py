@@ -12,15 +12,15 @@ import gela_agent
 import gela_core
 import gela_envs
 import gela_sim_bridge
-from gela_agent import GelaConfig, Policy
+from gela_agent import ChatAgent, GelaConfig, Policy
 from gela_agent.checkpoint import Blueprint
 from gela_agent.inputs import TEXT_MODELS, frame_inputs, text_inputs
 from gela_core import InputError
 from gela_core.cache import digest
-from gela_core.identity import file_digest, source_digests
-from gela_core.own_code import is_library, own_sources
-from gela_envs import ChatAgent, World, WorldOptions
-from gela_envs.wrappers import WRAPPERS
+from gela_core.identity.digests import file_digest, source_digests
+from gela_core.identity.own_code import is_library, own_sources
+from gela_envs import World, WorldOptions
+from gela_envs.wrappers.base import WRAPPERS
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_training.config.places import placeless_options, without_paths
 from gela_training.data.describing import UNDESCRIBABLE, Describer

@@ -7,7 +7,7 @@ from typing import Any
 
 from gela_agent.checkpoint import Checkpoint, read_trained_on
 from gela_core import InputError
-from gela_core.identity import file_digest
+from gela_core.identity.digests import file_digest
 from gela_envs import Task, WorldOptions, find_task
 from gela_training.config.train import TrainConfig
 from gela_training.runs.checkpoints import run_of

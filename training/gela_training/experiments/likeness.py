@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from gela_core import InputError
-from gela_core.identity import file_digest
+from gela_core.identity.digests import file_digest
 from gela_envs import WorldOptions
-from gela_envs.scores import mean_scores
+from gela_envs.scoring.scores import mean_scores
 from gela_training.data.world_content import own_option_names, unlisted_data
-from gela_training.experiments.sources import Rows, Scored, episode_ids_of, shared_episodes
+from gela_training.experiments.sources import Rows, ScoredAttempts, episode_ids_of, shared_episodes
 
 # These change only what an agent is shown. The files that they name are no part of the episodes.
 _SHOWN = ("wrappers", "shuffle_instructions", "object_features", "phrase_labels", "observation")
@@ -36,7 +36,7 @@ def on_shared_episodes(rows: Rows) -> Rows:
     """Returns the rows with only the episodes that all have. One that loses some loses its analysis too."""
     shared = set(shared_episodes(episode_ids_of(rows)))
 
-    def narrowed(scored: Scored) -> Scored:
+    def narrowed(scored: ScoredAttempts) -> ScoredAttempts:
         kept = [each for each in scored.attempts if each.episode_id in shared]
         if len(kept) == len(scored.attempts):
             return scored
@@ -80,7 +80,7 @@ def _unlikeness(rows: Rows) -> str | None:
     return _overrun(every, ours)
 
 
-def _overrun(every: list[tuple[str, Scored]], options: WorldOptions) -> str | None:
+def _overrun(every: list[tuple[str, ScoredAttempts]], options: WorldOptions) -> str | None:
     """A file may not tell its step limit, but a route may show that it had more steps than are given."""
     limit, usual = getattr(options, "max_steps", None), getattr(options.task.options(), "max_steps", None)
     if limit is None or usual is None or limit >= usual:
@@ -94,7 +94,7 @@ def _overrun(every: list[tuple[str, Scored]], options: WorldOptions) -> str | No
     return None
 
 
-def _rules(scored: Scored) -> dict[str, Any]:
+def _rules(scored: ScoredAttempts) -> dict[str, Any]:
     """Returns the options that change what its scores mean. Of a user's task, any of its own may."""
     options = scored.world.options
     names = [*options.scoring_rules, "collisions", "start_push_m"]

@@ -14,11 +14,12 @@ from gela_agent.checkpoint import is_checkpoint
 from gela_core import InputError
 from gela_core.files import absolute
 from gela_core.settings import without_none
-from gela_envs import Attempt, World, WorldOptions, find_task, transcripts
-from gela_envs.results import first_record
-from gela_envs.scores import mean_scores
+from gela_envs import Attempt, World, WorldOptions, find_task
+from gela_envs.contracts import transcripts
+from gela_envs.contracts.world import require_goals
+from gela_envs.scoring.results import first_record
+from gela_envs.scoring.scores import mean_scores
 from gela_envs.task import built_in_tasks
-from gela_envs.world import require_goals
 from gela_training.config.files import Variant
 from gela_training.config.places import moved_along
 from gela_training.data.world_content import is_on_running_simulator
@@ -39,7 +40,7 @@ _NOT_FOR_FILES = ("shuffle_instructions", "blank_pixels", "wrappers", "collision
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredAttempts:
     """One file's or one run's attempts at a split."""
 
     world: World
@@ -49,12 +50,12 @@ class Scored:
     other_inputs: tuple[str, ...] = ()  # as an `Evaluation` has them
 
     @classmethod
-    def of_file(cls, path: Path, world: World, attempts: list[Attempt]) -> "Scored":
+    def of_file(cls, path: Path, world: World, attempts: list[Attempt]) -> "ScoredAttempts":
         means = mean_scores([each.metrics for each in attempts])
         return cls(world, attempts, means, is_file=True, other_inputs=read_conditions(path).other_inputs)
 
 
-Rows = Mapping[str, Sequence[Scored]]  # each name's seeds
+Rows = Mapping[str, Sequence[ScoredAttempts]]  # each name's seeds
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Group:
         """`given` are options and other keywords of `evaluate`. None leaves one as the run or its sweep has it."""
         return {**self.scoring, **without_none({**given, "split": split})}
 
-    def scored(self, task: str | None, split: str | None, given: Mapping[str, Any]) -> list[Scored]:
+    def scored(self, task: str | None, split: str | None, given: Mapping[str, Any]) -> list[ScoredAttempts]:
         seeds = [score(member, task, self.settings(split, given)) for member in self.members]
         self.require_alike([(each.world, each.attempts) for each in seeds])
         return seeds
@@ -127,7 +128,7 @@ def episode_ids_of(rows: Rows) -> dict[str, list[str]]:
     return {name: [one.episode_id for one in seeds[0].attempts] for name, seeds in rows.items()}
 
 
-def other_inputs_of(seeds: Iterable[Scored]) -> list[str]:
+def other_inputs_of(seeds: Iterable[ScoredAttempts]) -> list[str]:
     return [role for each in seeds for role in each.other_inputs]
 
 
@@ -141,13 +142,13 @@ def is_result_file(source: str) -> bool:
     return not is_uri(source) and (path := Path(source).expanduser()).is_file() and not is_checkpoint(path)
 
 
-def score(source: str, task: str | None, settings: Mapping[str, Any]) -> Scored:
+def score(source: str, task: str | None, settings: Mapping[str, Any]) -> ScoredAttempts:
     """A result file is read. A run is evaluated in its own world, as far as `settings` leave that, and only once."""
     given = dict(settings)
     split, how = given.pop("split", None), {name: given.pop(name) for name in _HOW_TO_RUN if name in given}
     if is_result_file(source):
         path = Path(source).expanduser()
-        return Scored.of_file(path, *read_result_file(path, task, split, given))
+        return ScoredAttempts.of_file(path, *read_result_file(path, task, split, given))
     if not is_uri(source) and not Path(source).expanduser().exists():
         raise InputError(f"{source} is not a result file, a run or a sweep. Check the path.")
     if not is_uri(source) and (run := Run(source)).last.exists() and run.exists and not run.finished:
@@ -161,7 +162,7 @@ def score(source: str, task: str | None, settings: Mapping[str, Any]) -> Scored:
             result.discard_journal()  # tomorrow that address may show another world
     require_goals(result.world.labelled, result.world.source)
     attempts = list(map(Attempt.of, result.trajectories))
-    return Scored(result.world, attempts, result.metrics, other_inputs=result.other_inputs)
+    return ScoredAttempts(result.world, attempts, result.metrics, other_inputs=result.other_inputs)
 
 
 def read_result_file(

@@ -14,9 +14,9 @@ from gela_core.errors import require_at_least
 from gela_core.files import absolute
 from gela_core.run_files import LAST
 from gela_envs import find_task
-from gela_envs.indoor.labelling import Evidence
-from gela_envs.results import not_flown
-from gela_envs.world import require_goals
+from gela_envs.contracts.world import require_goals
+from gela_envs.indoor.labels import Evidence
+from gela_envs.scoring.results import not_flown
 from gela_training.config.files import Variant
 from gela_training.config.places import placeless, placeless_options, with_absolute_paths, without_paths
 from gela_training.config.train import TrainConfig

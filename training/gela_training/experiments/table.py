@@ -11,11 +11,11 @@ import numpy as np
 
 from gela_core.errors import require_between, require_choice
 from gela_envs import Metric
-from gela_envs.results import not_flown
+from gela_envs.scoring.results import not_flown
 from gela_training.experiments.intervals import difference
 from gela_training.experiments.intervals import mean as mean_of
 from gela_training.experiments.likeness import on_shared_episodes, require_alike, unusual_rules
-from gela_training.experiments.sources import Rows, Scored, score_array
+from gela_training.experiments.sources import Rows, ScoredAttempts, score_array
 
 Format = Literal["markdown", "csv", "latex"]
 _USUAL = ("ne", "sr", "osr", "spl", "rgs", "rgspl", "ndtw", "sap", "ea_e2l", "ea_l2e")
@@ -83,14 +83,14 @@ def _columns(rows: Rows, asked: Sequence[str]) -> list[Metric]:
     return [known[name] for name in dict.fromkeys(asked or usual) if name in known]
 
 
-def _mean_and_spread(seeds: Sequence[Scored], metric: Metric, digits: int) -> tuple[str, str]:
+def _mean_and_spread(seeds: Sequence[ScoredAttempts], metric: Metric, digits: int) -> tuple[str, str]:
     if not all(metric.name in each.means for each in seeds):
         return "", ""
     values = np.array([each.means[metric.name] for each in seeds]) * metric.scale
     return f"{values.mean():.{digits}f}", f"{values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
 
 
-def _estimate(sides: Sequence[Sequence[Scored]], metric: Metric) -> np.ndarray:
+def _estimate(sides: Sequence[Sequence[ScoredAttempts]], metric: Metric) -> np.ndarray:
     """A value and the ends of its interval: of one side's mean, or of the second's less the first's.
 
     What is unknown is NaN, as the interval of a figure that is not an episode's.

@@ -15,7 +15,7 @@ from gela_core.files import append_line, replacing
 VERSION = 1
 
 
-class _Line(msgspec.Struct):
+class _LogLine(msgspec.Struct):
     step: int
 
 
@@ -38,7 +38,7 @@ class MetricLines:
 
 def _stands(line: bytes, done: int) -> bool:
     with suppress(msgspec.DecodeError):  # a kill can leave half a line
-        return msgspec.json.decode(line, type=_Line).step <= done
+        return msgspec.json.decode(line, type=_LogLine).step <= done
     return False
 
 

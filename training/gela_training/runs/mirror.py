@@ -26,18 +26,18 @@ def below(location: str | Path, *names: str) -> str:
 def local_copy(location: str | Path, name: str) -> Path | None:
     """A file of a folder or a URI, if it is there."""
     if is_uri(location):
-        return Mirror(str(location)).fetched([name])
+        return RunMirror(str(location)).fetched([name])
     return path if (path := Path(location).expanduser() / name).is_file() else None
 
 
 def write_json_at(location: str | Path, name: str, value: object) -> None:
-    mirror = Mirror(str(location)) if is_uri(location) else None
+    mirror = RunMirror(str(location)) if is_uri(location) else None
     write_json(path := (mirror.copies("written") if mirror else Path(location).expanduser()) / name, value, 2)
     if mirror:
         mirror.upload(path, name, atomic=True)
 
 
-class Mirror:
+class RunMirror:
     """Failures are `OSError`s."""
 
     def __init__(self, uri: str) -> None:

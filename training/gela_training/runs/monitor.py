@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from gela_core.identity.provenance import read_starts
 from gela_core.progress import Bar, clock, progress_bar
-from gela_core.provenance import read_starts
 from gela_training.config.record import to_record
 from gela_training.config.train import TrainConfig
 from gela_training.runs.curves import CurveWriter

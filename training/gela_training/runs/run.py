@@ -16,15 +16,15 @@ from gela_agent.checkpoint import read_notes, updates_of
 from gela_core import InputError, run_files
 from gela_core.cache import cache_folder
 from gela_core.files import LOCK, exclusively, write_json
-from gela_core.identity import Inputs, Stamp
-from gela_core.provenance import read_starts, record_start
+from gela_core.identity.digests import Inputs, Stamp
+from gela_core.identity.provenance import read_starts, record_start
 from gela_core.reading import read_own
 from gela_envs import find_task
 from gela_training.config import record
 from gela_training.config.places import moved_along, placeless, without_paths
 from gela_training.config.train import TrainConfig
 from gela_training.runs.curves import read_curves
-from gela_training.runs.mirror import Mirror, is_uri, local_copy
+from gela_training.runs.mirror import RunMirror, is_uri, local_copy
 from gela_training.stages.stage import STAGES
 
 _PARTIAL = ".*.partial"
@@ -36,7 +36,7 @@ _FREE_ON_RESUME |= {"lanes", "simulator", "flight", "eyes", "save_every_s", "dat
 _FREE_ON_RESUME |= {"precision", "compile", "wandb"}
 
 
-class _Record(msgspec.Struct):
+class _RunRecord(msgspec.Struct):
     version: int
     config: dict[str, Any]
 
@@ -45,7 +45,7 @@ class Run:
     """A run at a URI is worked on in a local folder, and copied there at every save."""
 
     def __init__(self, folder: str | Path) -> None:
-        self._mirror = Mirror(str(folder)) if is_uri(folder) else None
+        self._mirror = RunMirror(str(folder)) if is_uri(folder) else None
         self.folder = self._mirror.work_folder() if self._mirror else Path(folder).expanduser()
         self.location = str(folder) if self._mirror else str(self.folder.absolute())
         self.config = self.folder / run_files.CONFIG
@@ -83,7 +83,7 @@ class Run:
         path = (self._mirror and self._mirror.fetched([self.config.name])) or self.config
         if self._mirror and not path.exists():
             raise InputError(f"There is no run at {self.location}. Check the URI.")
-        stored = read_own(path, _Record, "run's config", record.VERSION)
+        stored = read_own(path, _RunRecord, "run's config", record.VERSION)
         try:
             return record.from_record(moved_along(stored.config, self.folder), stored.version, own_stages)
         except msgspec.ValidationError as error:
@@ -165,7 +165,7 @@ class Run:
                 self.require_unused()
             for leftover in (*self.folder.rglob(_PARTIAL), self.stop_request):
                 leftover.unlink(missing_ok=True)
-            write_json(self.config, _Record(record.VERSION, record.to_record(config)), indent=2)
+            write_json(self.config, _RunRecord(record.VERSION, record.to_record(config)), indent=2)
             record_start(self.provenance, files, inputs, command, "" if self._mirror else self.location)
             self._upload()
             try:
@@ -264,7 +264,7 @@ def find_checkpoint(source: str | Path) -> Path:
     """A checkpoint file itself, or a run's best checkpoint, or its last if it has not validated yet."""
     run = Run(source)
     if is_uri(source):
-        found = Mirror(str(source)).fetched([".", run_files.BEST, run_files.LAST])
+        found = RunMirror(str(source)).fetched([".", run_files.BEST, run_files.LAST])
     else:
         found = run.folder if run.folder.is_file() else run_files.checkpoint_in(run.folder)
     if found is None and (run.folder / run_files.PLAN).is_file():

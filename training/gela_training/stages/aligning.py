@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gela_agent import Policy
-from gela_agent.maps.policy import MapPolicy
+from gela_agent.policies.map.policy import MapPolicy
 from gela_core.errors import InputError, require_at_least
 from gela_envs import Behaviour, Trajectory
 from gela_training.data.collector import Collects
@@ -43,7 +43,7 @@ class AlignConfig(StageConfig):
 
 
 @dataclass(frozen=True)
-class _Routes:
+class _AlignmentLoss:
     """The loss is in nats for each instruction. At 0, its route says no more of it than the words' frequencies do."""
 
     policy: MapPolicy
@@ -70,15 +70,15 @@ class Aligning(Stage):
         pools = self.setup.splits.training
         self._alignment.count(np.concatenate([pool.world.instruction(n) for pool in pools for n in pool.episodes]))
 
-    def batches(self, context: StepContext) -> list[_Routes]:
-        return [_Routes(self._policy, self.config, self.teacher_episodes(context))]
+    def batches(self, context: StepContext) -> list[_AlignmentLoss]:
+        return [_AlignmentLoss(self._policy, self.config, self.teacher_episodes(context))]
 
     @torch.no_grad()
     def own_validation(self, collectors: Collects) -> dict[str, float]:
         pool, size = self.setup.splits.validation, self.config.batch_size
         episodes = pool.draw(0, 0, min(_VALIDATION_EPISODES, len(pool.episodes)))
         walks = list(collectors.collect(pool.teacher_job(episodes, Behaviour(), False), None))
-        routes, parts = _Routes(self._policy.eval(), self.config, walks), range(0, len(walks), size)
+        routes, parts = _AlignmentLoss(self._policy.eval(), self.config, walks), range(0, len(walks), size)
         with self._policy.attached(pool.world):
             return {"align": sum(routes.take(self._policy, walks[n : n + size], 0)["align"].item() for n in parts)}
 

@@ -7,8 +7,8 @@ import numpy as np
 from gela_core.errors import require_at_least, require_between
 from gela_core.seeds import derive_seed
 from gela_envs import Trajectory
-from gela_envs.trajectory import NO_LABEL
-from gela_envs.world import STOP
+from gela_envs.contracts.trajectory import NO_LABEL
+from gela_envs.contracts.world import STOP
 from gela_training.stages.objectives import Batch
 from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepContext
 

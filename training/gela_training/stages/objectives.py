@@ -14,9 +14,9 @@ from gela_agent import Decisions, Policy, losses
 from gela_agent.devices import computing_in, on_device
 from gela_agent.policy import require_shape
 from gela_core.errors import InputError, require_choice
-from gela_core.registry import Registry, Settings, instance_or_subclass
+from gela_core.registry import PartSettings, Registry, instance_or_subclass
 from gela_envs import Trajectory
-from gela_envs.trajectory import NO_LABEL
+from gela_envs.contracts.trajectory import NO_LABEL
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ OBJECTIVES = Registry[Any](
     {"object": "gela_training.stages.objectives:NameObject"},
     instance_or_subclass(Objective),
     "Make it a subclass of gela_training.Objective, or an instance of one.",
-    Settings(_with_settings, lambda part: (type(part), vars(part)) if is_dataclass(type(part)) else None),
+    PartSettings(_with_settings, lambda part: (type(part), vars(part)) if is_dataclass(type(part)) else None),
 )
 
 

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from gela_agent.aerial.looking import corner_classes
 from gela_agent.losses import fit_loss
+from gela_agent.policies.drone.looking import corner_classes
 from gela_envs import Trajectory
-from gela_envs.aerial.targets import OUT_OF_SIGHT, SIGHTS, UNKNOWN, in_view
+from gela_envs.aerial.labels.targets import OUT_OF_SIGHT, SIGHTS, UNKNOWN, in_view
 from gela_training.stages.objectives import Imitate, Replay
 
 _SPREAD = 0.2  # of the text

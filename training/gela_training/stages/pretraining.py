@@ -15,14 +15,14 @@ from gela_agent import Interface, Policy
 from gela_agent.backbone.policy import Backbone
 from gela_agent.interface import ProxySizes
 from gela_agent.proxy import tasks
-from gela_agent.proxy.grounding import BoxFrame, Grounding, GroundingLoss
+from gela_agent.proxy.grounding import BoxFrame, EntityGrounding, GroundingLoss
 from gela_agent.proxy.losses import Form
 from gela_core.errors import InputError, require_at_least, require_between
 from gela_core.files import absolute
 from gela_core.settings import only_with
 from gela_envs import WorldOptions
-from gela_envs.indoor.labelling import Evidence
-from gela_envs.landmarks import Landmarks, PhraseKind
+from gela_envs.contracts.landmarks import Landmarks, PhraseKind
+from gela_envs.indoor.labels import Evidence
 from gela_training.data.collector import Collects
 from gela_training.data.demonstrations import Demonstrations
 from gela_training.data.labels import open_labels
@@ -32,7 +32,7 @@ from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepConte
 _TASKS: dict[str, type[tasks.ProxyTask]] = {
     "mlm": tasks.MaskedWords,
     "mrc": tasks.MaskedSteps,
-    "itm": tasks.Matching,
+    "itm": tasks.TrajectoryMatching,
     "sap": tasks.NextAction,
     "sar": tasks.ActionRegression,
     "sprel": tasks.SpatialRelations,
@@ -232,7 +232,7 @@ class Pretraining(Stage):
         config, source, lessons = self.config, Demonstrations(pools, self.config.collisions), []
         for name in config.task_weights:
             if name == "gel" and labels:
-                task: tasks.ProxyTask = Grounding(
+                task: tasks.ProxyTask = EntityGrounding(
                     self._policy, training, labels, config.grounding, config.form, config.box_frame
                 )
                 odds = labels.counts[pools[0].episodes]

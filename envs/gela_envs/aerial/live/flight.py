@@ -15,21 +15,21 @@ from gela_core import InputError, SimulatorFault
 from gela_core.files import append_line, write_json
 from gela_core.signals import uninterrupted
 from gela_envs.aerial.actions import NAMES, UP, after
-from gela_envs.aerial.cameras import DEPTH_RANGE_M, has_collided
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.live.limits import Limits
+from gela_envs.aerial.live.limits import FlightLimits
 from gela_envs.aerial.live.rehearsal import rehearse
 from gela_envs.aerial.live.world import LiveWorld
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.aerial.picture import LEAST_MAP_M
 from gela_envs.aerial.records import unlabelled_record
-from gela_envs.aerial.results import flight_record, row_pose
-from gela_envs.aerial.world import AerialWorld
+from gela_envs.aerial.world.cameras import DEPTH_RANGE_M, has_collided
+from gela_envs.aerial.world.options import AerialOptions
+from gela_envs.aerial.world.picture import LEAST_MAP_M
+from gela_envs.aerial.world.results import flight_record, row_pose
+from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.contracts.rollout import Agent, Behaviour, Step, rollout
+from gela_envs.contracts.trajectory import Trajectory
+from gela_envs.contracts.world import Arrays, Ending
 from gela_envs.pictures import panels
 from gela_envs.pictures.video import recording
-from gela_envs.rollout import Agent, Behaviour, Step, rollout
-from gela_envs.trajectory import Trajectory
-from gela_envs.world import Arrays, Ending
 from gela_sim_bridge.live.autopilot import Autopilot
 from gela_sim_bridge.live.drone import LiveDrone
 from gela_sim_bridge.live.guard import Unsafe
@@ -55,7 +55,7 @@ class Decision(NamedTuple):
         return f"{self.step:3}  {where}  {self.action} ({self.chance:.0%})" + f"  {self.reading}".rstrip()
 
 
-class _Reading:
+class _ReadingAgent:
     """An agent, and the words that it has come to."""
 
     def __init__(self, agent: Agent, world: AerialWorld, episode: int) -> None:
@@ -85,7 +85,7 @@ class LiveFlight:
     options: AerialOptions
     out: Path
     show: Callable[[Decision], None]
-    limits: Limits
+    limits: FlightLimits
 
     def of_episode(self, episode_id: str, text: str | None = None) -> Trajectory:
         """Fly one episode of the options' split, from its own start. `text` stands in for its instruction."""
@@ -121,9 +121,9 @@ class LiveFlight:
     def _autopilot(self) -> Autopilot:
         return Autopilot(self.drone, self.limits.clearance_m, self.limits.max_height_m)
 
-    def _prepared(self, world: AerialWorld, episode: int) -> _Reading:
+    def _prepared(self, world: AerialWorld, episode: int) -> _ReadingAgent:
         """Does before the flight all that is slow the first time, such as compiling."""
-        reader = _Reading(self.agent, world, episode)
+        reader = _ReadingAgent(self.agent, world, episode)
         rehearse(reader, world.options, episode, self.drone.latest_frame(world.dataset.flight(episode).scene))
         return reader
 
@@ -142,7 +142,7 @@ class LiveFlight:
     def _world(self, **changes: Any) -> LiveWorld:
         return LiveWorld(replace(self.options, **changes), self._autopilot)
 
-    def _recorded(self, world: AerialWorld, episode: int, reader: _Reading) -> Trajectory:
+    def _recorded(self, world: AerialWorld, episode: int, reader: _ReadingAgent) -> Trajectory:
         """The files are brought up to date at each step, so a flight that is killed leaves them too."""
         decisions: list[Decision] = []
         drone, began_s = self.drone, self.drone.clocks_s()

@@ -11,7 +11,7 @@ _ROUNDING_M = 1e-6
 
 
 @dataclass(frozen=True)
-class Limits:
+class FlightLimits:
     """By default, none."""
 
     max_height_m: float = math.inf  # above the flight's start
@@ -36,4 +36,4 @@ class Limits:
         return None
 
 
-MULTIROTOR_LIMITS = Limits(max_height_m=120, max_distance_m=500, max_time_s=900, clearance_m=1)
+MULTIROTOR_LIMITS = FlightLimits(max_height_m=120, max_distance_m=500, max_time_s=900, clearance_m=1)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gela_envs.aerial.actions import ACTIONS, FORWARD
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.aerial.world import AerialWorld
-from gela_envs.rollout import Agent, Behaviour, rollout
-from gela_envs.world import Arrays
+from gela_envs.aerial.world.options import AerialOptions
+from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.contracts.rollout import Agent, Behaviour, rollout
+from gela_envs.contracts.world import Arrays
 from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame

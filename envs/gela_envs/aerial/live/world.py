@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from gela_envs.aerial.actions import after
-from gela_envs.aerial.options import AerialOptions
-from gela_envs.aerial.world import AerialWorld
-from gela_envs.world import Ending
+from gela_envs.aerial.world.options import AerialOptions
+from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.contracts.world import Ending
 from gela_sim_bridge.live.autopilot import Autopilot
 from gela_sim_bridge.live.multirotor import Collision
 

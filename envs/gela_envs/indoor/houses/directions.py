@@ -7,11 +7,11 @@ from random import Random
 
 import numpy as np
 
-from gela_envs.grammar import Passage
-from gela_envs.indoor.graph import Graph
+from gela_envs.indoor.data.graph import Graph
+from gela_envs.indoor.data.views import VIEW_HEADINGS, snap, wrap
 from gela_envs.indoor.houses.plan import House, Thing
 from gela_envs.indoor.houses.sight import Sight
-from gela_envs.indoor.views import VIEW_HEADINGS, snap, wrap
+from gela_envs.language.grammar import Passage
 
 _SYNONYMS = {
     "sofa": "(sofa|couch)",

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gela_envs.grammar import Passage, choose_words
+from gela_envs.indoor.data.views import VIEW_HEADINGS
 from gela_envs.indoor.houses.directions import Guide, Mention, phrase_for
-from gela_envs.indoor.views import VIEW_HEADINGS
+from gela_envs.language.grammar import Passage, choose_words
 
 Record = dict[str, Any]
 

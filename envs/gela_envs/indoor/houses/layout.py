@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gela_envs.text import Vocabulary
+from gela_envs.language.vocabulary import Vocabulary
 
 FEATURE_FILE = "R2R/features/houses.hdf5"
 VOCABULARY_FILE = "vocab.txt"

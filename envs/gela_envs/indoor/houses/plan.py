@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from gela_envs.indoor.graph import Building
+from gela_envs.indoor.data.graph import Building
 
 COLOURS = ("red", "blue", "green", "yellow", "white", "black", "purple", "orange")
 ROOMS = ("kitchen", "bedroom", "bathroom", "lounge", "office", "dining room", "hallway", "gym")

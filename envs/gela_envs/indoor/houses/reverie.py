@@ -11,15 +11,15 @@ import numpy as np
 
 from gela_core.cache import cached
 from gela_core.files import write_json
-from gela_envs.grammar import choose_words
+from gela_envs.indoor.data.views import direction, wrap
 from gela_envs.indoor.houses import VERSION
 from gela_envs.indoor.houses.directions import Guide, phrase_for
 from gela_envs.indoor.houses.episodes import Record, routes
 from gela_envs.indoor.houses.layout import SPLITS, write_vocabulary
 from gela_envs.indoor.houses.plan import House, Thing, build_house
 from gela_envs.indoor.houses.scenery import object_boxes
-from gela_envs.indoor.views import direction, wrap
-from gela_envs.text import Vocabulary
+from gela_envs.language.grammar import choose_words
+from gela_envs.language.vocabulary import Vocabulary
 
 _VERSION = 1  # raise it whenever the output changes
 _NEAR_M = 3.0

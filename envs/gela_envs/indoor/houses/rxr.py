@@ -9,13 +9,13 @@ from random import Random
 
 from gela_core.cache import cached
 from gela_core.files import write_lines
+from gela_envs.indoor.data.views import VIEW_HEADINGS, snap, wrap
 from gela_envs.indoor.houses import VERSION
 from gela_envs.indoor.houses.directions import Guide
 from gela_envs.indoor.houses.episodes import Record, routes
 from gela_envs.indoor.houses.layout import SPLITS, write_vocabulary
 from gela_envs.indoor.houses.plan import Thing, build_house
-from gela_envs.indoor.views import VIEW_HEADINGS, snap, wrap
-from gela_envs.text import Vocabulary
+from gela_envs.language.vocabulary import Vocabulary
 
 _VERSION = 1  # raise it whenever the output changes
 _OTHER_LANGUAGES = ("hi-IN", "te-IN")

@@ -9,13 +9,13 @@ import numpy as np
 
 from gela_core.cache import cached
 from gela_core.files import replacing, write_json
-from gela_envs.indoor.captions import DIRECTIONS, LEVELS
+from gela_envs.indoor.data.captions import DIRECTIONS, LEVELS
+from gela_envs.indoor.data.skybox import FACES
+from gela_envs.indoor.data.views import FOCAL, VIEW_SIZE, VIEW_STEP, VIEWS, direction, view_axes, wrap
 from gela_envs.indoor.houses import VERSION, built_in_root
 from gela_envs.indoor.houses.plan import ROOMS, Thing, build_house
 from gela_envs.indoor.houses.sight import Sight, panorama_angles
 from gela_envs.indoor.houses.writer import SKYBOX_TO_WORLD
-from gela_envs.indoor.skybox import FACES
-from gela_envs.indoor.views import FOCAL, VIEW_SIZE, VIEW_STEP, VIEWS, direction, view_axes, wrap
 
 _CAPTIONED_OBJECTS = 2  # a caption names the largest, and then the room
 _FACE = 256

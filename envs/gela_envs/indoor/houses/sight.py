@@ -7,9 +7,9 @@ import numpy as np
 from numba import njit
 from scipy.sparse import csr_array
 
+from gela_envs.contracts.landmarks import Box
+from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS, wrap
 from gela_envs.indoor.houses.plan import House, Thing
-from gela_envs.indoor.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS, wrap
-from gela_envs.landmarks import Box
 
 FEATURE_WIDTH = 64
 

@@ -8,15 +8,15 @@ from random import Random
 import numpy as np
 
 from gela_core.files import write_json, write_lines
-from gela_envs.grammar import Passage
-from gela_envs.indoor.feature_files import write_features
-from gela_envs.indoor.graph import Building, Viewpoint
+from gela_envs.indoor.data.feature_files import write_features
+from gela_envs.indoor.data.graph import Building, Viewpoint
 from gela_envs.indoor.houses.directions import Guide, Mention
 from gela_envs.indoor.houses.episodes import Record, cvdn_game, r2r_record, routes
-from gela_envs.indoor.houses.labels import Labeller
+from gela_envs.indoor.houses.labels import HouseLabeller
 from gela_envs.indoor.houses.layout import FEATURE_FILE, SPLITS, write_vocabulary
 from gela_envs.indoor.houses.plan import build_house
-from gela_envs.text import Vocabulary
+from gela_envs.language.grammar import Passage
+from gela_envs.language.vocabulary import Vocabulary
 
 SKYBOX_TO_WORLD = np.array([(1, 0, 0), (0, 0, 1), (0, -1, 0)])  # face 3 looks along +y, and nothing tilts
 _HIDDEN_IN_TEST = ("end_panos", "planner_path", "player_path", "game_idx")
@@ -45,7 +45,7 @@ def write_houses(root: Path) -> None:
         [text for _, path, *_ in paths["train"] for text in path["instructions"]] + spoken
     )
     write_vocabulary(root, vocabulary)
-    labeller, instance_ids = Labeller(vocabulary), count(1)
+    labeller, instance_ids = HouseLabeller(vocabulary), count(1)
     for split in paths:
         _write_r2r(root / "R2R" / "annotations", split, paths[split], labeller)
         instances = [{"inst_idx": next(instance_ids)} | each for _, instances in games[split] for each in instances]
@@ -71,7 +71,7 @@ def _records(building: Building) -> list[Viewpoint]:
     ]
 
 
-def _write_r2r(folder: Path, split: str, paths: list[_Path], labeller: Labeller) -> None:
+def _write_r2r(folder: Path, split: str, paths: list[_Path], labeller: HouseLabeller) -> None:
     records = [record for _, record, *_ in paths]
     if split == "test":
         write_json(folder / "R2R_test.json", [each | {"path": each["path"][:1], "distance": 0} for each in records])

@@ -5,12 +5,12 @@ from typing import Literal
 import numpy as np
 from numba import njit
 
-from gela_envs.indoor import teachers
-from gela_envs.indoor.dataset import Episodes
-from gela_envs.indoor.graph import Graph
+from gela_envs.indoor.data.dataset import Episodes
+from gela_envs.indoor.data.graph import Graph
 from gela_envs.indoor.maps.mapping import Maps, next_unvisited
-from gela_envs.indoor.metrics import nearest
-from gela_envs.indoor.walking import FOLLOW_REFERENCE, Walkers, building_distances, ragged_row
+from gela_envs.indoor.world import teachers
+from gela_envs.indoor.world.metrics import nearest
+from gela_envs.indoor.world.walking import FOLLOW_REFERENCE, Walkers, building_distances, ragged_row
 from gela_envs.warping import extend_alignment
 
 # Off the reference path, it names the node on the shortest way to the goal (DUET's), or with the best nDTW (SRDF's).

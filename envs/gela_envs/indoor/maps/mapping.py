@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from gela_envs.indoor import teachers
-from gela_envs.indoor.dataset import Episodes
-from gela_envs.indoor.graph import Graph
+from gela_envs.indoor.data.dataset import Episodes
+from gela_envs.indoor.data.graph import Graph
 from gela_envs.indoor.maps.routes import Routes, visit
-from gela_envs.indoor.walking import Walkers, building_distances, ragged_row
+from gela_envs.indoor.world import teachers
+from gela_envs.indoor.world.walking import Walkers, building_distances, ragged_row
 
 UNSEEN = -1
 

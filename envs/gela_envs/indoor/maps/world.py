@@ -6,13 +6,13 @@ import numpy as np
 from gymnasium import spaces
 
 from gela_core.errors import InputError, require_choice
+from gela_envs.contracts.trajectory import NO_LABEL
+from gela_envs.contracts.world import STOP, Arrays, Ending, World
 from gela_envs.indoor.maps import mapping
 from gela_envs.indoor.maps.demonstrator import Recovery, demonstrate
 from gela_envs.options import WorldOptions
-from gela_envs.ragged import SharedList
-from gela_envs.trajectory import NO_LABEL
-from gela_envs.world import STOP, Arrays, Ending, World
-from gela_envs.wrappers import WRAPPERS, WorldWrapper
+from gela_envs.splits.ragged import SharedList
+from gela_envs.wrappers.base import WRAPPERS, WorldWrapper
 
 MAP_MOVES = "map-moves"  # its name among the wrappers
 MOST_STEPS = 100  # a map takes the square of it

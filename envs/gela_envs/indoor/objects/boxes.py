@@ -11,8 +11,8 @@ import numpy as np
 
 from gela_core import InputError
 from gela_core.reading import file_of, files_by_stem, read_json
-from gela_envs.indoor.graph import Building
-from gela_envs.indoor.views import VIEWS
+from gela_envs.indoor.data.graph import Building
+from gela_envs.indoor.data.views import VIEWS
 
 NEAR_M = 3.0  # an object counts at a viewpoint only within this distance
 _WHAT = "a file of object boxes"
@@ -30,7 +30,7 @@ class Boxes(msgspec.Struct):
     name: str = ""  # ground truth, which no agent may see
 
 
-class _Box(msgspec.Struct):
+class _ViewBox(msgspec.Struct):
     """An object as one view shows it."""
 
     bbox2d: tuple[_Place, _Place, _Size, _Size]
@@ -54,7 +54,7 @@ def read_boxes(path: Path) -> Visible:
 def _read_boxes_by_view(path: Path) -> dict[str, Boxes]:
     """Return one viewpoint's objects, from a file that lists them view by view."""
     objects: dict[str, Boxes] = {}
-    for view, shown in read_json(path, dict[int, dict[str, _Box]], _WHAT).items():
+    for view, shown in read_json(path, dict[int, dict[str, _ViewBox]], _WHAT).items():
         for object_id, box in shown.items():
             boxes = objects.setdefault(object_id, Boxes([], [], box.name))
             boxes.visible_pos.append(view)

@@ -8,7 +8,7 @@ import msgspec
 
 from gela_core.cache import cached
 from gela_core.files import write_json
-from gela_core.identity import file_digest
+from gela_core.identity.digests import file_digest
 from gela_core.reading import read_json, read_records
 
 ANNOTATIONS = "a REVERIE annotation file"
@@ -20,7 +20,7 @@ _OFFICIAL = {
 }
 
 
-class _Record(msgspec.Struct):
+class _VersionFields(msgspec.Struct):
     id: Any = None
     instructions_l: Any = None  # R2R's text of the path, which only version 1 has
 
@@ -37,7 +37,7 @@ def version_of(annotations: Path) -> int | None:
 
 def _read_version(annotations: Path) -> int | None:
     ids = set()
-    for _, record in read_records(annotations, _Record, ANNOTATIONS):
+    for _, record in read_records(annotations, _VersionFields, ANNOTATIONS):
         if record.instructions_l is not None:
             return 1
         ids.add(str(record.id))

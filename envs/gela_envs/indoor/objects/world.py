@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from gela_envs.contracts.trajectory import NO_LABEL
+from gela_envs.contracts.world import STOP, Arrays
+from gela_envs.indoor.data.views import VIEW_HEADINGS, VIEWS, wrap
 from gela_envs.indoor.objects.table import ObjectTable
-from gela_envs.indoor.views import VIEW_HEADINGS, VIEWS, wrap
-from gela_envs.indoor.world import IndoorWorld
-from gela_envs.ragged import SharedList
-from gela_envs.trajectory import NO_LABEL
-from gela_envs.world import STOP, Arrays
-from gela_envs.wrappers import WorldWrapper
+from gela_envs.indoor.world.world import IndoorWorld
+from gela_envs.splits.ragged import SharedList
+from gela_envs.wrappers.base import WorldWrapper
 
 # What `object_scores` needs of the walk, as `Rules.scores`.
 WALK_SCORES = {"tl": "tl", "sr": "in_goals", "osr": "ever_in_goals", "w": "efficiency", "w_ref": "efficiency_ref"}

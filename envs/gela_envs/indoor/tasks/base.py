@@ -10,26 +10,26 @@ from gymnasium import spaces
 
 from gela_core.files import write_json
 from gela_core.reading import read_records
-from gela_envs.hub import BERT
-from gela_envs.indoor.annotations import Source
-from gela_envs.indoor.baselines import RandomWalk
-from gela_envs.indoor.dataset import Dataset
+from gela_envs.contracts.trajectory import Trajectory
+from gela_envs.contracts.world import Ending, World
+from gela_envs.indoor.data.annotations import Source
+from gela_envs.indoor.data.dataset import Dataset
+from gela_envs.indoor.data.views import VIEW_HEADINGS, direction, wrap
 from gela_envs.indoor.houses import built_in_root
 from gela_envs.indoor.houses.layout import VOCABULARY_FILE
-from gela_envs.indoor.metrics import PATH_SCORES, SUCCESS_RADIUS_M, length
-from gela_envs.indoor.observations import indoor_space
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.indoor.results import WHAT, Result, checked_walks
-from gela_envs.indoor.rules import Rules, as_named
-from gela_envs.indoor.views import VIEW_HEADINGS, direction, wrap
-from gela_envs.indoor.world import IndoorWorld
-from gela_envs.outcomes import ROUTE_CAUSES, route_cause
-from gela_envs.results import Attempt
-from gela_envs.summary import shares, spread, text_counts
+from gela_envs.indoor.tasks.results import WHAT, Result, checked_walks
+from gela_envs.indoor.world.baselines import RandomWalk
+from gela_envs.indoor.world.metrics import PATH_SCORES, SUCCESS_RADIUS_M, length
+from gela_envs.indoor.world.observations import indoor_space
+from gela_envs.indoor.world.options import IndoorOptions
+from gela_envs.indoor.world.rules import Rules, as_named
+from gela_envs.indoor.world.world import IndoorWorld
+from gela_envs.language.hub import BERT
+from gela_envs.language.vocabulary import Vocabulary
+from gela_envs.scoring.outcomes import ROUTE_CAUSES, route_cause
+from gela_envs.scoring.results import Attempt
+from gela_envs.splits.summary import shares, spread, text_counts
 from gela_envs.task import Baseline, Sizes, Task
-from gela_envs.text import Vocabulary
-from gela_envs.trajectory import Trajectory
-from gela_envs.world import Ending, World
 
 _WAYS = ("ahead", "right", "back", "left")  # quarters of the circle
 

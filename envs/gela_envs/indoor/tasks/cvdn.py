@@ -12,16 +12,24 @@ import numpy as np
 from gela_core.errors import InputError, require_choice
 from gela_core.reading import file_of, read_records, stem_of
 from gela_core.seeds import random_below
-from gela_envs.indoor.annotations import Annotation, Heading, Source, SplitFiles, TokenIds, chosen_split, files_by_split
-from gela_envs.indoor.benchmarks import BenchmarkFields
-from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.indoor.results import number_if_one
-from gela_envs.indoor.rules import Rules, as_named, drawn_goals
+from gela_envs.contracts.trajectory import Trajectory
+from gela_envs.indoor.data.annotations import (
+    Annotation,
+    Heading,
+    Source,
+    SplitFiles,
+    TokenIds,
+    chosen_split,
+    files_by_split,
+)
+from gela_envs.indoor.data.benchmarks import BenchmarkFields
+from gela_envs.indoor.data.dataset import Dataset
 from gela_envs.indoor.tasks.base import IndoorTask
-from gela_envs.indoor.walking import FOLLOW_REFERENCE
-from gela_envs.text import TURN_BREAK
-from gela_envs.trajectory import Trajectory
+from gela_envs.indoor.tasks.results import number_if_one
+from gela_envs.indoor.world.options import IndoorOptions
+from gela_envs.indoor.world.rules import Rules, as_named, drawn_goals
+from gela_envs.indoor.world.walking import FOLLOW_REFERENCE
+from gela_envs.language.vocabulary import TURN_BREAK
 
 Supervision = Literal["planner", "player", "trusted", "mixed"]
 
@@ -99,11 +107,11 @@ def _files(folder: Path) -> dict[str, SplitFiles]:
     return files_by_split(folder / "ndh", folder)
 
 
-class _Turn(msgspec.Struct):
+class _DialogTurn(msgspec.Struct):
     message: str
 
 
-class _Start(msgspec.Struct):
+class _StartPano(msgspec.Struct):
     pano: str
     heading: Heading
 
@@ -113,8 +121,8 @@ class _Dialog(BenchmarkFields, kw_only=True):
 
     scan: str | int
     target: str
-    dialog_history: list[_Turn]
-    start_pano: _Start | str
+    dialog_history: list[_DialogTurn]
+    start_pano: _StartPano | str
     end_panos: list[str] = msgspec.field(default_factory=list)
     # official
     inst_idx: int | str | None = None
@@ -142,7 +150,7 @@ def _read(path: Path, supervision: Supervision, dialogs: Path | None = None) -> 
         where = f"{path}, record {number}"
         record.require_benchmark(where, "CVDN")
         start, heading = record.start_pano, record.start_heading
-        if isinstance(start, _Start):
+        if isinstance(start, _StartPano):
             heading, start = start.heading, start.pano
         episode_id = record.instr_id if record.inst_idx is None else record.inst_idx
         if episode_id is None or heading is None:

@@ -8,7 +8,9 @@ import msgspec
 
 from gela_core import InputError
 from gela_core.reading import file_of, files_by_stem, read_lines, read_records
-from gela_envs.indoor.annotations import (
+from gela_envs.contracts.landmarks import LabelRequest, Landmarks
+from gela_envs.contracts.world import World
+from gela_envs.indoor.data.annotations import (
     Annotation,
     Heading,
     Instructed,
@@ -19,16 +21,14 @@ from gela_envs.indoor.annotations import (
     chosen_split,
     files_by_split,
 )
-from gela_envs.indoor.benchmarks import BenchmarkFields
-from gela_envs.indoor.gel import GelLabels, count_labels
-from gela_envs.indoor.labelling import Evidence
-from gela_envs.indoor.options import IndoorOptions
+from gela_envs.indoor.data.benchmarks import BenchmarkFields
+from gela_envs.indoor.data.views import VIEW_HEADINGS, VIEWS
+from gela_envs.indoor.labels import Evidence
+from gela_envs.indoor.labels.gel import GelLabels, count_labels
 from gela_envs.indoor.tasks.base import IndoorTask
-from gela_envs.indoor.views import VIEW_HEADINGS, VIEWS
-from gela_envs.indoor.world import IndoorWorld
-from gela_envs.landmarks import LabelRequest, Landmarks
-from gela_envs.subsets import is_file
-from gela_envs.world import World
+from gela_envs.indoor.world.options import IndoorOptions
+from gela_envs.indoor.world.world import IndoorWorld
+from gela_envs.splits.subsets import is_file
 
 _PRETRAINING, _GEL_R2R = "pretrain", "GELR2R"  # folders among the annotations; GELA's authors use the second
 _WHAT = "an R2R annotation file"
@@ -73,7 +73,7 @@ class R2RTask(IndoorTask):
 
     def landmarks(self, world: IndoorWorld, request: LabelRequest) -> Landmarks:
         if request.source in get_args(Evidence):
-            from gela_envs.indoor.labelling.made import made_labels  # it needs the `encoders` extra
+            from gela_envs.indoor.labels.made import made_labels  # it needs the `encoders` extra
 
             return GelLabels(made_labels(world, cast(Evidence, request.source), request), world, request.kind)
         path = self._label_file(world.options, request.source)
@@ -114,7 +114,7 @@ class R2RPath(msgspec.Struct, omit_defaults=True):
     distance: Any = None  # in metres; it is written, but never read
 
 
-class _Record(Instructed, kw_only=True):
+class _R2RRecord(Instructed, kw_only=True):
     path_id: int | str | None = None
     scan: str | int
     path: Route
@@ -134,8 +134,8 @@ def file_source(path: Path, benchmark: str) -> Source:
     return Source(path, lambda _: read_episodes(path, benchmark), ("r2r", benchmark))
 
 
-def _records(path: Path, benchmark: str) -> Iterator[tuple[int, _Record]]:
-    for number, record in read_records(path, _Record, _WHAT):
+def _records(path: Path, benchmark: str) -> Iterator[tuple[int, _R2RRecord]]:
+    for number, record in read_records(path, _R2RRecord, _WHAT):
         record.require_benchmark(f"{path}, record {number}", benchmark)
         yield number, record
 
@@ -157,10 +157,12 @@ def read_episodes(path: Path, benchmark: str = "R2R") -> Iterator[Annotation]:
 
 
 def episodes_of(path: Path, paths: Iterable[tuple[int, R2RPath]]) -> Iterator[Annotation]:
-    return _episodes(path, ((number, msgspec.convert(each, _Record, from_attributes=True)) for number, each in paths))
+    return _episodes(
+        path, ((number, msgspec.convert(each, _R2RRecord, from_attributes=True)) for number, each in paths)
+    )
 
 
-def _episodes(path: Path, records: Iterable[tuple[int, _Record]]) -> Iterator[Annotation]:
+def _episodes(path: Path, records: Iterable[tuple[int, _R2RRecord]]) -> Iterator[Annotation]:
     for number, each in records:
         for name, text, ids in each.episodes(f"{path}, record {number}", each.path_id):
             yield Annotation(number, name, str(each.scan), each.heading, each.path, each.path[-1:], text, ids)

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import ClassVar
 
 from gela_core import InputError
-from gela_envs.indoor.annotations import Source, SplitFiles, chosen_split, files_by_split
-from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.graph import Building
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.indoor.rules import Rules, as_named
+from gela_envs.indoor.data.annotations import Source, SplitFiles, chosen_split, files_by_split
+from gela_envs.indoor.data.dataset import Dataset
+from gela_envs.indoor.data.graph import Building
 from gela_envs.indoor.tasks.base import IndoorTask
 from gela_envs.indoor.tasks.r2r import R2R, R2RPath, episodes_of, file_source, own_file, read_paths
-from gela_envs.subsets import is_file
+from gela_envs.indoor.world.options import IndoorOptions
+from gela_envs.indoor.world.rules import Rules, as_named
+from gela_envs.splits.subsets import is_file
 
 _GAP_M = 3.0  # at the most, from one path's end to the next one's start
 _HOUSE_PATHS = 25  # of each built-in house's; all 100 would make a third of a million episodes

@@ -12,7 +12,9 @@ from gymnasium import spaces
 
 from gela_core.errors import InputError, require_between
 from gela_core.reading import read_records
-from gela_envs.indoor.annotations import (
+from gela_envs.contracts.trajectory import Trajectory
+from gela_envs.contracts.world import World
+from gela_envs.indoor.data.annotations import (
     Annotation,
     Heading,
     Instructed,
@@ -22,23 +24,21 @@ from gela_envs.indoor.annotations import (
     chosen_split,
     files_by_split,
 )
-from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.graph import Building
+from gela_envs.indoor.data.dataset import Dataset
+from gela_envs.indoor.data.graph import Building
 from gela_envs.indoor.objects.boxes import NEAR_M, BoxFiles
 from gela_envs.indoor.objects.table import ObjectTable
 from gela_envs.indoor.objects.versions import ANNOTATIONS, version_of
 from gela_envs.indoor.objects.world import WALK_SCORES, ObjectChoice, object_scores, with_objects
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.indoor.results import Result, number_if_one
-from gela_envs.indoor.rules import Rules, drawn_goals
 from gela_envs.indoor.tasks.base import IndoorTask
-from gela_envs.indoor.walking import FOLLOW_REFERENCE, NEAREST_GOAL
-from gela_envs.indoor.world import IndoorWorld
-from gela_envs.outcomes import ROUTE_CAUSES, SUCCESS
-from gela_envs.results import Attempt
+from gela_envs.indoor.tasks.results import Result, number_if_one
+from gela_envs.indoor.world.options import IndoorOptions
+from gela_envs.indoor.world.rules import Rules, drawn_goals
+from gela_envs.indoor.world.walking import FOLLOW_REFERENCE, NEAREST_GOAL
+from gela_envs.indoor.world.world import IndoorWorld
+from gela_envs.scoring.outcomes import ROUTE_CAUSES, SUCCESS
+from gela_envs.scoring.results import Attempt
 from gela_envs.task import Rows, Sizes
-from gela_envs.trajectory import Trajectory
-from gela_envs.world import World
 
 _NO_OBJECT = -1  # in a result file, whose ids must be numbers
 _WRONG_OBJECT = "wrong object"
@@ -58,7 +58,7 @@ class ReverieOptions(IndoorOptions):
         require_between(0, 1000, max_objects=self.max_objects)
 
 
-class _Record(Instructed, kw_only=True):
+class _ReverieRecord(Instructed, kw_only=True):
     id: str | int | None = None
     scan: str | int
     path: Route
@@ -154,7 +154,7 @@ def _files(folder: Path) -> dict[str, SplitFiles]:
 def _read(path: Path, boxes: BoxFiles, scans: Callable[[str], Building]) -> Iterator[Annotation]:
     """The goals are the viewpoints from which the object is visible and near."""
     visible = cache(boxes.of)
-    for number, each in read_records(path, _Record, ANNOTATIONS):
+    for number, each in read_records(path, _ReverieRecord, ANNOTATIONS):
         where, scan, goals = f"{path}, record {number}", str(each.scan), []
         each.require_benchmark(where, "REVERIE")
         if target := "" if each.object_id is None else str(each.object_id):

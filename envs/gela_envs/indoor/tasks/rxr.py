@@ -11,17 +11,17 @@ import msgspec
 from gela_core import InputError
 from gela_core.files import write_lines
 from gela_core.reading import read_lines, read_records, starts_with
-from gela_envs.hub import XLM_R
-from gela_envs.indoor.annotations import Annotation, Heading, Route, Source, chosen_split
-from gela_envs.indoor.benchmarks import BenchmarkFields
-from gela_envs.indoor.dataset import Dataset
-from gela_envs.indoor.options import IndoorOptions
-from gela_envs.indoor.results import WHAT, Result, number_if_one
-from gela_envs.indoor.rules import Rules, as_named
+from gela_envs.contracts.trajectory import Trajectory
+from gela_envs.indoor.data.annotations import Annotation, Heading, Route, Source, chosen_split
+from gela_envs.indoor.data.benchmarks import BenchmarkFields
+from gela_envs.indoor.data.dataset import Dataset
 from gela_envs.indoor.tasks.base import IndoorTask
-from gela_envs.results import Attempt, require_whole_split
-from gela_envs.text import TURN_BREAK, Vocabulary
-from gela_envs.trajectory import Trajectory
+from gela_envs.indoor.tasks.results import WHAT, Result, number_if_one
+from gela_envs.indoor.world.options import IndoorOptions
+from gela_envs.indoor.world.rules import Rules, as_named
+from gela_envs.language.hub import XLM_R
+from gela_envs.language.vocabulary import TURN_BREAK, Vocabulary
+from gela_envs.scoring.results import Attempt, require_whole_split
 
 _FILE = re.compile(r"(?:rxr_)?(?P<split>[^.].*?)(?:_guide)?(?:_enc(?:_xlmr)?)?(?i:\.jsonl(?:\.gz)?)")
 
@@ -33,7 +33,7 @@ class RxrOptions(IndoorOptions):
     languages: tuple[str, ...] = ()  # only these, such as "hi", "te", "en" or "en-US"; none is all
 
 
-class _Line(BenchmarkFields, kw_only=True):
+class _RxrLine(BenchmarkFields, kw_only=True):
     """HAMT's files add XLM-R's ids, which are what the text gives."""
 
     instruction_id: int | str
@@ -125,7 +125,7 @@ def _files(folder: Path) -> dict[str, Path]:
 
 def _read(path: Path, languages: tuple[str, ...]) -> Iterator[Annotation]:
     wanted, known = {each.lower() for each in languages}, set[str]()
-    for number, line in read_lines(path, _Line, "an RxR guide file"):
+    for number, line in read_lines(path, _RxrLine, "an RxR guide file"):
         line.require_benchmark(f"{path}, line {number}", "RxR")
         known |= (tags := {line.language.lower(), line.language.lower().partition("-")[0]})
         if not wanted or wanted & tags:

@@ -5,7 +5,7 @@ from typing import Any
 
 from gela_agent import RecurrentConfig
 from gela_agent.encoders.frame_encoder import Eyes
-from gela_envs.hub import PHRASE_MODEL
+from gela_envs.language.hub import PHRASE_MODEL
 from gela_training.config.presets.indoor import CPU_PRETRAINING, SMALL
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import ValidationConfig

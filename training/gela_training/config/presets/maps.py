@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from gela_agent import GelaConfig
-from gela_envs.hub import PHRASE_MODEL
+from gela_envs.language.hub import PHRASE_MODEL
 from gela_training.config.presets.indoor import SMALL
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import ValidationConfig

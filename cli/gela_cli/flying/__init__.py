@@ -1,0 +1,1 @@
+"""The verbs of live flights, simulators and the policy server."""

@@ -1,0 +1,1 @@
+"""The verbs that make a policy or its inputs."""

@@ -1,0 +1,1 @@
+"""The verbs that score policies and result files, and show the scores."""

@@ -1,0 +1,1 @@
+"""Labels that tie an instruction's words to a flight's steps."""

@@ -1,0 +1,1 @@
+"""Teachers for the air, and the geometry that they steer by."""

@@ -1,5 +1,0 @@
-"""The frame encoders that have no weights. They need no PyTorch, so an exported policy can use them."""
-
-from gela_envs.aerial.weightless import histograms, regions
-
-WEIGHTLESS = {"histogram": histograms.encode, "regions": regions.encode}

@@ -1,0 +1,1 @@
+"""AerialVLN's world: its drones, cameras, options and scores."""

@@ -1,0 +1,48 @@
+"""A flight in words. It is reckoned from the drone's own actions, so it tells nothing of where the scene has it."""
+
+from itertools import groupby
+from math import degrees
+
+from gela_envs.aerial.actions import MOVES, NAMES, STOP, after
+from gela_envs.wrappers.narration import Row, bearing
+from gela_sim_bridge.pose import Pose
+
+_FARTHEST_M = 100  # what a depth of 1 stands for
+
+
+class FlightNarrator:
+    def __init__(self, max_steps: int) -> None:
+        self._max_steps, self._actions, self._pose = max_steps, list[int](), Pose(0, 0, 0, 0)
+        self.choices = {action: _told(action, 1) for action in range(len(NAMES))}
+
+    def take(self, action: int) -> None:
+        self._actions.append(action)
+        self._pose = after(self._pose, action)
+
+    def look(self, observation: Row, info: Row) -> None:
+        self.text = info["instruction"]
+        flown = ", ".join(_told(action, len(list(run))) for action, run in groupby(self._actions))
+        ahead, right, down, turn = self._pose
+        offsets = _offset(ahead, "ahead", "back"), _offset(right, "right", "left"), _offset(-down, "up", "down")
+        place = f"From the start, as you faced there, you are {', '.join(offsets)}, and facing {bearing(turn)}."
+        so_far = f"So far: {flown}.\n{place}" if flown else "You are at the start."
+        self.history = f"{so_far}\nSteps left, counting the stop: {self._max_steps - len(self._actions)}."
+        self.surroundings = _clearance(observation) if "depth" in observation else ""
+
+
+def _told(action: int, times: int) -> str:
+    *metres, turn = MOVES[action]
+    amount = f"{times * abs(degrees(turn)):.0f}°" if turn else f"{times * max(map(abs, metres)):.0f} m"
+    return "stop here" if action == STOP else f"{NAMES[action]} {amount}"
+
+
+def _offset(metres: float, positive: str, negative: str) -> str:
+    return f"{abs(round(metres))} m {negative if round(metres) < 0 else positive}"
+
+
+def _clearance(observation: Row) -> str:
+    """Of the middle eighth of the depth frame, across and up."""
+    depth = observation["depth"]
+    middle = slice(len(depth) * 7 // 16, len(depth) - len(depth) * 7 // 16)
+    metres = round(float(depth[middle, middle].min()) * _FARTHEST_M)
+    return f"Straight ahead, the nearest thing is {metres} m away{' or more' * (metres >= _FARTHEST_M)}."

@@ -1,0 +1,101 @@
+"""The options of the aerial task."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from gela_core.errors import InputError, require_at_least
+from gela_core.files import absolute
+from gela_envs.aerial.actions import STEP_LIMIT
+from gela_envs.aerial.teachers.teachers import TeacherName
+from gela_envs.aerial.world.narration import FlightNarrator
+from gela_envs.contracts.world import World
+from gela_envs.options import TextOptions
+from gela_envs.wrappers.narration import Narrated
+from gela_sim_bridge.simulator import SimulatorOptions
+
+BUILT_IN_MARK = "BUILT_IN_CITIES"  # an empty file in a data folder
+Success = Literal["stop", "any_ending"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AerialOptions(SimulatorOptions, TextOptions):
+    """Besides these: frame sizes, deadlines and GPUs, which are the fields of `SimulatorOptions`."""
+
+    SCORING = ("data", "split", "success")
+    PATHS: ClassVar = {"phrase_labels": ()}
+    TRAINING = ("start_push_m", "teacher", "plan_round_obstacles", "phrase_labels")
+    SELECTS = ("split", "scenes")  # a simulator is asked only for the scenes that are kept
+
+    simulator: str = "embedded"  # or "airsim://HOST:PORT", "unreal://SCENES_FOLDER", or "none" for poses only
+    # Fly only these. None is all, or the one that `gela sim` shows.
+    scenes: tuple[int, ...] | None = None  # type: ignore[assignment]
+    observation: Literal["frames", "text"] = "frames"  # "text" adds the state in words
+    collisions: bool = True  # end a flight by the benchmark's depth rule
+    success: Success = "stop"  # "any_ending" also counts a collision or the step limit within 20 m
+    teacher: TeacherName = "lag"  # look-ahead guidance, for the goal, the recorded actions, or for the next corner
+    plan_round_obstacles: bool = False  # give the teacher the scene's occupancy grid
+    start_push_m: float = 0.0  # start up to this far from the route's start, never lower, and at any yaw
+    blank_pixels: bool = False  # show zeros for colour and depth, to see how much sight matters
+    max_restarts: int = 3  # of the simulator, within one episode
+    # The folder of {split}_gel.jsonl. None is the data's own; without such a file there, the episodes' `phrases`.
+    phrase_labels: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("scenes", "gpus", "depth_vis_scenes"):  # so that any collection of numbers is welcome
+            if getattr(self, name) is not None:
+                try:
+                    object.__setattr__(self, name, tuple(map(int, getattr(self, name))))
+                except ValueError:
+                    raise InputError(f"In the air, `{name}` are numbers, not {getattr(self, name)}.") from None
+        if self.observation in ("features", "indices"):  # shared code asks every task for these
+            object.__setattr__(self, "observation", "frames")
+        SimulatorOptions.__post_init__(self)
+        TextOptions.__post_init__(self)
+        require_at_least(0, start_push_m=self.start_push_m, max_restarts=self.max_restarts)
+        if self.plan_round_obstacles and self.simulator == "none":
+            raise InputError("Planning round obstacles needs a simulator to get the grid from.")
+
+    @classmethod
+    def anchored(cls, name: str, value: Any) -> Any:
+        if name == "simulator" and (value or "").startswith("unreal://") and (scenes := value.partition("://")[2]):
+            return f"unreal://{absolute(scenes)}"
+        return super().anchored(name, value)
+
+    @property
+    def built_in(self) -> bool:
+        """Whether the episodes are in the built-in cities: our own, or those that a user made there."""
+        return self.data is None or (Path(self.data).expanduser() / BUILT_IN_MARK).exists()
+
+    @property
+    def external_simulator(self) -> bool:
+        return "://" in self.simulator
+
+    def require_copies(self, count: int) -> None:
+        if count > 1 and self.simulator.startswith("airsim://"):
+            raise InputError(f"{count} environments would move the same vehicles in {self.simulator}. Use --envs 0.")
+
+    def open(self, agents: int = 1, rank: int = 0) -> World:
+        world = super().open(agents, rank)
+        return Narrated(world, partial(FlightNarrator, self.max_steps)) if self.observation == "text" else world
+
+    def for_baseline(self) -> Self:
+        """Only depth is used, for collisions, and the built-in city draws two frames of one size in one pass."""
+        shrinks = self.simulator == "embedded" and self.rgb_size == SimulatorOptions.rgb_size
+        return replace(super().for_baseline(), rgb_size=self.depth_size if shrinks else self.rgb_size)
+
+    def identity(self) -> dict[str, Any]:
+        """A simulator that has died may come back at another address, or be given more time."""
+        running = dict.fromkeys(("gpus", "client", "call_deadline_s", "start_deadline_s", "max_restarts"))
+        return (
+            super().identity() | running | ({"simulator": "airsim"} if self.simulator.startswith("airsim://") else {})
+        )
+
+    def for_scoring(self) -> Self:
+        return replace(self.for_baseline(), simulator="none", plan_round_obstacles=False)
+
+    def for_teacher(self, world: Any) -> Self:
+        """The recorded flights, whoever labels later rounds. One over the benchmark's limit keeps its STOP."""
+        longest = int(world.teacher_steps.max()) if self.max_steps == STEP_LIMIT else 0
+        return replace(self, teacher="lag", max_steps=max(self.max_steps, longest))

@@ -1,0 +1,1 @@
+"""Matterport3D's files and the tasks' annotations: reading, checking and compiling them."""

@@ -1,0 +1,98 @@
+"""What is known to be in sight of each viewpoint: from REVERIE's boxes, captions of the views, or LangNav's boxes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gela_core import InputError
+from gela_envs.contracts.landmarks import Box
+from gela_envs.indoor.data.boxes import box_around
+from gela_envs.indoor.data.captions import DIRECTIONS, LEVELS, read_captions
+from gela_envs.indoor.data.detections import View, read_views
+from gela_envs.indoor.data.views import VIEW_SIZE, VIEW_STEP, direction, view_rays
+from gela_envs.indoor.houses.scenery import described_root
+from gela_envs.indoor.labels import Evidence
+from gela_envs.indoor.labels.phrases import landmark_phrases
+from gela_envs.indoor.objects.boxes import Boxes, read_boxes
+
+_SURE = 0.5  # the least confidence of a detection
+_SAME_THING = np.cos(np.radians(15))  # between the middles of two detections
+
+
+class KnownLandmark(NamedTuple):
+    names: tuple[str, ...]  # all that it is called
+    box: Box
+    weight: float  # from 0 to 1: how large it appears, or how many captions agree on it
+
+
+def evidence_folder(data: str | Path | None, evidence: Evidence) -> Path:
+    folder = (described_root() if data is None else Path(data).expanduser()) / "R2R" / evidence
+    if not folder.is_dir():
+        raise InputError(
+            f"{folder} does not exist. Labels from {evidence} need a {{scan}}.json there; see docs/data.md."
+        )
+    return folder
+
+
+def read_landmarks(path: Path, evidence: Evidence) -> dict[str, list[KnownLandmark]]:
+    """Those of each viewpoint of one scan."""
+    if evidence == "captions":
+        return {viewpoint: list(_mentioned(captions)) for viewpoint, captions in read_captions(path)}
+    if evidence == "views":
+        return {viewpoint: list(_detected(views)) for viewpoint, views in read_views(path)}
+    return {viewpoint: list(map(_outlined, objects.values())) for viewpoint, objects in read_boxes(path).items()}
+
+
+def _outlined(thing: Boxes) -> KnownLandmark:
+    """A tilted view sees an upright thing askew, so the middles of a box's sides lie nearer to it than its corners."""
+    x, y, width, height = np.array(thing.bbox2d).T[..., None]
+    columns, rows = x + width * np.array([0, 0.5, 1, 0.5]), y + height * np.array([0.5, 0, 0.5, 1])
+    rays = view_rays(np.array(thing.visible_pos)[:, None], columns, rows)
+    share = float((width * height).max()) / np.prod(VIEW_SIZE)
+    name = " ".join(thing.name.replace("#", " ").lower().split())
+    return KnownLandmark((name,), box_around(*direction(rays.reshape(-1, 3))), min(4 * share, 1) ** 0.5)
+
+
+def _detected(views: list[View]) -> Iterator[KnownLandmark]:
+    """Views overlap, so one thing is found in several. A box joins a surer one of its name whose middle is near."""
+    sure = [(number, each) for number, view in enumerate(views) for each in view.detections if each.confidence >= _SURE]
+    things: list[tuple[Boxes, np.ndarray, float]] = []  # each with the direction of its middle, and its confidence
+    for number, found in sorted(sure, key=lambda each: -each[1].confidence):
+        low, high = np.split(found.corners, 2)
+        middle = view_rays([number], *((low + high) / 2)[:, None])[0]
+        middle /= np.linalg.norm(middle)
+        same = next((each for each, way, _ in things if each.name == found.name and way @ middle > _SAME_THING), None)
+        if same is None:
+            things.append((same := Boxes([], [], found.name), middle, found.confidence))
+        same.visible_pos.append(number)
+        same.bbox2d.append((low[0], low[1], high[0] - low[0], high[1] - low[1]))
+    for thing, _, confidence in things:
+        yield (landmark := _outlined(thing))._replace(weight=landmark.weight * confidence)
+
+
+def _mentioned(captions: list[str]) -> Iterator[KnownLandmark]:
+    """Captions of neighbouring directions that name the same kind of thing are taken to see one thing."""
+    cells: dict[str, dict[tuple[int, int], str]] = defaultdict(dict)
+    for number, caption in enumerate(captions):
+        for phrase in landmark_phrases(caption):
+            cells[phrase.words[-1].removesuffix("s")][divmod(number, len(LEVELS))] = phrase.text
+    for named in cells.values():
+        for columns in _runs({column for column, _ in named}):
+            seen = {cell: name for cell, name in named.items() if cell[0] in columns}
+            rows, step = [row - 1 for _, row in seen], 2 * np.pi / DIRECTIONS
+            headings = step * (columns[0] - 0.5 + np.linspace(0, len(columns), 2 * len(columns) + 1))
+            box = box_around(headings, VIEW_STEP * np.array([min(rows) - 0.5, max(rows) + 0.5]))
+            yield KnownLandmark(tuple(sorted(set(seen.values()))), box, min(len(seen) / 4, 1) ** 0.5)
+
+
+def _runs(columns: set[int]) -> Iterator[list[int]]:
+    """Neighbouring directions round the circle, in every stretch of at most three. A room is all around."""
+    for first in sorted(columns):
+        run = [first]
+        while len(run) < 3 and (following := (run[-1] + 1) % DIRECTIONS) in columns:
+            run.append(following)
+        if len(run) == 3 or (first - 1) % DIRECTIONS not in columns:
+            yield run

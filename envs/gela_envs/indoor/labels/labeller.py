@@ -1,0 +1,122 @@
+"""Matching each phrase with a landmark: by name, by its place in the instruction, and by where the path leads."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gela_core import InputError
+from gela_core.reading import file_of
+from gela_envs.indoor.data.boxes import middle_heading
+from gela_envs.indoor.data.dataset import Dataset
+from gela_envs.indoor.data.gel_writer import GelPhrase, GelWriter
+from gela_envs.indoor.data.graph import Building
+from gela_envs.indoor.data.views import direction
+from gela_envs.indoor.labels import Evidence
+from gela_envs.indoor.labels.evidence import KnownLandmark, read_landmarks
+from gela_envs.indoor.labels.gel import phrase_kind
+from gela_envs.indoor.labels.phrases import TextPhrase, landmark_phrases
+from gela_envs.language.vocabulary import Vocabulary
+
+Encoder = Callable[[Sequence[str]], np.ndarray]  # unit vectors, near for phrases that mean much the same
+
+_SAME_KIND = 0.72  # the least cosine between a phrase's head and a name's; "sofa" and "couch" are above it
+_FURTHEST = 0.45  # between a phrase's share of the way through the text, and a step's share of the path
+_LATENESS_COST, _AHEAD_GAIN, _WEIGHT_GAIN = 0.8, 0.15, 0.15  # beside the cosine of the whole phrase and name
+_NEARLY_AS_GOOD = 0.1  # a neighbouring step's sighting of the same kind of thing is kept too
+_UNSEEN_SPLITS = ("val_unseen", "test")
+
+
+class Labeller:
+    """`tally` counts the instructions and phrases met so far, and those that got a label."""
+
+    def __init__(self, dataset: Dataset, evidence: Evidence, folder: Path, encode: Encoder) -> None:
+        dataset.require_goals()
+        if not dataset.source.has_text:
+            raise InputError(f"{dataset.path} has only token ids, and labelling needs words. Use R2R's own file.")
+        if evidence == "objects" and any(name in dataset.path.stem for name in _UNSEEN_SPLITS):
+            raise InputError("Object boxes are ground truth, so they label training buildings only. Use captions here.")
+        self._dataset, self._evidence, self._folder, self._encode = dataset, evidence, folder, encode
+        self._vectors: dict[str, np.ndarray] = {}
+        self.tally: Counter[str] = Counter()
+
+    def lines(self, vocabulary: Vocabulary) -> Iterator[dict[str, Any]]:
+        """Those of a GEL-R2R file, building by building."""
+        dataset, writer = self._dataset, GelWriter(vocabulary)
+        for number, building in enumerate(dataset.buildings):
+            episodes = np.flatnonzero(dataset.episodes.buildings == number).tolist()
+            landmarks = read_landmarks(file_of(self._folder, building.scan), self._evidence)
+            said = {phrase.text for episode in episodes for phrase in landmark_phrases(dataset.texts[episode])}
+            self._learn(said | {name for seen in landmarks.values() for each in seen for name in each.names})
+            for _, (first, *twins) in groupby(episodes, key=lambda episode: dataset.ids[episode].rpartition("_")[0]):
+                route = dataset.episodes.references.row(first).tolist()
+                way = _Way(building, route, landmarks, self._vectors)
+                texts = {dataset.ids[episode]: dataset.texts[episode] for episode in (first, *twins)}
+                labels = {name: (text, self._mentions(text, way)) for name, text in texts.items()}
+                yield writer.line(building, route, int(dataset.episodes.start_views[first]), labels)
+
+    def _learn(self, names: set[str]) -> None:
+        if new := sorted({*names, *map(_head, names)} - self._vectors.keys()):
+            self._vectors.update(zip(new, self._encode(new), strict=True))
+
+    def _mentions(self, text: str, way: "_Way") -> list[GelPhrase]:
+        phrases = landmark_phrases(text)
+        # "Bathroom" is near to "toilet" in meaning, but an object's box does not outline a room.
+        sought = [each for each in phrases if self._evidence == "captions" or phrase_kind(each.words) == "object"]
+        found = [mention for phrase in sought if (mention := way.match(phrase, phrase.start / len(text)))]
+        self.tally.update(instructions=1, labelled_instructions=bool(found), phrases=len(phrases))
+        self.tally.update(labelled_phrases=len(found), boxes=sum(len(mention.boxes) for mention in found))
+        return found
+
+
+class _Way:
+    """Every name of every landmark along one path."""
+
+    def __init__(
+        self,
+        building: Building,
+        route: list[int],
+        landmarks: dict[str, list[KnownLandmark]],
+        vectors: dict[str, np.ndarray],
+    ) -> None:
+        self._vectors = vectors
+        self._named = [
+            (step, name, landmark)
+            for step, node in enumerate(route)
+            for landmark in landmarks.get(building.viewpoints[node], ())
+            for name in landmark.names
+        ]
+        if not self._named:
+            return
+        steps, names, seen = zip(*self._named, strict=True)
+        self._steps, self._shares = np.array(steps), np.array(steps) / max(len(route) - 1, 1)
+        self._names, self._heads = (np.array([vectors[name] for name in each]) for each in (names, map(_head, names)))
+        onward = direction(np.diff(building.positions[route], axis=0))[0] if len(route) > 1 else np.zeros(1)
+        turns = np.array([middle_heading(each.box) for each in seen]) - onward[self._steps.clip(max=len(onward) - 1)]
+        self._prominence = _AHEAD_GAIN * np.cos(turns) + _WEIGHT_GAIN * np.array([each.weight for each in seen])
+
+    def match(self, phrase: TextPhrase, share: float) -> GelPhrase | None:
+        """`share` is how far through its instruction the phrase begins."""
+        if not self._named:
+            return None
+        lateness = np.abs(self._shares - share)
+        possible = (self._heads @ self._vectors[_head(phrase.text)] >= _SAME_KIND) & (lateness <= _FURTHEST)
+        if not possible.any():
+            return None
+        scores = self._names @ self._vectors[phrase.text] + self._prominence - _LATENESS_COST * lateness
+        scores[~possible] = -np.inf
+        chosen = [best := int(scores.argmax())]
+        beside = np.where(np.abs(self._steps - self._steps[best]) == 1, scores, -np.inf)
+        if beside.max() >= scores[best] - _NEARLY_AS_GOOD:
+            chosen.append(int(beside.argmax()))
+        boxes = [(self._named[index][0], self._named[index][2].box) for index in chosen]
+        return GelPhrase((phrase.start, phrase.end), self._named[best][1], phrase_kind(phrase.words), boxes)
+
+
+def _head(name: str) -> str:
+    """What kind of thing a name means. "Room" alone would make every room one kind."""
+    words = name.split() or [name]
+    return " ".join(words[-2:]) if words[-1] in ("room", "area") else words[-1]

@@ -1,0 +1,1 @@
+"""The walking world that every indoor task shares."""

@@ -1,0 +1,1 @@
+"""Vocabularies, sentence templates, and finding the phrases of an instruction."""

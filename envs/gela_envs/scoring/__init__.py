@@ -1,0 +1,1 @@
+"""Result files, metrics and the causes of failure, for any task."""

@@ -1,0 +1,1 @@
+"""What every task's splits share: how they are held, sampled and summarised."""

@@ -1,0 +1,1 @@
+"""Wrappers, each of which makes one change to any world."""
