@@ -21,6 +21,7 @@ from gela_agent.policy import joined_observations
 from gela_agent.speaker.network import Speaker, WalkSteps
 from gela_core.progress import tracked
 from gela_envs import Trajectory, World
+from gela_envs.language.pace import lead, log_fit
 
 _BATCH, _SORTED_BATCHES, _SPOKEN_BATCH = 64, 16, 512
 _GUIDANCE, _PACE, _SPREAD = 0.2, 1.3, 0.2  # without it, the attention is slow to find the steps
@@ -91,8 +92,8 @@ class Speaking:
         ids = rnn.pad_sequence([torch.tensor(each, dtype=torch.int64) for each in instructions], True)
         logits, _, attention = self._speaker(route, (ids := ids.to(self._features.device))[:, :-1])
         said = ids[:, 1:] != 0
-        apart = _shares(said)[..., None] - _shares(route.present)[:, None] ** _PACE
-        fits = (-0.5 * (apart / _SPREAD) ** 2).exp()
+        leads = lead(_shares(route.present)[:, None], _shares(said)[..., None], _SPREAD, _PACE)
+        fits = log_fit(leads).exp()
         astray = fit_loss(attention, torch.where(said[..., None], fits, 1)) / said.sum()
         return functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten(), ignore_index=0), _GUIDANCE * astray
 

@@ -13,6 +13,7 @@ from gela_core.files import writing
 from gela_core.progress import tracked
 from gela_envs.aerial.labels.phrases import FlightPhrase, Labelled, Seen
 from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.language.pace import lead, log_fit
 from gela_envs.language.phrases import noun_phrases
 from gela_sim_bridge.pose import Pose
 
@@ -83,8 +84,8 @@ class FlightLabeller:
         areas = (boxes[..., 2:] - boxes[..., :2]).prod(axis=2)
         gains = np.log(np.maximum(scores / self._threshold, 1)) * ((areas > 0) & (areas < _MOST_AREA))
         # A phrase that is said twice scores the same both times, so its place in the text has to decide.
-        apart = np.linspace(0, 1, len(gains))[:, None] - np.mean(spans, axis=1) / len(text)
-        chosen = in_order(gains * np.exp(-0.5 * (apart / _SPREAD) ** 2))
+        leads = lead(np.linspace(0, 1, len(gains))[:, None], np.mean(spans, axis=1) / len(text), _SPREAD)
+        chosen = in_order(gains * np.exp(log_fit(leads)))
         for number, span in enumerate(spans):
             if frames := np.flatnonzero((chosen == number) & (gains[:, number] > 0)).tolist():
                 corners = (boxes[frames, number].astype(float) * (2, 1, 2, 1)).round(4).tolist()  # x runs to 2

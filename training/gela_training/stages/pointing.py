@@ -11,6 +11,7 @@ from gela_agent.losses import fit_loss
 from gela_agent.policies.drone.looking import corner_classes
 from gela_envs import Trajectory
 from gela_envs.aerial.labels.targets import OUT_OF_SIGHT, SIGHTS, UNKNOWN, in_view
+from gela_envs.language.pace import lead, log_fit
 from gela_training.stages.objectives import Imitate, Replay
 
 _SPREAD = 0.2  # of the text
@@ -27,8 +28,8 @@ def fitting_words(trajectory: Trajectory, count: int, pace: float, grounded: boo
     targets = trajectory.targets if grounded else {}
     first, end = np.split(targets.get("words", np.array([[0, tokens]])), 2, axis=1)
     guessed = (end - first > 2 * _SPREAD * tokens) & np.array_equal(trajectory.actions, trajectory.teacher_actions)
-    apart = np.linspace(0, 1, steps)[:, None] ** pace - (words + 0.5) / tokens
-    fits = ((first <= words) & (words < end)) * np.exp(-0.5 * (apart * guessed / _SPREAD) ** 2)
+    leads = lead(np.linspace(0, 1, steps)[:, None], (words + 0.5) / tokens, _SPREAD, pace)
+    fits = ((first <= words) & (words < end)) * np.exp(log_fit(leads * guessed))
     return np.maximum(fits, targets.get("doubt", np.zeros(1))[:, None])
 
 

@@ -13,6 +13,7 @@ from gela_agent.noise import drop
 from gela_agent.policies.hamt.observations import Observations
 from gela_envs import Trajectory
 from gela_envs.contracts.world import STOP, Arrays
+from gela_envs.language.pace import lead, log_fit
 
 _SHARPNESS = 8.0  # of a cosine between unit vectors, as a logit
 _QUICKER = 10.0  # Adam moves a weight by about the learning rate a step, and those for each word have far to go
@@ -84,9 +85,9 @@ def route_evidence(
     owners, device = np.arange(len(walks)).repeat(steps)[states], evidence.device
     shares = ((spans(0, steps)[states] + (views >= 0)) / np.maximum(steps - 1, 1)[owners]).clip(max=1)
     ids = np.array([np.pad(each.instruction, (0, lengths.max() - len(each.instruction))) for each in walks], np.int64)
-    apart = shares[:, None] ** pace - np.arange(lengths.max()) / lengths[owners, None]
+    leads = lead(shares[:, None], np.arange(lengths.max()) / lengths[owners, None], spread, pace)
     sights = Packing(np.bincount(owners), device)
-    nearness = sights.pad(on_device(-0.5 * np.square(apart / spread, dtype=np.float32), device))
+    nearness = sights.pad(on_device(log_fit(leads.astype(np.float32)), device))
     chances = nearness.masked_fill(~sights.present[..., None], -torch.inf).log_softmax(dim=1)
     by_word = (chances + sights.pad(evidence.gather(1, on_device(ids[owners], device)))).logsumexp(dim=1)
     return (by_word * on_device(ids != 0, device)).sum()
