@@ -94,7 +94,7 @@ def test_a_ball_in_the_drones_way_is_seen_and_one_beside_it_is_not(bearing, rise
     ],
 )
 def test_only_level_ground_may_be_descended_onto(depth_m, can_land, descent_m, monkeypatch):
-    monkeypatch.setattr("gela_sim_bridge.live.lookout.RETRY_PAUSES_S", (0, 0))
+    monkeypatch.setattr("gela_sim_bridge.airsim.frames.until_good.sleep", lambda seconds: None)
     guard = Guard(Scene(depth_m).lookout(), 1, can_land)
     if descent_m is None:
         with pytest.raises(Unsafe):

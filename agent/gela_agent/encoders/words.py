@@ -1,12 +1,12 @@
 """An instruction's words as a pretrained text encoder reads them."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 import torch
+from cachetools import FIFOCache
 from torch import Tensor, nn
 from torch.nn.utils import rnn
 
@@ -51,8 +51,8 @@ class FrozenWords:
 
     def __init__(self, name: str, layers: int | None) -> None:
         self.encoder = PretrainedWords(name, layers).eval().requires_grad_(False)
-        self._kept: OrderedDict[bytes, Tensor] = OrderedDict()
-        self._bytes, self._lock = 0, threading.Lock()
+        self._kept: FIFOCache[bytes, Tensor] = FIFOCache(_KEPT_BYTES, getsizeof=lambda outputs: outputs.nbytes)
+        self._lock = threading.Lock()
 
     def __call__(self, instructions: Sequence[np.ndarray], device: torch.device) -> Tensor:
         texts = [ids.astype(np.int64).tobytes() for ids in instructions]
@@ -69,10 +69,7 @@ class FrozenWords:
             outputs = self.encoder.to(device)(ids).to("cpu", torch.float16).split(list(map(len, ids)))
         encoded = dict(zip(texts, outputs, strict=True))
         with self._lock:
-            for text in encoded.keys() - self._kept.keys():
-                self._kept[text], self._bytes = encoded[text], self._bytes + encoded[text].nbytes
-            while self._bytes > _KEPT_BYTES:
-                self._bytes -= self._kept.popitem(last=False)[1].nbytes
+            self._kept.update(encoded)
         return encoded
 
 

@@ -1,13 +1,12 @@
 """The state of every client's live episodes, and stepping many of them in one call."""
 
 import logging
-import time
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from cachetools import TTLCache
 
 from gela_agent.serving.offer import Offer
 from gela_core import InputError, PolicyFault
@@ -20,7 +19,6 @@ _log = logging.getLogger(__name__)
 @dataclass
 class ServedEpisode:
     offer: Offer  # the weights that it began with, since its memory means nothing to others
-    asked_at: float = 0.0
     answered: int = 0  # steps
     logits: np.ndarray | None = None  # the latest answer, for a request that comes again
     memory: Any = None
@@ -32,7 +30,7 @@ Work = tuple[list[ServedEpisode], Arrays]  # episodes of one request that need a
 class ServedEpisodes:
     def __init__(self, limits: ServerLimits) -> None:
         self._limits = limits
-        self._live: OrderedDict[bytes, ServedEpisode] = OrderedDict()  # the longest silent first
+        self._live: TTLCache[bytes, ServedEpisode] = TTLCache(limits.episodes, limits.expiry_s)
 
     def __len__(self) -> int:
         return len(self._live)
@@ -41,30 +39,26 @@ class ServedEpisodes:
         """A request's episodes, of which new ones begin with `offer`. If it is refused, nothing has changed."""
         if len(set(ids)) != len(ids) or len(steps) != len(ids):
             raise InputError("Name each episode once, and give each its step.")
-        for name, step in zip(ids, steps, strict=True):
-            episode = self._live.get(name)
+        known = [self._live.get(name) for name in ids]
+        for episode, step in zip(known, steps, strict=True):
             if episode is None and step:
                 raise PolicyFault("It no longer has this episode: it restarted, or the episode expired. Begin again.")
             if episode and step not in (episode.answered, episode.answered - 1):
                 raise InputError(f"Step {step} is out of order: the episode's next is {episode.answered}.")
             if step >= offer.max_steps:
                 raise InputError(f"An episode can have at most {offer.max_steps} steps.")
-        if len(self._live) + sum(name not in self._live for name in ids) > self._limits.episodes:
+        if len(self._live) + sum(episode is None for episode in known) > self._limits.episodes:
             raise PolicyFault(f"It has room for {self._limits.episodes} live episodes. Wait, or raise --max-episodes.")
-        now = time.monotonic()
-        for name in ids:
-            self._live.setdefault(name, ServedEpisode(offer)).asked_at = now
-            self._live.move_to_end(name)
-        return [self._live[name] for name in ids]
+        episodes = [episode or ServedEpisode(offer) for episode in known]
+        self._live.update(zip(ids, episodes, strict=True))  # which starts their time again
+        return episodes
 
     def end(self, ids: Iterable[bytes]) -> None:
         for name in ids:
             self._live.pop(name, None)
 
     def expire(self) -> None:
-        oldest = time.monotonic() - self._limits.expiry_s
-        while self._live and next(iter(self._live.values())).asked_at < oldest:
-            self._live.popitem(last=False)
+        self._live.expire()
 
 
 def step_together(work: Sequence[Work]) -> None:

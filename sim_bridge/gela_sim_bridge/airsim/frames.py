@@ -1,11 +1,11 @@
 """From AirSim's images to a frame that can be trusted."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
+import tenacity
 
 from gela_core.errors import SimulatorFault
 from gela_sim_bridge.airsim.images import Image, ImageRequest, ImageType
@@ -13,7 +13,8 @@ from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame
 
 DEPTH_VIS_RANGE_M = 100.0
-RETRY_PAUSES_S = (0, 0, 0.02, 0.1, 0.3, 1.0)  # before each try
+_RETRY_PAUSES_S = (0, 0.02, 0.1, 0.3, 1.0)  # before each try but the first
+_TRIES = 1 + len(_RETRY_PAUSES_S)
 
 # The smallest move is 2 m or 15°, so a frame from the pose before is outside these; the camera's mount is not.
 _SAME_POSE = (1.0, math.radians(5))
@@ -21,6 +22,15 @@ _SAME_POSE = (1.0, math.radians(5))
 
 class BadFrame(Exception):
     """Asking again may give a good one."""
+
+
+# Calls a function again after each `BadFrame`, and raises the last. Threads may share it.
+until_good = tenacity.Retrying(
+    retry=tenacity.retry_if_exception_type(BadFrame),
+    wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _RETRY_PAUSES_S)),
+    stop=tenacity.stop_after_attempt(_TRIES),
+    reraise=True,
+)
 
 
 def frame_requests(camera: str, depth_vis: bool) -> list[ImageRequest]:
@@ -54,20 +64,21 @@ def read_frame(images: Sequence[Image], requests: Sequence[ImageRequest], is_rgb
 
 def trusted(take: Callable[[], Frame], where: str) -> Frame:
     """A uniform frame may be the sky, the inside of a wall, or a failed capture: it counts once it repeats."""
-    uniform = None
-    for pause_s in RETRY_PAUSES_S:
-        if pause_s:
-            time.sleep(pause_s)
-        try:
-            frame = take()
-        except BadFrame as error:
-            fault = str(error)
-            continue
-        flat = _uniform_values(frame)
-        if flat in ((None, None), uniform):
+    last_uniform = None
+
+    def take_and_check() -> Frame:
+        nonlocal last_uniform
+        frame = take()
+        uniform = _uniform_values(frame)
+        if uniform in ((None, None), last_uniform):
             return frame
-        uniform, fault = flat, "uniform and did not repeat"
-    raise SimulatorFault(f"{where} sent {len(RETRY_PAUSES_S)} bad frames in a row; the last was {fault}.")
+        last_uniform = uniform
+        raise BadFrame("uniform and did not repeat")
+
+    try:
+        return until_good(take_and_check)
+    except BadFrame as fault:
+        raise SimulatorFault(f"{where} sent {_TRIES} bad frames in a row; the last was {fault}.") from None
 
 
 def _uniform_values(frame: Frame) -> tuple[bytes | None, float | None]:

@@ -1,7 +1,6 @@
 """Looking in any direction, by turning one of the vehicle's cameras there and back."""
 
 import math
-import time
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from gela_core.signals import uninterrupted
 from gela_sim_bridge.airsim.client import AirSimClient, CallRefused
-from gela_sim_bridge.airsim.frames import RETRY_PAUSES_S
+from gela_sim_bridge.airsim.frames import BadFrame, until_good
 from gela_sim_bridge.airsim.images import Image, ImageRequest, ImageType
 from gela_sim_bridge.airsim.optics import Optics, Placement
 from gela_sim_bridge.airsim.settings import Settings
@@ -102,19 +101,21 @@ class Lookout:
         return self._view(camera.name, lens)
 
     def _view(self, camera: str, expected: Placement | None = None) -> _DepthView:
+        try:
+            return until_good(self._take, camera, expected)
+        except BadFrame as fault:
+            raise Blind(f"{camera} {fault}") from None
+
+    def _take(self, camera: str, expected: Placement | None) -> _DepthView:
         request = ImageRequest(camera, ImageType.DEPTH_PERSPECTIVE, pixels_as_float=True)
-        for pause_s in RETRY_PAUSES_S:
-            time.sleep(pause_s)
-            images = self._client().images(self._vehicle, [request])
-            if len(images) != 1 or not _is_whole(images[0]):
-                fault = "sends no usable depth"
-                continue
-            (image,) = images
-            lens = Placement.of(image.position, image.rotation_wxyz)
-            if expected is None or _is_at(lens, expected):
-                return _DepthView(image.data.reshape(image.height, image.width), lens)
-            fault = "does not turn that way"
-        raise Blind(f"{camera} {fault}")
+        images = self._client().images(self._vehicle, [request])
+        if len(images) != 1 or not _is_whole(images[0]):
+            raise BadFrame("sends no usable depth")
+        (image,) = images
+        lens = Placement.of(image.position, image.rotation_wxyz)
+        if expected is not None and not _is_at(lens, expected):
+            raise BadFrame("does not turn that way")
+        return _DepthView(image.data.reshape(image.height, image.width), lens)
 
 
 def is_vertical(direction: np.ndarray) -> bool:
