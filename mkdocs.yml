@@ -64,6 +64,7 @@ nav:
       - environments.md
       - simulators.md
       - models.md
+      - grounding.md
       - training.md
       - pretraining.md
       - experiments.md
