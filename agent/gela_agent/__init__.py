@@ -15,19 +15,6 @@ if TYPE_CHECKING:
     from gela_agent.policies.recurrent import RecurrentConfig
     from gela_agent.policy import Decisions, Policy
 
-__all__ = [
-    "ChatAgent",
-    "Decisions",
-    "Eyes",
-    "GelaConfig",
-    "GelaPolicy",
-    "Interface",
-    "MapPolicy",
-    "Policy",
-    "RecurrentConfig",
-    "load_policy",
-    "save_policy",
-]
 _MODULES = {
     "ChatAgent": "chat.agent",
     "Decisions": "policy",
@@ -41,6 +28,7 @@ _MODULES = {
     "load_policy": "loading",
     "save_policy": "checkpoint",
 }
+__all__ = list(_MODULES)
 
 if not TYPE_CHECKING:
 

@@ -18,7 +18,7 @@ def require_choice(what: str, name: object, choices: Collection[str]) -> None:
 
 
 def require_between(low: float, high: float, **settings: float | None) -> None:
-    """None passes."""
+    """Refuses a setting that is outside [low, high]. A setting of None is accepted."""
     for name, value in settings.items():
         if value is not None and not low <= value <= high:
             bounds = f"at least {low}" if high == float("inf") else f"between {low} and {high}"

@@ -59,19 +59,19 @@ def write_lines(path: Path, records: Iterable[object]) -> None:
 
 
 def append_line(path: Path, record: object) -> None:
-    """To a JSON Lines file."""
+    """Appends one record to a JSON Lines file."""
     with writing(path), path.open("ab") as file:
         file.write(msgspec.json.encode(record) + b"\n")
 
 
 def save_array(path: Path, array: np.ndarray) -> None:
-    """Given a real file, numpy would bypass Python, and lose the reason that a write failed."""
+    """Writes a .npy file through Python, because numpy's own writing loses the reason that a write failed."""
     with path.open("wb") as file:
         np.lib.format.write_array(SimpleNamespace(write=file.write), np.asanyarray(array), allow_pickle=False)
 
 
 def absolute(path: str | Path) -> str:
-    """So that it means the same from any folder."""
+    """Returns the path in a form that means the same from any folder."""
     return str(Path(path).expanduser().absolute())
 
 

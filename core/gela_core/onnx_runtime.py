@@ -9,7 +9,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def open_graph(graph: Path | bytes, threads: int) -> Any:
-    """An `InferenceSession`. Its idle threads sleep, which leaves the cores to a simulator."""
+    """Returns an `InferenceSession` whose idle threads sleep, which leaves the cores to a simulator."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

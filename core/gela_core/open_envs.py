@@ -27,7 +27,7 @@ def note_reset(env: Any, observation: Mapping[str, Any], batched: bool) -> None:
 
 
 def note_close(env: Any) -> None:
-    """Gymnasium's `AsyncVectorEnv` opens and closes one here to learn its spaces, and runs the rest elsewhere."""
+    """Notes a closing: `AsyncVectorEnv` opens and closes one here to learn its spaces, and runs the rest elsewhere."""
     if _beginnings.pop(env, None) is None:
         _sampled[:] = [env.world]
 
@@ -46,7 +46,7 @@ def require_readable(observation: Observation, check: Callable[[Any], None]) -> 
 
 
 def _worlds_behind(observation: Observation) -> list[Any]:
-    """A user's own Gymnasium wrapper may have changed the rest, so the instruction alone is enough to go by."""
+    """Returns the worlds that may have given it. Only the instruction must match, as a wrapper may change the rest."""
     if not (_beginnings or _sampled) or "instruction" not in observation:
         return []
     open_envs = [(env.world, gave) for env, gave in list(_beginnings.items()) if _could_give(env.world, observation)]

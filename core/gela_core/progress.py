@@ -40,7 +40,7 @@ class Bar:
 
     @property
     def state(self) -> str:
-        """The time left goes by the mean pace, less the first step's once there are others: it often waits for more."""
+        """Returns the bar as text. The time left goes by the mean pace after the first step, which is often slow."""
         since_s, before = self._paced_from if self.done > self._paced_from[1] else (0.0, self._done_before)
         pace_s = (self.elapsed_s - since_s) / max(self.done - before, 1)
         left = f"{clock(pace_s * (self.total - self.done))} left" if self.total and self.done > before else ""
@@ -59,7 +59,7 @@ class Bar:
 
 @contextmanager
 def progress_bar(what: str, total: int | None, done: int = 0) -> Iterator[Bar]:
-    """It leaves nothing on a terminal. There it takes the place of the bar that was open, until it ends."""
+    """Yields a bar that leaves nothing on a terminal. Until it ends, it hides the bar that was open."""
     for outer in _bars[-1:]:
         outer.display.stop()
     _bars.append(bar := Bar(what, total, done))
@@ -94,7 +94,7 @@ def heartbeat(what: str) -> Iterator[None]:
 
 
 def end_heartbeat() -> None:
-    """For a command that now only waits for a person."""
+    """Stops the heartbeat's lines, for a command that now only waits for a person."""
     for ended in _beating:
         ended.set()
 

@@ -23,24 +23,24 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 def stem_of(name: str, ending: str = ".json") -> str | None:
-    """A file's name without that ending, which may be in capitals, or have .gz after it. None if it has another."""
+    """Returns a file's name without that ending (in any case, and with or without .gz), or None if it has another."""
     found = re.fullmatch(rf"(.+){re.escape(ending)}(\.gz)?", name, re.IGNORECASE)
     return found[1] if found else None
 
 
 def files_by_stem(folder: Path, ending: str = ".json") -> dict[str, Path]:
-    """A folder's files with that ending, but for hidden ones. Of a file and its packed copy, the first."""
+    """Returns a folder's files with that ending, leaving out hidden ones. A file wins over its packed copy."""
     paths = sorted(folder.glob("[!.]*"), reverse=True)
     return dict(sorted({stem: path for path in paths if (stem := stem_of(path.name, ending))}.items()))
 
 
 def file_of(folder: Path, stem: str, ending: str = ".json") -> Path:
-    """One of those, or the name that it would have."""
+    """Returns the folder's file with that stem and ending, or the path that it would have."""
     return files_by_stem(folder, ending).get(stem, folder / f"{stem}{ending}")
 
 
 def read_bytes(path: Path, what: str, limit_bytes: float) -> bytes:
-    """Without a byte-order mark. `what` says what the file should be, here and below: "a result file"."""
+    """Returns a file's bytes without a byte-order mark. `what` names the kind of file in errors: "a result file"."""
     with _opened(path, what, limit_bytes) as file:
         content = io.BytesIO()
         while chunk := file.read(1 << 24):  # a small file may unpack to any size
@@ -120,14 +120,14 @@ class _Versioned(msgspec.Struct):
 
 
 def read_own(path: Path, schema: type[T], what: str, latest: int) -> T:
-    """A JSON file of ours. Its version is read first, since a later release's may have another layout."""
+    """Reads a JSON file of ours. Its version is read first, since a later release's may have another layout."""
     require_version(path, what, read_json(path, _Versioned, f"a {what}").version, latest)
     return read_json(path, schema, f"a {what}")
 
 
 @contextmanager
 def _opened(path: Path, what: str, limit_bytes: float) -> Iterator[io.BufferedReader | gzip.GzipFile]:
-    """A gzip file is unpacked, whatever its name."""
+    """Opens a file for reading. A gzip file is unpacked, whatever its name."""
     try:
         with path.expanduser().open("rb") as file:
             if os.fstat(file.fileno()).st_size > limit_bytes:
@@ -149,7 +149,7 @@ def _too_large(path: Path, what: str, limit_bytes: float) -> InputError:
 
 
 def _cause(error: Exception, content: bytes) -> str:
-    """msgspec gives only a byte's number. The text there shows a NaN, a comment or a stray comma at a glance."""
+    """Returns an error's message with the text at its place, which shows a NaN, a comment or a stray comma."""
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
     if b"\0" in content[:2] and content[:2].strip(b"\0"):

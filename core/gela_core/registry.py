@@ -98,7 +98,7 @@ class Registry(Generic[T]):
         return None
 
     def _held_by(self, name: str, part: T) -> str:
-        """A loop's variable holds many objects, and each would be recorded as the last."""
+        """Returns the name, unless it has stood for another object, as a loop's variable does."""
         if not hasattr(part, "__qualname__") and self._variables.setdefault(name, part) is not part:
             raise InputError(f"{name} has stood for another {self._what}. Give each one a name of its own.")
         return name
@@ -109,12 +109,12 @@ class Registry(Generic[T]):
 
 
 def instance_or_subclass(kind: type) -> Callable[[Any], bool]:
-    """The `fits` of parts that may be given either way."""
+    """Returns a test that accepts both instances and subclasses of `kind`."""
     return lambda part: issubclass(part if isinstance(part, type) else type(part), kind)
 
 
 def module_of(name: str) -> Any:
-    """A module by its name, which may be the running script's. Importing that would make a second copy of it."""
+    """Returns a module by its name. The running script is not imported again, which would make a second copy."""
     return sys.modules["__main__"] if name == script_name() else import_module(name)
 
 

@@ -8,7 +8,7 @@ from numba import njit
 
 
 def derive_seed(*parts: object) -> int:
-    """All chance in a run is a function of its seed and the place, so resuming needs no generator's state."""
+    """Returns a seed that depends only on the arguments, so that resuming needs no generator's state."""
     words = [zlib.crc32(str(part).encode()) for part in parts]
     return int(np.random.SeedSequence(words).generate_state(1, np.uint64)[0] >> np.uint64(1))
 
@@ -21,7 +21,7 @@ def random_below(limits: np.ndarray | int, keys: np.ndarray, counters: np.ndarra
 
 @njit(cache=True)
 def deal(keys: np.ndarray, dealt: np.ndarray, slots: np.ndarray, episodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """The next episode of each slot's own sequence, and a seed for it. It counts them in `dealt`."""
+    """Returns the next episode of each slot's own sequence, and a seed for it. It counts them in `dealt`."""
     numbers, seeds = np.empty(len(slots), np.int64), np.empty(len(slots), np.uint64)
     for index, slot in enumerate(slots):
         ticket = _random_bits(keys[slot], dealt[slot])

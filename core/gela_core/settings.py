@@ -18,17 +18,17 @@ def needed_option(setting: Field[Any]) -> str | None:
 
 
 def as_tuple(given: Any) -> tuple[Any, ...]:
-    """A setting that lists things may be given one alone."""
+    """Returns a list of things as a tuple, and one thing alone as a tuple of one."""
     return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
 
 
 def without_none(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that were given, where None stands for the default."""
+    """Returns the settings that were given, since None stands for the default."""
     return {name: value for name, value in settings.items() if value is not None}
 
 
 def as_text(hint: Any) -> Any:
-    """What Python may give as a path or an object, a flag or a config file gives as text."""
+    """Returns a setting's type as a flag or a config file gives it: a path or an object becomes text."""
     parts = get_args(hint)
     if get_origin(hint) in (Union, UnionType) and str in parts:
         return str | None if NoneType in parts else str

@@ -37,7 +37,7 @@ def termination_as_interrupt() -> Iterator[None]:
 
 @contextmanager
 def children_deaf_to_hangups() -> Iterator[None]:
-    """A hangup reaches a whole process group. Those started in this block are spared, for their owner to end."""
+    """Spares the processes started in this block from a hangup of the group, so that their owner can end them."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     try:
         yield
@@ -70,7 +70,7 @@ def _handled_by(react: Callable[[], None], *numbers: int) -> Iterator[None]:
 
 
 def _silence_lost_outputs() -> None:
-    """Printing to a terminal that is gone would be an error."""
+    """Sends output nowhere once the terminal is gone, since printing to it would be an error."""
     outputs = select.poll()
     for descriptor in (1, 2):
         outputs.register(descriptor, 0)  # hangups and errors are always reported

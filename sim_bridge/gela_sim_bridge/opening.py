@@ -7,7 +7,7 @@ from gela_sim_bridge.simulator import SIMULATORS, Simulator, SimulatorOptions, a
 
 
 def open_simulator(address: str, options: SimulatorOptions, cache: Path, rank: int = 0) -> Simulator | None:
-    """`cache` is a folder for logs. `rank` numbers the environments of a run, to spread GPUs."""
+    """Opens a simulator. `cache` is a folder for logs, and `rank` numbers a run's environments, to spread GPUs."""
     scheme, _, rest = address.partition("://")
     if address == "none":
         return None

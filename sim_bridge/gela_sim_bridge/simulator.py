@@ -61,7 +61,7 @@ class Simulator(Protocol):
 
 
 def airsim_address(address: str) -> tuple[str, int]:
-    """The host and the port."""
+    """Returns the host and the port of an airsim:// address."""
     try:
         if (parts := urlsplit(address)).scheme != "airsim":
             raise ValueError("this needs a running simulator")
@@ -71,5 +71,5 @@ def airsim_address(address: str) -> tuple[str, int]:
 
 
 def focal_length(width: int, field_of_view_deg: float = FIELD_OF_VIEW_DEG) -> float:
-    """In pixels."""
+    """Returns the focal length in pixels."""
     return width / 2 / math.tan(math.radians(field_of_view_deg) / 2)

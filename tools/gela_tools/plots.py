@@ -38,7 +38,7 @@ class _Arc(NamedTuple):
 
 
 def path_plot(continuous: np.ndarray, discrete: np.ndarray, caption: str) -> str:
-    """From above and, by the way flown, from the side. Rows are poses."""
+    """Returns an SVG of two paths, from above and from the side. Each row of a path is a pose."""
     with _figure(10, 5.5) as figure:
         figure.suptitle(caption)
         above, side = figure.subplots(1, 2, width_ratios=(3, 2))
@@ -54,7 +54,7 @@ def path_plot(continuous: np.ndarray, discrete: np.ndarray, caption: str) -> str
 
 
 def sunburst(texts: Iterable[str]) -> str:
-    """Instructions are read from the centre outwards, and an arc is as long as its words are common."""
+    """Returns an SVG of first words, read from the centre outwards. An arc is as long as its words are common."""
     openings = [_opening(text) for text in texts]
     tooltips = {}
     with _figure(8, 8) as figure:
@@ -92,7 +92,7 @@ def _arcs(openings: list[tuple[str, ...]], total: int, ring: int = 0, before: in
 
 @contextmanager
 def _figure(width: float, height: float) -> Iterator["Figure"]:
-    """In inches. A user's matplotlibrc has no say in it."""
+    """Yields a figure of that size in inches, which a user's matplotlibrc does not change."""
     from matplotlib import style  # slow to import
     from matplotlib.figure import Figure
 
@@ -107,7 +107,7 @@ def _svg(figure: "Figure") -> str:
 
 
 def _with_tooltips(svg: str, by_id: dict[str, str]) -> str:
-    """Matplotlib has none, and they alone name the arcs that are too short for a label."""
+    """Adds tooltips to an SVG of Matplotlib's. They alone name the arcs that are too short for a label."""
     document = minidom.parseString(svg)
     for group in document.getElementsByTagName("g"):
         if tooltip := by_id.get(group.getAttribute("id")):

@@ -12,7 +12,7 @@ _Due = list[tuple[Future[ColourAndDepth], ColourAndDepth]]
 
 
 class Batching:
-    """Frames that come while it is busy are encoded together next. So a lone caller never waits for company."""
+    """Encodes together the frames that come while it is busy, so a lone caller never waits for company."""
 
     def __init__(self, encode: Encoder, deadline_s: float) -> None:
         self._encode, self._deadline_s, self._thread = encode, deadline_s, ThreadPoolExecutor(1)
@@ -25,7 +25,7 @@ class Batching:
         return answer.result(self._deadline_s)
 
     def _serve(self) -> None:
-        """Callers are woken once the next batch is ready. Any sooner, they would hold it up with the interpreter."""
+        """Encodes all that waits. Callers are woken once the next batch is ready, since they would hold the GIL."""
         due: _Due = []
         while batch := [self._waiting.popleft() for _ in range(len(self._waiting))]:
             rgbs, depths, answers = zip(*batch, strict=True)

@@ -11,7 +11,7 @@ from gela_core import InputError
 
 
 class Detector:
-    """A frame is encoded once for all the phrases, and a phrase once for all the frames."""
+    """Finds phrases in frames. Each frame and each phrase is encoded only once."""
 
     def __init__(self, model: str, device: torch.device, batch: int = 8) -> None:
         if (kind := pretrained("AutoConfig", model).model_type) not in ("owlvit", "owlv2"):
@@ -25,7 +25,7 @@ class Detector:
 
     @torch.inference_mode()
     def __call__(self, frames: np.ndarray, phrases: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """For RGB frames: each phrase's best score (frames, phrases), and that box's x₁, y₁, x₂, y₂ in [0, 1]."""
+        """Returns each phrase's best score in each RGB frame, and that box's x₁, y₁, x₂, y₂ in [0, 1]."""
         from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
         model, device, scores, boxes = self._model, self._device, [], []

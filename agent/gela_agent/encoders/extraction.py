@@ -23,7 +23,7 @@ _RENDER_DEADLINE_S = 600
 
 
 class Extraction:
-    """Each finished viewpoint waits in a folder beside `out`, until all are there."""
+    """Makes a feature file. Each finished viewpoint waits in a folder beside `out`, until all are there."""
 
     def __init__(self, panoramas: list[Panorama], out: Path, model: str, logits: bool, device: torch.device) -> None:
         self._panoramas, self._out, self._parts = panoramas, out, out.with_name(f"{out.name}.parts")
@@ -62,11 +62,11 @@ class Extraction:
             yield from (future.result(_RENDER_DEADLINE_S) for future in under_way)
 
     def _is_done(self, panorama: Panorama) -> bool:
-        """The skybox is read only if some part has been made of it."""
+        """Tells whether a panorama's features are made. Its skybox is read only if some part has been made of it."""
         return self._folder(panorama).exists() and self._part(panorama).exists()
 
     def _part(self, panorama: Panorama) -> Path:
-        """It is named after all that made it, so another model or another skybox has another."""
+        """Returns the file of a panorama's features, which is named after the model and the skybox that made it."""
         skybox = list(map(file_digest, panorama.files)), panorama.rotation.tolist()
         return self._folder(panorama) / f"{digest((self._made_by, skybox))}.npy"
 

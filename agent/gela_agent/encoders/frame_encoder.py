@@ -45,7 +45,7 @@ class Eyes:
 
     @property
     def widths(self) -> tuple[int, int]:
-        """Of a patch's colour and depth features."""
+        """Returns the widths of a patch's colour and depth features."""
         widths = {"histogram": histograms.WIDTHS, "regions": regions.WIDTHS, "resnet": (2048, 128), "pixels": (48, 16)}
         return widths[self.encoder]
 
@@ -67,7 +67,7 @@ class Eyes:
         return {"depth weights": (depth,), "colour model": (colour_digest(self.colour_model),)}
 
     def encoder_on(self, device: str) -> Encoder:
-        """A new one, for any but "pixels"."""
+        """Returns a new encoder on that device. The "pixels" kind has none."""
         return WEIGHTLESS.get(self.encoder) or resnet_encoder(self.colour_model, self.named_depth_weights(), device)
 
     def named_depth_weights(self) -> str:
@@ -99,7 +99,7 @@ def _encode_here(eyes: Eyes, device: str, rgb: np.ndarray, depth: np.ndarray) ->
 
 @lru_cache(maxsize=8)
 def _encoder(eyes: Eyes, device: str, *content: tuple[str, ...]) -> Encoder:
-    """`content` has the weights' digests, so that a file which has changed is loaded again."""
+    """Loads an encoder once. `content` has the weights' digests, so that a file which has changed is loaded again."""
     return eyes.encoder_on(device)
 
 
@@ -116,7 +116,7 @@ def has_resnets(options: WorldOptions) -> bool:
 
 
 def encoded_by(options: Options, encode: Encode) -> Options:
-    """The same world, whose frames `encode` is given."""
+    """Returns the options of the same world, with its frames passed through `encode`."""
     wrappers = (replace(each, encode=encode) if isinstance(each, _Encoding) else each for each in options.wrappers)
     return options.changed(wrappers=tuple(wrappers))
 

@@ -29,7 +29,7 @@ class _Preparation(msgspec.Struct):
 
 
 class ImageEncoder:
-    """A classifier's features are what its last layer reads. Any other model's are its pooled output."""
+    """Encodes views, as what a classifier's last layer reads, or as any other model's pooled output."""
 
     def __init__(self, model: str, logits: bool, device: torch.device) -> None:
         self._preparation = read_json(model_file(model, "preprocessor_config.json"), _Preparation, "an image model's")
@@ -53,7 +53,7 @@ class ImageEncoder:
 
     @torch.inference_mode()
     def encode(self, prepared: np.ndarray) -> np.ndarray:
-        """(views, features + classes)."""
+        """Returns (views, features + classes)."""
         mean, deviation = torch.tensor([self._preparation.image_mean, self._preparation.image_std], device=self._device)
         pixels = ((torch.as_tensor(prepared, device=self._device) / 255 - mean) / deviation).permute(0, 3, 1, 2)
         if not self._classifies:

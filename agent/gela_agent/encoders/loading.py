@@ -9,7 +9,7 @@ from gela_core import InputError
 
 
 def pretrained(kind: str, model: str, **settings: Any) -> Any:
-    """`kind` is a class of `transformers`, and `model` a folder or a name on the Hugging Face hub."""
+    """Loads `model`, a folder or a name on the Hugging Face hub, with the class `kind` of `transformers`."""
     try:
         import transformers
     except ImportError:

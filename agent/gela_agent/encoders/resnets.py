@@ -45,7 +45,7 @@ _TORCHVISION_NAMES: dict[str, str | Callable[[re.Match[str]], str]] = {
 
 
 class FrozenResNets(nn.Module):
-    """In evaluation mode, so a frame's features do not depend on the rest of its batch."""
+    """Both ResNets, always in evaluation mode, so that a frame's features do not depend on the rest of its batch."""
 
     mean: Tensor
     deviation: Tensor
@@ -58,7 +58,7 @@ class FrozenResNets(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, rgb: Tensor, depth: Tensor) -> tuple[Tensor, Tensor]:
-        """From frames (frames, height, width, channels) to (frames, 16, 2048) and (frames, 16, 128)."""
+        """Turns frames (frames, height, width, channels) into patches (frames, 16, 2048) and (frames, 16, 128)."""
         colours, depths = (each.permute(0, 3, 1, 2).to(self.mean.dtype) for each in (rgb, depth))
         seen = self.colour((colours / 255 - self.mean) / self.deviation).last_hidden_state
         return _patches(seen), _patches(self.depth(depths))
@@ -100,7 +100,7 @@ def _colour_resnet(name: str) -> nn.Module:
 
 
 def _torchvisions(path: Path) -> nn.Module:
-    """The default ResNet of `transformers` is the same network under other names."""
+    """Loads torchvision's ResNet-50 file into the ResNet of `transformers`, which differs only in its names."""
     from transformers import ResNetConfig, ResNetModel
 
     with torch.random.fork_rng(devices=[]):
@@ -119,7 +119,7 @@ def _renamed(name: str) -> str:
 
 
 def depth_resnet(weights: str) -> nn.Module:
-    """The modules are named as in Habitat's checkpoint."""
+    """Returns DD-PPO's depth ResNet, whose modules are named as in Habitat's checkpoint."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)  # without weights, every process must still make the same ones
         stages, width = {}, _PLANES

@@ -26,7 +26,7 @@ _GRAPH, _GRAPH_VERSION = "resnets.onnx", 1
 
 
 def resnet_encoder(colour_model: str, depth_weights: str, device: str) -> Encoder:
-    """Several threads may call it at once."""
+    """Returns the ResNets as an encoder for that device. Several threads may call it at once."""
     if (chosen := choose_device(device)).type == "cuda":
         return HalfPrecision(FrozenResNets(colour_model, depth_weights), chosen)
     return _OnCpu(cache(partial(resnet_graph, colour_model, depth_weights)), torch.get_num_threads())
@@ -45,7 +45,7 @@ class HalfPrecision:
 
 
 class _OnCpu:
-    """Given enough frames, each core takes whole ones. Cores that share a frame wait for each other at every layer."""
+    """Runs the graph with whole frames on each core, since cores that share a frame wait at every layer."""
 
     def __init__(self, graph: Callable[[_Shapes], Path], cores: int) -> None:
         self._session, self._cores = cache(lambda shapes, threads: open_graph(graph(shapes), threads)), cores
@@ -60,7 +60,7 @@ class _OnCpu:
 
 
 def resnet_graph(colour_model: str, depth_weights: str, shapes: _Shapes) -> Path:
-    """It is made once on each machine. After that no process needs to load `transformers`."""
+    """Returns the ResNets' ONNX file. It is made once on each machine, after which `transformers` is not loaded."""
 
     def export(folder: Path) -> None:
         frames = {"rgb": torch.zeros(2, *shapes[0], dtype=torch.uint8), "depth": torch.zeros(2, *shapes[1])}

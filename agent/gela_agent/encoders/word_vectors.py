@@ -20,7 +20,7 @@ _LEAST_LEAD = 1.5  # in standard deviations of the cosine between unrelated vect
 
 
 def word_vectors(model: str, words: tuple[str, ...]) -> np.ndarray:
-    """(words, width), of unit length. They are whitened, since an encoder's raw vectors are all much alike."""
+    """Returns unit vectors (words, width). They are whitened, since an encoder's raw vectors are all much alike."""
 
     def build(folder: Path) -> None:
         encode = PhraseEncoder(model)

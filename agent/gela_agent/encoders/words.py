@@ -38,7 +38,7 @@ class PretrainedWords(nn.Module):
         self.longest = getattr(own, "max_position_embeddings", np.inf) - 2 * bool(self.vocabulary.model)
 
     def forward(self, instructions: Sequence[np.ndarray]) -> Tensor:
-        """(tokens, width), end to end."""
+        """Returns (tokens, width), with the instructions end to end."""
         device = next(self.parameters()).device
         ids = rnn.pad_sequence([torch.from_numpy(self.vocabulary.as_the_models(each)) for each in instructions], True)
         present = np.arange(ids.shape[1]) < np.array([len(each) for each in instructions])[:, None]
@@ -47,7 +47,7 @@ class PretrainedWords(nn.Module):
 
 
 class FrozenWords:
-    """Each instruction is encoded once. No checkpoint holds these weights, and a process has one copy of them."""
+    """A frozen text encoder that encodes each instruction once. No checkpoint holds it, and a process has one copy."""
 
     def __init__(self, name: str, layers: int | None) -> None:
         self.encoder = PretrainedWords(name, layers).eval().requires_grad_(False)
@@ -80,5 +80,5 @@ def text_model_digest(name: str) -> str:
 
 @lru_cache(maxsize=4)
 def frozen_words(name: str, layers: int | None, content: str) -> FrozenWords:
-    """`content` is its digest, so that a folder which has changed is loaded again."""
+    """Loads an encoder once. `content` is its digest, so that a folder which has changed is loaded again."""
     return FrozenWords(name, layers)

@@ -36,7 +36,7 @@ class ServedEpisodes:
         return len(self._live)
 
     def find(self, ids: Sequence[bytes], steps: Sequence[int], offer: Offer) -> list[ServedEpisode]:
-        """A request's episodes, of which new ones begin with `offer`. If it is refused, nothing has changed."""
+        """Returns a request's episodes, of which new ones begin with `offer`. A refused request changes nothing."""
         if len(set(ids)) != len(ids) or len(steps) != len(ids):
             raise InputError("Name each episode once, and give each its step.")
         known = [self._live.get(name) for name in ids]
@@ -62,7 +62,7 @@ class ServedEpisodes:
 
 
 def step_together(work: Sequence[Work]) -> None:
-    """If the policy fails, only the request that made it fail is left without its step."""
+    """Steps the requests in one batch. If the policy fails, only the request that made it fail goes unanswered."""
     try:
         answers = list(_answers(work))
     except Exception as error:  # a user's policy can raise anything, and other clients must not suffer for it
@@ -77,7 +77,7 @@ def step_together(work: Sequence[Work]) -> None:
 
 
 def _answers(work: Sequence[Work]) -> Iterator[tuple[ServedEpisode, np.ndarray, Any]]:
-    """One call of the policy for each set of weights that is in use."""
+    """Yields each episode's logits and memory, from one call of the policy for each set of weights in use."""
     episodes = [episode for some, _ in work for episode in some]
     batch = {name: np.concatenate([observation[name] for _, observation in work]) for name in work[0][1]}
     for offer in dict.fromkeys(episode.offer for episode in episodes):

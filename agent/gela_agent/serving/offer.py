@@ -14,7 +14,7 @@ _MOST_STEPS = 100_000
 
 
 class Offer:
-    """By default the policy reads an environment's own observations: with `policy.features`, those of "indices"."""
+    """A served policy. It reads an environment's own observations, or with `policy.features` those of "indices"."""
 
     def __init__(self, policy: Policy, weights_version: int = 0, space: spaces.Dict | None = None) -> None:
         if policy.reads_text:
@@ -64,7 +64,7 @@ class Offer:
                 raise InputError(f"`{name}` must be {one.dtype} of shape {(episodes, *one.shape)}.")
 
     def require_values(self, observation: Arrays) -> None:
-        """On a GPU an index out of range would end every client's episodes, so none gets that far."""
+        """Refuses values out of range, since on a GPU a bad index would end every client's episodes."""
         for name, (low, high) in self._bounds.items():
             if not (low <= observation[name].min() and observation[name].max() <= high):
                 raise InputError(f"`{name}` must be between {low:g} and {high:g}.")

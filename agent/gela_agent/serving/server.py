@@ -42,7 +42,7 @@ class _OnlyKey(NamedTuple):
 
 
 class PolicyServer:
-    """Set `offer`, from any thread, to give new episodes other weights. Port 0 takes a free one."""
+    """Serves a policy. Set `offer`, from any thread, to give new episodes other weights. Port 0 takes a free one."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class PolicyServer:
         self._held.close()
 
     def serve(self) -> None:
-        """Until `stopping` is set."""
+        """Answers requests until `stopping` is set."""
         while not self.stopping.is_set():
             self.episodes.expire()
             if self._socket.poll(_IDLE_MS):
@@ -114,7 +114,7 @@ class PolicyServer:
         return waiting, work
 
     def _admit(self, client: bytes, header: bytes, frames: list[bytes]) -> tuple[Act, list[ServedEpisode], Any] | None:
-        """A request that is in order and needs the policy. Any other is answered here."""
+        """Returns a request that is in order and needs the policy. Any other is answered here."""
         request_id, offer = 0, self.offer
         try:
             if len(header) > protocol.HEADER_LIMIT_BYTES:
@@ -142,7 +142,8 @@ class PolicyServer:
         began = time.perf_counter()
         if work:
             step_together(work)
-        policy_ms, size = (time.perf_counter() - began) * 1000, sum(len(episodes) for episodes, _ in work)
+        policy_ms = (time.perf_counter() - began) * 1000
+        size = sum(len(episodes) for episodes, _ in work)
         for client, request, episodes, read_at in waiting:
             if [episode.answered - 1 for episode in episodes] != request.steps:
                 self._refuse(client, request.id, "This step got no answer. The server's log may say why.", True)
@@ -158,5 +159,5 @@ class PolicyServer:
         self._send(client, Refusal(error[:_ERROR_LENGTH], fault, version=VERSION, id=request_id))
 
     def _send(self, client: bytes, reply: protocol.Reply, *arrays: Any) -> None:
-        """A ROUTER never blocks: it drops what a client that is gone, or does not read, cannot take."""
+        """Sends a reply without blocking. It is dropped if its client is gone, or does not read."""
         self._socket.send_multipart([client, _ENCODE(reply), *arrays])

@@ -18,11 +18,11 @@ from gela_envs.contracts.world import STOP
 
 _HIDDEN, _GEOMETRY, _PLACES = 128, 11, 8
 _DROPOUT, _FEATURE_DROPOUT = 0.15, 0.3
-_State = tuple[tuple[Tensor, Tensor] | None, tuple[Tensor, Tensor] | None]  # of the two LSTMs
+_State = Sequence[tuple[Tensor, Tensor]]  # the hidden and cell states of the two LSTMs; empty at first
 
 
 class WalkSteps(NamedTuple):
-    """Each is padded: (walks, steps, ...)."""
+    """The encoded steps of some walks, padded to (walks, steps, ...)."""
 
     steps: Tensor
     present: Tensor
@@ -52,32 +52,35 @@ class Speaker(nn.Module):
         self.copying = nn.Linear(_HIDDEN, 2)
 
     def see(self, observed: Observations, actions: np.ndarray, lengths: np.ndarray) -> WalkSteps:
-        """`actions` has the one taken in each state, and `lengths` the number of states in each walk."""
-        device, states, seen = self.output.weight.device, np.arange(len(actions)), observed.observation
-        packing, shown = Packing(lengths, device), None
+        """Encodes walks. `actions` has the one taken in each state, and `lengths` each walk's number of states."""
+        device = self.output.weight.device
+        packing = Packing(lengths, device)
+        steps_done = spans(0, lengths)
+        steps_left = lengths.repeat(lengths) - 1 - steps_done
+        places = np.c_[steps_done.clip(max=_PLACES - 1), _PLACES + steps_left.clip(max=_PLACES - 1)]
         x = 3 * self.geometry(on_device(_geometry(observed, actions), device))
-        done, left = spans(0, lengths), lengths.repeat(lengths) - 1 - spans(0, lengths)
-        x = x + self.places(on_device(np.c_[done.clip(max=_PLACES - 1), _PLACES + left.clip(max=_PLACES - 1)], device))
+        x = x + self.places(on_device(places, device))
+        shown = None
         if self.images:
+            states, seen = np.arange(len(actions)), observed.observation
             ahead = np.where(actions == STOP, seen["view_index"], seen["candidate_view"][states, actions])
             images = torch.stack([observed.images(states, ahead), observed.mean_images(states)], dim=1)
             x = x + 0.5 * self.images(drop(images.flatten(1), _FEATURE_DROPOUT, self.training))
             if self.vectors is not None:
-                shown = packing.pad((functional.normalize(images, dim=2) @ self.vectors.T).flatten(1)).unflatten(
-                    2, (2, -1)
-                )
+                cosines = functional.normalize(images, dim=2) @ self.vectors.T
+                shown = packing.pad(cosines.flatten(1)).unflatten(2, (2, -1))
         x = self.norm(x)
         return WalkSteps(packing.pad(x + self.context(Tokens(x, packing))), packing.present, shown)
 
-    def forward(self, route: WalkSteps, ids: Tensor, state: _State = (None, None)) -> tuple[Tensor, _State, Tensor]:
-        """The logits (walks, tokens, words) of the word after each of `ids`, and its attention to the steps."""
-        said, first = self.first(drop(self.words(ids), _DROPOUT, self.training), state[0])
+    def forward(self, route: WalkSteps, ids: Tensor, state: _State = ()) -> tuple[Tensor, _State, Tensor]:
+        """Returns the logits (walks, tokens, words) of the word after each of `ids`, the state, and the attention."""
+        first, second = state or (None, None)
+        said, first = self.first(drop(self.words(ids), _DROPOUT, self.training), first)
         guess = self._attention(0, said, route)
-        planned, second = self.second(torch.cat([said, guess @ route.steps], dim=2), state[1])
+        planned, second = self.second(torch.cat([said, guess @ route.steps], dim=2), second)
         attention = self._attention(1, planned, route)
-        mixed = self.mixed(
-            drop(torch.cat([planned + said, attention @ route.steps], dim=2), _DROPOUT, self.training)
-        ).tanh()
+        gathered = torch.cat([planned + said, attention @ route.steps], dim=2)
+        mixed = self.mixed(drop(gathered, _DROPOUT, self.training)).tanh()
         logits = self.output(mixed)
         if route.shown is not None:
             shares = attention[..., None] * (8 * self.copying(mixed).sigmoid())[:, :, None]
@@ -91,23 +94,26 @@ class Speaker(nn.Module):
         ends: Sequence[int],
         barred: Sequence[int],
         longest: int,
-        heat: float,
+        temperature: float,
         rng: np.random.Generator,
     ) -> list[list[int]]:
-        """Each walk's words, sampled at that temperature, between the two `ends`. One that never ends has none."""
+        """Returns each walk's words, sampled between the two `ends`. A text that never ends is empty."""
         said: list[list[int]] = [[] for _ in route.steps]
-        going, state = np.arange(len(said)), (None, None)
+        going = np.arange(len(said))
+        state: _State = ()
         ids = torch.full((len(said), 1), ends[0], device=route.steps.device)
         for _ in range(longest):
             logits, after, _ = self(route, ids, state)
             logits[..., list(barred)] = -torch.inf
-            drawn = draw_by_chance((logits[:, 0] / heat).softmax(dim=1).cpu().numpy(), rng.random(len(going)))
-            if not len(rows := np.flatnonzero(drawn != ends[1])):
+            drawn = draw_by_chance((logits[:, 0] / temperature).softmax(dim=1).cpu().numpy(), rng.random(len(going)))
+            rows = np.flatnonzero(drawn != ends[1])
+            if not len(rows):
                 return said
             going, kept = going[rows], on_device(rows, ids.device)
             for walk, word in zip(going.tolist(), drawn[rows].tolist(), strict=True):
                 said[walk].append(word)
-            ids, state = on_device(drawn[rows, None], ids.device), tuple((h[:, kept], c[:, kept]) for h, c in after)  # type: ignore[assignment]
+            ids = on_device(drawn[rows, None], ids.device)
+            state = [(hidden[:, kept], cell[:, kept]) for hidden, cell in after]
             route = route if len(rows) == len(drawn) else route.only(kept)
         return [words if len(words) < longest else [] for words in said]
 
@@ -117,7 +123,7 @@ class Speaker(nn.Module):
 
 
 def _geometry(observed: Observations, actions: np.ndarray) -> np.ndarray:
-    """Of each move: its direction and length, and how many other ways there were ahead, to either side and behind."""
+    """Returns each move's direction and length, and how many other ways led ahead, to either side and behind."""
     states, seen = np.arange(len(actions)), observed.observation
     others = observed.move_mask.astype(bool) & (np.arange(observed.move_mask.shape[1]) != actions[:, None])
     quarters = np.rint(seen["candidate_heading"] * observed.handedness[:, None] / (np.pi / 2)) % 4

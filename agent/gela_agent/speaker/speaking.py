@@ -29,7 +29,7 @@ _RATE, _WARMUP = 5e-3, 0.05
 
 
 class Speaking:
-    """`world` gives the words, and the features. `model` is the sentence encoder that made those, if one did."""
+    """A speaker for a world's words and features. `model` is the sentence encoder that made those, if one did."""
 
     def __init__(self, world: World, model: str | None, device: torch.device, seed: int) -> None:
         interface, self._vocabulary = Interface.of(world), world.vocabulary
@@ -63,16 +63,17 @@ class Speaking:
 
     @torch.no_grad()
     def describe(self, walks: Iterator[Trajectory], temperature: float) -> Iterator[tuple[str, str]]:
-        """Each episode's id and text, which is empty if the speaker did not come to an end."""
+        """Yields each episode's id and text, which is empty if the speaker did not come to an end."""
         ids, tokens = self._vocabulary.ids, self._vocabulary.tokens
-        ends, barred = (ids["[CLS]"], ids["[SEP]"]), [ids[name] for name in ("[PAD]", "[UNK]", "[CLS]", "[MASK]")]
+        ends = ids["[CLS]"], ids["[SEP]"]
+        barred = [ids[name] for name in ("[PAD]", "[UNK]", "[CLS]", "[MASK]")]
         while batch := list(islice(walks, _SPOKEN_BATCH)):
             said = self._speaker.say(self._see(batch)[1], ends, barred, self._longest - 1, temperature, self._rng)
             for walk, words in zip(batch, said, strict=True):
                 yield walk.episode_id, _as_written(" ".join(tokens[each] for each in words))
 
     def _batches(self, walks: Sequence[Trajectory]) -> Iterator[list[Trajectory]]:
-        """Texts of like length go together, which keeps the padding small."""
+        """Yields batches for ever. Texts of like length go together, which keeps the padding small."""
         while True:
             drawn = self._rng.permutation(len(walks))
             for some in np.array_split(drawn, -(-len(drawn) // (_BATCH * _SORTED_BATCHES))):
@@ -87,10 +88,11 @@ class Speaking:
         return instructions, self._speaker.see(observed, actions, np.array([each.states for each in walks]))
 
     def _losses(self, walks: Sequence[Trajectory]) -> tuple[Tensor, Tensor]:
-        """Cross-entropy; and −log of the attention that is about as far along the walk as a word is along its text."""
+        """Returns the cross-entropy, and −log of the attention on steps about as far along the walk as the word is."""
         instructions, route = self._see(walks)
-        ids = rnn.pad_sequence([torch.tensor(each, dtype=torch.int64) for each in instructions], True)
-        logits, _, attention = self._speaker(route, (ids := ids.to(self._features.device))[:, :-1])
+        ids = rnn.pad_sequence([torch.tensor(each, dtype=torch.int64) for each in instructions], batch_first=True)
+        ids = ids.to(self._features.device)
+        logits, _, attention = self._speaker(route, ids[:, :-1])
         said = ids[:, 1:] != 0
         leads = lead(_shares(route.present)[:, None], _shares(said)[..., None], _SPREAD, _PACE)
         fits = log_fit(leads).exp()

@@ -39,22 +39,19 @@ def command(
         features: Indoors: clients then send rows of this file (observation="indices"), not the features themselves.
         follow: Give new episodes the new weights whenever the checkpoint changes, as it does during training.
         device: auto, cpu, cuda or cuda:N.
-        max_episodes: Live ones, over all clients.
-        max_message_mb: Of a request's observations.
+        max_episodes: The most live episodes, over all clients.
+        max_message_mb: The largest size of a request's observations.
         expiry_s: An episode is dropped after so long with no request.
         depth_weights: Where a drone's DD-PPO file is now, if it has moved.
-        colour_model: And its ResNet.
+        colour_model: Where its colour ResNet is now.
         precision: bfloat16 speeds up a large model where the device has it, and changes a few actions.
     """
     if not (max_episodes >= 1 and 1 <= max_message_mb <= 2048 and expiry_s > 0):
         raise InputError("The limits must be positive, and a message at most 2048 MB.")
-    limits, own_keys = (
-        ServerLimits(max_message_mb << 20, max_episodes, expiry_s),
-        Keys.read(keys, "server") if keys else None,
-    )
-    source = PolicySource(
-        policy, device, precision, features, {"depth_weights": depth_weights, "colour_model": colour_model}
-    )
+    limits = ServerLimits(max_message_mb << 20, max_episodes, expiry_s)
+    own_keys = Keys.read(keys, "server") if keys else None
+    moved_encoders = {"depth_weights": depth_weights, "colour_model": colour_model}
+    source = PolicySource(policy, device, precision, features, moved_encoders)
     with PolicyServer(source.offer(), bind, own_keys, limits) as server:
         if follow:
             threading.Thread(target=source.follow, args=[server], daemon=True).start()

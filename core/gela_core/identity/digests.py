@@ -23,7 +23,7 @@ _SETTLED_NS = 2 * 10**9  # a file system's clock may be this coarse, so a younge
 
 
 class Stamp(NamedTuple):
-    """It changes whenever a file is touched, even by a copy that keeps its times."""
+    """A file's stamp changes whenever the file is touched, even by a copy that keeps its times."""
 
     path: str
     size: int

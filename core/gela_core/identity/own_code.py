@@ -132,7 +132,7 @@ def _imported_by(module: str, path: Path | None) -> Iterator[str]:
 
 
 def _parsed(path: Path | None) -> ast.Module:
-    """A compiled module, or one that is broken, has no statements here. Its bytes still count."""
+    """Parses a module. A compiled or broken one has no statements, though its bytes still count."""
     if path and path.suffix == ".py":
         with suppress(SyntaxError, ValueError):
             return ast.parse(path.read_bytes())
@@ -152,14 +152,14 @@ def _statements_behind(names: set[str], script: Path) -> list[str]:
 
 
 def _globals_in(scope: SymbolTable) -> Iterator[str]:
-    """A function's own parameters and variables are not the script's, though they may have the same names."""
+    """Yields the global names that a scope uses, leaving out its own parameters and variables."""
     yield from (each.get_name() for each in scope.get_symbols() if each.is_global() or scope.get_type() == "class")
     for inner in scope.get_children():
         yield from _globals_in(inner)
 
 
 def _unnested(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Opens the block under `if __name__ == "__main__"`."""
+    """Yields the statements, and those under `if __name__ == "__main__"`."""
     for each in statements:
         if isinstance(each, ast.If) and "__name__" in ast.unparse(each.test):
             yield from each.body

@@ -41,7 +41,7 @@ class _ProvenanceFile(msgspec.Struct):
 
 
 def record_start(path: Path, files: Iterable[Path], inputs: Inputs, command: str | None, folder: str) -> None:
-    """`command` is by default the one that started Python."""
+    """Adds this start to a run's record. By default, `command` is the one that started Python."""
     start = Start(
         datetime.now(UTC).replace(microsecond=0),
         command or shlex.join(sys.orig_argv).encode(errors="replace").decode(),
@@ -55,7 +55,7 @@ def record_start(path: Path, files: Iterable[Path], inputs: Inputs, command: str
 
 
 def read_starts(path: Path | None) -> list[Start]:
-    """A run from before these records has none."""
+    """Returns a run's starts, or none if the run has no record of them."""
     return read_own(path, _ProvenanceFile, "run's provenance", VERSION).starts if path and path.exists() else []
 
 

@@ -13,7 +13,8 @@ ENV_ADVICE = "`gela_training.make_env(policy)` makes the environment that it nee
 
 def shown_inputs(world: Any) -> Inputs:
     """Returns the digests of a world's feature files. A wrapper's own table of features has none."""
-    inputs = {"features": digests} if (digests := getattr(world.features, "digests", ())) else {}
+    digests = getattr(world.features, "digests", ())
+    inputs = {"features": digests} if digests else {}
     if world.object_features and (objects := getattr(world.options, "object_features", None)):
         inputs["object features"] = digests_of(Path(objects).expanduser())
     return inputs

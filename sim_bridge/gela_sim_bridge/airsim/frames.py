@@ -21,7 +21,7 @@ _SAME_POSE = (1.0, math.radians(5))
 
 
 class BadFrame(Exception):
-    """Asking again may give a good one."""
+    """A frame is damaged or stale. Asking again may give a good one."""
 
 
 # Calls a function again after each `BadFrame`, and raises the last. Threads may share it.
@@ -34,7 +34,7 @@ until_good = tenacity.Retrying(
 
 
 def frame_requests(camera: str, depth_vis: bool) -> list[ImageRequest]:
-    """Colour, then depth."""
+    """Returns the requests for a colour image and a depth image, in that order."""
     depth = ImageRequest(camera, ImageType.DEPTH_PERSPECTIVE, pixels_as_float=True)
     return [
         ImageRequest(camera, ImageType.SCENE),
@@ -63,7 +63,7 @@ def read_frame(images: Sequence[Image], requests: Sequence[ImageRequest], is_rgb
 
 
 def trusted(take: Callable[[], Frame], where: str) -> Frame:
-    """A uniform frame may be the sky, the inside of a wall, or a failed capture: it counts once it repeats."""
+    """Takes a good frame. A uniform one may be the sky, a wall or a failed capture, so it counts once it repeats."""
     last_uniform = None
 
     def take_and_check() -> Frame:

@@ -37,7 +37,7 @@ class Image(NamedTuple):
 
 
 class Client(Protocol):
-    """Every call has a deadline, and raises `SimulatorFault` if it fails."""
+    """An AirSim client. Every call has a deadline, and raises `SimulatorFault` if it fails."""
 
     sends_rgb: bool  # else raw colour is blue, green, red
 

@@ -26,7 +26,7 @@ class Link:
             raise
 
     def capture(self, seat: int, scene: int, pose: Pose) -> Frame:
-        """Agents share a vehicle if there are too few, which is safe because each frame starts with a teleport."""
+        """Teleports a vehicle and takes a frame. So agents can safely share a vehicle if there are too few."""
         vehicle, options = self._vehicles[seat % len(self._vehicles)], self._options
         camera = CAMERA if CAMERA in self.settings.cameras(vehicle) else "front_center"
         requests = frame_requests(camera, scene in options.depth_vis_scenes)

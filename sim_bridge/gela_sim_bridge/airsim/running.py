@@ -58,7 +58,7 @@ class RunningAirSim:
 
     @cached_property
     def _scratch(self) -> Path:
-        """For exported grids. Tomorrow the same port may show another map, so they are not kept."""
+        """Returns a temporary folder for exported grids, since the port may later show another map."""
         folder = tempfile.mkdtemp(prefix="gela-voxels-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)  # not in `close`: grids outlive a connection
         return Path(folder)

@@ -23,7 +23,7 @@ _ERROR_LENGTH = 300
 
 
 class RpcServer(socketserver.ThreadingTCPServer):
-    """Loopback only, since the protocol has no authentication. Port 0 takes a free one.
+    """Serves MessagePack-RPC on loopback only, since it has no authentication. Port 0 takes a free one.
 
     A method that takes time returns a `Future`, and its connection serves other calls meanwhile.
     """
@@ -73,7 +73,7 @@ class RpcServer(socketserver.ThreadingTCPServer):
                         return
 
     def _answer(self, method: str, arguments: list[Any]) -> tuple[str | None, Any]:
-        """The error and the result. Clients match on rpclib's words, so errors keep them."""
+        """Returns a call's error and result. Errors are in rpclib's words, since clients match on those."""
         if method not in self._methods:
             return f"rpclib: server could not find function '{method}' with argument count {len(arguments)}.", None
         if len(arguments) != self._counts[method]:

@@ -29,7 +29,7 @@ _Pixels = Annotated[int, msgspec.Meta(ge=1, le=2 * LARGEST_FRAME)]
 
 
 def benchmark_settings(port: int, vehicles: int, rgb_size: int, depth_size: int) -> dict[str, Any]:
-    """AerialVLN's, but on loopback. All vehicles spawn at the origin, since a pose is relative to its spawn point."""
+    """Returns AerialVLN's settings, on loopback. Vehicles spawn at the origin, since poses are relative to that."""
     exposure = {"AutoExposureMaxBrightness": 1, "AutoExposureMinBrightness": 0.03}
     sizes = {ImageType.SCENE: rgb_size, ImageType.DEPTH_PERSPECTIVE: depth_size, ImageType.DEPTH_VIS: depth_size}
     captures = [
@@ -112,7 +112,7 @@ class Settings(msgspec.Struct, rename="pascal"):
         return list(self.cameras(vehicle) | _BUILT_IN_CAMERAS)
 
     def spawn(self, vehicle: str) -> tuple[float, float, float]:
-        """The origin of its poses, in the world's frame. AirSim ignores a place that lacks any of X, Y and Z."""
+        """Returns the origin of a vehicle's poses in the world. AirSim ignores a place that lacks any of X, Y and Z."""
         declared = self.vehicles.get(vehicle, _Vehicle())
         x, y, z = declared.x, declared.y, declared.z
         return (0, 0, 0) if x is None or y is None or z is None else (x, y, z)
@@ -127,7 +127,7 @@ class Settings(msgspec.Struct, rename="pascal"):
         return not kind.lower().startswith(("px4", "ardu"))
 
     def front_camera(self, vehicle: str) -> str:
-        """The benchmark's, or else the first declared one that looks straight ahead, or else the built-in one."""
+        """Returns the benchmark's camera, or else the first declared one that looks ahead, or else the built-in one."""
         cameras = self.cameras(vehicle)
         ahead = (name for name, each in cameras.items() if not (each.yaw or each.pitch or name in _NOT_AHEAD))
         return CAMERA if CAMERA in cameras else next(ahead, "front_center")
@@ -138,12 +138,12 @@ class Settings(msgspec.Struct, rename="pascal"):
         return None if mount.yaw or mount.pitch or camera in _NOT_AHEAD else pose.moved(mount.x, mount.y, mount.z)
 
     def size(self, vehicle: str, camera: str, kind: int) -> tuple[int, int]:
-        """Width and height."""
+        """Returns an image's width and height in pixels."""
         capture = self._capture(vehicle, camera, kind)
         return capture.width, capture.height
 
     def field_of_view(self, vehicle: str, camera: str, kind: int) -> float:
-        """Across the image, in degrees."""
+        """Returns the field of view across the image, in degrees."""
         return self._capture(vehicle, camera, kind).field_of_view_deg
 
     def _capture(self, vehicle: str, camera: str, kind: int) -> _Capture:

@@ -18,13 +18,13 @@ _TILE = 64  # cells along each side
 
 
 def scene_occupancy(link: Callable[[], Link], folder: Path) -> Occupancy:
-    """`link` gives a live connection. `gela sim` exports nothing, but its city is known exactly."""
+    """Returns a scene's solid cells, through the connection that `link` gives. `gela sim`'s are known exactly."""
     city = link().settings.gela_scene
     return VoxelTiles(link, folder) if city is None else build_city(city)
 
 
 class VoxelTiles:
-    """The server writes each tile to its own disk, so it must run on this machine."""
+    """Solid cells, a tile at a time. The server writes each to its own disk, so it must run on this machine."""
 
     def __init__(self, link: Callable[[], Link], folder: Path) -> None:
         self._link, self._folder = link, folder

@@ -50,7 +50,7 @@ class Messages:
         self._filled = self._scanned = 0
 
     def next(self, deadline: float) -> bytearray:
-        """`deadline` is on the monotonic clock. Raises OSError, or ValueError for what is not MessagePack."""
+        """Returns the next message by `deadline`, on the monotonic clock. Raises OSError, or ValueError if damaged."""
         while True:
             self._scanner.feed(memoryview(self._buffer)[self._scanned : self._filled])
             self._scanned = self._filled
@@ -61,7 +61,8 @@ class Messages:
                 continue
             size, self._used = self._scanner.tell() - self._used, self._scanner.tell()
             message, rest = self._buffer[:size], self._buffer[size : self._filled]
-            self._buffer[: len(rest)], self._filled, self._scanned = rest, len(rest), len(rest)
+            self._buffer[: len(rest)] = rest
+            self._filled = self._scanned = len(rest)
             return message
 
     def decoded(self, deadline: float, decode: Callable[[bytearray], T]) -> T:
@@ -118,7 +119,7 @@ def _parts(item: Any, packer: msgpack.Packer) -> Iterator[bytes]:
 
 
 def unpack_floats(raw: msgspec.Raw) -> np.ndarray:
-    """A real server sends five bytes a value, which numpy reads in place; any other array is decoded in full."""
+    """Decodes an array of floats. A real server sends five bytes a value, which numpy reads in place."""
     data = memoryview(raw)
     header = {_ARRAY16: 3, _ARRAY32: 5}.get(data[0])
     if header and len(data) == header + _TAGGED.itemsize * int.from_bytes(data[1:header]):

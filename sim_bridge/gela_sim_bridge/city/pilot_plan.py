@@ -58,12 +58,12 @@ def build_pilot_city(scene: int) -> City:
 
 
 def _road_lines(rng: Random) -> list[int]:
-    """The first and the last are the town's rim."""
+    """Returns where the roads run along one axis. The first and the last are the town's rim."""
     return [0, *(round(at * CELLS / _BLOCKS) + rng.randint(-2, 2) for at in range(1, _BLOCKS)), CELLS]
 
 
 def _raise_landmarks(lot: Lot, corner_m: np.ndarray, district_colour: str, rng: Random) -> list[Landmark]:
-    """Up to two, each on a lawn."""
+    """Raises up to two landmarks in a lot, each on a lawn."""
     places: dict[tuple[int, int], str] = {}
     for _ in range(3):
         kind = rng.choice(list(KINDS))
@@ -87,7 +87,7 @@ def _raise_landmarks(lot: Lot, corner_m: np.ndarray, district_colour: str, rng: 
 
 
 def _mark_crossings(materials: np.ndarray, lines: tuple[list[int], list[int]]) -> None:
-    """With a zebra crossing on each arm."""
+    """Paints a zebra crossing on each arm of every junction."""
     for north, east in product(lines[0][1:-1], lines[1][1:-1]):
         for grid, along, across in ((materials, north, east), (materials.T, east, north)):
             for first in (along - _HALF_ROAD - 2, along + _HALF_ROAD):
@@ -95,7 +95,7 @@ def _mark_crossings(materials: np.ndarray, lines: tuple[list[int], list[int]]) -
 
 
 def _dig_river(heights: np.ndarray, materials: np.ndarray, middle: int, roads: list[int], rng: Random) -> None:
-    """Along the second axis. It bends between the bridges, and passes under each at its middle."""
+    """Digs a river along the second axis. It bends between the bridges, and passes under each at its middle."""
     for first, last in pairwise(roads):
         bend = rng.uniform(-3, 3)
         for along in range(first, last):
@@ -115,7 +115,7 @@ def _shadows(heights: np.ndarray, sun_rad: float, slope: float) -> np.ndarray:
 
 
 def _light(sun_rad: float, rng: Random) -> Light:
-    """From a dim, warm evening to a bright, cold noon."""
+    """Draws a city's light, from a dim, warm evening to a bright, cold noon."""
     level, warmth, mist = rng.uniform(0.6, 1.05), rng.uniform(-0.06, 0.1), rng.uniform(190, 235)
     south, north, west, east = (0.82 + 0.16 * math.cos(sun_rad - math.radians(at)) for at in (180, 0, 270, 90))
     return Light(

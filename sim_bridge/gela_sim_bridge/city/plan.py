@@ -19,7 +19,7 @@ _LANDMARK_SHARE = 0.8  # of the blocks on land
 
 @lru_cache(maxsize=64)
 def build_city(scene: int) -> City:
-    """The scene's id is the seed."""
+    """Builds a city, with the scene's id as the seed."""
     if scene in PILOT_SCENES:
         return build_pilot_city(scene)
     rng = Random(f"city-{scene}")
@@ -44,7 +44,7 @@ def build_city(scene: int) -> City:
 
 
 def _raise_landmark(lot: Lot, corner_m: np.ndarray, rng: Random) -> Landmark:
-    """It stands in a clearing, and is taller than any flight."""
+    """Raises a landmark that stands in a clearing, and is taller than any flight."""
     centre = lot.anywhere(13)
     colour, kind, height = rng.choice(list(LANDMARK_COLOURS)), rng.choice(LANDMARK_KINDS), rng.randrange(44, 62, 2)
     lot.fill(lot.distances(centre) < 15, lot.ground, 0)

@@ -23,14 +23,14 @@ def render(city: City, pose: Pose, width: int, height: int) -> Frame:
 
 
 def render_from(city: City, lens: Pose, width: int, height: int, focal: float) -> Frame:
-    """For any level camera. `focal` is in pixels."""
+    """Renders the frame of any level camera. `focal` is in pixels."""
     frame = Frame(np.empty((height, width, 3), np.uint8), np.empty((height, width), np.float32))
     _cast(_scenery(city), *lens, focal, *frame)
     return frame
 
 
 def render_rays(city: City, position: tuple[float, float, float], rays: np.ndarray) -> Frame:
-    """For a tilted camera, at the cost of a walk for each pixel. `rays` is (height, width, 3): north, east, down."""
+    """Renders a tilted camera's frame, a pixel at a time. `rays` is (height, width, 3): north, east, down."""
     frame = Frame(np.empty(rays.shape, np.uint8), np.empty(rays.shape[:2], np.float32))
     _cast_each(_scenery(city), *position, rays, *frame)
     return frame
@@ -118,7 +118,7 @@ def _walk(
 
 @njit(cache=True, error_model="numpy")
 def _axis(start: float, rate: float) -> tuple[int, float, float]:
-    """Along one axis of the grid: the step, the distance between grid lines, and the distance to the first."""
+    """Returns a ray's step along one axis of the grid, the distance between grid lines, and that to the first."""
     span = CELL_M / max(abs(rate), 1e-12)
     return (1, span, (1 - start % 1) * span) if rate >= 0 else (-1, span, start % 1 * span)
 

@@ -121,7 +121,7 @@ class Lot:
         return self._rng.randint(margin, long - margin), self._rng.randint(margin, wide - margin)
 
     def distances(self, centre: tuple[int, int], norm: float = 2) -> np.ndarray:
-        """Of every square's middle from a corner of the grid, in cells."""
+        """Returns the distance of every square's middle from a corner of the grid, in cells."""
         return np.linalg.norm(np.indices(self.heights.shape).transpose(1, 2, 0) + 0.5 - centre, norm, axis=2)
 
     def fill(self, where: np.ndarray | slice | tuple[slice, ...], material: str, height_m: float | np.ndarray) -> None:

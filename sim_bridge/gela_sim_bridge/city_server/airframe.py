@@ -38,7 +38,7 @@ class Airframe:
         return Pose(north, east, down, math.remainder(self.angles_rad[2], math.tau))
 
     def place(self, pose: Pose) -> None:
-        """As in AirSim, it keeps its speed."""
+        """Teleports the airframe. As in AirSim, it keeps its speed."""
         self.position = np.array(pose.position, float)
         self._set_angles(np.array([0.0, 0.0, pose.yaw]))
         self.resting = False
@@ -73,7 +73,7 @@ class Airframe:
         self._set_angles(self.angles_rad + STEP_S * np.array([rolling, pitching, yawing]))
 
     def _set_angles(self, angles_rad: np.ndarray) -> None:
-        """The angles are roll, pitch and yaw. SciPy's `Rotation` would take as long as the rest of a step."""
+        """Sets roll, pitch and yaw. SciPy's `Rotation` would take as long as the rest of a step."""
         self.angles_rad = angles_rad
         cos_roll, cos_pitch, cos_yaw = np.cos(angles_rad).tolist()
         sin_roll, sin_pitch, sin_yaw = np.sin(angles_rad).tolist()
@@ -94,7 +94,7 @@ class Airframe:
                 self._touch(axis, -np.sign(way_m[axis]) * along, now_ns)
 
     def _touch(self, axis: int, normal: np.ndarray, now_ns: int) -> None:
-        """It comes to rest on what it descends onto, and bounces off all else."""
+        """Handles a contact: the airframe comes to rest on what it descends onto, and bounces off all else."""
         if normal[_DOWN] < 0 and self.velocity[_DOWN] > np.abs(self.velocity[:_DOWN]).max():
             surface_m = CELL_M * round(self.position[_DOWN] / CELL_M)
             self.position = np.array([*self.position[:_DOWN], surface_m])

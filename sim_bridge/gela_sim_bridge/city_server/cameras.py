@@ -75,7 +75,7 @@ class CityCameras:
         return struct(("pose", "fov", "proj_mat"), (pose, float(optics.field_of_view_deg), projection))
 
     def remount(self, camera: str, encoded_pose: Any, vehicle: str) -> None:
-        """As in Unreal, the pose is from the vehicle, or for a multirotor's built-in camera from its usual place."""
+        """Moves a camera. As in Unreal, the pose is from the vehicle, or from a multirotor camera's usual place."""
         name, mount = self._own_name(vehicle, camera), Placement.of(*self._structs.read_pose(encoded_pose))
         if self._settings.sim_mode == "Multirotor" and name not in self._settings.cameras(vehicle):
             mount = Optics.of(self._settings, vehicle, name, ImageType.SCENE).mount.carrying(mount)

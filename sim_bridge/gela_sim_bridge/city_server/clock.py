@@ -19,7 +19,7 @@ _SHORTEST_NAP_S = 0.0002
 
 
 class Clock:
-    """As in AirSim, it is one clock for all vehicles, and a loaded machine slows it down."""
+    """Simulated time. As in AirSim, all vehicles share it, and a loaded machine slows it down."""
 
     def __init__(self, speed: float, quadrotors: Collection[Quadrotor]) -> None:
         self._speed, self._quadrotors = speed, quadrotors
@@ -40,7 +40,7 @@ class Clock:
             future.set_result(answer)
 
     def begin(self, quadrotor: Quadrotor, manoeuvre: Manoeuvre) -> Future[bool]:
-        """Call it inside `present`. The future has the manoeuvre's answer."""
+        """Starts a manoeuvre, and returns its answer as a future. Call it inside `present`."""
         answer = quadrotor.begin(manoeuvre)
         if not self._ticking:
             self._ticking = True
@@ -48,7 +48,7 @@ class Clock:
         return answer
 
     def _tick(self) -> None:
-        """Keeps looking while anyone waits for a manoeuvre."""
+        """Keeps time going while anyone waits for a manoeuvre."""
         while True:
             time.sleep(STEP_S if self.paused else max(STEP_S / max(self._speed, 1), _SHORTEST_NAP_S))
             with self.present():

@@ -46,7 +46,7 @@ class FlightController:
         return self.airframe.resting and self._goal is None
 
     def control(self, enabled: bool) -> None:
-        """Either way it loads the remote control's sticks, so a drone in the air falls until it gets a command."""
+        """Gives or takes API control. Both load the remote control's sticks, so a drone in the air begins to fall."""
         self.controlled, self._goal = enabled, None
 
     def arm(self, armed: bool) -> bool:

@@ -18,7 +18,7 @@ _FACING_THE_WAY = 1  # of AirSim's DrivetrainType
 
 
 class RotorMethods:
-    """Each is called inside the clock's `present`."""
+    """The calls that fly a multirotor. Each is made inside the clock's `present`."""
 
     def __init__(self, quadrotor: Callable[[str], Quadrotor], clock: Clock, structs: Structs) -> None:
         self._quadrotor, self._clock, self._structs = quadrotor, clock, structs
@@ -83,7 +83,7 @@ class RotorMethods:
         return self._clock.begin(quadrotor, manoeuvre)
 
     def _hover(self, name: str) -> bool:
-        """As in AirSim, it only ends the manoeuvre under way, and sends the controller nothing."""
+        """Ends the manoeuvre under way. As in AirSim, it sends the controller nothing."""
         self._quadrotor(name).cancel()
         return False
 
@@ -97,7 +97,7 @@ class RotorMethods:
         return STILL._replace(yaw_rad=radians)
 
     def _state(self, name: str) -> Any:
-        """As in AirSim, it holds no contact: `simGetCollisionInfo` does."""
+        """Returns a multirotor's state. As in AirSim, that holds no contact: `simGetCollisionInfo` does."""
         quadrotor, structs = self._quadrotor(name), self._structs
         remote = dict.fromkeys(wire.RC_DATA, 0.0) | {
             "timestamp": 0,
@@ -119,5 +119,5 @@ class RotorMethods:
 
 
 def _seconds(value: float) -> float:
-    """The official client's default for "no timeout" is 3e38."""
+    """Reads a duration. The official client's default for "no timeout" is 3e38."""
     return finite(min(value, 1e8))[0]

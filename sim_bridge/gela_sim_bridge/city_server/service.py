@@ -24,7 +24,7 @@ _Methods = dict[str, Callable[..., Any]]
 
 
 class CityService:
-    """Vehicles neither see nor touch each other. With `gamepad`, each has one whose sticks are centred."""
+    """A city's server. Its vehicles neither see nor touch each other. A `gamepad` has its sticks centred."""
 
     def __init__(self, scene: int, settings_text: str, dialect: Dialect = "airsim", gamepad: bool = False) -> None:
         self.settings = Settings.parse(settings_text, "The settings")
@@ -77,7 +77,7 @@ class CityService:
         }
 
     def _control_methods(self) -> _Methods:
-        """Only in Cosys-AirSim does a ComputerVision vehicle have an API."""
+        """Returns the calls that take control. Only in Cosys-AirSim does a ComputerVision vehicle have them."""
         if self._quadrotors:
             return RotorMethods(lambda name: self._quadrotors[self._name(name)], self._clock, self._structs).by_name()
         if not self._cosys:
@@ -97,7 +97,7 @@ class CityService:
         }
 
     def _camera_methods(self) -> _Methods:
-        """Time goes on while these draw. Cosys-AirSim's have no last argument for an external camera."""
+        """Returns the cameras' calls, during which time goes on. Cosys-AirSim's lack the argument `external`."""
         cameras, viewpoint = self._cameras, self._viewpoint
         png: _Methods = {"simGetImage": lambda camera, kind, name, _last: cameras.png(camera, kind, viewpoint(name))}
         if self._cosys:

@@ -45,7 +45,7 @@ class FloatingCamera:
         return Motion(np.array(self.pose.position), Rotation.from_euler("Z", self.pose.yaw), still, still, still)
 
     def read_contact(self) -> tuple[bool, Contact | None]:
-        """Teleports do not sweep, so this tells only whether it is inside something now."""
+        """Tells whether the vehicle is inside something now. A teleport meets nothing on its way."""
         cell = np.ceil(np.divide(self.pose.position, CELL_M)).astype(np.int64) - 1  # resting on the ground is not
         if not self._city.solid(cell, (1, 1, 1)).item():
             return False, None
@@ -53,7 +53,7 @@ class FloatingCamera:
 
 
 class Quadrotor:
-    """It is used only inside its clock's `present`."""
+    """A simulated multirotor. It is used only inside its clock's `present`."""
 
     def __init__(self, city: City, gamepad: bool) -> None:
         self._city, self.gamepad = city, gamepad
@@ -89,7 +89,7 @@ class Quadrotor:
         self._contact_read: Contact | None = None
 
     def place(self, pose: Pose) -> None:
-        """One that nobody controls hangs there, so that `gela eval` can teleport it. AirSim's would fall."""
+        """Teleports it. Uncontrolled, it hangs there, so that `gela eval` can move it; AirSim's would fall."""
         self.airframe.place(pose)
         if not self.controlled:
             self.airframe.rest()
@@ -114,7 +114,7 @@ class Quadrotor:
         return is_news or rests_there, contact
 
     def begin(self, manoeuvre: Manoeuvre) -> Future[bool]:
-        """It ends the manoeuvre before it."""
+        """Starts a manoeuvre, which ends the one before it."""
         self.cancel()
         answer = Future[bool]()
         self._manoeuvre, self._steps = (manoeuvre, answer), 0

@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 class Autopilot:
     def __init__(self, drone: LiveDrone, clearance_m: float | None, max_height_m: float) -> None:
-        """With no `clearance_m` it does not look. `max_height_m` bounds the rises that it adds to a move."""
+        """Moves are checked only if there is a `clearance_m`. `max_height_m` bounds the rises added to a move."""
         self.drone, self._rotors, self._max_height_m = drone, drone.rotors, max_height_m
         lookout = Lookout(drone.connected, drone.settings, drone.vehicle, drone.camera)
         self._guard = None if clearance_m is None else Guard(lookout, clearance_m, can_land=drone.multirotor)

@@ -79,7 +79,7 @@ class LiveDrone:
         return scenes
 
     def capture(self, agent: int, scene: int, pose: Pose) -> Frame:
-        """A camera is put at the pose. A multirotor has flown there already."""
+        """Returns the frame at a pose. A camera is put there, while a multirotor has flown there already."""
 
         def take() -> Frame:
             if self.multirotor:

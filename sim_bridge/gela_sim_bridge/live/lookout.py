@@ -49,7 +49,7 @@ class _Camera(NamedTuple):
 
 class Lookout:
     def __init__(self, client: Callable[[], AirSimClient], settings: Settings, vehicle: str, own_camera: str) -> None:
-        """It turns `own_camera`, the flight's, only if the vehicle has no spare one."""
+        """The lookout turns `own_camera`, the flight's, only if the vehicle has no spare one."""
         self._client, self._settings, self._vehicle, self._own_camera = client, settings, vehicle, own_camera
 
     def look(self, direction: np.ndarray) -> DepthPoints:
@@ -75,7 +75,7 @@ class Lookout:
 
     @cached_property
     def _camera(self) -> _Camera:
-        """AirSim tells where a camera is only through an image, and where its socket is only once it is put there."""
+        """Finds the camera to turn. AirSim tells its place only in an image, and its socket only once it is there."""
         try:
             name, as_found = _SPARE_CAMERA, self._on_vehicle(_SPARE_CAMERA)
         except CallRefused:

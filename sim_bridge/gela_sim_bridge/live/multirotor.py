@@ -111,7 +111,7 @@ class Multirotor:
             raise SimulatorFault(f"Control of {self._vehicle} was lost: another program took it, or reset the world.")
 
     def _find_footing(self, motion: Motion) -> None:
-        """AirSim may report the ground only once, so its latest contact counts, however old that is."""
+        """Finds whether it stands on something. AirSim may report the ground only once, so an old contact counts."""
         self.landed = False
         if contact := self._client().last_contact(self._vehicle):
             self._touched_at_ns = contact.time_ns
@@ -123,7 +123,7 @@ class Multirotor:
         return max(math.dist(start.position, target.position) / self._speed_m_s, descent_s)
 
     def _land(self, contact: Contact, target: Pose) -> None:
-        """It reads no contacts meanwhile. A reading can hide one from AirSim's physics, which must now stop it."""
+        """Lets it settle, reading no contacts: a reading can hide one from AirSim's physics, which must now stop it."""
         for motion in self._ticks(_PRESSING_S):
             if motion.speed_m_s < _STANDING_M_S:
                 self.landed = True
@@ -132,14 +132,14 @@ class Multirotor:
         raise self._collided(contact, self.state().motion)
 
     def _collided(self, contact: Contact, motion: Motion) -> Collision:
-        """It first backs off a little, or it would go on bumping."""
+        """Backs off a little, or it would go on bumping, and returns the collision."""
         north, east, down = (contact.position + _BACKING_OFF_M * contact.normal).tolist()
         self._settle_at(Pose(north, east, down, motion.pose.yaw))
         obstacle = contact.object_name or "something"
         return Collision(f"Collision: {self._vehicle} hit {obstacle!r:.80}.")
 
     def _come_to_rest(self) -> Motion:
-        """It gives at least one command, after which the controller holds its place."""
+        """Brings it to rest with at least one command, after which the controller holds its place."""
         for tick, motion in enumerate(self._ticks(_SETTLING_S)):
             if tick and steering.is_at_rest(motion):
                 break
@@ -165,7 +165,7 @@ class Multirotor:
         self._command(velocity, steering.yaw_rate_to(target, motion))
 
     def _command(self, velocity: np.ndarray, yaw_rate_rad_s: float) -> None:
-        """It lasts one tick. If no other follows, as when this program is killed, the controller holds its place."""
+        """Commands one tick. If no other follows, as when this program is killed, the controller holds its place."""
         turning = self._client().struct(wire.YAW_MODE, [True, math.degrees(yaw_rate_rad_s)])
         self._call("moveByVelocity", *velocity.tolist(), steering.TICK_S, _ANY_DIRECTION, turning)
 

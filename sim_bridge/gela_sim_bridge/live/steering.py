@@ -56,7 +56,7 @@ def yaw_rate_to(target: Pose, motion: Motion) -> float:
 
 
 def is_at_rest(motion: Motion) -> bool:
-    """It judges by acceleration and not by tilt, since a drone that stands in a wind is never level."""
+    """Tells whether it is at rest, by acceleration and not by tilt: a drone that stands in a wind is never level."""
     steady = math.hypot(*motion.acceleration[:2]) < _STEADY_M_S2
     return steady and motion.speed_m_s < _STILL_M_S and math.hypot(*motion.turning_rad_s) < _STILL_RAD_S
 

@@ -105,7 +105,8 @@ class PolicyClient:
     def _as_described(self, observation: Mapping[str, np.ndarray], episodes: int) -> dict[str, np.ndarray]:
         arrays = {}
         for name, layout in self.description.observation.items():
-            found, needed = np.shape(observation[name]) if name in observation else "absent", (episodes, *layout.shape)
+            found = np.shape(observation[name]) if name in observation else "absent"
+            needed = (episodes, *layout.shape)
             if found != needed:
                 raise InputError(
                     f"The policy at {self.address} reads `{name}` of shape {needed}, but it is {found}. "

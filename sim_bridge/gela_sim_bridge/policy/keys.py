@@ -22,7 +22,7 @@ class Keys(msgspec.Struct, frozen=True):
 
     @classmethod
     def pair(cls) -> tuple["Keys", "Keys"]:
-        """A server's and its clients'."""
+        """Returns new keys for a server and for its clients."""
         (server_public, server_secret), (client_public, client_secret) = (
             map(bytes.decode, zmq.curve_keypair()) for _ in range(2)
         )
@@ -32,7 +32,7 @@ class Keys(msgspec.Struct, frozen=True):
 
     @classmethod
     def read(cls, source: str | Path, role: Role) -> "Keys":
-        """`source` is a key file, or the folder that `gela keys` wrote."""
+        """Reads one end's keys from its file, or from the folder that `gela keys` wrote."""
         path = Path(source).expanduser()
         path = path / f"{role}.key" if path.is_dir() else path
         try:
@@ -44,7 +44,7 @@ class Keys(msgspec.Struct, frozen=True):
         return keys
 
     def write(self, path: Path) -> None:
-        """Only its owner may read it, and it never replaces a file."""
+        """Writes a file that only its owner may read. It never replaces one."""
         path.touch(mode=0o600, exist_ok=False)
         path.write_bytes(msgspec.json.encode(self) + b"\n")
 

@@ -21,7 +21,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
 
 class Layout(msgspec.Struct, frozen=True, array_like=True):
-    """Of an array, in C order."""
+    """The type and shape of an array, which is in C order."""
 
     dtype: Literal["|i1", "|u1", "<i4", "<i8", "<f2", "<f4"]
     shape: Annotated[tuple[_Count, ...], msgspec.Meta(max_length=8)]

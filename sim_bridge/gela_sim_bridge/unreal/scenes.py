@@ -19,7 +19,7 @@ from gela_sim_bridge.unreal.process import VEHICLES, SceneProcess
 
 
 class UnrealScenes:
-    """Agents in the same scene share a process, two to each. One that changes scene disturbs no other."""
+    """Unreal's scenes. Agents in the same scene share a process, two to each, and a change disturbs no other."""
 
     def __init__(self, folder: Path, options: SimulatorOptions, cache: Path, rank: int = 0) -> None:
         self._folder, self._options, self._cache, self._rank = folder, options, cache, rank
@@ -59,7 +59,7 @@ class UnrealScenes:
 
     @cached_property
     def _adapters(self) -> tuple[int, ...]:
-        """They are found when the first scene starts, since a process that only lists episodes needs no GPU."""
+        """Returns the graphics adapters. They are found late, since a process that only lists episodes needs no GPU."""
         return scene_adapters(self._options.gpus)
 
     def _seat(self, agent: int, scene: int) -> tuple[SceneProcess, int]:

@@ -24,7 +24,7 @@ class Discrete(NamedTuple):
 
 
 def discretise(flown: Sequence[Pose]) -> Discrete:
-    """A move is made once the pilot is a whole unit away. So the deviation stays within 5 m and 2 m."""
+    """Returns moves that follow a flight within 5 m and 2 m. One is made whenever the pilot is a whole unit away."""
     pose, moves, deviation = flown[0], [], (0.0, 0.0)
     for pilot, last in _closely(flown):
         while due := _moves_due(pose, pilot, STEP_M / 2 + 1 if last else STEP_M - _SLACK_M):
@@ -46,7 +46,7 @@ def _closely(flown: Sequence[Pose]) -> Iterator[tuple[Pose, bool]]:
 
 
 def _moves_due(pose: Pose, pilot: Pose, reach_m: float) -> list[int]:
-    """It climbs early and descends late, so that it never ends under a roof that the pilot has landed on."""
+    """Returns the moves that catch up with the pilot. They climb early and descend late, to stay above roofs."""
     if pose.z - pilot.z > CLIMB_M / 2:
         return [actions.UP]
     if pilot.z - pose.z >= CLIMB_M - _SLACK_M:

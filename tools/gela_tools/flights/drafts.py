@@ -67,14 +67,14 @@ def read_drafts(folder: Path) -> dict[str, Draft]:
 
 
 def save_descriptions(folder: Path, name: str, instructions: list[str], overruled: dict[str, list[str]]) -> None:
-    """The rest of the file stays as it is, with any keys that its owner has added."""
+    """Saves a flight's instructions. The rest of the file stays, with any keys that its owner has added."""
     whole = read_json(path := draft_path(folder, name), dict[str, Any], "a flight")
     standing = {text: advice for text, advice in overruled.items() if advice and text in instructions}
     write_json(path, whole | {"version": FORMAT_VERSION, "instructions": instructions, "overruled": standing}, indent=1)
 
 
 def add_draft(folder: Path, name: str, recording: Recording, scene: int, scenario: str, simulator: str) -> Draft:
-    """With a simulator, the discrete flight is flown too, and refused if it collides by the benchmark's rule."""
+    """Discretises a recording and saves it. Given a simulator, it refuses a flight that collides there."""
     if (path := draft_path(folder, name)).exists():  # it may have instructions
         raise InputError(f"{path} already exists. Give another --name.")
     moves, deviation = discretise(recording.poses)
@@ -98,7 +98,7 @@ def add_draft(folder: Path, name: str, recording: Recording, scene: int, scenari
 
 
 def _off_the_ground(draft: Draft, collides: Callable[[Pose], bool]) -> Draft:
-    """A camera on the ground has collided, by the benchmark's rule. So the first climb and last descent may go."""
+    """Drops a first climb from the ground and a last descent onto it, which the benchmark counts as collisions."""
     for _ in range(_MOST_LIFTS):
         if collides(draft.start) and UP in draft.moves and _travel(draft.moves[: (at := draft.moves.index(UP))]) <= 1:
             draft = replace(draft, start=after(draft.start, UP), moves=draft.moves[:at] + draft.moves[at + 1 :])
@@ -132,7 +132,7 @@ class Viewer:
             raise InputError(f"{name} is not in the built-in cities. Give the --simulator that shows it.")
 
     def showable(self, scenes: Collection[int]) -> Collection[int]:
-        """Those that it can show now. If none, the error says which to start."""
+        """Returns the scenes that the simulator can show now. If there are none, the error says which to start."""
         if self._restartable:
             self._cameras.close()
         return self._cameras.simulator.showable(scenes)

@@ -12,7 +12,7 @@ from gela_sim_bridge.pose import Pose
 
 
 def episode_record(name: str, flight: str, scene: int, text: str, start: Pose, moves: Sequence[int]) -> dict[str, Any]:
-    """Its goal is where the moves end."""
+    """Returns a flight as a record of an episode file, whose goal is where the moves end."""
     poses = poses_along(start, moves)
     return unlabelled_record(name, flight, scene, text, start) | {
         "goals": [{"position": poses[-1].position}],
@@ -22,7 +22,7 @@ def episode_record(name: str, flight: str, scene: int, text: str, start: Pose, m
 
 
 def write_episodes(path: Path, records: Iterable[dict[str, Any]], built_in: bool) -> None:
-    """If they were flown in the built-in cities, the folder says so, and can then be used with no other simulator."""
+    """Writes an episode file. A folder of flights in the built-in cities is marked, so it needs no other simulator."""
     write_json(path, {"episodes": list(records)})
     if built_in:
         (path.parent / BUILT_IN_MARK).touch()

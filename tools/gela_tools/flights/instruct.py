@@ -45,7 +45,7 @@ class _WrittenInstruction(_Wish, kw_only=True):
 
 
 class _Desk:
-    """It reads the folder for each request, since its owner may change it at any time."""
+    """Answers the page's requests. It reads the folder for each, since its owner may change it at any time."""
 
     def __init__(self, folder: Path, viewer: Viewer, each: int, scenes: Collection[int] | None) -> None:
         self._folder, self._viewer, self._each, self._scenes = folder, viewer, each, scenes
@@ -53,12 +53,12 @@ class _Desk:
         self.finished = threading.Event()
 
     def wanting(self) -> tuple[dict[str, Draft], list[str]]:
-        """As `_drafts`, but only the flights that need more descriptions."""
+        """Returns the flights that need more descriptions, and what is wrong with those that cannot be shown."""
         drafts, faults = self._drafts()
         return {name: each for name, each in drafts.items() if len(each.instructions) < self._each}, faults
 
     def next(self, question: _Wish) -> dict[str, Any]:
-        """Every flight gets one description before any gets a second, so that a writer seldom repeats themself."""
+        """Returns the next flight to describe. Each gets one description before any gets a second."""
         wanting, faults = self.wanting()
         if faults and not wanting:
             return {"flight": "", "steps": 0, "left": len(faults), "obstacle": faults[0]}
@@ -113,7 +113,7 @@ class _Desk:
         return self.next(_Wish(question.writer, question.skipped)) | {"saved": name}
 
     def _drafts(self) -> tuple[dict[str, Draft], list[str]]:
-        """Those that can be read and shown, and what is wrong with each of the others."""
+        """Returns the flights that can be read and shown, and what is wrong with each of the others."""
         drafts, faults = {}, []
         for name in draft_names(self._folder):
             try:
@@ -126,7 +126,7 @@ class _Desk:
         return drafts, faults
 
     def _task(self, name: str, draft: Draft) -> dict[str, Any]:
-        """The key tells it from a flight of that name in another folder, or in this one before it was changed."""
+        """Returns what the page shows of a flight, with a key that changes when the flight or its folder does."""
         identity = repr((str(self._folder.resolve()), name, draft.scene, draft.start, draft.moves))
         return {"flight": name, "steps": len(draft.moves), "key": hashlib.sha256(identity.encode()).hexdigest()}
 

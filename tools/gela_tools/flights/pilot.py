@@ -117,7 +117,7 @@ class _HumanPilot:
             self._changed.notify_all()
 
     def close(self) -> None:
-        """No request waits for a frame that will never come."""
+        """Wakes the requests that wait for a frame, which will now never come."""
         if not self._view.get("last"):
             self.show({"error": "The server has stopped; see its terminal. Finished flights are saved.", "last": True})
 

@@ -55,7 +55,7 @@ def _touched_at_ns(client: AirSimClient, vehicle: str) -> int:
 
 
 def read_recording(path: Path, vehicle: str | None = None, max_gap_s: float | None = None) -> Recording:
-    """Tabs, commas, semicolons or spaces separate the columns. By default, gaps are judged by the recording's pace."""
+    """Reads a recording in columns parted by tabs, commas, semicolons or spaces. Its pace sets the default gap."""
     rows: list[_Row] = []
     names, scene, touched = set(), "", None
     for line, cells in _cells(path):

@@ -79,7 +79,7 @@ def _against_the_flight(text: str, moves: Sequence[int]) -> Iterator[str]:
 
 
 def _wrong_first_turn(text: str, moves: Sequence[int]) -> str | None:
-    """Where both the text and the flight turn before they set off."""
+    """Returns the text's first turn, if both it and the flight turn before they set off, but opposite ways."""
     opening, found = list(takewhile(FORWARD.__ne__, moves)), _SAID_TURN.search(text)
     rightward = opening.count(TURN_RIGHT) - opening.count(TURN_LEFT)
     if not found or _has(text[: found.start()], _TRAVEL) or abs(rightward) < 2:

@@ -16,7 +16,7 @@ Scene = list[str]  # its flights
 
 
 def split_flights(drafts: Mapping[str, Draft], seed: int) -> dict[str, list[str]]:
-    """Whole scenes go to val_unseen and test, so the shares are as near as the scenes' sizes allow."""
+    """Returns the flights of each split. Whole scenes go to val_unseen and test, so the shares are approximate."""
     scenes: dict[str, dict[int, Scene]] = defaultdict(lambda: defaultdict(list))
     scenarios: dict[int, str] = {}
     for name, draft in drafts.items():
@@ -38,7 +38,7 @@ def split_flights(drafts: Mapping[str, Draft], seed: int) -> dict[str, list[str]
 
 
 def write_splits(out: Path, drafts: Mapping[str, Draft], splits: Mapping[str, list[str]]) -> None:
-    """The test split keeps its goals. Take them out before you publish it."""
+    """Writes an episode file for each split. The test split keeps its goals: take them out before you publish it."""
     if len(kinds := {draft.built_in for draft in drafts.values()}) > 1:
         raise InputError("Some flights are in the built-in cities, and some are not. Keep them in two folders.")
     for split, names in splits.items():

@@ -62,7 +62,7 @@ class Breach(NamedTuple):
 
 
 class StudioLabels:
-    """Of a task's several annotations the last counts, since that is the reviewer's."""
+    """The labels in Label Studio's export. A task's last annotation counts, since that is the reviewer's."""
 
     def __init__(self, path: Path, dataset: Dataset) -> None:
         self._dataset, self.breaches = dataset, list[Breach]()
@@ -117,7 +117,7 @@ class StudioLabels:
 
 
 def _span(text: str, value: _Value) -> Span | None:
-    """Without spaces or punctuation at its ends. None unless it is whole words of the text."""
+    """Returns a marked span without spaces or punctuation at its ends, or None if it is not whole words of the text."""
     marked = text[max(value.start, 0) : max(value.end, 0)]
     words = marked.strip(" \t\r\n.,;:!?")
     start = value.start + marked.find(words)

@@ -38,7 +38,7 @@ _LONGEST_CHUNKS = 20_000  # characters
 
 
 class _FineGrained(msgspec.Struct):
-    """For each instruction: its parts as words, and each part's first and last viewpoint, counted from 1."""
+    """A record of Fine-Grained R2R: each instruction's parts, and each part's first and last viewpoint, from 1."""
 
     path_id: int | str
     new_instructions: str | list[list[list[str]]]  # published as the text of a Python list
@@ -46,7 +46,7 @@ class _FineGrained(msgspec.Struct):
 
 
 def read_sub_instructions(path: Path) -> dict[str, list[tuple[str, int, int]]]:
-    """By episode id."""
+    """Returns each episode's parts, as their text and their first and last viewpoint."""
     found = {}
     for number, record in read_records(path, _FineGrained, "a Fine-Grained R2R file"):
         try:

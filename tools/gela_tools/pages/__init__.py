@@ -26,7 +26,7 @@ _PAGE = """<!doctype html>
 
 
 def whole_page(folder: Traversable, name: str, data: str = "null", parts: Sequence[str] = ()) -> str:
-    """From NAME.html, and one script: PART.js for each of the `parts`, then NAME.js. It can run no other script, and
+    """Returns NAME.html with one script: PART.js for each of the `parts`, then NAME.js. It can run no other script, and
     load nothing from elsewhere.
 
     `data` is JSON that holds no "<". Users' text gets into the page only as text, through `el` in shared.js.

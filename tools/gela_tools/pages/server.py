@@ -64,7 +64,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(route, self.rfile.read(int(size)))
 
     def log_message(self, *_: Any) -> None:
-        """The terminal is for the command's own words."""
+        """Logs nothing, since the terminal is for the command's own words."""
 
     def _answer(self, route: Route, body: bytes) -> None:
         try:
@@ -77,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.OK, "application/json", msgspec.json.encode(answer))
 
     def _is_ours(self) -> bool:
-        """The host's name tells a rebound domain. Its port may be another, through an ssh tunnel."""
+        """Checks the Host header against DNS rebinding. The port is ignored, since an ssh tunnel may change it."""
         host = self.headers.get("Host", "")
         return (
             host.partition(":")[0] in ("127.0.0.1", "localhost")

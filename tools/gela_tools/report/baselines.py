@@ -9,8 +9,8 @@ _NOT_FOR_BASELINES = ("wrappers", "shuffle_instructions", "blank_pixels", "plan_
 
 
 def usual_baselines(entries: Sequence[Entry]) -> tuple[list[Entry], str]:
-    """And a sentence on their rules. They run in the first policy's world, without what was changed for that policy or
-    to test it. A file does not record its world, so that of one is used only if there is no policy.
+    """Returns the baselines, and a sentence on their rules. They run in the first policy's world, without what was
+    changed for it. A result file does not record its world, so its world is used only if there is no policy.
     """
     entry = next((each for each in entries if each.policy), entries[0])
     options, task = entry.world.options, entry.task

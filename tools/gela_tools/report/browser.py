@@ -40,12 +40,11 @@ class Browsing(NamedTuple):
 
 
 def browse(entries: Sequence[Entry], asked: Browsing) -> tuple[list[dict[str, Any]], str]:
-    """For each entry of one split, its episodes, and why none has pictures if so. Also a sentence if fewer episodes are
-    pictured than was asked for.
-    """
+    """Returns the episodes of each of one split's entries, and a notice if fewer are pictured than was asked for."""
     outcomes = {entry.name: entry.outcomes for entry in entries}
     order = spread_order(outcomes, asked.named)
-    named, wanted = len({*asked.named} & {*order}), PICTURED if asked.pictured is None else asked.pictured
+    named = len(set(asked.named) & set(order))
+    wanted = PICTURED if asked.pictured is None else asked.pictured
     listed = order[: max(asked.episodes or max(entries[0].view.browsed, wanted), named)]
     records = [{name: _record(each, name) for name in listed if name in each.by_id} for each in entries]
     for record in (each[name] for each in records for name in asked.named if name in each):
@@ -65,11 +64,12 @@ def _stepped(entry: Entry, records: dict[str, Any], pictured: set[str], scans: P
     no_pictures = entry.view.why_no_pictures(scans)
     if no_pictures and not isinstance(entry.policy, Backbone):  # which would still have attention to show
         pictured = set()
-    for some, detailed in ((records.keys() & pictured, True), (records.keys() - pictured, False)):
-        with threads_for(entry.policy):
-            for trajectory in _retrace(entry, some, records, detailed) if some else ():
-                if detailed and ((maps := attention_maps(entry, trajectory)) or not no_pictures):
-                    records[trajectory.episode_id] |= {"pictured": True} | maps
+    with threads_for(entry.policy):
+        for trajectory in _retrace(entry, records.keys() & pictured, records, detailed=True):
+            attention = attention_maps(entry, trajectory)
+            if attention or not no_pictures:
+                records[trajectory.episode_id] |= {"pictured": True} | attention
+        list(_retrace(entry, records.keys() - pictured, records, detailed=False))
     if entry.chat:
         add_turns(entry.chat, records)
     return {"episodes": list(records.values()), "total": len(entry.attempts), "no_pictures": no_pictures}
@@ -78,16 +78,17 @@ def _stepped(entry: Entry, records: dict[str, Any], pictured: set[str], scans: P
 def _record(entry: Entry, name: str) -> dict[str, Any]:
     world, task, attempt = entry.world, entry.task, entry.by_id[name]
     route, reference = entry.view.paths(attempt)
-    episode, shown = world.find(name), (*_SCORES, *(metric.name for metric in task.metrics))
+    episode = world.find(name)
+    shown = [*_SCORES, *(metric.name for metric in task.metrics)]
     scores = format_scores({key: attempt.metrics[key] for key in shown if key in attempt.metrics}, 1, task.metrics)
+    answers = {f"named {key}": str(value).replace("None", "none") for key, value in attempt.answer.items()}
     return {
         "id": name,
         "scene": str(world.episode_scenes[episode]),
         "text": excerpt(world.episode_texts[episode], task.keeps_text_end).shown if world.episode_texts else "",
         "outcome": entry.outcomes[name],
         "ending": "cut" if len(route) > _LONGEST + 1 else attempt.ending.name.lower(),
-        "scores": scores
-        | {f"named {key}": str(value).replace("None", "none") for key, value in attempt.answer.items()},
+        "scores": scores | answers,
         "route": route[: _LONGEST + 1],
         "reference": reference,
         "steps": [],
@@ -108,6 +109,8 @@ class _Tracked(WorldWrapper):
 
 def _retrace(entry: Entry, names: Collection[str], records: dict[str, Any], detailed: bool) -> Iterator[Trajectory]:
     """Fills in the records' steps. If `detailed`, those have pictures, and the trajectories their observations."""
+    if not names:
+        return
     view, policy = entry.view, entry.policy
     options = view.replay_options(seeing=detailed or policy is not None)
     if policy is None and view.kind != "plain" and not has_map(entry.world):
@@ -134,9 +137,8 @@ def _retrace(entry: Entry, names: Collection[str], records: dict[str, Any], deta
             policy.attach(world)
         by_scene = sorted(names, key=lambda name: (world.episode_scenes[world.find(name)], name))
         actions = {world.find(name): view.actions(entry.by_id[name])[:_LONGEST] for name in by_scene}
-        yield from replay(
-            world, actions, policy, watch, Behaviour(seed=entry.evaluation_seed, keep_observations=detailed)
-        )
+        behaviour = Behaviour(seed=entry.evaluation_seed, keep_observations=detailed)
+        yield from replay(world, actions, policy, watch, behaviour)
 
 
 def _step(step: Step, row: int, choices: list[int], found: dict[str, Any]) -> dict[str, Any]:
@@ -144,5 +146,5 @@ def _step(step: Step, row: int, choices: list[int], found: dict[str, Any]) -> di
         chances = defaultdict[int, float](float)
         for choice, chance in zip(choices, softmax(step.logits[row].astype(float)).tolist(), strict=True):
             chances[choice] += chance
-        found["chances"] = {choice: rounded for choice, chance in chances.items() if (rounded := round(chance, 2))}
+        found["chances"] = {choice: round(chance, 2) for choice, chance in chances.items() if round(chance, 2)}
     return found | {"took": choices[step.actions[row]], "teacher": choices[step.teacher_actions[row]]}

@@ -76,7 +76,7 @@ class Entry:
 
     @cached_property
     def pretraining(self) -> PretrainConfig:
-        """A checkpoint does not say how its box head was taught. Without a run, assume the released code's way."""
+        """Returns the run's pre-training settings, or else those of GELA's released code: a checkpoint has none."""
         if self.run is None:
             return PretrainConfig(box_frame="world")
         config = self.run.read_config()
@@ -111,7 +111,7 @@ def open_entries(sources: Sequence[str], task: str | None, split: str | None, de
 
 
 def _opened(name: str, source: str, task: str | None, settings: dict[str, Any]) -> tuple[Entry, ScoredAttempts]:
-    """The entry has all that is needed to retrace its episodes."""
+    """Opens a source as an entry, which has all that is needed to retrace its episodes."""
     if is_result_file(source):
         split = (given := dict(settings)).pop("split", None)
         path = Path(source).expanduser()

@@ -7,7 +7,7 @@ from gela_tools.report.entries import Entry
 
 
 def notices(entries: Sequence[Entry], shared: Sequence[str]) -> list[str]:
-    """Of the entries of one split, which are scored on the `shared` episodes."""
+    """Returns the warnings about one split's entries, which are scored on the `shared` episodes."""
     return [*_unshared(entries, shared), *_not_flown(entries, shared)]
 
 

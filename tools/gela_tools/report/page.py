@@ -73,7 +73,7 @@ def _require_known(show: Sequence[str], entries: Sequence[Entry]) -> None:
 
 
 def _named_apart(entries: Sequence[Entry]) -> list[Entry]:
-    """A link finds its sources by name, as it does its tab."""
+    """Returns the entries under names that differ, since a link finds its sources by name."""
     names = numbered(each.name for each in entries)
     return [replace(entry, name=name) for entry, name in zip(entries, names, strict=True)]
 
@@ -82,9 +82,12 @@ def _section(
     entries: Sequence[Entry], baselines: Sequence[Entry], shared: Sequence[str], asked: Browsing
 ) -> dict[str, Any]:
     task, view, options = entries[0].task, entries[0].view, entries[0].world.options
-    baselines, about_baselines = (baselines, "") if baselines else usual_baselines(entries)
-    told, (browsed, room) = notices(entries, shared), browse(entries, asked)
-    for warning in filter(None, [*told, room]):
+    about_baselines = ""
+    if not baselines:
+        baselines, about_baselines = usual_baselines(entries)
+    told = notices(entries, shared)
+    browsed, room = browse(entries, asked)
+    for warning in [*told, room] if room else told:
         logging.getLogger(__name__).warning(warning)
     parts = [_figures(entry, shared) | part for entry, part in zip(entries, browsed, strict=True)]
     lost = any(NOT_FLOWN in entry.outcomes.values() for each in entries for entry in each.seeds)
@@ -118,8 +121,9 @@ def _figures(entry: Entry, shared: Sequence[str]) -> dict[str, Any]:
 
 
 def _maps(entries: Sequence[Entry], browsed: Sequence[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
-    """A scene's is drawn by the first entry that has been there, since another's world may lack the scene."""
-    records, maps = [record for part in browsed for record in part["episodes"]], dict[str, Any]()
+    """Returns each scene's map, from the first entry that has been there: another's world may lack the scene."""
+    records = [record for part in browsed for record in part["episodes"]]
+    maps: dict[str, Any] = {}
     for entry, part in zip(entries, browsed, strict=True):
         scenes = {record["scene"] for record in part["episodes"]}
         maps |= entry.view.maps([record for record in records if record["scene"] in scenes], scans)

@@ -12,7 +12,7 @@ _BETTER, _WORSE = "succeeded where another failed", "failed where another succee
 
 
 def spread_order(outcomes: Outcomes, named: Sequence[str] = ()) -> list[str]:
-    """Every episode: the `named` ones, then those that all sources have, then the rest.
+    """Returns every episode: the `named` ones, then those that all sources have, then the rest.
 
     Any first so many are spread evenly over each source's outcomes, and over the episodes where sources disagree on
     success. The order of a source's episodes makes no difference.
@@ -26,7 +26,7 @@ def spread_order(outcomes: Outcomes, named: Sequence[str] = ()) -> list[str]:
 def fitting(
     wanted: Sequence[str], outcomes: Outcomes, steps: Mapping[str, int], room: int, named: Collection[str] = ()
 ) -> list[str]:
-    """Those of `wanted` whose `steps` fit in `room`. A `named` one always does, and so does an outcome's first."""
+    """Returns the `wanted` episodes whose steps fit in `room`. A `named` one, or an outcome's first, is always kept."""
     kept, seen = [], set[_Group]()
     for name in wanted:
         own = set(_outcomes_of(outcomes, name))
@@ -48,7 +48,7 @@ def _groups(outcomes: Outcomes, name: str) -> list[_Group]:
 
 
 def _in_turn(names: Collection[str], groups: Mapping[str, list[_Group]]) -> list[str]:
-    """Each next one is drawn from the group that has had the fewest so far."""
+    """Orders the names by drawing each next one from the group that has had the fewest so far."""
     queues: dict[_Group, deque[str]] = {}
     for name in sorted(names, key=lambda name: (derive_seed(name), name)):
         for group in groups[name]:

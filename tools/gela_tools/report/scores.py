@@ -15,7 +15,7 @@ _SHOWN = ("gp", "sr", "sr_ref", "spl", "spl_ref", "osr", "rgs", "rgspl", "rgspl_
 
 
 def score_tables(entries: Sequence[Entry], baselines: Sequence[Entry], shared: Sequence[str]) -> dict[str, Any]:
-    """On the `shared` episodes, or for a baseline on those of them that it has.
+    """Returns the tables of scores on the `shared` episodes. A baseline is scored on those of them that it has.
 
     Every number is text, rounded here and only here, so that it reads as it does in the terminal.
     """
@@ -37,7 +37,7 @@ def score_tables(entries: Sequence[Entry], baselines: Sequence[Entry], shared: S
 
 
 def shown_metrics(task: Task, names: Collection[str]) -> list[Metric]:
-    """The headline first, and a task's own last."""
+    """Returns the metrics to show, with the headline first and the task's own last."""
     usual = [name for name in _SHOWN if name != "sr_ref" or "sr" not in names]
     order = dict.fromkeys([task.headline, *usual, *(metric.name for metric in task.metrics)])
     return [task.metric(name) for name in order if name in names]
@@ -63,7 +63,7 @@ def _difference_cells(found: intervals.Estimate, metrics: Sequence[Metric]) -> I
 
 
 def _cell(metric: Metric, form: str, value: float, low: float, high: float) -> dict[str, Any]:
-    """It leaves out what could not be estimated. Paths that all agree give no width, which is not certainty."""
+    """Returns a value and its interval, where they can be estimated. An interval of no width is not shown."""
     mean, *ends = (format(each * metric.scale, form) for each in (value, low, high))
     cell = {"value": mean} if isfinite(value) else {}
     return cell | ({"interval": " to ".join(ends)} if high - low > 1e-9 else {})

@@ -27,7 +27,7 @@ _STOP_CHOICE = -1
 
 
 class PlainView:
-    """Actions by number, and the world's own pictures if it draws any."""
+    """Shows an episode by its actions' numbers, and by the world's own pictures if it draws any."""
 
     kind = "plain"  # tells the page's script which way to draw
     browsed = 120  # episodes, by default
@@ -37,22 +37,22 @@ class PlainView:
 
     @staticmethod
     def file_options(options: Any) -> Any:
-        """For retracing a result file, where no policy reads anything."""
+        """Returns the options for retracing a result file, where no policy reads anything."""
         return options.for_baseline()
 
     def replay_options(self, seeing: bool) -> Any:
-        """`seeing` tells whether anything will look at the frames."""
+        """Returns the options for retracing an entry. `seeing` tells whether anything will look at the frames."""
         return self.world.options
 
     def action_names(self) -> Sequence[str]:
         return ["stop", *(f"action {number}" for number in range(1, self.world.action_space.n))]
 
     def paths(self, attempt: Attempt) -> tuple[list[Any], list[Any]]:
-        """A point for each state of the route, and of the reference."""
+        """Returns a point for each state of the route, and for each of the reference path."""
         return list(range(len(self.actions(attempt)) + (attempt.ending != Ending.STOPPED))), []
 
     def actions(self, attempt: Attempt) -> Sequence[int]:
-        """Those that retrace its route. A STOP follows them."""
+        """Returns the actions that retrace an attempt's route. A STOP follows them."""
         return attempt.actions or ()
 
     def choices(self, info: Arrays, row: int) -> tuple[list[int], dict[str, Any]]:
@@ -65,14 +65,14 @@ class PlainView:
         return None
 
     def why_no_pictures(self, scans: Path | None) -> str:
-        """And how to get them, if no episode can have any."""
+        """Returns why no episode can have pictures and how to get them, or "" if they can."""
         with closing(self.world.options.open()) as world:
             world.start(first := np.zeros(1, np.int64), first, first.astype(np.uint64))
             draws = self.picture(world, 0) is not None
         return "" if draws else "This world draws no pictures. To have them, write its method `picture`."
 
     def maps(self, records: Iterable[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
-        """By scene."""
+        """Returns the map of each scene that the records are in."""
         return {}
 
 
@@ -92,7 +92,7 @@ class WalkView(PlainView):
         return (1 + (dataset.graph.neighbours[rows] == route[1:, None]).argmax(axis=1)).tolist()
 
     def choices(self, info: Arrays, row: int) -> tuple[list[int], dict[str, Any]]:
-        """A move is the node that it leads to. Naming an object is a way to stop."""
+        """Calls a move by the node that it leads to. Naming an object counts as a way to stop."""
         building = self.world.dataset.building_of(self.world.dataset.find(info["episode_id"][row]))
         moves = list(map(building.node, info["candidates"][row]))
         choices = [_STOP_CHOICE, *moves, *[_STOP_CHOICE] * (self.world.action_space.n - 1 - len(moves))]
@@ -102,7 +102,7 @@ class WalkView(PlainView):
         return choices, {"heading": round(VIEW_HEADINGS.item(info["view_index"][row]), 2)}
 
     def picture(self, world: World, slot: int) -> None:
-        """The page draws from the maps' panoramas."""
+        """Returns no picture, since the page draws from the maps' panoramas."""
 
     def why_no_pictures(self, scans: Path | None) -> str:
         if scans or self.world.options.data is None:
@@ -151,7 +151,7 @@ class FlightView(PlainView):
         return "Frames come from a simulator. To see them, make the report again with --simulator."
 
     def maps(self, records: Iterable[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
-        """Real scenes have none."""
+        """Returns the maps of built-in cities. Real scenes have none."""
         scenes = list(dict.fromkeys(record["scene"] for record in records))[:_MOST_CITIES]
         return {scene: city_map(int(scene)) for scene in scenes if self.world.options.built_in}
 
