@@ -88,7 +88,7 @@ def _environments() -> Iterator[str]:
 
 def _python() -> Iterator[str]:
     yield "# Python"
-    yield "These names [keep working in every later release](../extending.md#what-stays)."
+    yield "These are the names that the manual teaches. They [keep working](../extending.md#what-stays)."
     packages: dict[str, dict[str, dict[str, None]]] = {}
     for found in re.finditer(r"(?m)^(gela_sim_bridge\.policy|gela_\w+)\.(\w+)(?:\.(\w+))?", PUBLIC.read_text()):
         members = packages.setdefault(found[1], {}).setdefault(found[2], {})

@@ -1,8 +1,10 @@
-"""What programs may rely on. public.txt only ever gains lines: one that goes, or loses a word, breaks someone."""
+"""What programs may rely on: the names, arguments and flags that the manual teaches.
+
+public.txt lists them. A line leaves it only with an upgrade step in CHANGELOG.md.
+"""
 
 import inspect
 import re
-import tomllib
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from enum import Enum
@@ -14,17 +16,13 @@ import gymnasium as gym
 import pytest
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from gela_agent import Decisions
 from gela_cli import data, main
 from gela_envs import find_task
 from gela_training.config.presets import PRESETS
-from gela_training.runs.run import Run
 
 PACKAGES = ("gela_sim_bridge", "gela_sim_bridge.policy", "gela_envs", "gela_agent", "gela_training")
 TRAINED = ("r2r-cpu", "cvdn-cpu", "reverie-cpu", "rxr-cpu", "aerial-cpu", "aerial-lag")
 SUBCOMMANDS = {"data": data.VERBS, "eval": ("", "chat:MODEL"), "features": ("images", "captions"), "train": TRAINED}
-# No help lists these, so a test below uses them.
-UNLISTED = ("R2R-v0 supervision", "gela train --lanes", "gela train --model.no-backtrack")
 METHODS = {
     "Agent": "act",
     "ChatAgent": "__init__ act close paid_tokens",
@@ -49,7 +47,28 @@ METHODS = {
     "picture route score start step targets teach",
 }
 INTERNAL = ("StageSetup.cores", "StageSetup.rounds", "StageSetup.splits", "StepContext.collectors")  # they may change
+ROOT = Path(__file__).parents[2]
 PINNED = Path(__file__).with_name("public.txt")
+
+
+def taught_words():
+    """The names and flags in the manual's code, and in the examples. A flag also teaches the field that it sets."""
+    pages = [path for path in ROOT.glob("docs/**/*.md") if path.stem not in ("architecture", "development")]
+    code = [path.read_text("utf-8") for path in ROOT.glob("examples/*.py")]
+    for path in [ROOT / "README.md", *pages]:
+        code += re.findall(r"(?s)```.*?```|`[^`]+`", path.read_text("utf-8"))
+    flags = re.findall(r"--\w[\w.-]*\w", " ".join(code))
+    fields_set = [re.split(r"--|\.", flag)[-1].removeprefix("no-").replace("-", "_") for flag in flags]
+    return {*re.findall(r"\w+", " ".join(code)), *flags, *fields_set, "__init__"}
+
+
+TAUGHT = taught_words()
+
+
+def is_taught(flag):
+    """Either form of a switch teaches both."""
+    switched_off = re.sub(r"([\w-]+)$", r"no-\1", flag.removeprefix("--"))
+    return flag in TAUGHT or f"--{switched_off}" in TAUGHT
 
 
 def signature(function):
@@ -64,9 +83,8 @@ def members(kind):
     if issubclass(kind, Enum):
         return list(kind.__members__)
     held = [field.name for field in fields(kind)] if is_dataclass(kind) else getattr(kind, "__match_args__", ())
-    return [name for name in held if name[0] != "_" and f"{kind.__name__}.{name}" not in INTERNAL] + METHODS.get(
-        kind.__name__, ""
-    ).split()
+    own_fields = [name for name in held if f"{kind.__name__}.{name}" not in INTERNAL]
+    return [name for name in own_fields + METHODS.get(kind.__name__, "").split() if name in TAUGHT]
 
 
 def names():
@@ -82,9 +100,8 @@ def names():
 def environments():
     for name, spec in gym.registry.items():
         if str(spec.entry_point).startswith("gela_envs"):
-            yield from (
-                f"{name} {option}" for option in find_task(load_env_creator(spec.entry_point).TASK).Options.names()
-            )
+            options = find_task(load_env_creator(spec.entry_point).TASK).Options.names()
+            yield from (f"{name} {option}" for option in options if option in TAUGHT)
 
 
 def commands(capsys):
@@ -92,13 +109,13 @@ def commands(capsys):
     for verb in main.VERBS:
         for words in [[verb, *each.split()] for each in SUBCOMMANDS.get(verb, ())] or [[verb]]:
             with suppress(SystemExit):
-                main.main([*words, "--help"])
+                main.main([*words, "--help-all" if verb == "train" else "--help"])
             yield (command := f"gela {verb if verb == 'train' else ' '.join(words)}")
             shown = re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
             flags = re.findall(r"(?m)^[│ ] (--\w[\w.-]*)", shown)
             assert (len(flags), "no-no-" in shown, "Config(" in shown) == (len(set(flags)), False, False), words
             assert flags or verb == "keys"
-            yield from (f"{command} {flag}" for flag in flags)
+            yield from (f"{command} {flag}" for flag in flags if is_taught(flag))
 
 
 def still_callable(line):
@@ -129,28 +146,20 @@ def test_an_earlier_signature_holds_only_while_every_call_to_it_works():
         assert not still_callable(f"gela_training.train({broken})")
 
 
+def test_every_exported_name_is_taught():
+    exported = [name for package in PACKAGES for name in import_module(package).__all__]
+    assert [name for name in exported if name not in TAUGHT] == []
+
+
 def test_names_arguments_and_flags_are_the_pinned_ones(capsys, tmp_path):
-    found, pinned = {*names(), *environments(), *commands(capsys), *UNLISTED}, PINNED.read_text().splitlines()
+    found, pinned = {*names(), *environments(), *commands(capsys)}, PINNED.read_text().splitlines()
     found = sorted(found | set(filter(still_callable, set(pinned) - found)))
     (tmp_path / PINNED.name).write_text("\n".join(found) + "\n")
-    assert not set(pinned) - set(found), "These were released, so they must keep working."
+    assert not set(pinned) - set(found), "These were released, so they must keep working, and stay in the manual."
     assert not set(found) - set(pinned), f"If these are meant to be public for good, copy {tmp_path / PINNED.name}."
 
 
-def test_what_programs_may_have_kept_of_an_environment_or_a_policys_answer():
+def test_a_saved_environment_spec_still_opens():
     saved = {"id": "R2R-v0", "entry_point": "gela_envs.indoor.env:R2REnv", "kwargs": {"split": "val_seen"}}
     spec = EnvSpec(**saved, vector_entry_point="gela_envs.indoor.env:R2RVectorEnv")
     assert gym.make(spec).unwrapped.episode_ids[0] == gym.make_vec(spec, 2).episode_ids[0]
-    logits, values, barred, side_losses = answer = Decisions(1, 2, outputs={"more": 3})._replace(barred=4)
-    assert (logits, values, barred, side_losses, answer.outputs) == (1, 2, 4, None, {"more": 3})
-
-
-@pytest.mark.slow
-def test_what_no_help_lists_is_still_taken(gela, tmp_path):
-    assert gym.make("gela_envs:R2R-v0", supervision=None).reset()
-    assert gela("train", "houses-demo", "--lanes", "3", "--envs", "0", "--stop-after", "0", "--out", tmp_path)[0] == 0
-    assert Run(tmp_path).read_config().lanes == 3
-    for name in ("r2r-cpu", "r2r-map-cpu"):
-        for flag, value in {"no-backtrack": True, "no-no-backtrack": False, "backtrack": False}.items():
-            printed = tomllib.loads(gela("train", name, f"--model.{flag}", "--print-config")[1])
-            assert printed.get("model", {}).get("no_backtrack", PRESETS[name]().model.no_backtrack) is value
