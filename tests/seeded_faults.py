@@ -72,7 +72,7 @@ FAULTS = {
         "agent/test_losses.py",
     ),
     "losses: ELSA's axes swapped": (
-        "agent/gela_agent/proxy/losses.py",
+        "agent/gela_agent/grounding/entity_landmark.py",
         "-torch.inf).logsumexp(dim=2)",
         "-torch.inf).logsumexp(dim=1)",
         "agent/test_proxy_losses.py",

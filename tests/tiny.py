@@ -17,11 +17,12 @@ from gela_training import DaggerConfig, ImitationConfig, RlConfig, TrainConfig, 
 HAMT = GelaConfig(
     hidden=16, heads=2, feed_forward=32, text_layers=1, panorama_layers=1, cross_layers=2, critic_hidden=8
 )
-_SIZES = {"hidden": 16, "heads": 2, "feed_forward": 32, "text_layers": 1, "critic_hidden": 8}
-POINTING = replace(preset("r2r-cpu").model, **_SIZES)
-SMALL = replace(POINTING, pointer=False, clause_ends=(".", ",", ";", "then", "and", "[SEP]"))
+SIZES = {"hidden": 16, "heads": 2, "feed_forward": 32, "text_layers": 1, "critic_hidden": 8}
+SMALL = POINTING = replace(preset("r2r-cpu").model, **SIZES)
+DRONE = replace(preset("aerial-cpu").model, **SIZES)
+LEG_BY_LEG = replace(SMALL, text_positions=300, pointer=False, clause_ends=(".",))  # for old checkpoints' LegByLegDrone
 DUET = replace(HAMT, text_sees_vision=False)
-MAPPING = replace(preset("r2r-map-cpu").model, **_SIZES, word_vectors=None)
+MAPPING = replace(preset("r2r-map-cpu").model, **SIZES, word_vectors=None)
 
 
 class Restless(AerialGela):
@@ -70,8 +71,7 @@ def drone_and_policy(kind, config, encoder="histogram", **options):
 def flight_config(**stages):
     small = run_config(**stages, task="aerial", split="short_val_unseen", eyes=Eyes("histogram", 16, 16), max_steps=60)
     validation = ValidationConfig("short_val_unseen", episodes=3, metrics=("ndtw",))
-    model = replace(SMALL, text_positions=300)
-    return replace(small, model=model, recurrent=RecurrentConfig(16), validation=validation, inflection_weight=1.9)
+    return replace(small, model=DRONE, recurrent=RecurrentConfig(16), validation=validation, inflection_weight=1.9)
 
 
 def small_resnets(folder):

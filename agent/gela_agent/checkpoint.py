@@ -20,7 +20,7 @@ from gela_core.files import replacing
 from gela_core.identity.digests import Inputs
 from gela_core.reading import require_version
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _WEIGHTS = "policy."  # other tensors are a trainer's
 
 
@@ -69,11 +69,12 @@ class Checkpoint:
             raise InputError(
                 f"{path} is not a whole checkpoint ({error}). Give a file such as a run's best.safetensors."
             ) from None
-        weights = {
-            name.removeprefix(_WEIGHTS): tensors.pop(name) for name in list(tensors) if name.startswith(_WEIGHTS)
-        }
-        interface = checkpoint_as_today(blueprint.interface, weights, int(str(version)))
-        return cls(path, replace(blueprint, interface=interface), weights, notes, tensors, trained_on)
+        policy, config, interface, tensors = checkpoint_as_today(
+            int(str(version)), blueprint.policy, blueprint.config, blueprint.interface, tensors
+        )
+        weights = {name.removeprefix(_WEIGHTS): each for name, each in tensors.items() if name.startswith(_WEIGHTS)}
+        extra_tensors = {name: each for name, each in tensors.items() if not name.startswith(_WEIGHTS)}
+        return cls(path, Blueprint(policy, config, interface), weights, notes, extra_tensors, trained_on)
 
     def with_models_at(self, places: Mapping[str, str | None]) -> "Checkpoint":
         """`places` say where its `depth_weights`, `colour_model`, `text_encoder` and `word_vectors` are now."""
@@ -94,7 +95,7 @@ class Checkpoint:
         return policy.to(device).eval()
 
     def load_into(self, policy: Policy) -> None:
-        """Strictly: a missing, unknown or misshapen tensor is an error that names it."""
+        """Loads the weights strictly: a missing, unknown or misshapen tensor is an error that names it."""
         expected = {name: tuple(tensor.shape) for name, tensor in policy.state_dict().items()}
         found = {name: tuple(tensor.shape) for name, tensor in self.weights.items()}
         for name in expected | found:
@@ -116,7 +117,7 @@ def is_checkpoint(path: Path) -> bool:
 
 
 def read_notes(path: Path) -> dict[str, Any]:
-    """Those of a whole checkpoint, without reading its weights."""
+    """Returns the notes of a whole checkpoint, without reading its weights."""
     return _from_header(path, "notes", dict[str, Any])
 
 
@@ -140,7 +141,7 @@ def _from_header(path: Path, name: str, kind: Any) -> Any:
 
 
 def updates_of(path: Path) -> int:
-    """How many its weights have had. A checkpoint that can be resumed counts them by stage."""
+    """Returns how many updates its weights have had. A checkpoint that can be resumed counts them by stage."""
     notes = read_notes(path)
     return notes.get("step") or sum(notes.get("steps", {}).values())
 
@@ -164,5 +165,5 @@ def save_policy(
 
 
 def copied_to_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """As safetensors wants them: contiguous, and sharing no memory even where weights are tied."""
+    """Returns copies as safetensors wants them: contiguous, and sharing no memory even where weights are tied."""
     return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}

@@ -16,6 +16,7 @@ from gela_agent.encoders.frame_encoder import Eyes
 from gela_agent.importers.hamt_names import HamtNames
 from gela_agent.importers.tensors import fill
 from gela_agent.interface import Interface
+from gela_agent.migrations import policy_for_weights
 from gela_agent.policy import Policy
 from gela_agent.registry import policy_class
 from gela_core import InputError
@@ -32,10 +33,11 @@ _SHARED_SHAPE = (
 )
 _OWN_SHAPE = (
     *("panorama_layers", "critic_hidden", "text_positions", "history_steps", "extra_cues"),
-    *("clause_ends", "leg_by_leg", "recent_steps", "pooled_steps", "patch_tokens"),
+    *("clause_ends", "recent_steps", "pooled_steps", "patch_tokens"),
     *("fusion", "graph_attention", "map_layers", "learned_return", "alignment_rank"),
 )
-_ADDABLE = {"critic_hidden": "critic.", "alignment_rank": "grounding."}  # to a model without: a size, and its weights
+# What can be added to a model that lacks it: a size, and its weights.
+_ADDABLE = {"critic_hidden": "critic.", "alignment_rank": "alignment_cues."}
 _SHARED_HEADS = ("heads.epp.", "heads.lbp.", "heads.elsa_")
 _OPTIONAL = (
     *("heads.", "word_branches.", "objects.", "matching."),
@@ -53,14 +55,15 @@ class InitialWeights(Protocol):
     def vocabulary(self) -> Vocabulary | None: ...
 
     def shaped(self, config: GelaConfig) -> GelaConfig:
-        """The config with the sizes that these weights have."""
+        """Returns the config with the sizes that these weights have."""
 
     def give(self, policy: Policy) -> None: ...
 
 
 def weights_from(eyes: Eyes | None, checkpoint: Checkpoint) -> InitialWeights:
-    """For a policy with that frame encoder, or none. One with another encoder, as in real scenes after the built-in
-    cities, is in another world.
+    """Returns first weights for a policy with that frame encoder, or none.
+
+    One with another encoder, as in real scenes after the built-in cities, is in another world.
     """
     theirs = checkpoint.blueprint.interface.eyes
     same_world = theirs is eyes
@@ -69,13 +72,19 @@ def weights_from(eyes: Eyes | None, checkpoint: Checkpoint) -> InitialWeights:
     return _SameWorld(checkpoint) if same_world else _OtherWorld(checkpoint)
 
 
+def policy_to_start(name: str, initial: InitialWeights | None) -> str:
+    """Returns the name of the policy that a run builds, if it asks for `name` and starts from those weights."""
+    return policy_for_weights(name, initial.checkpoint.blueprint.policy) if isinstance(initial, _SameWorld) else name
+
+
 def _with_settings(config: GelaConfig, checkpoint: Checkpoint, names: tuple[str, ...]) -> GelaConfig:
     if not issubclass(policy_class(checkpoint.blueprint.policy), Backbone):
         return config
     stored = msgspec.convert(checkpoint.blueprint.config, GelaConfig)
     rate = config.text_encoder_rate or stored.text_encoder_rate  # a tuned encoder's weights would be lost if it froze
     changes: dict[str, Any] = {"text_encoder_rate": rate}
-    changes |= {"leg_by_leg": False} if stored.pointer else {}
+    if stored.pointer:  # which takes the place of clause numbers
+        changes["clause_ends"] = ()
     kept = (name for name in names if name not in _ADDABLE or getattr(stored, name))
     return replace(config, **changes | {name: getattr(stored, name) for name in kept})
 
@@ -140,7 +149,7 @@ class _OtherWorld:
                 f"{self.checkpoint.path} is from another world or encoder, and only GELA has parts that both share."
             )
         for name in ours.keys() & theirs.keys() - {_WORDS}:
-            if name.startswith(("network.", *_SHARED_HEADS)):
+            if name.startswith(("network.", "pointer.", *_SHARED_HEADS)):
                 _copy_rows(theirs[name], ours[name])
         if policy.config.text_encoder:
             return
@@ -176,7 +185,6 @@ class Bert:
             pre_norm=False,
             text_window=0,
             clause_ends=(),
-            leg_by_leg=False,
             pointer=False,
             text_encoder=None,
             word_vectors=None,

@@ -35,10 +35,10 @@ def read_with_run(path: Path) -> Checkpoint:
     checkpoint = Checkpoint.read(path)
     settings = _settings_beside(path)
     if settings:
-        whereabouts = MovedFiles(path.parent)
-        checkpoint = _moved_along(checkpoint, whereabouts)  # first, so that a model which has moved has not gone
+        moved_files = MovedFiles(path.parent)
+        checkpoint = _moved_along(checkpoint, moved_files)  # first, so that a model which has moved has not gone
         checkpoint = with_models_of(settings, checkpoint)
-        checkpoint = _moved_along(checkpoint, whereabouts)  # the settings have the paths from before a move too
+        checkpoint = _moved_along(checkpoint, moved_files)  # the settings have the paths from before a move too
     if checkpoint.trained_on:
         return checkpoint
     features = _features_read(path.parent, settings) if settings else {}
@@ -68,10 +68,10 @@ def _settings_beside(checkpoint: Path) -> dict[str, Any]:
     return {}
 
 
-def _moved_along(checkpoint: Checkpoint, whereabouts: MovedFiles) -> Checkpoint:
+def _moved_along(checkpoint: Checkpoint, moved_files: MovedFiles) -> Checkpoint:
     places = {name: checkpoint.blueprint.config.get(name) for name in TEXT_MODELS}
     places |= {name: getattr(checkpoint.blueprint.interface.eyes, name, None) for name in FRAME_MODELS}
-    return checkpoint.with_models_at({name: whereabouts.of(place) for name, place in places.items() if place})
+    return checkpoint.with_models_at({name: moved_files.of(place) for name, place in places.items() if place})
 
 
 def _features_read(run: Path, settings: Mapping[str, Any]) -> Inputs:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from gela_agent.devices import Precision, computing_in, on_device
 from gela_agent.interface import Interface
+from gela_agent.losses import imitation_loss
 from gela_core import InputError
 from gela_core.identity.digests import Inputs
 from gela_core.identity.world_inputs import ENV_ADVICE, require_same_inputs, shown_inputs
@@ -22,59 +23,46 @@ from gela_envs.indoor.data.features import FeatureTable
 from gela_envs.indoor.objects.table import ObjectTable
 
 
-class _Answers(NamedTuple):
+class Decisions(NamedTuple):
+    """A policy's answers in some states."""
+
     logits: Tensor  # (states, actions); −∞ where an action is masked
     values: Tensor | None = None  # (states,) from a critic, which only RL needs
     barred: Tensor | None = None  # (states, actions) true for what the policy may learn about but never choose
-    # (states, actions) what imitation adds to its loss if that is the teacher's action
-    side_losses: Tensor | None = None
-
-
-class Decisions(_Answers):
-    """A policy's answers in some states. Programs unpack it into four, so the two below are given by keyword."""
-
     outputs: Mapping[str, Tensor] | None = None  # (states, ...) of other heads, by name, for objectives to read
     acting: Tensor | None = None  # (states, actions) logits to act by, where they are not those that imitation learns
 
-    def __new__(
-        cls, *answers: Any, outputs: Mapping[str, Tensor] | None = None, acting: Tensor | None = None, **named: Any
-    ) -> Self:
-        made = super().__new__(cls, *answers, **named)
-        made.outputs, made.acting = outputs, acting
-        return made
+    @staticmethod
+    def joined(parts: Sequence["Decisions"]) -> "Decisions":
+        """Returns the parts' states, end to end."""
 
-    def _replace(self, **changes: Any) -> Self:
-        return type(self)(**self._parts | changes)
-
-    @property
-    def _parts(self) -> dict[str, Any]:
-        return self._asdict() | {"outputs": self.outputs, "acting": self.acting}
-
-    @classmethod
-    def joined(cls, parts: Sequence["Decisions"]) -> "Decisions":
         def join(rows: Sequence[Any]) -> Any:
             if isinstance(rows[0], Mapping):
                 return {name: torch.cat([each[name] for each in rows]) for name in rows[0]}
             return None if rows[0] is None else torch.cat(list(rows))
 
-        return cls(**{name: join([getattr(each, name) for each in parts]) for name in parts[0]._parts})
+        return parts[0]._make(join([getattr(each, name) for each in parts]) for name in Decisions._fields)
 
     def mapped(self, change: Callable[[Tensor], Tensor]) -> "Decisions":
-        """With every tensor changed."""
+        """Returns a copy with every tensor changed."""
 
         def changed(rows: Any) -> Any:
             if isinstance(rows, Mapping):
                 return {name: change(each) for name, each in rows.items()}
             return None if rows is None else change(rows)
 
-        return Decisions(**{name: changed(rows) for name, rows in self._parts.items()})
+        return self._make(changed(rows) for rows in self)
 
-    def checked(self, states: int, actions: int) -> Self:
-        """Refuse parts of the wrong shape, before one is indexed or broadcast into nonsense."""
-        require_shape("logits", self.logits, table := (states, actions))
-        for name in ("side_losses", "acting"):
-            if (rows := getattr(self, name)) is not None:
-                require_shape(name, rows, table)
+    def imitation_losses(self, states: Tensor, teacher_actions: Tensor, weights: Tensor) -> dict[str, Tensor]:
+        """Returns, by name, what it costs not to choose the teacher's actions in those states."""
+        return {"imitation": imitation_loss(self.logits[states], teacher_actions, weights)}
+
+    def checked(self, states: int, actions: int) -> "Decisions":
+        """Refuses parts of the wrong shape, before one is indexed or broadcast into nonsense."""
+        table = (states, actions)
+        require_shape("logits", self.logits, table)
+        if self.acting is not None:
+            require_shape("acting", self.acting, table)
         if self.barred is not None and _shape(self.barred) not in ((actions,), (1, actions)):  # the same in every state
             require_shape("barred", self.barred, table)
         for name, rows in (self.outputs or {}).items():
@@ -92,7 +80,7 @@ class Decisions(_Answers):
 
 
 def require_shape(name: str, rows: object, shape: tuple[int, ...]) -> None:
-    """Of a part of a policy's `Decisions`."""
+    """Refuses a part of a policy's `Decisions` that has another shape."""
     if _shape(rows) != shape:
         raise InputError(f"The policy's `{name}` must be a tensor of shape {shape} here, not {_shape(rows)}.")
 
@@ -165,7 +153,7 @@ class Policy(nn.Module):
         return 1.0
 
     def word_in_hand(self, memory: Any) -> int | None:
-        """The place, among its instruction's ids, of the one that an episode has come to, if the policy can tell."""
+        """Returns the position of the word that an episode has come to in its instruction, if the policy can tell."""
         return None
 
     def attach(self, world: World) -> None:
@@ -176,7 +164,7 @@ class Policy(nn.Module):
 
     @contextmanager
     def attached(self, world: World) -> Iterator[None]:
-        """For a while. A learner's policy then gets back the tables that it trains on."""
+        """Attaches it to a world for a while. A learner's policy then gets back the tables that it trains on."""
         tables = self.features, self.object_table
         self.attach(world)
         self._world_is_known = True
@@ -249,6 +237,19 @@ class Policy(nn.Module):
 
 
 def joined_observations(trajectories: Sequence[Trajectory]) -> Arrays:
-    """Every state of every trajectory, in that order."""
+    """Returns every state of every trajectory, in that order."""
     names = trajectories[0].observations
     return {name: np.concatenate([each.observations[name] for each in trajectories]) for name in names}
+
+
+def with_first_memories(
+    observation: Arrays, memories: Sequence[Any], begin: Callable[[list[np.ndarray]], Sequence[Any]]
+) -> list[Any]:
+    """Returns the memories, with what `begin` makes of its instruction's ids for each episode that has none yet."""
+    memories = list(memories)
+    starting = [row for row, memory in enumerate(memories) if memory is None]
+    if starting:
+        instructions = [ids[ids != 0] for ids in observation["instruction"][starting]]
+        for row, memory in zip(starting, begin(instructions), strict=True):
+            memories[row] = memory
+    return memories

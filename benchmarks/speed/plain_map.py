@@ -15,7 +15,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from gela_agent.policies.hamt.observations import CANDIDATE, STOP_TOKEN, Observations
-from gela_agent.policies.map.charts import Chart, trail_of
+from gela_agent.policies.map.graph import GraphMap, trail_of
 from gela_agent.policies.map.network import Branch
 from gela_agent.policies.map.sequences import NodePositions
 from gela_envs import World
@@ -59,16 +59,16 @@ class PlainMap(Plain):
                 for neighbour, token in zip(neighbours, tokens, strict=False):
                     own.sighted.setdefault(neighbour, []).append(token)
         ones = np.ones(len(maps), np.int64)
-        chart = Chart.of(np.concatenate([own.trail for own in maps]), len(maps[0].trail) * ones, ones)
+        graph = GraphMap.of(np.concatenate([own.trail for own in maps]), len(maps[0].trail) * ones, ones)
         where, steps = (
-            np.split(each, chart.starts[1:])
-            for each in (NodePositions.of(chart, observed, False).positions, chart.step)
+            np.split(each, graph.starts[1:])
+            for each in (NodePositions.of(graph, observed, False).positions, graph.step)
         )
 
-        nodes = pad_sequence([own.embeddings(size - 1) for own, size in zip(maps, chart.sizes, strict=True)], True)
+        nodes = pad_sequence([own.embeddings(size - 1) for own, size in zip(maps, graph.sizes, strict=True)], True)
         nodes = nodes + embed.steps(self.padded(steps)) + embed.node_position(self.padded(where))
-        on_map = self.tensor(np.arange(nodes.shape[1]) < chart.sizes[:, None])
-        nodes = self.branch(network.on_map, nodes, on_map, text, words, network.attention_bias(chart.between)[:, None])
+        on_map = self.tensor(np.arange(nodes.shape[1]) < graph.sizes[:, None])
+        nodes = self.branch(network.on_map, nodes, on_map, text, words, network.attention_bias(graph.between)[:, None])
         lying = np.zeros((len(maps), 1 + panoramas.shape[1], 14), np.float32)
         for row, (positions, neighbours) in enumerate(zip(where, near, strict=True)):
             lying[row, :, :7], lying[row, 1 : 1 + len(neighbours), 7:] = positions[1], positions[1 + neighbours]
@@ -81,7 +81,7 @@ class PlainMap(Plain):
             scores = dict(zip(neighbours.tolist(), local[row, 1:], strict=False))
             back = sum(score for node, score in scores.items() if node in own.visited)
             logits[row, 0] += local[row, 0]
-            for node in range(chart.sizes[row] - 1):
+            for node in range(graph.sizes[row] - 1):
                 logits[row, 1 + node] += -torch.inf if node in own.visited else scores.get(node, back)
         return logits.masked_fill(~on_map, -torch.inf)
 

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 import torch
 from tests.city import episode, write_split
-from tests.tiny import HAMT, SMALL, drone_and_policy
+from tests.tiny import DRONE, HAMT, LEG_BY_LEG, drone_and_policy
 
 from gela_agent import Interface, Policy, RecurrentConfig, load_policy, losses, save_policy
 from gela_agent.encoders.frame_encoder import Eyes
+from gela_agent.migrations.leg_by_leg import LegByLegDrone
 from gela_agent.policies.drone.memory import Log, advance
 from gela_agent.policies.drone.policy import AerialGela
 from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq
@@ -21,8 +22,8 @@ from gela_sim_bridge.pose import Pose
 
 POLICIES = {
     "gela": (AerialGela, replace(HAMT, recent_steps=3)),
-    "small gela": (AerialGela, replace(SMALL, text_positions=300)),
-    "leg by leg": (AerialGela, replace(SMALL, text_positions=300, clause_ends=(".",), leg_by_leg=True)),
+    "small gela": (AerialGela, DRONE),
+    "leg by leg": (LegByLegDrone, LEG_BY_LEG),
     "seq2seq": (Seq2Seq, RecurrentConfig(16, previous_action=True)),
     "cma": (CrossModalAttention, RecurrentConfig(16)),
 }
@@ -60,8 +61,8 @@ def test_inflection_weights():
 
 def test_memory_counts_corners_and_stays_the_same_size():
     actions = np.array([0, 3, 3, 3, 4] + [1] * 4 + [2] + [1] * 2 + [2] * 3 + [1] * 485)
-    glances = np.arange(500, dtype=np.float32)[:, None]
-    odometry, history, log = advance(Log.empty(3, 1), actions, glances, np.array([2]))
+    frame_means = np.arange(500, dtype=np.float32)[:, None]
+    odometry, history, log = advance(Log.empty(3, 1), actions, frame_means, np.array([2]))
     assert odometry[[3, 11, 13, 14, 499]].tolist() == [
         [0, 3, 0, 0],
         [1, 0, 6, 0],

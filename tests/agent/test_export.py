@@ -10,14 +10,15 @@ import onnx
 import pytest
 from tests.agent.test_words import saved
 from tests.processes import GELA, server
-from tests.tiny import HAMT, POINTING, SMALL, drone_and_policy, small_resnets, world_and_policy
+from tests.tiny import DRONE, HAMT, LEG_BY_LEG, SMALL, drone_and_policy, small_resnets, world_and_policy
 
 from gela_agent import Interface, RecurrentConfig, save_policy
 from gela_agent.encoders.frame_encoder import with_frame_encoder
-from gela_agent.export.flights import RecurrentFlight
 from gela_agent.export.writing import export_policy
+from gela_agent.migrations.leg_by_leg import LegByLegDrone
 from gela_agent.policies.drone.policy import AerialGela
 from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq
+from gela_agent.policies.single_flight import RecurrentFlight
 from gela_cli.main import main
 from gela_core import InputError
 from gela_envs import Behaviour, rollout
@@ -26,11 +27,10 @@ from gela_envs.aerial.task import AERIAL
 
 pytestmark = pytest.mark.slow
 
-LONG = {"text_positions": 300}
 POLICIES = {
-    "pointer": (AerialGela, replace(POINTING, **LONG, patch_tokens=False, text_shares=4), "regions"),
+    "pointer": (AerialGela, replace(DRONE, text_window=1, text_shares=4, cross_layers=2), "regions"),
     "paper": (AerialGela, replace(HAMT, recent_steps=3), "pixels"),
-    "leg by leg": (AerialGela, replace(SMALL, **LONG, clause_ends=(".",), leg_by_leg=True), "histogram"),
+    "leg by leg": (LegByLegDrone, LEG_BY_LEG, "histogram"),
     "seq2seq": (Seq2Seq, RecurrentConfig(16, previous_action=True), "histogram"),
     "cma": (CrossModalAttention, RecurrentConfig(16), "histogram"),
 }
@@ -68,7 +68,7 @@ def test_resnets_and_a_pretrained_reader_are_in_the_file(tmp_path):
     reader = saved(tmp_path / "reader")[0]
     eyes, options = small_resnets(tmp_path / "resnet"), AERIAL.options(split="short_val_unseen", tokenizer=reader)
     world = with_frame_encoder(options.changed(max_steps=5), eyes).open(2)
-    policy = AerialGela(Interface.of(world), replace(POINTING, **LONG, text_encoder=reader)).eval()
+    policy = AerialGela(Interface.of(world), replace(DRONE, patch_tokens=True, text_encoder=reader)).eval()
     export_policy(policy, tmp_path / "drone.onnx")
     for name in ("reader", "resnet"):
         shutil.rmtree(tmp_path / name)

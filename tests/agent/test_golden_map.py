@@ -6,7 +6,7 @@ import torch
 
 from gela_agent.importers.importing import import_policy
 from gela_agent.policies.hamt.observations import Observations
-from gela_agent.policies.map.charts import Chart, trail_of
+from gela_agent.policies.map.graph import GraphMap, trail_of
 from gela_agent.policies.map.sequences import NodePositions
 from gela_envs import Behaviour, find_task, rollout
 from gela_envs.contracts.world import STOP
@@ -64,11 +64,11 @@ def test_logits_and_maps_match_duet(golden, where):
                 np.testing.assert_allclose(ours, list(theirs.values()), atol=1e-4, rtol=0)
 
         so_far, last_map = {key: rows[: t + 1] for key, rows in walked.observations.items()}, expected["last_map"]
-        chart = Chart.of(trail_of(so_far), np.array([t + 1]), np.array([1]))
+        graph = GraphMap.of(trail_of(so_far), np.array([t + 1]), np.array([1]))
         now = Observations(so_far, None, np.ones(t + 1)).only(np.array([t]))
         order = [0, *(1 + nodes.index(node) for node in last_map["nodes"][1:])]
-        assert chart.step[order].tolist() == last_map["step_ids"]
-        np.testing.assert_allclose(chart.between[0][np.ix_(order, order)], last_map["distances"], atol=1e-4)
+        assert graph.step[order].tolist() == last_map["step_ids"]
+        np.testing.assert_allclose(graph.between[0][np.ix_(order, order)], last_map["distances"], atol=1e-4)
         np.testing.assert_allclose(
-            NodePositions.of(chart, now, False).positions[order], last_map["position_features"], atol=1e-4
+            NodePositions.of(graph, now, False).positions[order], last_map["position_features"], atol=1e-4
         )

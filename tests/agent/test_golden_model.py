@@ -38,8 +38,8 @@ def test_logits_and_values_match_hamt(reference, mode):
     policy, memories = policy_from_hamt(tensors, heads=4, dialog=mode != "r2r"), {}
     for t in range(3):
         rows = np.flatnonzero(io[f"s{t}_active"])
-        (logits, values, *_), remembered = policy.step(observation(io, t, rows), [memories.get(row) for row in rows])
+        decisions, remembered = policy.step(observation(io, t, rows), [memories.get(row) for row in rows])
         memories = dict(zip(rows, remembered, strict=True))
-        np.testing.assert_allclose(values, io[f"{mode}_s{t}_value"][rows], atol=1e-5, rtol=0)
-        for ours, theirs in zip(logits.numpy(), io[f"{mode}_s{t}_logits"][rows], strict=True):
+        np.testing.assert_allclose(decisions.values, io[f"{mode}_s{t}_value"][rows], atol=1e-5, rtol=0)
+        for ours, theirs in zip(decisions.logits.numpy(), io[f"{mode}_s{t}_logits"][rows], strict=True):
             np.testing.assert_allclose(ours[ours > -np.inf], np.roll(theirs[theirs > -np.inf], 1), atol=1e-5, rtol=0)

@@ -8,9 +8,9 @@ from tests.tiny import DUET, MAPPING, SMALL, world_and_policy
 from gela_agent import Policy, load_policy, save_policy
 from gela_agent.backbone.moments import Moment
 from gela_agent.backbone.tokens import Packing, Tokens
-from gela_agent.policies.map.charts import Chart
+from gela_agent.grounding.matching import WordViewMatching
 from gela_agent.policies.map.fusion import Choices, duet_local_scores, route_scores
-from gela_agent.policies.map.matching import WordViewMatching
+from gela_agent.policies.map.graph import GraphMap
 from gela_envs import Behaviour, Ending, InputError, rollout
 from gela_training import evaluate
 
@@ -77,12 +77,12 @@ def test_an_episode_that_follows_another_takes_its_panoramas():
 def test_local_scores_on_a_map_worked_by_hand():
     """0 sees 1 and 2; then 1 sees 0 and 3. Tokens: STOP, 0, 1, 2, 3."""
     nodes = np.array([[0, 1, 2], [1, 0, 3]])
-    chart = Chart.of(np.stack([nodes, np.ones((2, 3))], axis=1), np.array([2]), np.array([1]))
+    graph = GraphMap.of(np.stack([nodes, np.ones((2, 3))], axis=1), np.array([2]), np.array([1]))
     seen = {"action_mask": np.ones((1, 7)), "candidate_node": nodes[1:], "node_step": np.zeros((1, 4))}
-    choices, scores = Choices.of(chart, seen, True), torch.tensor([1.0, 20, 300, 4000, 50_000, 600_000])
+    choices, scores = Choices.of(graph, seen, True), torch.tensor([1.0, 20, 300, 4000, 50_000, 600_000])
     assert (choices.actions.tolist(), choices.open.tolist()) == ([0, 1, 0, 5, 2], [True, True, False, True, True])
-    assert duet_local_scores(chart, choices, scores[3:])[[0, 3, 4]].tolist() == [4000, 50_000, 600_000]
-    assert route_scores(chart, choices, scores[3:], scores)[[0, 1, 3, 4]].tolist() == [4000, 1 - 20, 300 - 20, 600_000]
+    assert duet_local_scores(graph, choices, scores[3:])[[0, 3, 4]].tolist() == [4000, 50_000, 600_000]
+    assert route_scores(graph, choices, scores[3:], scores)[[0, 1, 3, 4]].tolist() == [4000, 1 - 20, 300 - 20, 600_000]
 
 
 @torch.no_grad()
@@ -98,9 +98,8 @@ def test_a_view_reads_only_the_words_that_it_shows():
 def test_sap_trains_the_logits_that_it_acts_by(config):
     world, policy = world_and_policy(config, kind="map")
     (walked,) = rollout(world, None, [0], Behaviour())
-    (logits, *branches), taught = policy.next_action(
-        [Moment(walked, walked.instruction, t) for t in range(walked.decisions)]
-    )
+    outputs = policy.outputs_at([Moment(walked, walked.instruction, t) for t in range(walked.decisions)])
+    (logits, *branches), taught = outputs.logits, outputs.teacher_choices
     torch.testing.assert_close(logits, policy.replay([walked]).logits, atol=1e-4, rtol=0)
     assert (taught.tolist(), len(branches)) == (walked.actions.tolist(), 0 if config.fusion == "routes" else 2)
 
@@ -120,4 +119,4 @@ def test_a_policy_that_keeps_no_map_refuses_one():
 
 def test_observations_of_no_walk_are_refused_before_they_index_anything():
     with pytest.raises(ValueError, match="not those of one walk"):
-        Chart.of(np.array([[[0, 1], [0, 1]], [[5, 4], [0, 1]]]), np.array([2]), np.array([1]))
+        GraphMap.of(np.array([[[0, 1], [0, 1]], [[5, 4], [0, 1]]]), np.array([2]), np.array([1]))

@@ -6,19 +6,17 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.tiny import POINTING, drone_and_policy, world_and_policy
+from tests.tiny import DRONE, SMALL, drone_and_policy, world_and_policy
 
 from gela_agent import Decisions, Policy
-from gela_agent.backbone.pointer import filtered, next_stops
+from gela_agent.grounding.pointer import filtered, next_stops
 from gela_agent.policies.drone.policy import AerialGela
-from gela_envs import Behaviour, rollout
+from gela_envs import Behaviour, InputError, rollout
 from gela_training import Batch, Replay, StageConfig
 from gela_training.config.presets import PRESETS
 from gela_training.engine.learner import Learner
 from gela_training.evaluation.own_world import own_split
 from gela_training.stages.pointing import ImitateAndPoint, fitting_columns, fitting_words
-
-DRONE = replace(POINTING, text_positions=300)
 
 
 def test_a_jump_ends_at_the_first_stop_after_its_word():
@@ -49,7 +47,7 @@ def test_the_filter_and_its_gradient_are_the_formulas(seed, words, steps):
 def test_the_pointer_is_the_same_in_a_replay_as_in_acting(task):
     in_the_air = task == "aerial"
     world, policy = (
-        drone_and_policy(AerialGela, DRONE, max_steps=30) if in_the_air else world_and_policy(POINTING, task=task)
+        drone_and_policy(AerialGela, DRONE, max_steps=30) if in_the_air else world_and_policy(SMALL, task=task)
     )
     done = list(rollout(world, policy, range(0, 40, 7), Behaviour(teacher_share=0.85)))
     packed, stepped = policy.replay(done), Policy.replay(policy, done)
@@ -121,11 +119,10 @@ def test_a_drone_is_taught_where_things_are_by_labels_or_else_by_its_legs_end():
     assert fitting_columns(bare, 5)[:, 0].tolist() == [[0, 0, 0, 0, 1], [0, 1, 1, 0, 0]]
 
 
-def test_no_preset_counts_sentences_or_corners():
-    models = {name: recipe().model for name, recipe in PRESETS.items()}
-    assert not [name for name, model in models.items() if model.leg_by_leg or model.clause_ends]
-    assert replace(models["aerial-cpu"], leg_by_leg=True).clause_ends == (".",)
-    assert not replace(models["r2r-cpu"], clause_ends=(",",)).pointer
+def test_no_preset_counts_sentences_and_a_pointer_refuses_to():
+    assert not [name for name, recipe in PRESETS.items() if recipe().model.clause_ends]
+    with pytest.raises(InputError, match=r"Pass --model\.no-pointer"):
+        replace(SMALL, clause_ends=(",",))
 
 
 def test_a_run_is_scored_in_its_own_kind_of_city():

@@ -15,6 +15,7 @@ CONFIGS = {
     "cvdn": replace(HAMT, text_sees_vision=False),
     "both contexts": replace(HAMT, action_context="both", pre_norm=True),
     "small": SMALL,
+    "numbered clauses": replace(SMALL, pointer=False, clause_ends=(".", ",", "then")),
 }
 
 
@@ -34,13 +35,13 @@ def test_replay_equals_acting_step_by_step(config, observation):
         np.testing.assert_allclose(log_probs, trajectory.log_probs, atol=1e-5)
 
 
-def test_no_backtrack_never_returns():
-    def returns(no_backtrack):
-        world, policy = world_and_policy(replace(SMALL, no_backtrack=no_backtrack))
+def test_without_backtracking_it_never_returns():
+    def returns(backtrack):
+        world, policy = world_and_policy(replace(SMALL, backtrack=backtrack))
         routes = ([row[0] for row in each.route] for each in rollout(world, policy, range(40), Behaviour()))
         return sum(len(route) - len(set(route)) for route in routes)
 
-    assert returns(False) > returns(True) == 0
+    assert returns(True) > returns(False) == 0
 
 
 def test_frozen_parts_get_no_gradient_but_the_token_types_do():
@@ -83,7 +84,7 @@ def test_bad_checkpoints_are_named(tmp_path):
     whole = path.read_bytes()
     with pytest.raises(InputError, match=r"does not fit this model: network\."):
         Checkpoint.read(path).load_into(world_and_policy(HAMT)[1])
-    path.write_bytes(whole.replace(b'version":"3"', b'version":"9"'))
+    path.write_bytes(whole.replace(b'version":"4"', b'version":"9"'))
     with pytest.raises(InputError, match="format version 9"):
         load_policy(path)
     path.write_bytes(whole[:-9])

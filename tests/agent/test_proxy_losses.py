@@ -12,10 +12,11 @@ from tests.tiny import HAMT
 
 from gela_agent import GelaPolicy, Interface
 from gela_agent.backbone.moments import Moment
+from gela_agent.grounding.attention import effective_attention
+from gela_agent.grounding.entity_landmark import alignment_loss, box_loss, phrase_loss
 from gela_agent.interface import ProxySizes
 from gela_agent.proxy import tasks
-from gela_agent.proxy.grounding import EntityGrounding, effective_attention
-from gela_agent.proxy.losses import alignment_loss, box_loss, class_divergence, phrase_loss
+from gela_agent.proxy.gel import EntityGrounding
 from gela_envs import Behaviour, rollout
 from gela_envs.contracts.landmarks import Sighting
 from gela_envs.indoor.data.feature_files import write_features
@@ -66,7 +67,7 @@ def test_mlm_is_cross_entropy_on_the_picked_words_only(policy, walks):
 
 def test_mrc_is_the_divergence_from_the_files_classes(policy, walks):
     task, expected = tasks.MaskedSteps(policy, training=True), 0.75 * log(1.5) + 0.25 * log(0.5)
-    assert class_divergence(torch.zeros(1, 2), torch.tensor([[log(3), 0]])).item() == pytest.approx(expected)
+    assert tasks.class_divergence(torch.zeros(1, 2), torch.tensor([[log(3), 0]])).item() == pytest.approx(expected)
     samples = list(task.samples(walks, np.random.default_rng(0)))
     assert mean_loss(task, samples)["mrc"] == pytest.approx(expected, abs=1e-4)
 
@@ -83,9 +84,10 @@ def test_itm_is_a_choice_among_five_with_no_false_rival(policy, walks):
 def test_sap_chooses_among_the_views_that_lead_somewhere_and_stop(policy, walks):
     task = tasks.NextAction(policy, training=False)
     assert mean_loss(task, at_step(task, walks[0], 1))["sap"] == pytest.approx(log(4))  # B has three neighbours
-    inputs = policy.lay_out([Moment(walks[1].trajectory, walks[1].trajectory.instruction, t) for t in (0, 1, 2)], True)
-    assert inputs.taught.tolist() == [15, 12, 36]
-    assert np.flatnonzero(inputs.allowed[1]).tolist() == [12, 15, 21, 36]
+    walked = walks[1].trajectory
+    outputs = policy.outputs_at([Moment(walked, walked.instruction, t) for t in (0, 1, 2)], every_view=True)
+    assert outputs.teacher_choices.tolist() == [1 + 15, 1 + 12, 0]
+    assert np.flatnonzero(outputs.logits[0][1].isfinite()).tolist() == [0, 1 + 12, 1 + 15, 1 + 21]
 
 
 @pytest.mark.parametrize(("step", "target"), [(0, (0, 0, 0)), (1, (-pi / 2, 0, 0.5)), (2, (0, 0, 1))])
@@ -159,7 +161,7 @@ class _Sofa:
 def test_grounding_takes_all_three_from_one_pass(policy, walks, form, expected):
     task = EntityGrounding(policy, True, _Sofa(), ("epp", "lbp", "elsa"), form, "agent")
     samples = list(task.samples(walks, np.random.default_rng(0)))
-    assert samples[0].target.sighting.box == pytest.approx((0.75, 0.25, 1.25, 0.75))
+    assert samples[0].target[0].box == pytest.approx((0.75, 0.25, 1.25, 0.75))
     assert mean_loss(task, samples) == pytest.approx(expected, abs=1e-5)
 
 

@@ -108,4 +108,4 @@ def test_words_are_matched_only_with_features_that_are_made_of_them(toy, tmp_pat
     write_features(toy.features, views, word_vectors=text_model_digest(PHRASE_MODEL) if declares == "own" else declares)
     model = replace(MAPPING, word_vectors=PHRASE_MODEL, alignment_rank=2)
     policy = load_policy(train(toy_config(toy, policy="map", model=model), tmp_path / "run"))
-    assert (policy.matching is not None, policy.grounding.alignment._features_are_words) == (matches, matches)
+    assert (policy.matching is not None, policy.alignment_cues.alignment._features_are_words) == (matches, matches)

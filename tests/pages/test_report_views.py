@@ -12,7 +12,7 @@ from tests.reports import content, report, walks
 from tests.tiny import DUET, run_config, world_and_policy
 
 from gela_agent import save_policy
-from gela_agent.proxy.attention_maps import phrase_attention
+from gela_agent.grounding.attention import phrase_attention
 from gela_training import PretrainConfig, train
 
 pytestmark = pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The alignment of words with sights: what it learns, and what the map policy's actions read of it."""
+"""The alignment of words with views: what it learns, and what the map policy's actions read of it."""
 
 from dataclasses import replace
 
@@ -10,8 +10,8 @@ from tests.tiny import MAPPING, run_config, world_and_policy
 
 from gela_agent import Policy, load_policy
 from gela_agent.checkpoint import read_notes
-from gela_agent.policies.map import grounding
-from gela_agent.policies.map.alignment import route_evidence, sights_along
+from gela_agent.grounding import alignment_cues
+from gela_agent.grounding.word_alignment import route_evidence, views_along
 from gela_envs import Behaviour, InputError, rollout
 from gela_envs.language.hub import PHRASE_MODEL
 from gela_training import AlignConfig, Batch, Imitate, train
@@ -26,11 +26,11 @@ def vectors():
     require_model(PHRASE_MODEL)
 
 
-def test_a_word_is_explained_by_the_sights_near_its_place_in_the_text():
+def test_a_word_is_explained_by_the_views_near_its_place_in_the_text():
     world, _ = world_and_policy(MAPPING, kind="map")
     walks = list(rollout(world, None, [0, 30], Behaviour()))
     seen = {"candidate_view": np.concatenate([each.observations["candidate_view"] for each in walks])}
-    states, views = sights_along(seen, np.concatenate([each.actions for each in walks]))
+    states, views = views_along(seen, np.concatenate([each.actions for each in walks]))
     evidence = torch.randn(len(states), len(world.vocabulary.tokens), generator=torch.Generator().manual_seed(0))
     expected, rows = 0, iter(evidence.numpy())
     for each in walks:
@@ -44,7 +44,7 @@ def test_a_word_is_explained_by_the_sights_near_its_place_in_the_text():
 
 def test_naming_an_object_looks_at_its_view():
     seen = {"candidate_view": np.array([[0, 7], [0, 8], [0, 9]]), "object_view": np.array([[1, 2], [3, 4], [5, 6]])}
-    states, views = sights_along(seen, np.array([1, 9, 3]))  # a move, a far node, and the second object
+    states, views = views_along(seen, np.array([1, 9, 3]))  # a move, a far node, and the second object
     assert (states.tolist(), views.tolist()) == ([0, 0, 1, 2, 2], [-1, 7, -1, -1, 6])
 
 
@@ -62,8 +62,8 @@ def test_it_replays_as_it_acts_in_either_precision_and_never_waits_for_a_device(
     assert batch.take(policy, walked, 10**9)["imitation"].item() == pytest.approx(exact.item(), rel=0.05)
     policy.precision = "float32"
     batch.take(policy.to("meta").train(), walked, 10**9)["imitation"].backward()
-    assert policy.grounding.words.weight.grad is not None
-    assert all(weight.grad is None for weight in policy.grounding.alignment.parameters())
+    assert policy.alignment_cues.words.weight.grad is not None
+    assert all(weight.grad is None for weight in policy.alignment_cues.alignment.parameters())
 
 
 @pytest.mark.usefixtures("vectors")
@@ -71,16 +71,16 @@ def test_it_replays_as_it_acts_in_either_precision_and_never_waits_for_a_device(
 def test_a_word_that_the_route_has_shown_is_neither_new_nor_unseen(monkeypatch):
     world, policy = world_and_policy(GROUNDED, kind="map")
     (walk,) = rollout(world, None, [0], Behaviour())
-    word, weights, weighed = walk.instruction[3], [], grounding._weighed
+    word, weights, weighed = walk.instruction[3], [], alignment_cues._weighed
 
-    def in_two_places(observed, states, views, vectors):
-        evidence = torch.zeros(len(states), len(vectors))
-        evidence[torch.from_numpy((views < 0) & np.isin(states, [1, 3])), word] = 5
+    def in_two_places(images, views, vectors):
+        evidence = torch.zeros(len(views), len(vectors))
+        evidence[np.flatnonzero(views < 0)[[1, 3]], word] = 5
         return evidence
 
-    monkeypatch.setattr(policy.grounding.alignment, "forward", in_two_places)
-    monkeypatch.setattr(policy.grounding.alignment, "gates", lambda vectors: torch.ones(len(vectors)))
-    monkeypatch.setattr(grounding, "_weighed", lambda *given: (weights.append(given[0][:, 3]), weighed(*given))[1])
+    monkeypatch.setattr(policy.alignment_cues.alignment, "forward", in_two_places)
+    monkeypatch.setattr(policy.alignment_cues.alignment, "gates", lambda vectors: torch.ones(len(vectors)))
+    monkeypatch.setattr(alignment_cues, "_weighed", lambda *given: (weights.append(given[0][:, 3]), weighed(*given))[1])
     policy.replay([walk])
     shown, unseen, new = weights
     assert ((shown > 1).sum(), (new > 1).nonzero().tolist()) == (2, (shown > 1).nonzero().tolist()[:1])
@@ -108,7 +108,7 @@ def test_aligning_a_trained_policy_teaches_it_unseen_houses_words_and_leaves_its
         each.eval().attach(world)
     torch.testing.assert_close(aligned.replay(walks).logits, plain.replay(walks).logits)
     later = train(run_config(imitation=1, policy="map", model=WORDED, init=str(run)), tmp_path / "later")
-    torch.testing.assert_close(*(each.grounding.alignment.state_dict() for each in (load_policy(later), aligned)))
+    torch.testing.assert_close(*(each.alignment_cues.alignment.state_dict() for each in (load_policy(later), aligned)))
 
 
 @pytest.mark.slow

@@ -185,7 +185,7 @@ class Clumsy(Wanderer):
             "narrow": (Decisions(logits[:, :3]), memories),
             "flat": (Decisions(logits.flatten()), memories),
             "values": (Decisions(logits, logits[:, :1]), memories),
-            "side": (Decisions(logits, side_losses=logits.sum()), memories),
+            "acting": (Decisions(logits, acting=logits.sum()), memories),
             "output": (Decisions(logits, outputs={"more": logits.sum()}), memories),
             "bare": (logits, memories),
             "forgetful": (decisions, None),
@@ -195,7 +195,7 @@ class Clumsy(Wanderer):
 @pytest.mark.slow
 @pytest.mark.parametrize("stage", ["imitation", "rl"])
 def test_a_policys_slip_is_named(tmp_path, stage):
-    causes = {"narrow": "`logits`", "flat": "`logits`", "side": "`side_losses`"}
+    causes = {"narrow": "`logits`", "flat": "`logits`", "acting": "`acting`"}
     causes |= {"values": "`values`"} if stage == "rl" else {}  # nothing else reads them
     for slip, cause in (causes | {"output": "'more'", "bare": "must return", "forgetful": "a memory"}).items():
         with pytest.raises(InputError, match=cause):

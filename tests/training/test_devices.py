@@ -8,6 +8,7 @@ import torch
 from tests.tiny import (
     DUET,
     HAMT,
+    LEG_BY_LEG,
     MAPPING,
     POINTING,
     SMALL,
@@ -19,6 +20,7 @@ from tests.tiny import (
 
 from gela_agent import RecurrentConfig, load_policy
 from gela_agent.devices import computing_in
+from gela_agent.migrations.leg_by_leg import LegByLegDrone
 from gela_agent.policies.drone.policy import AerialGela
 from gela_agent.policies.hamt import view_features
 from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq
@@ -31,7 +33,6 @@ from gela_training.engine.run_splits import open_splits
 from gela_training.runs.run import Run
 from gela_training.stages.pointing import ImitateAndPoint
 
-LEG_BY_LEG = replace(SMALL, text_positions=300, clause_ends=(".",), leg_by_leg=True)
 POLICIES = {
     "paper": lambda: world_and_policy(HAMT, max_steps=4),
     "small": lambda: world_and_policy(SMALL, max_steps=4),
@@ -40,7 +41,7 @@ POLICIES = {
     "duet": lambda: world_and_policy(DUET, task="reverie", kind="map", max_steps=4),
     "small map": lambda: world_and_policy(MAPPING, kind="map", max_steps=4),
     "pointing drone": lambda: drone_and_policy(AerialGela, replace(POINTING, text_positions=300), max_steps=6),
-    "drone": lambda: drone_and_policy(AerialGela, LEG_BY_LEG, max_steps=6),
+    "drone": lambda: drone_and_policy(LegByLegDrone, LEG_BY_LEG, max_steps=6),
 }
 
 

@@ -82,9 +82,7 @@ def test_long_flights_in_micro_batches_give_one_batchs_gradient_in_less_memory()
 
 
 def test_a_long_flights_dropout_is_the_same_when_it_is_computed_again(monkeypatch):
-    world, policy = drone_and_policy(
-        AerialGela, replace(SMALL, text_positions=300, clause_ends=(".",), leg_by_leg=True)
-    )
+    world, policy = drone_and_policy(AerialGela, replace(SMALL, text_positions=300))
     flights = list(rollout(world, None, [0], Behaviour()))
 
     def gradient():
@@ -108,11 +106,11 @@ def test_a_flight_longer_than_the_step_limit_keeps_its_stop(tmp_path):
 @pytest.mark.slow
 def test_a_drone_with_other_eyes_gets_the_shared_layers_and_its_own_words(tmp_path):
     config = flight_config(imitation=1)
-    first = load_policy(train(replace(config, model=replace(config.model, leg_by_leg=True)), tmp_path / "first"))
+    first = load_policy(train(config, tmp_path / "first"))
     other = replace(config, init=str(tmp_path / "first"), eyes=Eyes("pixels", 32, 32), tokenizer="train")
     second = load_policy(train(other, tmp_path / "second", stop_after=0))
     torch.testing.assert_close(second.network.layers.state_dict(), first.network.layers.state_dict())
-    assert (second.reader, second.interface.vocabulary == first.interface.vocabulary) == (None, False)
+    assert second.interface.vocabulary != first.interface.vocabulary
 
 
 def test_a_flight_is_flown_and_stored_once_for_its_three_instructions(tmp_path, monkeypatch):
@@ -153,9 +151,9 @@ def test_flights_that_another_run_has_stored_are_not_flown_again(tmp_path, monke
 
 def test_the_store_can_keep_pixels_to_train_an_encoder(tmp_path):
     config = replace(flight_config(dagger=2), eyes=Eyes("pixels", 16, 16))
-    before = load_policy(train(config, tmp_path, stop_after=0)).retina.colour[0].weight
+    before = load_policy(train(config, tmp_path, stop_after=0)).frames.colour[0].weight
     assert not torch.allclose(
-        load_policy(train(config, tmp_path, resume=True)).retina.colour[0].weight, before, atol=1e-4
+        load_policy(train(config, tmp_path, resume=True)).frames.colour[0].weight, before, atol=1e-4
     )
     assert TrajectoryStore(Run(tmp_path).store)[0].observations["rgb"].shape[1:] == (16, 16, 3)
 

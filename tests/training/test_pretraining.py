@@ -5,12 +5,11 @@ import numpy as np
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tests.tiny import HAMT, MAPPING, SMALL, flight_config, run_config, world_and_policy
+from tests.tiny import HAMT, MAPPING, SMALL, flight_config, run_config
 
 from gela_agent import load_policy
-from gela_agent.backbone.moments import Moment
 from gela_agent.checkpoint import Checkpoint, read_notes
-from gela_envs import Behaviour, InputError, rollout
+from gela_envs import InputError
 from gela_envs.indoor.data.feature_files import write_features
 from gela_envs.indoor.data.gel_writer import GelPhrase, GelWriter
 from gela_envs.indoor.tasks.r2r import R2R
@@ -97,17 +96,6 @@ def test_each_grounding_loss_falls_in_unseen_cities(tmp_path):
     assert all(after[loss] < 0.95 * before[loss] for loss in before), (before, after)
 
 
-@pytest.mark.parametrize("model", [HAMT, replace(HAMT, text_sees_vision=False), SMALL], ids=["r2r", "cvdn", "small"])
-@torch.no_grad()
-def test_pretraining_sees_the_network_that_acts(model):
-    world, policy = world_and_policy(model)
-    (walked,) = rollout(world, None, [0], Behaviour())
-    inputs, fused = policy.fuse([Moment(walked, walked.instruction, t) for t in range(walked.decisions)], False)
-    logits = policy.network.score(fused.vision[:, 1:], fused.words[:, :1], fused.vision[:, :1])
-    acting = policy.replay([walked]).logits
-    torch.testing.assert_close(logits[:, : inputs.allowed.shape[1]][inputs.allowed], acting[acting > -torch.inf])
-
-
 @pytest.mark.matrix
 @pytest.mark.parametrize("policy", ["gela", "map"])
 @pytest.mark.parametrize("task", list(NO_TASKS))
@@ -184,6 +172,7 @@ def test_a_drone_starts_from_the_parts_that_an_indoor_policy_shares(tmp_path):
     train(replace(config, model=replace(config.model, hidden=48)), tmp_path / "air", stop_after=0)
     drone = load_policy(Run(tmp_path / "air").last)
     torch.testing.assert_close(drone.network.layers.state_dict(), indoor.network.layers.state_dict())
+    torch.testing.assert_close(drone.pointer.state_dict(), indoor.pointer.state_dict())
     reds = (each.network.text.words.weight[each.interface.vocabulary.ids["red"]] for each in (indoor, drone))
     assert torch.equal(*reds)
 

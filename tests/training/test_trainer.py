@@ -155,10 +155,10 @@ def test_every_indoor_preset_trains(tmp_path, name):
 
 @pytest.mark.slow
 def test_first_weights_bring_the_way_that_they_number_words_and_a_resume_keeps_it(tmp_path):
-    train(run_config(imitation=1, model=replace(SMALL, clause_ends=())), tmp_path / "first")
+    train(run_config(imitation=1, model=replace(SMALL, pointer=False, clause_ends=(".",))), tmp_path / "first")
     config = run_config(imitation=2, init=str(tmp_path / "first"))
     train(config, tmp_path / "second", stop_after=1)
-    assert load_policy(train(config, tmp_path / "second", resume=True)).config.clause_ends == () != SMALL.clause_ends
+    assert load_policy(train(config, tmp_path / "second", resume=True)).config.clause_ends == (".",)
 
 
 def test_a_users_policy_takes_its_own_settings(tmp_path):

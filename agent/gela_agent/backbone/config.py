@@ -36,8 +36,7 @@ class GelaConfig:
     critic_dropout: float = 0.5  # in the critic, which only RL uses
     freeze_text: bool = False
     freeze_history: bool = only_with("features", False)
-    # With no-backtrack it never goes to a viewpoint again, though imitation learns to.
-    no_backtrack: bool = only_with("features", False)
+    backtrack: bool = only_with("features", True)  # False never goes to a viewpoint again, though imitation learns to
 
     # The rest depart from HAMT, to let a small network learn from scratch on a CPU.
     pre_norm: bool = False  # normalise before each sub-layer instead of after it
@@ -45,9 +44,6 @@ class GelaConfig:
     text_window: int = 0  # each word is first mixed with this many on either side, which shows "red sofa" at once
     # If any are given, a word's position is the number of its clause; a run of these tokens ends one.
     clause_ends: tuple[str, ...] = ()
-    # In the air, read only the clause numbered like the current leg, and the next. It fails on people's words, and is
-    # here for the checkpoints that have it. Use `pointer`.
-    leg_by_leg: bool = only_with("simulator", False)
     gated_reading: bool = False  # what a token reads across is multiplied by a function of itself, to compare them
     candidates_only: bool = only_with("features", False)  # leave out the views that lead nowhere
     # Tell actions their distance, whether they lead back, and the step; show STOP the whole panorama;
@@ -81,24 +77,18 @@ class GelaConfig:
     text_shares: int = 0  # if positive, a word is also told which of so many equal parts of its text it is in
     # In the air with a pointer: False teaches it only a pace, and never which phrase names what. It is for ablations.
     pointer_grounding: bool = only_with("simulator", True)
-    # If positive, a map policy reads an alignment of words with sights, of this rank, which the `align` stage teaches.
+    # If positive, a map policy reads an alignment of words with views, of this rank, which the `align` stage teaches.
     alignment_rank: int = only_with("features", 0)
 
     def __post_init__(self) -> None:
-        sizes = (self.hidden, self.heads, self.feed_forward, self.cross_layers)
-        if (
-            min(sizes) < 1
-            or min(self.text_layers, self.panorama_layers, self.text_window, self.critic_hidden) < 0
-            or self.hidden % self.heads
-        ):
+        smallest_size = min(self.hidden, self.heads, self.feed_forward, self.cross_layers)
+        smallest_count = min(self.text_layers, self.panorama_layers, self.text_window, self.critic_hidden)
+        if smallest_size < 1 or smallest_count < 0 or self.hidden % self.heads:
             raise InputError("The model's sizes must be positive, and `hidden` a multiple of `heads`.")
         if self.recent_steps < 1 or min(self.pooled_steps, default=1) < 1:
             raise InputError("The model's recent_steps and pooled_steps must be at least 1.")
-        if (self.leg_by_leg or self.clause_ends) and self.pointer:  # as when a preset is given a flag that it had
-            object.__setattr__(self, "pointer", False)
-            object.__setattr__(self, "clause_ends", self.clause_ends or (".",))
-        if self.leg_by_leg and not self.clause_ends:
-            raise InputError("The model's leg_by_leg needs clause_ends, such as '.'.")
+        if self.clause_ends and self.pointer:
+            raise InputError("A model has either clause_ends or a pointer. Pass --model.no-pointer, or no clause ends.")
         require_at_least(1, text_encoder_layers=self.text_encoder_layers, map_layers=self.map_layers)
         require_at_least(0, pointer_weight=self.pointer_weight, pointer_pace=self.pointer_pace)
         require_at_least(0, alignment_rank=self.alignment_rank, block_norm_eps=self.block_norm_eps)
@@ -108,5 +98,5 @@ class GelaConfig:
             raise InputError("The model's dropout and mirror rates must be at least 0 and below 1.")
 
     @property
-    def words_know_places(self) -> bool:
+    def embeds_word_positions(self) -> bool:
         return not (self.clause_ends or self.pointer)

@@ -1,5 +1,6 @@
 """Transformer parts on packed tokens: BERT's, with pre-norm as an option."""
 
+import math
 from itertools import repeat
 
 import numpy as np
@@ -60,7 +61,12 @@ class Attention(_Residual):
         what `keys` gave, which saves projecting one that is read many times.
         """
         entered = self.enter(x.values)
-        keys = context.values if keyed else self.key_value(entered) if context is x else self.keys(context.values)
+        if keyed:
+            keys = context.values
+        elif context is x:
+            keys = self.key_value(entered)
+        else:
+            keys = self.keys(context.values)
         wide = entered.is_cpu and self.config.hidden >= _CPU_UNPADDED_WIDTH and len(x.packing.lengths) > 1
         attend = self._one_by_one if wide else self._padded
         rate = self.config.attention_dropout if self.training else 0.0
@@ -70,14 +76,13 @@ class Attention(_Residual):
         return x.holding(self.leave(x.values, self.output(read)))
 
     def keys(self, context: Tensor) -> Tensor:
-        """(tokens, 2 · hidden), with the values."""
+        """Returns each token's key and value, (tokens, 2 · hidden)."""
         return self.key_value(self.enter(context))
 
-    def shares(self, x: Tokens, context: Tokens) -> Tensor:
-        """(sequences, tokens of `x`, tokens of `context`): the attention weights, averaged over the heads."""
-        query, key, _ = self._heads(
-            x.packing.pad(self.query(self.enter(x.values))), context.packing.pad(self.keys(context.values))
-        )
+    def weights(self, x: Tokens, context: Tokens) -> Tensor:
+        """Returns the attention weights (sequences, tokens of `x`, tokens of `context`), averaged over the heads."""
+        queries = x.packing.pad(self.query(self.enter(x.values)))
+        query, key, _ = self._heads(queries, context.packing.pad(self.keys(context.values)))
         scores = query @ key.transpose(2, 3) / query.shape[3] ** 0.5
         return scores.masked_fill(~context.packing.present[:, None, None], -torch.inf).softmax(dim=3).mean(dim=1)
 
@@ -89,7 +94,8 @@ class Attention(_Residual):
         return queries.packing.unpad(functional.scaled_dot_product_attention(*heads, mask, rate).transpose(1, 2))
 
     def _one_by_one(self, queries: Tokens, keys: Tokens, bias: Tensor | None, rate: float) -> Tensor:
-        read, biases = [], repeat(None) if bias is None else bias.split(1)
+        read = []
+        biases = repeat(None) if bias is None else bias.split(1)
         for query, key, added in zip(queries.sequences(), keys.sequences(), biases, strict=False):
             mask = None if added is None else added[..., : len(query), : len(key)]
             mixed = functional.scaled_dot_product_attention(*self._heads(query[None], key[None]), mask, rate)
@@ -111,7 +117,8 @@ class FeedForward(_Residual):
         self.inner_dropout = 0.0
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.leave(x, self.output(drop(gelu(self.expand(self.enter(x))), self.inner_dropout, self.training)))
+        inner = gelu(self.expand(self.enter(x)))
+        return self.leave(x, self.output(drop(inner, self.inner_dropout, self.training)))
 
 
 def compile_feed_forward(model: nn.Module) -> None:
@@ -135,7 +142,7 @@ class Block(nn.Module):
         rows = _CPU_PIECE_VALUES // self.feed_forward.config.feed_forward
         if not attended.values.is_cpu or torch.compiler.is_compiling() or len(attended.values) <= rows:
             return attended.holding(self.feed_forward(attended.values))
-        pieces = attended.values.chunk(-(-len(attended.values) // rows))
+        pieces = attended.values.chunk(math.ceil(len(attended.values) / rows))
         return attended.holding(torch.cat([self.feed_forward(piece) for piece in pieces]))
 
 
@@ -144,7 +151,9 @@ class Projection(nn.Module):
 
     def __init__(self, config: GelaConfig, width: int, dropout: float = 0.0) -> None:
         super().__init__()
-        self.linear, self.norm, self.dropout = nn.Linear(width, config.hidden), layer_norm(config), dropout
+        self.linear = nn.Linear(width, config.hidden)
+        self.norm = layer_norm(config)
+        self.dropout = dropout
 
     def forward(self, array: np.ndarray | Tensor) -> Tensor:
         x = array if isinstance(array, Tensor) else on_device(array, self.linear.weight.device)
@@ -152,7 +161,7 @@ class Projection(nn.Module):
 
 
 class FeatureProjection(Projection):
-    """Of raw image features, whose dropout is its own."""
+    """The projection of raw image features, whose dropout is its own."""
 
     def __init__(self, config: GelaConfig, width: int) -> None:
         super().__init__(config, width, config.feature_dropout)
@@ -166,6 +175,6 @@ class Head(nn.Sequential):
             nn.Linear(inputs or config.hidden, config.hidden),
             nn.ReLU(),
             layer_norm(config),
-            *[Dropout(config.dropout)] * dropout,
+            *([Dropout(config.dropout)] if dropout else []),
             nn.Linear(config.hidden, outputs),
         )

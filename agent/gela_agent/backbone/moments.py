@@ -1,12 +1,15 @@
-"""What the proxy tasks give a network, and what it gives back."""
+"""How pre-training, the analysis and the report ask for a policy's forward pass, and what they get of it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from gela_agent.backbone.tokens import Tokens
+from gela_agent.devices import on_device
 from gela_envs import Trajectory
+
+NO_VIEW = -1
 
 
 class Moment(NamedTuple):
@@ -21,25 +24,35 @@ class Moment(NamedTuple):
 
     @property
     def past(self) -> int:
+        """The number of decisions in its history."""
         return self.trajectory.decisions if self.step is None else self.step
 
 
-class Inputs(NamedTuple):
-    """Moments as tokens. Each visual sequence is the class token, the actions, then the rest."""
+class CrossAttention(NamedTuple):
+    """The attention between words and visual tokens in the last cross-modal layer, averaged over its heads."""
 
-    text: Tokens  # what `Network.read` gave, for each moment
-    vision: Tokens
-    first_words: np.ndarray  # (moments,) the place in its instruction where each text begins
-    views: slice  # of a visual sequence
-    allowed: np.ndarray  # (moments, actions) bool
-    taught: np.ndarray  # (moments,) the teacher's action among those
+    to_words: Tensor  # (moments, tokens, words)
+    to_tokens: Tensor | None = None  # (moments, words, tokens); None if the words do not attend in acting
+    followed: Tensor | None = None  # (moments, words) the pointer's belief, if only its words are looked for
 
 
-class Fused(NamedTuple):
-    """Every token's output, padded."""
+class MomentOutputs(NamedTuple):
+    """Every token's output at each moment, padded."""
 
     words: Tensor  # (moments, words, hidden)
     present: Tensor  # (moments, words) false on padding
-    vision: Tensor  # (moments, tokens, hidden)
-    # If asked for, the last layer's attention across: (moments, words, tokens) and (moments, tokens, words).
-    attention: tuple[Tensor, Tensor] | None
+    vision: Tensor  # (moments, tokens, hidden) a summary first; for a whole history, then each step
+    token_views: np.ndarray  # (moments, tokens) the view or patch that each token shows, or NO_VIEW
+    logits: Sequence[Tensor] = ()  # (moments, choices) the policy's, then those of any branch that SAP trains alone
+    teacher_choices: np.ndarray = np.empty(0)  # (moments,)
+    attention: CrossAttention | None = None  # if it was asked for
+
+    def views(self) -> Tensor:
+        """Returns (moments, views, hidden) in order, from a pass with every view."""
+        views = np.arange(self.token_views.max() + 1)
+        tokens = (self.token_views[:, None] == views[:, None]).argmax(axis=2)
+        return self.vision.take_along_dim(on_device(tokens[..., None], self.vision.device), dim=1)
+
+
+def teacher_actions_at(moments: Sequence[Moment]) -> np.ndarray:
+    return np.array([moment.trajectory.teacher_actions[moment.past] for moment in moments])

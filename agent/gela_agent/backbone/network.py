@@ -1,6 +1,6 @@
 """The part of the network that knows no world: text, cross-modal layers, the action head and the critic."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -9,16 +9,13 @@ from torch import Tensor, nn
 
 from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.layers import Attention, Block, Head, layer_norm
-from gela_agent.backbone.moments import Fused
-from gela_agent.backbone.pointer import Pointer
+from gela_agent.backbone.moments import CrossAttention, MomentOutputs
 from gela_agent.backbone.text import TextEncoder
-from gela_agent.backbone.tokens import Tokens, spans
-from gela_agent.devices import on_device
+from gela_agent.backbone.tokens import Tokens, spans, take
 from gela_agent.encoders.words import PretrainedWords
 from gela_agent.interface import Interface
 from gela_agent.noise import Dropout
-
-Scorer = Callable[[Tensor], Tensor]  # from (tokens, hidden) to (tokens, 1)
+from gela_core.errors import require_at_least
 
 
 class CrossLayer(nn.Module):
@@ -37,7 +34,18 @@ class States(NamedTuple):
     per_episode: np.ndarray  # (episodes,) how many states in a row share an instruction
 
 
-class Reader(nn.Module):
+class Encoded(NamedTuple):
+    """What the cross-modal layers make of some states."""
+
+    actions: Tensor  # (action tokens, hidden) for the action head
+    summary: Tensor  # (states, hidden) for the critic
+    text: Tokens  # the outputs that were computed
+    vision: Tokens
+    last_text: Tokens  # the last layer's inputs
+    last_vision: Tokens
+
+
+class TextNetwork(nn.Module):
     """The text's side of a network."""
 
     def __init__(self, config: GelaConfig, interface: Interface) -> None:
@@ -47,19 +55,19 @@ class Reader(nn.Module):
         self.text = TextEncoder(config, interface).requires_grad_(not config.freeze_text)
 
     def read(self, instructions: Sequence[np.ndarray]) -> Tokens:
-        """Encode instructions, once per episode."""
+        """Encodes instructions, once per episode."""
         with torch.set_grad_enabled(torch.is_grad_enabled() and self.text.norm.weight.requires_grad):
             return self.text(instructions, self.token_types.weight[0])
 
 
-class Network(Reader):
+class Network(TextNetwork):
     def __init__(self, config: GelaConfig, interface: Interface) -> None:
+        require_at_least(1, critic_hidden=config.critic_hidden)
         super().__init__(config, interface)
         layers = nn.ModuleList(CrossLayer(config) for _ in range(config.cross_layers))
         self.layers = cast(Sequence[CrossLayer], layers)
         self.final_norm = layer_norm(config) if config.pre_norm else nn.Identity()
         self.action_head = Head(config, 1)
-        self.pointer = Pointer(config.hidden) if config.pointer else None
 
     def read(self, instructions: Sequence[np.ndarray]) -> Tokens:
         return self.for_layers(super().read(instructions))
@@ -74,67 +82,63 @@ class Network(Reader):
         later = (layer.text(text).values for layer in list(self.layers)[:-1])
         return text.holding(torch.cat([text.values, *later], dim=1))
 
-    def forward(self, text: Tokens, states: States, head: Scorer | None = None) -> tuple[Tensor, Tensor]:
-        """A score for each action token, and each state's summary (states, hidden) for the critic.
-
-        `head` stands in for the action head.
-        """
-        if self.config.text_sees_vision:
-            text_summary, vision = self._both_ways(text, states)
-        else:
-            text_summary, vision = None, self._one_way(text, states)
-        outputs, starts = self.final_norm(vision.values), vision.packing.starts
-        history_summary = outputs[on_device(starts, outputs.device)]
-        actions = outputs.index_select(0, on_device(spans(starts + 1, states.actions), outputs.device))
-        if text_summary is None:
-            return (head or self.action_head)(actions)[:, 0], history_summary
-        owners = on_device(np.arange(len(starts)).repeat(states.actions), outputs.device)
-        contexts = (summary.index_select(0, owners) for summary in (text_summary, history_summary))
-        return self.score(actions, *contexts, head=head), text_summary * history_summary
-
-    def score(
-        self, actions: Tensor, text_summary: Tensor, history_summary: Tensor, *, head: Scorer | None = None
-    ) -> Tensor:
-        if self.config.text_sees_vision and self.config.action_context != "none":
-            contexts = {"text": text_summary, "history": history_summary, "both": text_summary + history_summary}
-            actions = actions * contexts[self.config.action_context]
-        return (head or self.action_head)(actions)[..., 0]
-
-    def fuse(self, text: Tokens, vision: Tokens, attention: bool) -> Fused:
-        """Every output, for pre-training. Each text goes with the same-numbered visual sequence.
-
-        Text that does not see vision in acting does so here, in the last layer, whose text block is otherwise idle.
-        """
-        contexts, both_ways, shares = text.values.split(self.config.hidden, dim=1), self.config.text_sees_vision, None
+    def forward(self, text: Tokens, states: States, every_token: bool = False) -> Encoded:
+        """Unless `every_token`, the last layer computes only the outputs at [CLS], the class tokens and the actions."""
+        both_ways = self.config.text_sees_vision
+        vision = states.tokens
+        if both_ways:
+            text = text.repeated(states.per_episode)
+        else:  # all of an episode's states attend to its text in one go, so the text is never copied
+            by_episode = vision.packing.joined(states.per_episode)
+            contexts = text.values.split(self.config.hidden, dim=1)
         for depth, layer in enumerate(self.layers):
-            read, last = text if both_ways else text.holding(contexts[depth]), depth == len(self.layers) - 1
-            if last and attention:
-                shares = layer.across.shares(read, vision), layer.across.shares(vision, read)
-            if both_ways or last:
-                text = layer.text(layer.across(read, vision))
-            vision = layer.vision(layer.across(vision, read))
-        words, seen = (tokens.packing.pad(self.final_norm(tokens.values)) for tokens in (text, vision))
-        return Fused(words, text.packing.present, seen, shares)
+            trimmed = depth == len(self.layers) - 1 and not every_token
+            text_in = text if both_ways else text.holding(contexts[depth])
+            vision_in = vision
+            if both_ways:
+                text = layer.across(text_in, vision_in)
+                vision = layer.across(vision_in, text_in)
+                text = layer.text(text, text.leading(np.ones_like(states.actions)) if trimmed else None)
+            else:
+                vision = vision.holding(layer.across(Tokens(vision.values, by_episode), text_in).values)
+            vision = layer.vision(vision, vision.leading(1 + states.actions) if trimmed else None)
 
-    def _both_ways(self, text: Tokens, states: States) -> tuple[Tensor, Tokens]:
-        """The output at [CLS], and at each state's class token and actions. The last layer computes no others."""
-        text, vision = text.repeated(states.per_episode), states.tokens
-        for depth, layer in enumerate(self.layers, start=1):
-            text, vision = layer.across(text, vision), layer.across(vision, text)
-            last = depth == len(self.layers)
-            text = layer.text(text, text.leading(np.ones_like(states.actions)) if last else None)
-            vision = layer.vision(vision, vision.leading(1 + states.actions) if last else None)
-        return self.final_norm(text.values), vision
+        text = text.holding(self.final_norm(text.values)) if both_ways else text_in
+        vision = vision.holding(self.final_norm(vision.values))
+        summary = vision.firsts()
+        actions = take(vision.values, spans(vision.packing.starts + 1, states.actions))
+        if both_ways:
+            text_summary = text.firsts()
+            actions = self._in_context(actions, text_summary, summary, states.actions)
+            summary = text_summary * summary
+        return Encoded(actions, summary, text, vision, last_text=text_in, last_vision=vision_in)
 
-    def _one_way(self, text: Tokens, states: States) -> Tokens:
-        """All of an episode's states attend to its text in one go, so the text is never copied."""
-        vision, by_episode = states.tokens, states.tokens.packing.joined(states.per_episode)
-        contexts = text.values.split(self.config.hidden, dim=1)
-        for depth, (layer, context) in enumerate(zip(self.layers, contexts, strict=True), start=1):
-            vision = vision.holding(layer.across(Tokens(vision.values, by_episode), text.holding(context)).values)
-            last = depth == len(self.layers)
-            vision = layer.vision(vision, vision.leading(1 + states.actions) if last else None)
-        return vision
+    def moment_outputs(self, encoded: Encoded, pretrained: bool, attention: bool) -> MomentOutputs:
+        """Pads a pass with every token, and one state for each text. The caller says which tokens show views.
+
+        Proxy heads need words that have seen the views. So if the text does not see them in acting, a `pretrained`
+        network lets it do so through the last layer's text block, which acting never uses.
+        """
+        last = self.layers[-1]
+        words = encoded.text.values
+        if pretrained and not self.config.text_sees_vision:
+            words = self.final_norm(last.text(last.across(encoded.last_text, encoded.last_vision)).values)
+        weights = None
+        if attention:
+            weights = CrossAttention(to_words=last.across.weights(encoded.last_vision, encoded.last_text))
+            if self.config.text_sees_vision:
+                weights = weights._replace(to_tokens=last.across.weights(encoded.last_text, encoded.last_vision))
+        text, vision = encoded.text.packing, encoded.vision.padded()
+        return MomentOutputs(text.pad(words), text.present, vision, token_views=np.empty(0), attention=weights)
+
+    def _in_context(self, actions: Tensor, text: Tensor, history: Tensor, counts: np.ndarray) -> Tensor:
+        """Multiplies each action token by its state's summary of the `text`, of the `history`, or of both."""
+        if self.config.action_context == "none":
+            return actions
+        owners = np.arange(len(counts)).repeat(counts)
+        contexts = {"text": take(text, owners), "history": take(history, owners)}
+        contexts["both"] = contexts["text"] + contexts["history"]
+        return actions * contexts[self.config.action_context]
 
 
 def critic(config: GelaConfig) -> nn.Module:
@@ -147,9 +151,11 @@ def critic(config: GelaConfig) -> nn.Module:
 
 
 def initialise(model: nn.Module, config: GelaConfig) -> None:
-    """BERT's initial weights, in all but a pretrained encoder."""
+    """Gives BERT's initial weights to all but a pretrained encoder."""
     trained = {part for each in model.modules() if isinstance(each, PretrainedWords) for part in each.modules()}
-    for module in (each for each in model.modules() if each not in trained):
+    for module in model.modules():
+        if module in trained:
+            continue
         if isinstance(module, nn.Linear):
             nn.init.normal_(module.weight, std=config.weight_std)
             nn.init.zeros_(module.bias)

@@ -1,56 +1,59 @@
-"""A policy on the shared layers, which proxy tasks can train."""
+"""The base of the policies that are built on the shared layers, and that proxy tasks can train."""
 
 from collections.abc import Sequence
 
-import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.layers import FeatureProjection
-from gela_agent.backbone.moments import Fused, Inputs, Moment
-from gela_agent.backbone.network import Network, Reader
+from gela_agent.backbone.moments import Moment, MomentOutputs
+from gela_agent.backbone.network import TextNetwork
 from gela_agent.backbone.proxy_heads import ProxyHeads
-from gela_agent.backbone.tokens import Tokens
 from gela_agent.devices import computing_in
 from gela_agent.interface import Interface
 from gela_agent.policy import Policy
-from gela_core.errors import InputError, require_at_least
+from gela_core.errors import InputError
 from gela_envs import World
 
 
 class Backbone(Policy):
+    """A subclass has one `forward`, which `step`, `replay` and `outputs_at` all run."""
+
     Config = GelaConfig
     config: GelaConfig
 
-    def __init__(self, interface: Interface, config: GelaConfig, network: Reader) -> None:
+    def __init__(
+        self, interface: Interface, config: GelaConfig, network: TextNetwork, pointer: nn.Module | None
+    ) -> None:
         super().__init__(interface, config)
         self.network = network
+        self.pointer = pointer
         if interface.proxy:
             self.heads = ProxyHeads(config, interface)
 
     def attach(self, world: World) -> None:
         super().attach(world)
-        self._require("text_positions", (world.observation_space["instruction"].shape or (0,))[0])
+        (max_tokens,) = world.observation_space["instruction"].shape or (0,)
+        self._require("text_positions", max_tokens)
 
     def rate_share(self, weight: str) -> float:
         return self.config.text_encoder_rate if weight.startswith("network.text.meanings.tuned.") else 1.0
 
-    @property
-    def words_see_views(self) -> bool:
-        """Whether its words have learnt to attend to what it sees. If not, only the other direction means anything."""
-        return self.interface.proxy is not None
+    def outputs_at(
+        self, moments: Sequence[Moment], *, every_view: bool = False, attention: bool = False
+    ) -> MomentOutputs:
+        """Runs the forward pass up to each moment. Either all of the moments have a step, or none has.
+
+        With `every_view`, an indoor observation has a token for each of its 36 views. Otherwise it is as in acting.
+        """
+        with computing_in(self.precision, self.device):
+            outputs = self._outputs_at(moments, every_view, attention)
+        logits = [each.float() for each in outputs.logits]
+        return outputs._replace(words=outputs.words.float(), vision=outputs.vision.float(), logits=logits)
 
     def moment_tokens(self, moment: Moment) -> int:
-        """As `tokens`, for one moment."""
-        raise NotImplementedError
-
-    def fuse(self, moments: Sequence[Moment], panoramic: bool = True, attention: bool = False) -> tuple[Inputs, Fused]:
-        """If `panoramic`, an indoor observation is its 36 views in order; else it is as in acting."""
-        raise NotImplementedError
-
-    def next_action(self, moments: Sequence[Moment]) -> tuple[Sequence[Tensor], np.ndarray]:
-        """The logits (moments, choices) that it acts by, then any others that SAP trains; and the teacher's choices."""
+        """Returns roughly how many tokens `outputs_at` holds in memory for one moment."""
         raise NotImplementedError
 
     def set_pretraining(self, feature_dropout: float | None) -> None:
@@ -60,6 +63,9 @@ class Backbone(Policy):
             if isinstance(module, FeatureProjection):
                 module.dropout = self.config.feature_dropout if feature_dropout is None else feature_dropout
 
+    def _outputs_at(self, moments: Sequence[Moment], every_view: bool, attention: bool) -> MomentOutputs:
+        raise NotImplementedError
+
     def _require(self, setting: str, needed: int) -> None:
         if getattr(self.config, setting) < needed:
             raise InputError(
@@ -68,43 +74,5 @@ class Backbone(Policy):
             )
 
     def _pointer_output(self, belief: Tensor) -> dict[str, Tensor]:
-        """As wide in every batch, so that batches can be joined."""
+        """Pads the belief to the same width in every batch, so that batches can be joined."""
         return {"pointer": functional.pad(belief, (0, self.config.text_positions - belief.shape[1]))}
-
-
-class GelaBackbone(Backbone):
-    """What GELA is in both worlds: one network, over a state's tokens and its history's."""
-
-    network: Network
-
-    def __init__(self, interface: Interface, config: GelaConfig) -> None:
-        require_at_least(1, critic_hidden=config.critic_hidden)
-        super().__init__(interface, config, Network(config, interface))
-
-    @property
-    def words_see_views(self) -> bool:
-        return self.config.text_sees_vision or super().words_see_views
-
-    def lay_out(self, moments: Sequence[Moment], panoramic: bool) -> Inputs:
-        """For `fuse`. STOP follows the views of a panorama."""
-        raise NotImplementedError
-
-    def fuse(self, moments: Sequence[Moment], panoramic: bool = True, attention: bool = False) -> tuple[Inputs, Fused]:
-        with computing_in(self.precision, self.device):
-            inputs = self.lay_out(moments, panoramic)
-            fused = self.network.fuse(inputs.text, inputs.vision, attention)
-        return inputs, fused._replace(words=fused.words.float(), vision=fused.vision.float())
-
-    def next_action(self, moments: Sequence[Moment]) -> tuple[Sequence[Tensor], np.ndarray]:
-        inputs, fused = self.fuse(moments, panoramic=not self.config.candidates_only)
-        actions = fused.vision[:, 1 : 1 + inputs.allowed.shape[1]]
-        logits = self.network.score(actions, fused.words[:, :1], fused.vision[:, :1])
-        return [logits.masked_fill(self.tensor(~inputs.allowed), -np.inf)], inputs.taught
-
-    def _read_once(self, moments: Sequence[Moment]) -> Tokens:
-        """Each moment's text. Moments in a row that share an instruction share its encoding."""
-        firsts = [
-            row for row, each in enumerate(moments) if not row or each.instruction is not moments[row - 1].instruction
-        ]
-        text = self.network.read([moments[row].instruction for row in firsts])
-        return text.repeated(np.diff(firsts, append=len(moments)))

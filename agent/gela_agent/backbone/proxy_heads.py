@@ -32,7 +32,7 @@ class ProxyHeads(nn.Module):
             self.sprel = Head(config, 2, inputs=2 * config.hidden)
         if interface.proxy.image_classes:
             self.mrc = Head(config, interface.proxy.image_classes, dropout=False)
-        # Where words do not know their places, EPP points at their outputs.
-        self.epp = Head(config, interface.proxy.phrase_places if config.words_know_places else config.hidden)
+        # Without position embeddings, EPP scores the words' outputs instead of their positions.
+        self.epp = Head(config, interface.proxy.phrase_places if config.embeds_word_positions else config.hidden)
         self.lbp = Head(config, 4)
         self.elsa_views, self.elsa_words = (nn.Linear(config.hidden, _ALIGNMENT_WIDTH) for _ in range(2))

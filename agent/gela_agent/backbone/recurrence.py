@@ -23,7 +23,8 @@ class Recurrence(nn.Module):
         """Each sequence goes on from its state (2, 1, hidden), if it has one. Returns the outputs, and the states
         after as many steps as the longest has.
         """
-        padded, start = packing.pad(rows.float()), None
+        padded = packing.pad(rows.float())
+        start = None
         if any(state is not None for state in before):
             fresh = padded.new_zeros(2, 1, self.lstm.hidden_size)
             start = torch.stack([fresh if state is None else state for state in before], dim=2).unbind()
@@ -41,6 +42,8 @@ class BothWays(nn.Module):
         self.output = nn.Linear(2 * hidden, hidden)
 
     def forward(self, text: Tokens) -> Tensor:
-        packing, reverse = text.packing, text.packing.reversed_rows()
-        later = self.backwards(text.values.index_select(0, reverse), packing)[0].index_select(0, reverse)
-        return self.output(torch.cat([self.forwards(text.values, packing)[0], later], dim=1))
+        reverse = text.packing.reversed_rows()
+        later, _ = self.backwards(text.values.index_select(0, reverse), text.packing)
+        later = later.index_select(0, reverse)
+        earlier, _ = self.forwards(text.values, text.packing)
+        return self.output(torch.cat([earlier, later], dim=1))

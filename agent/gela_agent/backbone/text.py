@@ -27,7 +27,7 @@ class TextEncoder(nn.Module):
         known = interface.vocabulary.ids if interface.vocabulary else {}
         self.joining_ids = [known[word] for word in config.clause_ends if word in known]
         if config.text_encoder:
-            self.meanings = _Meanings(config, interface)
+            self.meanings = _PretrainedEmbedding(config, interface)
         else:
             self.words = nn.Embedding(interface.vocabulary_size, config.hidden, padding_idx=0)
         if config.pointer:  # a word's place would tell the network how many words came before, which means nothing
@@ -43,8 +43,10 @@ class TextEncoder(nn.Module):
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.text_layers))
 
     def forward(self, instructions: Sequence[np.ndarray], token_type: Tensor) -> Tokens:
-        lengths, packed = np.array([len(ids) for ids in instructions]), np.concatenate(instructions)
-        ids, positions = (on_device(each, token_type.device) for each in (packed, self.number(packed, lengths)))
+        lengths = np.array([len(ids) for ids in instructions])
+        packed = np.concatenate(instructions)
+        ids = on_device(packed, token_type.device)
+        positions = on_device(self.positions_of(packed, lengths), token_type.device)
         embedded = self.meanings(instructions) if self.config.text_encoder else self.words(ids)
         return self.encode(embedded, ids, positions, Packing(lengths, ids.device), token_type)
 
@@ -67,8 +69,8 @@ class TextEncoder(nn.Module):
             text = block(text)
         return text
 
-    def number(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Each token's position in its text."""
+    def positions_of(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Returns each token's position in its text, or with `clause_ends` the number of its clause."""
         if not self.config.clause_ends:
             return spans(0, lengths)
         joins = np.isin(ids, self.joining_ids)
@@ -87,17 +89,13 @@ class WordVectors(nn.Module):
             raise InputError("The model's word_vectors needs to know the words. Give a tokenizer.")
         vectors = token_vectors(str(config.word_vectors), interface.vocabulary)
         self.register_buffer("table", torch.tensor(vectors), persistent=False)
-        self.width = self.table.shape[1]
-        self.linear = nn.Linear(self.width, config.hidden)
-
-    def of(self, ids: np.ndarray) -> Tensor:
-        return self.table.index_select(0, on_device(ids, self.table.device))
+        self.linear = nn.Linear(self.table.shape[1], config.hidden)
 
     def forward(self, ids: Tensor) -> Tensor:
         return 2 * self.linear(self.table.index_select(0, ids))
 
 
-class _Meanings(nn.Module):
+class _PretrainedEmbedding(nn.Module):
     """A pretrained encoder's outputs, at the network's width."""
 
     def __init__(self, config: GelaConfig, interface: Interface) -> None:

@@ -1,5 +1,6 @@
 """Sequences of unequal length, packed end to end. Only attention pads them, so padding costs little."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -52,22 +53,29 @@ class Packing:
         rows = padded.reshape(self._shape[0] * self._shape[1], -1)
         return rows if self.mask is None else rows.index_select(0, self._padded_rows)
 
+    @property
+    def owners(self) -> np.ndarray:
+        """The sequence that each row is in."""
+        return np.arange(len(self.lengths)).repeat(self.lengths)
+
     def reversed_rows(self) -> Tensor:
-        """Those that turn each sequence round."""
+        """Returns the rows in the order that turns each sequence round."""
         ends = np.repeat(self.starts + self.lengths - 1, self.lengths)
         return on_device(ends - spans(0, self.lengths), self.device)
 
     def parts(self, count: int) -> Tensor:
-        """Which of so many equal parts of its sequence each row is in."""
+        """Returns which of `count` equal parts of its sequence each row is in."""
         return on_device(count * spans(0, self.lengths) // self.lengths.repeat(self.lengths), self.device)
 
     def neighbours(self, reach: int) -> Tensor:
-        """(rows, 2 · reach + 1). A sequence's first and last rows stand in for what lies beyond them."""
-        first, last = (each.repeat(self.lengths)[:, None] for each in (self.starts, self.starts + self.lengths - 1))
-        return on_device((np.arange(len(first))[:, None] + np.arange(-reach, reach + 1)).clip(first, last), self.device)
+        """Returns (rows, 2 · reach + 1). A sequence's first and last rows stand in for what lies beyond them."""
+        first = self.starts.repeat(self.lengths)[:, None]
+        last = first + self.lengths.repeat(self.lengths)[:, None] - 1
+        rows = np.arange(len(first))[:, None] + np.arange(-reach, reach + 1)
+        return on_device(rows.clip(first, last), self.device)
 
     def joined(self, counts: np.ndarray) -> "Packing":
-        """The same rows, with each run of `counts` sequences as one."""
+        """Returns the same rows, with each run of `counts` sequences as one."""
         if len(counts) == len(self.lengths):
             return self
         return Packing(np.add.reduceat(self.lengths, counts.cumsum() - counts), self.device)
@@ -78,9 +86,13 @@ class Tokens(NamedTuple):
     packing: Packing
 
     @classmethod
+    def of(cls, sequences: Sequence[Tensor]) -> "Tokens":
+        lengths = np.array([each.shape[0] for each in sequences])
+        return cls(torch.cat(list(sequences)), Packing(lengths, sequences[0].device))
+
+    @classmethod
     def gather(cls, source: Tensor, rows: np.ndarray, lengths: np.ndarray) -> "Tokens":
-        picked = source.index_select(0, on_device(rows, source.device))
-        return cls(picked, Packing(lengths, source.device))
+        return cls(take(source, rows), Packing(lengths, source.device))
 
     def holding(self, values: Tensor) -> "Tokens":
         return Tokens(values, self.packing)
@@ -88,22 +100,38 @@ class Tokens(NamedTuple):
     def sequences(self) -> tuple[Tensor, ...]:
         return self.values.split(self.packing.lengths.tolist())
 
+    def padded(self) -> Tensor:
+        return self.packing.pad(self.values)
+
+    def firsts(self) -> Tensor:
+        """Returns the first token of each sequence."""
+        return take(self.values, self.packing.starts)
+
     def leading(self, counts: np.ndarray) -> "Tokens":
-        """The first `counts` tokens of each sequence."""
+        """Returns the first `counts` tokens of each sequence."""
         return Tokens.gather(self.values, spans(self.packing.starts, counts), counts)
 
+    def only(self, sequences: np.ndarray) -> "Tokens":
+        """Returns the sequences with those numbers, which may repeat."""
+        lengths = self.packing.lengths[sequences]
+        return Tokens.gather(self.values, spans(self.packing.starts[sequences], lengths), lengths)
+
     def repeated(self, counts: np.ndarray) -> "Tokens":
-        """Each sequence `counts` times over."""
-        starts, lengths = self.packing.starts.repeat(counts), self.packing.lengths.repeat(counts)
-        return self if len(lengths) == len(counts) else Tokens.gather(self.values, spans(starts, lengths), lengths)
+        """Returns each sequence `counts` times over."""
+        return self if counts.sum() == len(counts) else self.only(np.arange(len(counts)).repeat(counts))
+
+
+def take(source: Tensor, rows: np.ndarray) -> Tensor:
+    """Returns those rows of a tensor."""
+    return source.index_select(0, on_device(rows, source.device))
 
 
 def spans(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
-    """The ranges [start, start + length), end to end."""
+    """Returns the ranges [start, start + length), end to end."""
     return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
 
 
 def table(values: Tensor, cells: tuple[np.ndarray, ...], shape: tuple[int, ...]) -> Tensor:
-    """The values in those cells of a matrix, and −∞ in the others."""
+    """Returns a matrix with the values in those cells, and −∞ in the others."""
     flat = on_device(cells[0] * shape[1] + cells[1], values.device)
     return values.new_full((shape[0] * shape[1],), -torch.inf).index_copy(0, flat, values).view(shape)

@@ -1,6 +1,6 @@
 """The exported file: a graph that reads the instruction if this is the first step, and then takes a step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
@@ -13,11 +13,9 @@ from torch import Tensor, nn
 
 from gela_agent.encoders.frame_encoder import CELLS, FEATURES
 from gela_agent.encoders.resnets import FrozenResNets
-from gela_agent.export.flights import BY_WORD, GelaFlight, Memory, RecurrentFlight
 from gela_agent.export.layers import exportable
 from gela_agent.onnx_graphs import onnx_graph
-from gela_agent.policies.drone.policy import AerialGela
-from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq
+from gela_agent.policies.single_flight import FLIGHTS, GelaFlight, Memory, RecurrentFlight
 from gela_agent.policy import Policy
 from gela_agent.serving.offer import Offer
 from gela_core import InputError
@@ -27,31 +25,27 @@ from gela_envs.aerial.actions import FORWARD, UP
 from gela_envs.aerial.encoders import WEIGHTLESS
 from gela_sim_bridge.policy.protocol import blank_observation
 
-_FLIGHTS: dict[type, Callable] = {
-    AerialGela: GelaFlight,
-    Seq2Seq: RecurrentFlight,
-    CrossModalAttention: RecurrentFlight,
-}
 _EXAMPLE_WORDS = 7
 
 
 def export_policy(policy: Policy, path: Path, weights_version: int = 0) -> None:
     """The policy must be on the CPU."""
-    if type(policy) not in _FLIGHTS or (eyes := policy.interface.eyes) is None:
+    if type(policy) not in FLIGHTS or (eyes := policy.interface.eyes) is None:
         raise InputError(
             f"Only a drone's gela, seq2seq and cma can be exported, not {type(policy).__name__} for "
             f"{policy.interface.task}. `gela serve` runs any policy for a machine that has no PyTorch."
         )
     if not hasattr(torch.onnx, "ops"):
         raise InputError(f"Exporting needs PyTorch 2.8 or later, not {torch.__version__}. Upgrade it.")
-    flight, ids = _FLIGHTS[type(policy)](exportable(policy)), torch.ones(_EXAMPLE_WORDS, dtype=torch.int64)
+    flight = FLIGHTS[type(policy)](exportable(policy))
+    ids = torch.ones(_EXAMPLE_WORDS, dtype=torch.int64)
     with torch.no_grad():
         memory = flight.eval().begin(ids)
         step = _StepGraph(flight, list(memory)).eval()
         begun = onnx_graph(_Begin(flight).eval(), {"instruction": ids}, list(memory), ["instruction"])
         inputs = {"previous_action": torch.zeros(1, dtype=torch.int64)} | step.frames | memory
         outputs = ["logits", *(exported.NEXT + name for name in memory)]
-        stepping = onnx_graph(step, inputs, outputs, [name for name in memory if name in BY_WORD])
+        stepping = onnx_graph(step, inputs, outputs, [name for name in memory if name in flight.by_word])
     model = _joined(begun, stepping)
     description = msgspec.json.encode(Offer(policy, weights_version).description()).decode()
     notes = {exported.VERSION_KEY: str(exported.VERSION), "description": description, "encoder": eyes.encoder}
@@ -91,7 +85,9 @@ class _StepGraph(nn.Module):
 
     def __init__(self, flight: GelaFlight | RecurrentFlight, remembered: list[str]) -> None:
         super().__init__()
-        self.flight, self._remembered, eyes = flight, remembered, flight.policy.retina.eyes
+        self.flight = flight
+        self._remembered = remembered
+        eyes = flight.policy.frames.eyes
         self.resnets = (
             FrozenResNets(eyes.colour_model, eyes.named_depth_weights()) if eyes.encoder == "resnet" else None
         )
@@ -105,17 +101,18 @@ class _StepGraph(nn.Module):
             }
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        (action, colour, depth, *parts), retina = inputs, self.flight.policy.retina
+        action, colour, depth, *parts = inputs
+        frames = self.flight.policy.frames
         if self.resnets:
             colour, depth = self.resnets(colour, depth)
         colour, depth = colour.half().float(), depth.half().float()  # as `Eyes.see` rounds them
-        if retina.eyes.encoder == "pixels":
-            glance = torch.cat([colour.mean(dim=(1, 2)) / 255, depth.mean(dim=(1, 2))], dim=1)
-            colour, depth = retina.convolved(colour, depth)
+        if frames.eyes.encoder == "pixels":
+            frame_mean = torch.cat([colour.mean(dim=(1, 2)) / 255, depth.mean(dim=(1, 2))], dim=1)
+            colour, depth = frames.convolved(colour, depth)
         else:
-            glance = torch.cat([colour, depth], dim=2).mean(dim=1)
+            frame_mean = torch.cat([colour, depth], dim=2).mean(dim=1)
         memory: Memory = dict(zip(self._remembered, parts, strict=True))
-        logits, changed = self.flight.step(memory, action, colour, depth, glance)
+        logits, changed = self.flight.step(memory, action, colour, depth, frame_mean)
         return [logits, *(changed[name] if name in changed else memory[name].clone() for name in memory)]
 
 

@@ -1,5 +1,6 @@
 """What earlier releases stored, in today's form. Nothing behind this knows of their versions."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,18 @@ from gela_agent.encoders.resnets import RANDOM
 from gela_agent.interface import Interface
 
 _LEG_BY_LEG = "gela_agent.migrations.leg_by_leg:LegByLegDrone"
+_DRONES = ("gela", "gela-aerial", _LEG_BY_LEG)
+_RENAMED_IN_4 = {
+    "retina.": "frames.",
+    "looker.": "search.",
+    "network.pointer.": "pointer.",
+    "grounding.": "alignment_cues.",
+}
+# A tensor is named after a weight if it is the policy's own, the optimiser's state for it, or RL's copy of it.
+_OLD_WEIGHT = re.compile(
+    r"^(policy\.|optimiser\.|stage\..+\.anchor\.)"
+    r"(retina\.|looker\.|network\.pointer\.|grounding\.(?=alignment\.|norm\.|words\.))"
+)
 
 
 def model_as_today(policy: str, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -22,17 +35,33 @@ def model_as_today(policy: str, settings: dict[str, Any]) -> tuple[str, dict[str
     if settings.get("pointer") and (leg_by_leg or settings.get("clause_ends")):  # either turned the pointer off
         settings["pointer"] = False
         settings["clause_ends"] = settings.get("clause_ends") or ["."]
-    if leg_by_leg and policy in ("gela", "gela-aerial"):
+    if leg_by_leg and policy in _DRONES:
         policy = _LEG_BY_LEG
     return policy, settings
 
 
-def checkpoint_as_today(interface: Interface, weights: Mapping[str, Tensor], version: int) -> Interface:
-    """Version 2 only added fields. Before 3, a map policy matched words whenever the features were as wide."""
-    if version >= 3:
-        return interface
-    eyes = interface.eyes and eyes_as_today(interface.eyes)
-    return replace(interface, eyes=eyes, features_are_words="matching.words.weight" in weights)
+def policy_for_weights(wanted: str, stored: str) -> str:
+    """Returns the name of the policy that a `stored` one's weights start, in a run that asks for the `wanted` one."""
+    return stored if _LEG_BY_LEG in (wanted, stored) and wanted in _DRONES and stored in _DRONES else wanted
+
+
+def checkpoint_as_today(
+    version: int, policy: str, config: dict[str, Any], interface: Interface, tensors: Mapping[str, Tensor]
+) -> tuple[str, dict[str, Any], Interface, dict[str, Tensor]]:
+    """Returns the parts of a checkpoint of any version. A policy with settings of its own keeps its names."""
+    if version < 3:  # a map policy matched words whenever the features were as wide
+        eyes = interface.eyes and eyes_as_today(interface.eyes)
+        interface = replace(interface, eyes=eyes, features_are_words="policy.matching.words.weight" in tensors)
+    is_gela = "text_sees_vision" in config
+    if version < 4 and (is_gela or config.keys() == {"hidden", "previous_action"}):
+        tensors = {_OLD_WEIGHT.sub(_renamed, name): tensor for name, tensor in tensors.items()}
+    if version < 4 and is_gela:
+        policy, config = model_as_today(policy, config)
+    return policy, config, interface, dict(tensors)
+
+
+def _renamed(found: re.Match[str]) -> str:
+    return found[1] + _RENAMED_IN_4[found[2]]
 
 
 def eyes_as_today(eyes: Eyes) -> Eyes:

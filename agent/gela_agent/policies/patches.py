@@ -18,15 +18,13 @@ class FramePatches(nn.Module):
         if eyes is None:
             raise InputError("This policy is for the aerial task only. Indoors, use the policy 'gela'.")
         self.eyes = eyes
-        self.glance_width = 4 if eyes.encoder == "pixels" else sum(eyes.widths)
+        self.mean_width = 4 if eyes.encoder == "pixels" else sum(eyes.widths)
         if eyes.encoder == "pixels":
-            self.colour, self.depth = (
-                _convolutions(3, eyes.widths[0], eyes.grid),
-                _convolutions(1, eyes.widths[1], eyes.grid),
-            )
+            self.colour = _convolutions(3, eyes.widths[0], eyes.grid)
+            self.depth = _convolutions(1, eyes.widths[1], eyes.grid)
 
     def forward(self, seen: Arrays, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Colour and depth features (states, 16, width), from what `Eyes.see` gave."""
+        """Returns colour and depth features (states, 16, width), from what `Eyes.see` gave."""
         if self.eyes.encoder != "pixels":
             colour, depth = (on_device(seen[name].copy(), device).float() for name in FEATURES)
             return colour, depth
@@ -36,8 +34,8 @@ class FramePatches(nn.Module):
         rgb, depth = rgb.permute(0, 3, 1, 2), depth.permute(0, 3, 1, 2)
         return self.colour(rgb / 127.5 - 1).transpose(1, 2), self.depth(2 * depth - 1).transpose(1, 2)
 
-    def glance(self, seen: Arrays) -> np.ndarray:
-        """(states, glance_width): each whole frame's mean, which is what the history remembers of it."""
+    def means(self, seen: Arrays) -> np.ndarray:
+        """Returns (states, mean_width): each whole frame's mean, which is what the history remembers of it."""
         if self.eyes.encoder == "pixels":
             means = [seen["rgb"].mean(axis=(1, 2)) / 255, seen["depth"].mean(axis=(1, 2), dtype=np.float32)]
         else:

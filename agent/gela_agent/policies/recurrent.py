@@ -14,7 +14,7 @@ from gela_agent.devices import in_float32
 from gela_agent.encoders.frame_encoder import CELLS
 from gela_agent.interface import Interface
 from gela_agent.policies.patches import FramePatches
-from gela_agent.policy import Decisions, Policy, joined_observations
+from gela_agent.policy import Decisions, Policy, joined_observations, with_first_memories
 from gela_core import InputError
 from gela_envs import Trajectory
 from gela_envs.aerial.actions import ACTIONS
@@ -42,7 +42,17 @@ class StepInputs(NamedTuple):
     real_words: Tensor
     colour: Tensor
     depth: Tensor
-    previous: Tensor  # 0 at the start, else the action + 1
+    previous_actions: Tensor
+
+    @property
+    def previous(self) -> Tensor:
+        """The row of the action's embedding: 0 at the start, which STOP stands for, and else the action + 1."""
+        return self.previous_actions + (self.previous_actions > 0)
+
+
+class _RecurrentMemory(NamedTuple):
+    text: Tensor
+    state: Tensor  # (GRUs, hidden)
 
 
 class _Recurrent(Policy):
@@ -54,57 +64,53 @@ class _Recurrent(Policy):
 
     def __init__(self, interface: Interface, config: RecurrentConfig, bidirectional: bool) -> None:
         super().__init__(interface, config)
-        self.retina = FramePatches(interface.eyes)
+        self.frames = FramePatches(interface.eyes)
         self.words = nn.Embedding(interface.vocabulary_size, _WORD, padding_idx=0)
         self.reader = nn.LSTM(_WORD, config.hidden // 4, batch_first=True, bidirectional=bidirectional)
         self.action_head, self.critic = nn.Linear(config.hidden, ACTIONS), nn.Linear(config.hidden, 1)
         nn.init.orthogonal_(self.action_head.weight, gain=0.01)
         nn.init.zeros_(self.action_head.bias)
 
-    def think(self, inputs: StepInputs, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Features (episodes, steps, hidden), and the state (GRUs, episodes, hidden) after the last step."""
+    def forward(self, inputs: StepInputs, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns features (episodes, steps, hidden), and the state (GRUs, episodes, hidden) after the last step."""
         raise NotImplementedError
 
     def step(self, observation: Arrays, memories: Sequence[Any]) -> tuple[Decisions, Sequence[Any]]:
-        recalled = list(memories)
-        if fresh := [row for row, memory in enumerate(memories) if memory is None]:
-            for row, text in zip(
-                fresh, self._read([ids[ids != 0] for ids in observation["instruction"][fresh]]), strict=True
-            ):
-                recalled[row] = text, text.new_zeros(self.GRUS, self.config.hidden)
-        texts, states = zip(*recalled, strict=True)
-        decisions, state = self._decide(texts, observation, [1] * len(texts), torch.stack(states, dim=1))
-        return decisions, list(zip(texts, state.unbind(dim=1), strict=True))
+        memories = with_first_memories(observation, memories, self._begin)
+        decisions, state = self._decide(memories, observation, [1] * len(memories))
+        return decisions, [each._replace(state=own) for each, own in zip(memories, state.unbind(dim=1), strict=True)]
 
     def replay(self, trajectories: Sequence[Trajectory]) -> Decisions:
-        texts = self._read([trajectory.instruction for trajectory in trajectories])
-        state = texts[0].new_zeros(self.GRUS, len(texts), self.config.hidden)
-        return self._decide(texts, joined_observations(trajectories), [each.states for each in trajectories], state)[0]
+        memories = self._begin([trajectory.instruction for trajectory in trajectories])
+        return self._decide(memories, joined_observations(trajectories), [each.states for each in trajectories])[0]
 
     def tokens(self, trajectory: Trajectory) -> int:
         return len(trajectory.instruction) + trajectory.states * 2 * CELLS
 
-    def _read(self, instructions: Sequence[np.ndarray]) -> list[Tensor]:
+    def _begin(self, instructions: Sequence[np.ndarray]) -> list[_RecurrentMemory]:
         words = [self.words(self.tensor(ids.copy())) for ids in instructions]
         with in_float32(self.device):
-            read = self.reader(rnn.pack_sequence(words, enforce_sorted=False))[0]
-        padded, lengths = rnn.pad_packed_sequence(read, True)
-        return [text[:length] for text, length in zip(padded, lengths.tolist(), strict=True)]
+            read, _ = self.reader(rnn.pack_sequence(words, enforce_sorted=False))
+        padded, lengths = rnn.pad_packed_sequence(read, batch_first=True)
+        state = padded.new_zeros(self.GRUS, self.config.hidden)
+        return [_RecurrentMemory(text[:length], state) for text, length in zip(padded, lengths.tolist(), strict=True)]
 
     def _decide(
-        self, texts: Sequence[Tensor], observation: Arrays, steps: list[int], state: Tensor
+        self, memories: Sequence[_RecurrentMemory], observation: Arrays, steps: list[int]
     ) -> tuple[Decisions, Tensor]:
-        def real(lengths: Sequence[int]) -> Tensor:
-            return self.tensor(np.arange(max(lengths)) < np.array(lengths)[:, None])
+        def by_episode(rows: Tensor) -> Tensor:
+            return rnn.pad_sequence(list(rows.split(steps)), batch_first=True)
 
-        actions = observation["previous_action"].astype(np.int64)  # STOP is never a previous action, so 0 is the start
-        colour, depth = self.retina(self.retina.eyes.see(observation, str(self.device)), self.device)
-        per_step = (colour, depth, self.tensor(actions + (actions > 0)))
-        padded = (rnn.pad_sequence(list(rows.split(steps)), batch_first=True) for rows in per_step)
+        colour, depth = self.frames(self.frames.eyes.see(observation, str(self.device)), self.device)
+        lengths = np.array([len(each.text) for each in memories])
         inputs = StepInputs(
-            rnn.pad_sequence(list(texts), batch_first=True), real([len(text) for text in texts]), *padded
+            text=rnn.pad_sequence([each.text for each in memories], batch_first=True),
+            real_words=self.tensor(np.arange(lengths.max()) < lengths[:, None]),
+            colour=by_episode(colour),
+            depth=by_episode(depth),
+            previous_actions=by_episode(self.tensor(observation["previous_action"].astype(np.int64))),
         )
-        features, state = self.think(inputs, state.contiguous())
+        features, state = self(inputs, torch.stack([each.state for each in memories], dim=1))
         features = torch.cat([episode[:count] for episode, count in zip(features, steps, strict=True)])
         return Decisions(self.action_head(features), self.critic(features)[:, 0]), state
 
@@ -112,14 +118,15 @@ class _Recurrent(Policy):
 class Seq2Seq(_Recurrent):
     def __init__(self, interface: Interface, config: RecurrentConfig) -> None:
         super().__init__(interface, config, bidirectional=False)
-        (colour, depth), hidden = self.retina.eyes.widths, config.hidden
+        colour, depth = self.frames.eyes.widths
+        hidden = config.hidden
         self.colour, self.depth = _dense(colour, hidden // 2), _dense(CELLS * depth, hidden // 4)
         self.previous = nn.Embedding(ACTIONS + 1, _ACTION) if config.previous_action else None
         self.gru = _gru(hidden + _ACTION * config.previous_action, hidden)
 
-    def think(self, inputs: StepInputs, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: StepInputs, state: Tensor) -> tuple[Tensor, Tensor]:
         last_words = inputs.text[torch.arange(len(inputs.text)), inputs.real_words.sum(dim=1) - 1]
-        text = last_words[:, None].expand(-1, inputs.previous.shape[1], -1)
+        text = last_words[:, None].expand(-1, inputs.colour.shape[1], -1)
         parts = [text, self.depth(inputs.depth.flatten(2)), self.colour(inputs.colour.mean(dim=2))]
         parts += [self.previous(inputs.previous)] if self.previous else []
         return _recur(self.gru, torch.cat(parts, dim=2), state)
@@ -130,21 +137,19 @@ class CrossModalAttention(_Recurrent):
 
     def __init__(self, interface: Interface, config: RecurrentConfig) -> None:
         super().__init__(interface, config, bidirectional=True)
-        colour, depth = (width + _PLACE for width in self.retina.eyes.widths)
+        colour, depth = (width + _PLACE for width in self.frames.eyes.widths)
         hidden, half, quarter = config.hidden, config.hidden // 2, config.hidden // 4
         self.places = nn.Parameter(torch.randn(2, CELLS, _PLACE))
         self.colour, self.depth = _dense(colour, half), _dense(CELLS * depth, quarter)
         self.previous = nn.Embedding(ACTIONS + 1, _ACTION)
         self.first_gru, self.second_gru = _gru(half + quarter + _ACTION, hidden), _gru(hidden, hidden)
-        self.state_query, self.text_key, self.text_query = (
-            nn.Linear(hidden, half),
-            nn.Linear(half, half),
-            nn.Linear(half, half),
-        )
+        self.state_query = nn.Linear(hidden, half)
+        self.text_key = nn.Linear(half, half)
+        self.text_query = nn.Linear(half, half)
         self.colour_key_value, self.depth_key_value = nn.Linear(colour, 2 * half), nn.Linear(depth, half + quarter)
         self.compress = _dense(hidden + 2 * half + quarter + _ACTION, hidden)
 
-    def think(self, inputs: StepInputs, state: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: StepInputs, state: Tensor) -> tuple[Tensor, Tensor]:
         colour, depth = (
             torch.cat([patches, places.expand(*patches.shape[:2], -1, -1)], dim=3)
             for patches, places in zip((inputs.colour, inputs.depth), self.places, strict=True)

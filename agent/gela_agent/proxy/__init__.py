@@ -1,1 +1,1 @@
-"""Pre-training: HAMT's six proxy tasks, and GELA's three grounding losses."""
+"""Pre-training's proxy tasks: HAMT's six, and GELA's seventh."""

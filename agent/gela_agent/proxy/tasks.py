@@ -11,9 +11,9 @@ from torch.nn import functional
 
 from gela_agent.backbone.moments import Moment
 from gela_agent.backbone.policy import Backbone
+from gela_agent.backbone.tokens import take
 from gela_agent.devices import on_device
 from gela_agent.policies.hamt.observations import as_moves, remembered_views
-from gela_agent.proxy.losses import class_divergence
 from gela_core import InputError
 from gela_envs import Trajectory, World
 from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS, wrap
@@ -48,11 +48,11 @@ class ProxyTask:
     batch_share: ClassVar[float] = 1.0
 
     def samples(self, walks: Sequence[Walk], rng: np.random.Generator) -> Iterator[Sample]:
-        """One from each walk."""
+        """Yields one sample from each walk."""
         raise NotImplementedError
 
     def score(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
-        """Each figure, summed over the units."""
+        """Returns each figure, summed over the units."""
         raise NotImplementedError
 
 
@@ -77,16 +77,20 @@ class MaskedWords(ProxyTask):
     def samples(self, walks: Sequence[Walk], rng: np.random.Generator) -> Iterator[Sample]:
         for trajectory, _ in walks:
             ids = trajectory.instruction
-            if len(words := np.flatnonzero((ids != self._ends[0]) & (ids != self._ends[1]))):
-                picked, shown = words[_pick(len(words), rng)], ids.copy()
-                fate, others = rng.random(len(picked)), rng.integers(self._words.start, self._words.stop, len(picked))
+            words = np.flatnonzero(~np.isin(ids, self._ends))
+            if len(words):
+                picked = words[_pick(len(words), rng)]
+                fate = rng.random(len(picked))
+                others = rng.integers(self._words.start, self._words.stop, len(picked))
+                shown = ids.copy()
                 shown[picked] = np.where(fate < 0.8, self._mask, np.where(fate < 0.9, others, ids[picked]))
                 yield Sample([Moment(trajectory, shown)], picked, len(picked))
 
     def score(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
-        policy, (_, fused) = self.policy, self.policy.fuse(moments_of(samples))
+        policy = self.policy
+        outputs = policy.outputs_at(moments_of(samples))
         truth = np.concatenate([each.moments[0].trajectory.instruction[each.target] for each in samples])
-        logits = policy.heads.mlm(_at_targets(fused.words, samples), policy.network.text.words.weight)
+        logits = policy.heads.mlm(_at_targets(outputs.words, samples), policy.network.text.words.weight)
         return _choice("mlm", logits, truth)
 
 
@@ -99,8 +103,9 @@ class MaskedSteps(ProxyTask):
             yield Sample([Moment(trajectory, trajectory.instruction, None, tuple(picked))], picked, len(picked))
 
     def score(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
-        policy, (_, fused) = self.policy, self.policy.fuse(moments_of(samples))
-        logits = policy.heads.mrc(_at_targets(fused.vision[:, 1:], samples))
+        policy = self.policy
+        outputs = policy.outputs_at(moments_of(samples))
+        logits = policy.heads.mrc(_at_targets(outputs.vision[:, 1:], samples))
         target = policy.tensor(np.concatenate([self._true_logits(sample) for sample in samples])).float()
         agreed = logits.argmax(dim=1) == target.argmax(dim=1)
         return {"mrc": class_divergence(logits, target).sum(), ACCURACY: agreed.sum()}
@@ -127,13 +132,14 @@ class TrajectoryMatching(ProxyTask):
                 drawn = rng.integers(len(others), size=_RIVALS // (1 + shufflable)) if others else ()
                 rivals = [true._replace(trajectory=others[index]) for index in drawn]
                 while len(rivals) < _RIVALS:
-                    if (np.diff(order := rng.permutation(trajectory.decisions)) < 0).any():
+                    order = rng.permutation(trajectory.decisions)
+                    if (np.diff(order) < 0).any():
                         rivals.append(true._replace(order=order))
                 yield Sample([true, *rivals])
 
     def score(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
-        _, fused = self.policy.fuse(moments_of(samples))
-        logits = self.policy.heads.itm(fused.words[:, 0] * fused.vision[:, 0]).view(len(samples), -1)
+        outputs = self.policy.outputs_at(moments_of(samples))
+        logits = self.policy.heads.itm(outputs.words[:, 0] * outputs.vision[:, 0]).view(len(samples), -1)
         return _choice("itm", logits.flip(1), np.full(len(samples), _RIVALS))  # last, so that a tie is a miss
 
 
@@ -147,9 +153,9 @@ class NextAction(ProxyTask):
             yield Sample([_any_step(walk, rng, self.training)])
 
     def score(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
-        every, taught = self.policy.next_action(moments_of(samples))
-        own, *others = (_choice("sap", logits, taught) for logits in every)
-        return own | {"sap": sum((each["sap"] for each in others), own["sap"])}
+        outputs = self.policy.outputs_at(moments_of(samples), every_view=not self.policy.config.candidates_only)
+        own, *branches = (_choice("sap", logits, outputs.teacher_choices) for logits in outputs.logits)
+        return own | {"sap": sum((each["sap"] for each in branches), own["sap"])}
 
 
 class ActionRegression(ProxyTask):
@@ -159,7 +165,8 @@ class ActionRegression(ProxyTask):
 
     def samples(self, walks: Sequence[Walk], rng: np.random.Generator) -> Iterator[Sample]:
         for walk in walks:
-            moment, (walked, world) = _any_step(walk, rng, self.training), walk
+            walked, world = walk
+            moment = _any_step(walk, rng, self.training)
             cell = moment.past, as_moves(walked.actions, walked.observations)[moment.past]
             left_m = cast(IndoorWorld, world).distances_to_go(walked.episode_id, walked.route)
             progress = 1.0 if moment.past == len(left_m) - 1 else 1 - left_m[moment.past] / max(left_m[0], 0.1)
@@ -167,8 +174,8 @@ class ActionRegression(ProxyTask):
             yield Sample([moment], np.array([*angles, progress * (moment.past > 0 or len(left_m) == 1)]), 3)
 
     def score(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
-        _, fused = self.policy.fuse(moments_of(samples), panoramic=not self.policy.config.candidates_only)
-        return {"sar": _squared_error(self.policy.heads.sar(fused.words[:, 0]), [each.target for each in samples])}
+        outputs = self.policy.outputs_at(moments_of(samples), every_view=not self.policy.config.candidates_only)
+        return {"sar": _squared_error(self.policy.heads.sar(outputs.words[:, 0]), [each.target for each in samples])}
 
 
 class SpatialRelations(ProxyTask):
@@ -181,16 +188,22 @@ class SpatialRelations(ProxyTask):
             yield Sample([_any_step(walk, rng, self.training)], rng.integers(VIEWS, size=1), 2 * VIEWS)
 
     def score(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
-        inputs, fused = self.policy.fuse(moments_of(samples))
-        views, angles = fused.vision[:, inputs.views][:, :VIEWS], np.stack([VIEW_HEADINGS, VIEW_ELEVATIONS], axis=1)
+        views = self.policy.outputs_at(moments_of(samples), every_view=True).views()[:, :VIEWS]
+        angles = np.stack([VIEW_HEADINGS, VIEW_ELEVATIONS], axis=1)
         pairs = torch.cat([_at_targets(views, samples)[:, None].expand_as(views), views], dim=2)
         # The nudge keeps rounding from choosing between π and −π for the view straight behind.
         turns = [wrap(angles - angles[sample.target] + 1e-9) for sample in samples]
         return {"sprel": _squared_error(self.policy.heads.sprel(pairs), turns)}
 
 
+def class_divergence(logits: Tensor, target_logits: Tensor) -> Tensor:
+    """MRC: KL(softmax(target) ‖ softmax(prediction)), for each row."""
+    target = target_logits.log_softmax(dim=1)
+    return (target.exp() * (target - logits.log_softmax(dim=1))).sum(dim=1)
+
+
 def _pick(count: int, rng: np.random.Generator) -> np.ndarray:
-    """Each with the usual chance, and at least one."""
+    """Picks each number below `count` with the usual chance, and at least one."""
     picked = np.flatnonzero(rng.random(count) < _PICK_RATE)
     return picked if len(picked) else rng.integers(count, size=1)
 
@@ -205,9 +218,9 @@ def _any_step(walk: Walk, rng: np.random.Generator, hiding: bool) -> Moment:
 
 
 def _at_targets(tokens: Tensor, samples: Sequence[Sample]) -> Tensor:
-    """The tokens at the places that each sample's target lists."""
+    """Returns the tokens at the places that each sample's target lists."""
     rows = np.concatenate([row * tokens.shape[1] + sample.target for row, sample in enumerate(samples)])
-    return tokens.flatten(0, 1).index_select(0, on_device(rows, tokens.device))
+    return take(tokens.flatten(0, 1), rows)
 
 
 def _choice(name: str, logits: Tensor, truth: np.ndarray) -> dict[str, Tensor]:

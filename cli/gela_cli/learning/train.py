@@ -28,7 +28,7 @@ from gela_training.runs.run import Run
 
 # These are a policy's, and a user's own may read any of them. Where GELA would not, they are only left out of --help.
 _POLICY_GROUPS = ("model", "recurrent")
-_RENAMED = {"--lanes": "--replay-threads", "--model.no-no-backtrack": "--model.backtrack"}  # from released names
+_RENAMED = {"--lanes": "--replay-threads"}  # from released names
 # The task's options give the flags for all but the last, which pre-training refuses.
 _NOT_FLAGS = (*OPTION_FIELDS, "flight", "options", "pretrain.objectives")
 

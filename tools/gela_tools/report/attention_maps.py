@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gela_agent.backbone.policy import Backbone
-from gela_agent.proxy.attention_maps import phrase_attention
+from gela_agent.grounding.attention import phrase_attention
 from gela_envs import Trajectory
 from gela_envs.indoor.data.views import VIEW_HEADINGS
 from gela_envs.language.phrases import noun_phrases
@@ -20,10 +20,11 @@ def attention_maps(entry: Entry, trajectory: Trajectory) -> dict[str, Any]:
     or None while the phrase is not being read. A box is its centre and size, as shares of the frame or of a panorama
     from heading 0.
     """
-    if not (isinstance(policy := entry.policy, Backbone) and (phrases := _phrases(entry, trajectory))):
+    policy = entry.policy
+    if not (isinstance(policy, Backbone) and (phrases := _phrases(entry, trajectory))):
         return {}
     taught = entry.pretraining
-    heat, boxes = phrase_attention(policy, trajectory, list(phrases.values()), taught.form)
+    heat, boxes, is_reversed = phrase_attention(policy, trajectory, list(phrases.values()), taught.form)
     if boxes is not None:
         if "view_index" in trajectory.observations and taught.box_frame == "agent":
             facing = VIEW_HEADINGS[trajectory.observations["view_index"][: trajectory.decisions]]
@@ -37,7 +38,7 @@ def attention_maps(entry: Entry, trajectory: Trajectory) -> dict[str, Any]:
         "boxes": boxes.tolist() if boxes is not None and has_boxes else None,
         "assumed": entry.run is None,  # how its boxes are meant
         "grid": policy.interface.eyes.grid if policy.interface.eyes else None,
-        "reversed": not policy.words_see_views,
+        "reversed": is_reversed,
     }
 
 

@@ -5,7 +5,7 @@ from typing import Any, get_type_hints
 
 import msgspec
 
-from gela_agent.migrations import eyes_as_today
+from gela_agent.migrations import eyes_as_today, model_as_today
 from gela_envs import find_task
 from gela_training.config.train import TrainConfig
 from gela_training.stages.stage import STAGES, StageConfig
@@ -34,6 +34,9 @@ def from_record(record: dict[str, Any], version: int, own_stages: bool = True) -
     """Raises `msgspec.ValidationError`. Without `own_stages`, a user's stage keeps only what every stage has."""
     listed = msgspec.convert(record.get("stages", TrainConfig.stages), list[str | _StageRecord])
     stages = tuple(each if isinstance(each, str) else _stage(each, own_stages) for each in listed)
+    if "model" in record:
+        policy, model = model_as_today(record.get("policy", "gela"), record["model"])
+        record = record | {"policy": policy, "model": model}
     config = _built(TrainConfig, record, stages=stages)
     task = find_task(config.task)
     if version == 1 and task.has("reward"):  # there was no other then

@@ -12,7 +12,7 @@ from gela_agent import GelaConfig, Interface, MapPolicy, Policy
 from gela_agent.checkpoint import Checkpoint, is_checkpoint
 from gela_agent.encoders.word_vectors import in_word_space
 from gela_agent.importers.importing import import_policy
-from gela_agent.initial_weights import Bert, InitialWeights, weights_from
+from gela_agent.initial_weights import Bert, InitialWeights, policy_to_start, weights_from
 from gela_agent.loading import with_models_of
 from gela_agent.policies.hamt.policy import GelaPolicy, require_panoramas
 from gela_agent.registry import policy_class
@@ -80,7 +80,7 @@ def initial_policy(
     else:
         for name, stage in config.active_stages.items():
             interface = stage.interface(interface, splits[name])
-    kind = policy_class(str(config.policy), interface)
+    kind = policy_class(policy_to_start(str(config.policy), initial), interface)
     if kind is GelaPolicy:  # before its settings can fail for a lesser reason
         require_panoramas(world)
     settings = _settings(kind, config, initial)

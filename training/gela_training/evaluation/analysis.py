@@ -1,14 +1,14 @@
 """The paper's analysis of a policy: single-step action accuracy, and Effective Attention."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from gela_agent.backbone.moments import Moment
 from gela_agent.backbone.policy import Backbone
-from gela_agent.proxy.grounding import effective_attention
-from gela_agent.proxy.tasks import ACCURACY, NextAction, Sample
+from gela_agent.grounding.attention import effective_attention
 from gela_core import InputError
 from gela_core.identity.digests import file_digest
 from gela_envs import Agent, World
@@ -33,31 +33,32 @@ class Analysis:
 
     @property
     def name(self) -> str:
-        """In a journal. It changes with the labels, and with this file."""
-        paths = filter(None, [getattr(self._labels, "path", None), Path(__file__)])
-        return " ".join(["analysis", type(self._labels).__name__, *map(file_digest, paths)])
+        """Its name in a journal, which changes with the labels and with this file."""
+        paths = [getattr(self._labels, "path", None), Path(__file__)]
+        return " ".join(["analysis", type(self._labels).__name__, *(file_digest(path) for path in paths if path)])
 
     @torch.no_grad()
     def figures(self, collectors: Collects) -> dict[str, float]:
-        policy, source = self._policy.eval(), Demonstrations([self._pool])
-        task, right, steps, attention = NextAction(policy, training=False), 0.0, 0, []
-        for first in range(0, len(self._pool.episodes), _EPISODES):
-            walked = [
-                walk.trajectory for walk in source.walks(self._pool.episodes[first : first + _EPISODES], collectors)
-            ]
-            samples = [Sample([Moment(each, each.instruction, t)]) for each in walked for t in range(each.decisions)]
-            for at in range(0, len(samples), _MOMENTS):
-                right += task.score(samples[at : at + _MOMENTS])[ACCURACY].item()
-            steps += len(samples)
-            sighted = [
-                (Moment(each, each.instruction, seen.step), seen)
-                for each in walked
-                if self._labels
-                for seen in self._labels.of(each)
-            ]
-            for at in range(0, len(sighted), _MOMENTS):
-                attention.append(effective_attention(policy, *zip(*sighted[at : at + _MOMENTS], strict=True)))
-        if not attention:
-            return {"sap": right / steps}
-        to_landmark, to_phrase = np.concatenate(attention, axis=1).mean(axis=1).tolist()
-        return {"sap": right / steps, "ea_e2l": to_landmark, "ea_l2e": to_phrase}
+        policy = self._policy.eval()
+        source = Demonstrations([self._pool])
+        agreed, attention = [], []
+        for episodes in _batches(self._pool.episodes, _EPISODES):
+            walked = [walk.trajectory for walk in source.walks(episodes, collectors)]
+            steps = [Moment(each, each.instruction, step) for each in walked for step in range(each.decisions)]
+            for moments in _batches(steps, _MOMENTS):
+                outputs = policy.outputs_at(moments)
+                agreed.append(outputs.logits[0].argmax(dim=1).cpu().numpy() == outputs.teacher_choices)
+            sighted = [(each, seen) for each in walked for seen in self._labels.of(each)] if self._labels else []
+            for pairs in _batches(sighted, _MOMENTS):
+                moments = [Moment(each, each.instruction, seen.step) for each, seen in pairs]
+                attention.append(effective_attention(policy, moments, [seen for _, seen in pairs]))
+        figures = {"sap": float(np.concatenate(agreed).mean())}
+        if attention:
+            to_landmark, to_phrase = np.concatenate(attention, axis=1)
+            figures["ea_e2l"] = float(to_landmark.mean())
+            figures["ea_l2e"] = float(np.nansum(to_phrase) / max(np.isfinite(to_phrase).sum(), 1))
+        return figures
+
+
+def _batches(items: Any, size: int) -> list[Any]:
+    return [items[first : first + size] for first in range(0, len(items), size)]

@@ -1,4 +1,4 @@
-"""Grounding with no labels: the words of an instruction are a translation of the sights along its route."""
+"""Grounding with no labels: the words of an instruction are a translation of the views along its route."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _VALIDATION_EPISODES = 1024
 
 @dataclass(frozen=True)
 class AlignConfig(StageConfig):
-    """Teaches a map policy which words each sight makes likely, and changes nothing else. It needs alignment_rank."""
+    """Teaches a map policy which words each view makes likely, and changes nothing else. It needs alignment_rank."""
 
     learning_rate: float = 3e-3
     final_rate_share: float = 0.1
@@ -55,15 +55,17 @@ class _AlignmentLoss:
 
     def take(self, policy: Policy, part: Sequence[Trajectory], budget: int) -> dict[str, Tensor]:
         described = [_ending(each, self.config.last_steps or each.decisions) for each in part]
-        return {"align": -self.policy.explain(described, self.config.pace, self.config.spread) / len(self.items)}
+        evidence = self.policy.route_evidence(described, self.config.pace, self.config.spread)
+        return {"align": -evidence / len(self.items)}
 
 
 class Aligning(Stage):
     def __init__(self, config: AlignConfig, setup: StageSetup) -> None:
         super().__init__(config, setup)
-        if not (isinstance(policy := setup.policy, MapPolicy) and policy.grounding):
+        policy = setup.policy
+        if not (isinstance(policy, MapPolicy) and policy.alignment_cues):
             raise InputError("Only a map policy with --model.alignment-rank can be aligned. Or pass --align.steps 0.")
-        self._policy, self._alignment = policy, policy.grounding.alignment
+        self._policy, self._alignment = policy, policy.alignment_cues.alignment
 
     def begin(self) -> None:
         super().begin()
@@ -84,7 +86,7 @@ class Aligning(Stage):
 
 
 def _ending(walk: Trajectory, steps: int) -> Trajectory:
-    """Of its last so many decisions, just what was seen and done."""
+    """Returns the walk with only what was seen and done in its last so many decisions."""
     kept = slice(max(walk.decisions - steps, 0), walk.decisions)
     seen = {name: rows[kept] for name, rows in walk.observations.items()}
     return msgspec.structs.replace(walk, observations=seen, actions=walk.actions[kept])

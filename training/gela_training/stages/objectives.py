@@ -148,14 +148,10 @@ class Imitate(Objective):
     def losses(self, replay: Replay) -> dict[str, Tensor]:
         labels = replay.target("teacher_action")
         weights = replay.joined(list(map(self._step_weights, replay.trajectories))) * (self.weight / len(replay.batch))
-        logits = replay.logits
         if "node" in replay.trajectories[0].observations:  # DUET has no logit for going back to a goal that it passed
-            possible = logits.gather(1, labels[:, None])[:, 0].isfinite()
+            possible = replay.logits.gather(1, labels[:, None])[:, 0].isfinite()
             labels, weights = labels * possible, weights * possible
-        found = {"imitation": losses.imitation_loss(logits, labels, weights)}
-        if (side_losses := replay.decisions.side_losses) is not None:
-            found["side"] = weights @ replay.where_acted(side_losses).gather(1, labels[:, None])[:, 0]
-        return found
+        return replay.decisions.imitation_losses(replay._acted, labels, weights)
 
     def _step_weights(self, trajectory: Trajectory) -> np.ndarray:
         if self.inflection_weight is None:

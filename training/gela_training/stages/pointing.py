@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
+from gela_agent.grounding.landmark_search import corner_classes
 from gela_agent.losses import fit_loss
-from gela_agent.policies.drone.looking import corner_classes
 from gela_envs import Trajectory
 from gela_envs.aerial.labels.targets import OUT_OF_SIGHT, SIGHTS, UNKNOWN, in_view
 from gela_envs.language.pace import lead, log_fit
@@ -19,7 +19,7 @@ _BORDER = 0.25  # of a column: a thing this near the next may be in either
 
 
 def fitting_words(trajectory: Trajectory, count: int, pace: float, grounded: bool = True) -> np.ndarray:
-    """(steps, count): if `grounded`, those that the target "words" names; else all. The rest fit as "doubt" says.
+    """Returns fits (steps, count): 1 for the target "words", or for all unless `grounded`; "doubt" for the rest.
 
     Where that leaves much of the text, in the teacher's own episodes, a word fits by how near its share of the text is
     to the share of the steps taken, raised to `pace`.
@@ -34,12 +34,13 @@ def fitting_words(trajectory: Trajectory, count: int, pace: float, grounded: boo
 
 
 def fitting_columns(trajectory: Trajectory, count: int) -> np.ndarray:
-    """(steps, SIGHTS, count), of which the last is "out of sight": where the target "sights" has the things named.
+    """Returns where the target "sights" has the things named, as (steps, SIGHTS, count). Last is "out of sight".
 
     If it is silent at most steps, as a detector's labels are, the first thing is taken to be where the leg ends.
     """
     sights = trajectory.targets.get("sights", np.full((trajectory.decisions, SIGHTS), UNKNOWN)).copy()
-    if (silent := sights[:, 0] == UNKNOWN).mean() > 0.5 and "corner" in trajectory.targets:
+    silent = sights[:, 0] == UNKNOWN
+    if silent.mean() > 0.5 and "corner" in trajectory.targets:
         sights[silent, 0] = in_view(*trajectory.targets["corner"][silent].T)
     apart = np.abs(sights[..., None] * (count - 1) - np.arange(count - 1) - 0.5)
     fits = np.concatenate([apart <= 0.5 + _BORDER, sights[..., None] == OUT_OF_SIGHT], axis=2)
@@ -47,7 +48,7 @@ def fitting_columns(trajectory: Trajectory, count: int) -> np.ndarray:
 
 
 def fitting_corners(trajectory: Trajectory, count: int) -> np.ndarray:
-    """(steps, 2, count): the bearing and the distance in the target "corner"."""
+    """Returns (steps, 2, count): the bearing and the distance in the target "corner"."""
     corners = trajectory.targets.get("corner")
     return np.ones((trajectory.decisions, 2, count)) if corners is None else corner_classes(corners)
 

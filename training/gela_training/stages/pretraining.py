@@ -1,6 +1,7 @@
 """The pre-training stage: each step draws one proxy task, and a batch for it alone."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +14,10 @@ from torch import Tensor
 
 from gela_agent import Interface, Policy
 from gela_agent.backbone.policy import Backbone
+from gela_agent.grounding.entity_landmark import Form, GroundingLoss
 from gela_agent.interface import ProxySizes
 from gela_agent.proxy import tasks
-from gela_agent.proxy.grounding import BoxFrame, EntityGrounding, GroundingLoss
-from gela_agent.proxy.losses import Form
+from gela_agent.proxy.gel import BoxFrame, EntityGrounding
 from gela_core.errors import InputError, require_at_least, require_between
 from gela_core.files import absolute
 from gela_core.settings import only_with
@@ -162,18 +163,20 @@ class _Lesson:
 class Pretraining(Stage):
     def __init__(self, config: PretrainConfig, setup: StageSetup) -> None:
         super().__init__(config, setup)
-        if not isinstance(policy := setup.policy, Backbone):
+        policy = setup.policy
+        if not isinstance(policy, Backbone):
             raise InputError("Only GELA and the map policy can be pre-trained. Pass --pretrain.steps 0.")
-        self._policy, splits = policy, setup.splits
-        weights, (main, *_), judge = config.task_weights, splits.training, splits.validation
+        self._policy = policy
+        weights = config.task_weights
+        main, held_out = setup.splits.training[0], setup.splits.validation
         if policy.interface.eyes and (indoor := weights.keys() - {"sap", "gel"}):
             raise InputError(f"In the air, the proxy tasks are sap and gel. Pass --pretrain.{min(indoor)} 0.")
         self.files: list[Path] = []
         labels = self._labels(main) if "gel" in weights else None
-        self._lessons = self._plan(splits.training, labels, training=True)
-        if labels and judge.world.source != main.world.source:
-            labels = self._labels(judge)
-        self._tests = self._plan([judge], labels, training=False)
+        self._lessons = self._plan(setup.splits.training, labels, training=True)
+        if labels and held_out.world.source != main.world.source:
+            labels = self._labels(held_out)
+        self._tests = self._plan([held_out], labels, training=False)
         self._chances = np.array(list(weights.values())) / sum(weights.values())
 
     def begin(self) -> None:
@@ -192,22 +195,24 @@ class Pretraining(Stage):
                 return [batch]
 
     def _stored_batch(self, task: tasks.ProxyTask, rng: np.random.Generator, context: StepContext) -> ProxyBatch:
-        config, world, repeats = self.config, self.setup.splits.training[0].world, self.config.samples_per_stored_flight
+        config, repeats = self.config, self.config.samples_per_stored_flight
+        world = self.setup.splits.training[0].world
         # Only a group's leader draws from the store, and `rng` must stay the same in every learner.
-        count, own = -(-config.batch_size // repeats), np.random.default_rng(rng.integers(2**62))
+        own = np.random.default_rng(rng.integers(2**62))
+        count = math.ceil(config.batch_size / repeats)
         flights = self.setup.rounds.sample(1, count, own, config.collisions, context.collectors, context.best)
         return ProxyBatch(task, list(task.samples([tasks.Walk(each, world) for each in flights] * repeats, rng)))
 
     @torch.no_grad()
     def own_validation(self, collectors: Collects) -> dict[str, float]:
-        """Each loss, and each accuracy that there is, on fixed samples of the validation episodes."""
+        """Returns each loss, and each accuracy that there is, on fixed samples of the validation episodes."""
         self._policy.eval()
         figures: dict[str, float] = {}
         size = self.config.batch_size
         for name, test in zip(self.config.task_weights, self._tests, strict=True):
             rng, units = np.random.default_rng(_VALIDATION_SEED), 0
             sums: Counter[str] = Counter()
-            for _ in range(-(-self.config.validation_samples // size)):
+            for _ in range(math.ceil(self.config.validation_samples / size)):
                 if samples := test.batch(size, rng, collectors).items:
                     sums.update({figure: total.item() for figure, total in test.task.score(samples).items()})
                     units += sum(sample.units for sample in samples)
@@ -221,7 +226,8 @@ class Pretraining(Stage):
                 f"{pool.world.options.task.title} has no grounding labels. Pass --pretrain.gel 0; or pre-train on R2R, "
                 "and start from that with --init."
             )
-        self.files += filter(None, [getattr(labels, "path", None)])
+        if path := getattr(labels, "path", None):
+            self.files.append(path)
         for reason, count in labels.skipped.items():
             logging.getLogger(__name__).warning(
                 "Skipped %d label(s) of %s: %s.", count, pool.world.options.split, reason
@@ -229,7 +235,9 @@ class Pretraining(Stage):
         return labels
 
     def _plan(self, pools: list[Pool], labels: Landmarks | None, training: bool) -> list[_Lesson]:
-        config, source, lessons = self.config, Demonstrations(pools, self.config.collisions), []
+        config = self.config
+        source = Demonstrations(pools, config.collisions)
+        lessons = []
         for name in config.task_weights:
             if name == "gel" and labels:
                 task: tasks.ProxyTask = EntityGrounding(

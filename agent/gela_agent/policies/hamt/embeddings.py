@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.layers import Block, FeatureProjection, Projection, layer_norm
-from gela_agent.backbone.tokens import Packing, Tokens
+from gela_agent.backbone.tokens import Packing, Tokens, take
 from gela_agent.devices import on_device
 from gela_agent.noise import drop
 from gela_agent.policies.hamt.observations import STOP_TOKEN, Observations, TokenLayout, remembered_views
@@ -26,27 +26,29 @@ class ObservationEmbedding(nn.Module):
     def __init__(self, config: GelaConfig, feature_width: int) -> None:
         super().__init__()
         self.config = config
-        self.image, self.angle = _image_projection(config, feature_width), Projection(config, 4)
+        self.image = _image_projection(config, feature_width)
+        self.angle = Projection(config, 4)
         self.kinds = nn.Embedding(3, config.hidden)
         self.norm = layer_norm(config)
         if config.extra_cues:
-            self.cues, self.steps = (Projection(config, 2), nn.Embedding(config.history_steps + 1, config.hidden))
+            self.cues = Projection(config, 2)
+            self.steps = nn.Embedding(config.history_steps + 1, config.hidden)
 
     def forward(self, observed: Observations, layout: TokenLayout, steps: np.ndarray, token_type: Tensor) -> Tensor:
-        """One token for each entry of `layout`. `steps` is the number of decisions before each state."""
+        """Returns one token for each entry of `layout`. `steps` is the number of decisions before each state."""
         states, actions, views, kinds = layout
         angles = observed.action_angles(states, actions)
-        if (plain_views := (actions == STOP) & (kinds != STOP_TOKEN)).any():
+        plain_views = (actions == STOP) & (kinds != STOP_TOKEN)
+        if plain_views.any():
             angles = np.where(plain_views[:, None], observed.view_angles(states, views), angles)
         x = self.angle(angles) + _look_up(self.kinds, kinds) + token_type
         if self.image:
-            images, stops = observed.images(states, views), np.flatnonzero(kinds == STOP_TOKEN)
-            shown = (
-                observed.mean_images(states[stops])
-                if self.config.extra_cues
-                else torch.zeros_like(images[: len(stops)])
-            )
-            images.index_copy_(0, on_device(stops, images.device), shown)
+            is_stop = kinds == STOP_TOKEN
+            if self.config.extra_cues:
+                images = observed.images_or_means(states, views, whole=is_stop)
+            else:
+                images = observed.images(states, views)
+                images.index_fill_(0, on_device(np.flatnonzero(is_stop), images.device), 0)
             x = x + self.image(images)
         if self.config.extra_cues:
             x = x + self.cues(observed.cues(states, actions)) + _look_up(self.steps, steps[states])
@@ -66,16 +68,13 @@ class PanoramaSummary(nn.Module):
     def forward(self, observed: Observations, states: np.ndarray) -> Tensor | float:
         if self.angle is None:
             return self.image(observed.mean_images(states)) if self.image else 0.0
-        if self.training or observed.blind is not None or "panorama_row" not in observed.observation:
+        if self.training or observed.no_images is not None or "panorama_row" not in observed.observation:
             return self._summaries(observed, states)
         # Without dropout it depends only on the panorama and the heading, which a path's instructions often share.
-        keys = (
-            observed.observation["panorama_row"][states] * COLUMNS
-            + observed.observation["view_index"][states] % COLUMNS
-        )
+        seen = observed.observation
+        keys = seen["panorama_row"][states] * COLUMNS + seen["view_index"][states] % COLUMNS
         _, firsts, twins = np.unique(keys, return_index=True, return_inverse=True)
-        summaries = self._summaries(observed, states[firsts])
-        return summaries.index_select(0, on_device(twins, summaries.device))
+        return take(self._summaries(observed, states[firsts]), twins)
 
     def _summaries(self, observed: Observations, states: np.ndarray) -> Tensor:
         assert self.angle is not None
@@ -86,7 +85,7 @@ class PanoramaSummary(nn.Module):
         views = Tokens(drop(x, self.dropout, self.training), Packing(np.full(len(states), VIEWS), x.device))
         for block in self.blocks:
             views = block(views)
-        return views.packing.pad(views.values).mean(dim=1)
+        return views.padded().mean(dim=1)
 
 
 class HistoryEmbedding(nn.Module):
@@ -97,7 +96,8 @@ class HistoryEmbedding(nn.Module):
         self.config = config
         self.cls = nn.Parameter(torch.zeros(1, config.hidden))
         self.token_type = nn.Embedding(1, config.hidden)
-        self.image, self.angle = _image_projection(config, feature_width), Projection(config, 4)
+        self.image = _image_projection(config, feature_width)
+        self.angle = Projection(config, 4)
         self.steps = nn.Embedding(config.history_steps, config.hidden)
         self.panorama = PanoramaSummary(config, feature_width)
         self.norm = layer_norm(config)
@@ -107,7 +107,7 @@ class HistoryEmbedding(nn.Module):
         return self._finish(self.cls)
 
     def forward(self, observed: Observations, states: np.ndarray, actions: np.ndarray, steps: np.ndarray) -> Tensor:
-        """The tokens for having taken `actions` in `states`, at decisions `steps` of their episodes."""
+        """Returns the tokens for having taken `actions` in `states`, at decisions `steps` of their episodes."""
         return self.placed(self.content(observed, states, actions), steps)
 
     def content(self, observed: Observations, states: np.ndarray, actions: np.ndarray) -> Tensor:

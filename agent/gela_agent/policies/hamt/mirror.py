@@ -13,10 +13,11 @@ from gela_envs import Trajectory
 
 class LeftRightMirror:
     def __init__(self, interface: Interface, rate: float) -> None:
-        self._rate, self._ids = rate, _mirrored_ids(interface) if rate else np.arange(0)
+        self._rate = rate
+        self._ids = _mirrored_ids(interface) if rate else np.arange(0)
 
     def __call__(self, trajectories: Sequence[Trajectory], training: bool) -> tuple[list[np.ndarray], np.ndarray]:
-        """Each episode's instruction, and for each state −1 if it is seen in the mirror, else 1."""
+        """Returns each episode's instruction, and for each state −1 if it is seen in the mirror, else 1."""
         mirrored = generator().random(len(trajectories)) < self._rate * training
         instructions = [
             self._ids[each.instruction] if mirror else each.instruction
@@ -26,11 +27,12 @@ class LeftRightMirror:
 
 
 def _mirrored_ids(interface: Interface) -> np.ndarray:
-    """Every token id, with "left" and "right" swapped."""
+    """Returns every token id, with "left" and "right" swapped."""
     known = interface.vocabulary.ids if interface.vocabulary else {}
     spellings = product(("", "Ġ", "▁"), (("left", "right"), ("Left", "Right")))  # some tokens hold the space before
     pairs = [[known.get(space + word) for word in words] for space, words in spellings]
-    if not (pairs := [pair for pair in pairs if None not in pair]):
+    pairs = [pair for pair in pairs if None not in pair]
+    if not pairs:
         raise InputError("Mirroring needs a tokenizer that knows 'left' and 'right'. Set the model's mirror_rate to 0.")
     ids = np.arange(interface.vocabulary_size)
     ids[np.array(pairs)] = np.fliplr(np.array(pairs))

@@ -1,7 +1,5 @@
 """GELA with an object head, for tasks that end by naming an object."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,14 +7,13 @@ from torch.nn import functional
 
 from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.layers import FeatureProjection, Head, Projection, layer_norm
-from gela_agent.backbone.network import States, initialise
-from gela_agent.backbone.pointer import PointerState
-from gela_agent.backbone.tokens import Tokens, table
+from gela_agent.backbone.network import Encoded, initialise
+from gela_agent.backbone.tokens import spans, table, take
 from gela_agent.devices import on_device
 from gela_agent.interface import Interface
 from gela_agent.noise import drop
-from gela_agent.policies.hamt.observations import OTHER_VIEW, Observations
-from gela_agent.policies.hamt.policy import GelaPolicy, HistoryTokens
+from gela_agent.policies.hamt.observations import Observations
+from gela_agent.policies.hamt.policy import GelaPolicy, ObservationTokens, WalkStates
 from gela_agent.policy import Decisions
 from gela_envs import Trajectory
 from gela_envs.indoor.objects.table import ObjectTable
@@ -29,7 +26,8 @@ class ObjectTokens(nn.Module):
 
     def __init__(self, config: GelaConfig, interface: Interface) -> None:
         super().__init__()
-        self.config, self._own_features = config, bool(interface.object_width)
+        self.config = config
+        self._own_features = bool(interface.object_width)
         width = interface.object_width or interface.feature_width
         self.image = FeatureProjection(config, width) if width else None
         self.angle, self.size, self.norm = Projection(config, 4), Projection(config, 3), layer_norm(config)
@@ -56,7 +54,7 @@ class ObjectTokens(nn.Module):
 def object_images(
     observed: Observations, cells: tuple[np.ndarray, ...], table: ObjectTable | None, own: bool
 ) -> Tensor:
-    """Each object's `own` features, or else those of the view that it lies in."""
+    """Returns each object's `own` features, or else those of the view that it lies in."""
     seen, device = observed.observation, observed.view_features.device
     if not own:
         return observed.images(cells[0], seen["object_view"][cells].astype(np.int64))
@@ -77,53 +75,47 @@ class ObjectGela(GelaPolicy):
         self.objects = ObjectTokens(config, interface)
 
     def tokens(self, trajectory: Trajectory) -> int:
-        return super().tokens(trajectory) + (
-            0 if self.config.candidates_only else int(trajectory.observations["action_mask"].sum())
-        )
+        actions = 0 if self.config.candidates_only else int(trajectory.observations["action_mask"].sum())
+        return super().tokens(trajectory) + actions
 
-    def _decide(
-        self, text: Tokens, observed: Observations, past: HistoryTokens, per_episode: np.ndarray
-    ) -> tuple[Decisions, Sequence[PointerState]]:
-        mask, moves = observed.observation["action_mask"], observed.move_mask.shape[1]
-        if mask.shape[1] == moves:  # a task without objects
-            return super()._decide(text, observed, past, per_episode)
-        layout, cells = observed.layout(self.config.candidates_only), np.nonzero(mask[:, moves:])
-        token_type, others = self.network.token_types.weight[1], layout.kinds == OTHER_VIEW
-        seen = self.observation(observed, layout, past.steps, token_type)
-        objects = self.objects(observed, cells, self.object_table, token_type)
+    def _observe(self, walks: WalkStates) -> ObservationTokens:
+        views = super()._observe(walks)
+        observed = walks.observed
+        cells = np.nonzero(observed.observation["action_mask"][:, observed.move_mask.shape[1] :])
+        objects = self.objects(observed, cells, self.object_table, self.network.token_types.weight[1])
         # What is scored must lead its state's sequence, in the mask's order: the moves, and then the objects.
-        order = np.argsort(np.concatenate([2 * others, np.ones_like(cells[0])]), kind="stable")
-        tokens = torch.cat([seen, objects]).index_select(0, self.tensor(order))
-        vision = self._sequences(tokens, np.concatenate([layout.states, cells[0]])[order], past)
-        scored = np.nonzero(mask)
-        is_object = self.tensor(scored[1] >= moves)[:, None]
+        is_move = spans(0, np.bincount(views.states)) < observed.move_mask.sum(axis=1)[views.states]
+        order = np.argsort(np.concatenate([np.where(is_move, 0, 2), np.ones_like(cells[0])]), kind="stable")
+        states = np.concatenate([views.states, cells[0]])
+        return ObservationTokens(take(torch.cat([views.values, objects]), order), states[order], views.scored)
 
-        def head(outputs: Tensor) -> Tensor:
-            return torch.where(is_object, self.objects.head(outputs), self.network.action_head(outputs))
-
-        states = States(vision, mask.sum(axis=1, dtype=np.int64), per_episode)
-        scores, values, outputs, places = self._score(text, states, past, head)
-        walks, named = table(scores, scored, mask.shape).float().split([moves, mask.shape[1] - moves], dim=1)
+    def _score(self, encoded: Encoded, observed: Observations) -> Decisions:
+        mask = observed.observation["action_mask"]
+        moves = observed.move_mask.shape[1]
+        if mask.shape[1] == moves:  # a task without objects
+            return super()._score(encoded, observed)
+        cells = np.nonzero(mask)
+        is_object = self.tensor(cells[1] >= moves)[:, None]
+        scores = torch.where(is_object, self.objects.head(encoded.actions), self.network.action_head(encoded.actions))
+        walks, named = table(scores[:, 0], cells, mask.shape).float().split([moves, mask.shape[1] - moves], dim=1)
         chosen = torch.cat([self.objects.none.expand(len(named), 1), named], dim=1).log_softmax(dim=1)
         barred = self._barred(observed)
-        decisions = Decisions(
+        return Decisions(
             naming_logits(walks, chosen),
-            values,
-            None if barred is None else functional.pad(barred, (0, named.shape[1])),
-            outputs=outputs | {"object": named},
+            barred=None if barred is None else functional.pad(barred, (0, named.shape[1])),
+            outputs={"object": named},
             acting=naming_logits(walks, surest(named.detach())),
         )
-        return decisions, places
 
 
 def naming_logits(walks: Tensor, chosen: Tensor) -> Tensor:
-    """Divide STOP's chance by `chosen`, the log-probabilities of no object and of each one."""
+    """Divides STOP's chance by `chosen`, the log-probabilities of no object and of each one."""
     stops = walks[:, :1] + chosen
     return torch.cat([stops[:, :1], walks[:, 1:], stops[:, 1:]], dim=1)
 
 
 def surest(named: Tensor) -> Tensor:
-    """All for the best object, or for none if there are none. Doubt about which would else put off stopping."""
+    """Gives all the chance to the best object, or to none if there are none. Doubt would else put off stopping."""
     options = functional.pad(named, (1, 0), value=torch.finfo(named.dtype).min)
     best = functional.one_hot(options.argmax(dim=1), options.shape[1])
     return (PASSED_OVER * (best - 1)).masked_fill(options.isneginf(), -torch.inf)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from gela_agent.backbone.tokens import spans
 from gela_agent.devices import on_device
 from gela_agent.policies.hamt.view_features import ViewFeatures
 from gela_envs.contracts.world import STOP, Arrays
@@ -22,6 +23,12 @@ class TokenLayout(NamedTuple):
     views: np.ndarray
     kinds: np.ndarray
 
+    def mark_views(self, token_views: np.ndarray, objects: np.ndarray) -> None:
+        """Writes the view of each token into (states, tokens), where so many `objects` follow each state's moves."""
+        tokens = spans(0, np.bincount(self.states)) + objects[self.states] * (self.kinds == OTHER_VIEW)
+        shown = self.kinds != STOP_TOKEN
+        token_views[self.states[shown], tokens[shown]] = self.views[shown]
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -30,22 +37,26 @@ class Observations:
     observation: Arrays
     view_features: ViewFeatures
     handedness: np.ndarray  # (states,) −1 where the world is seen in a mirror, else 1
-    blind: np.ndarray | None = None  # (states,) true where pre-training zeroes the images
-    lost: np.ndarray | None = None  # and the angles
+    no_images: np.ndarray | None = None  # (states,) true where pre-training zeroes the images
+    no_angles: np.ndarray | None = None  # and the angles
 
     def only(self, states: np.ndarray) -> "Observations":
         observation = {name: rows[states] for name, rows in self.observation.items()}
-        blind, lost = (None if hidden is None else hidden[states] for hidden in (self.blind, self.lost))
-        return Observations(observation, self.view_features, self.handedness[states], blind, lost)
+        no_images = None if self.no_images is None else self.no_images[states]
+        no_angles = None if self.no_angles is None else self.no_angles[states]
+        return Observations(observation, self.view_features, self.handedness[states], no_images, no_angles)
 
     @property
     def move_mask(self) -> np.ndarray:
         """`action_mask` without any actions that name an object."""
         return self.observation["action_mask"][:, : self.observation["candidate_view"].shape[1]]
 
-    def layout(self, candidates_only: bool) -> TokenLayout:
-        allowed, shown = self.move_mask.astype(bool), self.observation["candidate_view"]
-        others = np.full((len(allowed), VIEWS), not candidates_only)
+    def layout(self, candidates_only: bool | np.ndarray) -> TokenLayout:
+        """Leaves out the views that lead nowhere if `candidates_only`, which may be given for each state."""
+        allowed = self.move_mask.astype(bool)
+        shown = self.observation["candidate_view"]
+        others = np.ones((len(allowed), VIEWS), bool)
+        others[candidates_only] = False
         states, columns = np.nonzero(allowed[:, 1:])
         others[states, shown[states, columns + 1]] = False
         states, columns = np.nonzero(np.concatenate([allowed, others], axis=1))
@@ -54,34 +65,43 @@ class Observations:
         views = np.where(is_action, shown[states, actions], columns - allowed.shape[1])
         return TokenLayout(states, actions, views, np.where(columns == STOP, STOP_TOKEN, is_action * CANDIDATE))
 
-    def panoramic_layout(self) -> TokenLayout:
-        """Pre-training's: the 36 views in order, and then STOP. No token is an action's own."""
+    def every_view(self) -> TokenLayout:
+        """Returns the layout of HAMT's pre-training: STOP, and then the 36 views in order. None is an action's own."""
         shown = self.observation["candidate_view"]
-        kinds = np.full((len(shown), VIEWS + 1), OTHER_VIEW)
+        kinds = np.full((len(shown), 1 + VIEWS), OTHER_VIEW)
         states, columns = np.nonzero(self.move_mask[:, 1:])
-        kinds[states, shown[states, columns + 1]], kinds[:, VIEWS] = CANDIDATE, STOP_TOKEN
-        states, views = np.divmod(np.arange(kinds.size), VIEWS + 1)
-        return TokenLayout(states, 0 * states, views % VIEWS, kinds.ravel())
+        kinds[states, 1 + shown[states, columns + 1]] = CANDIDATE
+        kinds[:, STOP] = STOP_TOKEN
+        states, tokens = np.divmod(np.arange(kinds.size), 1 + VIEWS)
+        return TokenLayout(states, np.zeros_like(states), (tokens - 1).clip(min=0), kinds.ravel())
+
+    def images_or_means(self, states: np.ndarray, views: np.ndarray, whole: np.ndarray) -> Tensor:
+        """Returns those views' images, but the mean of the state's 36 where `whole` is true."""
+        images = self.images(states, np.where(whole, 0, views))
+        rows = np.flatnonzero(whole)
+        if len(rows):
+            images.index_copy_(0, on_device(rows, images.device), self.mean_images(states[rows]))
+        return images
 
     def images(self, states: np.ndarray, views: np.ndarray) -> Tensor:
-        return self._unless_blind(states, self.view_features.views(self.observation, states, views))
+        return self._unless_hidden(states, self.view_features.views(self.observation, states, views))
 
     def mean_images(self, states: np.ndarray) -> Tensor:
-        return self._unless_blind(states, self.view_features.means(self.observation, states))
+        return self._unless_hidden(states, self.view_features.means(self.observation, states))
 
     def action_angles(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """The exact direction of each move; zeros for STOP and for a masked action."""
+        """Returns the exact direction of each move; zeros for STOP and for a masked action."""
         cell, seen = (states, actions), self.observation
         moves = (actions != STOP) & (seen["action_mask"][cell] == 1)
         return self.angles(states, seen["candidate_heading"][cell], seen["candidate_elevation"][cell]) * moves[:, None]
 
     def view_angles(self, states: np.ndarray, views: np.ndarray) -> np.ndarray:
-        """The direction of each view's centre."""
+        """Returns the direction of each view's centre."""
         facing = VIEW_HEADINGS[self.observation["view_index"][states]]
         return self.angles(states, VIEW_HEADINGS[views] - facing, VIEW_ELEVATIONS[views])
 
     def cues(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """(len(states), 2): how far each action leads, and whether it leads back."""
+        """Returns (len(states), 2): how far each action leads, and whether it leads back."""
         cell, seen = (states, actions), self.observation
         return np.stack([np.log1p(seen["candidate_distance"][cell]), seen["candidate_visited"][cell]], axis=1)
 
@@ -89,14 +109,14 @@ class Observations:
         """Heading is relative to the agent's, but elevation is not."""
         parts = [np.sin(heading) * self.handedness[states], np.cos(heading), np.sin(elevation), np.cos(elevation)]
         angles = np.array(parts, np.float32).T
-        if self.lost is not None:
-            angles[self.lost[states]] = 0
+        if self.no_angles is not None:
+            angles[self.no_angles[states]] = 0
         return angles
 
-    def _unless_blind(self, states: np.ndarray, images: Tensor) -> Tensor:
-        if self.blind is None:
+    def _unless_hidden(self, states: np.ndarray, images: Tensor) -> Tensor:
+        if self.no_images is None:
             return images
-        return images.index_fill_(0, on_device(np.flatnonzero(self.blind[states]), images.device), 0)
+        return images.index_fill_(0, on_device(np.flatnonzero(self.no_images[states]), images.device), 0)
 
 
 def as_moves(actions: np.ndarray, observation: Arrays) -> np.ndarray:
@@ -105,5 +125,5 @@ def as_moves(actions: np.ndarray, observation: Arrays) -> np.ndarray:
 
 
 def remembered_views(observation: Arrays, states: np.ndarray, actions: np.ndarray, walked_into: bool) -> np.ndarray:
-    """The view that a history token shows. HAMT's is the one faced before turning."""
+    """Returns the view that a history token shows. HAMT's is the one faced before turning."""
     return observation["candidate_view"][states, actions] if walked_into else observation["view_index"][states]

@@ -7,54 +7,54 @@ from torch import Tensor
 
 from gela_agent.backbone.tokens import spans
 from gela_agent.devices import on_device
-from gela_agent.policies.map.charts import Chart
+from gela_agent.policies.map.graph import GraphMap
 from gela_envs.contracts.world import STOP, Arrays
 
 
 class Choices(NamedTuple):
-    """How the map tokens, the states' own sights and the world's actions correspond."""
+    """How the map tokens, the states' own moves and the world's actions correspond."""
 
     actions: np.ndarray  # for each map token, the action that goes there; STOP for the agent's own node
     open: np.ndarray  # and whether the policy may choose it
-    states: np.ndarray  # for each of the states' own sights, its state
+    states: np.ndarray  # for each of the states' own moves, its state
     leads: np.ndarray  # and the map token that it leads to, which for STOP's is STOP's
 
     @classmethod
-    def of(cls, chart: Chart, observation: Arrays, returning: bool) -> "Choices":
+    def of(cls, graph: GraphMap, observation: Arrays, returning: bool) -> "Choices":
         """Unless `returning`, only STOP and the frontier are open."""
         mask, moves = observation["action_mask"], observation["candidate_node"].shape[1]
         states, columns = np.nonzero(mask[:, :moves])
-        leads = chart.starts[states] + (1 + observation["candidate_node"][states, columns]) * (columns != STOP)
-        actions = mask.shape[1] - observation["node_step"].shape[1] - 1 + spans(0, chart.sizes)
-        actions[leads], actions[chart.here] = columns, STOP
-        allowed = (mask[chart.owners, actions] == 1) & ((chart.step == 0) | returning)
-        allowed[chart.here] = False
+        leads = graph.starts[states] + (1 + observation["candidate_node"][states, columns]) * (columns != STOP)
+        actions = mask.shape[1] - observation["node_step"].shape[1] - 1 + spans(0, graph.sizes)
+        actions[leads], actions[graph.here] = columns, STOP
+        allowed = (mask[graph.owners, actions] == 1) & ((graph.step == 0) | returning)
+        allowed[graph.here] = False
         return cls(actions, allowed, states, leads)
 
 
-def duet_local_scores(chart: Chart, choices: Choices, scores: Tensor) -> Tensor:
-    """For each map token. STOP and a neighbour have their own. A far node has the sum of the visited neighbours'."""
-    device, back = scores.device, chart.step[choices.leads] > 0
-    far = np.ones(len(chart.step), bool)
+def duet_local_scores(graph: GraphMap, choices: Choices, scores: Tensor) -> Tensor:
+    """Scores each map token. STOP and a neighbour have their own. A far node has the sum of the visited neighbours'."""
+    device, back = scores.device, graph.step[choices.leads] > 0
+    far = np.ones(len(graph.step), bool)
     far[choices.leads] = False
-    going_back = _summed(scores * on_device(back, device), choices.states, len(chart.sizes))
+    going_back = _summed(scores * on_device(back, device), choices.states, len(graph.sizes))
     own = _summed(scores, choices.leads, len(far))
-    return own + going_back[on_device(chart.owners, device)] * on_device(far, device)
+    return own + going_back[on_device(graph.owners, device)] * on_device(far, device)
 
 
-def route_scores(chart: Chart, choices: Choices, scores: Tensor, earlier: Tensor) -> Tensor:
-    """For each map token: Σ local scores of the moves from the start to it, less the same for the agent's node.
+def route_scores(graph: GraphMap, choices: Choices, scores: Tensor, earlier: Tensor) -> Tensor:
+    """Scores each map token: Σ local scores of the moves from the start to it, less the same for the agent's node.
 
     A frontier node next to the agent is reached from there, and a visited one adds its score for stopping. `scores`
-    are those of the states' own sights, and `earlier` those of all.
+    are those of the states' own moves, and `earlier` those of all.
     """
-    device, tokens = scores.device, np.arange(len(chart.step))
-    sights, takers = chart.routes_to(tokens)
-    stops = chart.step[chart.pooled_tokens] > 0
-    moves = _summed(earlier[on_device(sights, device)], takers, len(tokens))
-    ending = _summed(earlier[on_device(chart.pooled_sights[stops], device)], chart.pooled_tokens[stops], len(tokens))
-    totals = moves + ending - moves[on_device(chart.here[chart.owners], device)]
-    ahead = np.flatnonzero(chart.step[choices.leads] == 0)
+    device, tokens = scores.device, np.arange(len(graph.step))
+    route, takers = graph.routes_to(tokens)
+    stops = graph.step[graph.pooled_tokens] > 0
+    moves = _summed(earlier[on_device(route, device)], takers, len(tokens))
+    ending = _summed(earlier[on_device(graph.pooled_moves[stops], device)], graph.pooled_tokens[stops], len(tokens))
+    totals = moves + ending - moves[on_device(graph.here[graph.owners], device)]
+    ahead = np.flatnonzero(graph.step[choices.leads] == 0)
     return totals.index_copy(0, on_device(choices.leads[ahead], device), scores[on_device(ahead, device)])
 
 

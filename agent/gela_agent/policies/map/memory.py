@@ -7,28 +7,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gela_agent.backbone.pointer import PointerState
+from gela_agent.grounding.pointer import PointerState
 
 
 class Notes(NamedTuple):
-    """Of some states."""
+    """What later states need to know of some states."""
 
     trail: np.ndarray
-    sights: Tensor  # (sights, hidden)
-    scores: Tensor  # (sights,) the local branch's
+    move_tokens: Tensor  # (moves, hidden)
+    scores: Tensor  # (moves,) the local branch's
+    words_seen: Tensor  # (moves, text positions) the alignment's evidence, if there is one
     endings: Tensor  # (states, 1 + objects) the chance of stopping there, and the objects' logits
-    passed: Tensor  # (sights, text positions) the grounding's, if there is any
 
     def by_state(self, moves: np.ndarray) -> list["Notes"]:
-        counts = moves.tolist()
-        sights, scores, passed = (rows.split(counts) for rows in (self.sights, self.scores, self.passed))
-        return list(map(Notes, self.trail[:, None], sights, scores, self.endings.split(1), passed))
+        by_move = [rows.split(moves.tolist()) for rows in (self.move_tokens, self.scores, self.words_seen)]
+        return [Notes(*parts) for parts in zip(self.trail[:, None], *by_move, self.endings.split(1), strict=True)]
 
 
 class MapMemory(NamedTuple):
     text: tuple[Tensor, ...] = ()  # the rows of each part of a `Text`
     notes: tuple[Notes, ...] = ()  # one for each state so far
-    place: PointerState = PointerState()
+    pointer: PointerState = PointerState()
     panoramas: tuple[tuple[bytes, Tensor], ...] = ()  # the latest few, for episodes that come the same way after it
 
 
@@ -36,28 +35,22 @@ class EarlierNotes:
     """Puts each episode's earlier notes before those of its new states. If any has notes, each has one new state."""
 
     def __init__(self, before: Sequence[MapMemory], per_episode: np.ndarray, moves: np.ndarray) -> None:
-        self._notes, self._moves = [memory.notes for memory in before], moves.tolist()
-        self.states = per_episode + np.array(list(map(len, self._notes)))
+        self._notes = [memory.notes for memory in before]
+        self._moves = moves.tolist()
+        self.states = per_episode + np.array([len(notes) for notes in self._notes])
 
     def trail(self, new: np.ndarray) -> np.ndarray:
-        return np.concatenate(self._woven("trail", new[:, None])) if any(self._notes) else new
+        return np.concatenate(self._interleaved("trail", new[:, None])) if any(self._notes) else new
 
-    def sights(self, new: Tensor) -> Tensor:
-        return self._joined("sights", new, self._moves)
+    def joined(self, field: str, new: Tensor) -> Tensor:
+        """Returns that field of the `Notes` of all states, given that of the new ones."""
+        if not any(self._notes):
+            return new
+        return torch.cat(self._interleaved(field, new.split(1 if field == "endings" else self._moves)))
 
-    def scores(self, new: Tensor) -> Tensor:
-        return self._joined("scores", new, self._moves)
-
-    def passed(self, new: Tensor) -> Tensor:
-        return self._joined("passed", new, self._moves)
-
-    def endings(self, new: Tensor) -> Tensor:
-        return self._joined("endings", new, 1)
-
-    def _joined(self, name: str, new: Tensor, rows: int | list[int]) -> Tensor:
-        return torch.cat(self._woven(name, new.split(rows))) if any(self._notes) else new
-
-    def _woven(self, name: str, new: Any) -> list[Any]:
-        column = Notes._fields.index(name)
-        episodes = zip(self._notes, new, strict=True)
-        return [part for notes, last in episodes for part in (*(each[column] for each in notes), last)]
+    def _interleaved(self, field: str, new: Any) -> list[Any]:
+        parts = []
+        for notes, latest in zip(self._notes, new, strict=True):
+            parts += [getattr(each, field) for each in notes]
+            parts.append(latest)
+        return parts

@@ -10,17 +10,20 @@ from torch import Tensor, nn
 
 from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.layers import Block, FeatureProjection, Projection, layer_norm
-from gela_agent.backbone.tokens import Packing, Tokens, spans
+from gela_agent.backbone.tokens import Packing, Tokens, spans, take
 from gela_agent.devices import on_device
+from gela_agent.grounding.alignment_cues import OfferedImages
+from gela_agent.grounding.word_alignment import WHOLE_PLACE
 from gela_agent.interface import Interface
 from gela_agent.noise import drop
 from gela_agent.policies.hamt.objects import object_images
 from gela_agent.policies.hamt.observations import CANDIDATE, OTHER_VIEW, STOP_TOKEN, Observations, TokenLayout
+from gela_envs.contracts.world import STOP
 from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS
 from gela_envs.indoor.objects.table import ObjectTable
 
 Match = Callable[[Tensor, np.ndarray], Tensor]  # from images, and the state of each
-Encoded = dict[bytes, Tensor]  # panoramas' tokens, by what was in sight
+KnownPanoramas = dict[bytes, Tensor]  # panoramas' tokens, by what was in sight
 _IN_SIGHT = {"panorama_row", "view_index", "candidate_view", "candidate_heading", "candidate_elevation"}
 _IN_SIGHT |= {"object_row", "object_view", "object_heading", "object_elevation", "object_size"}
 _OBJECT = 2  # DUET's navigation type
@@ -34,13 +37,17 @@ class Panoramas(NamedTuple):
     objects: np.ndarray  # (states,)
 
     @property
-    def sights(self) -> Tensor:
+    def move_tokens(self) -> Tensor:
         return self.tokens.leading(self.moves).values
 
+    def only(self, states: np.ndarray) -> "Panoramas":
+        return Panoramas(self.tokens.only(states), self.moves[states], self.objects[states])
+
     def leading_to(self, leads: np.ndarray) -> np.ndarray:
-        """From a map token for each sight: the one that each token leads to, or −1 if it is no candidate."""
-        every, starts = np.full(len(self.tokens.values), -1), self.tokens.packing.starts
-        every[spans(starts, self.moves)], every[starts] = leads, -1
+        """Returns the map token that each token leads to, or −1 if it is no candidate. `leads` has each move's."""
+        every = np.full(len(self.tokens.values), -1)
+        every[spans(self.tokens.packing.starts, self.moves)] = leads
+        every[self.tokens.packing.starts] = -1
         return every
 
 
@@ -49,7 +56,8 @@ class PanoramaEncoder(nn.Module):
 
     def __init__(self, config: GelaConfig, interface: Interface) -> None:
         super().__init__()
-        self.config, self._own_features = config, bool(interface.object_width)
+        self.config = config
+        self._own_features = bool(interface.object_width)
         self.image = FeatureProjection(config, interface.feature_width) if interface.feature_width else None
         apart = interface.object_width not in (0, interface.feature_width)
         self.object_image = FeatureProjection(config, interface.object_width) if apart else None
@@ -58,45 +66,49 @@ class PanoramaEncoder(nn.Module):
         self.final_norm = layer_norm(config) if config.panorama_layers else nn.Identity()
 
     def forward(
-        self, observed: Observations, table: ObjectTable | None, token_type: Tensor, match: Match | None
+        self,
+        observed: Observations,
+        table: ObjectTable | None,
+        token_type: Tensor,
+        match: Match | None = None,
+        with_every_view: np.ndarray | None = None,
     ) -> Panoramas:
-        layout, offered = observed.layout(self.config.candidates_only), offered_objects(observed)
+        """The states listed `with_every_view` keep the views that lead nowhere, whatever `candidates_only` says."""
+        candidates_only = np.full(len(observed.handedness), self.config.candidates_only)
+        if with_every_view is not None:
+            candidates_only[with_every_view] = False
+        layout = observed.layout(candidates_only)
         if not self.config.candidates_only:
-            layout = _without_stop(layout)
-        x, owners = self._views(observed, layout, match), layout.states
-        if len((cells := np.nonzero(offered))[0]):
-            owners, ranks = np.r_[owners, cells[0]], np.r_[2 * (layout.kinds == OTHER_VIEW), 0 * cells[0] + 1]
-            order = on_device(np.lexsort((ranks, owners)), x.device)
-            x = torch.cat([x, self._objects(observed, cells, table, match)]).index_select(0, order)
+            layout = TokenLayout(*(column[layout.kinds != STOP_TOKEN] for column in layout))
+        x = self._views(observed, layout, match)
+        owners = layout.states
+        cells = np.nonzero(offered_objects(observed))
+        if len(cells[0]):  # within a state: the moves, the objects, and then the other views
+            owners = np.concatenate([owners, cells[0]])
+            ranks = np.concatenate([2 * (layout.kinds == OTHER_VIEW), np.ones_like(cells[0])])
+            x = take(torch.cat([x, self._objects(observed, cells, table, match)]), np.lexsort((ranks, owners)))
         tokens = self._mixed(x + token_type, owners)
-        counts = (mask.sum(axis=1, dtype=np.int64) for mask in (observed.move_mask, offered))
-        return Panoramas(tokens if self.config.candidates_only else _led_by_means(tokens), *counts)
+        return _panoramas(tokens if self.config.candidates_only else _led_by_means(tokens), observed)
 
     def shared(
-        self, observed: Observations, table: ObjectTable | None, token_type: Tensor, known: Encoded
+        self, observed: Observations, table: ObjectTable | None, token_type: Tensor, known: KnownPanoramas
     ) -> tuple[Panoramas, list[bytes]]:
         """Encodes only what `known` lacks, adds it there, and also returns each state's key.
 
         Without dropout or matching, a panorama depends only on what is in sight. A path's instructions share that.
         """
-        masks = observed.move_mask, offered_objects(observed)
-        sight = [*masks, *(rows for name, rows in observed.observation.items() if name in _IN_SIGHT)]
-        keys = [row.tobytes() for row in np.hstack([rows.reshape(len(rows), rows[0].size) for rows in sight])]
+        in_sight = [rows for name, rows in observed.observation.items() if name in _IN_SIGHT]
+        in_sight += [observed.move_mask, offered_objects(observed)]
+        keys = [row.tobytes() for row in np.hstack([rows.reshape(len(rows), rows[0].size) for rows in in_sight])]
         if new := {key: state for state, key in enumerate(keys) if key not in known}:
-            fresh = self(observed.only(np.array(list(new.values()))), table, token_type, None)
+            fresh = self(observed.only(np.array(list(new.values()))), table, token_type)
             known.update(zip(new, fresh.tokens.sequences(), strict=True))
-        found = [known[key] for key in keys]
-        tokens = Tokens(torch.cat(found), Packing(np.array(list(map(len, found))), token_type.device))
-        return Panoramas(tokens, *(mask.sum(axis=1, dtype=np.int64) for mask in masks)), keys
-
-    def every_view(self, observed: Observations, token_type: Tensor, match: Match | None) -> Tokens:
-        """Pre-training's: the place, and then the 36 views in order."""
-        layout = _without_stop(observed.panoramic_layout())
-        return _led_by_means(self._mixed(self._views(observed, layout, match) + token_type, layout.states))
+        return _panoramas(Tokens.of([known[key] for key in keys]), observed), keys
 
     def _views(self, observed: Observations, layout: TokenLayout, match: Match | None) -> Tensor:
         states, actions, views, kinds = layout
-        seen, cell, whole = observed.observation, (states, actions), kinds == STOP_TOKEN
+        seen, cell = observed.observation, (states, actions)
+        whole = kinds == STOP_TOKEN
         turns = VIEW_HEADINGS[views] - VIEW_HEADINGS[seen["view_index"][states]]
         headings = np.where(actions > 0, seen["candidate_heading"][cell], turns)
         elevations = np.where(actions > 0, seen["candidate_elevation"][cell], VIEW_ELEVATIONS[views])
@@ -104,9 +116,7 @@ class PanoramaEncoder(nn.Module):
         x = self._placed(angles, np.ones((len(states), 3), np.float32), (kinds == CANDIDATE).astype(np.int64))
         if not self.image:
             return x
-        images = observed.images(states, views)
-        if len(rows := np.flatnonzero(whole)):
-            images.index_copy_(0, on_device(rows, images.device), observed.mean_images(states[rows]))
+        images = observed.images_or_means(states, views, whole)
         return x + self.image(images) + (match(images, states) if match else 0)
 
     def _objects(
@@ -115,8 +125,9 @@ class PanoramaEncoder(nn.Module):
         seen, states = observed.observation, cells[0]
         angles = self._angles(observed, states, seen["object_heading"][cells], seen["object_elevation"][cells])
         width, height = seen["object_size"][cells].T
-        x = self._placed(angles, np.column_stack([height, width, height * width]), 0 * states + _OBJECT)
-        if not (image := self.object_image or self.image):
+        x = self._placed(angles, np.column_stack([height, width, height * width]), np.full_like(states, _OBJECT))
+        image = self.object_image or self.image
+        if not image:
             return x
         images = object_images(observed, cells, table, self._own_features)
         return x + image(images) + (match(images, states) if match and not self._own_features else 0)
@@ -137,13 +148,24 @@ class PanoramaEncoder(nn.Module):
 
 
 def offered_objects(observed: Observations) -> np.ndarray:
-    """The part of `action_mask` that names objects."""
+    """Returns the part of `action_mask` that names objects."""
     seen = observed.observation
     return seen["action_mask"][:, seen["candidate_view"].shape[1] : -seen["node_step"].shape[1]]
 
 
-def _without_stop(layout: TokenLayout) -> TokenLayout:
-    return TokenLayout(*(column[layout.kinds != STOP_TOKEN] for column in layout))
+def offered_images(observed: Observations, per_episode: np.ndarray) -> OfferedImages:
+    seen = observed.observation
+    offered = np.hstack([observed.move_mask, offered_objects(observed)]) == 1
+    shown = np.hstack([seen[name] for name in ("candidate_view", "object_view") if name in seen], dtype=np.int64)
+    shown[:, STOP] = WHOLE_PLACE
+    states, views = np.nonzero(offered)[0], shown[offered]
+    images = observed.images_or_means(states, views, whole=views == WHOLE_PLACE)
+    return OfferedImages(images, views, states, episodes=np.arange(len(per_episode)).repeat(per_episode))
+
+
+def _panoramas(tokens: Tokens, observed: Observations) -> Panoramas:
+    moves = observed.move_mask.sum(axis=1, dtype=np.int64)
+    return Panoramas(tokens, moves, objects=offered_objects(observed).sum(axis=1, dtype=np.int64))
 
 
 def _led_by_means(tokens: Tokens) -> Tokens:

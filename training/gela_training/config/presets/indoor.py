@@ -23,7 +23,7 @@ SMALL = GelaConfig(
     attention_dropout=0.0,
     feature_dropout=0.3,
     critic_dropout=0.0,
-    no_backtrack=True,
+    backtrack=False,
     pre_norm=True,
     weight_std=0.05,
     text_window=1,
@@ -101,7 +101,7 @@ def r4r_cpu() -> TrainConfig:
     return replace(
         base,
         task="r4r",
-        model=replace(base.model, no_backtrack=False, pointer_pace=1),
+        model=replace(base.model, backtrack=True, pointer_pace=1),
         dagger=replace(base.dagger, teacher_episodes=15_000),
         validation=replace(base.validation, episodes=1000, metrics=("ndtw", "sdtw")),
     )

@@ -21,7 +21,7 @@ def r2r_map_cpu() -> TrainConfig:
     model = replace(
         SMALL,
         pointer=False,
-        no_backtrack=False,
+        backtrack=True,
         word_vectors=PHRASE_MODEL,
         text_shares=16,
         map_layers=1,

@@ -15,13 +15,13 @@ class WordViewMatching(nn.Module):
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
-        self.norm, self.words = nn.LayerNorm(hidden), nn.Linear(hidden, hidden)
+        self.norm = nn.LayerNorm(hidden)
+        self.words = nn.Linear(hidden, hidden)
 
     def forward(self, images: Tensor, owners: np.ndarray, vectors: Tokens, text: Tokens) -> Tensor:
         """`owners` is the text of each image, in rising order."""
         packing = Packing(np.bincount(owners, minlength=len(text.packing.lengths)), images.device)
         with torch.no_grad():
-            cosines = packing.pad(functional.normalize(images)) @ vectors.packing.pad(vectors.values).mT
-        return packing.unpad(
-            (_SHARPNESS * cosines).clamp(min=0).square() @ text.packing.pad(self.words(self.norm(text.values)))
-        )
+            cosines = packing.pad(functional.normalize(images)) @ vectors.padded().mT
+        fits = (_SHARPNESS * cosines).clamp(min=0).square()
+        return packing.unpad(fits @ text.packing.pad(self.words(self.norm(text.values))))

@@ -13,9 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.recurrence import Recurrence
-from gela_agent.backbone.tokens import Packing, Tokens
-from gela_agent.devices import in_float32, on_device
+from gela_agent.backbone.tokens import Packing, Tokens, take
+from gela_agent.devices import in_float32
 
 _KEY = 32
 _STOP_BIAS, _LEAVE_BIAS = -2.0, -2.0  # at first, a stop every eighth word and a move every eighth step
@@ -38,7 +39,7 @@ class Pointing(NamedTuple):
     belief: Tensor  # (states, the longest text's words)
     here: Tensor  # (states, hidden) the words that it is on
     following: Tensor  # and the stop after those
-    places: list[PointerState]  # after the last state; right for the episodes that have the most states
+    after: list[PointerState]  # after the last state; right for the episodes that have the most states
 
 
 class Pointer(nn.Module):
@@ -46,7 +47,8 @@ class Pointer(nn.Module):
         super().__init__()
         self.memory = Recurrence(hidden, hidden)
         self.word_norm = nn.LayerNorm(hidden)
-        self.keys, self.queries = nn.Linear(hidden, 2 * _KEY + 1), nn.Linear(hidden, 2 * _KEY + 1)
+        self.keys = nn.Linear(hidden, 2 * _KEY + 1)
+        self.queries = nn.Linear(hidden, 2 * _KEY + 1)
 
     def forward(
         self, text: Tokens, states: Tensor, per_episode: np.ndarray, before: Sequence[PointerState]
@@ -56,7 +58,7 @@ class Pointer(nn.Module):
             return self._point(text, states.float(), Packing(per_episode, states.device), before)
 
     def first_belief(self, text: Tokens) -> Tensor:
-        """(texts, words), which a `PointerState` with no belief stands for."""
+        """Returns the belief (texts, words) that a `PointerState` with none stands for."""
         return next_stops(self.keys(self._words(text))[..., -1] + _STOP_BIAS, text.packing.present)[0]
 
     def _words(self, text: Tokens) -> Tensor:
@@ -64,20 +66,21 @@ class Pointer(nn.Module):
 
     def _point(self, text: Tokens, states: Tensor, steps: Packing, before: Sequence[PointerState]) -> Pointing:
         words = self._words(text)
-        remembered, recurrent = self.memory(states, steps, [place.recurrent for place in before])
+        remembered, recurrent = self.memory(states, steps, [each.recurrent for each in before])
         leave_keys, fit_keys, stops = self.keys(words).split(_KEY, dim=2)
         leave_queries, fit_queries, leaves = steps.pad(self.queries(states + remembered)).split(_KEY, dim=2)
         leaving = torch.baddbmm(leaves + _LEAVE_BIAS, leave_queries, leave_keys.mT, alpha=_KEY**-0.5).sigmoid()
         evidence = _MOST_EVIDENCE * (fit_queries @ fit_keys.mT / (_MOST_EVIDENCE * _KEY**0.5)).tanh()
         first, jumps = next_stops(stops[..., 0] + _STOP_BIAS, text.packing.present)
         beliefs = [
-            start if place.belief is None else functional.pad(place.belief, (0, start.shape[0] - place.belief.shape[0]))
-            for start, place in zip(first, before, strict=True)
+            start if state.belief is None else functional.pad(state.belief, (0, start.shape[0] - state.belief.shape[0]))
+            for start, state in zip(first, before, strict=True)
         ]
         belief = filtered(torch.stack(beliefs), leaving, evidence, jumps)
         here, following = steps.unpad(belief @ torch.cat([words, jumps @ words], dim=2)).chunk(2, dim=1)
-        lasts = (row[:length] for row, length in zip(belief[:, -1], text.packing.lengths.tolist(), strict=True))
-        return Pointing(steps.unpad(belief), here, following, list(map(PointerState, lasts, recurrent)))
+        episodes = zip(belief[:, -1], text.packing.lengths.tolist(), recurrent, strict=True)
+        after = [PointerState(last[:length], state) for last, length, state in episodes]
+        return Pointing(steps.unpad(belief), here, following, after)
 
 
 class Steering(nn.Module):
@@ -85,13 +88,17 @@ class Steering(nn.Module):
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
-        self.words, self.gate = nn.Linear(2 * hidden, 2 * hidden), nn.Linear(hidden, hidden)
+        self.words = nn.Linear(2 * hidden, 2 * hidden)
+        self.gate = nn.Linear(hidden, hidden)
 
     def forward(self, tokens: Tokens, pointing: Pointing) -> Tokens:
-        owners = on_device(np.arange(len(pointing.here)).repeat(tokens.packing.lengths), tokens.values.device)
         words = self.words(torch.cat([pointing.here, pointing.following], dim=1))
-        added, compared = words.index_select(0, owners).chunk(2, dim=1)
+        added, compared = take(words, tokens.packing.owners).chunk(2, dim=1)
         return tokens.holding(tokens.values + added + compared * self.gate(tokens.values))
+
+
+def pointer_for(config: GelaConfig) -> Pointer | None:
+    return Pointer(config.hidden) if config.pointer else None
 
 
 def next_stops(logits: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
@@ -121,7 +128,8 @@ class _Filter(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, first: Tensor, leaving: Tensor, evidence: Tensor, moves: Tensor) -> Tensor:
-        beliefs, sums, weights = [first[:, None]], [], evidence.exp()
+        weights = evidence.exp()
+        beliefs, sums = [first[:, None]], []
         for leave, weight in zip(leaving.split(1, dim=1), weights.split(1, dim=1), strict=True):
             weighed = torch.baddbmm(beliefs[-1], beliefs[-1] * leave, moves).mul_(weight)
             sums.append(weighed.sum(dim=2, keepdim=True))
@@ -133,11 +141,16 @@ class _Filter(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
         every, leaving, weights, moves = ctx.saved_tensors
-        carried, back, totals, gains = torch.zeros_like(every[:, :1]), moves.mT.contiguous(), [], []
-        steps = zip(*(each.split(1, dim=1)[::-1] for each in (gradients[0], leaving, weights)), strict=True)
-        for gradient, leave, weight in steps:
-            totals.append(carried + gradient)
-            gains.append(torch.bmm(weighed := totals[-1] * weight, back))
+        (gradient,) = gradients
+        carried = torch.zeros_like(every[:, :1])
+        moves_back = moves.mT.contiguous()
+        totals, gains = [], []
+        steps = zip(gradient.split(1, dim=1), leaving.split(1, dim=1), weights.split(1, dim=1), strict=True)
+        for own, leave, weight in reversed(list(steps)):
+            totals.append(carried + own)
+            weighed = totals[-1] * weight
+            gains.append(torch.bmm(weighed, moves_back))
             carried = weighed.addcmul_(gains[-1], leave)
-        total, gain, earlier = torch.cat(totals[::-1], dim=1), torch.cat(gains[::-1], dim=1), every[:, :-1]
+        total, gain = torch.cat(totals[::-1], dim=1), torch.cat(gains[::-1], dim=1)
+        earlier = every[:, :-1]
         return carried[:, 0], earlier * gain, total * every[:, 1:], (earlier * leaving).mT @ (total * weights)

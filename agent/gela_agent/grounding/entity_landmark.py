@@ -1,21 +1,64 @@
-"""The formulas of pre-training. Each gives a value for every row."""
+"""The GELA paper's three losses: a landmark's phrase (EPP), a phrase's box (LBP), and their alignment (ELSA)."""
 
+from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gela_agent.backbone.moments import MomentOutputs
+from gela_agent.backbone.policy import Backbone
+from gela_agent.devices import on_device
+from gela_envs.contracts.landmarks import Sighting
+
+GroundingLoss = Literal["epp", "lbp", "elsa"]
 Form = Literal["paper", "code"]  # as the paper writes a loss, or as its released code computes it
 
 _TEMPERATURE = 0.07
 _TINY = 1e-7
 
 
-def class_divergence(logits: Tensor, target_logits: Tensor) -> Tensor:
-    """MRC: KL(softmax(target) ‖ softmax(prediction))."""
-    target = target_logits.log_softmax(dim=1)
-    return (target.exp() * (target - logits.log_softmax(dim=1))).sum(dim=1)
+def entity_landmark_losses(
+    policy: Backbone,
+    outputs: MomentOutputs,
+    sightings: Sequence[Sighting],
+    wanted: Sequence[GroundingLoss],
+    form: Form,
+    longest_text: int,
+) -> dict[str, Tensor]:
+    """Returns each wanted loss, summed over the sightings whose phrase the network reads."""
+    heads, words, present, views = policy.heads, outputs.words, outputs.present, outputs.views()
+    phrase = marked_words(outputs, [each.words for each in sightings])
+    landmark = policy.tensor(np.array([np.isin(np.arange(views.shape[1]), each.views) for each in sightings]))
+    losses = {}
+    if "epp" in wanted:
+        answer = heads.epp(masked_mean(views, landmark))
+        if policy.config.embeds_word_positions:
+            padding = (0, answer.shape[1] - words.shape[1])
+            losses["epp"] = phrase_loss(answer, functional.pad(phrase, padding), functional.pad(present, padding), form)
+        else:
+            logits = (words @ answer[..., None])[..., 0] / answer.shape[1] ** 0.5
+            losses["epp"] = phrase_loss(logits.masked_fill(~present, -torch.inf), phrase, present, form)
+    if "lbp" in wanted:
+        shares = heads.lbp(masked_mean(words, phrase)).sigmoid()
+        corners = policy.tensor(np.array([each.box for each in sightings], np.float32))
+        losses["lbp"] = box_loss(shares, corners, form, panoramic=policy.interface.eyes is None)
+    if "elsa" in wanted:
+        seen = functional.normalize(heads.elsa_views(views), dim=2)
+        said = functional.normalize(heads.elsa_words(words), dim=2)
+        from_views, from_words = alignment_loss(seen @ said.mT, landmark, phrase, present)
+        if form == "code":
+            from_views, from_words = from_views / views.shape[1], from_words / longest_text
+        losses["elsa"] = (from_views + from_words) / 2
+    return {name: rows @ phrase.any(dim=1).to(rows.dtype) for name, rows in losses.items()}
+
+
+def marked_words(outputs: MomentOutputs, phrases: Sequence[np.ndarray]) -> Tensor:
+    """Returns (moments, words), true at the positions of each moment's phrase."""
+    positions = np.arange(outputs.words.shape[1])
+    return on_device(np.array([np.isin(positions, each) for each in phrases]), outputs.words.device) & outputs.present
 
 
 def masked_mean(tokens: Tensor, mask: Tensor) -> Tensor:
