@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
+from gymnasium.spaces import Text
 from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -13,7 +14,7 @@ from gymnasium.vector.utils import batch_space
 from gela_core.errors import InputError, SimulatorFault, require_choice
 from gela_core.open_envs import note_close, note_reset
 from gela_core.seeds import deal
-from gela_envs.contracts.world import Arrays, Ending, World
+from gela_envs.contracts.world import Arrays, Ending, World, require_world
 from gela_envs.info_values import single_info
 from gela_envs.options import WorldOptions
 from gela_envs.task import Task, find_task
@@ -31,17 +32,21 @@ class _Slots:
     """Deals episodes to a world's slots and steps them: the logic that both classes below share."""
 
     def __init__(self, world: World, restarts: bool = True) -> None:
+        require_world(world, "An environment's `world`")
         self.world = world
         self.restarts = restarts  # whether a step starts the next episode in a slot whose episode has ended
         self.all = np.arange(world.agents)
         self._legal = frozenset(range(world.action_space.n))
+        self.texts = {name for name, space in world.observation_space.items() if isinstance(space, Text)}
         self.endings = np.zeros(world.agents, np.int64)
         self.seeded = np.zeros(world.agents, bool)
-        self.keys = np.zeros(world.agents, np.uint64)
-        self.dealt = np.zeros(world.agents, np.uint64)
+        self.keys = np.zeros(world.agents, np.uint64)  # each fixes a slot's random sequence of episodes
+        self.dealt = np.zeros(world.agents, np.uint64)  # how many of that sequence have been started
 
     def seed(self, slot: int, rng: np.random.Generator) -> None:
-        self.keys[slot], self.dealt[slot], self.seeded[slot] = rng.integers(2**63), 0, True
+        self.keys[slot] = rng.integers(2**63)
+        self.dealt[slot] = 0
+        self.seeded[slot] = True
 
     def start(self, slots: np.ndarray, episode_ids: Sequence[object] | None = None) -> None:
         """Start the named episodes, or the next of each slot's own random sequence."""
@@ -65,13 +70,15 @@ class _Slots:
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Step running slots and restart ended ones. Returns rewards, terminated and truncated."""
         actions = self.checked(actions)
-        running, ended = (self.endings == _RUNNING).nonzero()[0], self.endings.nonzero()[0]
+        running = (self.endings == _RUNNING).nonzero()[0]
+        ended = self.endings.nonzero()[0]
         rewards = np.zeros(len(self.all))
         rewards[running], self.endings[running] = self.world.step(running, actions[running])
         if len(ended):
             self.start(ended)
         truncated = self.endings == _OUT_OF_STEPS
-        return rewards, (self.endings != _RUNNING) ^ truncated, truncated
+        terminated = (self.endings != _RUNNING) ^ truncated
+        return rewards, terminated, truncated
 
     def pictures(self) -> tuple[np.ndarray, ...]:
         if not self.seeded.all():
@@ -79,10 +86,10 @@ class _Slots:
         return tuple(map(self.world.picture, self.all.tolist()))
 
     def report(self) -> tuple[Arrays, Arrays]:
-        """Every slot's observation, and the `info` entries that every step has."""
+        """Returns every slot's observation, and the `info` entries that every step has."""
         labels = {"teacher_action": self.world.teach(self.all)} if self.world.labelled else {}
-        for fault in self.world.faults.values():
-            raise SimulatorFault(fault)
+        if self.world.faults:
+            raise SimulatorFault(next(iter(self.world.faults.values())))
         observation = self.world.observe(self.all)
         info = self.world.describe(self.all) | {"action_mask": observation["action_mask"].copy()}
         return observation, info | labels
@@ -94,10 +101,11 @@ class WorldEnv(gymnasium.Env[Any, np.int64]):
     metadata = _METADATA
 
     def __init__(self, world: World, render_mode: str | None = None) -> None:
-        self.render_mode = _checked(render_mode)
+        self._slots = _Slots(world)
         self.world = world
-        self.observation_space, self.action_space = world.observation_space, world.action_space
-        self._slots, self._texts = _Slots(world), _text_entries(world)
+        self.render_mode = _checked_render_mode(render_mode)
+        self.observation_space = world.observation_space
+        self.action_space = world.action_space
 
     @property
     def episode_ids(self) -> Sequence[str]:
@@ -106,7 +114,7 @@ class WorldEnv(gymnasium.Env[Any, np.int64]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Arrays, Info]:
         super().reset(seed=seed)
-        episode_id = _options(options, "episode_id").get("episode_id")
+        episode_id = _checked_reset_options(options, "episode_id").get("episode_id")
         if seed is not None or not self._slots.seeded[0]:
             self._slots.seed(0, self.np_random)
         self._slots.start(self._slots.all, None if episode_id is None else [episode_id])
@@ -124,7 +132,7 @@ class WorldEnv(gymnasium.Env[Any, np.int64]):
         return observation, float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
 
     def action_masks(self) -> np.ndarray:
-        """The latest `action_mask`, under the name that Stable-Baselines3 asks for."""
+        """Returns the latest `action_mask`, under the name that Stable-Baselines3 asks for."""
         return self.world.observe(self._slots.all)["action_mask"][0].astype(bool)
 
     def render(self) -> Any:
@@ -135,9 +143,9 @@ class WorldEnv(gymnasium.Env[Any, np.int64]):
         self.world.close()
 
     def _report(self) -> tuple[Arrays, Info]:
-        observation, info = self._slots.report()
-        seen = {name: rows[0] if name in self._texts else rows[0, ...] for name, rows in observation.items()}
-        return seen, single_info(info, seen)
+        batch, info = self._slots.report()
+        observation = {name: rows[0] if name in self._slots.texts else rows[0, ...] for name, rows in batch.items()}
+        return observation, single_info(info, observation)
 
 
 class WorldVectorEnv(VectorEnv):
@@ -156,15 +164,16 @@ class WorldVectorEnv(VectorEnv):
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     ) -> None:
-        self.world, self.num_envs = world, world.agents
         self.autoreset_mode = _checked_autoreset(autoreset_mode)
+        self._slots = _Slots(world, restarts=self.autoreset_mode == AutoresetMode.NEXT_STEP)
+        self.world = world
+        self.num_envs = world.agents
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
-        self.render_mode = _checked(render_mode)
-        self.single_observation_space, self.single_action_space = world.observation_space, world.action_space
+        self.render_mode = _checked_render_mode(render_mode)
+        self.single_observation_space = world.observation_space
+        self.single_action_space = world.action_space
         self.observation_space = batch_space(world.observation_space, world.agents)
         self.action_space = batch_space(world.action_space, world.agents)
-        self._slots = _Slots(world, restarts=self.autoreset_mode == AutoresetMode.NEXT_STEP)
-        self._texts = _text_entries(world)
 
     @property
     def episode_ids(self) -> Sequence[str]:
@@ -174,13 +183,14 @@ class WorldVectorEnv(VectorEnv):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
     ) -> tuple[Arrays, Info]:
-        options = _options(options, "episode_id", "reset_mask")
+        options = _checked_reset_options(options, "episode_id", "reset_mask")
         chosen = self._per_agent("reset_mask", options.get("reset_mask", True)).astype(bool)
         slots = np.flatnonzero(chosen | ~self._slots.seeded)
         seeds = self._per_agent("seed", seed + self._slots.all if isinstance(seed, int | np.integer) else seed)
         for slot in slots.tolist():
             if seeds[slot] is not None or not self._slots.seeded[slot]:
-                self._slots.seed(slot, np_random(None if seeds[slot] is None else int(seeds[slot]))[0])
+                rng, _ = np_random(None if seeds[slot] is None else int(seeds[slot]))
+                self._slots.seed(slot, rng)
         ids = options.get("episode_id")
         self._slots.start(slots, None if ids is None else list(self._per_agent("episode_id", ids)[slots]))
         observation, info = self._report()
@@ -192,7 +202,8 @@ class WorldVectorEnv(VectorEnv):
         observation, info = self._report()
         ended = terminated | truncated
         if self.world.labelled and np.count_nonzero(ended):
-            scores = self.world.score(slots := ended.nonzero()[0])
+            slots = ended.nonzero()[0]
+            scores = self.world.score(slots)
             table = np.zeros((len(scores), self.num_envs))
             table[:, slots] = list(scores.values())
             info |= metrics_info(scores, table, ended)
@@ -207,8 +218,9 @@ class WorldVectorEnv(VectorEnv):
 
     def _report(self) -> tuple[Arrays, Info]:
         observation, info = self._slots.report()
-        texts: dict[str, Any] = {name: tuple(observation[name]) for name in self._texts}  # as Gymnasium batches them
-        return observation | texts, with_masks(info, self._slots.seeded.copy())  # which all are, after a reset
+        texts: Info = {name: tuple(observation[name]) for name in self._slots.texts}  # as Gymnasium batches them
+        everyone = self._slots.seeded.copy()  # all are seeded after a reset, and a copy is quicker than `np.ones`
+        return observation | texts, with_masks(info, everyone)
 
     def _per_agent(self, name: str, value: Any) -> np.ndarray:
         values = np.asarray(value, object)
@@ -240,7 +252,7 @@ class TaskVectorEnv(WorldVectorEnv):
 
 
 class BuiltInEnv(TaskEnv):
-    """That of one task. A saved `EnvSpec` names its class and its options alone."""
+    """The environment of one built-in task. A saved `EnvSpec` names only its class and its options."""
 
     TASK: ClassVar[str]
 
@@ -249,7 +261,7 @@ class BuiltInEnv(TaskEnv):
 
 
 def with_masks(info: Arrays, present: np.ndarray) -> Info:
-    """Gymnasium's convention: "_key" tells which agents have "key"."""
+    """Adds Gymnasium's masks to `info`: "_key" tells which agents have "key"."""
     return info | dict.fromkeys(_mask_names(*info), present)
 
 
@@ -264,8 +276,8 @@ def _mask_names(*names: str) -> list[str]:
 
 def _task_options(task: str | Task, keywords: Info) -> WorldOptions:
     found = find_task(task)
-    for name, value in keywords.items():
-        if value is not None and not found.has(name):
+    for name in keywords:
+        if not found.has(name):
             raise UnknownKeyword(
                 f"The task {found.name} has no setting `{name}` (unexpected keyword argument '{name}'). Leave it out."
             )
@@ -283,17 +295,13 @@ def _checked_autoreset(mode: AutoresetMode | str) -> AutoresetMode:
     return AutoresetMode(name)
 
 
-def _text_entries(world: World) -> set[str]:
-    return {name for name, space in world.observation_space.items() if isinstance(space, gymnasium.spaces.Text)}
-
-
-def _options(options: Info | None, *known: str) -> Info:
+def _checked_reset_options(options: Info | None, *known: str) -> Info:
     for name in options or {}:
         require_choice("reset option", name, known)
     return options or {}
 
 
-def _checked(render_mode: str | None) -> str | None:
+def _checked_render_mode(render_mode: str | None) -> str | None:
     if render_mode is not None:
         require_choice("render_mode", render_mode, _METADATA["render_modes"])
     return render_mode

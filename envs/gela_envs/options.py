@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Literal, Self, cast, get_args, get_origin, get
 
 from gela_core.errors import InputError, require_at_least, require_choice
 from gela_core.files import absolute
-from gela_envs.contracts.world import World
+from gela_envs.contracts.world import World, require_world
 from gela_envs.language.vocabulary import NO_WORDS, Truncation, Vocabulary
 from gela_envs.splits.subsets import chosen_ids, is_file, listed_ids, sample_apart, sample_size
 from gela_envs.wrappers.base import WRAPPERS, ShuffledInstructions, Subset, Wrapper
@@ -51,16 +51,17 @@ class WorldOptions:
 
     @classmethod
     def anchored(cls, name: str, value: Any) -> Any:
-        """An option's value, made to mean the same from any folder."""
+        """Returns an option's value, with a path made absolute so that it means the same from any folder."""
         if name == "split" and is_file(value):
             return absolute(value)
         words = {**WorldOptions.PATHS, **cls.PATHS}.get(name)
-        return value if words is None or not isinstance(value, str | Path) or value in words else absolute(value)
+        is_path = words is not None and isinstance(value, str | Path) and value not in words
+        return absolute(value) if is_path else value
 
     @property
     def description(self) -> str:
         """Which episodes these are, for a heading."""
-        part = "a subset of " * bool(self.scenes or self.episode_ids)
+        part = "a subset of " if self.scenes or self.episode_ids else ""
         where = self.data or f"the built-in {self.task.built_in_scenes}"
         return f"{part}{self.task.title} {self.split} in {where}"
 
@@ -79,58 +80,70 @@ class WorldOptions:
         """Refuse if so many worlds cannot be open at once."""
 
     def changed(self, **settings: Any) -> Self:
-        """With those of the settings that the task has."""
+        """Returns a copy with those of the settings that the task has. The others are ignored."""
         return replace(self, **{name: settings[name] for name in settings.keys() & self.names()})
 
     def whole(self) -> Self:
-        """With no sample, scenes or list of episodes."""
+        """Returns the options of the whole split, with no sample, scenes or list of episodes."""
         return replace(self, split=sample_apart(self.split)[0], scenes=None, episode_ids=None)
 
     def for_task(self) -> Self:
-        """As the task's own methods get them: with only as much of the subset as it selects itself."""
+        """Returns the options that the task's own methods get, with only as much of the subset as it selects."""
         return replace(self.whole(), **{name: getattr(self, name) for name in self.SELECTS})
 
     def for_scoring(self) -> Self:
-        """For listing episodes that have been run already."""
+        """Returns options that are enough to list episodes that have been run already."""
         return self.for_baseline()
 
     def identity(self) -> dict[str, Any]:
-        """The options that episodes depend on."""
+        """Returns the options that episodes depend on, by name."""
         return {name: self.anchored(name, getattr(self, name)) for name in self.names()}
 
     def for_baseline(self) -> Self:
-        """For an agent that reads nothing, and so needs no features and no download."""
+        """Returns options for an agent that reads nothing, and so needs no features and no download."""
         return self.changed(tokenizer=NO_WORDS, features="none", mix_features=None)
 
     def for_teacher(self, world: World) -> Self:
-        """For collecting the teacher's own episodes of a world."""
+        """Returns the options with which the teacher's own episodes of a world are collected."""
         return self
 
     def open(self, agents: int = 1, rank: int = 0) -> World:
-        """The world, with its wrappers and with a slot for each of `agents`.
+        """Returns the world, with its wrappers and with a slot for each of `agents`.
 
         `rank` numbers the worlds of a run on one machine, which take its GPUs in turn.
         """
         require_at_least(1, agents=agents)
-        size = sample_size(self.split)
-        world = self.task.open(own := self.for_task(), agents, rank)
-        world.options, world.agents = own, agents
-        if own != self:
-            scenes = None if own.scenes else self.scenes
-            ids = chosen_ids(world, None if sample_size(own.split) else size, scenes)
-            if self.episode_ids is not None:
-                whole = world if own == own.whole() else replace(own.whole(), wrappers=()).for_scoring().listing()
-                ids = list(filter(listed_ids(self.episode_ids, whole).__contains__, ids))
-            world = Subset(world, ids)
+        sample_size(self.split)  # a badly written sample is refused before any data is read
+        task_options = self.for_task()
+        world = self.task.open(task_options, agents, rank)
+        require_world(world, f"What the task {self.task.name} opens")
+        world.options = task_options
+        world.agents = agents
+        if task_options != self:
+            world = Subset(world, self._kept_ids(world))
             world.options = self
-        for wrapper in (*[ShuffledInstructions] * self.shuffle_instructions, *self.wrappers):
-            world = (WRAPPERS.find(wrapper) if isinstance(wrapper, str) else wrapper)(world)
+        wrappers = (ShuffledInstructions, *self.wrappers) if self.shuffle_instructions else self.wrappers
+        for wrapper in wrappers:
+            wrap = WRAPPERS.find(wrapper) if isinstance(wrapper, str) else wrapper
+            world = wrap(world)
+            require_world(world, f"What the wrapper {wrapper} returns")
             if len(world.episode_ids) != len(world.episode_scenes):
                 raise InputError(f"{wrapper} changes which episodes there are. Build it on gela_envs.Subset.")
         return world
 
+    def _kept_ids(self, world: World) -> list[str]:
+        """Returns the ids of the subset's episodes, in a world that has made only the task's own selection."""
+        opened = world.options
+        size = None if sample_size(opened.split) else sample_size(self.split)
+        ids = chosen_ids(world, size, scenes=None if opened.scenes else self.scenes)
+        if self.episode_ids is None:
+            return ids
+        whole = world if opened == opened.whole() else replace(opened.whole(), wrappers=()).for_scoring().listing()
+        listed = listed_ids(self.episode_ids, whole)
+        return [name for name in ids if name in listed]
+
     def listing(self) -> World:
-        """A closed world, which holds no simulator. It is good for its episodes and spaces."""
+        """Returns a closed world, which holds no simulator. Its episodes and spaces can still be read."""
         world = self.open()
         world.close()
         return world
@@ -138,7 +151,7 @@ class WorldOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class TextOptions(WorldOptions):
-    """Those of a task whose instructions go through a tokenizer."""
+    """The options of a task whose instructions go through a tokenizer."""
 
     # A model's name, a vocab.txt or a tokenizer.json; in training, also "train" for the split's own words. None is
     # the task's usual one. A checkpoint that carries a vocabulary keeps it.
@@ -153,7 +166,7 @@ class TextOptions(WorldOptions):
         require_at_least(1, max_steps=self.max_steps)
 
     def named_vocabulary(self) -> Vocabulary | None:
-        """That of `tokenizer`, if one is given."""
+        """Returns the vocabulary that `tokenizer` names, or None if none is given."""
         given = self.tokenizer
         return given if given is None or isinstance(given, Vocabulary) else Vocabulary.load(given)
 
@@ -164,9 +177,9 @@ def _hints(kind: Any) -> dict[str, Any]:
 
 
 def _as_declared(name: str, value: Any, hint: Any) -> Any:
-    """A value may come from JSON, and must be fit to tell one world from another."""
-    origin, kinds = get_origin(hint), get_args(hint)
-    if origin is Literal:
+    """Returns an option's value as its declared type. It may come from JSON, and must tell one world from another."""
+    kinds = get_args(hint)
+    if get_origin(hint) is Literal:
         require_choice(name, value, kinds)
     if isinstance(value, dict):
         raise InputError(f"The option `{name}` cannot be a dict. Make it a tuple of pairs, or several options.")

@@ -1,4 +1,4 @@
-"""Making a world speak as a served policy expects."""
+"""The options that make a world's observations what a served policy expects."""
 
 from typing import Any
 
@@ -10,8 +10,9 @@ from gela_sim_bridge.policy.protocol import Description
 
 
 def served_settings(description: Description, task: str | Task) -> dict[str, Any]:
-    """Arguments for the task's environment: `gym.make(id, **served_settings(client.description, "r2r"))`."""
-    (task := find_task(task)).require_policy_of(description.task)
+    """Returns the arguments for a task's env: `gym.make(id, **served_settings(client.description, "r2r"))`."""
+    task = find_task(task)
+    task.require_policy_of(description.task)
     lengths = {name: (*layout.shape, 1)[0] for name, layout in description.observation.items()}
     if "object_view" in lengths and not task.has("max_objects"):
         raise InputError(f"The served policy must be sent objects, and {task.name} has none. Run it in process.")

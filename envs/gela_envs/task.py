@@ -29,7 +29,7 @@ Rows = Mapping[str, Mapping[str, float]]  # each method's figures
 
 
 class Sizes(NamedTuple):
-    """Of the observations that a policy reads. Rows are those of a table, if it is read by row number."""
+    """The sizes of the observations that a policy reads. Rows are a table's, if that is read by row number."""
 
     vocabulary: int
     tokens: int
@@ -60,7 +60,7 @@ class Task:
 
     @cached_property
     def name(self) -> str:
-        """A built-in task's, or "my.module:NAME"."""
+        """The name of a built-in task, or else "my.module:NAME"."""
         return TASKS.name_of(self)
 
     @property
@@ -73,46 +73,48 @@ class Task:
     # Worlds
 
     def open(self, options: Any, agents: int, rank: int) -> World:
-        """A world with so many slots. Call `options.open`, which adds the wrappers."""
+        """Returns a world with a slot for each of `agents`. Callers use `options.open`, which adds the wrappers."""
         raise InputError(f"The task {self.name} cannot open a world. Write its `open`.")
 
     def options(self, **settings: Any) -> Any:
-        """Its `Options`. A setting of None is left at its default, and one that it does not have is an error."""
+        """Returns its `Options`. A setting of None is left at its default, and one that it lacks is an error."""
         given = without_none(settings)
         for name in given:
             if not self.has(name):
                 raise InputError(f"The task {self.name} has no setting `{name}`. Leave it out.")
-        for each in fields(self.Options)[1:]:
-            if each.default is each.default_factory is MISSING and each.name not in self.defaults:
-                raise InputError(f"The option `{each.name}` of the task {self.name} has no default. Give it one.")
+        for option in fields(self.Options):
+            has_default = option.default is not MISSING or option.default_factory is not MISSING
+            if self.has(option.name) and not has_default and option.name not in self.defaults:
+                raise InputError(f"The option `{option.name}` of the task {self.name} has no default. Give it one.")
         return self.Options(task=self, **{**self.defaults, **given})
 
     def has(self, option: str) -> bool:
         return option in self.Options.names()
 
     def options_among(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of the settings that it has."""
+        """Returns those of the settings that are options of this task."""
         return {name: value for name, value in settings.items() if self.has(name)}
 
     def splits(self, data: Path | None) -> list[str]:
-        """The names of the splits in a data folder, or with None in the built-in world."""
+        """Returns the names of the splits in a data folder, or with None in the built-in world."""
         return ["train", "val_seen", "val_unseen"]
 
     def corpus_vocabulary(self, options: Any) -> Vocabulary:
-        """The words of a split."""
+        """Returns a vocabulary of a split's own words."""
         return Vocabulary.from_corpus(self.texts(options))
 
     def observation_space(self, sizes: Sizes) -> spaces.Dict:
-        """What a policy server accepts, which has no data to open a world with."""
+        """Returns the space that a policy server accepts. A server has no data to open a world with."""
         return self.options().changed(max_tokens=sizes.tokens).listing().observation_space
 
     def require_policy_of(self, name: str) -> None:
         """Refuse a policy that was made for the task of that name, if it observes and acts otherwise."""
-        if (other := find_task(name)) is not self and not (self.embodiment and self.embodiment == other.embodiment):
+        other = find_task(name)
+        if other is not self and (not self.embodiment or self.embodiment != other.embodiment):
             raise InputError(f"The policy was made for the task {name}, so it cannot do {self.name}. Choose another.")
 
     def landmarks(self, world: Any, request: LabelRequest) -> Landmarks | None:
-        """A split's grounding labels, or None if the task has none."""
+        """Returns a split's grounding labels, or None if the task has none."""
         return None
 
     # Judging
@@ -121,7 +123,7 @@ class Task:
         return find_metric(name, self.metrics)
 
     def baselines(self) -> dict[str, Baseline]:
-        """Agents that have learnt nothing, by name."""
+        """Returns the agents that have learnt nothing, by name."""
         return {"random": lambda _: UniformMoves(), "stop": lambda _: Stop(), "teacher": lambda _: None}
 
     def baseline(self, name: str, options: Any) -> Agent | None:
@@ -129,11 +131,11 @@ class Task:
         return self.baselines()[name](options)
 
     def report_baselines(self) -> dict[str, tuple[str, dict[str, Any]]]:
-        """Those that a report shows: each row's title, its baseline, and its settings."""
+        """Returns the baselines that a report shows: by each row's title, its baseline's name and its settings."""
         return {"random": ("random", {}), "teacher": ("teacher", {})}
 
     def result_id(self, episode_id: str) -> str:
-        """What its result files call an episode."""
+        """Returns the name that the task's result files give an episode."""
         return episode_id
 
     def write_results(self, path: Path, options: Any, trajectories: Iterable[Trajectory]) -> None:
@@ -146,33 +148,35 @@ class Task:
             return replay_actions(path, world, partial)
 
     def score_file(self, path: Path, options: Any, partial: bool = False) -> list[Attempt]:
-        """`read_results`, for a split or a subset of it. Episodes outside the subset are passed over."""
+        """Scores a result file on a split or on a subset of it. Episodes outside the subset are passed over."""
         if options.whole() == options:
             return self.read_results(path, options, partial)
         wanted = options.for_scoring().listing().episode_ids
         found = {each.episode_id: each for each in self.read_results(path, options.whole(), partial=True)}
-        if not (attempts := {name: found[name] for name in wanted if name in found}):
+        attempts = {name: found[name] for name in wanted if name in found}
+        if not attempts:
             raise InputError(f"{path} has no episode of that subset of {options.whole().split}. Choose another.")
         require_whole_split(path, attempts, wanted, partial)
         return list(attempts.values())
 
     def paths(self, world: Any, episode_ids: Iterable[str]) -> list[Hashable]:
-        """A key for each episode, shared by the instructions of one path. Their scores are not independent."""
+        """Returns a key for each episode. Instructions of one path share it, as their scores are not independent."""
         routes = world.episode_routes
         return [name if routes is None else routes.item(world.find(name)) for name in episode_ids]
 
     def outcome(self, world: Any, attempt: Attempt) -> str:
-        """`SUCCESS`, `NOT_FLOWN`, or one of `causes`."""
-        if next((attempt.metrics[name] for name in self.success_metrics if name in attempt.metrics), 0):
+        """Returns `SUCCESS`, `NOT_FLOWN`, or one of `causes`."""
+        successes = [attempt.metrics[name] for name in self.success_metrics if name in attempt.metrics]
+        if successes and successes[0]:
             return SUCCESS
         return NOT_FLOWN if attempt.ending == Ending.FAULT else self.cause(world, attempt)
 
     def cause(self, world: Any, attempt: Attempt) -> str:
-        """Why an episode failed."""
+        """Returns the one of `causes` for which an episode failed."""
         return "out of steps" if attempt.ending == Ending.OUT_OF_STEPS else OTHER
 
     def published_scores(self, split: str, data: str | Path | None) -> Rows:
-        """With rates as fractions. Built-in worlds have none."""
+        """Returns each method's published scores, with rates as fractions. Built-in worlds have none."""
         return {
             method: {name: value / self.metric(name).scale for name, value in row.items()}
             for method, row in (self.published.get(split, {}) if data else {}).items()
@@ -188,7 +192,7 @@ class Task:
         return options.for_baseline().listing().episode_texts or ()
 
     def summarise(self, options: Any, labels: Path | None = None) -> dict[str, Any]:
-        """A split in numbers."""
+        """Returns a split's counts, such as those of its scenes and its instructions."""
         world = options.for_baseline().listing()
         counts = {"scenes": len(set(world.episode_scenes.tolist())), "instructions": len(world.episode_ids)}
         return counts | text_counts(world.episode_texts or ())
@@ -210,13 +214,13 @@ TASKS = Registry[Any](
 
 
 def find_task(task: "str | Task | type[Task]") -> Task:
-    """The task with a name such as "r2r" or "my.module:NAME". A class that needs no arguments will do too."""
+    """Returns the task with a name such as "r2r" or "my.module:NAME". A class that needs no arguments will do too."""
     found: Any = TASKS.find(task) if isinstance(task, str) else task
     return found if isinstance(found, Task) else _instance(TASKS.name_of(found), found)
 
 
 def built_in_tasks() -> list[Task]:
-    return list(map(find_task, TASKS.built_in))
+    return [find_task(name) for name in TASKS.built_in]
 
 
 @cache

@@ -6,7 +6,7 @@ from numba import njit
 
 @njit(cache=True)
 def begin_alignment(costs: np.ndarray) -> None:
-    """`costs` has a place for each reference point, and one before them."""
+    """Empties an alignment. `costs` has a place for each reference point, and one before them."""
     costs[:] = np.inf
     costs[0] = 0.0
 
@@ -22,7 +22,7 @@ def extend_alignment(costs: np.ndarray, gaps: np.ndarray, reference: np.ndarray)
 
 @njit(cache=True)
 def warping_cost(gaps: np.ndarray, path: np.ndarray, reference: np.ndarray) -> float:
-    """Of two whole paths, whose points are rows and columns of `gaps`."""
+    """Returns the cost of aligning two whole paths, whose points are the rows and the columns of `gaps`."""
     costs = np.empty(len(reference) + 1)
     begin_alignment(costs)
     for point in path:

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 from msgspec.structs import asdict, replace
 
-from gela_envs import Behaviour, Ending, InputError, Trajectory, rollout
+from gela_envs import Behaviour, Ending, InputError, TaskEnv, Trajectory, rollout
 from gela_envs.baselines import Stop
+from gela_envs.gym_api import WorldEnv
 from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.indoor.world.baselines import RandomWalk
 
@@ -66,3 +67,32 @@ def trajectory():
 def test_trajectories_survive_their_codec(trajectory, array):
     sent = replace(trajectory, observations={"anything": array.T})
     np.testing.assert_equal(asdict(Trajectory.from_bytes(sent.to_bytes())), asdict(sent))
+
+
+class LookAlike:
+    """It has all that a world has, but is none."""
+
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __getattr__(self, name):
+        return getattr(self.inner, name)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda: next(rollout(LookAlike(world()), None, [0], Behaviour())),
+        lambda: WorldEnv(LookAlike(world(1))),
+        lambda: world(wrappers=(LookAlike,)),
+    ],
+)
+def test_what_is_no_world_is_refused(use):
+    with pytest.raises(InputError, match=r"is a LookAlike, which is no world.*gela_envs\.WorldWrapper"):
+        use()
+
+
+def test_a_keyword_that_the_task_lacks_is_refused_even_as_none():
+    with pytest.raises(InputError, match="no setting `supervision`"):
+        TaskEnv("r2r", supervision=None)
+    assert TaskEnv("cvdn", supervision=None, split="val_seen").world.labelled

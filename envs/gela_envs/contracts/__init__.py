@@ -1,1 +1,1 @@
-"""What every world and agent must offer, and the one loop that runs them together."""
+"""What worlds and agents must offer, the one loop that runs them together, and what it records of an episode."""

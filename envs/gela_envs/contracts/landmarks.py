@@ -23,7 +23,7 @@ class Sighting(NamedTuple):
 
 
 class LabelRequest(NamedTuple):
-    """Which of a split's labels are wanted, and in what form."""
+    """Says which of a split's labels are wanted, and in what form."""
 
     source: str | None  # a folder of them, or what to make them from; None is the data's own
     kind: PhraseKind
@@ -38,4 +38,4 @@ class Landmarks(Protocol):
     skipped: Counter[str]  # labels that cannot be used, by reason
 
     def of(self, trajectory: Trajectory) -> list[Sighting]:
-        """The sightings along one of the teacher's episodes."""
+        """Returns the sightings along one of the teacher's episodes."""

@@ -1,9 +1,10 @@
 """The one loop that runs episodes, for imitation, DAgger, RL, evaluation and live flights alike."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from threading import Lock
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,8 +12,7 @@ import numpy as np
 from gela_core import InputError
 from gela_envs.contracts.trajectory import NO_LABEL, Trajectory
 from gela_envs.contracts.transcripts import Transcript
-from gela_envs.contracts.turns import Turns
-from gela_envs.contracts.world import Arrays, Ending, World
+from gela_envs.contracts.world import Arrays, Ending, World, require_world
 
 
 class Agent(Protocol):
@@ -27,6 +27,10 @@ class Agent(Protocol):
         A memory is None at the start of an episode. The caller picks the action, which may be the
         teacher's: the next observation's "previous_action" tells what was done.
         """
+
+
+def reads_text(agent: Agent | None) -> bool:
+    return getattr(agent, "reads_text", False)
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,6 @@ class Step(NamedTuple):
 
 
 Watcher = Callable[[Step], None]
-_Pending = Callable[[], tuple[Step, np.ndarray, Arrays]]  # waits for a step, its actions' log π, and its targets
 
 
 def rollout(
@@ -64,143 +67,192 @@ def rollout(
     A slot takes the next episode as soon as it is free, and idle slots cost nothing. An episode that is listed again
     runs again, with another seed.
     """
+    require_world(world, "The first argument of `rollout`")
     if not world.labelled and (agent is None or behaviour.teacher_share > 0 or behaviour.patience is not None):
         raise InputError("This split has no goals, so it has no teacher. Use a labelled split.")
-    texts = getattr(world, "episode_texts", None)  # here and below: a world need not be a subclass of `World`
-    if texts is None and getattr(agent, "reads_text", False):
+    if world.episode_texts is None and reads_text(agent):
         raise InputError("The agent reads text, but the world has none. Give it `episode_texts`.")
-    waiting, begun = iter(episodes), Counter[int]()
-    in_whole = getattr(world, "numbers_in_whole", range(len(world.episode_ids)))  # a subset changes no episode's seed
-
-    def fill(slots: range, running: dict[int, _RunningEpisode]) -> None:
-        for slot, number in zip([slot for slot in slots if slot not in running], waiting, strict=False):
-            rng = np.random.default_rng([behaviour.seed, in_whole[number], *filter(None, [begun[number]])])
-            begun[number] += 1
-            world.start(np.array([slot]), np.array([number]), rng.integers(2**63, size=1, dtype=np.uint64))
-            running[slot] = _RunningEpisode(world.episode_ids[number], "" if texts is None else texts[number], rng)
-
-    with closing(Turns(world)) as turns:
-        groups = deque[tuple[range, dict[int, _RunningEpisode], _Pending | None]](
-            (each, {}, None) for each in turns.groups
-        )
+    waiting = _seeded(world, episodes, behaviour.seed)
+    groups = deque(_SlotGroup(world, slots, behaviour) for slots in _slots_by_turn(world))
+    acting = Lock()  # an agent is never called twice at once
+    with ThreadPoolExecutor(len(groups)) as threads:  # it starts none unless there are two groups
         while groups:
-            slots, running, pending = groups.popleft()
-            for slot, ending in _move(world, running, *pending(), behaviour, watch) if pending else ():
-                yield running.pop(slot).finish(world, slot, ending, behaviour)
-            fill(slots, running)
-            if running:
-                groups.append((slots, running, _decide(world, agent, running, behaviour, turns)))
+            group = groups.popleft()
+            if group.running:
+                yield from group.move(watch)
+            group.fill(waiting)
+            if group.running:
+                group.begin_decision(agent, acting, threads)
+                groups.append(group)
+
+
+def _seeded(world: World, episodes: Iterable[int], seed: int) -> Iterator[tuple[int, np.random.Generator]]:
+    """Yields each episode with its own random numbers, which are the same in a subset as in the whole split."""
+    earlier_runs = Counter[int]()
+    for episode in episodes:
+        entropy = [seed, world.numbers_in_whole[episode]]
+        if earlier_runs[episode]:
+            entropy.append(earlier_runs[episode])
+        earlier_runs[episode] += 1
+        yield episode, np.random.default_rng(entropy)
+
+
+def _slots_by_turn(world: World) -> list[range]:
+    """Returns the groups of slots that move in turn. Most worlds have one.
+
+    A world that `observes_slowly` has two, so that one half's frames are drawn while the other's are encoded and acted
+    on. Its `observe_later` takes what it needs from the world at once, and returns a function that finishes the
+    observation in another thread. The order of the turns is fixed, so timing changes no result.
+    """
+    # The class must have it, since a wrapper round such a world would pass the call on, and skip its own `observe`.
+    if world.agents > 1 and world.observes_slowly and hasattr(type(world), "observe_later"):
+        return [range(world.agents // 2), range(world.agents // 2, world.agents)]
+    return [range(world.agents)]
+
+
+class _SlotGroup:
+    """Slots whose agents decide in one call, and move in one step of the world."""
+
+    def __init__(self, world: World, slots: range, behaviour: Behaviour) -> None:
+        self._world: Any = world
+        self._slots = slots
+        self._behaviour = behaviour
+        self.running: dict[int, _RunningEpisode] = {}  # by slot
+
+    def fill(self, waiting: Iterator[tuple[int, np.random.Generator]]) -> None:
+        """Starts a waiting episode in each free slot."""
+        world = self._world
+        free_slots = [slot for slot in self._slots if slot not in self.running]
+        for slot, (episode, rng) in zip(free_slots, waiting, strict=False):
+            world.start(np.array([slot]), np.array([episode]), rng.integers(2**63, size=1, dtype=np.uint64))
+            text = "" if world.episode_texts is None else world.episode_texts[episode]
+            self.running[slot] = _RunningEpisode(world.episode_ids[episode], text, rng)
+
+    def begin_decision(self, agent: Agent | None, acting: Lock, threads: ThreadPoolExecutor) -> None:
+        """Takes from the world all that the next decision needs. Another group may then use the world."""
+        world = self._world
+        slots = np.array(list(self.running))
+        takes_turns = len(self._slots) < world.agents
+        observed = world.observe_later(slots) if takes_turns else world.observe(slots)
+        labels = world.teach(slots) if world.labelled else np.full(len(slots), NO_LABEL)
+        self._targets = world.targets(slots) if world.labelled and self._behaviour.keep_observations else {}
+
+        def decide() -> tuple[Step, np.ndarray]:
+            observation = observed() if takes_turns else observed
+            with acting:
+                return self._decide(agent, slots, observation, labels)
+
+        self._decision = threads.submit(decide).result if takes_turns else decide
+
+    def _decide(
+        self, agent: Agent | None, slots: np.ndarray, observation: Arrays, labels: np.ndarray
+    ) -> tuple[Step, np.ndarray]:
+        """Returns the step to take, and the log probability of each of its actions."""
+        if agent is None:
+            return Step(slots, observation, logits=None, teacher_actions=labels, actions=labels), np.zeros(len(slots))
+        episodes = self.running.values()
+        shown = observation
+        if reads_text(agent):
+            shown = observation | {"text": np.array([episode.text for episode in episodes], object)}
+        logits, memories = agent.act(shown, [episode.memory for episode in episodes])
+        for row, episode in enumerate(episodes):
+            episode.memory = memories[row]
+        chances = _action_chances(logits, labels, self._behaviour)
+        actions = draw_by_chance(chances, np.array([episode.rng.random() for episode in episodes]))
+        log_probs = np.log(chances[np.arange(len(slots)), actions])
+        return Step(slots, observation, logits, teacher_actions=labels, actions=actions), log_probs
+
+    def move(self, watch: Watcher | None) -> Iterator[Trajectory]:
+        """Carries out the decision that was begun, and yields the episodes that it ends."""
+        behaviour = self._behaviour
+        step, log_probs = self._decision()
+        if watch:
+            watch(step)
+        rewards, endings = self._world.step(step.slots, step.actions)
+        kept = step.observation if behaviour.keep_observations else {"instruction": step.observation["instruction"]}
+        for row, episode in enumerate(self.running.values()):
+            episode.observations.append((kept, row))
+            episode.targets.append((self._targets, row))
+            episode.note(step.actions[row], step.teacher_actions[row], rewards[row], log_probs[row])
+        if behaviour.patience is not None:
+            lost = np.array([episode.disagreements >= behaviour.patience for episode in self.running.values()])
+            endings = np.where(lost & (endings == Ending.RUNNING), Ending.OUT_OF_STEPS, endings)
+        for row in np.flatnonzero(endings):
+            slot = int(step.slots[row])
+            yield self.running.pop(slot).finish(self._world, slot, Ending(endings[row]), behaviour)
 
 
 @dataclass
 class _RunningEpisode:
-    """An episode under way."""
+    """What has happened so far in an episode that is under way."""
 
     id: str
     text: str
     rng: np.random.Generator
     memory: Any = None
     disagreements: int = 0  # with the teacher, in a row
-    seen: list[tuple[Arrays, int]] = field(default_factory=list)  # a batch, and this episode's row in it
+    observations: list[tuple[Arrays, int]] = field(default_factory=list)  # a batch, and this episode's row in it
     targets: list[tuple[Arrays, int]] = field(default_factory=list)  # likewise
-    done: list[tuple[int, int, float, float]] = field(default_factory=list)  # action, label, reward, log π
+    actions: list[int] = field(default_factory=list)
+    teacher_actions: list[int] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+    log_probs: list[float] = field(default_factory=list)
+
+    def note(self, action: int, teacher_action: int, reward: float, log_prob: float) -> None:
+        self.actions.append(action)
+        self.teacher_actions.append(teacher_action)
+        self.rewards.append(reward)
+        self.log_probs.append(log_prob)
+        self.disagreements = 0 if action == teacher_action else self.disagreements + 1
 
     def finish(self, world: World, slot: int, ending: Ending, behaviour: Behaviour) -> Trajectory:
         slots = np.array([slot])
         if ending == Ending.OUT_OF_STEPS:
-            self.seen.append((world.observe(slots), 0))
-        first, first_row = self.seen[0]
-        actions, labels, rewards, log_probs = zip(*self.done, strict=True)
-        instruction = first["instruction"][first_row]
+            self.observations.append((world.observe(slots), 0))
+        first_batch, first_row = self.observations[0]
+        instruction = first_batch["instruction"][first_row]
         return Trajectory(
             episode_id=self.id,
             instruction=instruction[instruction != 0],
-            observations=_stacked(self.seen, first.keys() - {"instruction"}),
-            actions=np.array(actions, np.int64),
-            teacher_actions=np.array(labels, np.int64),
-            rewards=np.array(rewards, np.float32),
-            log_probs=np.array(log_probs, np.float32),
+            observations=_stacked(self.observations, without="instruction"),
+            actions=np.array(self.actions, np.int64),
+            teacher_actions=np.array(self.teacher_actions, np.int64),
+            rewards=np.array(self.rewards, np.float32),
+            log_probs=np.array(self.log_probs, np.float32),
             weights_version=behaviour.weights_version,
             ending=ending,
             route=world.route(slot),
             fault=world.faults.get(slot, ""),
             metrics={name: float(values[0]) for name, values in world.score(slots).items()},
-            targets=_stacked(self.targets, self.targets[0][0].keys()) if self.targets else {},
+            targets=_stacked([(batch, row) for batch, row in self.targets if batch]),
             text=self.text if behaviour.keep_observations else "",
-            answer=world.answer(slot) if hasattr(world, "answer") else {},
+            answer=world.answer(slot),
             transcript=list(self.memory) if isinstance(self.memory, Transcript) else [],
         )
 
 
-def _stacked(rows: list[tuple[Arrays, int]], names: Collection[str]) -> Arrays:
-    return {name: np.array([batch[name][row] for batch, row in rows]) for name in rows[0][0] if name in names}
-
-
-def _decide(
-    world: World, agent: Agent | None, running: dict[int, _RunningEpisode], behaviour: Behaviour, turns: Turns
-) -> _Pending:
-    """Begin one decision in every running episode. Once this returns, it needs the world no more."""
-    slots, episodes = np.array(list(running)), list(running.values())
-    observed = turns.observe(slots)
-    labels = world.teach(slots) if world.labelled else np.full(len(slots), NO_LABEL)
-    taught = world.labelled and behaviour.keep_observations and hasattr(world, "targets")
-    targets = world.targets(slots) if taught else {}
-
-    def decide(observation: Arrays) -> tuple[Step, np.ndarray, Arrays]:
-        if agent is None:
-            return Step(slots, observation, None, labels, labels), np.zeros(len(slots)), targets
-        words = getattr(agent, "reads_text", False) and {"text": np.array([each.text for each in episodes], object)}
-        logits, memories = agent.act(observation | words if words else observation, [each.memory for each in episodes])
-        for row, episode in enumerate(episodes):
-            episode.memory = memories[row]
-        chances = _action_chances(logits, labels, behaviour)
-        actions = draw_by_chance(chances, np.array([episode.rng.random() for episode in episodes]))
-        log_probs = np.log(chances[np.arange(len(slots)), actions])
-        return Step(slots, observation, logits, labels, actions), log_probs, targets
-
-    return turns.begin(observed, decide)
-
-
-def _move(
-    world: World,
-    running: dict[int, _RunningEpisode],
-    step: Step,
-    log_probs: np.ndarray,
-    targets: Arrays,
-    behaviour: Behaviour,
-    watch: Watcher | None,
-) -> list[tuple[int, Ending]]:
-    """Carry a step out, and return the episodes that it ended."""
-    (slots, observation, _, labels, actions), episodes = step, running.values()
-    if watch:
-        watch(step)
-    rewards, endings = world.step(slots, actions)
-    kept = observation if behaviour.keep_observations else {"instruction": observation["instruction"]}
-    for row, episode in enumerate(episodes):
-        episode.seen.append((kept, row))
-        if targets:
-            episode.targets.append((targets, row))
-        episode.done.append((actions[row], labels[row], rewards[row], log_probs[row]))
-        episode.disagreements = 0 if actions[row] == labels[row] else episode.disagreements + 1
-    if behaviour.patience is not None:
-        lost = np.array([episode.disagreements >= behaviour.patience for episode in episodes])
-        endings = np.where(lost & (endings == Ending.RUNNING), Ending.OUT_OF_STEPS, endings)
-    return [(int(slots[row]), Ending(endings[row])) for row in np.flatnonzero(endings)]
+def _stacked(steps: list[tuple[Arrays, int]], without: str = "") -> Arrays:
+    """Returns an episode's row of each step's batch, as one array for each name."""
+    names = steps[0][0] if steps else ()
+    return {name: np.array([batch[name][row] for batch, row in steps]) for name in names if name != without}
 
 
 def _action_chances(logits: np.ndarray, labels: np.ndarray, behaviour: Behaviour) -> np.ndarray:
-    """The mixture β·teacher + (1 − β)·agent, as probabilities (episodes, actions)."""
+    """Returns the mixture β·teacher + (1 − β)·agent, as probabilities (episodes, actions)."""
     best = logits.max(axis=1, keepdims=True)
     if not np.isfinite(best).all():
         raise FloatingPointError("The policy's logits are not finite. If it is training, lower the learning rate.")
     actions = np.arange(logits.shape[1])
-    sampled = np.exp((logits - best) / behaviour.temperature, dtype=np.float64)
-    weights = actions == logits.argmax(axis=1)[:, None] if behaviour.greedy else sampled
-    own = weights / weights.sum(axis=1, keepdims=True)
-    return behaviour.teacher_share * (actions == labels[:, None]) + (1 - behaviour.teacher_share) * own
+    if behaviour.greedy:
+        weights = actions == logits.argmax(axis=1)[:, None]
+    else:
+        weights = np.exp((logits - best) / behaviour.temperature, dtype=np.float64)
+    by_agent = weights / weights.sum(axis=1, keepdims=True)
+    by_teacher = actions == labels[:, None]
+    return behaviour.teacher_share * by_teacher + (1 - behaviour.teacher_share) * by_agent
 
 
 def draw_by_chance(chances: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """A column for each row of `chances`, from that row's number in [0, 1)."""
+    """Returns a column for each row of `chances`, drawn with that row's `uniform` number in [0, 1)."""
     cumulative = chances.cumsum(axis=1)
     return (cumulative <= uniform[:, None] * cumulative[:, -1:]).sum(axis=1)

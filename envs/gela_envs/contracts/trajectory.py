@@ -42,16 +42,19 @@ class Trajectory(msgspec.Struct, frozen=True, eq=False, omit_defaults=True):
         return self.decisions + (self.ending == Ending.OUT_OF_STEPS)
 
     def stopped_after(self, decisions: int) -> "Trajectory":
-        """Its first so many steps, as if it had ended there. The route and the metrics stay the whole's."""
-        kept = slice(decisions)
-        by_step = {name: getattr(self, name)[kept] for name in ("actions", "teacher_actions", "rewards", "log_probs")}
-        by_name = {
-            name: {key: rows[kept] for key, rows in getattr(self, name).items()} for name in ("observations", "targets")
-        }
-        return msgspec.structs.replace(self, ending=Ending.STOPPED, **by_step, **by_name)
+        """Returns its first steps, as if it had ended there. The route and the metrics stay those of the whole."""
+        return msgspec.structs.replace(
+            self,
+            ending=Ending.STOPPED,
+            observations={name: rows[:decisions] for name, rows in self.observations.items()},
+            targets={name: rows[:decisions] for name, rows in self.targets.items()},
+            **{
+                name: getattr(self, name)[:decisions] for name in ("actions", "teacher_actions", "rewards", "log_probs")
+            },
+        )
 
     def to_bytes(self) -> bytes:
-        """MessagePack, with each array as [dtype, shape, data]."""
+        """Returns it as MessagePack, with each array as [dtype, shape, data]."""
         return _ENCODER.encode(self)
 
     @staticmethod

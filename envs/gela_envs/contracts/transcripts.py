@@ -25,7 +25,7 @@ class Exchange(msgspec.Struct, frozen=True):
 
 
 class Turn(msgspec.Struct, frozen=True):
-    """One decision."""
+    """The prompts and answers that led to one decision."""
 
     action: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
     legal: bool  # if no answer named an action that is allowed, the agent stops
@@ -50,9 +50,16 @@ class Usage(NamedTuple):
     @classmethod
     def of(cls, episodes: Iterable[list[Turn]]) -> "Usage":
         turns = [turn for each in episodes for turn in each]
-        exchanges, legal = [each for turn in turns for each in turn.exchanges], sum(turn.legal for turn in turns)
-        tokens = sum(each.prompt_tokens for each in exchanges), sum(each.answer_tokens for each in exchanges)
-        return cls(len(turns), len(exchanges), len(exchanges) - legal, len(turns) - legal, *tokens)
+        exchanges = [exchange for turn in turns for exchange in turn.exchanges]
+        legal = sum(turn.legal for turn in turns)
+        return cls(
+            steps=len(turns),
+            answers=len(exchanges),
+            illegal_answers=len(exchanges) - legal,
+            episodes_given_up=len(turns) - legal,
+            prompt_tokens=sum(exchange.prompt_tokens for exchange in exchanges),
+            answer_tokens=sum(exchange.answer_tokens for exchange in exchanges),
+        )
 
     def __str__(self) -> str:
         tokens = f"They took {self.prompt_tokens:,} prompt tokens and {self.answer_tokens:,} answer tokens."
@@ -74,7 +81,7 @@ class TranscriptHeader(msgspec.Struct, frozen=True):
 
 
 class Conversation(msgspec.Struct, frozen=True):
-    """Each later line."""
+    """One episode, as each later line of a file has it."""
 
     episode_id: str
     ending: Ending

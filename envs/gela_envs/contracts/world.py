@@ -1,5 +1,6 @@
 """What a world must offer. The Gymnasium classes and the rollout loop are both written against this."""
 
+from abc import ABC
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import cached_property
@@ -27,7 +28,7 @@ class Ending(IntEnum):
     UNKNOWN = 5  # never from a world: a result file does not say
 
 
-class World:
+class World(ABC):  # so that `WorldWrapper` can register as one without inheriting its defaults
     """One split of a task, with a fixed number of slots that each hold an agent on its own episode.
 
     `slots` is an int64 array of distinct slot numbers. Results have one row per slot, in that order, and are fresh
@@ -48,6 +49,7 @@ class World:
     # collected together; if the teacher acts alike in them whatever the seed, it runs one for all.
     episode_routes: np.ndarray | None = None
     teacher_repeats = False
+    observes_slowly = False  # if so, and if its class has `observe_later`, a rollout overlaps that with its steps
 
     @cached_property
     def episode_ids(self) -> Sequence[str]:
@@ -57,6 +59,11 @@ class World:
     def episode_scenes(self) -> np.ndarray:
         """The name or number of each episode's scene. By default each split is one scene."""
         return np.full(len(self.episode_ids), self.options.split, object)
+
+    @cached_property
+    def numbers_in_whole(self) -> np.ndarray:
+        """Each episode's number in the whole split. It differs from its own number only in a `Subset`."""
+        return np.arange(len(self.episode_ids))
 
     @cached_property
     def faults(self) -> dict[int, str]:
@@ -88,13 +95,13 @@ class World:
         return float(self.teacher_steps.mean())
 
     def find(self, episode_id: str) -> int:
-        """An episode's place in `episode_ids`."""
+        """Returns an episode's place in `episode_ids`."""
         if episode_id not in self._places:
             raise no_such_episode(self.source, episode_id, self.episode_ids)
         return self._places[episode_id]
 
     def instruction(self, episode: int) -> np.ndarray:
-        """An episode's token ids as observations hold them, without the padding."""
+        """Returns an episode's token ids as observations hold them, without the padding."""
         raise _unwritten(self, "instruction")
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
@@ -106,42 +113,42 @@ class World:
         raise _unwritten(self, "step")
 
     def observe(self, slots: np.ndarray) -> Arrays:
-        """What each agent sees, as in `observation_space`. The instruction's ids are padded with 0."""
+        """Returns what each agent sees, as in `observation_space`. The instruction's ids are padded with 0."""
         raise _unwritten(self, "observe")
 
     def teach(self, slots: np.ndarray) -> np.ndarray:
-        """The teacher's action from where each agent is now."""
+        """Returns the teacher's action from where each agent is now."""
         raise _unwritten(self, "teach")
 
     def targets(self, slots: np.ndarray) -> Arrays:
-        """What else there is to learn in each agent's state, by name. Trajectories keep it, and no agent sees it."""
+        """Returns what else there is to learn in each state, by name. Trajectories keep it, and no agent sees it."""
         return {}
 
     def targets_for(self, episode: int, twin: Any) -> Arrays:
-        """An episode's targets, given the teacher's `Trajectory` of one that differs from it only in its words."""
+        """Returns an episode's targets, given the teacher's `Trajectory` of one that differs only in its words."""
         return twin.targets
 
     def describe(self, slots: np.ndarray) -> Arrays:
-        """The task's own `info` entries."""
+        """Returns the task's own `info` entries."""
         return {}
 
     def score(self, slots: np.ndarray) -> Arrays:
-        """The metrics if each episode ended now."""
+        """Returns the metrics that each episode would have if it ended now."""
         return {}
 
     def route(self, slot: int) -> list[Any]:
-        """Where the agent has been, as the rows of the task's result file."""
+        """Returns where the agent has been, as the rows of the task's result file."""
         return []
 
     def answer(self, slot: int) -> dict[str, Any]:
-        """What the agent has said besides its route, such as the object that it named."""
+        """Returns what the agent has said besides its route, such as the object that it named."""
         return {}
 
     def picture(self, slot: int) -> np.ndarray:
-        """The agent's situation in RGB, for people. It shows the reference path, so no policy may see it."""
+        """Draws the agent's situation in RGB, for people. It shows the reference path, so no policy may see it."""
         raise _unwritten(self, "picture")
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027 (most worlds have nothing to release)
         """Release simulators. The episodes and spaces can still be read."""
 
     @cached_property
@@ -153,6 +160,14 @@ def scored_names(world: World) -> list[str]:
     first = np.zeros(1, np.int64)
     world.start(first, first, first.astype(np.uint64))
     return list(world.score(first))
+
+
+def require_world(world: object, what: str) -> None:
+    if not isinstance(world, World):
+        raise InputError(
+            f"{what} is a {type(world).__name__}, which is no world. Make it a subclass of gela_envs.World, or of "
+            "gela_envs.WorldWrapper if it changes another world."
+        )
 
 
 def require_goals(labelled: bool, source: object) -> None:

@@ -52,6 +52,7 @@ else:
     _LikeWorld = object  # `World`'s defaults would hide the values of the world inside
 
 
+@World.register
 class WorldWrapper(_LikeWorld):
     """Passes everything on to `self.world`. A subclass overrides what it changes."""
 
@@ -105,7 +106,7 @@ class WorldWrapper(_LikeWorld):
 
 
 class Subset(WorldWrapper):
-    """Only the episodes with these ids, in that order."""
+    """Keeps only the episodes with these ids, in that order."""
 
     def __init__(self, world: World, episode_ids: Sequence[str]) -> None:
         super().__init__(world)
@@ -113,11 +114,13 @@ class Subset(WorldWrapper):
         self._places = {name: place for place, name in enumerate(dict.fromkeys(episode_ids))}
         if not self._places:
             raise InputError(f"A subset has none of the episodes of {world.options.split}. Keep one at least.")
-        self.episode_ids, self._kept = list(self._places), np.array(list(map(world.find, self._places)))
-        self.episode_scenes, self.teacher_steps = world.episode_scenes[self._kept], world.teacher_steps[self._kept]
+        self.episode_ids = list(self._places)
+        self._kept = np.array([world.find(name) for name in self.episode_ids])
+        self.episode_scenes = world.episode_scenes[self._kept]
+        self.teacher_steps = world.teacher_steps[self._kept]
         self.typical_steps = float(self.teacher_steps.mean())
         self.teacher_repeats = type(self) is Subset and world.teacher_repeats
-        self.numbers_in_whole = np.array(list(map(self.whole.find, self._places)))
+        self.numbers_in_whole = world.numbers_in_whole[self._kept]
         self.episode_routes = None if world.episode_routes is None else world.episode_routes[self._kept]
         texts = world.episode_texts
         self.episode_texts = None if texts is None else [texts[episode] for episode in self._kept.tolist()]
@@ -150,8 +153,10 @@ class OtherWords(WorldWrapper):
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         super().start(slots, episodes, seeds)
-        self._playing[slots], self._ids[slots] = episodes, 0
-        for slot, ids in zip(slots.tolist(), map(self.instruction, episodes.tolist()), strict=True):
+        self._playing[slots] = episodes
+        self._ids[slots] = 0
+        for slot, episode in zip(slots.tolist(), episodes.tolist(), strict=True):
+            ids = self.instruction(episode)
             self._ids[slot, : len(ids)] = ids
 
     def observe(self, slots: np.ndarray) -> Arrays:

@@ -25,7 +25,7 @@ class Narrator(Protocol):
     choices: dict[int, str]  # by action
 
     def look(self, observation: Row, info: Row) -> None:
-        """At the start, and after each action."""
+        """Takes in what the agent observes, at the start and after each action."""
 
     def take(self, action: int) -> None: ...
 
@@ -42,7 +42,9 @@ class Narrated(WorldWrapper):
     def __init__(self, world: World, narrator: Callable[[], Narrator], files: Sequence[Path] = ()) -> None:
         super().__init__(world)
         self.observation_space = spaces.Dict(dict(world.observation_space) | {name: AnyText() for name in TEXTS})
-        self._new_narrator, self._files, self._narrators = narrator, files, dict[int, Narrator]()
+        self._new_narrator = narrator
+        self._files = files
+        self._narrators: dict[int, Narrator] = {}  # by slot
         self._texts = np.full((len(TEXTS), world.agents), "", object)
 
     @property
@@ -65,11 +67,12 @@ class Narrated(WorldWrapper):
         return super().observe(slots) | dict(zip(TEXTS, self._texts[:, slots], strict=True))
 
     def _look(self, slots: np.ndarray) -> None:
-        observations, infos = super().observe(slots), self.describe(slots)
+        observations = super().observe(slots)
+        infos = self.describe(slots)
         for row, slot in enumerate(slots.tolist()):
-            narrator, observation, info = self._narrators[slot], row_of(observations, row), row_of(infos, row)
-            narrator.look(observation, info)
-            allowed = np.flatnonzero(observation["action_mask"]).tolist()
+            narrator = self._narrators[slot]
+            narrator.look(row_of(observations, row), row_of(infos, row))
+            allowed = np.flatnonzero(observations["action_mask"][row]).tolist()
             choices = "\n".join(f"{each}: {narrator.choices.get(each, f'action {each}')}" for each in allowed)
             self._texts[:, slot] = narrator.text, narrator.history, narrator.surroundings, choices
 
@@ -79,6 +82,6 @@ def row_of(arrays: Arrays, row: int) -> Row:
 
 
 def bearing(turn_rad: float) -> str:
-    """Of a turn to the right, to the nearest 5°: "ahead", "45° left", "behind"."""
+    """Returns a turn to the right in words, to the nearest 5°: "ahead", "45° left" or "behind"."""
     right = 5 * round(degrees(remainder(turn_rad, tau)) / 5)
     return {0: "ahead", 180: "behind"}.get(abs(right)) or f"{abs(right)}° {'right' if right > 0 else 'left'}"

@@ -16,7 +16,7 @@ _STRAY_MARKS = 0.05  # of the gaps between words
 
 
 class Reworded(OtherWords):
-    """A subclass writes `reworded`."""
+    """Changes every instruction's words, in the way that a subclass's `reworded` says."""
 
     def __init__(self, world: World) -> None:
         super().__init__(world)
@@ -24,7 +24,7 @@ class Reworded(OtherWords):
             raise InputError("Changing instructions needs their texts, and a tokenizer. Give --tokenizer.")
 
     def reworded(self, text: str, rng: Random) -> str:
-        """`rng` depends on nothing but the episode's id."""
+        """Returns the new text. `rng` depends on nothing but the episode's id."""
         raise NotImplementedError
 
     @cached_property
@@ -34,10 +34,10 @@ class Reworded(OtherWords):
 
     def instruction(self, episode: int) -> np.ndarray:
         (ids,) = self.vocabulary.encode([self.episode_texts[episode]])
-        options, limit = self.world.options, self._ids.shape[1]
+        options = self.world.options
         keep_ends = self.vocabulary.has_ends and getattr(options, "truncation", None) != "hamt"
-        rows = np.array([0, len(ids)]), np.array(ids), np.zeros(1, np.int64)
-        (cut,) = cut_and_pad(*rows, limit, options.task.keeps_text_end, keep_ends)
+        starts, first = np.array([0, len(ids)]), np.array([0])  # of a table with this one text
+        (cut,) = cut_and_pad(starts, np.array(ids), first, self._ids.shape[1], options.task.keeps_text_end, keep_ends)
         return cut[: len(ids)]
 
 

@@ -1,7 +1,6 @@
 """A Gymnasium space for any Unicode text."""
 
 import multiprocessing
-from collections.abc import Iterator
 from typing import Any
 
 from gymnasium import spaces
@@ -12,7 +11,7 @@ _BYTES = 4 * _LONGEST + 1
 
 
 class AnyText(spaces.Text):
-    """Gymnasium's own needs every character listed, and instructions come in any script."""
+    """A space for any Unicode text. Gymnasium's needs every character listed, and instructions come in any script."""
 
     def __init__(self) -> None:
         super().__init__(_LONGEST, min_length=0)
@@ -38,9 +37,6 @@ class _SharedTexts:
 
     def __getitem__(self, index: int) -> str:
         return self._buffers[index].value.decode()
-
-    def __iter__(self) -> Iterator[str]:
-        return map(self.__getitem__, range(len(self)))
 
     def __deepcopy__(self, _: dict[int, Any]) -> tuple[str, ...]:
         return tuple(self)
