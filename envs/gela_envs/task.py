@@ -1,4 +1,4 @@
-"""What a task must offer. Shared code asks the task, and never compares its name."""
+"""What a task must offer, and the baselines that suit any. Shared code asks a task, and never compares its name."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import closing
@@ -7,22 +7,22 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 from gymnasium import spaces
 
 from gela_core.errors import InputError, require_choice
 from gela_core.registry import Registry, instance_or_subclass
 from gela_core.settings import without_none
-from gela_envs.baselines import Stop, UniformMoves
 from gela_envs.contracts.landmarks import LabelRequest, Landmarks
 from gela_envs.contracts.rollout import Agent
 from gela_envs.contracts.trajectory import Trajectory
-from gela_envs.contracts.world import Ending, World
+from gela_envs.contracts.world import STOP, Arrays, Ending, World
 from gela_envs.language.vocabulary import NO_WORDS, Vocabulary
 from gela_envs.options import WorldOptions
 from gela_envs.scoring.outcomes import NOT_FLOWN, OTHER, SUCCESS
 from gela_envs.scoring.results import Attempt, replay_actions, require_whole_split, write_actions
 from gela_envs.scoring.scores import Metric, find_metric
-from gela_envs.splits.summary import text_counts
+from gela_envs.splits.split import text_counts
 
 Baseline = Callable[[Any], Agent | None]  # from the options; None is the teacher
 Rows = Mapping[str, Mapping[str, float]]  # each method's figures
@@ -228,3 +228,19 @@ def _instance(name: str, kind: Any) -> Task:
     task = kind()
     task.name = name
     return task
+
+
+class Stop:
+    """Stops at once."""
+
+    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        logits = np.full(observation["action_mask"].shape, -np.inf)
+        logits[:, STOP] = 0
+        return logits, memories
+
+
+class UniformMoves:
+    """Takes any action that is allowed, each as often."""
+
+    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        return np.where(observation["action_mask"] == 1, 0.0, -np.inf), memories

@@ -5,10 +5,10 @@ from hypothesis.extra import numpy as arrays
 from msgspec.structs import asdict, replace
 
 from gela_envs import Behaviour, Ending, InputError, TaskEnv, Trajectory, rollout
-from gela_envs.baselines import Stop
 from gela_envs.gym_api import WorldEnv
 from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.indoor.world.baselines import RandomWalk
+from gela_envs.task import Stop
 
 
 def world(agents=3, split="val_unseen", **options):

@@ -5,8 +5,7 @@ import pytest
 from tests.tiny import run_config
 
 from gela_envs import Behaviour, InputError, find_task, rollout
-from gela_envs.baselines import UniformMoves
-from gela_envs.task import TASKS
+from gela_envs.task import TASKS, UniformMoves
 from gela_training import PretrainConfig, ValidationConfig, evaluate
 from gela_training.data.collector import Collector, Job, in_order
 from gela_training.engine.run_splits import open_splits

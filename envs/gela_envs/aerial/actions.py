@@ -35,7 +35,7 @@ def poses_along(start: Pose, moves: Iterable[int]) -> list[Pose]:
 
 
 def action_between(pose: Pose, later: Pose) -> int:
-    """The move that comes nearest to leading from one pose to the other."""
+    """Returns the move that comes nearest to leading from one pose to the other."""
 
     def miss(action: int) -> float:
         moved = after(pose, action)

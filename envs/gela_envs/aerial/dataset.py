@@ -96,26 +96,24 @@ class AerialDataset(Split):
         self.trajectory_ids = Strings(Ragged.named("trajectory_ids", self._arrays))
         self.references, self.actions = (Ragged.named(name, self._arrays) for name in ("references", "actions"))
         # For each episode, the rule that it breaks, if any. The original checks none, and it can still be flown.
-        self.oddities = Strings(oddities := Ragged.named("oddities", self._arrays))
-        if odd := np.count_nonzero(np.diff(oddities.starts)):
+        self.oddities = Strings(Ragged.named("oddities", self._arrays))
+        if odd := np.count_nonzero(np.diff(self._arrays["oddities_starts"])):
             _warn_once(f"{path}: {odd:,} episode(s) are odd, but can be flown. `gela data validate` lists them.")
 
     @property
     def first_episodes(self) -> list[int]:
-        """One for each flight."""
+        """The first episode of each flight, in the flights' order."""
         return np.unique(self.flights, return_index=True)[1].tolist()
 
     def flight(self, episode: int) -> Flight:
         number = self.flights[episode]
-        numbers = self._arrays["starts_and_goals"][episode].tolist()
+        ends = self._arrays["starts_and_goals"][episode].tolist()
         reference = self.references.row(number).reshape(-1, 4)
-        return Flight(
-            int(self.scenes[episode]), Pose(*numbers[:4]), tuple(numbers[4:]), reference, self.actions.row(number)
-        )
+        return Flight(int(self.scenes[episode]), Pose(*ends[:4]), tuple(ends[4:]), reference, self.actions.row(number))
 
 
 def splits_in(folder: Path) -> list[str]:
-    """A pilot's folder has its results beside its split."""
+    """Returns the names of a folder's splits. A pilot's folder also holds its results, which are no split."""
     return [stem for stem in files_by_stem(folder) if stem != "results"]
 
 

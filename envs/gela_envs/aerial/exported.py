@@ -30,7 +30,7 @@ class ExportedPolicy:
     """A `gela_envs.Agent`. Open its world with `served_settings(policy.description, "aerial")`."""
 
     def __init__(self, path: str | Path, threads: int = 0) -> None:
-        """With 0 `threads`, it uses every core."""
+        """Reads the file. With 0 `threads`, it runs on every core."""
         path = Path(path).expanduser()
         self.__setstate__((path, read_bytes(path, "an exported policy", _LIMIT_BYTES), threads))
 
@@ -59,7 +59,7 @@ class ExportedPolicy:
         return logits, dict(zip(self._blank, parts, strict=True))
 
     def __getstate__(self) -> tuple[Path, bytes, int]:
-        """With the graph itself, since actors share no disk."""
+        """Returns the graph itself with its path, since actors share no disk."""
         return self._state
 
     def __setstate__(self, state: tuple[Path, bytes, int]) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,7 +13,6 @@ from gela_core.cache import digest
 from gela_core.files import writing
 from gela_core.progress import tracked
 from gela_envs.aerial.labels.phrases import FlightPhrase, Labelled, Seen
-from gela_envs.aerial.world.world import AerialWorld
 from gela_envs.language.pace import lead, log_fit
 from gela_envs.language.phrases import noun_phrases
 from gela_sim_bridge.pose import Pose
@@ -25,7 +25,7 @@ _MOST_AREA = 0.6  # of the frame; a larger box means the whole scene, and points
 
 
 def in_order(gains: np.ndarray) -> np.ndarray:
-    """A phrase for each frame, never an earlier one than the frame before has, with the largest sum of gains."""
+    """Returns a phrase for each frame, never earlier than the frame before's, with the largest sum of gains."""
     totals = np.zeros((len(gains) + 1, gains.shape[1]))
     for frame, row in enumerate(gains):
         totals[frame + 1] = np.maximum.accumulate(totals[frame]) + row
@@ -36,9 +36,9 @@ def in_order(gains: np.ndarray) -> np.ndarray:
 
 
 class FlightLabeller:
-    """It looks at every `stride`th pose of a route, once for all the instructions that were written for it."""
+    """Labels an aerial world's flights. It looks at every `stride`th pose of a route, once for all its instructions."""
 
-    def __init__(self, world: AerialWorld, detect: Detect, stride: int, threshold: float) -> None:
+    def __init__(self, world: Any, detect: Detect, stride: int, threshold: float) -> None:
         self._world, self._detect, self._stride, self._threshold = world, detect, stride, threshold
 
     def write(self, out: Path, detector_digest: str) -> dict[str, int]:
@@ -49,11 +49,12 @@ class FlightLabeller:
         partial.parent.mkdir(parents=True, exist_ok=True)
         with writing(partial), partial.open("a+b") as file:
             file.seek(0)
-            file.truncate(len(whole := b"".join(file.read().rpartition(b"\n")[:2])))  # a kill may have cut a line
-            done = {each.episode_id: each for each in msgspec.json.Decoder(Labelled).decode_lines(whole)}
-            waiting = [
-                each for each in np.lexsort((dataset.flights, dataset.scenes)).tolist() if dataset.ids[each] not in done
-            ]
+            written = file.read()
+            whole_lines = written[: written.rfind(b"\n") + 1]  # a kill may have cut the last
+            file.truncate(len(whole_lines))
+            done = {each.episode_id: each for each in msgspec.json.Decoder(Labelled).decode_lines(whole_lines)}
+            by_scene = np.lexsort((dataset.flights, dataset.scenes)).tolist()
+            waiting = [episode for episode in by_scene if dataset.ids[episode] not in done]
             for twins in tracked([list(each) for _, each in groupby(waiting, key=dataset.flights.item)], "flights"):
                 done |= {record.episode_id: record for record in self._label(twins)}
                 file.write(msgspec.json.Encoder().encode_lines([done[dataset.ids[each]] for each in twins]))

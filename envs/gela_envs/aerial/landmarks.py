@@ -4,13 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from gela_core import InputError
 from gela_envs.aerial.labels.phrases import FlightPhrase, Phrases, Point
-from gela_envs.aerial.world.results import row_pose
-from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.aerial.records import row_pose
 from gela_envs.contracts.landmarks import Box, Sighting
 from gela_envs.contracts.trajectory import Trajectory
 from gela_sim_bridge.pose import Pose
@@ -21,9 +21,9 @@ _STRIDE = 4  # on the way to it, one frame is much like the next
 
 
 class FlightLabels:
-    """The phrases of a world's episodes, on a grid of (rows, columns) patches. It is a `Landmarks`."""
+    """The `Landmarks` of an aerial world's episodes, on a grid of (rows, columns) patches."""
 
-    def __init__(self, world: AerialWorld, grid: tuple[int, int], folder: str | None = None) -> None:
+    def __init__(self, world: Any, grid: tuple[int, int], folder: str | None = None) -> None:
         self._world, self._grid = world, grid
         self._phrases = Phrases(world.dataset, folder or world.options.phrase_labels)
         self.path, self.counts = self._phrases.path, np.array(self._phrases.counts)
@@ -36,10 +36,12 @@ class FlightLabels:
             )
 
     def of(self, trajectory: Trajectory) -> list[Sighting]:
-        episode, found = self._world.find(trajectory.episode_id), []
+        episode = self._world.find(trajectory.episode_id)
+        found = []
         for phrase in self._phrases.of(episode):
             words = self._world.vocabulary.places(self._world.dataset.texts[episode], *phrase.span)
-            if len(words := words[words < len(trajectory.instruction)]):
+            words = words[words < len(trajectory.instruction)]
+            if len(words):
                 boxes = _boxes(trajectory, phrase)
                 found += [Sighting(step, words, patches_under(box, self._grid), box) for step, box in boxes]
         return found
@@ -55,13 +57,14 @@ def _boxes(trajectory: Trajectory, phrase: FlightPhrase) -> Iterator[tuple[int, 
 
 
 def in_frame(corners: tuple[Point, Point], pose: Pose) -> Box | None:
-    """A solid's outline in a square frame, whether or not something stands before it."""
+    """Returns a solid's outline in a square frame, whether or not something stands before it."""
     camera, cos, sin = pose.moved(CAMERA_AHEAD_M), math.cos(pose.yaw), math.sin(pose.yaw)
     north, east, down = (np.array(list(product(*zip(*corners, strict=True)))) - camera.position).T
     half_width = (north * cos + east * sin) * math.tan(math.radians(FIELD_OF_VIEW_DEG) / 2)
     if half_width.min() <= 0:
         return None
-    x, y = (1 + (east * cos - north * sin) / half_width).clip(0, 2), (0.5 + down / half_width / 2).clip(0, 1)
+    x = (1 + (east * cos - north * sin) / half_width).clip(0, 2)
+    y = (0.5 + down / half_width / 2).clip(0, 1)
     return (x.min(), y.min(), x.max(), y.max()) if np.ptp(x) and np.ptp(y) else None
 
 

@@ -1,12 +1,13 @@
-"""What every writer of AerialVLN's episode files begins with."""
+"""How AerialVLN's files write an episode and a pose."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from gela_sim_bridge.pose import Pose
 
 
 def unlabelled_record(name: str, flight: str, scene: int, text: str, start: Pose) -> dict[str, Any]:
-    """An episode as a file has it, but with no goal, path or actions."""
+    """Returns an episode as a file has it, but with no goal, path or actions."""
     return {
         "episode_id": name,
         "trajectory_id": flight,
@@ -15,3 +16,14 @@ def unlabelled_record(name: str, flight: str, scene: int, text: str, start: Pose
         "start_position": start.position,
         "start_rotation": start.rotation_wxyz,
     }
+
+
+def pose_row(pose: Pose) -> list[float]:
+    """Returns a row of a result file's trajectory: the position, and the quaternion with its w last."""
+    w, x, y, z = pose.rotation_wxyz
+    return [*pose.position, x, y, z, w]
+
+
+def row_pose(row: Sequence[float]) -> Pose:
+    """Returns the pose that `pose_row` wrote."""
+    return Pose.of(row[:3], (row[6], *row[3:6]))

@@ -1,7 +1,7 @@
-"""AerialVLN as a `Task`."""
+"""AerialVLN as a `Task`, and its baselines that sample actions."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,25 +10,48 @@ from gymnasium import spaces
 
 from gela_core import InputError
 from gela_envs.aerial.actions import ACTIONS, NAMES, STEP_LIMIT, after
-from gela_envs.aerial.baselines import PUBLISHED_SHARES, ActionSampling
 from gela_envs.aerial.cities.splits import SPLITS
 from gela_envs.aerial.dataset import AerialDataset, Flight, splits_in
 from gela_envs.aerial.landmarks import FlightLabels
 from gela_envs.aerial.world.metrics import SUCCESS_RADIUS_M
-from gela_envs.aerial.world.observations import aerial_space
 from gela_envs.aerial.world.options import AerialOptions
 from gela_envs.aerial.world.results import read_flights, write_flights
-from gela_envs.aerial.world.world import AerialWorld
+from gela_envs.aerial.world.world import AerialWorld, aerial_space
 from gela_envs.contracts.landmarks import LabelRequest, Landmarks
 from gela_envs.contracts.trajectory import Trajectory
-from gela_envs.contracts.world import Ending, World
+from gela_envs.contracts.world import Arrays, Ending, World
 from gela_envs.language.vocabulary import NO_WORDS, Vocabulary
 from gela_envs.scoring.outcomes import ENDED_EARLY, ROUTE_CAUSES, route_cause
 from gela_envs.scoring.results import Attempt
-from gela_envs.splits.summary import shares, spread, text_counts
+from gela_envs.splits.split import shares, spread, text_counts
 from gela_envs.task import Baseline, Rows, Sizes, Task
 from gela_envs.wrappers.base import BlankPixels
 from gela_sim_bridge.pose import Pose
+
+
+@dataclass(frozen=True)
+class ActionSampling:
+    """Draws every action with a fixed chance."""
+
+    shares: tuple[float, ...]
+
+    @classmethod
+    def counted_in(cls, dataset: AerialDataset) -> "ActionSampling":
+        if not len(dataset.actions.values):
+            raise InputError(f"{dataset.path} has no `actions` to count. Use the published shares.")
+        episodes = np.bincount(dataset.flights).repeat(np.diff(dataset.actions.starts))
+        return cls(tuple(np.bincount(dataset.actions.values, episodes, ACTIONS).tolist()))
+
+    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        with np.errstate(divide="ignore"):
+            return np.tile(np.log(self.shares), (len(memories), 1)), memories
+
+
+# In percent, from AerialVLN's supplement: STOP, forward, left, right, up, down, and the two sidesteps.
+PUBLISHED_SHARES = {
+    "action-sampling": (1, 50, 10, 10, 13, 12, 2, 2),
+    "action-sampling-s": (1, 44, 15, 15, 11, 10, 2, 2),
+}
 
 
 class AerialTask(Task):
@@ -102,12 +125,12 @@ class AerialTask(Task):
         return route_cause(attempt, bool(attempt.metrics["osr"]), route, reference, SUCCESS_RADIUS_M)
 
     def published_scores(self, split: str, data: str | Path | None) -> Rows:
-        """AerialVLN-S is known by its folder."""
+        """Returns AerialVLN-S's scores, if the data's folder is named as that one's is."""
         is_small = data and Path(data).absolute().name.lower().endswith("-s")
         return super().published_scores(split, data) if is_small else {}
 
     def validate(self, options: AerialOptions, labels: Path | None = None) -> World:
-        """It lists every odd episode, and those where a recorded action does not lead to the next row of the path."""
+        """Also refuses odd episodes, and those where a recorded action does not lead to the path's next row."""
         dataset = _dataset(options)
         slips = {dataset.flights.item(each): _slip(dataset.flight(each)) for each in dataset.first_episodes}
         causes = (each or slips[dataset.flights.item(episode)] for episode, each in enumerate(dataset.oddities))

@@ -1,1 +1,1 @@
-"""Vocabularies, sentence templates, and finding the phrases of an instruction."""
+"""Working with instructions' words: vocabularies, pretrained models' files, templates, phrases and pace."""

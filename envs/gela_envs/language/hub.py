@@ -16,7 +16,7 @@ PHRASE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def model_file(model: str, name: str) -> Path:
-    """A file of a model, which is a folder or a name on the Hugging Face hub. An earlier download is used."""
+    """Returns a file of a model, which is a folder or a name on the Hugging Face hub. Downloads are kept."""
     if (folder := Path(model).expanduser()).is_dir():
         if not (folder / name).is_file():
             raise InputError(f"{folder} has no {name}. Give the whole model's folder.")

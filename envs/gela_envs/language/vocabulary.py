@@ -57,7 +57,7 @@ class Vocabulary:
 
     @classmethod
     def from_corpus(cls, texts: Iterable[str], min_count: int = 3, marks: bool = False) -> "Vocabulary":
-        """The lower-cased words that occur at least `min_count` times, commonest first.
+        """Returns the lower-cased words that occur at least `min_count` times, commonest first.
 
         Accents are dropped, unless `marks`: in Hindi and Telugu they are the vowels.
         """
@@ -69,7 +69,7 @@ class Vocabulary:
 
     @classmethod
     def from_aerial_corpus(cls, texts: Iterable[str]) -> "Vocabulary":
-        """As AerialVLN makes its train_vocab.txt: every word, commonest first."""
+        """Returns every word, commonest first, as AerialVLN makes its train_vocab.txt."""
         counts = Counter(word for text in texts for word in aerial_words(text))
         return cls(AERIAL_SPECIAL_TOKENS + tuple(word for word, _ in counts.most_common()))
 
@@ -92,21 +92,21 @@ class Vocabulary:
         return {token: index for index, token in enumerate(self.tokens)}
 
     def words(self, ids: Iterable[int]) -> list[str]:
-        """The words that ids spell, with their pieces joined."""
+        """Returns the words that ids spell, with their pieces joined."""
         return " ".join(self.tokens[each] for each in ids).replace(" ##", "").split()
 
     def word_numbers(self, ids: Iterable[int]) -> np.ndarray:
-        """The word that each id is a piece of."""
+        """Returns the number of the word that each id is a piece of."""
         return np.cumsum([not self.tokens[each].startswith("##") for each in ids])
 
     def places(self, text: str, start: int, end: int) -> np.ndarray:
-        """Where the whole words of `text[start:end]` are among the text's ids."""
+        """Returns where the whole words of `text[start:end]` are among the text's ids."""
         if self.has_ends:
             return np.flatnonzero([max(start, first) < until <= end for first, until in self.spans(text)])
         return len(aerial_words(text[:start])) + np.arange(len(aerial_words(text[start:end])))
 
     def spans(self, text: str) -> list[tuple[int, int]]:
-        """The characters, from and to, of each of the text's ids. Those of [CLS] and [SEP] are empty."""
+        """Returns the characters, from and to, of each of the text's ids. Those of [CLS] and [SEP] are empty."""
         if self.model:  # T5 has no token before a text, only one after it
             offsets = self.tokenizer.encode(text.replace(TURN_BREAK, " ")).offsets
             return offsets[:-1] + [(len(text), len(text)) if each == (0, 0) else each for each in offsets[-1:]]
@@ -120,14 +120,15 @@ class Vocabulary:
         return _aerial_spans(text)
 
     def unknown_words(self, text: str) -> list[str]:
-        (ids,), unknown = self.encode([text]), [self.ids.get(each) for each in ("<UNK>", "[UNK]", "<unk>")]
+        (ids,) = self.encode([text])
+        unknown = [self.ids.get(each) for each in ("<UNK>", "[UNK]", "<unk>")]
         spelt = [text[slice(*span)] for span in self.spans(text)] if self.has_ends else aerial_words(text)
         words = (word for each, word in zip(ids, spelt, strict=False) if each in unknown)
         return list(dict.fromkeys(word for word in words if any(map(str.isalnum, word))))
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        """The model's; or a WordPiece one that adds no special tokens, and keeps case and marks if the tokens do."""
+        """The model's tokenizer, or a WordPiece one that adds no tokens and keeps case and marks if its own do."""
         if self.model:
             if _model_tokens(own := _model_tokenizer(self.model), self.model) != self.tokens:
                 raise InputError(f"{self.model} now has other tokens than the policy knows. Restore its tokenizer.")
@@ -140,12 +141,12 @@ class Vocabulary:
         return tokenizer
 
     def as_the_models(self, ids: np.ndarray) -> np.ndarray:
-        """Ids as the tokenizer's own model numbers them, or the other way round: padding changes places with 0."""
+        """Returns ids as the tokenizer's model numbers them, or the reverse: padding changes places with 0."""
         padding = self.tokenizer.token_to_id(self.tokens[0]) or 0
         return np.select([ids == 0, ids == padding], [padding, 0], ids).astype(np.int64)
 
     def encode(self, texts: Iterable[str]) -> Iterable[list[int]]:
-        """[CLS] text [SEP] for each text; a dialog has one more [SEP] after each turn.
+        """Yields the ids of "[CLS] text [SEP]" for each text. A dialog has one more [SEP] after each turn.
 
         AerialVLN's vocabularies have no such tokens. There, an empty text is one unknown word.
         """
@@ -168,7 +169,7 @@ NO_WORDS = Vocabulary(SPECIAL_TOKENS)  # for work that reads no ids, and so shou
 
 
 def _tokens_file(model: str) -> Path:
-    """Its vocab.txt, unless it has none, or one that is cut in its own way, as MPNet's is."""
+    """Returns a model's vocab.txt, or its tokenizer.json if it has none or cuts texts its own way, as MPNet does."""
     try:
         path = model_file(model, "vocab.txt")
     except InputError as error:
@@ -187,7 +188,7 @@ def _model_tokenizer(model: str) -> Tokenizer:
 
 @lru_cache(maxsize=2)
 def _read_tokenizer(path: Path, stamp: Stamp | None) -> Tokenizer:
-    """`stamp` is there so that a file which has changed is read again."""
+    """Reads a tokenizer.json. `stamp` is there so that a file which has changed is read again."""
     content = read_bytes(path, "a tokenizer.json", _LIMIT_BYTES)
     try:
         tokenizer = Tokenizer.from_buffer(content)
@@ -199,7 +200,7 @@ def _read_tokenizer(path: Path, stamp: Stamp | None) -> Tokenizer:
 
 
 def _model_tokens(tokenizer: Tokenizer, model: str) -> tuple[str, ...]:
-    """Padding changes places with the model's token 0, which in XLM-R begins a text."""
+    """Returns a model's tokens in id order, but padding changes places with token 0, which in XLM-R begins a text."""
     ids = tokenizer.get_vocab()
     tokens = sorted(ids, key=ids.__getitem__)
     if (padding := ids.get("<pad>", ids.get("[PAD]"))) is None or ids[tokens[-1]] >= len(tokens):
@@ -209,7 +210,7 @@ def _model_tokens(tokenizer: Tokenizer, model: str) -> tuple[str, ...]:
 
 
 def aerial_words(text: str) -> list[str]:
-    """AerialVLN's tokenizer. A run of punctuation is split into characters, unless it is all full stops."""
+    """Splits a text as AerialVLN does. A run of punctuation becomes characters, unless it is all full stops."""
     words: list[str] = []
     for run in (part.strip().lower() for part in re.split(r"(\W+)", unicodedata.normalize("NFC", text))):
         words += run if not run.strip(string.punctuation) and run.strip(".") else [run] * bool(run)
@@ -217,7 +218,7 @@ def aerial_words(text: str) -> list[str]:
 
 
 def _aerial_spans(text: str) -> list[tuple[int, int]]:
-    """Each word is looked for just after the one before, since one that normalising has changed is nowhere."""
+    """Finds each word just after the one before, since a word that normalising has changed is found nowhere."""
     found, lowered, end = [], text.lower(), 0
     for word in aerial_words(text):
         letter = _NOT_A_SPACE.search(lowered, end)
@@ -232,7 +233,7 @@ def _aerial_spans(text: str) -> list[tuple[int, int]]:
 def cut_and_pad(
     starts: np.ndarray, ids: np.ndarray, texts: np.ndarray, limit: int, from_end: bool, keep_ends: bool
 ) -> np.ndarray:
-    """(texts, limit) of a `Ragged`'s rows. HAMT's cut loses [SEP] or [CLS]; with `keep_ends`, both stay."""
+    """Returns (texts, limit) ids of a `Ragged`'s rows. HAMT's cut loses [SEP] or [CLS]; `keep_ends` keeps both."""
     rows = np.zeros((len(texts), limit), np.int32)
     for row, text in enumerate(texts):
         first, end = starts[text], starts[text + 1]

@@ -21,7 +21,7 @@ def frame_panel(rgb: np.ndarray, side: int = SIDE) -> np.ndarray:
 
 
 def depth_panel(depth: np.ndarray, side: int = SIDE) -> np.ndarray:
-    """Of depths from 0 to 1. Near is bright."""
+    """Draws depths from 0 to 1, with near things bright."""
     levels = np.rint(255 * (1 - np.sqrt(depth.astype(np.float32).clip(0, 1)))).astype(np.uint8)
     return frame_panel(cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB), side)
 
@@ -34,7 +34,7 @@ def map_panel(
     edges: np.ndarray | None = None,
     framing: np.ndarray | None = None,
 ) -> np.ndarray:
-    """From above. Points are (rows, 2) metres right and up, and the heading grows clockwise from up.
+    """Draws a route from above. Points are (rows, 2) metres right and up, and the heading grows clockwise from up.
 
     `edges` are a graph's pairs of points. It shows the agent and all of `framing`, which by default is both paths.
     """
@@ -58,7 +58,7 @@ def map_panel(
 
 
 def captioned(panels: Sequence[np.ndarray], status: str, instruction: str) -> np.ndarray:
-    """Panels side by side, over a status line and as much of the instruction as fits."""
+    """Puts panels side by side, over a status line and as much of the instruction as fits."""
     top = np.concatenate(panels, axis=1)
     strip = np.full(((_TEXT_LINES + 2) * _LINE, top.shape[1], 3), _PAPER, np.uint8)
     width = int((top.shape[1] - _LINE) / _LETTER)

@@ -19,16 +19,14 @@ ROUTE_CAUSES = {
 
 
 def route_cause(attempt: Attempt, passed: bool, route: np.ndarray, reference: np.ndarray, radius_m: float) -> str:
-    """One of `ROUTE_CAUSES`. Both paths are (points, 3) metres."""
+    """Returns the first of `ROUTE_CAUSES` that fits. Both paths are (points, 3) metres."""
     gaps = np.linalg.norm(reference - route[-1], axis=1)
     length = np.linalg.norm(np.diff(reference, axis=0), axis=1).sum()
     early = gaps.min() <= radius_m and attempt.metrics["tl"] < 0.8 * length
-    fits = (
-        passed,
-        attempt.ending == Ending.OUT_OF_STEPS,
-        early and attempt.ending == Ending.STOPPED,
-        early,
-        gaps[-1] >= np.linalg.norm(reference[-1] - route[0]),
-        True,
-    )
-    return next(cause for cause, fit in zip(ROUTE_CAUSES, fits, strict=True) if fit)
+    if passed:
+        return "passed the goal"
+    if attempt.ending == Ending.OUT_OF_STEPS:
+        return "out of steps"
+    if early:
+        return "stopped early" if attempt.ending == Ending.STOPPED else ENDED_EARLY
+    return "wrong direction" if gaps[-1] >= np.linalg.norm(reference[-1] - route[0]) else OTHER

@@ -54,7 +54,8 @@ def replay_actions(path: Path, world: World, partial: bool) -> list[Attempt]:
     """Scores a file of `write_actions` by taking its actions again, with seed 0. One not flown keeps its scores."""
     records: dict[str, _AttemptRecord] = {}
     for number, record in read_records(path, _AttemptRecord, "a result file with each episode's `actions`"):
-        with naming(path, number, name := str(record.instr_id), records):
+        name = str(record.instr_id)
+        with naming(path, number, name, records):
             if not all(0 <= action < world.action_space.n for action in record.actions):
                 raise InputError(f"its actions must be from 0 to {world.action_space.n - 1}.")
             world.find(name)
@@ -77,7 +78,7 @@ def _as_recorded(name: str, record: _AttemptRecord) -> Attempt:
 
 
 def not_flown(attempts: Iterable[Attempt | Trajectory]) -> list[str]:
-    """The episodes that a failing simulator cut short. They count as failures, scored where they stood."""
+    """Returns the episodes that a failing simulator cut short. They count as failures, scored where they stood."""
     return [each.episode_id for each in attempts if each.ending == Ending.FAULT]
 
 
@@ -111,7 +112,7 @@ def require_whole_split(path: Path, scored: Collection[str], episode_ids: Sequen
 
 
 def first_record(path: Path) -> dict[str, Any]:
-    """Of an array, of JSON Lines, or of an object by episode id, whose first key it gives as "episode_id"."""
+    """Returns the first record of an array or of JSON Lines. Of an object by episode, it returns the "episode_id"."""
     what = "a result file"
     if starts_with(path, what, rb'\{[^\n]*"instruction_id"'):
         return next(read_lines(path, dict[str, Any], what))[1]

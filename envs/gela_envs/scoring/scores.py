@@ -23,7 +23,7 @@ class Metric:
 
     @property
     def sign(self) -> int:
-        """What makes more of it better."""
+        """It is 1 if more is better, and −1 if less is."""
         return 1 if self.higher_is_better else -1
 
     @property
@@ -67,16 +67,16 @@ _FIELDS_METRICS = {
 
 
 def find_metric(name: str, own: Iterable[Metric] = ()) -> Metric:
-    """A task's `own`, or else the field's usual one. One that nobody has declared is a plain number."""
+    """Returns one of a task's `own` metrics, or else the field's usual one. An undeclared one is a plain number."""
     return next((each for each in own if each.name == name), _FIELDS_METRICS.get(name, Metric(name, "number")))
 
 
 def mean_scores(scores: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """The plain mean of each metric over the episodes."""
+    """Returns the plain mean of each metric over the episodes."""
     return {name: float(np.mean([score[name] for score in scores])) for name in scores[0]}
 
 
 def format_scores(scores: Mapping[str, float], digits: int = 2, own: Sequence[Metric] = ()) -> dict[str, str]:
-    """Column headings and cells: distances in metres, rates in percent."""
+    """Returns each column's heading and cell, with distances in metres and rates in percent."""
     metrics = ((find_metric(name, own), value) for name, value in scores.items())
     return {metric.heading: f"{value * metric.scale:.{digits}f}" for metric, value in metrics}

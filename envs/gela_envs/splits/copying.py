@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 
 class Shared:
-    """It never changes. A copy is the object itself, and a pickle only says how to open it again."""
+    """An object that never changes. A copy is the object itself, and a pickle only says how to open it again."""
 
     reopening: tuple[Callable[..., Any], tuple[Any, ...]]  # a function, and its arguments
 
@@ -18,7 +18,7 @@ class Shared:
 
 
 class PartlyShared(Shared):
-    """All of it is shared but the attributes named in `CHANGING`."""
+    """An object whose copies share all but the attributes that `CHANGING` names."""
 
     CHANGING: ClassVar[tuple[str, ...]]
 

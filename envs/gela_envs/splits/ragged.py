@@ -33,7 +33,7 @@ class RaggedBuilder:
         self._starts.append(len(self._values))
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
-        """What `Ragged.named` reads back."""
+        """Returns the two arrays that `Ragged.named` reads back."""
         return {f"{name}_starts": np.asarray(self._starts), f"{name}_values": np.asarray(self._values)}
 
 
@@ -64,13 +64,13 @@ class Strings(Sequence[str]):
 
 
 def string_table(decode: Callable[[int], str], count: int, agents: int) -> "np.ndarray | RecentStrings":
-    """To index with an array of numbers. More agents meet more episodes, so more are kept decoded for them."""
+    """Returns strings that an array of numbers can index. More agents meet more episodes, so more stay decoded."""
     room = min(1024 * agents, _MOST_DECODED)
     return np.fromiter(map(decode, range(count)), object, count) if count <= room else RecentStrings(decode, room)
 
 
 class RecentStrings:
-    """Keeps a fixed number decoded, however many there are."""
+    """A bounded cache of decoded strings. It looks a whole array up at once, which a cache of single keys cannot."""
 
     def __init__(self, decode: Callable[[int], str], room: int) -> None:
         self._decode, self._numbers, self._strings = decode, np.full(room, -1), np.empty(room, object)

@@ -1,7 +1,11 @@
-"""What the splits of every task share: episode ids and texts, memory-mapped from a cache folder."""
+"""What the splits of every task share: ids and texts, mapped from the cache, and the pieces of a summary."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from gela_core.cache import cached, map_arrays, save_arrays
 from gela_envs.contracts.world import no_such_episode, require_goals
@@ -23,7 +27,7 @@ class Split(Shared):
 
     @property
     def key(self) -> str:
-        """For caches: it changes with the episodes."""
+        """A key for caches, which changes with the episodes."""
         return self._compiled.name
 
     def find(self, episode_id: str) -> int:
@@ -35,7 +39,7 @@ class Split(Shared):
         require_goals(self.labelled, self.path)
 
     def encode(self, vocabulary: Vocabulary) -> Ragged:
-        """Every episode's text as ids, uncut."""
+        """Returns every episode's text as ids, uncut."""
 
         def build(folder: Path) -> None:
             rows = RaggedBuilder()
@@ -49,3 +53,15 @@ class Split(Shared):
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return {episode_id: number for number, episode_id in enumerate(self.ids)}
+
+
+def text_counts(texts: Sequence[str]) -> dict[str, Any]:
+    return {"words": spread([len(text.split()) for text in texts])} if texts else {}
+
+
+def spread(values: Any) -> dict[str, float]:
+    return {"min": float(np.min(values)), "mean": float(np.mean(values)), "max": float(np.max(values))}
+
+
+def shares(counts: Mapping[str, int]) -> dict[str, float]:
+    return {name: count / sum(counts.values()) for name, count in counts.items() if any(counts.values())}

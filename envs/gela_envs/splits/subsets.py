@@ -20,14 +20,14 @@ def is_file(split: str) -> bool:
 
 
 def sample_apart(split: str) -> tuple[str, str]:
-    """The "train" and the "@500" of "train@500". An @ in a file's path begins no sample."""
+    """Splits "train@500" into "train" and "@500". An @ in a file's path begins no sample."""
     name, suffix, rest = split.rpartition(".json")
     plain, sign, size = rest.partition("@")
     return name + suffix + plain, sign + size
 
 
 def sample_size(split: str) -> int | None:
-    """The 500 of "train@500"."""
+    """Returns the 500 of "train@500", or None if the split is no sample."""
     _, sampled, size = sample_apart(split)[1].partition("@")
     if sampled and not (size.isdecimal() and int(size) > 0):
         raise InputError(f"Bad split {split!r}. A sample is written like 'train@500'.")
@@ -35,7 +35,7 @@ def sample_size(split: str) -> int | None:
 
 
 def fixed_sample(items: Sequence[T], size: int | None) -> list[T]:
-    """AerialVLN's: the first after a fixed shuffle. So a smaller sample is part of a larger one."""
+    """Returns the first items after AerialVLN's fixed shuffle, so a smaller sample is part of a larger one."""
     shuffled = list(items)
     if size:
         random.Random(1).shuffle(shuffled)
@@ -43,7 +43,7 @@ def fixed_sample(items: Sequence[T], size: int | None) -> list[T]:
 
 
 def chosen_ids(world: World, size: int | None, scenes: Collection[object] | None) -> list[str]:
-    """The episodes that are in both the sample and the scenes, in the world's order."""
+    """Returns the episodes that are in both the sample and the scenes, in the world's order."""
     kept = sorted(fixed_sample(range(len(world.episode_ids)), size))
     if scenes is not None:
         found, wanted = list(map(str, world.episode_scenes.tolist())), set(map(str, scenes))
@@ -54,7 +54,7 @@ def chosen_ids(world: World, size: int | None, scenes: Collection[object] | None
 
 
 def listed_ids(listed: str | Path | Sequence[str], world: World) -> set[str]:
-    """Those of a file or a list, which may spell them as result files do. The world must have each."""
+    """Returns the ids in a file or a list, which may spell them as result files do. The world must have each."""
     in_file = isinstance(listed, str | Path)
     names = read_episode_ids(Path(listed).expanduser()) if isinstance(listed, str | Path) else list(map(str, listed))
     known = {spelling: name for name in world.episode_ids for spelling in (world.options.task.result_id(name), name)}
@@ -67,8 +67,8 @@ def listed_ids(listed: str | Path | Sequence[str], world: World) -> set[str]:
 
 
 def read_episode_ids(path: Path) -> list[str]:
-    """One to a line, where # begins a comment; or a JSON array."""
+    """Reads a JSON array of ids, or one id on each line, where # begins a comment."""
     if starts_with(path, _WHAT, rb"\["):
         return list(map(str, read_json(path, list[str | int], _WHAT, _LIMIT_BYTES)))
     lines = (line.partition("#")[0].strip('\ufeff\xa0 \t",') for _, line in text_lines(path, _WHAT, _LIMIT_BYTES))
-    return list(filter(None, lines))
+    return [line for line in lines if line]

@@ -37,7 +37,7 @@ WRAPPERS = Registry[Wrapper](
         "repunctuated": "gela_envs.wrappers.rewording:Repunctuated",
         "prefaced": "gela_envs.wrappers.rewording:Prefaced",
         "map-moves": "gela_envs.indoor.maps.world:MapMoves",
-        "kinds-removed": "gela_envs.aerial.cities.controls:KindsRemoved",
+        "kinds-removed": "gela_envs.aerial.cities.wording:KindsRemoved",
     },
     _takes_a_world,
     "Make it a subclass of gela_envs.WorldWrapper.",

@@ -1,5 +1,6 @@
 """`observation="text"`: a world's state in words, for a language model."""
 
+import multiprocessing
 from collections.abc import Callable, Mapping, Sequence
 from math import degrees, remainder, tau
 from pathlib import Path
@@ -7,13 +8,15 @@ from typing import Any, Protocol
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import create_shared_memory, read_from_shared_memory, write_to_shared_memory
 
 from gela_envs.contracts.world import Arrays, World
 from gela_envs.wrappers.base import WorldWrapper
-from gela_envs.wrappers.text_space import AnyText
 
 TEXTS = ("text", "history", "surroundings", "choices")
 Row = Mapping[str, Any]  # one agent's part of an observation, or of `info`
+_LONGEST = 1_000_000  # characters
+_BYTES = 4 * _LONGEST + 1
 
 
 class Narrator(Protocol):
@@ -85,3 +88,50 @@ def bearing(turn_rad: float) -> str:
     """Returns a turn to the right in words, to the nearest 5°: "ahead", "45° left" or "behind"."""
     right = 5 * round(degrees(remainder(turn_rad, tau)) / 5)
     return {0: "ahead", 180: "behind"}.get(abs(right)) or f"{abs(right)}° {'right' if right > 0 else 'left'}"
+
+
+class AnyText(spaces.Text):
+    """A space for any Unicode text. Gymnasium's needs every character listed, and instructions come in any script."""
+
+    def __init__(self) -> None:
+        super().__init__(_LONGEST, min_length=0)
+
+    def contains(self, x: Any) -> bool:
+        return isinstance(x, str) and len(x) <= self.max_length
+
+    def sample(self, mask: Any = None, probability: Any = None) -> str:
+        return super().sample(mask or (None if probability else (20, None)), probability)
+
+    def __repr__(self) -> str:
+        return "AnyText()"
+
+
+class _SharedTexts:
+    """`AsyncVectorEnv` reads its shared memory once, and expects a live view, of which it returns copies."""
+
+    def __init__(self, buffers: list[Any]) -> None:
+        self._buffers = buffers
+
+    def __len__(self) -> int:
+        return len(self._buffers)
+
+    def __getitem__(self, index: int) -> str:
+        return self._buffers[index].value.decode()
+
+    def __deepcopy__(self, _: dict[int, Any]) -> tuple[str, ...]:
+        return tuple(self)
+
+
+@create_shared_memory.register(AnyText)
+def _create(_: AnyText, n: int = 1, ctx: Any = multiprocessing) -> list[Any]:
+    return [ctx.RawArray("c", _BYTES) for _ in range(n)]
+
+
+@read_from_shared_memory.register(AnyText)
+def _read(_: AnyText, buffers: list[Any], n: int = 1) -> _SharedTexts:
+    return _SharedTexts(buffers)
+
+
+@write_to_shared_memory.register(AnyText)
+def _write(_: AnyText, index: int, text: str, buffers: list[Any]) -> None:
+    buffers[index].value = text.encode()

@@ -10,7 +10,7 @@ VERSION = 1  # raise it whenever the output of this generator or the cities' cha
 
 
 def built_in_folder(split: str) -> Path:
-    """The data folder that holds a built-in split, generated on first use."""
+    """Returns the data folder that holds a built-in split, which is generated on first use."""
     require_choice("built-in split", split, SPLITS)
 
     def generate(folder: Path) -> None:

@@ -52,18 +52,7 @@ def describe(route: Route, rng: Random) -> Passage[Mention]:
 
 
 def words() -> list[str]:
-    """Every token that an instruction can hold."""
-    parts = (
-        _TAKE_OFF,
-        _CLIMB,
-        _DESCEND,
-        _METRES,
-        _JOIN,
-        _NEXT,
-        _LAND,
-        *_HEAD_FOR,
-        "left right",
-        *map(str, ALTITUDES_M),
-    )
-    every = " ".join([*parts, *_OVER.values(), *_KINDS.values(), *_COLOURS.values()])
+    """Returns every token that an instruction can hold."""
+    templates = [_TAKE_OFF, _CLIMB, _DESCEND, _METRES, _JOIN, _NEXT, _LAND, *_HEAD_FOR, *_OVER.values()]
+    every = " ".join([*templates, "left right", *map(str, ALTITUDES_M), *_KINDS.values(), *_COLOURS.values()])
     return sorted(set(re.findall(r"[a-z0-9]+|[.,]", every)))

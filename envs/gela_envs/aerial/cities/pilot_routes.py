@@ -39,7 +39,7 @@ class PilotView:
         self._seen = [place for place in self._near if self._in_reach(place) and self._in_sight(place)]
 
     def aims(self, first: bool) -> list[Aim]:
-        """A first leg may begin with any turn; a later one neither goes straight on nor straight back."""
+        """Returns where the next leg may lead. Only a first leg may go straight on, or nearly straight back."""
         least, most = (0.0, 170.0) if first else _TURN_DEG
         every = (*self._at_landmarks(), *self._between(), *self._along(), *self._at_crossings())
         return [aim for aim in every if least <= abs(math.degrees(self._pose.bearing(aim.point))) <= most]
@@ -65,7 +65,7 @@ class PilotView:
                 yield Aim("between", (one, other), (north, east))
 
     def _along(self) -> Iterator[Aim]:
-        """To the first or second crossing of a road, or bridge of the river; and along a road onto a bridge."""
+        """Yields aims at a road's first or second crossing, at the river's bridges, and along a road onto a bridge."""
         lines, river_axis, river_m = self._streets
         for axis, direction in product((0, 1), (-1, 1)):  # the way lies at one value of `axis`
             here, along = self._pose[axis], self._pose[1 - axis]
@@ -90,7 +90,7 @@ class PilotView:
                 yield Aim("to", (told,), crossing.centre)
 
     def _by_neighbour(self, place: Destination) -> Destination | None:
-        """As left or right of the nearest landmark that stands out."""
+        """Returns a place as told by its side of the nearest landmark that stands out, if it can be."""
         others = [each for each in self._seen if each is not place and self._stands_out(each)]
         if anchor := min(others, key=lambda each: math.dist(each.centre, place.centre), default=None):
             apart_m, facing = math.dist(anchor.centre, place.centre), self._pose.bearing(anchor.centre)

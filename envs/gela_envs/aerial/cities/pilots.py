@@ -38,7 +38,9 @@ class _Pilot:
     def __init__(self, city: City, rng: Random) -> None:
         assert city.streets is not None
         self._city, self._rng = city, rng
-        across, along = rng.choice(city.streets.lines_m[axis := rng.randrange(2)]), round(rng.uniform(-240, 240), 2)
+        axis = rng.randrange(2)
+        across = rng.choice(city.streets.lines_m[axis])
+        along = round(rng.uniform(-240, 240), 2)
         if axis != city.streets.river_axis and rng.random() < _BRIDGE_STARTS:
             along = city.streets.river_m
         north, east = (along, across) if axis else (across, along)
@@ -53,7 +55,7 @@ class _Pilot:
         return self.poses[-1]
 
     def fly_leg(self, last: bool) -> bool:
-        """False if there is nowhere to go."""
+        """Flies one more leg. Returns False if there is nowhere to go."""
         visited = {place.centre for each in self.stretches for place in each.places}
         aims = [
             aim

@@ -23,10 +23,7 @@ _TURN_DEG = (60.0, 140.0)  # between legs
 _CLEARANCE_M = 4.0  # below and to each side
 _FORESIGHT = 5  # moves
 _ON_COURSE_RAD = math.radians(10)
-_RIVAL_M, _RIVAL_RAD = (
-    200.0,
-    math.radians(30),
-)  # a look-alike nearer than this, and this near the turn's sweep, misleads
+_RIVAL_M, _RIVAL_RAD = 200.0, math.radians(30)  # a twin nearer than this, and this near the turn's sweep, misleads
 _DETOUR = 1.2  # a route is at least this much longer than the straight line, unless it is a short one
 _FAR_M = 60.0  # from start to goal, so that stopping at once is far from a success
 _AROUND = np.array([(north, east) for north in (-1, 0, 1) for east in (-1, 0, 1)]) * _CLEARANCE_M
@@ -59,13 +56,12 @@ def plan_route(city: City, recipe: Recipe, rng: Random) -> Route:
 
 
 def _routes(city: City, begun: Route, legs: int, late_climbs: float, rng: Random) -> Iterator[Route]:
-    """Every way to finish a route, in random order."""
+    """Yields every way to finish a route, in random order."""
     if len(begun.legs) == legs:
         yield begun
         return
-    near = [
-        mark for mark in city.landmarks if _REACH_M[0] <= begun.poses[-1].ground_distance(mark.centre) <= _REACH_M[1]
-    ]
+    here = begun.poses[-1]
+    near = [mark for mark in city.landmarks if _REACH_M[0] <= here.ground_distance(mark.centre) <= _REACH_M[1]]
     for landmark in rng.sample(near, len(near)):
         if longer := _with_leg(city, begun, landmark, late_climbs, rng):
             yield from _routes(city, longer, legs, late_climbs, rng)
@@ -86,11 +82,8 @@ def _with_leg(city: City, route: Route, landmark: Landmark, late_climbs: float, 
     least, most = _TURN_DEG if route.legs else (25.0, 165.0)
     if not least <= abs(math.degrees(turn)) <= most or any(place in leg.places for leg in route.legs):
         return None
-    if any(
-        _misleads(start, turn, other)
-        for other in city.landmarks
-        if other.colour == landmark.colour and other is not landmark
-    ):
+    rivals = [other for other in city.landmarks if other.colour == landmark.colour and other is not landmark]
+    if any(_misleads(start, turn, rival) for rival in rivals):
         return None
     turning, flying = _fly_to(start, landmark)
     track = np.array([pose[:2] for pose in Route([start], [], []).then(turning + flying).poses[len(turning) :]])
@@ -109,7 +102,7 @@ def _with_leg(city: City, route: Route, landmark: Landmark, late_climbs: float, 
 
 
 def _with_climbs(moves: list[int], needed_m: np.ndarray, altitude_m: float) -> list[int]:
-    """`needed_m` is the height that each move needs. The drone rises to it a few moves before."""
+    """Returns the moves with climbs put in. `needed_m` is each move's height, which is reached a few moves before."""
     flown: list[int] = []
     for number, move in enumerate(moves):
         climbs = max(math.ceil((needed_m[number : number + _FORESIGHT].max() - altitude_m) / actions.CLIMB_M), 0)
@@ -123,7 +116,7 @@ def _misleads(pose: Pose, turn_rad: float, rival: Landmark) -> bool:
 
 
 def _fly_to(pose: Pose, landmark: Landmark) -> tuple[list[int], list[int]]:
-    """The first turn, and the rest. Drift is mended by a turn when far, and by a sidestep when near."""
+    """Returns the first turn's moves, and the rest. Drift is mended by a turn when far, and a sidestep when near."""
     moves: list[int] = []
     while (distance := pose.ground_distance(landmark.centre)) > landmark.half_width_m + _STAND_OFF_M:
         off = pose.bearing(landmark.centre)

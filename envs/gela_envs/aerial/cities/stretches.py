@@ -26,7 +26,7 @@ class Destination(NamedTuple):
 
     @property
     def box(self) -> list[list[float]]:
-        """Opposite corners."""
+        """Two opposite corners of the box round it."""
         (north, east), half = self.centre, self.half_width_m
         return [[north - half, east - half, -self.height_m], [north + half, east + half, 0]]
 

@@ -1,7 +1,7 @@
 """Instructions as varied as people's, for any built-in flight. The words are in wording.toml."""
 
 import re
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from itertools import count
 from random import Random
@@ -12,6 +12,8 @@ from gela_envs.aerial.cities.stretches import Destination, Flown, Mention, Stret
 from gela_envs.aerial.cities.writers import WRITERS, Writer, misspelt
 from gela_envs.language.grammar import Passage, choose_words
 from gela_envs.language.vocabulary import aerial_words
+from gela_envs.wrappers.rewording import Reworded
+from gela_sim_bridge.city.pilot_plan import KINDS
 
 _SMALL_TURN_DEG, _SHARP_TURN_DEG = 50, 115
 _UNTOLD_TURN_DEG = 25  # what lies this near ahead is in sight already
@@ -26,7 +28,7 @@ def rules() -> dict[str, list[str]]:
 
 
 def words() -> list[str]:
-    """Every token that the training splits' writers spell rightly."""
+    """Returns every token that the training splits' writers spell rightly."""
     text = " ".join(re.sub(r"{.*?}|[A-Z]{2,}", " ", each) for rule in rules().values() for each in rule)
     verbs = [verb.split()[0] for choice in re.findall(r"~(\w+|\([^)]*)", text) for verb in choice.strip("(").split("|")]
     habits = (word for each in WRITERS.values() for word in (*each.joins, *each.subjects, *map(each.form, verbs)))
@@ -151,3 +153,15 @@ class _InstructionDraft:
 
     def _chance(self, share: float) -> bool:
         return self._rng.random() < share
+
+
+class KindsRemoved(Reworded):
+    """Every dome, tower or other landmark of the pilots' cities becomes a "structure". Its colour stays."""
+
+    def reworded(self, text: str, rng: Random) -> str:
+        return self._kinds.sub("structure", text)
+
+    @cached_property
+    def _kinds(self) -> re.Pattern[str]:
+        nouns = {noun for kind in KINDS for each in rules()[kind] for noun in each.strip("()").split("|")}
+        return re.compile(rf"\b({'|'.join(sorted(nouns, key=len, reverse=True))})\b", re.IGNORECASE)

@@ -32,7 +32,7 @@ def write_split(folder: Path, split: str) -> None:
 
 
 def _told_flights(split: str) -> Iterator[tuple[str, int, Flown, _Told]]:
-    """Each flight's name, its scene, itself and its instructions."""
+    """Yields each flight's name, its scene, the flight itself and its instructions."""
     recipe = SPLITS[split]
     lines = (files(__package__) / f"free/{split}.tsv").read_text("utf-8").splitlines() if recipe.words == "free" else []
     free = dict(line.split("\t") for line in lines)
@@ -50,7 +50,7 @@ def _told_flights(split: str) -> Iterator[tuple[str, int, Flown, _Told]]:
 
 
 def _flights(split: str, scene: int) -> Iterator[tuple[str, Flown, _Told]]:
-    """With their plain instructions, which pilots' flights do not have."""
+    """Yields a scene's flights, each with its name and its plain instructions. Pilots' flights have none."""
     recipe, rng = SPLITS[split], Random(f"{split}-{scene}")
     for name in (f"{split}-{scene}-{number}" for number in range(recipe.flights)):
         if scene in PILOT_SCENES:
@@ -72,7 +72,7 @@ def _episodes(name: str, scene: int, flown: Flown, told: _Told, labelled: bool) 
 
 
 def _phrase(start: int, end: int, mention: Mention) -> dict[str, Any]:
-    """Not in the published files: the characters that name a landmark, its box, and the steps that head for it."""
+    """Returns a label, which published files lack: a name's characters, its box, and the steps that head for it."""
     place, stretch = mention
     name = f"{place.colour} {place.kind}".strip()
     return {"span": [start, end], "landmark": name, "box": place.box, "steps": stretch.steps}

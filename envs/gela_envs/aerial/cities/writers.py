@@ -71,7 +71,7 @@ UNSEEN_WRITERS = {
 
 
 def misspelt(word: str, rng: Random) -> str:
-    """With a letter lost, doubled, changed or swapped, or with a stray mark after it."""
+    """Returns a word with a letter lost, doubled, changed or swapped, or with a stray mark after it."""
     at = rng.randrange(1, max(len(word) - 1, 2))
     before, letter, after = word[:at], word[at : at + 1], word[at + 1 :]
     slips = (after, 2 * letter + after, rng.choice(ascii_lowercase) + after, after[:1] + letter + after[1:])

@@ -12,14 +12,14 @@ WIDTHS = (2 * COLOURS, _DEPTHS + 2)
 
 
 def encode(rgb: np.ndarray, depth: np.ndarray, with_heights: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """(frames, 16, width) each. Shares go in as square roots, so that a small, distant landmark still shows."""
+    """Returns colour and depth features, each (frames, 16, width). Shares go in as roots, so small things show."""
     return _colours(rgb, 2 + with_heights), _depths(depth)
 
 
 @njit(cache=True, nogil=True)
 def _colours(rgb: np.ndarray, moments: int) -> np.ndarray:
-    """Each colour's share, and that share signed by how far right of the patch's middle the colour lies. The third
-    of the `moments` is by how far below it.
+    """Returns each colour's share, and that share signed by how far right of the patch's middle the colour lies. The
+    third of the `moments` is signed by how far below it.
     """
     frames, height, width, _ = rgb.shape
     sums = np.zeros((frames, _ROWS * _COLUMNS, moments, COLOURS), np.float32)
@@ -51,7 +51,7 @@ def _colour_bin(red: int, green: int, blue: int) -> int:
 
 @njit(cache=True, nogil=True)
 def _depths(depth: np.ndarray) -> np.ndarray:
-    """Each range's share, then the least and the mean depth on a logarithmic scale from 0 to 1."""
+    """Returns each range's share, then the least and the mean depth on a logarithmic scale from 0 to 1."""
     frames, height, width, _ = depth.shape
     features = np.zeros((frames, _ROWS * _COLUMNS, _DEPTHS + 2), np.float32)
     features[:, :, _DEPTHS] = 1

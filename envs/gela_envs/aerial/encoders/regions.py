@@ -23,7 +23,7 @@ _PIXELS, _RED, _GREEN, _BLUE, _ACROSS, _UP, _DISTANCE, _LEFT, _RIGHT, _TOP, _BOT
 
 
 def encode(rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(frames, 16, width) each. The frames must be of one size."""
+    """Returns colour and depth features, each (frames, 16, width). The two frames must be of one size."""
     colours, depths = histograms.encode(rgb, depth, with_heights=True)
     measures = np.stack([_measure(*frame) for frame in zip(rgb, depth[..., 0], strict=True)])
     return colours, np.concatenate([depths, measures], axis=2)
@@ -52,7 +52,7 @@ def _measure(rgb: np.ndarray, depth: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, inline="always")
 def _describe(own: np.ndarray, size: int, patch_middle: float, out: np.ndarray) -> None:
-    """Lengths go in as logarithms, about 0 for 12 m."""
+    """Writes a region's place, size and shape into `out`. Lengths go in as logarithms, about 0 for 12 m."""
     pixels, columns, rows = own[_PIXELS], own[_RIGHT] - own[_LEFT] + 1, own[_BOTTOM] - own[_TOP] + 1
     distance_m, height_m = own[_DISTANCE] / pixels, own[_HIGHEST] - own[_LOWEST]
     width_m = columns * 2 * distance_m / size
@@ -68,7 +68,7 @@ def _describe(own: np.ndarray, size: int, patch_middle: float, out: np.ndarray) 
 
 @njit(cache=True)
 def _sum_regions(rgb: np.ndarray, depth: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each region's sums and extremes, and its pixels in each patch."""
+    """Returns each region's sums and extremes, and its pixels in each patch."""
     size = len(depth)
     sums, areas = np.zeros((labels.max() + 1, 14)), np.zeros((labels.max() + 1, _ROWS * _COLUMNS), np.int32)
     sums[:, _LEFT] = sums[:, _TOP] = sums[:, _LOWEST] = sums[:, _NEAREST] = np.inf
@@ -94,7 +94,7 @@ def _sum_regions(rgb: np.ndarray, depth: np.ndarray, labels: np.ndarray) -> tupl
 
 @njit(cache=True)
 def _label(rgb: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """Each pixel's region, by flood fill; −1 out of range."""
+    """Returns each pixel's region, found by flood fill, or −1 where the pixel is out of range."""
     size, regions = len(depth), 0
     labels, waiting = np.full((size, size), -1, np.int32), np.empty((size * size, 2), np.int32)
     light = rgb.astype(np.float32).sum(axis=2) + np.float32(1)

@@ -7,8 +7,8 @@ maximisation finds every topic's words, so none is listed here.
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ _ROUNDS, _SMOOTHING, _TINY = 30, 0.01, 1e-100
 
 
 class _RouteParts(NamedTuple):
-    """Its parts are each leg's manoeuvre and cruise, and then the ending."""
+    """A route in the parts that a text goes through: each leg's manoeuvre and cruise, and then the ending."""
 
     legs: list[tuple[int, int]]  # the steps at which each cruise begins and ends
     topics: np.ndarray  # (parts, topics) shares of its words
@@ -39,50 +39,64 @@ class _RouteParts(NamedTuple):
 
 
 class LegAlignment(PhraseRows):
-    """That of a split: a phrase for each leg that is told of. It is learned once, and shared by every process."""
+    """A guess at a phrase for each leg of a split's flights. It is learned once, and shared by every process."""
 
     def __init__(self, dataset: AerialDataset) -> None:
         super().__init__(cached("alignment", (2, dataset.key), lambda folder: self.save(folder, _aligned(dataset))))
 
     def completing(self, episode: int, labels: list[FlightPhrase]) -> list[FlightPhrase]:
-        """The labels, and those of its own phrases that fit between them."""
-        return labels + [
-            own for own in self.of(episode) if all(_before(own, each) or _before(each, own) for each in labels)
-        ]
+        """Returns the labels, and those of its own phrases that fit between them."""
+        guesses = self.of(episode)
+        return labels + [own for own in guesses if all(_before(own, each) or _before(each, own) for each in labels)]
 
 
 def _aligned(dataset: AerialDataset) -> Iterator[list[FlightPhrase]]:
-    texts = dataset.texts
-    numbers: dict[str, int] = {}
-    words = [
+    """Yields each episode's phrases."""
+    numbers: dict[str, int] = {}  # by word
+    texts = [
         np.array([numbers.setdefault(word.lower(), len(numbers)) for word in _WORD.findall(text)], np.int64)
-        for text in texts
+        for text in dataset.texts
     ]
-    route_of = cache(lambda poses: _route(np.frombuffer(poses).reshape(-1, 4)))  # instructions share routes
-    routes = [route_of(dataset.flight(each).reference.tobytes()) for each in range(len(dataset.ids))]
-    lexicon = np.ones((len(numbers), len(_TOPICS)))  # the chance of each word, in each topic
+    by_flight = [_route(dataset.flight(episode).reference) for episode in dataset.first_episodes]
+    routes = [by_flight[flight] for flight in dataset.flights.tolist()]
+    lexicon = _learn_lexicon(texts, routes, len(numbers))
+    cruise_shares = lexicon[:, _CRUISE] / lexicon.sum(axis=1)
+    for text, words, route in zip(dataset.texts, texts, routes, strict=True):
+        chances = part_chances(lexicon[words] @ route.topics.T, route.left_out)
+        parts = np.maximum.accumulate(chances.argmax(axis=1))
+        yield list(_phrases(text, route.legs, parts, cruise_shares[words]))
+
+
+def _learn_lexicon(texts: list[np.ndarray], routes: list[_RouteParts], vocabulary_size: int) -> np.ndarray:
+    """Returns (words, topics): the chance of each word in each topic, by expectation maximisation."""
+    lexicon = np.ones((vocabulary_size, len(_TOPICS)))
     for _ in range(_ROUNDS):
         counts = np.full_like(lexicon, _SMOOTHING)
-        for said, route in zip(words, routes, strict=True):
-            fits = lexicon[said] @ route.topics.T
-            np.add.at(counts, said, lexicon[said] * (part_chances(fits, route.left_out) / fits @ route.topics))
+        for words, route in zip(texts, routes, strict=True):
+            fits = lexicon[words] @ route.topics.T
+            np.add.at(counts, words, lexicon[words] * (part_chances(fits, route.left_out) / fits @ route.topics))
         counts[:, _ANY] = 1  # if it learned, it would take the commonest names from the cruises
         lexicon = counts / counts.sum(axis=0)
-    of_cruises = lexicon[:, _CRUISE] / lexicon.sum(axis=1)
-    for text, said, route in zip(texts, words, routes, strict=True):
-        chances = part_chances(lexicon[said] @ route.topics.T, route.left_out)
-        yield list(_phrases(text, route.legs, np.maximum.accumulate(chances.argmax(axis=1)), of_cruises[said]))
+    return lexicon
 
 
 def _phrases(text: str, legs: list[tuple[int, int]], parts: np.ndarray, worths: np.ndarray) -> Iterator[FlightPhrase]:
-    """A cruise's words are narrowed to their worthiest name, since a pointer left to choose rests on "towards"."""
+    """Yields the worthiest name among each cruise's words, since a pointer left to choose rests on "towards".
+
+    `parts` has each word's part, and never falls. A cruise with no name keeps all its words.
+    """
     starts, ends = np.array([each.span() for each in _WORD.finditer(text)], np.int64).reshape(-1, 2).T
-    names = [np.flatnonzero((start < starts) & (ends <= end)) for start, end in noun_phrases(text)]  # no article
+    names = defaultdict[int, list[slice]](list)  # by part: the words of each name that reaches into it
+    for start, end in noun_phrases(text):
+        name = slice(*starts.searchsorted([start, end]))
+        for part in set(parts[name].tolist()):
+            names[part].append(name)
     for leg, steps in enumerate(legs):
-        if (own := parts == 2 * leg + 1).any():
-            named = (name for name in names if own[name].any())
-            first, last = max(named, key=lambda name: worths[name].sum(), default=np.flatnonzero(own))[[0, -1]]
-            yield FlightPhrase((starts.item(first), ends.item(last)), steps)
+        part = 2 * leg + 1
+        cruise = slice(*parts.searchsorted([part, part + 1]))
+        if cruise.start < cruise.stop:
+            best = max(names[part], key=lambda name: worths[name].sum(), default=cruise)
+            yield FlightPhrase((starts.item(best.start), ends.item(best.stop - 1)), steps)
 
 
 def _before(first: FlightPhrase, second: FlightPhrase) -> bool:
@@ -90,23 +104,26 @@ def _before(first: FlightPhrase, second: FlightPhrase) -> bool:
 
 
 def _route(reference: np.ndarray) -> _RouteParts:
-    ground, heading, legs = reference[:, 0] + 1j * reference[:, 1], reference[0, 3], []
-    parts: list[tuple[list[int], float]] = []
+    ground = reference[:, 0] + 1j * reference[:, 1]  # north + i · east
+    heading = reference[0, 3]
+    legs, topics, left_out = [], [], []
     for start, end in pairwise([0, *corners_between(reference.tolist())]):
-        before, heading = heading, np.angle(ground[end] - ground[start])
-        turn, climb = math.remainder(heading - before, math.tau), reference[start, 2] - reference[end, 2]
+        course = np.angle(ground[end] - ground[start])
+        turn = math.remainder(course - heading, math.tau)
+        climb = reference[start, 2] - reference[end, 2]
+        heading = course
         done = {_LEFT: turn < -_TURN_RAD, _RIGHT: turn > _TURN_RAD, _UP: climb > _CLIMB_M, _DOWN: climb < -_CLIMB_M}
         manoeuvre = [topic for topic, true in (done | {_START: not start}).items() if true]
-        parts += [(manoeuvre, 0.15 if manoeuvre else 0.8), ([_CRUISE], 0.01)]
+        topics += [manoeuvre, [_CRUISE]]
+        left_out += [0.15 if manoeuvre else 0.8, 0.01]
         legs.append((start + int((ground[start + 1 :] != ground[start]).argmax()), end))
-    topics, left_out = zip(*parts, ([_END], 0.2), strict=True)
-    shares = np.array([np.bincount([_ANY, *each * _ON_TOPIC], minlength=len(_TOPICS)) for each in topics])
-    return _RouteParts(legs, shares / shares.sum(axis=1, keepdims=True), np.array(left_out))
+    shares = np.array([np.bincount([_ANY, *each * _ON_TOPIC], minlength=len(_TOPICS)) for each in [*topics, [_END]]])
+    return _RouteParts(legs, shares / shares.sum(axis=1, keepdims=True), np.array([*left_out, 0.2]))
 
 
 @njit(cache=True)
 def part_chances(fits: np.ndarray, left_out: np.ndarray) -> np.ndarray:
-    """That each word tells of each part, by the forward-backward algorithm. `fits` is (words, parts) too."""
+    """Returns the chance that each word tells of each part, by forward-backward. `fits` is (words, parts) too."""
     words, parts = fits.shape
     leave = min(parts / max(words, 1), 0.9)
     chances, belief = np.empty_like(fits), np.zeros(parts)

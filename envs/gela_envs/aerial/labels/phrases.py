@@ -46,7 +46,7 @@ class _PhraseFile(msgspec.Struct):
 
 
 def labels_file(dataset: AerialDataset, folder: str | Path | None) -> Path:
-    """{split}_gel.jsonl in the folder, or else beside the episodes; without one there, the episode file."""
+    """Returns {split}_gel.jsonl in the folder, or else beside the episodes. If it is not there, the episode file."""
     path = file_of(Path(folder or dataset.folder).expanduser(), dataset.name, "_gel.jsonl")
     return path if path.exists() or folder else dataset.path
 
@@ -71,7 +71,7 @@ class PhraseRows:
 
 
 class Phrases(PhraseRows):
-    """Those of a split's episodes. They are checked once, and memory-mapped by every process."""
+    """The labels of a split's episodes. They are checked once, and memory-mapped by every process."""
 
     def __init__(self, dataset: AerialDataset, folder: str | Path | None) -> None:
         self.path, self._dataset = labels_file(dataset, folder), dataset

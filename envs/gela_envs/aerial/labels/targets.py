@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from gela_envs.aerial.labels.phrases import FlightPhrase
+from gela_envs.aerial.dataset import AerialDataset
+from gela_envs.aerial.labels.alignment import DOUBT, LegAlignment
+from gela_envs.aerial.labels.phrases import FlightPhrase, Phrases
 from gela_envs.contracts.world import Arrays
+from gela_envs.language.vocabulary import Vocabulary
 from gela_sim_bridge.simulator import FIELD_OF_VIEW_DEG
 
 SIGHTS = 2  # a leg may name two things, such as those that the drone passes between
@@ -16,43 +20,69 @@ _HALF_VIEW_RAD = math.radians(FIELD_OF_VIEW_DEG) / 2
 _EDGE_RAD, _BENEATH_M, _BESIDE_M = 0.2, 8.0, 20.0  # so near, part of a thing may show though its middle does not
 
 
-class PhraseTargets:
-    """A row of the reference path belongs to the phrase that the move into it was heading for."""
+class SplitTargets:
+    """Makes each episode's `PhraseTargets` from a split's labels. The alignment guesses those that are missing."""
 
-    def __init__(self, phrases: Sequence[tuple[FlightPhrase, np.ndarray]], reference: np.ndarray, tokens: int) -> None:
+    def __init__(self, dataset: AerialDataset, vocabulary: Vocabulary, folder: str | Path | None) -> None:
+        self._dataset, self._vocabulary = dataset, vocabulary
+        self._labels = Phrases(dataset, folder)
+        self._alignment = None if self._labels.whole else LegAlignment(dataset)
+
+    def of(self, episode: int, tokens: int) -> "PhraseTargets":
+        labels = self._labels.of(episode)
+        if self._alignment:
+            labels = self._alignment.completing(episode, labels)
+        text = self._dataset.texts[episode]
+        phrases = [(each, self._vocabulary.places(text, *each.span)) for each in labels]
+        return PhraseTargets(phrases, self._dataset.flight(episode).reference, tokens, guessed=bool(self._alignment))
+
+
+class PhraseTargets:
+    """One episode's targets. A row of the reference path belongs to the phrase that the move into it headed for."""
+
+    def __init__(
+        self, phrases: Sequence[tuple[FlightPhrase, np.ndarray]], reference: np.ndarray, tokens: int, guessed: bool
+    ) -> None:
         """Each phrase comes with its places among the instruction's ids."""
         legs: dict[tuple[int, int], list[tuple[FlightPhrase, np.ndarray]]] = {}
         for phrase, places in sorted(phrases, key=lambda each: each[0].steps[::-1]):
             if len(places):
                 legs.setdefault(phrase.steps, []).append((phrase, places.clip(0, tokens - 1)))
-        self._reference, self._words = reference, np.empty((len(reference), 2), np.int32)
+        self._reference, self._guessed = reference, guessed
+        self._words = np.empty((len(reference), 2), np.int32)
         self._middles = np.full((len(reference), SIGHTS), np.nan, complex)  # north + i · east
-        self._seen = np.full((len(reference), SIGHTS), UNKNOWN)
+        self._detected = np.full((len(reference), SIGHTS), UNKNOWN)  # shares of the frame's width
         row = start = end = 0
         for (first, last), named in legs.items():
-            places, before = np.concatenate([places for _, places in named]), end
+            places = np.concatenate([places for _, places in named])
+            earlier_end = end
             start, end = places.min(), places.max() + 1
-            self._words[row:] = min(before, start), end  # until it sets off, any words up to the phrase will do
-            self._words[max(row, first) :], self._middles[row:] = (start, end), np.nan
+            self._words[row:] = min(earlier_end, start), end  # until it sets off, any words up to the phrase will do
+            self._words[max(row, first) :] = start, end
+            self._middles[row:] = np.nan
             for number, (phrase, _) in enumerate(named[:SIGHTS]):
                 self._middles[row:, number] = complex(*np.mean(phrase.box, axis=0)[:2]) if phrase.box else np.nan
                 for seen in (each for each in phrase.seen if each.step < len(reference)):
-                    self._seen[seen.step, number] = (seen.box[0] + seen.box[2]) / 4
+                    self._detected[seen.step, number] = (seen.box[0] + seen.box[2]) / 4
             row = last + 1
         self._words[row:] = start, tokens
 
     def at(self, rows: np.ndarray, poses: np.ndarray) -> Arrays:
-        """The "words" as (poses, 2) tokens from and to; and "sights" (poses, SIGHTS) as shares of the frame."""
+        """Returns "words" (poses, 2), the tokens from and to, and "sights" (poses, SIGHTS), as `in_view` gives them.
+
+        Where the words are guesses, "doubt" is how well any other word fits.
+        """
         offsets = (self._middles[rows] - (poses[:, :1] + 1j * poses[:, 1:2])) * np.exp(-1j * poses[:, 3:])
         apart = poses - self._reference[rows]
         on_path = (np.abs(apart[:, :3]) < 0.1).all(axis=1, keepdims=True) & (np.cos(apart[:, 3:]) > math.cos(0.1))
-        sights = in_view(np.angle(offsets), np.abs(offsets))
-        sights = np.where((sights == UNKNOWN) & on_path, self._seen[rows], sights)
-        return {"words": self._words[rows], "sights": sights.astype(np.float32)}
+        across = in_view(np.angle(offsets), np.abs(offsets))
+        across = np.where((across == UNKNOWN) & on_path, self._detected[rows], across)
+        doubt = {"doubt": np.full(len(rows), DOUBT, np.float32)} if self._guessed else {}
+        return doubt | {"words": self._words[rows], "sights": across.astype(np.float32)}
 
 
 def in_view(bearings: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """Where things lie across the frame, as shares of its width; or OUT_OF_SIGHT, or UNKNOWN."""
+    """Returns where things lie across the frame, as shares of its width; or OUT_OF_SIGHT, or UNKNOWN."""
     in_sight = (np.abs(bearings) < _HALF_VIEW_RAD) & (distances > _BENEATH_M)
     hidden = (np.abs(bearings) > _HALF_VIEW_RAD + _EDGE_RAD) & (distances > _BESIDE_M)
     return np.select([in_sight, hidden], [0.5 + np.tan(bearings) / math.tan(_HALF_VIEW_RAD) / 2, OUT_OF_SIGHT], UNKNOWN)

@@ -17,15 +17,13 @@ from gela_core.signals import uninterrupted
 from gela_envs.aerial.actions import NAMES, UP, after
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.live.limits import FlightLimits
-from gela_envs.aerial.live.rehearsal import rehearse
-from gela_envs.aerial.live.world import LiveWorld
-from gela_envs.aerial.records import unlabelled_record
+from gela_envs.aerial.live.world import LiveWorld, rehearse
+from gela_envs.aerial.records import row_pose, unlabelled_record
 from gela_envs.aerial.world.cameras import DEPTH_RANGE_M, has_collided
 from gela_envs.aerial.world.options import AerialOptions
-from gela_envs.aerial.world.picture import LEAST_MAP_M
-from gela_envs.aerial.world.results import flight_record, row_pose
-from gela_envs.aerial.world.world import AerialWorld
-from gela_envs.contracts.rollout import Agent, Behaviour, Step, rollout
+from gela_envs.aerial.world.results import flight_record
+from gela_envs.aerial.world.world import LEAST_MAP_M, AerialWorld
+from gela_envs.contracts.rollout import Agent, Behaviour, Step, reads_text, rollout
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import Arrays, Ending
 from gela_envs.pictures import panels
@@ -56,12 +54,15 @@ class Decision(NamedTuple):
 
 
 class _ReadingAgent:
-    """An agent, and the words that it has come to."""
+    """Passes calls on to an agent, and notes the words of the instruction that it has come to."""
 
     def __init__(self, agent: Agent, world: AerialWorld, episode: int) -> None:
-        self._agent, text, self.words = agent, world.dataset.texts[episode], ""
+        text = world.dataset.texts[episode]
+        self._agent: Any = agent
+        self.reads_text = reads_text(agent)
+        self.words = ""
         self._written = list(re.finditer(r"\S+", text))
-        self._spans, self.reads_text = world.vocabulary.spans(text), getattr(agent, "reads_text", False)
+        self._spans = world.vocabulary.spans(text)
         if unknown := world.vocabulary.unknown_words(text):
             _log.warning("The policy does not know these words: %s.", ", ".join(unknown))
         if (kept := len(world.instruction(episode))) < len(self._spans):
@@ -70,7 +71,8 @@ class _ReadingAgent:
 
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
         logits, memories = self._agent.act(observation, memories)
-        if (place := getattr(self._agent, "word_in_hand", lambda _: None)(memories[0])) is not None:
+        place = self._agent.word_in_hand(memories[0]) if hasattr(self._agent, "word_in_hand") else None
+        if place is not None:
             start = self._spans[min(place, len(self._spans) - 1)][0]
             at = max(sum(word.start() <= start for word in self._written) - 1, 0)
             shown = [f"[{word[0]}]" if number == at else word[0] for number, word in enumerate(self._written)]
@@ -90,7 +92,8 @@ class LiveFlight:
     def of_episode(self, episode_id: str, text: str | None = None) -> Trajectory:
         """Fly one episode of the options' split, from its own start. `text` stands in for its instruction."""
         dataset = AerialDataset(self.options.data, self.options.split)
-        flight = dataset.flight(episode := dataset.find(episode_id))
+        episode = dataset.find(episode_id)
+        flight = dataset.flight(episode)
         self.drone.showable([flight.scene])
         if text is None:
             world = self._world(scenes=(flight.scene,))
@@ -128,13 +131,13 @@ class LiveFlight:
         return reader
 
     def _require_whole(self, text: str) -> None:
-        """A split's long instructions are cut, as in the benchmark. A person would not expect that of theirs."""
+        """Refuses a text that would be cut. The benchmark cuts a split's, but a person would not expect that."""
         vocabulary, most = self.options.named_vocabulary(), self.options.max_tokens
         if vocabulary and (tokens := len(vocabulary.spans(text))) > most:
             raise InputError(f"The instruction has {tokens} tokens, and the policy reads only {most}. Shorten it.")
 
     def _typed_world(self, text: str, scene: int, start: Pose, more: dict[str, Any]) -> LiveWorld:
-        """A typed instruction becomes a split of one episode."""
+        """Returns a world whose split is one episode, with a typed instruction."""
         episode = unlabelled_record(TYPED, "", scene, text, start)
         write_json(self.out / f"{TYPED}.json", {"episodes": [episode | more]}, indent=2)
         return self._world(data=self.out, split=TYPED)
@@ -143,7 +146,7 @@ class LiveFlight:
         return LiveWorld(replace(self.options, **changes), self._autopilot)
 
     def _recorded(self, world: AerialWorld, episode: int, reader: _ReadingAgent) -> Trajectory:
-        """The files are brought up to date at each step, so a flight that is killed leaves them too."""
+        """Flies an episode. Its files are brought up to date at each step, so a killed flight leaves them too."""
         decisions: list[Decision] = []
         drone, began_s = self.drone, self.drone.clocks_s()
         flight, text, name = world.dataset.flight(episode), world.dataset.texts[episode], world.episode_ids[episode]
@@ -165,7 +168,8 @@ class LiveFlight:
                 route = panels.map_panel(way, reference, drone.pose.yaw, LEAST_MAP_M)
                 seen = panels.frame_panel(step.observation["rgb"][0]), panels.depth_panel(step.observation["depth"][0])
                 film(panels.captioned([*seen, route], " ".join(str(decision).split()), text))
-                save(commanded := world.route(0), Ending.FAULT, {})
+                commanded = world.route(0)
+                save(commanded, Ending.FAULT, {})
                 append_line(self.out / "steps.jsonl", {"version": _STEPS_VERSION} | decision._asdict())
             self.show(decision)
             elapsed_s = np.subtract(drone.clocks_s(), began_s).min()  # a slow simulator does not use up the time

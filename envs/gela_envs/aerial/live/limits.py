@@ -12,7 +12,7 @@ _ROUNDING_M = 1e-6
 
 @dataclass(frozen=True)
 class FlightLimits:
-    """By default, none."""
+    """The bounds of a live flight. By default there are none."""
 
     max_height_m: float = math.inf  # above the flight's start
     max_distance_m: float = math.inf  # from there, over the ground

@@ -1,16 +1,28 @@
-"""The world of a live flight, in which a move may be refused, end in a landing, or hit something."""
+"""The world of a live flight, and the rehearsal that comes before it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from gela_envs.aerial.actions import after
+import numpy as np
+
+from gela_envs.aerial.actions import ACTIONS, FORWARD, after
 from gela_envs.aerial.world.options import AerialOptions
 from gela_envs.aerial.world.world import AerialWorld
-from gela_envs.contracts.world import Ending
+from gela_envs.contracts.rollout import Agent, Behaviour, reads_text, rollout
+from gela_envs.contracts.world import Arrays, Ending
+from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_sim_bridge.live.autopilot import Autopilot
 from gela_sim_bridge.live.multirotor import Collision
+from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import Frame
+
+_STEPS = 2  # a policy's first step differs from its later ones
 
 
 class LiveWorld(AerialWorld):
+    """A world in which a move may be refused, end in a landing, or hit something."""
+
     def __init__(self, options: AerialOptions, autopilot: Autopilot) -> None:
         if autopilot.drone.multirotor:  # it has real contacts, and the depth rule would take its landing for one
             options = replace(options, collisions=False)
@@ -23,6 +35,35 @@ class LiveWorld(AerialWorld):
             drone.move_to(self._autopilot.move(drone.pose, after(drone.pose, action)))
         except Collision as collision:
             drone.move_to(self._autopilot.drone.measure())
-            drone.ending, self.faults[slot] = Ending.COLLIDED, str(collision)
+            drone.ending = Ending.COLLIDED
+            self.faults[slot] = str(collision)
         else:
-            self._arrive(slot)
+            self._look(slot)
+
+
+def rehearse(agent: Agent, options: AerialOptions, episode: int, frame: Frame) -> None:
+    """Takes a few steps on a still picture, so that nothing is loaded or compiled while the drone is in the air."""
+    world = AerialWorld(replace(options, max_steps=_STEPS, collisions=False), simulator=_StillPicture(frame))
+    list(rollout(world, _GoingOn(agent), [episode], Behaviour(greedy=True, keep_observations=False)))
+
+
+class _StillPicture(EmbeddedCities):
+    """Shows one frame at every pose."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+
+    def capture(self, agent: int, scene: int, pose: Pose) -> Frame:
+        return self._frame
+
+
+class _GoingOn:
+    """Lets an agent think, and flies forward whatever it chose."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self.reads_text = reads_text(agent)
+
+    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        _, memories = self._agent.act(observation, memories)
+        return np.eye(ACTIONS)[[FORWARD]], memories

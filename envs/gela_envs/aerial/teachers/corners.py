@@ -21,7 +21,7 @@ _BEHIND_M, _AHEAD_M = 8.0, 3.0  # where along a leg the pilot's heights count
 
 
 class Corners:
-    """`reference` is (rows, 4) poses. Call `follow` at each pose."""
+    """Follows a reference of (rows, 4) poses from corner to corner. Call `follow` at each pose."""
 
     def __init__(self, reference: np.ndarray) -> None:
         self._reference, self._ground = reference, reference[:, 0] + 1j * reference[:, 1]
@@ -35,11 +35,12 @@ class Corners:
         return self._reference[self._corners[min(self._leg + 1, len(self._corners) - 1)], :3].tolist()
 
     def follow(self, pose: Pose) -> tuple[float, float]:
-        """The bearing and the distance of the corner that the move into this pose was heading for."""
+        """Returns the bearing and the distance of the corner that the move into this pose was heading for."""
         corner = self.next_corner
         self._just_arrived = self._leg < len(self._corners) - 1 and self._has_arrived(pose)
         self._leg += self._just_arrived
-        return pose.bearing(corner) * ((distance := pose.ground_distance(corner)) > _ARRIVED_M), distance
+        distance = pose.ground_distance(corner)
+        return pose.bearing(corner) * (distance > _ARRIVED_M), distance
 
     def label(self, pose: Pose) -> int:
         arrived = self._just_arrived
@@ -69,7 +70,7 @@ class Corners:
 
     @staticmethod
     def _climb(pose: Pose, downs: np.ndarray, behind: np.ndarray) -> int | None:
-        """Up to where the pilot flew on from here, and down to it only where the pilot has just descended."""
+        """Climbs to where the pilot flew on from here, and descends to it only where the pilot has just descended."""
         leaving = np.flatnonzero(behind >= min(-_AHEAD_M, behind.max()))[-1]
         if downs[leaving] < pose.z - LEVEL_M:
             return UP
@@ -78,7 +79,7 @@ class Corners:
 
 
 def corners_between(rows: list[list[float]]) -> list[int]:
-    """By Douglas and Peucker's rule: the rows at which the route arrives at a corner, or at its end.
+    """Returns the rows at which a route arrives at a corner or at its end, by Douglas and Peucker's rule.
 
     Of the points that lie well aside, one where the pilot turned on the spot is preferred.
     """

@@ -21,7 +21,7 @@ _HEADINGS = 24
 
 
 def detour(grid: Occupancy, pose: Pose, straight_action: int, target: Sequence[float]) -> list[int] | None:
-    """The actions that lead round to a target: none if the straight way is clear, and None if there is no way."""
+    """Returns the actions that lead round to a target: none if the straight way is clear, None if there is no way."""
     first = np.floor(np.divide(pose.position, CELL_M)).astype(np.int64) - np.array(_WINDOW) // 2
     solid, corner = np.ascontiguousarray(grid.solid(first, _WINDOW)), first * CELL_M
     start, end, moved = (
@@ -37,7 +37,7 @@ def detour(grid: Occupancy, pose: Pose, straight_action: int, target: Sequence[f
 
 @njit(cache=True)
 def _search(solid: np.ndarray, start: np.ndarray, end: np.ndarray, moves: np.ndarray) -> tuple[bool, np.ndarray]:
-    """Weighted A*, which visits each cell once for each heading."""
+    """Returns whether there is a way, and its actions, by weighted A*. It visits each cell once for each heading."""
     poses, parents = np.empty((_MOST_STATES, 4)), np.zeros((_MOST_STATES, 3), np.int64)  # state, action, steps
     seen = np.zeros((*solid.shape, _HEADINGS), np.bool_)
     poses[0], states, waiting = start, 1, [(0.0, 0)]
@@ -67,7 +67,7 @@ def _search(solid: np.ndarray, start: np.ndarray, end: np.ndarray, moves: np.nda
 
 @njit(cache=True)
 def _estimate(pose: np.ndarray, end: np.ndarray) -> float:
-    """Steps to the end if nothing were in the way, with turns at a discount since sidesteps can save them."""
+    """Returns the steps to the end if nothing were in the way. Turns count half, since sidesteps can save them."""
     north, east = end[0] - pose[0], end[1] - pose[1]
     turn = abs((math.atan2(east, north) - pose[3] + math.pi) % math.tau - math.pi)
     return math.hypot(north, east) / STEP_M + abs(end[2] - pose[2]) / CLIMB_M + 0.5 * turn / TURN_RAD

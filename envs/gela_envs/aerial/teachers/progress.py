@@ -15,7 +15,7 @@ _ARRIVED_M = 4.0
 
 
 class PathProgress:
-    """`index` is a place among the path's distinct points. It only moves forward, so loops are flown in order."""
+    """Tracks a drone along a path. `index`, among its distinct points, only grows, so loops are flown in order."""
 
     def __init__(self, rows: Sequence[Pose]) -> None:
         self._rows = rows
@@ -30,7 +30,7 @@ class PathProgress:
         self.row: int | None = -1  # the row that the drone is exactly on, position and yaw; None if it is off the path
 
     def update(self, pose: Pose) -> None:
-        """Call it at the start and after every step."""
+        """Notes the drone's pose. Call it at the start and after every step."""
         following = len(self._rows) if self.row is None else self.row + 1
         if following < len(self._rows) and pose.near(self._rows[following], *_SAME_POSE):
             self.row, self.index = following, self._point_of[following]
@@ -44,7 +44,7 @@ class PathProgress:
 
     @property
     def nearest_row(self) -> int:
-        """Off the path, the first at its point: the drone has got so far, but need not have turned there."""
+        """The drone's row. Off the path it is the first at its point, since the drone need not have turned there."""
         return self._runs[self.index][0] if self.row is None else self.row
 
     @property
@@ -52,7 +52,7 @@ class PathProgress:
         return self.index == len(self.points) - 1
 
     def look_ahead(self) -> int:
-        """The point up to ten moves on, but never round a corner: cutting it would contradict the instruction."""
+        """Returns the point up to ten moves on. It is never round a corner, as a cut would contradict the words."""
         if self.index not in self._ahead:
             self._ahead[self.index] = self._end_of_straight(self.index)
         return self._ahead[self.index]
@@ -69,7 +69,7 @@ class PathProgress:
         return last
 
     def remaining_m(self, pose: Pose) -> float:
-        """To the next point, and on along the path to its end."""
+        """Returns the distance to the next point, and on along the path to its end."""
         following = min(self.index + 1, len(self.points) - 1)
         return math.dist(pose.position, self.points[following]) + self._remaining_m[following]
 
@@ -83,6 +83,6 @@ def _slope(start: Sequence[float], end: Sequence[float]) -> int:
 
 
 def aside_m(point: Sequence[float], start: Sequence[float], end: Sequence[float]) -> float:
-    """From a point to a segment, seen from above."""
+    """Returns the distance from a point to a segment, seen from above."""
     chord, offset = (complex(each[0] - start[0], each[1] - start[1]) for each in (end, point))
     return abs(offset - chord * min(max((offset / chord).real, 0), 1)) if chord else abs(offset)

@@ -28,7 +28,7 @@ class Teacher:
 
     @property
     def row(self) -> int:
-        """Of the reference path, that the drone had come to at the latest label."""
+        """The row of the reference path that the drone had come to at the latest label."""
         return self._corners.row if self._name == "corners" else self._progress.nearest_row
 
     def label(self, pose: Pose, steps: int) -> int:
@@ -44,9 +44,8 @@ class Teacher:
         if progress.row is not None and self._actions_fit:
             return recorded.item(progress.row)
         ahead = progress.look_ahead()
-        return self._head_for(
-            pose, progress.points[progress.index], progress.points[ahead], ahead == len(progress.points) - 1
-        )
+        is_last = ahead == len(progress.points) - 1
+        return self._head_for(pose, progress.points[progress.index], progress.points[ahead], is_last)
 
     def _head_for(self, pose: Pose, nearest: Sequence[float], target: Sequence[float], last: bool) -> int:
         return self._round_obstacles(pose, steer(pose, nearest, target, last), target)
@@ -57,7 +56,8 @@ class Teacher:
             return action
         if pose not in self._plan:
             actions = planning.detour(self._grid, pose, action, target)
-            self._plan, self.unreachable, at = {}, actions is None, pose
+            self.unreachable = actions is None
+            self._plan, at = {}, pose
             for planned in actions or ():
                 self._plan[at], at = planned, after(at, planned)
         return self._plan.pop(pose, action)

@@ -1,1 +1,1 @@
-"""AerialVLN's world: its drones, cameras, options and scores."""
+"""AerialVLN's world: its drones, cameras, options, scores, result files and text observations."""

@@ -18,8 +18,9 @@ _log = logging.getLogger(__name__)
 
 @njit(cache=True)
 def has_collided(depth: np.ndarray) -> bool:
-    """The benchmark's rule: over a tenth of the normalised depths are below 0.004, which is 0.4 m."""
-    values, near = depth.ravel(), 0
+    """Whether over a tenth of the normalised depths are below 0.004, or 0.4 m. That is the benchmark's rule."""
+    values = depth.ravel()
+    near = 0
     for index in range(len(values)):
         near += values[index] < np.float32(0.004)
     return near > 0.1 * len(values)
@@ -27,7 +28,7 @@ def has_collided(depth: np.ndarray) -> bool:
 
 @njit(cache=True)
 def _normalise(depth_m: np.ndarray, depth: np.ndarray) -> None:
-    """numpy would take three passes, and a tenth of a built-in frame's time."""
+    """Scales metres to [0, 1] in one pass. NumPy would take three, and a tenth of a built-in frame's time."""
     for index in range(len(depth)):
         depth[index] = min(max(depth_m[index], np.float32(0)), np.float32(DEPTH_RANGE_M)) / np.float32(DEPTH_RANGE_M)
 

@@ -6,6 +6,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
+from gela_envs.contracts.world import Ending
 from gela_envs.warping import begin_alignment, extend_alignment
 
 SUCCESS_RADIUS_M = 20.0
@@ -15,12 +16,17 @@ _GAPS_AT_ONCE = 10**5  # between a path and its reference; all of a long flight'
 Point = Sequence[float]
 
 
+def may_succeed(ending: Ending, rule: str) -> bool:
+    return ending == Ending.STOPPED or (rule == "any_ending" and ending != Ending.FAULT)
+
+
 def flight_scores(visited: Sequence[Point], goal: Point, reference: np.ndarray, may_succeed: bool) -> dict[str, float]:
-    """`visited` is the start and then a position for each step. As in the benchmark, NE, SR and OSR ignore height."""
+    """Scores the start and each step's position. As in the benchmark, NE, SR and OSR ignore height."""
     path = [position for position, _ in groupby(visited)]
     flat = [math.dist(position[:2], goal[:2]) for position in path]
     full = [math.dist(position, goal) for position in path]
-    success, fidelity = float(may_succeed and flat[-1] <= SUCCESS_RADIUS_M), ndtw(np.array(path, float), reference)
+    success = float(may_succeed and flat[-1] <= SUCCESS_RADIUS_M)
+    fidelity = ndtw(np.array(path, float), reference)
     return {
         "tl": math.fsum(math.dist(*move) for move in pairwise(path)),
         "ne": flat[-1],
@@ -36,10 +42,11 @@ def flight_scores(visited: Sequence[Point], goal: Point, reference: np.ndarray, 
 
 
 def ndtw(path: np.ndarray, reference: np.ndarray) -> float:
-    """exp(−DTW / (20 m · reference rows)), in 3-D. Rows that turns repeat count, as they do in the benchmark."""
-    costs, rows = np.empty(len(reference) + 1), np.arange(len(reference))
+    """Returns exp(−DTW / (20 m · reference rows)), in 3-D. Rows that turns repeat count, as in the benchmark."""
+    costs = np.empty(len(reference) + 1)
+    rows = np.arange(len(reference))
     begin_alignment(costs)
-    for some in np.array_split(path, -(-len(path) * len(reference) // _GAPS_AT_ONCE)):
+    for some in np.array_split(path, math.ceil(len(path) * len(reference) / _GAPS_AT_ONCE)):
         for gaps in np.linalg.norm(some[:, None] - reference[None, :, :3], axis=-1):
             extend_alignment(costs, gaps, rows)
     return math.exp(-costs[-1] / (SUCCESS_RADIUS_M * len(reference)))

@@ -1,18 +1,19 @@
-"""A flight in words. It is reckoned from the drone's own actions, so it tells nothing of where the scene has it."""
+"""A flight in words. They follow from the drone's own actions, so they tell nothing of its place in the scene."""
 
 from itertools import groupby
 from math import degrees
 
 from gela_envs.aerial.actions import MOVES, NAMES, STOP, after
+from gela_envs.aerial.world.cameras import DEPTH_RANGE_M
 from gela_envs.wrappers.narration import Row, bearing
 from gela_sim_bridge.pose import Pose
-
-_FARTHEST_M = 100  # what a depth of 1 stands for
 
 
 class FlightNarrator:
     def __init__(self, max_steps: int) -> None:
-        self._max_steps, self._actions, self._pose = max_steps, list[int](), Pose(0, 0, 0, 0)
+        self._max_steps = max_steps
+        self._actions: list[int] = []
+        self._pose = Pose(0, 0, 0, 0)
         self.choices = {action: _told(action, 1) for action in range(len(NAMES))}
 
     def take(self, action: int) -> None:
@@ -41,8 +42,8 @@ def _offset(metres: float, positive: str, negative: str) -> str:
 
 
 def _clearance(observation: Row) -> str:
-    """Of the middle eighth of the depth frame, across and up."""
+    """Says how near the nearest thing is in the middle eighth of the depth frame, across and up."""
     depth = observation["depth"]
     middle = slice(len(depth) * 7 // 16, len(depth) - len(depth) * 7 // 16)
-    metres = round(float(depth[middle, middle].min()) * _FARTHEST_M)
-    return f"Straight ahead, the nearest thing is {metres} m away{' or more' * (metres >= _FARTHEST_M)}."
+    metres = round(float(depth[middle, middle].min()) * DEPTH_RANGE_M)
+    return f"Straight ahead, the nearest thing is {metres} m away{' or more' if metres >= DEPTH_RANGE_M else ''}."

@@ -21,7 +21,7 @@ Success = Literal["stop", "any_ending"]
 
 @dataclass(frozen=True, kw_only=True)
 class AerialOptions(SimulatorOptions, TextOptions):
-    """Besides these: frame sizes, deadlines and GPUs, which are the fields of `SimulatorOptions`."""
+    """The aerial task's options. Frame sizes, deadlines and GPUs are the fields of `SimulatorOptions`."""
 
     SCORING = ("data", "split", "success")
     PATHS: ClassVar = {"phrase_labels": ()}
@@ -49,8 +49,6 @@ class AerialOptions(SimulatorOptions, TextOptions):
                     object.__setattr__(self, name, tuple(map(int, getattr(self, name))))
                 except ValueError:
                     raise InputError(f"In the air, `{name}` are numbers, not {getattr(self, name)}.") from None
-        if self.observation in ("features", "indices"):  # shared code asks every task for these
-            object.__setattr__(self, "observation", "frames")
         SimulatorOptions.__post_init__(self)
         TextOptions.__post_init__(self)
         require_at_least(0, start_push_m=self.start_push_m, max_restarts=self.max_restarts)
@@ -59,8 +57,8 @@ class AerialOptions(SimulatorOptions, TextOptions):
 
     @classmethod
     def anchored(cls, name: str, value: Any) -> Any:
-        if name == "simulator" and (value or "").startswith("unreal://") and (scenes := value.partition("://")[2]):
-            return f"unreal://{absolute(scenes)}"
+        if name == "simulator" and value and value.startswith("unreal://") and value != "unreal://":
+            return f"unreal://{absolute(value.removeprefix('unreal://'))}"
         return super().anchored(name, value)
 
     @property
@@ -76,26 +74,30 @@ class AerialOptions(SimulatorOptions, TextOptions):
         if count > 1 and self.simulator.startswith("airsim://"):
             raise InputError(f"{count} environments would move the same vehicles in {self.simulator}. Use --envs 0.")
 
+    def changed(self, **settings: Any) -> Self:
+        if settings.get("observation") == "indices":  # a policy asks every task for these, and a drone has no table
+            settings["observation"] = "frames"
+        return super().changed(**settings)
+
     def open(self, agents: int = 1, rank: int = 0) -> World:
         world = super().open(agents, rank)
         return Narrated(world, partial(FlightNarrator, self.max_steps)) if self.observation == "text" else world
 
     def for_baseline(self) -> Self:
-        """Only depth is used, for collisions, and the built-in city draws two frames of one size in one pass."""
+        """Shrinks the colour frame, which nothing reads. The built-in city draws frames of one size in one pass."""
         shrinks = self.simulator == "embedded" and self.rgb_size == SimulatorOptions.rgb_size
         return replace(super().for_baseline(), rgb_size=self.depth_size if shrinks else self.rgb_size)
 
     def identity(self) -> dict[str, Any]:
-        """A simulator that has died may come back at another address, or be given more time."""
+        """Leaves out how a simulator is run. One that has died may return at another address, or get more time."""
         running = dict.fromkeys(("gpus", "client", "call_deadline_s", "start_deadline_s", "max_restarts"))
-        return (
-            super().identity() | running | ({"simulator": "airsim"} if self.simulator.startswith("airsim://") else {})
-        )
+        address = {"simulator": "airsim"} if self.simulator.startswith("airsim://") else {}
+        return super().identity() | running | address
 
     def for_scoring(self) -> Self:
         return replace(self.for_baseline(), simulator="none", plan_round_obstacles=False)
 
     def for_teacher(self, world: Any) -> Self:
-        """The recorded flights, whoever labels later rounds. One over the benchmark's limit keeps its STOP."""
+        """Takes the recorded flights, whoever labels later rounds. One over the step limit keeps its STOP."""
         longest = int(world.teacher_steps.max()) if self.max_steps == STEP_LIMIT else 0
         return replace(self, teacher="lag", max_steps=max(self.max_steps, longest))

@@ -1,7 +1,7 @@
 """Result files as the original's evaluation writes them: an object from episode id to record."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import pairwise, starmap
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,13 +13,11 @@ from gela_core.files import write_json
 from gela_core.reading import read_json
 from gela_envs.aerial.actions import STEP_LIMIT, STEP_M
 from gela_envs.aerial.dataset import AerialDataset, Flight
-from gela_envs.aerial.world.drone import may_succeed
-from gela_envs.aerial.world.metrics import SUCCESS_RADIUS_M, flight_scores
+from gela_envs.aerial.world.metrics import SUCCESS_RADIUS_M, flight_scores, may_succeed
 from gela_envs.aerial.world.options import Success
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import Ending
 from gela_envs.scoring.results import Attempt, require_whole_split
-from gela_sim_bridge.pose import Pose
 
 _ORIGINAL_KEYS = {
     "ne": "distance_to_goal",
@@ -40,13 +38,11 @@ class _FlightRecord(msgspec.Struct):
 
 
 def write_flights(path: Path, dataset: AerialDataset, trajectories: Iterable[Trajectory]) -> None:
-    write_json(
-        path,
-        {
-            flown.episode_id: flight_record(dataset, flown.episode_id, flown.route, flown.ending, flown.metrics)
-            for flown in trajectories
-        },
-    )
+    records = {
+        flown.episode_id: flight_record(dataset, flown.episode_id, flown.route, flown.ending, flown.metrics)
+        for flown in trajectories
+    }
+    write_json(path, records)
 
 
 def flight_record(
@@ -64,13 +60,8 @@ def flight_record(
     }
 
 
-def row_pose(row: Sequence[float]) -> Pose:
-    """Of a trajectory's row, whose quaternion has its w last."""
-    return Pose.of(row[:3], (row[6], *row[3:6]))
-
-
 def read_flights(path: Path, dataset: AerialDataset, partial: bool = False, success: Success = "stop") -> list[Attempt]:
-    """Each episode is scored from its trajectory alone: scores in the file are ignored."""
+    """Scores each episode from its trajectory alone. Scores in the file are ignored."""
     flown: dict[str, Attempt] = {}
     for episode_id, raw in read_json(path, dict[str, msgspec.Raw], "an AerialVLN result file").items():
         if dataset.built_in and not flown and episode_id not in dataset.ids:
@@ -80,7 +71,8 @@ def read_flights(path: Path, dataset: AerialDataset, partial: bool = False, succ
             )
         try:
             record = msgspec.json.decode(raw, type=_FlightRecord, strict=False)
-            ending = _ending(record, flight := dataset.flight(dataset.find(episode_id)))
+            flight = dataset.flight(dataset.find(episode_id))
+            ending = _checked_ending(record, flight)
         except (InputError, msgspec.DecodeError) as error:
             raise InputError(f"{path}, episode {episode_id}: {error}") from None
         visited = [tuple(row[:3]) for row in record.trajectory]
@@ -93,8 +85,8 @@ def read_flights(path: Path, dataset: AerialDataset, partial: bool = False, succ
     return list(flown.values())
 
 
-def _ending(record: _FlightRecord, flight: Flight) -> Ending:
-    """It also checks that the flight keeps the benchmark's rules."""
+def _checked_ending(record: _FlightRecord, flight: Flight) -> Ending:
+    """Returns how a flight ended, after checking that it keeps the benchmark's rules."""
     visited = [tuple(row[:3]) for row in record.trajectory]
     if not math.dist(visited[0], flight.start.position) < 0.1:
         raise InputError(f"it does not begin at the episode's start. Make {flight.start.position} its first row.")

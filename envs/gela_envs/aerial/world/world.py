@@ -1,5 +1,6 @@
-"""AerialVLN as a `World`."""
+"""AerialVLN as a `World`: its drones, what they observe, and what each step earns."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -7,22 +8,21 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from gela_core import InputError, SimulatorFault
 from gela_core.cache import cache_root
-from gela_envs.aerial.actions import ACTIONS, STOP, after
+from gela_envs.aerial.actions import ACTIONS, STEP_M, STOP, after
 from gela_envs.aerial.cities.splits import VOCABULARY_FILE
-from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.labels.alignment import DOUBT, LegAlignment
-from gela_envs.aerial.labels.phrases import Phrases, labels_file
-from gela_envs.aerial.labels.targets import PhraseTargets
+from gela_envs.aerial.dataset import AerialDataset, Flight
+from gela_envs.aerial.labels.phrases import labels_file
+from gela_envs.aerial.labels.targets import PhraseTargets, SplitTargets
+from gela_envs.aerial.records import pose_row, row_pose
+from gela_envs.aerial.teachers.progress import PathProgress
 from gela_envs.aerial.teachers.teachers import Teacher
 from gela_envs.aerial.world.cameras import Cameras, has_collided
-from gela_envs.aerial.world.drone import Drone
-from gela_envs.aerial.world.metrics import METRICS
-from gela_envs.aerial.world.observations import aerial_space
+from gela_envs.aerial.world.metrics import METRICS, flight_scores, may_succeed
 from gela_envs.aerial.world.options import AerialOptions
-from gela_envs.aerial.world.results import row_pose
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import Arrays, Ending, World
 from gela_envs.language.vocabulary import Vocabulary, cut_and_pad
@@ -31,44 +31,50 @@ from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import SIMULATORS, Simulator
 
+LEAST_MAP_M = 100.0  # across a picture's map
+
 
 class AerialWorld(PartlyShared, World):
     """Drones flying the episodes of one split."""
 
-    CHANGING = ("_cameras", "_drones", "_teachers", "_labels", "_told", "_instructions", "faults")
+    CHANGING = ("_cameras", "_drones", "_instructions", "faults")
     options: AerialOptions
     metric_names = METRICS
 
     def __init__(
         self, options: AerialOptions, agents: int = 1, rank: int = 0, simulator: Simulator | None = None
     ) -> None:
-        """A `simulator` stands in for the one that the options name."""
+        """Opens the options' split. A `simulator` stands in for the one that they name."""
         if options.simulator == "embedded" and not options.built_in:
             choices = SIMULATORS.removeprefix("'embedded', ")
             raise InputError(f"Real episodes cannot be flown in the built-in city. Give a simulator: {choices}.")
-        self.options, self.agents, self.reopening = options, agents, (type(self), (options, agents, rank))
+        self.options = options
+        self.agents = agents
+        self.reopening = type(self), (options, agents, rank)
         self.dataset = AerialDataset(options.data, options.split, options.scenes)
         self.labelled = self.dataset.labelled
         if options.teacher == "recorded" and self.labelled and not np.diff(self.dataset.actions.starts).all():
             raise InputError(f"{self.dataset.path} has episodes without `actions`. Use the teacher 'lag'.")
         self.vocabulary = _vocabulary(options, self.dataset.folder)
         self._cameras: Cameras | None = None
-        if simulator := simulator or open_simulator(options.simulator, options, cache_root(), rank):
+        simulator = simulator or open_simulator(options.simulator, options, cache_root(), rank)
+        if simulator:
             scenes = set(self.dataset.scenes.tolist())
-            if set(shown := simulator.showable(scenes)) != scenes:
+            shown = simulator.showable(scenes)
+            if set(shown) != scenes:
                 self.dataset = AerialDataset(options.data, options.split, tuple(shown))
             self._cameras = Cameras(simulator, agents, options.rgb_size, options.depth_size, options.max_restarts)
         self._tokens = self.dataset.encode(self.vocabulary)
         sizes = (options.rgb_size, options.depth_size) if self._cameras else None
         self.observation_space = aerial_space(len(self.vocabulary.tokens), options.max_tokens, sizes)
         self.action_space = spaces.Discrete(ACTIONS)
-        self.source, self.episode_ids, self.episode_texts = self.dataset.path, self.dataset.ids, self.dataset.texts
-        self.episode_scenes, self.episode_routes = self.dataset.scenes, self.dataset.flights
+        self.source = self.dataset.path
+        self.episode_ids = self.dataset.ids
+        self.episode_texts = self.dataset.texts
+        self.episode_scenes = self.dataset.scenes
+        self.episode_routes = self.dataset.flights
         self.teacher_repeats = not options.start_push_m
-        self._drones: dict[int, Drone] = {}
-        self._teachers: dict[int, Teacher] = {}
-        self._labels: dict[int, int] = {}  # asking twice at one pose must not move a teacher's plan on
-        self._told: dict[int, PhraseTargets] = {}
+        self._drones: dict[int, Drone] = {}  # by slot
         self._instructions = np.zeros((agents, options.max_tokens), np.int32)
 
     @property
@@ -98,9 +104,7 @@ class AerialWorld(PartlyShared, World):
             ids = self.instruction(episode)
             self._instructions[slot] = np.pad(ids, (0, self.options.max_tokens - len(ids)))
             self.faults.pop(slot, None)
-            self._teachers.pop(slot, None)
-            self._told.pop(slot, None)
-            self._arrive(slot)
+            self._look(slot)
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rewards, endings = np.zeros(len(slots)), np.zeros(len(slots), np.int64)
@@ -112,8 +116,25 @@ class AerialWorld(PartlyShared, World):
                     drone.ending = Ending.STOPPED
                 else:
                     self._move(slot, action)
-            rewards[row], endings[row] = drone.collect_reward() if self.labelled else 0, drone.ending
+            rewards[row] = drone.collect_reward() if self.labelled else 0
+            endings[row] = drone.ending
         return rewards, endings
+
+    def _move(self, slot: int, action: int) -> None:
+        drone = self._drones[slot]
+        drone.move_to(after(drone.pose, action))
+        self._look(slot)
+
+    def _look(self, slot: int) -> None:
+        """Takes a drone's frame. The flight ends if there is none, or if it shows a collision."""
+        if self._cameras is None:
+            return
+        drone = self._drones[slot]
+        if fault := self._cameras.look(slot, drone.flight.scene, drone.pose, new_episode=not drone.steps):
+            drone.ending = Ending.FAULT
+            self.faults[slot] = fault
+        elif self.options.collisions and has_collided(self._cameras.depth[slot]):
+            drone.ending = Ending.COLLIDED
 
     def observe(self, slots: np.ndarray) -> Arrays:
         observation: Arrays = {
@@ -129,10 +150,7 @@ class AerialWorld(PartlyShared, World):
         return np.array([self._label(slot) for slot in slots.tolist()], np.int64)
 
     def targets(self, slots: np.ndarray) -> Arrays:
-        """The "corner" where the leg ends, the reference path's "row", and the `PhraseTargets`.
-
-        Where those are guesses, "doubt" is how well any other word fits.
-        """
+        """Returns the "corner" where the leg ends, the reference path's "row", and the `PhraseTargets`."""
         if not self.labelled:
             return {}
         rows = [self._targets(slot) for slot in slots.tolist()]
@@ -141,8 +159,9 @@ class AerialWorld(PartlyShared, World):
     def targets_for(self, episode: int, twin: Trajectory) -> Arrays:
         if "words" not in twin.targets:
             return twin.targets
-        poses = np.array(list(map(row_pose, twin.route[: twin.decisions])))
-        return self._with_words(twin.targets["corner"], twin.targets["row"], self._phrase_targets(episode), poses)
+        rows = twin.targets["row"]
+        poses = np.array([row_pose(row) for row in twin.route[: twin.decisions]])
+        return {"corner": twin.targets["corner"], "row": rows} | self._phrase_targets(episode).at(rows, poses)
 
     def describe(self, slots: np.ndarray) -> Arrays:
         drones = [self._drones[slot] for slot in slots.tolist()]
@@ -154,9 +173,7 @@ class AerialWorld(PartlyShared, World):
             "ending": np.array([drone.ending.name.lower() for drone in drones], object),
         }
         if self.options.plan_round_obstacles and self.labelled:
-            info["target_unreachable"] = np.array(
-                [slot in self._teachers and self._teachers[slot].unreachable for slot in slots.tolist()]
-            )
+            info["target_unreachable"] = np.array([bool(each.teacher and each.teacher.unreachable) for each in drones])
         return info
 
     def score(self, slots: np.ndarray) -> Arrays:
@@ -164,15 +181,14 @@ class AerialWorld(PartlyShared, World):
         return {name: np.array([score[name] for score in scores]) for name in METRICS if scores}
 
     def route(self, slot: int) -> list[Any]:
-        """Result files put the quaternion's w last."""
-        return [[*pose.position, *pose.rotation_wxyz[1:], pose.rotation_wxyz[0]] for pose in self._drones[slot].poses]
+        return [pose_row(pose) for pose in self._drones[slot].poses]
 
     def frames(self, slot: int) -> tuple[np.ndarray, np.ndarray] | None:
-        """The latest colour and depth, whatever the observations hold. None without a simulator."""
+        """Returns the latest colour and depth, whatever the observations hold, or None without a simulator."""
         return (self._cameras.rgb[slot], self._cameras.depth[slot]) if self._cameras else None
 
     def views(self, scene: int, poses: Sequence[Pose]) -> np.ndarray:
-        """The colour frames from any poses. It moves the first slot's camera, so no episode may be under way there."""
+        """Returns colour frames from any poses. It moves the first slot's camera, so that slot must be idle."""
         assert self._cameras is not None
         frames = np.empty((len(poses), *self._cameras.rgb.shape[1:]), np.uint8)
         for number, pose in enumerate(poses):
@@ -182,10 +198,20 @@ class AerialWorld(PartlyShared, World):
         return frames
 
     def picture(self, slot: int) -> np.ndarray:
-        from gela_envs.aerial.world.picture import flight_picture  # OpenCV is slow to import
+        """Draws colour, depth and the map. With no simulator, it draws the map and the heights."""
+        from gela_envs.pictures import panels  # OpenCV is slow to import
 
-        info = {name: rows[0] for name, rows in self.describe(np.array([slot])).items()}
-        return flight_picture(info, np.array(self.route(slot)), self._drones[slot].flight.reference, self.frames(slot))
+        drone = self._drones[slot]
+        route = np.array(drone.poses)
+        reference = drone.flight.reference
+        from_above = panels.map_panel(route[:, 1::-1], reference[:, 1::-1], drone.pose.yaw, LEAST_MAP_M)
+        if frames := self.frames(slot):
+            shown = [panels.frame_panel(frames[0]), panels.depth_panel(frames[1]), from_above]
+        else:
+            flown, wanted = (np.stack([np.arange(len(rows)), -rows[:, 2]], axis=1) for rows in (route, reference))
+            shown = [from_above, panels.map_panel(flown, wanted, np.pi / 2, LEAST_MAP_M)]
+        status = f"{self.episode_ids[drone.episode]}  step {drone.steps}  up {0 - drone.pose.z:.0f} m"
+        return panels.captioned(shown, f"{status}  {drone.ending.name.lower()}", self.dataset.texts[drone.episode])
 
     def close(self) -> None:
         """End the simulators. Another episode would start them again."""
@@ -201,65 +227,51 @@ class AerialWorld(PartlyShared, World):
         return super().__getstate__()
 
     @cached_property
-    def _phrases(self) -> Phrases:
-        return Phrases(self.dataset, self.options.phrase_labels)
-
-    @cached_property
-    def _alignment(self) -> LegAlignment:
-        return LegAlignment(self.dataset)
+    def _split_targets(self) -> SplitTargets:
+        return SplitTargets(self.dataset, self.vocabulary, self.options.phrase_labels)
 
     def _phrase_targets(self, episode: int) -> PhraseTargets:
-        text, flight, labels = self.dataset.texts[episode], self.dataset.flight(episode), self._phrases.of(episode)
-        if not self._phrases.whole:
-            labels = self._alignment.completing(episode, labels)
-        phrases = [(each, self.vocabulary.places(text, *each.span)) for each in labels]
-        return PhraseTargets(phrases, flight.reference, len(self.instruction(episode)))
+        return self._split_targets.of(episode, tokens=len(self.instruction(episode)))
 
     def _targets(self, slot: int) -> Arrays:
-        self._label(slot)
-        drone, teacher = self._drones[slot], self._teachers.get(slot)  # after a fault there may be none
-        corner, row = (teacher.corner, teacher.row) if teacher else ((0, 0), 0)
-        if slot not in self._told:
-            self._told[slot] = self._phrase_targets(drone.episode)
-        corners, rows = np.array([corner], np.float32), np.array([row], np.int32)
-        return self._with_words(corners, rows, self._told[slot], np.array([drone.pose]))
-
-    def _with_words(self, corners: np.ndarray, rows: np.ndarray, told: PhraseTargets, poses: np.ndarray) -> Arrays:
-        doubt = {} if self._phrases.whole else {"doubt": np.full(len(rows), DOUBT, np.float32)}
-        return {"corner": corners, "row": rows} | doubt | told.at(rows, poses)
-
-    def _move(self, slot: int, action: int) -> None:
+        self._label(slot)  # which brings the teacher up to date
         drone = self._drones[slot]
-        drone.move_to(after(drone.pose, action))
-        self._arrive(slot)
-
-    def _arrive(self, slot: int) -> None:
-        drone = self._drones[slot]
-        self._labels.pop(slot, None)
-        if self._cameras is None:
-            return
-        if fault := self._cameras.look(slot, drone.flight.scene, drone.pose, new_episode=not drone.steps):
-            drone.ending, self.faults[slot] = Ending.FAULT, fault
-        elif self.options.collisions and has_collided(self._cameras.depth[slot]):
-            drone.ending = Ending.COLLIDED
+        teacher = drone.teacher  # after a fault there may be none
+        corners = np.array([teacher.corner if teacher else (0, 0)], np.float32)
+        rows = np.array([teacher.row if teacher else 0], np.int32)
+        drone.phrase_targets = drone.phrase_targets or self._phrase_targets(drone.episode)
+        return {"corner": corners, "row": rows} | drone.phrase_targets.at(rows, np.array([drone.pose]))
 
     def _label(self, slot: int) -> int:
-        """A teacher with a grid may call the simulator. If that fails, taking the frame again restarts it."""
-        drone, failures = self._drones[slot], 0
-        while slot not in self._labels and slot not in self.faults:
-            try:
-                if slot not in self._teachers:
-                    cameras = self._cameras if self.options.plan_round_obstacles else None
-                    self._teachers[slot] = drone.hire_teacher(
-                        cameras.simulator.occupancy(slot, drone.flight.scene) if cameras else None
-                    )
-                self._labels[slot] = self._teachers[slot].label(drone.pose, drone.steps)
-            except SimulatorFault as error:
-                if (failures := failures + 1) > self.options.max_restarts:
-                    drone.ending, self.faults[slot] = Ending.FAULT, str(error)
-                else:
-                    self._arrive(slot)
-        return self._labels.get(slot, STOP)
+        drone = self._drones[slot]
+        if drone.label is None:
+            drone.label = self._ask_planner(slot) if self.options.plan_round_obstacles else self._ask_teacher(slot)
+        return drone.label
+
+    def _ask_teacher(self, slot: int) -> int:
+        if slot in self.faults:
+            return STOP
+        drone = self._drones[slot]
+        if drone.teacher is None:
+            cameras = self._cameras if self.options.plan_round_obstacles else None
+            grid = cameras.simulator.occupancy(slot, drone.flight.scene) if cameras else None
+            drone.teacher = Teacher(self.options.teacher, drone.flight, drone.progress, grid)
+        return drone.teacher.label(drone.pose, drone.steps)
+
+    def _ask_planner(self, slot: int) -> int:
+        """Asks a teacher whose grid comes from the simulator. If that fails, taking the frame again restarts it."""
+        retrying = Retrying(
+            retry=retry_if_exception_type(SimulatorFault),
+            stop=stop_after_attempt(1 + self.options.max_restarts),
+            before_sleep=lambda _: self._look(slot),
+            reraise=True,
+        )
+        try:
+            return retrying(self._ask_teacher, slot)
+        except SimulatorFault as error:
+            self._drones[slot].ending = Ending.FAULT
+            self.faults[slot] = str(error)
+            return STOP
 
 
 def _vocabulary(options: AerialOptions, folder: Path) -> Vocabulary:
@@ -271,3 +283,74 @@ def _vocabulary(options: AerialOptions, folder: Path) -> Vocabulary:
             return Vocabulary.load(path)
     split = "train" if (folder / "train.json").exists() else options.split
     return Vocabulary.from_aerial_corpus(AerialDataset(folder, split).texts)
+
+
+class Drone:
+    """One drone on one episode: where it has been, what it earns, and how it scores."""
+
+    def __init__(self, episode: int, flight: Flight, options: AerialOptions, seed: int) -> None:
+        self.episode, self.flight, self._options = episode, flight, options
+        self.poses = [_pushed(flight.start, options.start_push_m, seed)]
+        self.previous_action = STOP
+        self.ending = Ending.RUNNING
+        self.progress = PathProgress([Pose(*row) for row in flight.reference.tolist()] or [flight.start])
+        self.progress.update(self.pose)
+        self._remaining_m = self.progress.remaining_m(self.pose)
+        # These are made when they are first asked for.
+        self.teacher: Teacher | None = None
+        self.label: int | None = None  # the teacher's action here; asking twice must not move its plan on
+        self.phrase_targets: PhraseTargets | None = None
+
+    @property
+    def pose(self) -> Pose:
+        return self.poses[-1]
+
+    @property
+    def steps(self) -> int:
+        return len(self.poses) - 1
+
+    def move_to(self, pose: Pose) -> None:
+        self.poses.append(pose)
+        self.progress.update(pose)
+        self.label = None
+        if self.steps >= self._options.max_steps:
+            self.ending = Ending.OUT_OF_STEPS
+
+    def collect_reward(self) -> float:
+        """Returns the latest step's: 2 + 2·nDTW for a STOP that succeeds, −2 for a failure, or a move's progress."""
+        if self.ending == Ending.STOPPED:
+            scores = self.scores()
+            return 2 + 2 * scores["ndtw"] if scores["sr"] else -2.0
+        if self.ending == Ending.COLLIDED:
+            return -2.0
+        before_m = self._remaining_m
+        self._remaining_m = self.progress.remaining_m(self.pose)
+        return (before_m - self._remaining_m) / STEP_M
+
+    def scores(self) -> dict[str, float]:
+        visited = [pose.position for pose in self.poses]
+        counts = may_succeed(self.ending, self._options.success)
+        return flight_scores(visited, self.flight.goal, self.flight.reference, may_succeed=counts)
+
+
+def _pushed(start: Pose, limit_m: float, seed: int) -> Pose:
+    """Returns a pose up to `limit_m` from the start, never lower, and at any yaw."""
+    if not limit_m:
+        return start
+    rng = np.random.default_rng(seed)
+    direction = rng.normal(size=3)
+    ahead, right, up = (direction / np.linalg.norm(direction) * rng.uniform(0, limit_m)).tolist()
+    return start.moved(ahead, right, -abs(up), rng.uniform(-math.pi, math.pi))
+
+
+def aerial_space(vocabulary_size: int, tokens: int, sizes: tuple[int, int] | None) -> spaces.Dict:
+    """Returns the space that `AerialEnv` describes. `sizes` are the colour and depth frames', if there are any."""
+    boxes: dict[str, spaces.Space] = {
+        "instruction": spaces.Box(0, vocabulary_size - 1, (tokens,), np.int32),
+        "previous_action": spaces.Box(0, ACTIONS - 1, (), np.int32),
+        "action_mask": spaces.Box(0, 1, (ACTIONS,), np.int8),
+    }
+    if sizes:
+        boxes["rgb"] = spaces.Box(0, 255, (sizes[0], sizes[0], 3), np.uint8)
+        boxes["depth"] = spaces.Box(0, 1, (sizes[1], sizes[1], 1), np.float32)
+    return spaces.Dict(boxes)

@@ -1,22 +1,72 @@
-"""The one kind of record that every indoor task's files are read into, and finding those files."""
+"""The one kind of record that every indoor task's files are read into, and telling their benchmarks apart."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from gela_core.errors import InputError, require_choice
-from gela_core.reading import files_by_stem
-from gela_envs.indoor.data.benchmarks import BenchmarkFields
+from gela_core import InputError
 from gela_envs.indoor.data.graph import Building
 from gela_envs.language.vocabulary import TURN_BREAK
 
+_NOT_HERE = "gela-nav does not have that benchmark. Use its own evaluator; or, for plain walks, remove the field"
 Heading = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]  # the bounds only keep out NaN and infinity
 Route = Annotated[list[str], msgspec.Meta(min_length=1)]
 TokenIds = Annotated[list[Annotated[int, msgspec.Meta(ge=0, lt=2**31)]], msgspec.Meta(min_length=1)]
+
+
+class _Sign(NamedTuple):
+    """What a field shows about the file that has it."""
+
+    benchmark: str
+    kinds: tuple[type, ...]  # of the field's value there; with another kind, it only has the same name
+    scoring: str
+    way_out: str
+
+
+_SIGNS = {
+    "midstop": _Sign(
+        "R2R-Back", (str,), "success also needs a stop at that viewpoint", f"{_NOT_HERE} and use the task r4r"
+    ),
+    "first_path_id": _Sign("R4R", (int, str), "a path may end at its start", "Use the task r4r"),
+    "object_id": _Sign(
+        "REVERIE", (int, str), "the goals are where that object is seen", "Use the task reverie; see docs/data.md"
+    ),
+    "end_panos": _Sign("CVDN", (list,), "the goal is a whole room", "Use the task cvdn; see docs/data.md"),
+    "end_image_ids": _Sign("SOON", (list,), "there are several goals, and an object to point at", _NOT_HERE),
+    "bboxes": _Sign("SOON", (list,), "there are several goals, and an object to point at", _NOT_HERE),
+    "human": _Sign("HA-R2R", (list,), "walking into people counts against success", _NOT_HERE),
+}
+
+
+class BenchmarkFields(msgspec.Struct, kw_only=True):
+    """The fields of a record that change how it is scored. A reader that uses one declares it again, with its type."""
+
+    midstop: Any = None
+    first_path_id: Any = None
+    object_id: Any = msgspec.field(default=None, name="objId")
+    end_panos: Any = None
+    end_image_ids: Any = None
+    bboxes: Any = None
+    human: Any = None
+
+    def require_benchmark(self, where: str, benchmark: str) -> None:
+        """Refuse a record that has another benchmark's field, since it would get a wrong score."""
+        for name, sign in _SIGNS.items():
+            if sign.benchmark != benchmark and type(getattr(self, name)) in sign.kinds:
+                raise other_benchmark(where, name, benchmark)
+
+
+def other_benchmark(where: str, name: str, expected: str) -> InputError:
+    """Return the error for a record with one of `BenchmarkFields`."""
+    sign = _SIGNS[name]
+    key = next(field.encode_name for field in msgspec.structs.fields(BenchmarkFields) if field.name == name)
+    return InputError(
+        f"{where}: `{key}` is a field of {sign.benchmark}, where {sign.scoring}. Scores as {expected} would be wrong. "
+        f"{sign.way_out}."
+    )
 
 
 @dataclass(frozen=True)
@@ -46,38 +96,6 @@ class Source:
     lists_goals: bool = False  # else the goal is a path's end, and a split whose paths are only starts has none
 
 
-class SplitFiles(NamedTuple):
-    official: Path | None = None
-    encoded: Path | None = None  # HAMT's, with token ids
-
-    def preferring(self, encoded: bool) -> Path:
-        path = self.encoded if self.encoded and (encoded or not self.official) else self.official
-        assert path is not None
-        return path
-
-
-def files_by_split(*folders: Path, prefix: str = "") -> dict[str, SplitFiles]:
-    """Of files named {prefix}{split}.json and {prefix}{split}_enc.json. `prefix` is a pattern."""
-    splits: dict[str, SplitFiles] = {}
-    for path, stem in sorted((path, stem) for folder in folders for stem, path in files_by_stem(folder).items()):
-        if found := re.fullmatch(f"{prefix}(?P<split>.+?)(?P<encoded>_enc)?", stem):
-            name, kind = found["split"], "encoded" if found["encoded"] else "official"
-            splits[name] = splits.get(name, SplitFiles())._replace(**{kind: path})
-    return splits
-
-
-def chosen_split(folder: Path, splits: Mapping[str, object], split: str, aliases: Mapping[str, str] = {}) -> str:
-    """The name under which a folder has a split."""
-    if not splits:
-        raise InputError(
-            f"{folder} holds no annotation files. The data root must be the folder that holds "
-            f"{folder.parent.name}/annotations and R2R/connectivity; see docs/data.md."
-        )
-    name = aliases[split] if split not in splits and aliases.get(split) in splits else split
-    require_choice(f"split in {folder}:", name, sorted(splits))
-    return name
-
-
 class Instructed(BenchmarkFields, kw_only=True):
     """A record's words: all its path's `instructions`, or in a flat file one `instruction` with its `instr_id`."""
 
@@ -88,7 +106,7 @@ class Instructed(BenchmarkFields, kw_only=True):
     instr_encoding: TokenIds | None = None
 
     def episodes(self, where: str, path_id: str | int | None) -> Iterator[tuple[str, str, list[int] | None]]:
-        """Each one's id, text and token ids."""
+        """Yields the id, the text and the token ids of each of its episodes."""
         texts, encodings = self.instructions, self.instr_encodings
         if self.instr_id is not None and self.instruction is not None:
             texts, encodings = [self.instruction], [self.instr_encoding] if self.instr_encoding else None

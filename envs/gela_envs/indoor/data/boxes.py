@@ -9,7 +9,7 @@ _ROUNDING = 1e-3  # radians; a box that ends on a cell's edge does not reach int
 
 
 def box_around(headings: np.ndarray, elevations: np.ndarray) -> Box:
-    """The narrowest box that holds some directions. It leaves out the widest gap between them."""
+    """Returns the narrowest box that holds some directions. It leaves out the widest gap between them."""
     across = np.sort(headings % (2 * np.pi)) / np.pi
     widest = np.diff(across, prepend=across[-1] - 2).argmax()
     edges = across[widest], 0.5 - elevations.max() / np.pi, across[widest - 1], 0.5 - elevations.min() / np.pi
@@ -26,14 +26,14 @@ def middle_heading(box: Box) -> float:
 
 
 def seen_from(box: Box, heading_rad: float) -> Box:
-    """The box in a panorama that is centred on a heading, so that the seam is behind the agent."""
+    """Returns the box in a panorama that is centred on a heading, so that the seam is behind the agent."""
     x1 = (box[0] + 1 - heading_rad / np.pi) % 2
     x2 = x1 + width(box)
     return x1, box[1], x2 - 2 * (x2 > 2 and width(box) < 2), box[3]
 
 
 def views_under(box: Box) -> list[int]:
-    """A 0/1 mask of the 36 views whose cells overlap a box. The top and bottom rows reach to the poles."""
+    """Returns a 0/1 mask of the 36 views whose cells overlap a box. The top and bottom rows reach to the poles."""
     reach = (width(box) * np.pi + VIEW_STEP) / 2 - _ROUNDING
     across = np.abs(wrap(VIEW_HEADINGS[:COLUMNS] - middle_heading(box))) < reach
     top, bottom, edge = (0.5 - box[1]) * np.pi - _ROUNDING, (0.5 - box[3]) * np.pi + _ROUNDING, VIEW_STEP / 2

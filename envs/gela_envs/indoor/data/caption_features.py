@@ -48,10 +48,8 @@ class CaptionFeatures:
             raise InputError(f"The files in {folder} list no viewpoints. Download them again.")
         self._blend = _overlaps(DIRECTIONS, 2 * np.pi / DIRECTIONS)
         if views:  # a single caption is noisy, so LangNav's are blended too
-            kinds = (
-                self._blend,
-                _overlaps(COLUMNS, 4 * np.pi / COLUMNS)[:, np.arange(VIEWS).reshape(COLUMNS, -1).T.ravel()],
-            )
+            by_view = np.arange(VIEWS).reshape(COLUMNS, -1).T.ravel()
+            kinds = self._blend, _overlaps(COLUMNS, 4 * np.pi / COLUMNS)[:, by_view]
             self._blend = np.hstack([each / each.sum(axis=1, keepdims=True) for each in kinds])
         uses = np.bincount(np.concatenate([each.texts for each in self._panoramas]))
         words, bags = _bags(list(texts))
@@ -66,7 +64,7 @@ class CaptionFeatures:
         return len(self._panoramas)
 
     def __iter__(self) -> Iterator[tuple[str, str, np.ndarray]]:
-        """(scan, viewpoint, (36, width) features)."""
+        """Yields each panorama's scan, its viewpoint and its (36, width) features."""
         for scan, viewpoint, texts, detected_in, confidences in self._panoramas:
             detections = (np.arange(VIEWS)[:, None] == detected_in) * confidences * _DETECTION_WEIGHT
             shares = np.hstack([self._blend, detections], dtype=np.float32)
@@ -88,21 +86,19 @@ def _described(scan: str, path: Path, views: Path | None, numbers: dict[str, int
 
 
 def _bags(texts: list[str]) -> tuple[np.ndarray, sparse.csr_array]:
-    """All the words, and which of them each text has."""
+    """Returns all the words, and which of them each text has."""
     numbers: dict[str, int] = defaultdict(count().__next__)
     rows = [[numbers[word] for word in sorted(set(re.findall(r"\w+", text.lower())) - _FILLER)] for text in texts]
     columns = np.fromiter((number for row in rows for number in row), np.int64)
     starts = np.cumsum([0, *map(len, rows)])
-    return np.array(list(numbers), str), sparse.csr_array(
-        (np.ones(len(columns)), columns, starts), (len(rows), len(numbers))
-    )
+    bags = sparse.csr_array((np.ones(len(columns)), columns, starts), (len(rows), len(numbers)))
+    return np.array(list(numbers), str), bags
 
 
 def _overlaps(directions: int, reach: float) -> np.ndarray:
-    """(36, captions): how much each, ordered by direction and then level, counts in each view."""
-    across = np.maximum(
-        1 - np.abs(wrap(VIEW_HEADINGS[:, None] - 2 * np.pi / directions * np.arange(directions))) / reach, 0
-    )
+    """Returns (36, captions): how much each caption, ordered by direction and then level, counts in each view."""
+    apart = np.abs(wrap(VIEW_HEADINGS[:, None] - 2 * np.pi / directions * np.arange(directions)))
+    across = np.maximum(1 - apart / reach, 0)
     # Views are 60° tall and 30° apart, so each sees half of the row above it and of the row below.
     upward = np.maximum(1 - np.abs(np.arange(VIEWS)[:, None] // COLUMNS - np.arange(len(LEVELS))) / 2, 0)
     return (across[:, :, None] * upward[:, None, :]).reshape(VIEWS, -1).astype(np.float32)

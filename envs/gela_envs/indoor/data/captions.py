@@ -15,7 +15,7 @@ _HEADING = re.compile(r"^heading \d+ - \d+:", re.IGNORECASE | re.MULTILINE)  # b
 
 
 def read_captions(path: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each viewpoint's 24 captions, in lower case, ordered by direction and then level."""
+    """Yields each viewpoint's 24 captions, in lower case, ordered by direction and then level."""
     entries = read_json(path, dict[str, list[str] | str], f"a caption file from {READABLE}")
     for viewpoint, entry in entries.items():
         where = f"{path}, viewpoint {viewpoint}"

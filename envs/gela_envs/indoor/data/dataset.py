@@ -43,12 +43,8 @@ class Dataset(Split):
         super().__init__(self.source.path, compiled)
         arrays = self._arrays
         self.graph = Graph(*(arrays[f"graph_{name}"] for name in Graph._fields))
-        self.episodes = Episodes(
-            arrays["buildings"],
-            arrays["start_views"],
-            Ragged.named("references", arrays),
-            Ragged.named("goals", arrays),
-        )
+        references, goals = Ragged.named("references", arrays), Ragged.named("goals", arrays)
+        self.episodes = Episodes(arrays["buildings"], arrays["start_views"], references, goals)
         self.scans: list[str] = arrays["scans"].tolist()
         self.viewpoints: list[str] = arrays["viewpoints"].tolist()  # one for each row of the graph
         self.targets = Strings(Ragged.named("targets", arrays))  # each episode's object, where a task has them
@@ -56,7 +52,7 @@ class Dataset(Split):
         self.encoded = bool(np.diff(self._stored_tokens.starts).all())  # the file has every episode's ids
 
     def tokens(self, vocabulary: Vocabulary | None) -> Ragged:
-        """Every episode's text as ids, uncut. With no vocabulary, the ids that the file holds."""
+        """Returns every episode's text as ids, uncut. With no vocabulary, they are the ids that the file holds."""
         if vocabulary and self.source.has_text:
             return self.encode(vocabulary)
         ids = self._stored_tokens.values

@@ -39,7 +39,7 @@ class View(msgspec.Struct, gc=False):
 
 
 def read_views(path: Path) -> Iterator[tuple[str, list[View]]]:
-    """Each viewpoint's 36, in order."""
+    """Yields each viewpoint's 36 views, in order."""
     numbers = list(map(str, range(VIEWS)))
     for viewpoint, views in read_json(path, dict[str, dict[str, View]], "one of LangNav's files of views").items():
         if views.keys() != set(numbers):

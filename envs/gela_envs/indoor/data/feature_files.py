@@ -60,7 +60,7 @@ def _same_values(one: Path, other: Path) -> bool:
 
 @contextmanager
 def _new_hdf5(path: Path) -> Iterator[h5py.File]:
-    """Through a file of Python's, since HDF5's own would turn a full disk into an error that says nothing of it."""
+    """Writes through a file of Python's, since HDF5's own gives an error for a full disk that says nothing of it."""
     try:
         with path.open("w+b") as raw, h5py.File(raw, "w") as file:
             yield file
@@ -69,7 +69,7 @@ def _new_hdf5(path: Path) -> Iterator[h5py.File]:
 
 
 def read_features(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
-    """Each viewpoint's key and values, and how many of the last columns are logits."""
+    """Yields each viewpoint's key and values, and how many of the last columns are logits."""
     if not h5py.is_hdf5(path):
         yield from ((key, values, logit_columns(values.shape[1])) for key, values in _read_tsv(path))
         return
@@ -78,7 +78,7 @@ def read_features(path: Path) -> Iterator[tuple[str, np.ndarray, int]]:
 
 
 def declared_word_vectors(path: Path) -> str | None:
-    """Returns what `write_features` was told of them. Another program's file does not say."""
+    """Returns the `word_vectors` that `write_features` was given. Another program's file does not say."""
     if not h5py.is_hdf5(path):
         return None
     with h5py.File(path, "r") as file:
@@ -86,12 +86,12 @@ def declared_word_vectors(path: Path) -> str | None:
 
 
 def logit_columns(width: int) -> int:
-    """Of a file that does not say."""
+    """Returns how many of the last columns are logits, in a file that does not say."""
     return _IMAGENET_CLASSES * (width == _VIT_WIDTH + _IMAGENET_CLASSES)
 
 
 def hdf5_arrays(path: Path, attributes: bool = False) -> Iterator[tuple[str, np.ndarray, Any, int]]:
-    """Each viewpoint's key, values and, if asked for, attributes; and how many logits the file declares."""
+    """Yields each viewpoint's key, its values, its attributes if asked for, and how many logits the file declares."""
     try:
         with h5py.File(path, "r") as file:
             classes = int(file.attrs.get(_LOGITS, 0))

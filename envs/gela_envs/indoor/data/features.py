@@ -46,7 +46,7 @@ class FeatureTable(Shared):
         return sum(map(len, self._keys))
 
     def __eq__(self, other: object) -> bool:
-        """Worlds that read the same features can share one copy on a GPU."""
+        """Compares the files' content, so that worlds that read the same features can share one copy on a GPU."""
         return isinstance(other, FeatureTable) and self.digests == other.digests
 
     def __hash__(self) -> int:
@@ -54,17 +54,16 @@ class FeatureTable(Shared):
 
     @cached_property
     def logits(self) -> np.ndarray:
-        """(rows, 36, classes) of the base file, which may have no classes. Only MRC reads them."""
+        """The base file's class logits, as (rows, 36, classes). It may have none, and only MRC reads them."""
         path, rows = self.paths[0], len(self._keys[0])
-        table = cached(
-            "logits", (_LAYOUT_VERSION, file_digest(path)), lambda folder: _copy_logits(path, self.width, folder)
-        )
+        key = _LAYOUT_VERSION, file_digest(path)
+        table = cached("logits", key, lambda folder: _copy_logits(path, self.width, folder))
         if not (table / "logits.f16").stat().st_size:
             return np.zeros((rows, VIEWS, 0), np.float16)
         return np.asarray(np.memmap(table / "logits.f16", np.float16, "r")).reshape(rows, VIEWS, -1)
 
     def rows(self, keys: Sequence[str]) -> np.ndarray:
-        """(files, keys): where each "{scan}_{viewpoint}" is in each file."""
+        """Returns (files, keys): the row of each "{scan}_{viewpoint}" in each file."""
         found, first_row = [], 0
         for path, stored in zip(self.paths, self._keys, strict=True):
             rows = {key: row for row, key in enumerate(stored.tolist(), start=first_row)}
@@ -78,18 +77,19 @@ class FeatureTable(Shared):
         return np.array(found)
 
     def panoramas(self, rows: np.ndarray) -> np.ndarray:
-        """(len(rows), 36, width)."""
+        """Returns the features of whole panoramas, as (len(rows), 36, width)."""
         if len(self._values) == 1 and isinstance(rows, np.ndarray) and rows.ndim == 1 and len(rows) >= 4:
-            _take_by_fours(self._values[0], rows, taken := np.empty((len(rows), VIEWS, self.width), np.float32))
+            taken = np.empty((len(rows), VIEWS, self.width), np.float32)
+            _take_by_fours(self._values[0], rows, taken)
             return taken
         return self._take(rows, self._values)
 
     def views(self, rows: np.ndarray, views: np.ndarray) -> np.ndarray:
-        """(len(rows), width): one view of each panorama."""
+        """Returns (len(rows), width): one view of each panorama."""
         return self._take(rows * VIEWS + views, [values.reshape(-1, self.width) for values in self._values])
 
     def means(self, rows: np.ndarray) -> np.ndarray:
-        """(len(rows), width): the mean of each panorama's views."""
+        """Returns (len(rows), width): the mean of each panorama's views."""
         return self._take(rows, self._means)
 
     @staticmethod
@@ -104,7 +104,7 @@ class FeatureTable(Shared):
 
 @njit(cache=True)
 def _take_by_fours(values: np.ndarray, rows: np.ndarray, taken: np.ndarray) -> None:
-    """Memory serves four streams faster than one."""
+    """Copies rows into `taken` four at a time, since memory serves four streams faster than one."""
     for row in rows:
         if not -len(values) <= row < len(values):
             raise IndexError("The features have no row of that number.")

@@ -27,7 +27,7 @@ class GelWriter:
     def line(
         self, building: Building, route: list[int], first_view: int, labels: dict[str, tuple[str, list[GelPhrase]]]
     ) -> dict[str, Any]:
-        """`labels` has each instruction's text and phrases, by its id."""
+        """Returns one path's line. `labels` has each instruction's text and phrases, by its id."""
         path = [building.viewpoints[node] for node in route]
         fields = [self._instruction(path, *labelled) for labelled in labels.values()]
         line = {"scan": building.scan, "path": path, "instr_ids": list(labels), **_moves(building, route, first_view)}

@@ -76,7 +76,7 @@ class Building:
         return csgraph.dijkstra(csr_array(self.edge_lengths))
 
     def shortest_route(self, start: int, goal: int) -> list[int]:
-        """There must be one."""
+        """Returns the nodes of the shortest way, with both ends. There must be a way."""
         route = [start]
         while route[-1] != goal:
             ways = self.edge_lengths[route[-1]] + self.distances[goal]
@@ -84,7 +84,7 @@ class Building:
         return route
 
     def walk(self, viewpoints: Sequence[str]) -> list[int]:
-        """The nodes of a route, with repeats in a row merged. Raises unless every move follows an edge."""
+        """Returns a route's nodes, with repeats in a row merged. Raises unless every move follows an edge."""
         route: list[int] = []
         for node in map(self.node, viewpoints):
             if route and node == route[-1]:
@@ -151,7 +151,7 @@ class Graph(NamedTuple):
         )
 
     def building(self, index: int, scan: str, viewpoints: Sequence[str]) -> Building:
-        """One building back out of the tables; `viewpoints` has an id for every row."""
+        """Returns one building out of the tables. `viewpoints` has an id for every row."""
         rows = slice(self.first_row[index], self.first_row[index + 1])
         neighbours = self.neighbours[rows]
         node, column = np.nonzero(np.arange(neighbours.shape[1]) < self.degrees[rows, None])

@@ -21,7 +21,7 @@ FACES = np.array([(-_Y, -_X, -_Z), (-_Z, -_X, _Y), (-_X, _Z, _Y), (_Z, _X, _Y), 
 
 
 def skybox_files(scans: Path, scan: str, viewpoint: str) -> list[Path]:
-    """The strip that MatterSim reads, or else the six faces."""
+    """Returns the file of the strip that MatterSim reads, or else those of the six faces."""
     folder = scans / scan / "matterport_skybox_images"
     strip = [folder / f"{viewpoint}_skybox_small.jpg"]
     faces = [folder / f"{viewpoint}_skybox{face}_sami.jpg" for face in range(len(FACES))]
@@ -40,25 +40,21 @@ class Panorama(NamedTuple):
 
 
 def find_panoramas(scans: Path, connectivity: Path, only: Sequence[str] = ()) -> list[Panorama]:
-    """Every included viewpoint of the scans that the folder has. A missing file is found now, not hours in."""
+    """Returns every included viewpoint of the folder's scans. A missing file is found now, and not hours in."""
     names = only or sorted(path.parent.name for path in scans.glob("*/matterport_skybox_images"))
     if not names:
         raise InputError(f"{scans} has no {{scan}}/matterport_skybox_images. Give Matterport3D's v1/scans folder.")
-    return [
-        Panorama(
-            scan,
-            str(each.image_id),
-            skybox_files(scans, scan, str(each.image_id)),
-            np.reshape(each.pose, (4, 4))[:3, :3],
-        )
-        for scan in names
-        for _, each in read_records(connectivity / f"{scan}_connectivity.json", Viewpoint, "a connectivity file")
-        if each.included
-    ]
+    panoramas = []
+    for scan in names:
+        for _, each in read_records(connectivity / f"{scan}_connectivity.json", Viewpoint, "a connectivity file"):
+            if each.included:
+                files = skybox_files(scans, scan, str(each.image_id))
+                panoramas.append(Panorama(scan, str(each.image_id), files, np.reshape(each.pose, (4, 4))[:3, :3]))
+    return panoramas
 
 
 def read_skybox(files: list[Path]) -> np.ndarray:
-    """The six faces side by side, in RGB."""
+    """Returns the six faces side by side, in RGB."""
     faces, pictures = len(FACES) // len(files), []
     for path in files:
         picture = cv2.imread(str(path), cv2.IMREAD_COLOR)
@@ -69,13 +65,13 @@ def read_skybox(files: list[Path]) -> np.ndarray:
 
 
 def render_views(strip: np.ndarray, rotation: np.ndarray) -> np.ndarray:
-    """(36, 480, 640, 3). `rotation` turns the skybox's frame into the world's, and may tilt."""
+    """Returns the views as (36, 480, 640, 3). `rotation` turns the skybox's frame into the world's, and may tilt."""
     cameras = ((np.array(view_axes(view)) @ rotation).astype(np.float32) for view in range(VIEWS))
     return np.stack([_sampled(strip, _camera_rays(), camera, _WIDTH) for camera in cameras])
 
 
 def render_panorama(strip: np.ndarray, rotation: np.ndarray, width: int, first_heading_rad: float = 0) -> np.ndarray:
-    """(width / 2, width, 3): all headings from left to right, and all elevations from the top down."""
+    """Returns (width / 2, width, 3): all headings from left to right, and all elevations from the top down."""
     rows, columns = (np.indices((width // 2, width)).reshape(2, -1) + 0.5) * 2 * np.pi / width
     heading, elevation = first_heading_rad + columns, np.pi / 2 - rows
     rays = np.stack([np.sin(heading) * np.cos(elevation), np.cos(heading) * np.cos(elevation), np.sin(elevation)], 1)
@@ -83,7 +79,7 @@ def render_panorama(strip: np.ndarray, rotation: np.ndarray, width: int, first_h
 
 
 def _sampled(strip: np.ndarray, rays: np.ndarray, axes: np.ndarray, width: int) -> np.ndarray:
-    """`rays` (pixels, 3) are given along `axes`, whose rows are in the skybox's frame."""
+    """Returns what rays (pixels, 3) hit. They are given along `axes`, whose rows are in the skybox's frame."""
     size, face = len(strip), (rays @ (axes @ FACES[:, 0].T)).argmax(axis=1)
     along = np.empty((len(face), 3), np.float32)  # each ray along its face's three axes
     for number in np.flatnonzero(np.bincount(face)):
@@ -97,6 +93,6 @@ def _sampled(strip: np.ndarray, rays: np.ndarray, axes: np.ndarray, width: int) 
 
 @cache
 def _camera_rays() -> np.ndarray:
-    """(pixels, 3): forward, right and up."""
+    """Returns each pixel's ray, as (pixels, 3): forward, right and up."""
     rows, columns = np.indices((_HEIGHT, _WIDTH)).reshape(2, -1) + 0.5
     return np.stack([np.full_like(rows, FOCAL), columns - _WIDTH / 2, _HEIGHT / 2 - rows], axis=1, dtype=np.float32)

@@ -22,41 +22,40 @@ HALF_SWEEP = np.radians(40)  # MatterSim lists a neighbour once it is this near 
 
 
 def wrap(angle: ArrayLike) -> np.ndarray:
-    """The same angle in [−π, π)."""
+    """Returns the same angle in [−π, π)."""
     return (np.asarray(angle) + np.pi) % (2 * np.pi) - np.pi
 
 
 def direction(offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """World heading in [0, 2π) and elevation of offsets (..., 3)."""
+    """Returns the world heading, in [0, 2π), and the elevation of offsets (..., 3)."""
     x, y, z = np.moveaxis(offset, -1, 0)
     return np.arctan2(x, y) % (2 * np.pi), np.arctan2(z, np.hypot(x, y))
 
 
 def snap(heading: ArrayLike, elevation: ArrayLike) -> np.ndarray:
-    """The view nearest to a direction. A heading half-way between two columns goes to the later one."""
+    """Returns the view nearest to a direction. A heading half-way between two columns goes to the later one."""
     column = np.floor(np.mod(heading, 2 * np.pi) / VIEW_STEP + 0.5).astype(np.int64) % COLUMNS
     row = 1 + np.greater(elevation, VIEW_STEP / 2).astype(np.int64) - np.less(elevation, -VIEW_STEP / 2)
     return COLUMNS * row + column
 
 
 def view_axes(views: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Forward, right and up (..., 3), in the world."""
+    """Returns the views' forward, right and up directions (..., 3) in the world."""
     heading, elevation = VIEW_HEADINGS[np.asarray(views)], VIEW_ELEVATIONS[np.asarray(views)]
-    forward = np.stack(
-        [np.sin(heading) * np.cos(elevation), np.cos(heading) * np.cos(elevation), np.sin(elevation)], -1
-    )
+    level = np.cos(elevation)
+    forward = np.stack([np.sin(heading) * level, np.cos(heading) * level, np.sin(elevation)], axis=-1)
     right = np.stack([np.cos(heading), -np.sin(heading), 0 * heading], axis=-1)
     return forward, right, np.cross(right, forward)
 
 
 def view_rays(views: ArrayLike, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The world directions (..., 3) of points in views, in pixels from the top left corner."""
+    """Returns the world directions (..., 3) of points in views, given in pixels from the top left corner."""
     forward, right, up = view_axes(views)
     return FOCAL * forward + (x - _WIDTH / 2)[..., None] * right - (y - _HEIGHT / 2)[..., None] * up
 
 
 def sighting_order(headings: np.ndarray, elevations: np.ndarray) -> np.ndarray:
-    """HAMT's order of neighbours: as first seen while turning through the bottom row of views."""
+    """Returns HAMT's order of neighbours: as they are first seen while turning through the bottom row of views."""
     off_centre = np.abs(wrap(headings[:, None] - VIEW_HEADINGS[:COLUMNS]))
     column = np.argmax(off_centre <= HALF_SWEEP, axis=1)
     nearness = np.hypot(off_centre[np.arange(len(headings)), column], elevations + VIEW_STEP)

@@ -8,7 +8,7 @@ VERSION = 1  # raise it whenever the generator's output changes
 
 
 def built_in_root() -> Path:
-    """The data root of the built-in houses, generated on first use."""
+    """Returns the data root of the built-in houses, which is generated on first use."""
 
     def generate(root: Path) -> None:
         from gela_envs.indoor.houses.writer import write_houses  # slow to import

@@ -55,7 +55,7 @@ class Guide:
         return self._graph.views.item(node, column), self._graph.headings.item(node, column)
 
     def describe(self, route: list[int], heading_rad: float, rng: Random) -> Passage[Mention]:
-        """A clause for each move. The last says where to stop, if the route ends beside an object."""
+        """Writes a clause for each move. The last says where to stop, if the route ends beside an object."""
         passage, facing = Passage[Mention](rng), VIEW_HEADINGS[snap(heading_rad, 0.0)]
         for step, (node, following) in enumerate(pairwise(route)):
             view, heading = self.view_and_heading(node, following)
@@ -92,7 +92,7 @@ class Guide:
                 passage.say("(walk|go|head|move) (towards|toward) the {}", mention(landmark))
 
     def _find_landmarks(self, node: int, following: int) -> list[Thing]:
-        """What is clearly seen towards one neighbour, and whose like is seen far less towards any other."""
+        """Returns what is clearly seen towards one neighbour, and whose like is seen far less towards any other."""
         view, spots, sight = self.view_and_heading(node, following)[0], self.house.spots, self.sight
         neighbours = self._graph.neighbours[node, : self._graph.degrees[node]]
         elsewhere = self._graph.views[node, : len(neighbours)][neighbours != following].tolist()
@@ -110,7 +110,7 @@ class Guide:
 
 
 def phrase_for(thing: Thing) -> str:
-    return " ".join(_SYNONYMS.get(word, word) for word in thing.look if word)
+    return " ".join(_SYNONYMS.get(word, word) for word in thing.words)
 
 
 def _turn(turn_rad: float) -> str:

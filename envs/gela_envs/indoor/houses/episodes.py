@@ -22,7 +22,7 @@ _QUESTION = "(where should I go|which way now|where to next|can you help me)?"
 
 
 def routes(guide: Guide, rng: Random) -> Iterator[list[int]]:
-    """Shortest routes that end beside an object, in random order and each once."""
+    """Yields shortest routes that end beside an object, in random order and each once."""
     spots = guide.house.spots
     goals = [node for node, spot in enumerate(spots) if spot.beside and spot.beside.sort == "object"]
     pairs = [(start, goal) for start in range(len(spots)) for goal in goals]
@@ -47,7 +47,7 @@ def r2r_record(guide: Guide, path_id: int, route: list[int], rng: Random) -> tup
 
 
 def cvdn_game(guide: Guide, game_id: int, rng: Random) -> tuple[Record, list[Record]]:
-    """A whole game, and its instances: one before any question, and one after each answer."""
+    """Returns a whole game, and its instances: one before any question, and one after each answer."""
     spots, distances = guide.house.spots, guide.building.distances
     target = rng.choice([spot for spot in spots if spot.beside and spot.beside.sort == "object"])
     goals = [node for node, spot in enumerate(spots) if spot.rooms == target.rooms]

@@ -45,6 +45,10 @@ class Thing:
     def look(self) -> tuple[str | None, str]:
         return self.colour, self.name
 
+    @property
+    def words(self) -> list[str]:
+        return [word for word in self.look if word]
+
 
 @dataclass(frozen=True)
 class Spot:
@@ -78,7 +82,7 @@ class House:
 
 
 def build_house(scan: str) -> House:
-    """The scan's name is the seed."""
+    """Returns the house that a scan's name seeds."""
     return _Builder(scan).house
 
 
@@ -99,7 +103,7 @@ class _Builder:
             self._furnish(cell, has_stairs=cell[:2] == stairwell)
 
     def _choose_doors(self) -> set[tuple[Cell, int]]:
-        """(cell, axis) is a door in the wall on the cell's high side along that axis."""
+        """Returns each door as (cell, axis). It is in the wall on the cell's high side along that axis."""
         walls = [(cell, axis) for cell in self._rooms for axis in (0, 1) if _beyond(cell, axis, 1) in self._rooms]
         self._rng.shuffle(walls)
         joined = DisjointSet(self._rooms)
@@ -116,7 +120,7 @@ class _Builder:
         return np.array(low), np.array(high)
 
     def _enclose(self, cell: Cell) -> None:
-        """Floor, ceiling and the room's own side of each wall, with a viewpoint in each doorway."""
+        """Adds a room's floor, its ceiling and its own side of each wall, with a viewpoint in each doorway."""
         room, (low, high) = self._rooms[cell], self._bounds(cell)
         middle = (low + high) / 2
         for axis, side in product(range(3), (-1, 1)):
@@ -136,7 +140,7 @@ class _Builder:
                 self.house.spots.append(Spot((x, y, low[2] + _EYE_M), (room, self._rooms[_beyond(cell, axis, 1)])))
 
     def _furnish(self, cell: Cell, has_stairs: bool) -> None:
-        """Three colours and three kinds make all of a room's objects, so each has look-alikes beside it."""
+        """Adds a room's objects. They share three colours and three kinds, so each has look-alikes beside it."""
         rng, room, (low, high) = self._rng, self._rooms[cell], self._bounds(cell)
         middle, half, eye = (low + high)[:2] / 2, (high - low)[:2] / 2, low[2] + _EYE_M
         looks = rng.sample(list(product(rng.sample(COLOURS, 3), rng.sample(list(OBJECT_HEIGHTS_M), 3))), 9)
@@ -161,7 +165,7 @@ class _Builder:
             self.house.spots.append(Spot((x, y, eye), (room,), thing))
 
     def _add_stairs(self, cell: Cell, at: np.ndarray) -> None:
-        """A spiral flight in a corner, seen as a column on each floor, with one viewpoint half-way up."""
+        """Adds a spiral flight in a corner, seen as a column on each floor, with one viewpoint half-way up."""
         floor = cell[2] * _STOREY_M
         self.house.add_box(self.house.stairs, (*(at - 0.35), floor), (*(at + 0.65), floor + _STOREY_M))
         if cell[2] == 0:

@@ -30,7 +30,7 @@ _ERRANDS = (
 
 
 def reverie_root() -> Path:
-    """A folder with REVERIE/annotations and a vocabulary, generated on first use."""
+    """Returns a folder with REVERIE/annotations and a vocabulary, which is generated on first use."""
     return cached("houses-reverie", (VERSION, _VERSION), _write)
 
 
@@ -55,7 +55,7 @@ def _write(root: Path) -> None:
 
 
 def _near_objects(guide: Guide) -> list[dict[int, Any]]:
-    """For each viewpoint, by their numbers among the house's things."""
+    """Returns the boxes of the objects near each viewpoint, by their numbers among the house's things."""
     things = guide.sight.things
     places = {number: _foot(guide.house, thing)[:2] for number, thing in enumerate(things) if thing.sort == "object"}
     return [
@@ -69,7 +69,7 @@ def _near_objects(guide: Guide) -> list[dict[int, Any]]:
 
 
 def _foot(house: House, thing: Thing) -> np.ndarray:
-    """The middle of an object's base."""
+    """Returns the middle of an object's base."""
     x1, y1, z, x2, y2, _ = house.boxes[house.owners.index(thing)]
     return np.array([(x1 + x2) / 2, (y1 + y2) / 2, z])
 
@@ -81,12 +81,8 @@ def _record(guide: Guide, path_id: int, route: list[int], target: int, rng: Rand
     room = next(house.owners[box] for box in beneath if house.owners[box].sort == "room")
     storeys = any(spot.beside is house.stairs for spot in house.spots)
     floor = (" (upstairs|on level 2)" if foot[2] else " (downstairs|on level 1)") * storeys
-    words = {
-        "side": _side(guide, route[-1], thing),
-        "room": phrase_for(room),
-        "floor": floor,
-        "thing": phrase_for(thing),
-    }
+    side = _side(guide, route[-1], thing)
+    words = {"side": side, "room": phrase_for(room), "floor": floor, "thing": phrase_for(thing)}
     return {
         "id": f"{path_id}_{target}",
         "scan": house.scan,
@@ -99,7 +95,7 @@ def _record(guide: Guide, path_id: int, route: list[int], target: int, rng: Rand
 
 
 def _side(guide: Guide, node: int, thing: Thing) -> str:
-    """Where it stands from the nearest other object, as seen from a viewpoint."""
+    """Says on which side of the nearest other object a thing stands, as seen from a viewpoint."""
     here, foot = guide.building.positions[node], _foot(guide.house, thing)
     others = (each for each in guide.sight.things if each.sort == "object" and each is not thing)
     other = min(others, key=lambda each: float(np.linalg.norm(_foot(guide.house, each) - foot)))

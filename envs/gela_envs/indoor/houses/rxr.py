@@ -14,7 +14,7 @@ from gela_envs.indoor.houses import VERSION
 from gela_envs.indoor.houses.directions import Guide
 from gela_envs.indoor.houses.episodes import Record, routes
 from gela_envs.indoor.houses.layout import SPLITS, write_vocabulary
-from gela_envs.indoor.houses.plan import Thing, build_house
+from gela_envs.indoor.houses.plan import build_house
 from gela_envs.language.vocabulary import Vocabulary
 
 _VERSION = 1  # raise it whenever the output changes
@@ -58,7 +58,7 @@ _WORDS = {
 
 
 def rxr_root() -> Path:
-    """A folder with RxR/annotations and a vocabulary, generated on first use."""
+    """Returns a folder with RxR/annotations and a vocabulary, which is generated on first use."""
     return cached("houses-rxr", (VERSION, _VERSION), _write)
 
 
@@ -87,7 +87,7 @@ def _write(root: Path) -> None:
 
 
 def _detours(guide: Guide, rng: Random) -> Iterator[list[int]]:
-    """Routes by way of another viewpoint, which is often off the shortest way. As in RxR, none comes back to a node."""
+    """Yields routes by way of another viewpoint, often off the shortest way. As in RxR, none comes back to a node."""
     building = guide.building
     for start, *_, goal in routes(guide, rng):
         via = rng.randrange(len(building.viewpoints))
@@ -103,22 +103,18 @@ def _instructions(guide: Guide, route: list[int], heading_rad: float, rng: Rando
 
 
 def _meanings(guide: Guide, route: list[int], heading_rad: float, rng: Random) -> Iterator[str]:
-    """Keys of `_WORDS`. Both languages put the landmark first, and the verb last."""
+    """Yields the keys of `_WORDS` that tell a route. Both languages put the landmark first, and the verb last."""
     facing, spots = VIEW_HEADINGS[snap(heading_rad, 0.0)], guide.house.spots
     for node, following in pairwise(route):
         (view, heading), there = guide.view_and_heading(node, following), spots[following]
         if there.beside is guide.house.stairs:
             yield "up" if there.position[2] > spots[node].position[2] else "down"
         elif following == route[-1] and there.beside:
-            yield from (*_named(there.beside), "stop by")
+            yield from (*there.beside.words, "stop by")
         elif landmarks := guide.landmarks(node, following):
-            yield from (*_named(rng.choice(landmarks)), "towards")
+            yield from (*rng.choice(landmarks).words, "towards")
         else:
             turn = float(wrap(heading - facing))
             side = "right" if turn > 0 else "left"
             yield "ahead" if abs(turn) < radians(22) else side if abs(turn) < radians(140) else "back"
         facing = VIEW_HEADINGS[view]
-
-
-def _named(thing: Thing) -> list[str]:
-    return [word for word in thing.look if word]

@@ -36,11 +36,12 @@ def built_in_scans() -> list[str]:
 
 
 def described_root() -> Path:
-    """A folder with every house's `R2R/objects` and `R2R/captions`, generated on first use."""
+    """Returns a folder with every house's `R2R/objects` and `R2R/captions`, which is generated on first use."""
 
     def generate(root: Path) -> None:
         for scan in built_in_scans():
-            sight, viewpoints = Sight(house := build_house(scan)), house.building().viewpoints
+            house = build_house(scan)
+            sight, viewpoints = Sight(house), house.building().viewpoints
             for kind, describe in (("objects", object_boxes), ("captions", _captions)):
                 write_json(root / "R2R" / kind / f"{scan}.json", dict(zip(viewpoints, describe(sight), strict=True)))
 
@@ -48,26 +49,24 @@ def described_root() -> Path:
 
 
 def house_panoramas(scan: str, width: int) -> np.ndarray:
-    """(viewpoints, width / 2, width, 3), from heading 0, in the skyboxes' colours."""
+    """Returns a house's panoramas as (viewpoints, width / 2, width, 3), from heading 0, in the skyboxes' colours."""
     sight = Sight(build_house(scan), columns=width)
     return _palette(sight)[np.asarray(sight.panoramas)].transpose(0, 2, 1, 3)
 
 
 def write_skyboxes(scans: Path, scan: str) -> None:
-    """Flat colours, a pale one for each kind of room."""
+    """Writes a house's skyboxes in flat colours, with a pale one for each kind of room."""
     house = build_house(scan)
     sight = Sight(house, columns=4 * _FACE)
     palette = _palette(sight)
     down, right = (np.indices((_FACE, _FACE))[..., None, None] + 0.5) / _FACE * 2 - 1
     rays = (FACES[:, 0] + right * FACES[:, 1] + down * FACES[:, 2]).transpose(0, 2, 1, 3).reshape(_FACE, -1, 3)
     headings, elevations = direction(rays @ SKYBOX_TO_WORLD.T)
-    pixels = (
-        (headings / np.pi * 2 * _FACE).astype(int) % (4 * _FACE),
-        ((0.5 - elevations / np.pi) * 2 * _FACE).astype(int),
-    )
+    columns = (headings / np.pi * 2 * _FACE).astype(int) % (4 * _FACE)
+    rows = ((0.5 - elevations / np.pi) * 2 * _FACE).astype(int)
     for viewpoint, panorama in zip(house.building().viewpoints, sight.panoramas, strict=True):
         with replacing(scans / scan / "matterport_skybox_images" / f"{viewpoint}_skybox_small.jpg") as scratch:
-            scratch.write_bytes(cv2.imencode(".jpg", palette[panorama[pixels]][..., ::-1])[1].tobytes())
+            scratch.write_bytes(cv2.imencode(".jpg", palette[panorama[columns, rows]][..., ::-1])[1].tobytes())
 
 
 def _palette(sight: Sight) -> np.ndarray:
@@ -81,7 +80,7 @@ def _colour(thing: Thing) -> tuple[int, ...]:
 
 
 def object_boxes(sight: Sight) -> Iterator[dict[int, dict[str, Any]]]:
-    """As REVERIE's: kinds without their colours, and no rooms."""
+    """Yields each viewpoint's boxes as REVERIE has them: kinds without their colours, and no rooms."""
     headings, elevations = np.meshgrid(*panorama_angles(), indexing="ij")
     rays = np.stack([np.sin(headings), np.cos(headings), np.tan(elevations)], axis=-1).reshape(-1, 3)
     forward, right, up = (axis @ rays.T for axis in view_axes(np.arange(VIEWS)))
@@ -100,7 +99,7 @@ def object_boxes(sight: Sight) -> Iterator[dict[int, dict[str, Any]]]:
 
 
 def _captions(sight: Sight) -> Iterator[list[str]]:
-    """As NavGPT's, but never mistaken."""
+    """Yields each viewpoint's captions as NavGPT has them, but never mistaken."""
     headings, elevations = panorama_angles()
     step = 2 * np.pi / DIRECTIONS
     columns = [np.abs(wrap(headings - step * number)) < step / 2 for number in range(DIRECTIONS)]
@@ -117,4 +116,4 @@ def _caption(sight: Sight, pixels: np.ndarray) -> str:
     seen = [sight.things[number] for number in np.argsort(-counts, kind="stable") if counts[number]]
     named = [thing for thing in seen if thing.sort != "room"][:_CAPTIONED_OBJECTS]
     named += [thing for thing in seen if thing.sort == "room"][:2]
-    return " and ".join(f"a {' '.join(filter(None, thing.look))}" for thing in named)
+    return " and ".join(f"a {' '.join(thing.words)}" for thing in named)

@@ -20,14 +20,14 @@ _SALIENCE = {"object": 3.0, "stairs": 2.0, "room": 1.0}
 
 
 def panorama_angles(columns: int = _PIXELS[0]) -> tuple[np.ndarray, np.ndarray]:
-    """The heading of each column, and the elevation of each row."""
+    """Returns the heading of each column, and the elevation of each row."""
     rows = columns // 2
     return (np.arange(columns) + 0.5) / columns * 2 * np.pi, (0.5 - (np.arange(rows) + 0.5) / rows) * np.pi
 
 
 class Sight:
     def __init__(self, house: House, columns: int = _PIXELS[0]) -> None:
-        """Features and boxes need the usual number of columns."""
+        """Casts the rays of each viewpoint's panorama. Features and boxes need the usual number of columns."""
         self.things = list(dict.fromkeys(house.owners))
         self._numbers = {thing: number for number, thing in enumerate(self.things)}
         owners = np.array([self._numbers[owner] for owner in house.owners] + [len(self.things)])  # last: a miss
@@ -37,7 +37,7 @@ class Sight:
 
     @cached_property
     def shares(self) -> np.ndarray:
-        """(viewpoints, 36, things): how much of each view each thing fills."""
+        """How much of each view each thing fills, as (viewpoints, 36, things)."""
         weights, viewpoints = _view_weights(), len(self.panoramas)
         found = _shares(self.panoramas.reshape(viewpoints, -1), weights.indptr, weights.indices, weights.data)
         shares = np.zeros((viewpoints, VIEWS, len(self.things)))
@@ -45,7 +45,7 @@ class Sight:
         return shares
 
     def features(self) -> np.ndarray:
-        """(viewpoints, 36, width): the codes of the things in each view, weighted by how large they appear."""
+        """Returns (viewpoints, 36, width): the codes of the things in each view, weighted by how large they appear."""
         codes = np.array([_SALIENCE[thing.sort] * _code(thing.look) for thing in self.things])
         return (np.sqrt(self.shares) @ codes).astype(np.float16)
 
@@ -53,7 +53,7 @@ class Sight:
         return self.shares.item(node, view, self._numbers[thing])
 
     def box(self, node: int, thing: Thing) -> Box | None:
-        """Around all that a viewpoint sees of a thing."""
+        """Returns the box round all that a viewpoint sees of a thing, or None if it sees nothing of it."""
         seen = self.panoramas[node] == self._numbers[thing]
         columns, rows = np.flatnonzero(seen.any(axis=1)), np.flatnonzero(seen.any(axis=0))
         if not len(columns):
@@ -66,7 +66,7 @@ class Sight:
 
 @cache
 def _code(look: tuple[str | None, str]) -> np.ndarray:
-    """A fixed random vector for the colour, plus one for the kind, plus a smaller one for the pair."""
+    """Returns a fixed random vector for the colour, plus one for the kind, plus a smaller one for the pair."""
 
     def vector(seed: str) -> np.ndarray:
         rng = Random(seed)
@@ -78,7 +78,7 @@ def _code(look: tuple[str | None, str]) -> np.ndarray:
 
 @cache
 def _view_weights() -> csr_array:
-    """(36, pixels). Each row sums to 1, and is 0 outside its view."""
+    """Returns each pixel's weight in each view, as (36, pixels). A row sums to 1, and is 0 outside its view."""
     headings, elevations = panorama_angles()
     across = wrap(headings - VIEW_HEADINGS[:, None])[:, :, None]
     up = (elevations - VIEW_ELEVATIONS[:, None])[:, None, :]
@@ -98,7 +98,7 @@ def _shares(panoramas: np.ndarray, starts: np.ndarray, pixels: np.ndarray, weigh
 
 @njit(cache=True, error_model="numpy")
 def _cast(boxes: np.ndarray, eyes: np.ndarray, headings: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """(eyes, headings, slopes): the first box that each ray hits, or −1. A column's rays share one ground track."""
+    """Returns (eyes, headings, slopes): the first box that each ray hits, or −1. A column's rays share one track."""
     hits = np.full((len(eyes), len(headings), len(slopes)), -1, np.int32)
     for node in range(len(eyes)):
         x, y, z = eyes[node, 0], eyes[node, 1], eyes[node, 2]
@@ -118,6 +118,6 @@ def _cast(boxes: np.ndarray, eyes: np.ndarray, headings: np.ndarray, slopes: np.
 
 @njit(cache=True, error_model="numpy")
 def _crossing(low: float, high: float, rate: float, enter: float, leave: float) -> tuple[float, float]:
-    """The part of [enter, leave] in which low ≤ rate·t ≤ high."""
+    """Returns the part of [enter, leave] in which low ≤ rate·t ≤ high."""
     first, second = low / rate, high / rate
     return max(enter, min(first, second)), min(leave, max(first, second))

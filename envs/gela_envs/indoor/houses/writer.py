@@ -1,6 +1,7 @@
 """The built-in houses' splits, and the files that hold them."""
 
 from collections import defaultdict
+from functools import cache
 from itertools import count, islice
 from pathlib import Path
 from random import Random
@@ -8,13 +9,16 @@ from random import Random
 import numpy as np
 
 from gela_core.files import write_json, write_lines
+from gela_envs.contracts.landmarks import PhraseKind
 from gela_envs.indoor.data.feature_files import write_features
+from gela_envs.indoor.data.gel_writer import GelPhrase, GelWriter
 from gela_envs.indoor.data.graph import Building, Viewpoint
+from gela_envs.indoor.data.views import snap
 from gela_envs.indoor.houses.directions import Guide, Mention
 from gela_envs.indoor.houses.episodes import Record, cvdn_game, r2r_record, routes
-from gela_envs.indoor.houses.labels import HouseLabeller
 from gela_envs.indoor.houses.layout import FEATURE_FILE, SPLITS, write_vocabulary
 from gela_envs.indoor.houses.plan import build_house
+from gela_envs.indoor.houses.sight import Sight
 from gela_envs.language.grammar import Passage
 from gela_envs.language.vocabulary import Vocabulary
 
@@ -41,9 +45,8 @@ def write_houses(root: Path) -> None:
                 games[split] += [cvdn_game(guide, next(ids), rng) for _ in range(game_count)]
     _write_buildings(root, guides)
     spoken = [turn["message"] for _, instances in games["train"] for turn in instances[-1]["dialog_history"]]
-    vocabulary = Vocabulary.from_corpus(
-        [text for _, path, *_ in paths["train"] for text in path["instructions"]] + spoken
-    )
+    written = [text for _, path, *_ in paths["train"] for text in path["instructions"]]
+    vocabulary = Vocabulary.from_corpus(written + spoken)
     write_vocabulary(root, vocabulary)
     labeller, instance_ids = HouseLabeller(vocabulary), count(1)
     for split in paths:
@@ -69,6 +72,29 @@ def _records(building: Building) -> list[Viewpoint]:
         Viewpoint(name, [*np.column_stack([SKYBOX_TO_WORLD, position]).ravel().tolist(), 0, 0, 0, 1], True, ways)
         for name, position, ways in rows
     ]
+
+
+class HouseLabeller:
+    """Writes the true landmark and box of every phrase in the houses' instructions, as lines of a GEL-R2R file."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._writer, self._box = GelWriter(vocabulary), cache(Sight.box)
+
+    def label(self, guide: Guide, record: Record, route: list[int], passages: list[Passage[Mention]]) -> Record:
+        labels = {
+            f"{record['path_id']}_{index}": (passage.text, self._mentions(guide, route, passage))
+            for index, passage in enumerate(passages)
+        }
+        return self._writer.line(guide.building, route, int(snap(record["heading"], 0.0)), labels)
+
+    def _mentions(self, guide: Guide, route: list[int], passage: Passage[Mention]) -> list[GelPhrase]:
+        found = []
+        for start, end, mention in passage.phrases:
+            thing = mention.thing
+            if box := self._box(guide.sight, route[mention.step], thing):
+                kind: PhraseKind = "scene" if thing.sort == "room" else "object"
+                found.append(GelPhrase((start, end), " ".join(thing.words), kind, [(mention.step, box)]))
+        return found
 
 
 def _write_r2r(folder: Path, split: str, paths: list[_Path], labeller: HouseLabeller) -> None:

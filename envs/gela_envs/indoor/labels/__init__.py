@@ -1,4 +1,4 @@
-"""Grounding labels with no annotators: an instruction's phrases, matched with what is known to be along its path."""
+"""Grounding labels for walks: reading GEL-R2R's files, and making such labels from what is known along a path."""
 
 from typing import Literal
 

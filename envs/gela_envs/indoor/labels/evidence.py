@@ -38,7 +38,7 @@ def evidence_folder(data: str | Path | None, evidence: Evidence) -> Path:
 
 
 def read_landmarks(path: Path, evidence: Evidence) -> dict[str, list[KnownLandmark]]:
-    """Those of each viewpoint of one scan."""
+    """Returns the landmarks at each viewpoint of one scan."""
     if evidence == "captions":
         return {viewpoint: list(_mentioned(captions)) for viewpoint, captions in read_captions(path)}
     if evidence == "views":
@@ -47,7 +47,7 @@ def read_landmarks(path: Path, evidence: Evidence) -> dict[str, list[KnownLandma
 
 
 def _outlined(thing: Boxes) -> KnownLandmark:
-    """A tilted view sees an upright thing askew, so the middles of a box's sides lie nearer to it than its corners."""
+    """Outlines a thing by the middles of its boxes' sides. A tilted view sees it askew, so the corners overshoot."""
     x, y, width, height = np.array(thing.bbox2d).T[..., None]
     columns, rows = x + width * np.array([0, 0.5, 1, 0.5]), y + height * np.array([0.5, 0, 0.5, 1])
     rays = view_rays(np.array(thing.visible_pos)[:, None], columns, rows)
@@ -57,7 +57,7 @@ def _outlined(thing: Boxes) -> KnownLandmark:
 
 
 def _detected(views: list[View]) -> Iterator[KnownLandmark]:
-    """Views overlap, so one thing is found in several. A box joins a surer one of its name whose middle is near."""
+    """Yields each thing once, though views overlap. A box joins a surer one of its name whose middle is near."""
     sure = [(number, each) for number, view in enumerate(views) for each in view.detections if each.confidence >= _SURE]
     things: list[tuple[Boxes, np.ndarray, float]] = []  # each with the direction of its middle, and its confidence
     for number, found in sorted(sure, key=lambda each: -each[1].confidence):
@@ -66,15 +66,17 @@ def _detected(views: list[View]) -> Iterator[KnownLandmark]:
         middle /= np.linalg.norm(middle)
         same = next((each for each, way, _ in things if each.name == found.name and way @ middle > _SAME_THING), None)
         if same is None:
-            things.append((same := Boxes([], [], found.name), middle, found.confidence))
+            same = Boxes([], [], found.name)
+            things.append((same, middle, found.confidence))
         same.visible_pos.append(number)
         same.bbox2d.append((low[0], low[1], high[0] - low[0], high[1] - low[1]))
     for thing, _, confidence in things:
-        yield (landmark := _outlined(thing))._replace(weight=landmark.weight * confidence)
+        landmark = _outlined(thing)
+        yield landmark._replace(weight=landmark.weight * confidence)
 
 
 def _mentioned(captions: list[str]) -> Iterator[KnownLandmark]:
-    """Captions of neighbouring directions that name the same kind of thing are taken to see one thing."""
+    """Yields what captions name. Those of neighbouring directions that name one kind of thing see the same one."""
     cells: dict[str, dict[tuple[int, int], str]] = defaultdict(dict)
     for number, caption in enumerate(captions):
         for phrase in landmark_phrases(caption):
@@ -89,7 +91,7 @@ def _mentioned(captions: list[str]) -> Iterator[KnownLandmark]:
 
 
 def _runs(columns: set[int]) -> Iterator[list[int]]:
-    """Neighbouring directions round the circle, in every stretch of at most three. A room is all around."""
+    """Yields each stretch of up to three neighbouring directions round the circle, since a room is all around."""
     for first in sorted(columns):
         run = [first]
         while len(run) < 3 and (following := (run[-1] + 1) % DIRECTIONS) in columns:

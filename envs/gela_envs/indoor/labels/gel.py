@@ -32,12 +32,12 @@ _PLACES = (
 
 
 def phrase_kind(words: Sequence[str]) -> PhraseKind:
-    """The published files do not say which phrases name scenes. Here, they are those that end in a place."""
+    """Takes a phrase that ends in a place to name a scene. The published files do not say which phrases do."""
     return "scene" if words[-1].lower().removesuffix("s") in _PLACES.split() else "object"
 
 
 class _GelLine(msgspec.Struct):
-    """Indices are the instruction, its phrase, and that phrase's box."""
+    """A line of the file. Its lists are indexed by the instruction, then its phrase, then that phrase's box."""
 
     path: list[str]
     instr_ids: list[str | int]
@@ -50,7 +50,7 @@ class _GelLine(msgspec.Struct):
 
 
 class GelLabels:
-    """A file's labels for the episodes of a world, in that world's tokens. It is a `Landmarks`."""
+    """The `Landmarks` that a file has for the episodes of a world, in that world's tokens."""
 
     def __init__(self, path: Path, world: IndoorWorld, kind: PhraseKind = "all") -> None:
         self.path, self._world, self._kind = path, world, kind
@@ -110,7 +110,7 @@ class GelLabels:
                 yield Sighting(step, words, np.flatnonzero(views), box)
 
     def _our_places(self, places: np.ndarray, ids: list[int], episode: int) -> np.ndarray:
-        """A phrase carries over by its words, which every WordPiece vocabulary finds alike."""
+        """Returns a phrase's places among our ids. It goes by words, which every WordPiece vocabulary finds alike."""
         ours, vocabulary = self._world.tokens.row(episode), self._world.vocabulary
         if ours[: len(ids) - 1].tolist() == ids[:-1]:
             return places
@@ -126,7 +126,7 @@ class GelLabels:
         )
 
     def _vocabulary_of(self, ids: list[int]) -> Vocabulary | None:
-        """The built-in houses' labels are in the vocabulary that comes with them, and published ones in BERT's."""
+        """Returns the vocabulary that ids are in, if any: the built-in houses' own, or BERT's for published labels."""
         theirs = self._houses if self._houses and ids[0] == self._houses.ids["[CLS]"] else self._bert
         return theirs if ids[0] == theirs.ids["[CLS]"] and min(ids) >= 0 and max(ids) < len(theirs.tokens) else None
 
@@ -157,7 +157,7 @@ def _aligned(what: str, *columns: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
 
 
 def _counterparts(theirs: Sequence[Hashable], ours: Sequence[Hashable], places: np.ndarray) -> np.ndarray | None:
-    """Where those places of their text are in ours, or None if it is another text.
+    """Returns where those places of their text are in ours, or None if it is another text.
 
     Annotators have corrected words, and our vocabulary may not know some.
     """
@@ -179,7 +179,7 @@ def _matcher(theirs: tuple[Hashable, ...], ours: tuple[Hashable, ...]) -> Sequen
 
 
 def _checked(nodes: int, step: int, box: Box, views: list[int]) -> tuple[int, Box, list[int]]:
-    """A box that was drawn to the panorama's edge may lie a little past it."""
+    """Checks a box and clips it, since one that was drawn to the panorama's edge may lie a little past it."""
     x1, y1, x2, y2 = (min(max(value, 0.0), most) for value, most in zip(box, (2.0, 1.0, 2.0, 1.0), strict=True))
     if not 0 <= step < nodes:
         raise InputError(f"panorama index {step} is not on a path of {nodes} viewpoints. Count from 0.")

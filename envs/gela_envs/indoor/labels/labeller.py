@@ -9,16 +9,22 @@ from typing import Any
 import numpy as np
 
 from gela_core import InputError
-from gela_core.reading import file_of
+from gela_core.cache import cached
+from gela_core.files import write_lines
+from gela_core.identity.digests import named_digests
+from gela_core.reading import file_of, files_by_stem
+from gela_envs.contracts.landmarks import LabelRequest
 from gela_envs.indoor.data.boxes import middle_heading
 from gela_envs.indoor.data.dataset import Dataset
 from gela_envs.indoor.data.gel_writer import GelPhrase, GelWriter
 from gela_envs.indoor.data.graph import Building
 from gela_envs.indoor.data.views import direction
-from gela_envs.indoor.labels import Evidence
-from gela_envs.indoor.labels.evidence import KnownLandmark, read_landmarks
+from gela_envs.indoor.labels import VERSION, Evidence
+from gela_envs.indoor.labels.evidence import KnownLandmark, evidence_folder, read_landmarks
 from gela_envs.indoor.labels.gel import phrase_kind
 from gela_envs.indoor.labels.phrases import TextPhrase, landmark_phrases
+from gela_envs.indoor.world.world import IndoorWorld
+from gela_envs.language.hub import BERT
 from gela_envs.language.vocabulary import Vocabulary
 
 Encoder = Callable[[Sequence[str]], np.ndarray]  # unit vectors, near for phrases that mean much the same
@@ -31,7 +37,7 @@ _UNSEEN_SPLITS = ("val_unseen", "test")
 
 
 class Labeller:
-    """`tally` counts the instructions and phrases met so far, and those that got a label."""
+    """Labels a split. `tally` counts the instructions and phrases met so far, and those that got a label."""
 
     def __init__(self, dataset: Dataset, evidence: Evidence, folder: Path, encode: Encoder) -> None:
         dataset.require_goals()
@@ -44,7 +50,7 @@ class Labeller:
         self.tally: Counter[str] = Counter()
 
     def lines(self, vocabulary: Vocabulary) -> Iterator[dict[str, Any]]:
-        """Those of a GEL-R2R file, building by building."""
+        """Yields the lines of a GEL-R2R file, building by building."""
         dataset, writer = self._dataset, GelWriter(vocabulary)
         for number, building in enumerate(dataset.buildings):
             episodes = np.flatnonzero(dataset.episodes.buildings == number).tolist()
@@ -99,7 +105,7 @@ class _Way:
         self._prominence = _AHEAD_GAIN * np.cos(turns) + _WEIGHT_GAIN * np.array([each.weight for each in seen])
 
     def match(self, phrase: TextPhrase, share: float) -> GelPhrase | None:
-        """`share` is how far through its instruction the phrase begins."""
+        """Returns a phrase's label, if it has one. `share` is how far through its instruction the phrase begins."""
         if not self._named:
             return None
         lateness = np.abs(self._shares - share)
@@ -108,7 +114,8 @@ class _Way:
             return None
         scores = self._names @ self._vectors[phrase.text] + self._prominence - _LATENESS_COST * lateness
         scores[~possible] = -np.inf
-        chosen = [best := int(scores.argmax())]
+        best = int(scores.argmax())
+        chosen = [best]
         beside = np.where(np.abs(self._steps - self._steps[best]) == 1, scores, -np.inf)
         if beside.max() >= scores[best] - _NEARLY_AS_GOOD:
             chosen.append(int(beside.argmax()))
@@ -117,6 +124,19 @@ class _Way:
 
 
 def _head(name: str) -> str:
-    """What kind of thing a name means. "Room" alone would make every room one kind."""
+    """Returns the kind of thing that a name means. "Room" alone would make every room one kind."""
     words = name.split() or [name]
     return " ".join(words[-2:]) if words[-1] in ("room", "area") else words[-1]
+
+
+def made_labels(world: IndoorWorld, evidence: Evidence, request: LabelRequest) -> Path:
+    """Returns a GEL-R2R file of labels that a run makes for itself. It is made once, and kept in the cache."""
+    dataset, vocabulary = world.dataset, world.vocabulary or Vocabulary.load(BERT)
+    folder = evidence_folder(world.options.data, evidence)
+
+    def build(entry: Path) -> None:
+        labeller = Labeller(dataset, evidence, folder, request.phrase_encoder())
+        write_lines(entry / "labels.jsonl", labeller.lines(vocabulary))
+
+    key = VERSION, evidence, vocabulary.tokens, dataset.key, named_digests(files_by_stem(folder).values())
+    return cached("labels", key, build) / "labels.jsonl"

@@ -22,7 +22,7 @@ _NEARER = 1e-6  # of equally good nodes, such as those along one shortest way, i
 def demonstrate(
     graph: Graph, episodes: Episodes, walkers: Walkers, maps: Maps, slots: np.ndarray, by_ndtw: bool
 ) -> np.ndarray:
-    """A node for each agent. The one that it is at means to stop."""
+    """Returns the node that each agent should go to. The one that it is at means to stop."""
     aims = np.zeros(len(slots), np.int64)
     for index, slot in enumerate(slots):
         episode, place = walkers.episodes[slot], maps.places[slot, maps.here[slot]]
@@ -55,7 +55,7 @@ def _toward_goal(d: np.ndarray, maps: Maps, slot: int, goals: np.ndarray) -> int
 
 @njit(cache=True)
 def _by_ndtw(graph: Graph, d: np.ndarray, walkers: Walkers, maps: Maps, slot: int, reference: np.ndarray) -> int:
-    """The walk so far is continued by the true shortest way to each frontier node."""
+    """Returns the frontier node with the best nDTW, if the walk went on to it by the true shortest way."""
     start, best, least = maps.places[slot, maps.here[slot]], maps.here[slot], np.inf
     first_row = walkers.rows[slot] - start
     for node in np.flatnonzero(maps.steps[slot, : maps.known[slot]] == 0):

@@ -84,12 +84,11 @@ def look(graph: Graph, walkers: Walkers, maps: Maps, slots: np.ndarray, view: Ma
     for index, slot in enumerate(slots):
         row, here = walkers.rows[slot], maps.here[slot]
         first_row = row - maps.places[slot, here]
+        origin = first_row + maps.places[slot, 0]
         for node in range(maps.known[slot]):
+            its_row = first_row + maps.places[slot, node]
             for axis in range(3):
-                position = graph.positions[first_row + maps.places[slot, node], axis]
-                view.node_position[index, node, axis] = (
-                    position - graph.positions[first_row + maps.places[slot, 0], axis]
-                )
+                view.node_position[index, node, axis] = graph.positions[its_row, axis] - graph.positions[origin, axis]
             view.node_distance[index, node] = maps.routes.metres[slot, here, node]
             view.node_step[index, node], far[index, node] = maps.steps[slot, node], node != here
         for column in range(graph.degrees[row]):
@@ -99,7 +98,7 @@ def look(graph: Graph, walkers: Walkers, maps: Maps, slots: np.ndarray, view: Ma
 
 @njit(cache=True)
 def moves_toward(graph: Graph, walkers: Walkers, maps: Maps, slots: np.ndarray, aims: np.ndarray) -> np.ndarray:
-    """The first move of each agent's route to a node, as the world inside numbers it; STOP if it is there."""
+    """Returns the first move of each agent's route to a node, as the inner world numbers it, or STOP if there."""
     actions = np.zeros(len(slots), np.int64)
     for index, slot in enumerate(slots):
         row = walkers.rows[slot]
@@ -113,7 +112,7 @@ def moves_toward(graph: Graph, walkers: Walkers, maps: Maps, slots: np.ndarray, 
 
 @njit(cache=True)
 def next_unvisited(maps: Maps, slot: int, reference: np.ndarray) -> int:
-    """How far along the reference its first unvisited viewpoint ahead is; its length if there is none."""
+    """Returns the place on the reference of its first unvisited viewpoint ahead, or its length if there is none."""
     for later in range(maps.reached[slot] + 1, len(reference)):
         node = maps.nodes[slot, reference[later]]
         if node == UNSEEN or not maps.steps[slot, node]:

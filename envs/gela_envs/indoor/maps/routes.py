@@ -12,7 +12,7 @@ _TIE_M = 1e-5  # a route stays as it is unless another is shorter by more than r
 
 
 class Routes(NamedTuple):
-    """Each is (nodes, nodes): from a row's node to a column's."""
+    """The routes of a map. Each array is (nodes, nodes), from a row's node to a column's."""
 
     metres: np.ndarray
     edges: np.ndarray  # how many

@@ -67,7 +67,9 @@ class MapMoves(WorldWrapper):
         mapping.arrive(self._dataset.graph, self._dataset.episodes, self._walkers, self._maps, slots)
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        maps, before, aims = self._maps, self._maps.here[slots], actions - self._own
+        maps = self._maps
+        before = maps.here[slots]
+        aims = actions - self._own  # nodes, for the actions that name one
         over = maps.decisions[slots] >= self._limit
         walking = (aims >= 0) & (aims < maps.known[slots]) & ~over
         walking &= maps.routes.edges[slots, before, aims * walking] > 1
@@ -75,7 +77,7 @@ class MapMoves(WorldWrapper):
         inner = np.where(over & (actions > STOP) & (actions < self._moves), self._own, actions)
         inner[walking] = self._moves_toward(slots[walking], aims[walking])
         rewards, endings = super().step(slots, inner)
-        while len(rows := np.flatnonzero(walking := walking & (endings == Ending.RUNNING))):
+        while len(rows := np.flatnonzero(walking & (endings == Ending.RUNNING))):
             moves = self._moves_toward(slots[rows], aims[rows])
             walking[rows] = going = moves != STOP
             if going.any():
@@ -129,7 +131,7 @@ def has_map(world: World) -> bool:
 
 
 def most_nodes(steps: int, candidates: int) -> int:
-    """After the start, each viewpoint has one neighbour that is known already."""
+    """Returns how many nodes a map can have. After the start, each viewpoint has one neighbour that is known."""
     return 1 + candidates + steps * (candidates - 1)
 
 
@@ -150,7 +152,7 @@ def with_map(space: spaces.Dict, steps: int) -> spaces.Dict:
 
 
 def with_map_moves(options: Options) -> Options:
-    """Options whose world has the wrapper, with any settings that it was given."""
+    """Returns options whose world has `MapMoves`. If it has that already, it keeps its settings."""
     wrappers = (WRAPPERS.find(each) if isinstance(each, str) else each for each in options.wrappers)
     if any(getattr(each, "func", each) is MapMoves for each in wrappers):
         return options

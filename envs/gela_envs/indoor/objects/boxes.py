@@ -1,16 +1,20 @@
-"""REVERIE's box files, of either version and in each of their layouts."""
+"""REVERIE's box files in each of their layouts, and telling its two versions apart, whose goals differ."""
 
+import hashlib
 from collections import defaultdict
 from functools import cached_property
 from math import dist
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
 from gela_core import InputError
-from gela_core.reading import file_of, files_by_stem, read_json
+from gela_core.cache import cached
+from gela_core.files import write_json
+from gela_core.identity.digests import file_digest
+from gela_core.reading import file_of, files_by_stem, read_json, read_records
 from gela_envs.indoor.data.graph import Building
 from gela_envs.indoor.data.views import VIEWS
 
@@ -20,6 +24,13 @@ _VIEW_KEYS = frozenset(map(str, range(VIEWS)))
 
 _Place = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 _Size = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+ANNOTATIONS = "a REVERIE annotation file"
+_LAYOUT_VERSION = 1
+# The official train, val_seen, val_unseen and test files, by `_digest` of their records' ids.
+_OFFICIAL = {
+    1: ("9bc7e5279a0565e4", "9776306b82360bf4", "4ed72abaeee9e1ce", "e0b23c3e6625d6f4"),
+    2: ("18356f652f13964f", "1e986a9e2f874e53", "cfac1d104890fced", "889d3684ce4b32d3"),
+}
 
 
 class Boxes(msgspec.Struct):
@@ -42,7 +53,7 @@ _Positions = dict[str, dict[str, tuple[_Place, _Place, _Place]]]  # by scan, and
 
 
 def read_boxes(path: Path) -> Visible:
-    """Without the objects that are listed but not visible."""
+    """Reads a file of boxes, and leaves out the objects that are listed but not visible."""
     found = {}
     for viewpoint, objects in read_json(path, Visible, _WHAT).items():
         if any(len(each.visible_pos) != len(each.bbox2d) for each in objects.values()):
@@ -130,7 +141,7 @@ class BoxFiles:
         return found
 
     def _near(self, scan: str, found: Visible) -> Visible:
-        """The distance is a straight line from the camera, as in version 2's evaluator."""
+        """Keeps the objects that are near in a straight line from the camera, as version 2's evaluator does."""
         building = Building.read(scan, self._graph_file(scan))
         positions = self._positions.get(scan, {})
         near: Visible = {}
@@ -190,3 +201,32 @@ def _missing_boxes(root: Path, version: int | None) -> str:
         f"{root} has no object boxes{which}. REVERIE needs REVERIE/annotations/BBoxes.json, "
         "REVERIE/BBox/{scan}_{viewpoint}.json or R2R/objects/{scan}.json; see docs/data.md."
     )
+
+
+class _VersionFields(msgspec.Struct):
+    id: Any = None
+    instructions_l: Any = None  # R2R's text of the path, which only version 1 has
+
+
+def version_of(annotations: Path) -> int | None:
+    """Return the version that an annotation file is of, or None if its content does not tell."""
+
+    def keep(folder: Path) -> None:
+        write_json(folder / "version.json", _read_version(annotations) or 0)
+
+    folder = cached("reverie-version", (_LAYOUT_VERSION, file_digest(annotations)), keep)
+    return read_json(folder / "version.json", int, "a cache entry") or None
+
+
+def _read_version(annotations: Path) -> int | None:
+    ids = set()
+    for _, record in read_records(annotations, _VersionFields, ANNOTATIONS):
+        if record.instructions_l is not None:
+            return 1
+        ids.add(str(record.id))
+    digest = _digest(ids)
+    return next((version for version, digests in _OFFICIAL.items() if digest in digests), None)
+
+
+def _digest(ids: set[str]) -> str:
+    return hashlib.sha256(" ".join(sorted(ids)).encode()).hexdigest()[:16]

@@ -29,7 +29,7 @@ class _Listed(NamedTuple):
 
 
 class ObjectTable(Shared):
-    """A viewpoint's objects are rows in a run. Row 0 is no object, and is all zeros."""
+    """A table in which each viewpoint's objects are a run of rows. Row 0 is no object, and is all zeros."""
 
     def __init__(self, folder: Path) -> None:
         arrays, self.reopening = map_arrays(folder), (type(self), (folder,))
@@ -39,7 +39,7 @@ class ObjectTable(Shared):
 
     @classmethod
     def of_boxes(cls, boxes: BoxFiles, scans: list[str]) -> "ObjectTable":
-        """It has no features."""
+        """Returns the table of the objects that have boxes. It has no features."""
         listed = (
             (f"{scan}_{viewpoint}", _from_boxes(objects))
             for scan in scans
@@ -51,7 +51,7 @@ class ObjectTable(Shared):
 
     @classmethod
     def of_file(cls, path: Path) -> "ObjectTable":
-        """HAMT's or DUET's."""
+        """Returns the table of HAMT's or DUET's file of object features."""
         if not path.is_file() or not h5py.is_hdf5(path):
             raise InputError(f"{path} is not an HDF5 file. Give HAMT's or DUET's object features; see docs/data.md.")
         return cls(cached("objects", (_LAYOUT_VERSION, file_digest(path)), lambda into: _save(into, _from_file(path))))
@@ -60,14 +60,14 @@ class ObjectTable(Shared):
         return len(self.ids)
 
     def runs(self, keys: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """For each "{scan}_{viewpoint}", its first row and how many it has."""
+        """Returns the first row of each "{scan}_{viewpoint}", and how many rows it has."""
         places = {key: place for place, key in enumerate(self._keys.tolist())}
         found = np.array([places.get(key, -1) for key in keys])
         return self._starts[found] * (found >= 0), np.append(np.diff(self._starts), 0)[found]
 
 
 def _from_boxes(objects: dict[str, Boxes]) -> _Listed:
-    """Each object is taken in the view that has it nearest to its middle, where it is least cut off."""
+    """Lists each object in the view that has it nearest to its middle, where it is least cut off."""
     views, boxes = [], []
     for each in objects.values():
         seen = np.array(each.bbox2d)

@@ -21,14 +21,14 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def object_scores(walk: Mapping[str, Any], right: Any) -> dict[str, Any]:
-    """RGS is naming the right object, wherever the agent stands. Values are numbers, or arrays of them."""
-    tl, sr, osr, w, w_ref = map(walk.__getitem__, WALK_SCORES)
+    """Returns REVERIE's metrics, as numbers or arrays. RGS is naming the right object, wherever the agent stands."""
+    tl, sr, osr, w, w_ref = (walk[name] for name in WALK_SCORES)
     by_route = {"tl": tl, "sr": sr, "osr": osr, "spl": sr * w, "spl_ref": sr * w_ref}
     return by_route | {"rgs": 1.0 * right, "rgspl": right * w, "rgspl_ref": right * w_ref}
 
 
 def with_objects(space: spaces.Dict, objects: int, width: int, rows: int = 0) -> spaces.Dict:
-    """With `rows`, it holds rows of the table of object features. Else it holds the values, if they have a width."""
+    """Adds objects to a space. With `rows` it has rows of their table, and else their features, if there are any."""
     if not objects:
         return space
     actions = (space["action_mask"].shape or (0,))[0] + objects
@@ -116,7 +116,7 @@ class ObjectChoice(WorldWrapper):
         return {"object": str(self.objects.ids[self._named[slot]]) or None}
 
     def _offered(self, slots: np.ndarray) -> np.ndarray:
-        """(slots, most) rows of the table."""
+        """Returns (slots, most) rows of the table: the objects that each agent may name."""
         here = self.world.walkers.rows[slots, None]
         return (self._firsts[here] + self._columns) * (self._columns < self._counts[here])
 

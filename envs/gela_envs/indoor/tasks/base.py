@@ -1,15 +1,17 @@
 """What the tasks on Matterport3D's graphs share."""
 
+import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
+from gela_core.errors import InputError, require_choice
 from gela_core.files import write_json
-from gela_core.reading import read_records
+from gela_core.reading import files_by_stem, read_records
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import Ending, World
 from gela_envs.indoor.data.annotations import Source
@@ -20,22 +22,53 @@ from gela_envs.indoor.houses.layout import VOCABULARY_FILE
 from gela_envs.indoor.tasks.results import WHAT, Result, checked_walks
 from gela_envs.indoor.world.baselines import RandomWalk
 from gela_envs.indoor.world.metrics import PATH_SCORES, SUCCESS_RADIUS_M, length
-from gela_envs.indoor.world.observations import indoor_space
 from gela_envs.indoor.world.options import IndoorOptions
 from gela_envs.indoor.world.rules import Rules, as_named
-from gela_envs.indoor.world.world import IndoorWorld
+from gela_envs.indoor.world.world import IndoorWorld, indoor_space
 from gela_envs.language.hub import BERT
 from gela_envs.language.vocabulary import Vocabulary
 from gela_envs.scoring.outcomes import ROUTE_CAUSES, route_cause
 from gela_envs.scoring.results import Attempt
-from gela_envs.splits.summary import shares, spread, text_counts
+from gela_envs.splits.split import shares, spread, text_counts
 from gela_envs.task import Baseline, Sizes, Task
 
 _WAYS = ("ahead", "right", "back", "left")  # quarters of the circle
 
 
+class SplitFiles(NamedTuple):
+    official: Path | None = None
+    encoded: Path | None = None  # HAMT's, with token ids
+
+    def preferring(self, encoded: bool) -> Path:
+        path = self.encoded if self.encoded and (encoded or not self.official) else self.official
+        assert path is not None
+        return path
+
+
+def files_by_split(*folders: Path, prefix: str = "") -> dict[str, SplitFiles]:
+    """Finds the files named {prefix}{split}.json and {prefix}{split}_enc.json. `prefix` is a pattern."""
+    splits: dict[str, SplitFiles] = {}
+    for path, stem in sorted((path, stem) for folder in folders for stem, path in files_by_stem(folder).items()):
+        if found := re.fullmatch(f"{prefix}(?P<split>.+?)(?P<encoded>_enc)?", stem):
+            name, kind = found["split"], "encoded" if found["encoded"] else "official"
+            splits[name] = splits.get(name, SplitFiles())._replace(**{kind: path})
+    return splits
+
+
+def chosen_split(folder: Path, splits: Mapping[str, object], split: str, aliases: Mapping[str, str] = {}) -> str:
+    """Returns the name under which a folder has a split."""
+    if not splits:
+        raise InputError(
+            f"{folder} holds no annotation files. The data root must be the folder that holds "
+            f"{folder.parent.name}/annotations and R2R/connectivity; see docs/data.md."
+        )
+    name = aliases[split] if split not in splits and aliases.get(split) in splits else split
+    require_choice(f"split in {folder}:", name, sorted(splits))
+    return name
+
+
 class IndoorTask(Task):
-    """A subclass writes `source` and `splits`. By default it has R2R's rules and result file."""
+    """A task on the graphs. A subclass writes `source` and `splits`, and has R2R's rules and results by default."""
 
     Options: ClassVar[type[IndoorOptions]] = IndoorOptions
     success_radius_m = SUCCESS_RADIUS_M
@@ -45,14 +78,14 @@ class IndoorTask(Task):
     causes: ClassVar = ROUTE_CAUSES
 
     def source(self, options: Any, encoded: bool) -> Source:
-        """Where a split has both an official file and one with token ids, `encoded` asks for the latter."""
+        """Returns where a split is read from. If it has a file with token ids too, `encoded` asks for that one."""
         raise NotImplementedError
 
     def rules(self, options: Any, dataset: Dataset) -> Rules:
         return Rules(as_named(*PATH_SCORES))
 
     def built_in_annotations(self) -> Path:
-        """The root of its files for the built-in houses, with their vocabulary."""
+        """Returns the root of its files for the built-in houses, which holds their vocabulary too."""
         return built_in_root()
 
     def root(self, data: str | Path | None) -> Path:
@@ -90,7 +123,7 @@ class IndoorTask(Task):
         return read_records(path, Result, WHAT)
 
     def read_results(self, path: Path, options: Any, partial: bool = False) -> list[Attempt]:
-        """A file does not say how a walk ended: neither its step limit nor how many moves a step was."""
+        """Scores a result file. It gives no step limit, nor how many moves a step was, so endings are unknown."""
         dataset, attempts = self.dataset(options), []
         rules, records = self.rules(options, dataset), self.result_records(path, dataset)
         for episode, nodes, result in checked_walks(path, records, dataset, partial, options.data is None):
@@ -104,7 +137,7 @@ class IndoorTask(Task):
         return attempts
 
     def judged(self, walked: Attempt, result: Result, dataset: Dataset) -> Attempt:
-        """With what a record holds besides its route."""
+        """Returns an attempt with what its record holds besides the route, such as an object that it names."""
         return walked
 
     def cause(self, world: IndoorWorld, attempt: Attempt) -> str:
@@ -122,11 +155,11 @@ class IndoorTask(Task):
         return self.dataset(options).texts
 
     def narrated(self, instruction: str) -> str:
-        """An instruction as text observations give it."""
+        """Returns an instruction as text observations give it."""
         return instruction
 
     def path_of(self, episode_id: str) -> str:
-        """What the instructions of one path share."""
+        """Returns the part of an episode's id that the instructions of one path share."""
         return episode_id.rpartition("_")[0] or episode_id
 
     def summarise(self, options: IndoorOptions, labels: Path | None = None) -> dict[str, Any]:
@@ -137,7 +170,7 @@ class IndoorTask(Task):
 
 
 def _walk_counts(dataset: Dataset, episodes: Iterable[int]) -> dict[str, Any]:
-    """A move is ahead, right, back or left of the way that the agent came."""
+    """Returns the paths' lengths, steps and moves. A move is ahead, right, back or left of the way that it came."""
     lengths, steps, moves = [], [], Counter(dict.fromkeys(_WAYS, 0))
     for episode in episodes:
         building, nodes = dataset.building_of(episode), dataset.episodes.references.row(episode)

@@ -13,18 +13,9 @@ from gela_core.errors import InputError, require_choice
 from gela_core.reading import file_of, read_records, stem_of
 from gela_core.seeds import random_below
 from gela_envs.contracts.trajectory import Trajectory
-from gela_envs.indoor.data.annotations import (
-    Annotation,
-    Heading,
-    Source,
-    SplitFiles,
-    TokenIds,
-    chosen_split,
-    files_by_split,
-)
-from gela_envs.indoor.data.benchmarks import BenchmarkFields
+from gela_envs.indoor.data.annotations import Annotation, BenchmarkFields, Heading, Source, TokenIds
 from gela_envs.indoor.data.dataset import Dataset
-from gela_envs.indoor.tasks.base import IndoorTask
+from gela_envs.indoor.tasks.base import IndoorTask, SplitFiles, chosen_split, files_by_split
 from gela_envs.indoor.tasks.results import number_if_one
 from gela_envs.indoor.world.options import IndoorOptions
 from gela_envs.indoor.world.rules import Rules, as_named, drawn_goals
@@ -63,11 +54,14 @@ class CvdnTask(IndoorTask):
         return list(_files(self.root(data) / "CVDN" / "annotations"))
 
     def source(self, options: CvdnOptions, encoded: bool) -> Source:
-        files = _files(folder := self.root(options.data) / "CVDN" / "annotations")
-        official, hamts = files[name := chosen_split(folder, files, options.split, {"test": "test_cleaned"})]
+        folder = self.root(options.data) / "CVDN" / "annotations"
+        files = _files(folder)
+        name = chosen_split(folder, files, options.split, {"test": "test_cleaned"})
+        official, hamts = files[name]
         supervision = options.supervision or ("trusted" if official else "mixed")
         require_choice("supervision", supervision, get_args(Supervision))
-        if not (path := hamts if supervision == "mixed" and hamts else official):
+        path = hamts if supervision == "mixed" and hamts else official
+        if not path:
             raise InputError(
                 f"{hamts} is HAMT's file, which has no planner or player paths. "
                 f"Use the supervision 'mixed', or put the official {name}.json beside it."
@@ -99,7 +93,7 @@ CVDN = CvdnTask()
 
 
 def _mixed_targets(dataset: Dataset, episodes: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """HAMT's: half the time the human's route, else the shortest way to any one goal."""
+    """Returns HAMT's targets: half the time the human's route, and else the shortest way to any one goal."""
     return np.where(random_below(2, seeds, 1), FOLLOW_REFERENCE, drawn_goals(dataset, episodes, seeds))
 
 

@@ -16,7 +16,7 @@ _FIRST_ID = 10**6  # past R2R's own
 def new_paths(
     dataset: Dataset, episodes: np.ndarray, count: int, rng: np.random.Generator, taken: Collection[Ends] = ()
 ) -> list[R2RPath]:
-    """So many shortest paths, or all that there are, each with a random heading and one empty instruction.
+    """Returns `count` shortest paths, or all that there are, each with a random heading and one empty instruction.
 
     They are in the buildings of those episodes, and within their range of lengths. Each building and number of edges
     is drawn about as often as the episodes have it. None has the ends of a path of the split, or ends that are `taken`.
@@ -48,7 +48,7 @@ def path_ends(dataset: Dataset) -> set[Ends]:
 
 
 def _pairs(building: Building, reach_m: tuple[float, float], used: Collection[Ends]) -> Iterator[tuple[int, int, int]]:
-    """The start, goal and number of edges of each shortest path of such a length."""
+    """Yields the start, the goal and the number of edges of each unused shortest path whose length is in reach."""
     metres, before = csgraph.dijkstra(csr_array(building.edge_lengths), return_predecessors=True)
     edges, starts = np.zeros(metres.shape, np.int64), np.arange(len(metres))
     for goals in metres.argsort(axis=1).T[1:]:

@@ -10,22 +10,11 @@ from gela_core import InputError
 from gela_core.reading import file_of, files_by_stem, read_lines, read_records
 from gela_envs.contracts.landmarks import LabelRequest, Landmarks
 from gela_envs.contracts.world import World
-from gela_envs.indoor.data.annotations import (
-    Annotation,
-    Heading,
-    Instructed,
-    Route,
-    Source,
-    SplitFiles,
-    TokenIds,
-    chosen_split,
-    files_by_split,
-)
-from gela_envs.indoor.data.benchmarks import BenchmarkFields
+from gela_envs.indoor.data.annotations import Annotation, BenchmarkFields, Heading, Instructed, Route, Source, TokenIds
 from gela_envs.indoor.data.views import VIEW_HEADINGS, VIEWS
 from gela_envs.indoor.labels import Evidence
 from gela_envs.indoor.labels.gel import GelLabels, count_labels
-from gela_envs.indoor.tasks.base import IndoorTask
+from gela_envs.indoor.tasks.base import IndoorTask, SplitFiles, chosen_split, files_by_split
 from gela_envs.indoor.world.options import IndoorOptions
 from gela_envs.indoor.world.world import IndoorWorld
 from gela_envs.splits.subsets import is_file
@@ -54,7 +43,7 @@ class R2RTask(IndoorTask):
         return self.root(data) / "R2R" / "annotations"
 
     def files(self, data: str | Path | None) -> dict[str, SplitFiles]:
-        """Those with text, which leaves out pre-training's."""
+        """Returns the files of each split that has text, which leaves out pre-training's."""
         return files_by_split(self.folder(data), prefix="(?:R2R_)?")
 
     def splits(self, data: Path | None) -> list[str]:
@@ -73,7 +62,7 @@ class R2RTask(IndoorTask):
 
     def landmarks(self, world: IndoorWorld, request: LabelRequest) -> Landmarks:
         if request.source in get_args(Evidence):
-            from gela_envs.indoor.labels.made import made_labels  # it needs the `encoders` extra
+            from gela_envs.indoor.labels.labeller import made_labels  # slow to import
 
             return GelLabels(made_labels(world, cast(Evidence, request.source), request), world, request.kind)
         path = self._label_file(world.options, request.source)
@@ -85,9 +74,10 @@ class R2RTask(IndoorTask):
         return GelLabels(path, world, request.kind)
 
     def validate(self, options: IndoorOptions, labels: Path | None = None) -> World:
-        if not (labels and (path := self._label_file(options, labels)).exists()):
+        if not (labels and self._label_file(options, labels).exists()):
             return super().validate(options)
-        GelLabels(path, world := cast(IndoorWorld, options.listing()))
+        world = cast(IndoorWorld, options.listing())
+        GelLabels(self._label_file(options, labels), world)  # reading it checks it
         return world
 
     def summarise(self, options: IndoorOptions, labels: Path | None = None) -> dict[str, Any]:
@@ -141,7 +131,7 @@ def _records(path: Path, benchmark: str) -> Iterator[tuple[int, _R2RRecord]]:
 
 
 def read_paths(path: Path) -> Iterator[tuple[int, R2RPath]]:
-    """A flat file's records are gathered by the path's id, with which an `instr_id` begins."""
+    """Returns a file's paths. A flat file's records are gathered by the path's id, which begins an `instr_id`."""
     paths: dict[object, tuple[int, R2RPath]] = {}
     for number, each in _records(path, "R2R"):
         path_id = str(each.instr_id).rsplit("_", 1)[0] if each.path_id is None else each.path_id
@@ -152,14 +142,13 @@ def read_paths(path: Path) -> Iterator[tuple[int, R2RPath]]:
 
 
 def read_episodes(path: Path, benchmark: str = "R2R") -> Iterator[Annotation]:
-    """Of a file with a record for each path, or for each instruction."""
+    """Returns the episodes of a file with a record for each path, or for each instruction."""
     return _episodes(path, _records(path, benchmark))
 
 
 def episodes_of(path: Path, paths: Iterable[tuple[int, R2RPath]]) -> Iterator[Annotation]:
-    return _episodes(
-        path, ((number, msgspec.convert(each, _R2RRecord, from_attributes=True)) for number, each in paths)
-    )
+    records = ((number, msgspec.convert(each, _R2RRecord, from_attributes=True)) for number, each in paths)
+    return _episodes(path, records)
 
 
 def _episodes(path: Path, records: Iterable[tuple[int, _R2RRecord]]) -> Iterator[Annotation]:
@@ -169,7 +158,7 @@ def _episodes(path: Path, records: Iterable[tuple[int, _R2RRecord]]) -> Iterator
 
 
 class _PretrainingPath(BenchmarkFields, kw_only=True):
-    """The file's other fields follow from the graph."""
+    """A line of a pre-training file. Its other fields follow from the graph."""
 
     scan: str | int
     path: Route

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from gela_core import InputError
-from gela_envs.indoor.data.annotations import Source, SplitFiles, chosen_split, files_by_split
+from gela_envs.indoor.data.annotations import Source
 from gela_envs.indoor.data.dataset import Dataset
 from gela_envs.indoor.data.graph import Building
-from gela_envs.indoor.tasks.base import IndoorTask
+from gela_envs.indoor.tasks.base import IndoorTask, SplitFiles, chosen_split, files_by_split
 from gela_envs.indoor.tasks.r2r import R2R, R2RPath, episodes_of, file_source, own_file, read_paths
 from gela_envs.indoor.world.options import IndoorOptions
 from gela_envs.indoor.world.rules import Rules, as_named
@@ -46,10 +46,9 @@ class R4RTask(IndoorTask):
         return Source(path, lambda scans: episodes_of(path, enumerate(joined(path, scans, most), 1)), ("r4r", most))
 
     def rules(self, options: IndoorOptions, dataset: Dataset) -> Rules:
-        """A path may end at its start, where the shortest way has no length. So both SPLs go by the reference's."""
-        return Rules(
-            as_named("ndtw", "sdtw", "cls", "tl", "ne", "sr", "osr") | {"spl": "spl_ref", "spl_ref": "spl_ref"}
-        )
+        """Both SPLs go by the reference's length, since a path may end at its start, where the shortest has none."""
+        plain = as_named("ndtw", "sdtw", "cls", "tl", "ne", "sr", "osr")
+        return Rules(plain | {"spl": "spl_ref", "spl_ref": "spl_ref"})
 
     def _own_files(self, data: str | Path | None) -> dict[str, SplitFiles]:
         folders = R2R.folder(data), self.root(data) / "R4R" / "annotations"
@@ -64,7 +63,7 @@ R4R = R4RTask()
 
 
 def joined(path: Path, scans: Callable[[str], Building], most: int | None = None) -> Iterator[JoinedPath]:
-    """The R4R split of an R2R file, in the original generator's order and with its ids. `most` is for each scan."""
+    """Yields an R2R file's R4R paths, with the original generator's order and ids. It joins `most` in each scan."""
     by_scan: dict[str, list[tuple[R2RPath, list[int]]]] = defaultdict(list)
     for number, record in read_paths(path):
         try:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from gela_core import InputError
-from gela_envs.indoor.data.benchmarks import other_benchmark
+from gela_envs.indoor.data.annotations import other_benchmark
 from gela_envs.indoor.data.dataset import Dataset
 from gela_envs.scoring.results import naming, require_whole_split
 
@@ -32,14 +32,14 @@ class Result(msgspec.Struct):
 
 
 def number_if_one(name: str) -> int | str:
-    """Leaderboards want their ids as numbers. A user's may be any text."""
+    """Returns an id as a number if it spells one, as leaderboards want. A user's ids may be any text."""
     return int(name) if name.isdecimal() and str(int(name)) == name else name
 
 
 def checked_walks(
     path: Path, results: Iterable[tuple[int, Result]], dataset: Dataset, partial: bool, built_in: bool
 ) -> Iterator[tuple[int, np.ndarray, Result]]:
-    """Each result's episode and nodes. Unless `partial`, they must cover the whole split."""
+    """Yields each result with its episode and its nodes. Unless `partial`, they must cover the whole split."""
     seen: set[str] = set()
     for number, result in results:
         given = result.instr_id if result.inst_idx is None else result.inst_idx
@@ -53,7 +53,8 @@ def checked_walks(
                 "files, or check --split."
             )
         with naming(path, number, str(given), seen):
-            nodes = _nodes(dataset, episode := dataset.find(str(given)), result.viewpoints)
+            episode = dataset.find(str(given))
+            nodes = _nodes(dataset, episode, result.viewpoints)
         seen.add(str(given))
         yield episode, nodes, result
     require_whole_split(path, seen, dataset.ids, partial)

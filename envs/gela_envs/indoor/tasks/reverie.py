@@ -14,23 +14,13 @@ from gela_core.errors import InputError, require_between
 from gela_core.reading import read_records
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import World
-from gela_envs.indoor.data.annotations import (
-    Annotation,
-    Heading,
-    Instructed,
-    Route,
-    Source,
-    SplitFiles,
-    chosen_split,
-    files_by_split,
-)
+from gela_envs.indoor.data.annotations import Annotation, Heading, Instructed, Route, Source
 from gela_envs.indoor.data.dataset import Dataset
 from gela_envs.indoor.data.graph import Building
-from gela_envs.indoor.objects.boxes import NEAR_M, BoxFiles
+from gela_envs.indoor.objects.boxes import ANNOTATIONS, NEAR_M, BoxFiles, version_of
 from gela_envs.indoor.objects.table import ObjectTable
-from gela_envs.indoor.objects.versions import ANNOTATIONS, version_of
 from gela_envs.indoor.objects.world import WALK_SCORES, ObjectChoice, object_scores, with_objects
-from gela_envs.indoor.tasks.base import IndoorTask
+from gela_envs.indoor.tasks.base import IndoorTask, SplitFiles, chosen_split, files_by_split
 from gela_envs.indoor.tasks.results import Result, number_if_one
 from gela_envs.indoor.world.options import IndoorOptions
 from gela_envs.indoor.world.rules import Rules, drawn_goals
@@ -89,7 +79,8 @@ class ReverieTask(IndoorTask):
         return list(_files(self.root(data) / "REVERIE" / "annotations"))
 
     def source(self, options: ReverieOptions, encoded: bool) -> Source:
-        files = _files(folder := self.root(options.data) / "REVERIE" / "annotations")
+        folder = self.root(options.data) / "REVERIE" / "annotations"
+        files = _files(folder)
         path = files[chosen_split(folder, files, options.split)].preferring(encoded)
         boxes = self.boxes(options.data, path)
         return Source(path, partial(_read, path, boxes), ("reverie", boxes.version), boxes.paths, lists_goals=True)
@@ -99,7 +90,7 @@ class ReverieTask(IndoorTask):
         return BoxFiles(self.root(data), version_of(annotations))
 
     def published_scores(self, split: str, data: str | Path | None) -> Rows:
-        """Version 2 has other episodes and goals, so it has none."""
+        """Returns version 1's scores. Version 2 has other episodes and goals, so it has none."""
         rows = super().published_scores(split, data)
         files = _files(self.root(data) / "REVERIE" / "annotations").get(split) if rows else None
         return {} if files and self.boxes(data, files.preferring(encoded=False)).version == 2 else rows
@@ -141,18 +132,18 @@ REVERIE = ReverieTask()
 
 
 def _goals_in_sight(dataset: Dataset, episodes: np.ndarray, _seeds: np.ndarray) -> np.ndarray:
-    """A few training paths end where the object cannot be seen. There the teacher takes the shortest way instead."""
+    """Follows the reference, or takes the shortest way where it ends out of the object's sight, as a few paths do."""
     references, goals = dataset.episodes.references, dataset.episodes.goals
     return np.where([references.row(n)[-1] in goals.row(n) for n in episodes], FOLLOW_REFERENCE, NEAREST_GOAL)
 
 
 def _files(folder: Path) -> dict[str, SplitFiles]:
-    """The files with XLM-R's ids have the same episodes."""
+    """Returns each split's files, but for those with XLM-R's ids, which have the same episodes."""
     return files_by_split(folder, prefix="REVERIE_(?!.*_enc_xlmr)")
 
 
 def _read(path: Path, boxes: BoxFiles, scans: Callable[[str], Building]) -> Iterator[Annotation]:
-    """The goals are the viewpoints from which the object is visible and near."""
+    """Yields a file's episodes, whose goals are the viewpoints from which the object is visible and near."""
     visible = cache(boxes.of)
     for number, each in read_records(path, _ReverieRecord, ANNOTATIONS):
         where, scan, goals = f"{path}, record {number}", str(each.scan), []
@@ -174,7 +165,7 @@ def _read(path: Path, boxes: BoxFiles, scans: Callable[[str], Building]) -> Iter
 
 
 def _require_every_scan(table: ObjectTable, dataset: Dataset, path: str | Path) -> None:
-    """A viewpoint that the file lacks has no objects, but a whole building without any is a mistake."""
+    """Refuses a file that has no object in a whole building. A single viewpoint may well have none."""
     counts = np.add.reduceat(table.runs(dataset.panorama_keys)[1], dataset.graph.first_row[:-1])
     if not counts.all():
         raise InputError(f"{path} has no objects in scan {dataset.scans[counts.argmin()]}. Use a file that covers it.")

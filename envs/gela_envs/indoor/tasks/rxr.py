@@ -12,10 +12,9 @@ from gela_core import InputError
 from gela_core.files import write_lines
 from gela_core.reading import read_lines, read_records, starts_with
 from gela_envs.contracts.trajectory import Trajectory
-from gela_envs.indoor.data.annotations import Annotation, Heading, Route, Source, chosen_split
-from gela_envs.indoor.data.benchmarks import BenchmarkFields
+from gela_envs.indoor.data.annotations import Annotation, BenchmarkFields, Heading, Route, Source
 from gela_envs.indoor.data.dataset import Dataset
-from gela_envs.indoor.tasks.base import IndoorTask
+from gela_envs.indoor.tasks.base import IndoorTask, chosen_split
 from gela_envs.indoor.tasks.results import WHAT, Result, number_if_one
 from gela_envs.indoor.world.options import IndoorOptions
 from gela_envs.indoor.world.rules import Rules, as_named
@@ -34,7 +33,7 @@ class RxrOptions(IndoorOptions):
 
 
 class _RxrLine(BenchmarkFields, kw_only=True):
-    """HAMT's files add XLM-R's ids, which are what the text gives."""
+    """A line of a guide file. HAMT's files add XLM-R's ids, which are not read, since the text gives the same."""
 
     instruction_id: int | str
     scan: str | int
@@ -46,7 +45,7 @@ class _RxrLine(BenchmarkFields, kw_only=True):
 
 
 class _Submitted(Result, kw_only=True):
-    """The leaderboard has the last two fields, and HAMT `instr_id` and `trajectory`."""
+    """A record of a result file. The leaderboard has the last two fields, and HAMT `instr_id` and `trajectory`."""
 
     trajectory: list[list[str | float | None] | str] = msgspec.field(default_factory=list)
     instruction_id: int | str | None = None
@@ -70,7 +69,8 @@ class RxrTask(IndoorTask):
         return list(_files(self.root(data) / "RxR" / "annotations"))
 
     def source(self, options: RxrOptions, encoded: bool) -> Source:
-        files = _files(folder := self.root(options.data) / "RxR" / "annotations")
+        folder = self.root(options.data) / "RxR" / "annotations"
+        files = _files(folder)
         path = files[chosen_split(folder, files, options.split, {"test": "test_standard_public"})]
         return Source(path, lambda _: _read(path, options.languages), ("rxr", sorted(options.languages)))
 
@@ -91,7 +91,7 @@ class RxrTask(IndoorTask):
         write_lines(path, map(self.result_record, trajectories))
 
     def result_records(self, path: Path, dataset: Dataset) -> Iterator[tuple[int, Result]]:
-        """The leaderboard's records or HAMT's, as JSON Lines or as an array."""
+        """Yields the leaderboard's records or HAMT's, from JSON Lines or from an array."""
         names = {self.result_id(name): name for name in dataset.ids}
         read = read_records if starts_with(path, WHAT, rb"\[") else read_lines
         for number, record in read(path, _Submitted, WHAT):
@@ -100,7 +100,7 @@ class RxrTask(IndoorTask):
             yield number, Result(walk, names.get(str(given), given), midstop=record.midstop)
 
     def read_results(self, path: Path, options: RxrOptions, partial: bool = False) -> list[Attempt]:
-        """With `languages`, a file's other languages are passed over."""
+        """Scores a result file. With `languages`, its episodes in other languages are passed over."""
         if not options.languages:
             return super().read_results(path, options, partial)
         wanted = dict.fromkeys(self.dataset(options).ids)
@@ -114,7 +114,7 @@ RXR = RxrTask()
 
 
 def _files(folder: Path) -> dict[str, Path]:
-    """Where a split has several, the official one. The followers' files hold no instructions."""
+    """Returns each split's file, the official one if there are several. The followers' files hold no instructions."""
     paths = sorted(folder.glob("*"), key=lambda path: ("_enc" not in path.name, path), reverse=True)
     found: dict[str, Path] = {}
     for path in paths:
@@ -127,7 +127,8 @@ def _read(path: Path, languages: tuple[str, ...]) -> Iterator[Annotation]:
     wanted, known = {each.lower() for each in languages}, set[str]()
     for number, line in read_lines(path, _RxrLine, "an RxR guide file"):
         line.require_benchmark(f"{path}, line {number}", "RxR")
-        known |= (tags := {line.language.lower(), line.language.lower().partition("-")[0]})
+        tags = {line.language.lower(), line.language.lower().partition("-")[0]}
+        known |= tags
         if not wanted or wanted & tags:
             name = str(line.instruction_id) if line.path_id is None else f"{line.path_id}_{line.instruction_id}"
             text = line.instruction.replace(TURN_BREAK, " ")

@@ -19,7 +19,8 @@ class RandomWalk:
     MOVES = 5
 
     def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
-        counts, remembered = np.zeros(observation["action_mask"].shape), []
+        counts = np.zeros(observation["action_mask"].shape)
+        remembered = []
         moves = observation["candidate_view"].shape[1]
         naming = slice(moves, moves + (observation["object_view"].shape[1] if "object_view" in observation else 0))
         for row, memory in enumerate(memories):
@@ -42,7 +43,7 @@ class RandomWalk:
 
 
 def _look_right(columns: np.ndarray, headings: np.ndarray, elevations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From each column of views, the first to its right that shows a neighbour, and its most central neighbour."""
+    """Returns, from each column of views, the next to the right that shows a neighbour, and the most central one."""
     across = np.abs(wrap(headings - VIEW_HEADINGS[:COLUMNS, None]))
     off_centre = np.where(across <= HALF_SWEEP, np.hypot(across, elevations), np.inf)
     showing = np.flatnonzero(np.isfinite(off_centre).any(axis=1))

@@ -38,7 +38,7 @@ class _BatchArrays(NamedTuple):
 
 
 class IndoorVectorEnv(TaskVectorEnv):
-    """A world with a wrapper, with no goals, or with a teacher that draws its target takes the general step."""
+    """A native batch. With a wrapper, with no goals, or with a teacher that draws its target, it steps as any does."""
 
     world: Any
 
@@ -46,14 +46,15 @@ class IndoorVectorEnv(TaskVectorEnv):
         if self._batch is None:
             return super().step(actions)
         world, slots = self.world, self._slots
-        seen, (rewards, terminated, truncated), told, scores, ended = _step(self._batch, slots.checked(actions))
-        episodes, rows, views, mask, labels, everyone = told
-        info = world.named(episodes, rows, views)
+        observed, outcome, described, scores, ended = _step(self._batch, slots.checked(actions))
+        rewards, terminated, truncated = outcome
+        episodes, rows, views, mask, labels, everyone = described
+        info = world.info_of(episodes, rows, views)
         info["action_mask"], info["teacher_action"] = mask, labels
         info = with_masks(info, everyone)
         if ended is not None:
             info |= metrics_info(world.metric_names, scores, ended)
-        observation = dict(zip(walking.SEEN, seen, strict=False))
+        observation = dict(zip(walking.OBSERVED, observed, strict=False))
         observation |= world.panoramas(slice(None))
         return observation, rewards, terminated, truncated, info
 
@@ -76,7 +77,7 @@ class _BoxType(types.StructRef):
 
 
 class _Boxed(structref.StructRefProxy):
-    """numba takes it as it is, but would unpack each of a tuple's arrays at every call."""
+    """Holds a `_BatchArrays`. numba takes it as it is, but would unpack each of a tuple's arrays at every call."""
 
 
 structref.define_proxy(_Boxed, _BoxType, ["batch"])
@@ -89,9 +90,11 @@ def _boxed(batch: _BatchArrays) -> _Boxed:
 
 @njit(cache=True)
 def _step(box: Any, actions: np.ndarray) -> tuple[Any, ...]:
-    """It keeps to loops, as each array expression would add a second to the first use."""
+    """Moves, restarts and observes every agent. Each array expression would add a second of compiling, so it loops."""
     batch, agents = box.batch, len(actions)
-    (graph, episodes, walkers), every, (restarting,) = batch.tables, np.arange(agents), batch.endings.nonzero()
+    graph, episodes, walkers = batch.tables
+    every = np.arange(agents)
+    (restarting,) = batch.endings.nonzero()
     rewards, scores = np.zeros(agents), np.zeros((len(batch.score_columns), agents))
     terminated, truncated, ended = np.zeros(agents, np.bool_), np.zeros(agents, np.bool_), np.zeros(agents, np.bool_)
     _move(batch, every, actions, rewards, scores, terminated, truncated, ended)
@@ -104,10 +107,10 @@ def _step(box: Any, actions: np.ndarray) -> tuple[Any, ...]:
         batch.seeds[slot], batch.endings[slot] = seeds[index], Ending.RUNNING
         for place in range(kept.shape[1]):
             kept[slot, place] = instructions[index, place]
-    seen = walking.see(graph, walkers, kept, every, batch.actions)
+    observed = walking.observe(graph, walkers, kept, every, batch.actions)
     views, everyone = walkers.facing.astype(np.int64), np.ones(agents, np.bool_)
-    told = walkers.episodes, walkers.rows, views, seen[0].copy(), walkers.labels.copy(), everyone
-    return seen, (rewards, terminated, truncated), told, scores, ended if ended.any() else None
+    described = walkers.episodes, walkers.rows, views, observed[0].copy(), walkers.labels.copy(), everyone
+    return observed, (rewards, terminated, truncated), described, scores, ended if ended.any() else None
 
 
 @walking.in_place
@@ -128,5 +131,7 @@ def _move(
             continue
         walking.move(*batch.tables, slots[one], actions[one], *batch.reward_form, rewards[one], endings[one])
         if endings[slot] != Ending.RUNNING:
-            ended[slot] = (truncated if endings[slot] == Ending.OUT_OF_STEPS else terminated)[slot] = True
+            ended[slot] = True
+            truncated[slot] = endings[slot] == Ending.OUT_OF_STEPS
+            terminated[slot] = not truncated[slot]
             walking.score(*batch.tables, slots[one], batch.reward_form[0], batch.score_columns, scores[:, one])

@@ -20,7 +20,7 @@ GOAL_SET_SCORES = (
 
 @njit(cache=True)
 def path_scores(d: np.ndarray, path: np.ndarray, reference: np.ndarray, cost: float) -> tuple[float, ...]:
-    """`spl` compares with the shortest route, `spl_ref` with the reference path, as HAMT does.
+    """Returns the `PATH_SCORES`. `spl` compares with the shortest route, and HAMT's `spl_ref` with the reference.
 
     `cost` is the path's warping cost, here and below.
     """
@@ -36,11 +36,13 @@ def path_scores(d: np.ndarray, path: np.ndarray, reference: np.ndarray, cost: fl
 def goal_set_scores(
     d: np.ndarray, path: np.ndarray, reference: np.ndarray, goals: np.ndarray, cost: float
 ) -> tuple[float, ...]:
-    """`sr`, `osr` and `spl` go by the reference's end. Efficiency is ℓ / max(TL, ℓ), whether or not it succeeded:
-    ℓ is the shortest way to the reference's end, or for `efficiency_ref` the reference's length.
+    """Returns the `GOAL_SET_SCORES`. `sr`, `osr` and `spl` go by the reference's end. Efficiency is ℓ / max(TL, ℓ),
+    even for a failure: ℓ is the shortest way to the reference's end, or for `efficiency_ref` the reference's length.
     """
-    walked, at_start, at_end = length(d, path), nearest(d, path[0], goals), nearest(d, path[-1], goals)
-    in_room, was_in_room = 1.0 if at_end == 0 else 0.0, 0.0
+    walked = length(d, path)
+    at_start, at_end = nearest(d, path[0], goals), nearest(d, path[-1], goals)
+    in_room = 1.0 if at_end == 0 else 0.0
+    was_in_room = 0.0
     for node in path:
         if nearest(d, node, goals) == 0:
             was_in_room = 1.0
@@ -61,7 +63,7 @@ def length(d: np.ndarray, path: np.ndarray) -> float:
 
 @njit(cache=True)
 def nearest(d: np.ndarray, node: int, others: np.ndarray) -> float:
-    """The distance from a node to the nearest of `others`."""
+    """Returns the distance from a node to the nearest of `others`."""
     best = np.inf
     for other in others:
         best = min(best, d[node, other])
@@ -81,7 +83,7 @@ def _efficiency(needed: float, walked: float) -> float:
 
 @njit(cache=True)
 def _official_scores(d: np.ndarray, path: np.ndarray, goal: int) -> tuple[float, float, float, float]:
-    """NE, SR, OSR and SPL."""
+    """Returns NE, SR, OSR and SPL."""
     error, shortest = d[path[-1], goal], d[path[0], goal]
     success = 1.0 if error < SUCCESS_RADIUS_M else 0.0
     oracle_success = 1.0 if nearest(d, goal, path) < SUCCESS_RADIUS_M else 0.0

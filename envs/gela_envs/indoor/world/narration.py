@@ -87,7 +87,7 @@ class WalkNarrator:
         return moves
 
     def _objects(self, observation: Row, info: Row) -> dict[int, str]:
-        """An object's name is the answer, so it is told only by its box and by the caption of its view."""
+        """Describes each object only by its box and by the caption of its view, since its name is the answer."""
         first, objects = len(observation["candidate_heading"]), {}
         for number in range(len(info.get("objects", ()))):
             turn, elevation = (float(observation[f"object_{name}"][number]) for name in ("heading", "elevation"))
@@ -129,6 +129,6 @@ def _of(caption: str) -> str:
 
 
 def _letters(number: int) -> str:
-    """A to Z, then AA, as a spreadsheet's columns."""
+    """Returns A to Z, then AA, as a spreadsheet names its columns."""
     more, last = divmod(number, len(ascii_uppercase))
     return (_letters(more - 1) if more else "") + ascii_uppercase[last]

@@ -20,10 +20,10 @@ class Rules(NamedTuple):
     @property
     def columns(self) -> np.ndarray:
         every = metrics.GOAL_SET_SCORES if self.goal_sets else metrics.PATH_SCORES
-        return np.array(list(map(every.index, self.scores.values())))
+        return np.array([every.index(score) for score in self.scores.values()])
 
     def score(self, dataset: Dataset, episode: int, path: np.ndarray) -> dict[str, float]:
-        """Of a whole walk, as nodes."""
+        """Returns the metrics of a whole walk, which is given as nodes."""
         d, reference = dataset.building_of(episode).distances, dataset.episodes.references.row(episode)
         cost = warping_cost(d, path, reference)
         if self.goal_sets:
@@ -34,12 +34,12 @@ class Rules(NamedTuple):
 
 
 def as_named(*names: str) -> dict[str, str]:
-    """Scores that keep their own names as metrics."""
+    """Returns `Rules.scores` for scores that keep their own names as metrics."""
     return {name: name for name in names}
 
 
 def drawn_goals(dataset: Dataset, episodes: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """One goal of each episode, at random."""
+    """Returns one goal of each episode, drawn at random."""
     goals = dataset.episodes.goals
     first, end = goals.starts[episodes], goals.starts[episodes + 1]
     return goals.values[first + random_below(end - first, seeds, 0)]

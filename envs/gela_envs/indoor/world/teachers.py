@@ -13,7 +13,7 @@ from gela_envs.indoor.world.metrics import nearest
 
 @njit(cache=True)
 def toward(d: np.ndarray, node: int, neighbours: np.ndarray, lengths: np.ndarray, goals: np.ndarray) -> int:
-    """The first move of the shortest way to the nearest goal; STOP on a goal."""
+    """Returns the first move of the shortest way to the nearest goal, or STOP on a goal."""
     action, shortest = STOP, np.inf
     if nearest(d, node, goals) > 0:
         for index, neighbour in enumerate(neighbours):
@@ -41,7 +41,7 @@ def along(
 
 @njit(cache=True)
 def advanced(node: int, reference: np.ndarray, reached: int, end: int) -> int:
-    """`reached` after a move to a node. A short cut moves it on within the leg, but never past a loop."""
+    """Returns `reached` after a move to a node. A short cut moves it on within the leg, but never past a loop."""
     for later in range(reached + 1, end + 1):
         if reference[later] == node:
             return later
@@ -50,7 +50,7 @@ def advanced(node: int, reference: np.ndarray, reached: int, end: int) -> int:
 
 @njit(cache=True)
 def leg_end(d: np.ndarray, reference: np.ndarray, reached: int) -> int:
-    """The farthest place on the reference that every move from `reached` on gets nearer to."""
+    """Returns the farthest place on the reference that every move from `reached` on gets nearer to."""
     for end in range(len(reference) - 1, reached, -1):
         place = reached
         while place < end and d[reference[place + 1], reference[end]] < d[reference[place], reference[end]]:

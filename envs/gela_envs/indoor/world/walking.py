@@ -1,6 +1,6 @@
 """Agents on graphs: the compiled loops that move, observe, teach and score a batch of them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -46,7 +46,7 @@ class Walkers(NamedTuple):
         return cls(**counts, alignments=np.zeros((slots, longest_reference + 1)))
 
 
-SEEN = (
+OBSERVED = (
     "action_mask",  # Column k is action k, so column 0 (STOP) is zero in the five that follow.
     "candidate_view",
     "candidate_heading",
@@ -68,9 +68,8 @@ def start(graph: Graph, episodes: Episodes, walkers: Walkers, slots: np.ndarray,
         walkers.episodes[slot], walkers.previous_actions[slot] = episode, STOP
         walkers.visits[slot] = walkers.decisions[slot] = walkers.reached[slot] = walkers.leg_ends[slot] = 0
         begin_alignment(walkers.alignments[slot])
-        _arrive(
-            graph, episodes, walkers, slot, ragged_row(episodes.references, episode)[0], episodes.start_views[episode]
-        )
+        first_node = ragged_row(episodes.references, episode)[0]
+        _arrive(graph, episodes, walkers, slot, first_node, episodes.start_views[episode])
 
 
 @in_place
@@ -89,42 +88,45 @@ def move(
     for index, slot in enumerate(slots):
         episode, row, action = walkers.episodes[slot], walkers.rows[slot], actions[index]
         reference = ragged_row(episodes.references, episode)
-        before = after = walkers.alignments[slot, len(reference)]
-        reached, aim = walkers.reached[slot], len(reference) - 1 if as_hamt else walkers.leg_ends[slot]
+        old_cost = cost = walkers.alignments[slot, len(reference)]
+        reached = walkers.reached[slot]
+        aim = len(reference) - 1 if as_hamt else walkers.leg_ends[slot]
         walkers.decisions[slot] += 1
         walkers.previous_actions[slot] = action
         out_of_steps = walkers.decisions[slot] >= walkers.paths.shape[1] - 1
         endings[index] = Ending.STOPPED if action == STOP else Ending.OUT_OF_STEPS if out_of_steps else Ending.RUNNING
         moved = 1 <= action <= graph.degrees[row] and walkers.visits[slot] < walkers.paths.shape[1]
         if moved:
-            after = _arrive(
-                graph, episodes, walkers, slot, graph.neighbours[row, action - 1], graph.views[row, action - 1]
-            )
-        d, path = building_distances(graph, episodes.buildings[episode]), walkers.paths[slot, : walkers.visits[slot]]
+            node, view = graph.neighbours[row, action - 1], graph.views[row, action - 1]
+            cost = _arrive(graph, episodes, walkers, slot, node, view)
+        d = building_distances(graph, episodes.buildings[episode])
+        path = walkers.paths[slot, : walkers.visits[slot]]
         if goal_sets:
             following = reached + 1 if moved else len(reference) - 1
             followed = walkers.reached[slot] == following and path[-1] == reference[following]
             goals = ragged_row(episodes.goals, episode)
             earned[index] = rewards.goal_set_reward(d, path, goals, action == STOP, moved, followed and not as_hamt)
         else:
-            earned[index] = rewards.path_reward(d, path, reference, aim, action == STOP, moved, before, after)
+            earned[index] = rewards.path_reward(d, path, reference, aim, action == STOP, moved, old_cost, cost)
 
 
 @njit(cache=True)
-def see(graph: Graph, walkers: Walkers, instructions: np.ndarray, slots: np.ndarray, actions: int) -> tuple[Any, ...]:
-    """The arrays named in `SEEN`."""
+def observe(graph: Graph, walkers: Walkers, instructions: np.ndarray, slots: np.ndarray, actions: int) -> tuple:
+    """Returns the arrays that `OBSERVED` names."""
     agents, shape = len(slots), (len(slots), actions)
     mask, views, visited = np.zeros(shape, np.int8), np.zeros(shape, np.int8), np.zeros(shape, np.int8)
     turns, elevations, lengths = np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     words = np.empty((agents, instructions.shape[1]), np.int32)
     facing, previous = np.empty(agents, np.int32), np.empty(agents, np.int32)
     for index, slot in enumerate(slots):
-        row, mask[index, STOP] = walkers.rows[slot], 1
+        row = walkers.rows[slot]
+        mask[index, STOP] = 1
         facing[index], previous[index] = walkers.facing[slot], walkers.previous_actions[slot]
         for place in range(words.shape[1]):
             words[index, place] = instructions[slot, place]
         for column in range(graph.degrees[row]):
-            cell, turn = (index, column + 1), graph.headings[row, column] - VIEW_HEADINGS[facing[index]]
+            cell = index, column + 1
+            turn = graph.headings[row, column] - VIEW_HEADINGS[facing[index]]
             mask[cell], views[cell] = 1, graph.views[row, column]
             turns[cell] = turn - 2 * np.pi * np.floor((turn + np.pi) / (2 * np.pi))
             elevations[cell], lengths[cell] = graph.elevations[row, column], graph.lengths[row, column]
@@ -147,7 +149,8 @@ def score(
     """Fill a table (metrics, slots) with the `wanted` ones of `PATH_SCORES` or `GOAL_SET_SCORES`."""
     for index, slot in enumerate(slots):
         episode = walkers.episodes[slot]
-        d, path = building_distances(graph, episodes.buildings[episode]), walkers.paths[slot, : walkers.visits[slot]]
+        d = building_distances(graph, episodes.buildings[episode])
+        path = walkers.paths[slot, : walkers.visits[slot]]
         reference = ragged_row(episodes.references, episode)
         cost = walkers.alignments[slot, len(reference)]
         if goal_sets:
@@ -165,8 +168,10 @@ def _arrive(graph: Graph, episodes: Episodes, walkers: Walkers, slot: int, node:
     """Notes the place and the teacher's action there, and returns the path's warping cost."""
     episode, visits = walkers.episodes[slot], walkers.visits[slot]
     building = episodes.buildings[episode]
-    walkers.paths[slot, visits], walkers.views[slot, visits], walkers.visits[slot] = node, view, visits + 1
-    walkers.rows[slot], walkers.facing[slot] = graph.first_row[building] + node, view
+    walkers.paths[slot, visits] = node
+    walkers.views[slot, visits] = walkers.facing[slot] = view
+    walkers.visits[slot] = visits + 1
+    walkers.rows[slot] = graph.first_row[building] + node
     d, reference = building_distances(graph, building), ragged_row(episodes.references, episode)
     row, target = walkers.rows[slot], walkers.targets[slot : slot + 1]
     neighbours, lengths = graph.neighbours[row, : graph.degrees[row]], graph.lengths[row]

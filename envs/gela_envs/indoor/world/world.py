@@ -14,10 +14,9 @@ from gela_envs.contracts.world import Arrays, World
 from gela_envs.indoor.data.dataset import Dataset, Episodes
 from gela_envs.indoor.data.features import FeatureTable
 from gela_envs.indoor.data.graph import Graph
-from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS
+from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
 from gela_envs.indoor.houses.layout import FEATURE_FILE
 from gela_envs.indoor.world import walking
-from gela_envs.indoor.world.observations import indoor_space
 from gela_envs.indoor.world.options import IndoorOptions
 from gela_envs.indoor.world.rules import Rules
 from gela_envs.language.vocabulary import Vocabulary, cut_and_pad
@@ -25,6 +24,8 @@ from gela_envs.splits.copying import PartlyShared
 from gela_envs.splits.ragged import SharedList, string_table
 
 _BERT_VOCABULARY_SIZE = 30522
+_NEARBY_M, _STOREY_M = 8.0, 2.0  # across a picture's close-up, and the height of what its maps show
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class IndoorWorld(PartlyShared, World):
@@ -35,13 +36,17 @@ class IndoorWorld(PartlyShared, World):
     def __init__(
         self, options: IndoorOptions, agents: int, dataset: Dataset, rules: Rules, vocabulary: Vocabulary | None
     ) -> None:
-        """With no vocabulary, the file's own ids are used."""
+        """Opens a split. With no vocabulary, the file's own ids are used."""
         self.options, self.agents, self.dataset, self.rules = options, agents, dataset, rules
         self.reopening = type(self), (options, agents, dataset, rules, vocabulary)
-        self.source, self.episode_ids, self.episode_texts = dataset.path, dataset.ids, dataset.lines
-        self.labelled, self.metric_names = dataset.labelled, tuple(rules.scores)
+        self.source = dataset.path
+        self.episode_ids = dataset.ids
+        self.episode_texts = dataset.lines
+        self.labelled = dataset.labelled
+        self.metric_names = tuple(rules.scores)
         self.features = _feature_table(options, dataset)
-        self.vocabulary, self.tokens = vocabulary, dataset.tokens(vocabulary)  # uncut
+        self.vocabulary = vocabulary
+        self.tokens = dataset.tokens(vocabulary)  # uncut
         self._feature_rows = self.features.rows(dataset.panorama_keys) if self.features else None
         _require_enough_actions(dataset, options.max_candidates)
         self.action_space = spaces.Discrete(options.max_candidates + 1)
@@ -64,16 +69,16 @@ class IndoorWorld(PartlyShared, World):
 
     @cached_property
     def files(self) -> Sequence[Path]:
-        objects = getattr(self.options, "object_features", None)
-        features = [*(self.features.paths if self.features else ()), *([Path(objects).expanduser()] if objects else ())]
-        return [*self.dataset.files, *features]
+        features = self.features.paths if self.features else []
+        objects = getattr(self.options, "object_features", None)  # only REVERIE has the option
+        return [*self.dataset.files, *features, *([Path(objects).expanduser()] if objects else [])]
 
     @cached_property
     def largest_token(self) -> int:
         return int(self.tokens.values.max())
 
     def allow_steps(self, steps: int) -> None:
-        """For a wrapper that takes several for each of its own, and counts those itself. Call it before `start`."""
+        """Sets the step limit, before `start`. A wrapper whose steps each take several raises it, and counts them."""
         self.walkers = walking.Walkers.empty(self.agents, steps, int(self.teacher_steps.max()))
 
     def find(self, episode_id: str) -> int:
@@ -83,7 +88,7 @@ class IndoorWorld(PartlyShared, World):
         return self._cut(np.array([episode]))[0, : len(self.tokens.row(episode))]
 
     def distances_to_go(self, episode_id: str, route: Sequence[Any]) -> np.ndarray:
-        """From each viewpoint of a trajectory's route to its last, in metres."""
+        """Returns the metres from each viewpoint of a trajectory's route to its last."""
         building = self.dataset.building_of(self.find(episode_id))
         path = [building.node(row[0]) for row in route]
         return building.distances[path, path[-1]]
@@ -100,11 +105,12 @@ class IndoorWorld(PartlyShared, World):
         return rewards if self.labelled else np.zeros(len(slots)), endings
 
     def observe(self, slots: np.ndarray) -> Arrays:
-        seen = walking.see(self.dataset.graph, self.walkers, self.instructions, slots, self.options.max_candidates + 1)
-        return dict(zip(walking.SEEN, seen, strict=True)) | self.panoramas(slots)
+        actions = self.options.max_candidates + 1
+        arrays = walking.observe(self.dataset.graph, self.walkers, self.instructions, slots, actions)
+        return dict(zip(walking.OBSERVED, arrays, strict=True)) | self.panoramas(slots)
 
     def panoramas(self, slots: np.ndarray | slice) -> Arrays:
-        """The observation's entry for the features, if it has one."""
+        """Returns the observation's entry for the features, if it has one."""
         if self.features is None or self._feature_rows is None:
             return {}
         files, rows = self._feature_rows, self.walkers.rows[slots]
@@ -121,10 +127,11 @@ class IndoorWorld(PartlyShared, World):
 
     def describe(self, slots: np.ndarray) -> Arrays:
         walkers = self.walkers
-        return self.named(walkers.episodes[slots], walkers.rows[slots], walkers.facing[slots].astype(np.int64))
+        return self.info_of(walkers.episodes[slots], walkers.rows[slots], walkers.facing[slots].astype(np.int64))
 
-    def named(self, episodes: np.ndarray, rows: np.ndarray, views: np.ndarray) -> Arrays:
-        (viewpoints, candidates), (ids, texts) = self._names, self._strings
+    def info_of(self, episodes: np.ndarray, rows: np.ndarray, views: np.ndarray) -> Arrays:
+        viewpoints, candidates = self._names
+        ids, texts = self._strings
         return {
             "episode_id": ids[episodes],
             "instruction": texts[episodes],
@@ -149,13 +156,20 @@ class IndoorWorld(PartlyShared, World):
         ]
 
     def picture(self, slot: int) -> np.ndarray:
-        from gela_envs.indoor.world.picture import walk_picture  # OpenCV is slow to import
+        """Draws the way so far on the graph of the agent's storey, and the same close up."""
+        from gela_envs.pictures import panels  # OpenCV is slow to import
 
-        info = {name: rows[0] for name, rows in self.describe(np.array([slot])).items()}
-        episode, path = self.walkers.episodes[slot], self.walkers.paths[slot, : self.walkers.visits[slot]]
-        return walk_picture(
-            info, self.dataset.building_of(episode), path, self.dataset.episodes.references.row(episode)
-        )
+        episode = self.walkers.episodes[slot]
+        building = self.dataset.building_of(episode)
+        route = building.positions[self.walkers.paths[slot, : self.walkers.visits[slot]]]
+        reference = building.positions[self.dataset.episodes.references.row(episode), :2]
+        edges = building.positions[np.argwhere(building.edges)]
+        storey = edges[np.abs(edges[..., 2] - route[-1, 2]).min(axis=1) < _STOREY_M][..., :2]
+        heading = VIEW_HEADINGS[self.walkers.facing[slot]]
+        framings = storey.reshape(-1, 2), route[-1:, :2]
+        maps = [panels.map_panel(route[:, :2], reference, heading, _NEARBY_M, storey, each) for each in framings]
+        status = f"{self.episode_ids[episode]}  step {len(route) - 1}"
+        return panels.captioned(maps, status, self.dataset.lines[episode])
 
     def _cut(self, episodes: np.ndarray) -> np.ndarray:
         return cut_and_pad(self.tokens.starts, self.tokens.values, episodes, *self.cutting)
@@ -173,9 +187,8 @@ class IndoorWorld(PartlyShared, World):
 
     @cached_property
     def _strings(self) -> list[Any]:
-        return [
-            string_table(each.__getitem__, len(each), self.agents) for each in (self.dataset.ids, self.dataset.lines)
-        ]
+        columns = self.dataset.ids, self.dataset.lines
+        return [string_table(column.__getitem__, len(column), self.agents) for column in columns]
 
     @cached_property
     def _names(self) -> tuple[np.ndarray, np.ndarray]:
@@ -213,3 +226,23 @@ def _require_enough_actions(dataset: Dataset, max_candidates: int) -> None:
         raise InputError(
             f"Viewpoint {dataset.panorama_keys[busiest]} has {degree} neighbours. Raise max_candidates to {degree}."
         )
+
+
+def indoor_space(vocabulary_size: int, tokens: int, actions: int, feature_width: int, feature_rows: int) -> spaces.Dict:
+    """Returns the space that `R2REnv` describes. It has a row of the feature table, or else values of some width."""
+    boxes: dict[str, spaces.Space] = {
+        "instruction": spaces.Box(0, vocabulary_size - 1, (tokens,), np.int32),
+        "view_index": spaces.Box(0, VIEWS - 1, (), np.int32),
+        "previous_action": spaces.Box(0, actions - 1, (), np.int32),
+        "action_mask": spaces.Box(0, 1, (actions,), np.int8),
+        "candidate_view": spaces.Box(0, VIEWS - 1, (actions,), np.int8),
+        "candidate_heading": spaces.Box(-np.pi, np.pi, (actions,), np.float32),
+        "candidate_elevation": spaces.Box(-np.pi / 2, np.pi / 2, (actions,), np.float32),
+        "candidate_distance": spaces.Box(0, _FLOAT32_MAX, (actions,), np.float32),
+        "candidate_visited": spaces.Box(0, 1, (actions,), np.int8),
+    }
+    if feature_rows:
+        boxes["panorama_row"] = spaces.Box(0, feature_rows - 1, (), np.int64)
+    elif feature_width:
+        boxes["panorama"] = spaces.Box(-_FLOAT32_MAX, _FLOAT32_MAX, (VIEWS, feature_width), np.float32)
+    return spaces.Dict(boxes)
