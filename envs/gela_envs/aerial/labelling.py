@@ -95,5 +95,4 @@ class FlightLabeller:
 
 
 def _query(text: str, span: tuple[int, int]) -> str:
-    """Without its article."""
-    return "a " + text[slice(*span)].lower().split(maxsplit=1)[1]
+    return "a " + text[slice(*span)].lower()

@@ -1,19 +1,67 @@
-"""Finding the phrases that may name a landmark, by a rule that needs no tagger."""
+"""Finding the phrases of a text that could name a landmark.
+
+A phrase is a run of words that are neither grammar, nor motion, nor geometry. Those three kinds are few enough to
+list, and any other word may be part of a name. So no tagger is needed, and no landmark is listed.
+"""
 
 import re
+from itertools import groupby
 
-_ARTICLES = "the|an|a|this|that|another"
-_NOT_IN_A_NAME = (
-    f"{_ARTICLES}|and|or|then|until|till|when|once|where|which|while|before|after|is|are|was|you|your|it|its|there|here|"
-    "to|of|on|onto|in|into|at|by|for|from|with|toward|towards|past|through|over|under|above|below|behind|beside|between|"
-    "near|next|across|along|around|up|down|ahead|straight|forward|again|facing|go|walk|turn|stop|wait|fly|head|take|make|"
-    "continue|enter|exit|keep|proceed|move|land|descend|ascend|climb|veer|will|should|can|has|have"
+_ARTICLES = ("the", "a", "an", "this", "that", "another")
+_PREPOSITIONS = (
+    "to of on onto in into at by for from with without toward towards past through thru over under underneath above "
+    "below beneath behind beside besides between near across along alongside around up down off out inside "
+    "outside within beyond against among via about upon like"
 )
-_NO_LANDMARK = {"left", "right", "drone", "way", "little", "bit", "degree", "degrees", "direction", "moment"}
-_PHRASE = re.compile(rf"\b(?:{_ARTICLES})(?: +(?!(?:{_NOT_IN_A_NAME})\b)\w[\w'-]*){{1,4}}", re.IGNORECASE)
+_GRAMMAR = (
+    "and or but so then than until till til untill when once where which what who while before after as if also again "
+    "now just there here i we you your it its they them their these those some any all both each no not more most "
+    "is are was were be been being has have had do does will would should can could s t ll re ve "
+    "later soon prior even instead please except"
+)
+_MOTION = (
+    "walk go head turn exit enter stop wait stand continue pass leave take make move veer bear keep follow proceed "
+    "climb descend ascend cross travel face start step reach get come see find look use stay fly land "
+    "going walking facing heading turning passing entering exiting leading stopping standing waiting keeping "
+    "flying moving continuing taking making using starting veering hanging sitting lying leads looks goes "
+    "leaving reaching following"
+)
+_GEOMETRY = (
+    "left right straight forward forwards ahead back away upstairs downstairs far slight sharp hard immediate very "
+    "few couple several one two three four five six half halfway midway close parallel"
+)
+# A phrase that ends in one of these names a part or an amount of something, or the agent itself.
+_NO_THING = (
+    "end side sides front top bottom middle center centre way corner edge direction degree degrees feet foot meters "
+    "metres time moment point spot set flight pair row part length rest destination u hand view background lot lots "
+    "space level position place base section little bit drone"
+)
+_NOT_IN_A_NAME = frozenset([*_ARTICLES, *f"{_PREPOSITIONS} {_GRAMMAR} {_MOTION} {_GEOMETRY}".split()])
+_BEFORE_A_VERB = ("", ".", "!", ";", "then", "you", "will", "should")
+_VAGUE = frozenset(_NO_THING.split())
+_TOKEN = re.compile(r"\w+|\S")
+_SELECTOR = re.compile(r"\d\w*|first|second|third|next|last|final|other|opposite|same|(clos|near|farth|furth)est")
+_NO_NOUN = re.compile(rf"\w{{3,}}(ed|ly|wards?)|round|looking|{_SELECTOR.pattern}")  # a phrase does not end in one
+_MOST_WORDS = 5
 
 
-def noun_phrases(text: str) -> list[tuple[int, int]]:
-    """Characters from and to, of an article and the words that follow it: "the white dining table"."""
-    found = _PHRASE.finditer(text)
-    return [each.span() for each in found if not set(each[0].lower().split()[1:]) <= _NO_LANDMARK]
+def noun_phrases(text: str, selectors: bool = True) -> list[tuple[int, int]]:
+    """Returns each phrase's characters, from and to, without its article: "white dining table".
+
+    With `selectors`, a phrase keeps the words that pick it out of its like, as in "second bridge".
+    """
+    tokens = list(_TOKEN.finditer(text))
+    words = [token[0].lower() for token in tokens]
+    may_name = [word.isalnum() and not word.isdigit() and word not in _NOT_IN_A_NAME for word in words]
+    if not selectors:
+        may_name = [may and not _SELECTOR.fullmatch(word) for may, word in zip(may_name, words, strict=True)]
+    padded = ["", *words, ""]
+    found = []
+    for is_name, places in groupby(range(len(words)), may_name.__getitem__):
+        run = list(places)
+        before, after = padded[run[0]], padded[run[-1] + 2]
+        is_verb = before not in _ARTICLES and (after in _ARTICLES or before in _BEFORE_A_VERB)
+        heads = [place for place in run[:_MOST_WORDS] if not _NO_NOUN.fullmatch(words[place])]
+        if is_name and not is_verb and heads and words[heads[-1]] not in _VAGUE:
+            found.append((tokens[run[0]].start(), tokens[heads[-1]].end()))
+    return found

@@ -57,7 +57,7 @@ def test_labels_keep_the_texts_order_and_teach_both_grounding_and_the_pointer(da
         (0.5, 0.1, 1, 0.4),
         [2, 3],
     )
-    assert flown.targets["words"].tolist() == [[2, 5]] * 5 + [[5, 17]] * 3 + [[14, 17]] + [[14, 18]] * 3
+    assert flown.targets["words"].tolist() == [[3, 5]] * 5 + [[5, 17]] * 3 + [[15, 17]] + [[15, 18]] * 3
     assert flown.targets["sights"][:, 0].tolist() == [0.375, -1, -1, -1] * 3
     assert flown.targets["corner"].tolist() == [[0, 55 - 5 * step] for step in range(12)]
 

@@ -42,7 +42,7 @@ class LegAlignment(PhraseRows):
     """A guess at a phrase for each leg of a split's flights. It is learned once, and shared by every process."""
 
     def __init__(self, dataset: AerialDataset) -> None:
-        super().__init__(cached("alignment", (2, dataset.key), lambda folder: self.save(folder, _aligned(dataset))))
+        super().__init__(cached("alignment", (3, dataset.key), lambda folder: self.save(folder, _aligned(dataset))))
 
     def completing(self, episode: int, labels: list[FlightPhrase]) -> list[FlightPhrase]:
         """Returns the labels, and those of its own phrases that fit between them."""

@@ -2,5 +2,5 @@
 
 from typing import Literal
 
-VERSION = 1  # raise it whenever the labels change
+VERSION = 2  # raise it whenever the labels change
 Evidence = Literal["objects", "captions", "views"]

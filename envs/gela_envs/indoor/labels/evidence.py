@@ -15,17 +15,25 @@ from gela_envs.indoor.data.detections import View, read_views
 from gela_envs.indoor.data.views import VIEW_SIZE, VIEW_STEP, direction, view_rays
 from gela_envs.indoor.houses.scenery import described_root
 from gela_envs.indoor.labels import Evidence
-from gela_envs.indoor.labels.phrases import landmark_phrases
 from gela_envs.indoor.objects.boxes import Boxes, read_boxes
+from gela_envs.language.phrases import noun_phrases
 
 _SURE = 0.5  # the least confidence of a detection
 _SAME_THING = np.cos(np.radians(15))  # between the middles of two detections
+_ALL_AROUND = ("wall", "floor", "ceiling", "house", "home")  # indoors, these tell no direction from another
 
 
 class KnownLandmark(NamedTuple):
     names: tuple[str, ...]  # all that it is called
     box: Box
     weight: float  # from 0 to 1: how large it appears, or how many captions agree on it
+
+
+def landmark_names(text: str) -> dict[tuple[int, int], str]:
+    """Returns the phrases that could name something indoors, in lower case, by their characters from and to."""
+    spans = noun_phrases(text, selectors=False)  # no caption tells which door is the second
+    names = {(start, end): " ".join(text[start:end].lower().split()) for start, end in spans}
+    return {span: name for span, name in names.items() if name.split()[-1].removesuffix("s") not in _ALL_AROUND}
 
 
 def evidence_folder(data: str | Path | None, evidence: Evidence) -> Path:
@@ -79,8 +87,8 @@ def _mentioned(captions: list[str]) -> Iterator[KnownLandmark]:
     """Yields what captions name. Those of neighbouring directions that name one kind of thing see the same one."""
     cells: dict[str, dict[tuple[int, int], str]] = defaultdict(dict)
     for number, caption in enumerate(captions):
-        for phrase in landmark_phrases(caption):
-            cells[phrase.words[-1].removesuffix("s")][divmod(number, len(LEVELS))] = phrase.text
+        for name in landmark_names(caption).values():
+            cells[name.split()[-1].removesuffix("s")][divmod(number, len(LEVELS))] = name
     for named in cells.values():
         for columns in _runs({column for column, _ in named}):
             seen = {cell: name for cell, name in named.items() if cell[0] in columns}

@@ -20,9 +20,8 @@ from gela_envs.indoor.data.gel_writer import GelPhrase, GelWriter
 from gela_envs.indoor.data.graph import Building
 from gela_envs.indoor.data.views import direction
 from gela_envs.indoor.labels import VERSION, Evidence
-from gela_envs.indoor.labels.evidence import KnownLandmark, evidence_folder, read_landmarks
+from gela_envs.indoor.labels.evidence import KnownLandmark, evidence_folder, landmark_names, read_landmarks
 from gela_envs.indoor.labels.gel import phrase_kind
-from gela_envs.indoor.labels.phrases import TextPhrase, landmark_phrases
 from gela_envs.indoor.world.world import IndoorWorld
 from gela_envs.language.hub import BERT
 from gela_envs.language.vocabulary import Vocabulary
@@ -55,7 +54,7 @@ class Labeller:
         for number, building in enumerate(dataset.buildings):
             episodes = np.flatnonzero(dataset.episodes.buildings == number).tolist()
             landmarks = read_landmarks(file_of(self._folder, building.scan), self._evidence)
-            said = {phrase.text for episode in episodes for phrase in landmark_phrases(dataset.texts[episode])}
+            said = {name for episode in episodes for name in landmark_names(dataset.texts[episode]).values()}
             self._learn(said | {name for seen in landmarks.values() for each in seen for name in each.names})
             for _, (first, *twins) in groupby(episodes, key=lambda episode: dataset.ids[episode].rpartition("_")[0]):
                 route = dataset.episodes.references.row(first).tolist()
@@ -69,10 +68,12 @@ class Labeller:
             self._vectors.update(zip(new, self._encode(new), strict=True))
 
     def _mentions(self, text: str, way: "_Way") -> list[GelPhrase]:
-        phrases = landmark_phrases(text)
+        phrases = landmark_names(text)
         # "Bathroom" is near to "toilet" in meaning, but an object's box does not outline a room.
-        sought = [each for each in phrases if self._evidence == "captions" or phrase_kind(each.words) == "object"]
-        found = [mention for phrase in sought if (mention := way.match(phrase, phrase.start / len(text)))]
+        kinds = ("object", "scene") if self._evidence == "captions" else ("object",)
+        sought = [(span, name) for span, name in phrases.items() if phrase_kind(name.split()) in kinds]
+        matches = [way.match(span, name, share=span[0] / len(text)) for span, name in sought]
+        found = [mention for mention in matches if mention]
         self.tally.update(instructions=1, labelled_instructions=bool(found), phrases=len(phrases))
         self.tally.update(labelled_phrases=len(found), boxes=sum(len(mention.boxes) for mention in found))
         return found
@@ -104,15 +105,15 @@ class _Way:
         turns = np.array([middle_heading(each.box) for each in seen]) - onward[self._steps.clip(max=len(onward) - 1)]
         self._prominence = _AHEAD_GAIN * np.cos(turns) + _WEIGHT_GAIN * np.array([each.weight for each in seen])
 
-    def match(self, phrase: TextPhrase, share: float) -> GelPhrase | None:
+    def match(self, span: tuple[int, int], phrase: str, share: float) -> GelPhrase | None:
         """Returns a phrase's label, if it has one. `share` is how far through its instruction the phrase begins."""
         if not self._named:
             return None
         lateness = np.abs(self._shares - share)
-        possible = (self._heads @ self._vectors[_head(phrase.text)] >= _SAME_KIND) & (lateness <= _FURTHEST)
+        possible = (self._heads @ self._vectors[_head(phrase)] >= _SAME_KIND) & (lateness <= _FURTHEST)
         if not possible.any():
             return None
-        scores = self._names @ self._vectors[phrase.text] + self._prominence - _LATENESS_COST * lateness
+        scores = self._names @ self._vectors[phrase] + self._prominence - _LATENESS_COST * lateness
         scores[~possible] = -np.inf
         best = int(scores.argmax())
         chosen = [best]
@@ -120,7 +121,7 @@ class _Way:
         if beside.max() >= scores[best] - _NEARLY_AS_GOOD:
             chosen.append(int(beside.argmax()))
         boxes = [(self._named[index][0], self._named[index][2].box) for index in chosen]
-        return GelPhrase((phrase.start, phrase.end), self._named[best][1], phrase_kind(phrase.words), boxes)
+        return GelPhrase(span, self._named[best][1], phrase_kind(phrase.split()), boxes)
 
 
 def _head(name: str) -> str:
