@@ -1,6 +1,6 @@
-"""Grounding labels with no annotators: an instruction's phrases, matched with what is known to be along its path."""
+"""Grounding labels for walks: reading GEL-R2R's files, and making such labels from what is known along a path."""
 
 from typing import Literal
 
-VERSION = 1  # raise it whenever the labels change
+VERSION = 2  # raise it whenever the labels change
 Evidence = Literal["objects", "captions", "views"]
