@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import Field, field, fields, is_dataclass, make_dataclass, replace
+from dataclasses import Field, InitVar, field, fields, is_dataclass, make_dataclass, replace
 from functools import reduce
 from operator import or_
 from types import FunctionType
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin, get_type_hints
 
 import tyro
 
@@ -15,7 +15,7 @@ from gela_core.settings import as_text
 from gela_envs import Task, WorldOptions, find_task
 from gela_envs.task import built_in_tasks
 
-Shown = Callable[[str, Field[Any]], bool]  # from a field's dotted name, such as "rl.steps"
+Shown = Callable[[str], bool]  # from a field's dotted name, such as "rl.steps"
 MoreOptions = Annotated[Any, tyro.conf.Suppress]  # the parameter that `run_with_options` fills
 # Outside training: the options that a checkpoint sets, and one that is for training alone.
 NOT_OFFERED = {"observation", "max_tokens", "truncation", "max_candidates", "mix_features"}
@@ -30,19 +30,20 @@ def offered_in_words(task: Task) -> set[str]:
 def as_flags(
     value: Any, shown: Shown, hints: Mapping[str, Any] = {}, defaults: Mapping[str, Any] = {}, prefix: str = ""
 ) -> type:
-    """A subclass of a dataclass for tyro to fill, whose defaults are the value's. It checks nothing, since the
-    real class will. `hints` and `defaults` stand in for some fields' own.
+    """Returns a subclass of the value's dataclass for tyro to fill, whose defaults are the value's.
+
+    It checks nothing, since the real class will. `hints` and `defaults` stand in for some fields' own.
     """
-    kind, made = type(value), []
+    kind = type(value)
     own_hints = get_type_hints(kind)
+    made: list[Any] = [(name, ClassVar) for name, hint in own_hints.items() if isinstance(hint, InitVar)]  # no flags
     for each in fields(kind):
-        default, name = defaults.get(each.name, getattr(value, each.name)), prefix + each.name
-        if not shown(name, each):
+        default = defaults.get(each.name, getattr(value, each.name))
+        if not shown(prefix + each.name):
             hint: Any = Annotated[type(default), tyro.conf.Suppress]  # with Any, tyro's cache takes 0 for False
         elif is_dataclass(own_hints[each.name]):
-            default = (hint := as_flags(default, shown, prefix=f"{name}."))()
-        elif _is_denial(each.name, default):
-            hint, default = Annotated[bool, tyro.conf.arg(name=each.name.removeprefix("no_"))], not default
+            hint = as_flags(default, shown, prefix=f"{prefix}{each.name}.")
+            default = hint()
         else:
             hint = hints.get(each.name) or as_text(own_hints[each.name])
         made.append((each.name, hint, with_default(default)))
@@ -58,11 +59,6 @@ def with_help_of(original: type, made: type) -> type:
     return made
 
 
-def _is_denial(name: str, value: object) -> bool:
-    """The flags of a field `no_x` are --x and --no-x, so the flags' own field holds its opposite."""
-    return name.startswith("no_") and isinstance(value, bool)
-
-
 def with_default(value: Any) -> Any:
     return field(default_factory=lambda: value)
 
@@ -72,22 +68,21 @@ def unprefixed(kind: type) -> Any:
 
 
 def given(parsed: Any) -> dict[str, Any]:
-    """The fields of a filled `as_flags` class that differ from its defaults, or that it says were typed."""
+    """Returns the fields of a filled `as_flags` class that differ from its defaults, or that it says were typed."""
     if parsed is None:
         return {}
-    defaults, typed = type(parsed)(), getattr(parsed, "_typed", ())
-    return {
-        each.name: not value if _is_denial(each.name, value) else value
-        for each in fields(parsed)
-        if (value := getattr(parsed, each.name)) != getattr(defaults, each.name) or each.name in typed
-    }
+    defaults = type(parsed)()
+    typed = getattr(parsed, "_typed", ())
+    values = {each.name: getattr(parsed, each.name) for each in fields(parsed)}
+    return {name: value for name, value in values.items() if value != getattr(defaults, name) or name in typed}
 
 
-def overridden(value: Any, parsed: Any, **more: Any) -> Any:
-    """The value that `as_flags` was given, with the flags applied."""
-    changes = {
-        name: overridden(getattr(value, name), new) if is_dataclass(new) else new for name, new in given(parsed).items()
-    }
+def overridden(value: Any, parsed: Any, /, **more: Any) -> Any:
+    """Returns the value that `as_flags` was given, with the flags and `more` changes applied."""
+    changes = given(parsed)
+    for name, new in changes.items():
+        if is_dataclass(new):
+            changes[name] = overridden(getattr(value, name), new)
     return replace(value, **changes | more)
 
 
@@ -95,7 +90,7 @@ def option_flags(options: WorldOptions, names: Collection[str]) -> type:
     """For those of a task's options. Each takes None for the task's default."""
     hints = {name: as_text(hint) for name, hint in get_type_hints(type(options)).items() if name in names}
     optional = {name: hint if hint is bool else hint | None for name, hint in hints.items()}
-    return as_flags(options, lambda name, _: name in names, optional)
+    return as_flags(options, lambda name: name in names, optional)
 
 
 def run_for_task(
@@ -189,8 +184,14 @@ def _every_tasks_flags(offered: Callable[[Task], Iterable[str]]) -> type:
     joined = make_dataclass("", [], bases=tuple(leaves), namespace={"__doc__": ""}, frozen=True)
     every = with_help_of(WorldOptions, joined)
     names = {name for task in tasks for name in offered(task)} - {"split"}
-    hints = {
-        name: reduce(or_, dict.fromkeys(as_text(get_type_hints(kind)[name]) for kind in leaves if name in kind.names()))
-        for name in names
-    } | {"scenes": tuple[str, ...] | None}  # names or numbers
-    return as_flags(every(task=None), lambda name, _: name in names, hints)
+    hints = {name: _either(get_type_hints(kind)[name] for kind in leaves if name in kind.names()) for name in names}
+    hints["scenes"] = tuple[str, ...] | None  # names or numbers
+    return as_flags(every(task=None), lambda name: name in names, hints)
+
+
+def _either(hints: Iterable[Any]) -> Any:
+    """Returns a type that takes what any of them does. A choice that several have is listed once."""
+    distinct = list(dict.fromkeys(as_text(hint) for hint in hints))
+    if all(get_origin(hint) is Literal for hint in distinct):
+        return Literal[tuple(choice for hint in distinct for choice in get_args(hint))]
+    return reduce(or_, distinct)

@@ -41,14 +41,16 @@ def _list_flags(words: Sequence[str]) -> set[str]:
     from gela_cli.flags import dotted_fields, early_flags
     from gela_envs.task import built_in_tasks, find_task
     from gela_training import TrainConfig
-    from gela_training.config.train import listed_stages
+    from gela_training.config.stage_list import name_stages, unlisted_stages
 
-    early, tasks, stages = early_flags(words, "gela", task={}, stages={"nargs": "*"}), built_in_tasks(), {}
+    early = early_flags(words, "gela", task={}, stages={"nargs": "*"})
+    tasks, stages = built_in_tasks(), {}
     with suppress(InputError):  # the command itself reports it
         tasks += [find_task(early.task)] if early.task else []
-        stages = listed_stages(early.stages or ())
-    kinds = [("", TrainConfig), *(("", task.Options) for task in tasks)]
-    kinds += [(f"{name}.", type(stage)) for name, stage in stages.items() if not isinstance(stage, str)]
+        stages = name_stages(early.stages or ())
+    kinds: list[tuple[str, type]] = [("", TrainConfig)]
+    kinds += [(prefix, task.Options) for task in tasks for prefix in ("", "flight.")]
+    kinds += [(f"{name}.", type(stage)) for name, stage in (stages | unlisted_stages(stages)).items()]
     return {"--seeds"} | {
         f"--{name.replace('_', '-')}"
         for prefix, kind in kinds

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from gela_core import InputError
 from gela_training import DaggerConfig, TrainConfig
 from gela_training.config.files import config_text, read_config_file
+from gela_training.experiments.sweep import deciding_settings
 
 PATIENCE_S = 10  # of processor time; the slowest file here takes about one second
 YAML, TOML = "preset: r2r-cpu\n", 'preset = "r2r-cpu"\n'
@@ -102,6 +103,7 @@ NAMES = st.sampled_from(
     [
         *(each.name for each in fields(TrainConfig)),
         *(f"dagger.{each.name}" for each in fields(DaggerConfig)),
+        *("data", "split", "max_steps", "dagger", "rl", "flight", "lanes", "model.no_backtrack"),
         *("preset", "version", "variants", "seeds", "evaluate", "steps", "hidden", "heads", "", "."),
     ]
 )
@@ -127,7 +129,8 @@ def test_any_settings_are_refused_or_come_back_as_they_were_read(read, syntax, s
         found = read(syntax, dump({"preset": "r2r-cpu"} | settings))
     except InputError:
         return
-    assert read(syntax, config_text("r2r-cpu", found, syntax)) == found
+    again = read(syntax, config_text("r2r-cpu", found, syntax))
+    assert [deciding_settings(each.config) for each in again] == [deciding_settings(each.config) for each in found]
 
 
 @given(SYNTAXES, st.lists(st.tuples(st.lists(PIECES, max_size=4), st.sampled_from([1, 1, 1, 30, 5000])), max_size=6))

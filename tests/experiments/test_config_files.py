@@ -1,5 +1,5 @@
 import tomllib
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +8,7 @@ from gela_envs import InputError
 from gela_training import preset
 from gela_training.config.files import Variant, config_text, read_config_file
 from gela_training.config.presets import PRESETS
+from gela_training.experiments.sweep import deciding_settings
 
 TOML = """
 preset = "r2r-cpu"  # café
@@ -39,7 +40,7 @@ def read(tmp_path, text, name="c.toml"):
 def test_a_file_is_a_preset_and_overrides_however_it_is_saved(tmp_path, name, text):
     base = preset("r2r-cpu")
     changes = {"dagger": replace(base.dagger, learning_rate=1e-4), "model": replace(base.model, hidden=32)}
-    expected = [Variant("", replace(base, tokenizer=None, lanes=1, options={"reward": "hamt"}, **changes))]
+    expected = [Variant("", replace(base, tokenizer=None, replay_threads=1, reward="hamt", **changes))]
     assert read(tmp_path, text, name) == expected
     assert read(tmp_path, text.replace("\n", "\r\n").encode("utf-8-sig"), name) == expected
 
@@ -47,7 +48,24 @@ def test_a_file_is_a_preset_and_overrides_however_it_is_saved(tmp_path, name, te
 @pytest.mark.parametrize("syntax", ["toml", "yaml"])
 def test_every_preset_can_be_written_as_changes_to_another(tmp_path, syntax):
     variants = [Variant(name, preset(name), (1, 2), {"split": "val_seen"}) for name in PRESETS]
-    assert read(tmp_path, config_text("r2r-paper", variants, syntax), f"c.{syntax}") == variants
+    for written, found in zip(
+        variants, read(tmp_path, config_text("r2r-paper", variants, syntax), f"c.{syntax}"), strict=True
+    ):
+        assert replace(found, config=written.config) == written
+        assert deciding_settings(found.config) == deciding_settings(written.config)
+
+
+@pytest.mark.parametrize("name", ["r2r-map-quick", "aerial-tf"])
+def test_the_printed_recipe_is_whole_and_does_not_lean_on_its_preset(gela, tmp_path, name):
+    text = gela("train", name, "--print-config")[1]
+    printed, config = tomllib.loads(text), preset(name)
+    assert printed["stages"] == list(config.active_stages)
+    for group, settings in {**config.active_stages, "model": config.model}.items():
+        assert list(printed[group]) == [each.name for each in fields(settings)]
+    assert (printed["max_steps"], "rl" in printed) == (config.world_options.max_steps, False)
+    (found,) = read(tmp_path, text.replace(name, "houses-grounded"))
+    assert deciding_settings(found.config) == deciding_settings(config)
+    assert found.config.store_settings.store_limit_gb == config.dagger.store_limit_gb
 
 
 def test_printed_flags_come_back_with_a_users_stage_and_a_tasks_options(gela, tmp_path):
@@ -56,7 +74,7 @@ def test_printed_flags_come_back_with_a_users_stage_and_a_tasks_options(gela, tm
     code, text, _ = gela("train", "r2r-cpu", *flags, "--print-config")
     (variant,) = read(tmp_path, text)
     config = variant.config
-    assert (code, variant.seeds, config.options, config.agents) == (0, (4, 5), {"languages": ("hi", "te")}, None)
+    assert (code, variant.seeds, config.languages, config.agents) == (0, (4, 5), ("hi", "te"), None)
     assert (config.task, config.stages[1].steps) == ("rxr", 7)
     assert gela("train", tmp_path / "c.toml", "--print-config")[1] == text
 
@@ -64,8 +82,39 @@ def test_printed_flags_come_back_with_a_users_stage_and_a_tasks_options(gela, tm
 def test_a_flag_overrides_every_variant_and_a_variant_the_file(gela, tmp_path):
     read(tmp_path, TOML + "[variants]\na = {}\nb = { model.heads = 4, dagger.steps = 5 }")
     printed = tomllib.loads(gela("train", tmp_path / "c.toml", "--dagger.steps", "1600", "--print-config")[1])
-    assert printed["dagger"] == {"learning_rate": 1e-4}  # 1,600 steps are the preset's
-    assert printed["variants"] == {"a": {"model": {"hidden": 32}}, "b": {"model": {"hidden": 32, "heads": 4}}}
+    assert (printed["dagger"]["steps"], printed["dagger"]["learning_rate"], printed["model"]["hidden"]) == (
+        1600,
+        1e-4,
+        32,
+    )
+    assert printed["variants"] == {"a": {"model": {"heads": 2}}, "b": {"model": {"heads": 4}}}
+
+
+def test_shared_steps_are_for_the_variants_that_list_their_stage(gela, tmp_path):
+    text = 'dagger.steps = 7\npreset = "r2r-cpu"\n[variants]\na = {}\nb = { stages = ["imitation"] }'
+    assert [list(each.config.active_stages) for each in read(tmp_path, text)] == [
+        ["imitation", "dagger"],
+        ["imitation"],
+    ]
+    a, b = read(tmp_path, gela("train", tmp_path / "c.toml", "--dagger.steps", "9", "--print-config")[1])
+    assert (a.config.dagger.steps, list(b.config.active_stages)) == (9, ["imitation"])
+
+
+def test_a_file_that_a_release_wrote_or_read_means_the_same(tmp_path):
+    text = """
+    preset = "r2r-cpu"
+    lanes = 3
+    stages = ["dagger", "dagger"]
+    dagger.steps = 7
+    options.reward = "hamt"
+    model = { no_backtrack = false, clause_ends = ["."] }
+    """
+    config = read(tmp_path, text)[0].config
+    assert (config.replay_threads, config.reward, [each.steps for each in config.stages]) == (3, "hamt", [7, 7])
+    assert (config.model.backtrack, config.model.pointer) == (True, False)
+    assert read(tmp_path, f"version = 1\nrl.steps = 5{text}")[0].config == config
+    (flying,) = read(tmp_path, 'preset = "aerial-cpu"\n[flight]\ngpus = [1]')
+    assert flying.config.gpus == (1,)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +126,14 @@ def test_a_flag_overrides_every_variant_and_a_variant_the_file(gela, tmp_path):
         ("c.toml", TOML + "[evaluate]\nsplits = 'a'", "Did you mean 'evaluate.split'"),
         ("c.toml", "seeds = [0]" + TOML + "[variants.x]\nseed = 7", "`seed` would do nothing"),
         ("c.toml", TOML + "[variants.lr0.001]", 'needs quotes: "lr0.001"'),
-        ("c.toml", "version = 2" + TOML, "Upgrade"),
+        ("c.toml", "version = 3" + TOML, "Upgrade"),
+        ("c.toml", "version = 2\nlanes = 1" + TOML, "Unknown setting 'lanes'"),
+        ("c.toml", "stages = ['dagger']\nrl.steps = 5" + TOML, "`rl` is given 5 steps"),
+        (
+            "c.toml",
+            TOML + "[variants]\na.stages = ['rl', 'dagger']\nb = { stages = ['dagger'], rl.steps = 5 }",
+            "'b': `rl`",
+        ),
         ("c.toml", "simulator = 'none'" + TOML, "no setting `simulator`"),
         ("c.toml", TOML + "hidden = 3\n", "not valid TOML.*line 10"),
         ("c.toml", TOML.encode("utf-16"), "Save it as UTF-8"),

@@ -112,7 +112,7 @@ def test_an_own_option_is_an_argument_a_flag_with_help_and_part_of_the_run(gela,
         in gela("train", "houses-demo", *task, *flags, "--count", "7", "--order", "BACKWARDS", "--stop-after", "1")[2]
     )
     assert "with 7 episodes" in gela("train", "houses-demo", "--out", tmp_path, "--resume", "--stop-after", "2")[2]
-    assert "`options` differs" in gela("train", "houses-demo", "--out", tmp_path, "--resume", "--count", "8")[2]
+    assert "`count` differs" in gela("train", "houses-demo", "--out", tmp_path, "--resume", "--count", "8")[2]
     assert gela("data", "validate", *task, "--splits", "a", "--count", "5")[1] == "ok      a: 5 episodes\n"
     assert json.loads(gela("data", "stats", *task, "--count", "6", "--json")[1])["train"]["instructions"] == 6
 
@@ -347,10 +347,10 @@ def test_a_world_that_is_no_subclass_still_rolls_out():
         ({"wrappers": f'{__name__}:Last{{"cont": 3}}'}, "unexpected keyword argument 'cont'"),
         ({"options": {"reward": {"a": 1}}}, "reward"),
         ({"options": {"languages": ["hi"]}}, "has no setting `languages`"),
-        ({"options": {"max_steps": 3}}, "field of its own"),
+        ({"max_step": 3}, "Did you mean 'max_steps'"),
     ],
 )
 def test_mistakes_are_named_before_the_run_is_made(tmp_path, changes, message):
     with pytest.raises(InputError, match=message):
-        train(run_config(imitation=1, **changes), tmp_path / "run")
+        train(replace(run_config(imitation=1), **changes), tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -1,7 +1,7 @@
 """Training and evaluation: one trainer, its stages, and the Ray actors that collect for it."""
 
 from gela_training.config.presets import preset
-from gela_training.config.train import FlightConfig, TrainConfig
+from gela_training.config.train import TrainConfig
 from gela_training.data.speaking import SpeakerConfig
 from gela_training.data.splits import ValidationConfig
 from gela_training.engine.launch import train
@@ -23,7 +23,6 @@ __all__ = [
     "Batch",
     "DaggerConfig",
     "Evaluation",
-    "FlightConfig",
     "Imitate",
     "ImitationConfig",
     "InteractiveConfig",

@@ -82,13 +82,14 @@ def recipe(setup: Setup, budget_s: float) -> Iterator[Finding]:
         return
     from gela_training.engine.forecast import rehearse
 
-    (name, config), scene = chosen_recipe(setup), int(setup.options.for_baseline().listing().episode_scenes[0])
-    config = replace(config, flight=replace(config.flight, scenes=(scene,)), device=setup.device)
-    config = replace(config, pretrain=replace(config.pretrain, labels=str(setup.labels) if setup.labels else None))
+    name, config = chosen_recipe(setup)
+    scene = int(setup.options.for_baseline().listing().episode_scenes[0])
+    config = replace(config, scenes=(scene,), device=setup.device)
+    config = config.with_stage("pretrain", labels=str(setup.labels) if setup.labels else None)
     with closing(AerialWorld(replace(setup.options, scenes=(scene,)))) as world:
         if config.pretrain.steps and not Phrases(world.dataset, setup.labels).any:
             yield _detector(setup, world)
-            config = replace(config, pretrain=replace(config.pretrain, gel=0))
+            config = config.with_stage("pretrain", gel=0)
     with tempfile.TemporaryDirectory() as folder:
         for stage, seconds in rehearse(config, Path(folder, "run")):
             text = f"{name} makes an update of {stage}, validates and saves, in {seconds:.0f} s"
@@ -139,10 +140,10 @@ def chosen_recipe(setup: Setup) -> tuple[str, Any]:
     from gela_training import preset
 
     name = setup.preset or ("aerial-gela" if _in_real_scenes(setup) else f"{setup.chosen_task.name}-cpu")
-    config = replace(preset(name), data=str(setup.data) if setup.data else None, features=setup.features)
+    config = preset(name).with_settings(data=setup.data, features=setup.features)
     if config.flight_options:
-        flight = replace(config.flight, scenes=setup.scenes, gpus=setup.gpus, depth_vis_scenes=setup.depth_vis_scenes)
-        config = replace(config, simulator=setup.simulator, flight=flight, split=setup.split)
+        config = config.with_settings(simulator=setup.simulator, split=setup.split, scenes=setup.scenes)
+        config = config.with_settings(gpus=setup.gpus, depth_vis_scenes=setup.depth_vis_scenes)
         config = replace(config, eyes=replace(config.eyes, depth_weights=setup.depth_weights))
         config = replace(config, validation=replace(config.validation, split=setup.split))
     return name, config

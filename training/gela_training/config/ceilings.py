@@ -1,11 +1,12 @@
 """The largest sizes that a run may be given. They are far beyond any use, and stop a slip from filling the memory."""
 
-from dataclasses import fields, is_dataclass
+from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from gela_core.errors import InputError
 from gela_core.settings import as_tuple
-from gela_training.config.train import TrainConfig, listed_stages
+from gela_training.config.train import TrainConfig
 
 # Each is for the settings of those names, in whichever group they are.
 _NAMES_BY_CEILING = {
@@ -20,16 +21,15 @@ _CEILINGS = {name: ceiling for ceiling, names in _NAMES_BY_CEILING.items() for n
 
 
 def require_below_ceilings(config: TrainConfig) -> None:
-    _require_below(config, prefix="")
-    for name, stage in listed_stages(config.stages).items():
-        if not isinstance(stage, str):
-            _require_below(stage, prefix=f"{name}.")
+    _require_below({**config.options, **asdict(config)}, prefix="")
+    for name, stage in config.named_stages.items():
+        _require_below(asdict(stage), prefix=f"{name}.")
 
 
-def _require_below(group: Any, prefix: str) -> None:
-    for field in fields(group):
-        value, ceiling = getattr(group, field.name), _CEILINGS.get(field.name)
-        if is_dataclass(value):
-            _require_below(value, prefix=f"{prefix}{field.name}.")
+def _require_below(settings: Mapping[str, Any], prefix: str) -> None:
+    for name, value in settings.items():
+        ceiling = _CEILINGS.get(name)
+        if isinstance(value, dict):
+            _require_below(value, prefix=f"{prefix}{name}.")
         elif ceiling and any(isinstance(each, int) and each > ceiling for each in as_tuple(value)):
-            raise InputError(f"`{prefix}{field.name}` is {value}, over the limit of {ceiling:,}. Lower it.")
+            raise InputError(f"`{prefix}{name}` is {value}, over the limit of {ceiling:,}. Lower it.")

@@ -15,8 +15,7 @@ from gela_core.identity.provenance import MovedFiles
 from gela_envs import WorldOptions, find_task
 from gela_envs.language.hub import BERT
 from gela_envs.splits.subsets import is_file, sample_apart
-from gela_training.config.train import TrainConfig, stage_name
-from gela_training.stages.stage import STAGES
+from gela_training.config.train import TrainConfig
 
 _SOMEWHERE = "(a path)"
 _UNREAL = "unreal://"
@@ -31,37 +30,34 @@ def bert_model(init: str | None) -> str | None:
 def with_absolute_paths(config: TrainConfig) -> TrainConfig:
     """Returns a config that means the same from any folder."""
     kind = find_task(config.task).Options
-    config = config.with_settings(**{name: kind.anchored(name, value) for name, value in config.settings.items()})
-    slots: dict[str, Any] = {name: getattr(config, name).anchored() for name in STAGES.built_in}
+    text_models = {name: getattr(config.model, name) for name in TEXT_MODELS}
+    model = replace(config.model, **{name: each and _model_name(each) for name, each in text_models.items()})
+    eyes = replace(config.eyes, colour_model=_model_name(config.eyes.colour_model))
+    if eyes.depth_weights and eyes.depth_weights != RANDOM:
+        eyes = replace(eyes, depth_weights=absolute(eyes.depth_weights))
     init_is_path = config.init is not None and not (bert_model(config.init) or "://" in config.init)
-    named = {name: getattr(config.model, name) for name in TEXT_MODELS}
-    encoders: dict[str, Any] = {name: model and _model_name(model) for name, model in named.items()}
-    depth = config.eyes.depth_weights
     return replace(
         config,
-        **slots,
-        stages=tuple(each if isinstance(each, str) else each.anchored() for each in config.stages),
-        model=replace(config.model, **encoders),
+        options={name: kind.anchored(name, value) for name, value in config.options.items()},
+        stages=tuple(stage.anchored() for stage in config.stages),
+        model=model,
+        eyes=eyes,
         extra_split=config.extra_split and kind.anchored("split", config.extra_split),
         init=absolute(str(config.init)) if init_is_path else config.init,
-        eyes=replace(
-            config.eyes,
-            depth_weights=absolute(depth) if depth and depth != RANDOM else depth,
-            colour_model=_model_name(config.eyes.colour_model),
-        ),
     )
 
 
 def placeless(config: TrainConfig) -> dict[str, Any]:
-    """Returns its settings by name, in a form that stays the same when its files move."""
-    record = asdict(config)
-    record["stages"] = [(stage_name(each), without_paths(each)) for each in config.stages]
-    record["eyes"] |= dict.fromkeys(FRAME_MODELS)  # a folder may be a copy of a hub model
-    record["model"] |= {name: bool(record["model"][name]) and not config.init for name in TEXT_MODELS}
-    if config.tokenizer and Path(config.tokenizer).suffix in (".txt", ".json"):  # a checkpoint keeps the words
-        record["tokenizer"] = _SOMEWHERE
-    own_options = record.pop("options")
-    return without_paths(record) | {"options": _without_declared_paths(own_options, find_task(config.task).Options)}
+    """Returns its options and all its other settings but the stages, in a form that stays when its files move."""
+    settings = asdict(config)
+    del settings["options"], settings["stages"]
+    settings["eyes"] |= dict.fromkeys(FRAME_MODELS)  # a folder may be a copy of a hub model
+    settings["model"] |= {name: bool(settings["model"][name]) and not config.init for name in TEXT_MODELS}
+    options = _without_declared_paths(vars(config.world_options), find_task(config.task).Options)
+    tokenizer = config.options.get("tokenizer")
+    if tokenizer:  # a checkpoint keeps the words
+        options["tokenizer"] = _SOMEWHERE if Path(tokenizer).suffix in (".txt", ".json") else without_paths(tokenizer)
+    return options | without_paths(settings)
 
 
 def placeless_options(options: WorldOptions) -> dict[str, Any]:

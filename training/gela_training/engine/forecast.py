@@ -14,12 +14,11 @@ from gela_training.data.speaking import SpeakerConfig
 from gela_training.engine.initial_policy import initial_policy
 from gela_training.engine.launch import train
 from gela_training.engine.run_splits import open_splits
-from gela_training.stages.stage import STAGES
 
 # Whichever of these settings a stage has.
-_BRIEF: dict[str, int | None] = {"steps": 1, "batch_size": 2, "validation_samples": 2, "episodes_per_round": 2}
+_BRIEF: dict[str, Any] = {"batch_size": 2, "validation_samples": 2, "episodes_per_round": 2}
 _BRIEF |= {"teacher_episodes": 2, "teacher_run": None}  # another run's episodes are whole
-_BRIEF_SPEAKING = {"taught_episodes": 2, "speaker": SpeakerConfig(paths=16, steps=50, least_ndtw=0)}
+_BRIEF |= {"taught_episodes": 2, "speaker": SpeakerConfig(paths=16, steps=50, least_ndtw=0)}
 _BRIEF_STEPS = 12
 
 
@@ -36,16 +35,23 @@ def dagger_round(config: TrainConfig, budget_s: float) -> Round:
     Simulators' starts are left out. A policy that strays makes longer episodes, up to the step limit.
     """
     splits = open_splits(config, None)
-    policy, pool = initial_policy(config, splits, None, resuming=False), splits[""].training[0]
-    first_scene = pool.episodes[pool.world.episode_scenes[pool.episodes] == pool.world.episode_scenes[pool.episodes[0]]]
-    agents, steps, size, measured = config.agents or 2, 0, 0, 0
-    job = pool.job(first_scene.tolist(), Behaviour(teacher_share=1.0), config.store_settings.collisions)
+    policy = initial_policy(config, splits, None, resuming=False)
+    pool = splits[""].training[0]
+    scenes = pool.world.episode_scenes[pool.episodes]
+    in_first_scene = pool.episodes[scenes == scenes[0]].tolist()
+    agents = config.agents or 2
+    job = pool.job(in_first_scene, Behaviour(teacher_share=1.0), config.store_settings.collisions)
+    steps = size = measured = 0
     with closing(Collector(agents)) as collector:
-        list(require_some_flown(collector.collect(pool.job([first_scene[0]], job.behaviour, False), policy)))
+        warm_up = pool.job(in_first_scene[:1], job.behaviour, False)
+        list(require_some_flown(collector.collect(warm_up, policy)))
         began = time.perf_counter()
         for trajectory in require_some_flown(collector.collect(job, policy)):
-            steps, size, measured = steps + trajectory.decisions, size + len(trajectory.to_bytes()), measured + 1
-            if (spent_s := time.perf_counter() - began) > budget_s and measured >= 2 * agents:
+            steps += trajectory.decisions
+            size += len(trajectory.to_bytes())
+            measured += 1
+            spent_s = time.perf_counter() - began
+            if spent_s > budget_s and measured >= 2 * agents:
                 break
     planned = config.store_settings.episodes_per_round
     scale = planned * pool.world.typical_steps / steps
@@ -57,14 +63,13 @@ def rehearse(config: TrainConfig, folder: Path) -> Iterator[tuple[str, float]]:
 
     Yields each stage's name and seconds.
     """
-
-    def brief(stage: Any) -> Any:
-        settings = {name: value for name, value in (_BRIEF | _BRIEF_SPEAKING).items() if hasattr(stage, name)}
-        return replace(stage, **settings | {"steps": min(stage.steps, 1)})
-
-    stages: dict[str, Any] = {name: brief(getattr(config, name)) for name in STAGES.built_in}
+    stages = []
+    for stage in config.stages:
+        brief = {name: value for name, value in _BRIEF.items() if hasattr(stage, name)}
+        stages.append(replace(stage, steps=min(stage.steps, 1), **brief))
     validation = replace(config.validation, episodes=1)
-    config = replace(config, **stages, validation=validation, envs=0, agents=2, max_steps=_BRIEF_STEPS)
+    config = replace(config, stages=tuple(stages), validation=validation, envs=0, agents=2)
+    config = config.with_settings(max_steps=_BRIEF_STEPS)
     for done, name in enumerate(config.active_stages):
         began = time.perf_counter()
         train(config, folder, resume=done > 0, stop_after=done + 1)

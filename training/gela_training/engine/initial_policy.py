@@ -36,7 +36,7 @@ def read_initial_weights(config: TrainConfig) -> InitialWeights | None:
     path = find_checkpoint(config.init)
     if is_checkpoint(path):
         return weights_of(config, read_checkpoint(config.init))
-    return weights_of(config, Checkpoint.of(import_policy(Path(path), None, str(config.task)), path))
+    return weights_of(config, Checkpoint.of(import_policy(Path(path), None, config.task), path))
 
 
 def weights_of(config: TrainConfig, checkpoint: Checkpoint) -> InitialWeights:
@@ -80,7 +80,7 @@ def initial_policy(
     else:
         for name, stage in config.active_stages.items():
             interface = stage.interface(interface, splits[name])
-    kind = policy_class(str(config.policy), interface)
+    kind = policy_class(config.policy, interface)
     if kind is GelaPolicy:  # before its settings can fail for a lesser reason
         require_panoramas(world)
     settings = _settings(kind, config, initial)

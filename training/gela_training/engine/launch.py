@@ -42,18 +42,19 @@ def launch(
     config: TrainConfig, out: str | Path, resume: bool, stop_after: int | None, command: str | None, other_inputs: bool
 ) -> Any:
     """`train`, with the command that the run is to record."""
-    run, config = Run(out), with_absolute_paths(config)
+    run = Run(out)
+    config = with_absolute_paths(config)
     require_below_ceilings(config)
     if config.wandb:
         import_module("wandb")  # if it is missing, say so before the folder is made
     if resume:
-        config = run.resumed_with(config)
+        run.require_resumable(config)
         run.restore()
     else:
         run.require_unused()
     device = choose_device(config.device)
     alone = config.learners == 1
-    with replay_threads(config.lanes if alone and device.type == "cpu" else 1) as threads:
+    with replay_threads(config.replay_threads if alone and device.type == "cpu" else 1) as threads:
         with progress_bar(_READING, None):
             replica = Replica(config, run.last, run.store, device if alone else torch.device("cpu"), threads)
             inputs = replica.inputs

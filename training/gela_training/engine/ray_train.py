@@ -145,7 +145,7 @@ def _work(config: TrainConfig, run: Run, stop_after: int | None, on_gpu: bool) -
 
     group, device = _join(on_gpu), get_device()
     with (
-        replay_threads(1 if on_gpu else config.lanes) as threads,
+        replay_threads(1 if on_gpu else config.replay_threads) as threads,
         private_folder() as scratch,
     ):
         if group.leads:

@@ -15,7 +15,7 @@ from gela_core.cache import digest
 from gela_core.identity.digests import Inputs, differing, digests_of, file_digest
 from gela_core.identity.own_code import code_digests
 from gela_core.identity.provenance import Start, file_role, latest_inputs, read_starts
-from gela_envs import World, WorldOptions, find_task
+from gela_envs import World, WorldOptions
 from gela_envs.language.hub import model_digest
 from gela_envs.language.vocabulary import Vocabulary
 from gela_training.config.places import bert_model
@@ -106,7 +106,7 @@ def store_digests(config: TrainConfig, splits: Mapping[str, Splits]) -> tuple[st
     """Returns one digest, or none if a notebook's code or a running simulator has a part in those episodes."""
     if not (name := _first_to_store(config)):
         return ()
-    world, code = splits[name].training[0].world, code_digests([str(config.task), *map(str, config.wrappers)])
+    world, code = splits[name].training[0].world, code_digests([config.task, *config.wrappers])
     if is_on_running_simulator(world.options) or not all(code.values()):
         return ()
     eyes = getattr(world, "eyes", None)
@@ -188,12 +188,12 @@ def _code(config: TrainConfig) -> Inputs:
 
 def _from_config(stored: TrainConfig, listed: bool, starts: Sequence[Start]) -> Inputs:
     """Returns the digests of what a run's config names, for a run that recorded at most its files."""
-    task = find_task(stored.task)
-    options, read = task.options(**stored.settings), starts[0].files if starts else {}
+    options = stored.world_options
+    read = starts[0].files if starts else {}
     files = {name.replace("_", " "): path for name, path in option_files(options).items()} | _first_weights(stored)
     found = {role: (read[str(path)],) if str(path) in read else digests_of(path) for role, path in files.items()}
     found |= _beginnings(stored) | _unlisted(options, listed)
     with suppress(InputError):
-        found |= stored.eyes.inputs if task.has("rgb_size") else {}
+        found |= stored.eyes.inputs if options.task.has("rgb_size") else {}
         found |= {} if stored.init else text_inputs(stored.model, tuned_too=True)
     return found

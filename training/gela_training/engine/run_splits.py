@@ -12,43 +12,40 @@ from gela_envs.indoor.maps.world import with_map_moves
 from gela_envs.language.vocabulary import Vocabulary
 from gela_envs.options import TextOptions
 from gela_envs.splits.subsets import sample_apart
-from gela_training.config.train import TrainConfig
+from gela_training.config.train import SET_BY_TRAINER, TrainConfig
 from gela_training.data.splits import Splits
-
-# The task's options that the trainer sets for itself: from the frame encoder, and for each stage.
-SET_BY_TRAINER = ("observation", "rgb_size", "depth_size", "collisions", "phrase_labels")
 
 
 def open_splits(config: TrainConfig, initial: InitialWeights | None, device: str = "cpu") -> dict[str, Splits]:
-    """Those of each stage, and under "" the run's own. `initial` is where the run's first weights come from."""
+    """Returns each stage's splits, and under "" the run's own. `initial` is where its first weights come from."""
     if config.extra_split and all(stage.uses_store for stage in config.active_stages.values()):
         raise InputError("The store holds only the main split, so no stage would draw from extra_split. Leave it out.")
-    options, names = _options(config, initial, device), [each for each in (config.split, config.extra_split) if each]
-    splits = {"": Splits.open(options, names, config.episodes, config.validation)}
+    run_options = _options(config, initial, device)
+    run_names = [config.split, config.extra_split] if config.extra_split else [config.split]
+    splits = {"": Splits.open(run_options, run_names, config.episodes, config.validation)}
     for name, stage in config.active_stages.items():
-        own, own_names = stage.world_options(options), stage.split_names
-        # The run's sample holds for the stage's main split too.
-        if own_names and not sample_apart(own_names[0])[1]:
-            own_names = (own_names[0] + sample_apart(config.split)[1], *own_names[1:])
-        as_the_runs = own == options and not own_names
-        splits[name] = (
-            splits[""] if as_the_runs else Splits.open(own, own_names or names, config.episodes, config.validation)
-        )
+        options = stage.world_options(run_options)
+        names = list(stage.split_names)
+        if names and not sample_apart(names[0])[1]:  # the run's sample holds for the stage's main split too
+            names[0] += sample_apart(config.split)[1]
+        if names or options != run_options:
+            splits[name] = Splits.open(options, names or run_names, config.episodes, config.validation)
+        else:
+            splits[name] = splits[""]
     return splits
 
 
 def _options(config: TrainConfig, initial: InitialWeights | None, device: str) -> WorldOptions:
     task = find_task(config.task)
-    for name in config.options.keys() & set(SET_BY_TRAINER):
+    for name in config.options.keys() & SET_BY_TRAINER:
         raise InputError(f"The trainer sets the option `{name}` itself. Leave it out.")
-    for name, needed in (("flight", "simulator"), ("eyes", "rgb_size")):
-        if getattr(config, name) != getattr(TrainConfig, name) and not task.has(needed):
-            logging.getLogger(__name__).warning("The task %s has no use for the config's `%s`.", task.name, name)
-    options = task.options(**config.settings).changed(observation="indices", phrase_labels=config.pretrain.labels)
+    if config.eyes != TrainConfig.eyes and not task.has("rgb_size"):
+        logging.getLogger(__name__).warning("The task %s has no use for the config's `eyes`.", task.name)
+    options = config.world_options.changed(observation="indices", phrase_labels=config.phrase_labels)
     if task.has("tokenizer"):
-        encoder = (initial.shaped(config.model) if initial else config.model).text_encoder
-        options = replace(options, tokenizer=_vocabulary(options, initial, encoder))
-    if policy_class(str(config.policy)).keeps_map:
+        model = initial.shaped(config.model) if initial else config.model
+        options = replace(options, tokenizer=_vocabulary(options, initial, model.text_encoder))
+    if policy_class(config.policy).keeps_map:
         options = with_map_moves(options)
     return with_frame_encoder(options, config.eyes, device)
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from gela_core import InputError
-from gela_core.reading import read_own
+from gela_core.reading import read_own, require_version
 from gela_core.run_files import PLAN
 from gela_training.config import record
 from gela_training.config.files import Variant
@@ -70,6 +70,7 @@ def read_plan(location: str | Path) -> dict[str, Variant]:
     if plan.variants:
         inside = (below(location, Path(folder).name) for folder in plan.variants if Path(folder).name.strip("."))
         return {place: each for folder in inside for place, each in read_plan(folder).items()}
+    require_version(path, "sweep's config", plan.config_version, record.VERSION)
     try:
         config = record.from_record(plan.config, plan.config_version)
     except msgspec.ValidationError as error:

@@ -11,7 +11,6 @@ import torch
 from gela_agent.devices import choose_device
 from gela_core import InputError
 from gela_core.progress import progress_bar
-from gela_envs import find_task
 from gela_training.config.train import TrainConfig
 from gela_training.distributed import local_ray
 from gela_training.distributed.placement import cores_here
@@ -35,12 +34,11 @@ class Room:
     @classmethod
     def needed_by(cls, configs: Sequence[TrainConfig], jobs: int | None) -> "Room":
         """`jobs` overrides how many fit. Runs that use an outside simulator or several learners never share."""
-        options = (find_task(each.task).options(**each.settings) for each in configs)
-        if any(each.external_simulator for each in options) or any(each.learners > 1 for each in configs):
+        if any(each.world_options.external_simulator or each.learners > 1 for each in configs):
             if jobs not in (None, 1):
                 raise InputError("Runs with an outside simulator or several learners go one by one. Leave out --jobs.")
             return cls(0, 0, 1, 1)
-        cores, devices = max(each.lanes + each.envs for each in configs), {each.device for each in configs}
+        cores, devices = max(each.replay_threads + each.envs for each in configs), {each.device for each in configs}
         gpus, here = int(any(choose_device(each).type == "cuda" for each in devices)), cores_here()
         if jobs:
             return cls(0, 0, jobs, _threads(jobs))

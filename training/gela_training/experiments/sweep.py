@@ -17,7 +17,7 @@ from gela_envs import find_task
 from gela_envs.contracts.world import require_goals
 from gela_envs.indoor.labels import Evidence
 from gela_envs.scoring.results import not_flown
-from gela_training.config.files import Variant
+from gela_training.config.files import Variant, run_wide_settings
 from gela_training.config.places import placeless, placeless_options, with_absolute_paths, without_paths
 from gela_training.config.train import TrainConfig
 from gela_training.data.world_content import is_on_running_simulator
@@ -29,10 +29,11 @@ from gela_training.experiments.side_by_side import Room, side_by_side
 from gela_training.experiments.sources import score
 from gela_training.runs.mirror import below, is_uri, local_copy
 from gela_training.runs.run import Run
+from gela_training.stages.stage import STAGES
 
-# The first two are among the task's options, which know what matters of them.
-_NOT_DECIDING = {"flight", "options", "envs", "agents", "policy_server", "learners", "device", "lanes", "compile"}
-_NOT_DECIDING |= {"micro_batch_tokens", "save_every_s", "wandb"}
+# These say only where and how fast a run is made.
+_NOT_DECIDING = {"envs", "agents", "policy_server", "learners", "device", "replay_threads", "compile", "wandb"}
+_NOT_DECIDING |= {"micro_batch_tokens", "save_every_s"}
 _ANEW = "Give the variant a new name, or choose another --out."
 
 
@@ -150,7 +151,7 @@ def _require_resumable(run: Run, config: TrainConfig, resume: bool) -> None:
     """Else a table would show an old run's scores under a changed variant's name."""
     stored = run.read_config()
     if resume:
-        run.resumed_with(config)
+        run.require_resumable(config)
         done, _ = run.progress()
         for name, stage in config.active_stages.items():
             changed = without_paths(stage) != without_paths(stored.active_stages.get(name))
@@ -184,12 +185,15 @@ def _require_scorable(variant: Variant) -> None:
 
 
 def _changed(stored: TrainConfig, config: TrainConfig) -> list[str]:
-    """The settings that differ, besides those that only say where and how fast it is run."""
-
-    def deciding(each: TrainConfig) -> dict[str, Any]:
-        options = placeless_options(find_task(each.task).options(**each.settings))
-        settings = {name: value for name, value in placeless(each).items() if name not in _NOT_DECIDING}
-        return settings | options
-
-    old, new = deciding(stored), deciding(config)
+    """Returns the names of the settings that differ, besides those that only say where and how fast it is run."""
+    old, new = deciding_settings(stored), deciding_settings(config)
     return [name for name in old | new if old.get(name) != new.get(name)]
+
+
+def deciding_settings(config: TrainConfig) -> dict[str, Any]:
+    """Returns the settings that a run's weights depend on, by name."""
+    settings = {name: value for name, value in placeless(config).items() if name not in _NOT_DECIDING}
+    settings |= placeless_options(config.world_options)
+    settings["stages"] = [(name, STAGES.name_of(type(stage))) for name, stage in config.active_stages.items()]
+    stages = run_wide_settings(config) | config.active_stages
+    return settings | {name: without_paths(stage) for name, stage in stages.items()}

@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,21 +18,18 @@ from gela_core.files import LOCK, exclusively, write_json
 from gela_core.identity.digests import Inputs, Stamp
 from gela_core.identity.provenance import read_starts, record_start
 from gela_core.reading import read_own
-from gela_envs import find_task
 from gela_training.config import record
 from gela_training.config.places import moved_along, placeless, without_paths
 from gela_training.config.train import TrainConfig
 from gela_training.runs.curves import read_curves
 from gela_training.runs.mirror import RunMirror, is_uri, local_copy
-from gela_training.stages.stage import STAGES
 
 _PARTIAL = ".*.partial"
 _LARGEST_COPY_BYTES = 5e9  # that S3 makes
 
-# Changing any other field would make the saved weights or trajectories mean something else.
-_FREE_ON_RESUME = {"stages", *STAGES.built_in, "envs", "agents", "device", "micro_batch_tokens"}
-_FREE_ON_RESUME |= {"lanes", "simulator", "flight", "eyes", "save_every_s", "data", "learners", "policy_server"}
-_FREE_ON_RESUME |= {"precision", "compile", "wandb"}
+# Besides the stages and how a simulator is run. Any other change would give the saved work another meaning.
+_FREE_ON_RESUME = {"envs", "agents", "device", "micro_batch_tokens", "replay_threads", "learners", "policy_server"}
+_FREE_ON_RESUME |= {"data", "simulator", "eyes", "save_every_s", "precision", "compile", "wandb"}
 
 
 class _RunRecord(msgspec.Struct):
@@ -66,16 +62,15 @@ class Run:
     @property
     def finished(self) -> bool:
         """Whether it has made all its updates, and validated the last."""
-        done, due = self.progress()
-        return (
-            bool(done)
-            and not due
-            and all(done.get(name, 0) >= each.steps for name, each in self.read_config().active_stages.items())
-        )
+        steps_made, validation_due = self.progress()
+        if validation_due or not steps_made:
+            return False
+        return all(steps_made.get(name, 0) >= stage.steps for name, stage in self.read_config().active_stages.items())
 
     def progress(self) -> tuple[dict[str, int], bool]:
-        """The updates that each stage has made, and whether a validation is due."""
-        notes = read_notes(last) if (last := local_copy(self.location, self.last.name)) else {}
+        """Returns the updates that each stage has made, and whether a validation is due."""
+        last = local_copy(self.location, self.last.name)
+        notes = read_notes(last) if last else {}
         return notes.get("steps", {}), notes.get("validation_due", False)
 
     def read_config(self, own_stages: bool = True) -> TrainConfig:
@@ -126,34 +121,30 @@ class Run:
 
     def _require_same_rounds(self, stored: TrainConfig, config: TrainConfig) -> None:
         """Stages find their rounds in the store by counting those of the stages before them."""
-        before, now = (
-            {name: getattr(stage, "rounds", 0) for name, stage in each.active_stages.items()}
-            for each in (stored, config)
-        )
-        done = self.progress()[0]
-        begun = [name for name, rounds in before.items() if rounds and done.get(name)]
+        before = {name: getattr(stage, "rounds", 0) for name, stage in stored.active_stages.items()}
+        steps_made, _ = self.progress()
+        begun = [name for name, rounds in before.items() if rounds and steps_made.get(name)]
         for name in begun[:-1]:
-            if now.get(name) != before[name]:
+            if getattr(config.active_stages.get(name), "rounds", 0) != before[name]:
                 raise InputError(f"{begun[-1]} already has rounds in the store, so those of {name} cannot change.")
 
-    def resumed_with(self, config: TrainConfig) -> TrainConfig:
-        """The config with those `options` of the run's that it leaves out, unless it changes what must stay."""
+    def require_resumable(self, config: TrainConfig) -> None:
+        """Refuses a config that changes what must stay as the run began."""
         stored = self.read_config()
-        eyes = replace(config.eyes, depth_weights=config.eyes.depth_weights or stored.eyes.depth_weights)
-        config = replace(config, eyes=eyes, options={**stored.options, **config.options})
-        if stored.flight.scenes != config.flight.scenes or not stored.eyes.like(config.eyes):
-            raise InputError(f"The scenes and the encoder of {self.config} cannot change on resume. Leave them out.")
-        if any(_stored_features(config).get(name, path) != path for name, path in _stored_features(stored).items()):
+        if not stored.eyes.like(config.eyes):
+            raise InputError(f"The frame encoder cannot change on resume. Give the `eyes` that {self.config} has.")
+        own_features = _stored_features(config)
+        if any(own_features.get(name, path) != path for name, path in _stored_features(stored).items()):
             raise InputError(f"Stored episodes point into the features of {self.config}, so those cannot change.")
         self._require_same_rounds(stored, config)
-        before, now = placeless(stored), placeless(config)
-        for name in now:
-            if name not in _FREE_ON_RESUME and before[name] != now[name]:
+        free = _FREE_ON_RESUME | (config.flight_options - {"scenes"})
+        before = placeless(stored)
+        for name, value in placeless(config).items():
+            if name not in free and before.get(name) != value:
                 raise InputError(
-                    f"`{name}` differs from {self.config}, and cannot change on resume. Leave it out, or start "
-                    f"a new run with --init {self.folder}."
+                    f"`{name}` differs from {self.config}, and cannot change on resume. Give it as the run has it, or "
+                    f"start a new run with --init {self.folder}."
                 )
-        return config
 
     @contextmanager
     def claimed(
@@ -186,7 +177,7 @@ class Run:
     def _holds_work(self, config: TrainConfig) -> bool:
         """An update, or flights that a simulator took long to make."""
         flown = any(path.stat().st_size for path in self.store.glob("*.msgpack"))
-        external = find_task(config.task).options(**config.settings).external_simulator
+        external = config.world_options.external_simulator
         logged = self.metrics.exists() and self.metrics.stat().st_size > 0
         saved = self.best.exists() or self.pretrained.exists() or (self.last.exists() and updates_of(self.last) > 0)
         return (flown and external) or logged or saved
@@ -252,12 +243,14 @@ class Run:
 
 
 def _stored_features(config: TrainConfig) -> dict[str, str | None]:
-    """Tells which of the stages that may have filled the store have a feature file of their own."""
-    stages = {name: stage for name, stage in config.named_stages.items() if stage.uses_store}
-    return {
-        name: without_paths(each.features)
-        for name, each in ({"imitation": config.imitation, "dagger": config.dagger} | stages).items()
-    }
+    """Returns the feature file, if it has its own, of each stage that may have filled the store, and of the store."""
+    features = {}
+    for name, stage in config.named_stages.items():
+        if stage.uses_store or name == "imitation":
+            features[name] = without_paths(stage.features)
+        if stage.uses_store and stage.steps:
+            features["store"] = features[name]
+    return features
 
 
 def find_checkpoint(source: str | Path) -> Path:

@@ -6,37 +6,25 @@ from gela_core.errors import require_choice
 from gela_training.config.presets import aerial, indoor, maps
 from gela_training.config.train import TrainConfig
 
-PRESETS: dict[str, Callable[[], TrainConfig]] = {
-    "r2r-cpu": indoor.r2r_cpu,
-    "r2r-map-cpu": maps.r2r_map_cpu,
-    "r2r-map-quick": maps.r2r_map_quick,
-    "r2r-map-cpu-grounded": maps.r2r_map_cpu_grounded,
-    "r2r-cpu-grounded": indoor.r2r_cpu_grounded,
-    "cvdn-cpu": indoor.cvdn_cpu,
-    "reverie-cpu": maps.reverie_cpu,
-    "r4r-cpu": indoor.r4r_cpu,
-    "rxr-cpu": indoor.rxr_cpu,
-    "r2r-paper": indoor.r2r_paper,
-    "r2r-paper-grounded": indoor.r2r_paper_grounded,
-    "cvdn-paper": indoor.cvdn_paper,
-    "r2r-duet": maps.r2r_duet,
-    "r2r-duet-grounded": maps.r2r_duet_grounded,
-    "reverie-duet": maps.reverie_duet,
-    "aerial-cpu": aerial.aerial_cpu,
-    "aerial-cpu-text": aerial.aerial_cpu_text,
-    "aerial-cpu-pilot": aerial.aerial_cpu_pilot,
-    "aerial-gela": aerial.aerial_gela,
-    "aerial-tf": aerial.aerial_tf,
-    "aerial-dagger": aerial.aerial_dagger,
-    "aerial-lag": aerial.aerial_lag,
-    "houses-demo": indoor.houses_demo,
-    "cities-demo": aerial.cities_demo,
-    "houses-grounded": indoor.houses_grounded,
-    "cities-grounded": aerial.cities_grounded,
+PRESET_GROUPS: dict[str, list[Callable[[], TrainConfig]]] = {
+    "Built-in houses, with no download": [indoor.houses_demo, indoor.houses_grounded],
+    "Built-in cities": [
+        aerial.cities_demo,
+        aerial.cities_grounded,
+        aerial.aerial_cpu,
+        aerial.aerial_cpu_text,
+        aerial.aerial_cpu_pilot,
+    ],
+    "The map policy, on a CPU": [maps.r2r_map_quick, maps.r2r_map_cpu, maps.r2r_map_cpu_grounded, maps.reverie_cpu],
+    "GELA, on a CPU": [indoor.r2r_cpu, indoor.r2r_cpu_grounded, indoor.cvdn_cpu, indoor.r4r_cpu, indoor.rxr_cpu],
+    "The GELA paper's recipes, for a GPU": [indoor.r2r_paper, indoor.r2r_paper_grounded, indoor.cvdn_paper],
+    "DUET's recipes, for a GPU": [maps.r2r_duet, maps.r2r_duet_grounded, maps.reverie_duet],
+    "AerialVLN's real scenes": [aerial.aerial_gela, aerial.aerial_tf, aerial.aerial_dagger, aerial.aerial_lag],
 }
+PRESETS = {recipe.__name__.replace("_", "-"): recipe for group in PRESET_GROUPS.values() for recipe in group}
 
 
 def preset(name: str) -> TrainConfig:
-    """A recipe by name. Change it with `dataclasses.replace`."""
+    """Returns a recipe by its name. Change it with `dataclasses.replace`."""
     require_choice("preset", name, PRESETS)
     return PRESETS[name]()

@@ -24,19 +24,12 @@ _AERIAL_ADAM["validate_every"] = 5 * _AERIAL_EPOCH
 def aerial_cpu() -> TrainConfig:
     """A small GELA drone from scratch, on two cores, with 64×64 frames."""
     model = replace(SMALL, hidden=64, feed_forward=128, text_positions=300, dropout=0, feature_dropout=0)
+    model = replace(model, recent_steps=1, pooled_steps=(8,))
     return TrainConfig(
         task="aerial",
         split="varied_train",
         teacher="corners",
-        model=replace(
-            model,
-            text_layers=0,
-            cross_layers=1,
-            text_window=0,
-            patch_tokens=False,
-            recent_steps=1,
-            pooled_steps=(8,),
-        ),
+        model=replace(model, text_layers=0, cross_layers=1, text_window=0, patch_tokens=False),
         recurrent=RecurrentConfig(hidden=128),
         eyes=Eyes("histogram", rgb_size=64, depth_size=64),
         inflection_weight=3.0,
@@ -63,51 +56,38 @@ def aerial_cpu() -> TrainConfig:
             teacher_share_decay=0.5,
         ),
         validation=ValidationConfig(split="varied_val_seen", episodes=100, metrics=("sr", "ndtw")),
-        lanes=2,
+        replay_threads=2,
         micro_batch_tokens=65536,
     )
 
 
 def aerial_cpu_text() -> TrainConfig:
-    """The same with pretrained words, for people's instructions."""
-    base = aerial_cpu()
-    return replace(
-        base,
-        model=replace(base.model, text_encoder=PHRASE_MODEL, text_encoder_layers=2),
-        imitation=replace(base.imitation, steps=2400, validate_every=2400),
-        envs=2,
-        agents=32,
-    )
+    """aerial-cpu with pretrained words, for people's instructions."""
+    base = aerial_cpu().with_stage("imitation", steps=2400, validate_every=2400)
+    model = replace(base.model, text_encoder=PHRASE_MODEL, text_encoder_layers=2)
+    return replace(base, model=model, envs=2, agents=32)
 
 
 def aerial_cpu_pilot() -> TrainConfig:
-    """For the pilots' cities: longer, and with a frame encoder that sees shapes. DAgger is not shown to pay there."""
-    base = aerial_cpu_text()
-    return replace(
-        base,
-        split="pilot_train",
-        eyes=replace(base.eyes, encoder="regions"),
-        imitation=replace(base.imitation, steps=6000, final_rate_share=0.02, validate_every=6000),
-        dagger=replace(base.dagger, steps=0),
-        validation=replace(base.validation, split="pilot_val_seen", episodes=360),
-    )
+    """For the pilots' cities: longer, and with a frame encoder that sees shapes."""
+    base = aerial_cpu_text().with_settings(split="pilot_train")
+    base = base.with_stage("imitation", steps=6000, final_rate_share=0.02, validate_every=6000)
+    base = base.with_stage("dagger", steps=0)  # which is not shown to pay there
+    validation = replace(base.validation, split="pilot_val_seen", episodes=360)
+    return replace(base, eyes=replace(base.eyes, encoder="regions"), validation=validation)
 
 
 def cities_demo() -> TrainConfig:
     """The aerial half of `gela demo`: a few minutes on the built-in cities' short flights."""
-    full = aerial_cpu()
-    return replace(
-        full,
-        split="varied_short_train",
-        imitation=replace(full.imitation, steps=1200, final_rate_share=0.05),
-        dagger=replace(full.dagger, steps=0),
-        validation=replace(full.validation, split="varied_short_val_seen"),
-    )
+    base = aerial_cpu().with_settings(split="varied_short_train")
+    base = base.with_stage("imitation", steps=1200, final_rate_share=0.05).with_stage("dagger", steps=0)
+    return replace(base, validation=replace(base.validation, split="varied_short_val_seen"))
 
 
 def cities_grounded() -> TrainConfig:
     """Pre-training on the built-in cities' labels, then as cities-demo."""
-    return replace(cities_demo(), pretrain=_AERIAL_PRETRAINING)
+    base = cities_demo()
+    return replace(base, stages=(_AERIAL_PRETRAINING, *base.stages))
 
 
 def aerial_tf() -> TrainConfig:
@@ -124,7 +104,7 @@ def aerial_tf() -> TrainConfig:
 
 
 def aerial_dagger() -> TrainConfig:
-    """The same by DAgger, with the teacher that heads for the goal."""
+    """aerial-tf, then DAgger with the teacher that heads for the goal."""
     rounds = DaggerConfig(
         steps=9 * 5 * _AERIAL_EPOCH,
         steps_per_round=5 * _AERIAL_EPOCH,
@@ -134,13 +114,13 @@ def aerial_dagger() -> TrainConfig:
         store_limit_gb=800,
         **_AERIAL_ADAM,
     )
-    first = aerial_tf()
-    return replace(first, teacher="goal", imitation=replace(first.imitation, steps=5 * _AERIAL_EPOCH), dagger=rounds)
+    base = aerial_tf().with_settings(teacher="goal").with_stage("imitation", steps=5 * _AERIAL_EPOCH)
+    return replace(base, stages=(base.imitation, rounds))
 
 
 def aerial_lag() -> TrainConfig:
-    """The same by DAgger with look-ahead guidance."""
-    return replace(aerial_dagger(), teacher="lag")
+    """aerial-tf, then DAgger with look-ahead guidance."""
+    return aerial_dagger().with_settings(teacher="lag")
 
 
 def aerial_gela() -> TrainConfig:

@@ -23,7 +23,7 @@ SMALL = GelaConfig(
     attention_dropout=0.0,
     feature_dropout=0.3,
     critic_dropout=0.0,
-    no_backtrack=True,
+    backtrack=False,
     pre_norm=True,
     weight_std=0.05,
     text_window=1,
@@ -54,11 +54,8 @@ CPU_PRETRAINING = PretrainConfig(
 
 def r2r_cpu() -> TrainConfig:
     """A small R2R policy from scratch, on two cores."""
-    longer = _small_from_scratch()
-    imitation = replace(longer.imitation, steps=800, validate_every=800)
-    return replace(
-        longer, imitation=imitation, dagger=replace(longer.dagger, steps=1600, episodes_per_round=4000), agents=16
-    )
+    base = _small_from_scratch().with_stage("imitation", steps=800, validate_every=800)
+    return replace(base.with_stage("dagger", steps=1600, episodes_per_round=4000), agents=16)
 
 
 def _small_from_scratch() -> TrainConfig:
@@ -78,37 +75,32 @@ def _small_from_scratch() -> TrainConfig:
             teacher_share_decay=0.7,
         ),
         validation=ValidationConfig(held_out_scenes=5),
-        lanes=2,
+        replay_threads=2,
     )
 
 
 def r2r_cpu_grounded() -> TrainConfig:
-    """The paper's pre-training on labels made from captions, then a longer r2r-cpu. r2r-map-cpu-grounded is better."""
+    """The paper's pre-training on labels made from captions, then a longer r2r-cpu."""
     rl = RlConfig(learning_rate=1e-4, warmup_steps=20, final_rate_share=0.1, clip_norm=10, validate_every=150)
-    return replace(
-        _small_from_scratch(), pretrain=replace(CPU_PRETRAINING, labels="captions", feature_dropout=0.3), rl=rl
-    )
+    pretraining = replace(CPU_PRETRAINING, labels="captions", feature_dropout=0.3)
+    base = _small_from_scratch()
+    return replace(base, stages=(pretraining, *base.stages, rl))
 
 
 def cvdn_cpu() -> TrainConfig:
-    """The same network for CVDN, chosen by goal progress."""
+    """r2r-cpu's network for CVDN, chosen by goal progress."""
     return replace(_small_from_scratch(), task="cvdn", validation=ValidationConfig(held_out_scenes=5, metrics=("gp",)))
 
 
 def r4r_cpu() -> TrainConfig:
-    """The same network for R4R, where it may turn back. It is chosen by nDTW and SDTW."""
-    base = r2r_cpu()
-    return replace(
-        base,
-        task="r4r",
-        model=replace(base.model, no_backtrack=False, pointer_pace=1),
-        dagger=replace(base.dagger, teacher_episodes=15_000),
-        validation=replace(base.validation, episodes=1000, metrics=("ndtw", "sdtw")),
-    )
+    """r2r-cpu's network for R4R, where it may turn back. It is chosen by nDTW and SDTW."""
+    base = r2r_cpu().with_stage("dagger", teacher_episodes=15_000)
+    validation = replace(base.validation, episodes=1000, metrics=("ndtw", "sdtw"))
+    return replace(base, task="r4r", model=replace(base.model, backtrack=True, pointer_pace=1), validation=validation)
 
 
 def rxr_cpu() -> TrainConfig:
-    """The same for RxR's long texts, in the training split's own words of each language."""
+    """r4r-cpu for RxR's long texts, in the training split's own words of each language."""
     base = r4r_cpu()
     model = replace(base.model, text_positions=250, mirror_rate=0)  # which would swap only English words
     return replace(base, task="rxr", model=model)
@@ -133,20 +125,21 @@ def houses_demo() -> TrainConfig:
             teacher_episodes=6000,
         ),
         validation=ValidationConfig(episodes=200),
-        lanes=2,
+        replay_threads=2,
     )
 
 
 def houses_grounded() -> TrainConfig:
     """Pre-training on the built-in houses' true labels, then as houses-demo."""
-    return replace(houses_demo(), pretrain=replace(CPU_PRETRAINING, batch_size=32, learning_rate=3e-3))
+    base = houses_demo()
+    return replace(base, stages=(replace(CPU_PRETRAINING, batch_size=32, learning_rate=3e-3), *base.stages))
 
 
 def r2r_paper() -> TrainConfig:
     """The paper's R2R fine-tuning, from --init. Like the paper, it selects on val_unseen."""
     return TrainConfig(
         extra_split="prevalent",
-        options={"reward": "hamt"},
+        reward="hamt",
         truncation="hamt",
         model=GelaConfig(freeze_text=True, freeze_history=True),
         rl=RlConfig(steps=100_000, batch_size=16, learning_rate=1e-5, validate_every=2000),
@@ -168,7 +161,8 @@ def r2r_paper_grounded() -> TrainConfig:
         splits=("pretrain/train_gel", "pretrain/train_prevalent_generated"),
         validation_samples=8192,
     )
-    return replace(r2r_paper(), pretrain=pretraining)
+    base = r2r_paper()
+    return replace(base, stages=(pretraining, *base.stages))
 
 
 def cvdn_paper() -> TrainConfig:
@@ -177,7 +171,7 @@ def cvdn_paper() -> TrainConfig:
         task="cvdn",
         truncation="hamt",
         supervision="mixed",
-        options={"reward": "hamt"},
+        reward="hamt",
         model=GelaConfig(text_sees_vision=False),
         rl=RlConfig(steps=100_000, batch_size=8, learning_rate=1e-5, validate_every=1000),
         validation=ValidationConfig(split="val_unseen", metrics=("gp",)),

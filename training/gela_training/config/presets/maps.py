@@ -1,7 +1,6 @@
 """The map policy's recipes."""
 
 from dataclasses import asdict, replace
-from typing import Any
 
 from gela_agent import GelaConfig
 from gela_envs.language.hub import PHRASE_MODEL
@@ -21,7 +20,7 @@ def r2r_map_cpu() -> TrainConfig:
     model = replace(
         SMALL,
         pointer=False,
-        no_backtrack=False,
+        backtrack=True,
         word_vectors=PHRASE_MODEL,
         text_shares=16,
         map_layers=1,
@@ -49,44 +48,30 @@ def r2r_map_cpu() -> TrainConfig:
         validation=ValidationConfig(held_out_scenes=5),
         envs=2,
         agents=128,
-        lanes=2,
+        replay_threads=2,
         micro_batch_tokens=32768,
     )
 
 
 def r2r_map_quick() -> TrainConfig:
     """A sixth of r2r-map-cpu's updates, with no Ray: a first look, or a trial of an idea."""
-    base = r2r_map_cpu()
-    rounds: dict[str, Any] = {
-        "steps_per_round": 50,
-        "validate_every": 50,
-        "episodes_per_round": 1000,
-        "teacher_episodes": 1000,
-    }
-    return replace(
-        base,
-        imitation=replace(base.imitation, steps=100, warmup_steps=20, validate_every=100),
-        dagger=replace(base.dagger, steps=150, final_rate_share=0.5, **rounds),
-        envs=0,
-    )
+    base = r2r_map_cpu().with_stage("imitation", steps=100, warmup_steps=20, validate_every=100)
+    base = base.with_stage("dagger", steps=150, final_rate_share=0.5, validate_every=50)
+    base = base.with_stage("dagger", steps_per_round=50, episodes_per_round=1000, teacher_episodes=1000)
+    return replace(base, envs=0)
 
 
 def r2r_map_cpu_grounded() -> TrainConfig:
     """r2r-map-cpu, after it has learned to align words with what it sees."""
     base = r2r_map_cpu()
-    return replace(base, model=replace(base.model, alignment_rank=16), align=AlignConfig(steps=500))
+    return replace(base, model=replace(base.model, alignment_rank=16), stages=(AlignConfig(steps=500), *base.stages))
 
 
 def reverie_cpu() -> TrainConfig:
     """r2r-map-cpu with an object head for REVERIE, chosen by SR and RGS."""
-    base = r2r_map_cpu()
-    return replace(
-        base,
-        task="reverie",
-        imitation=replace(base.imitation, steps=300, validate_every=300, objectives=("object",)),
-        dagger=replace(base.dagger, steps=600, steps_per_round=300, validate_every=300, objectives=("object",)),
-        validation=replace(base.validation, metrics=("sr", "rgs")),
-    )
+    base = r2r_map_cpu().with_stage("imitation", steps=300, validate_every=300, objectives=("object",))
+    base = base.with_stage("dagger", steps=600, steps_per_round=300, validate_every=300, objectives=("object",))
+    return replace(base, task="reverie", validation=replace(base.validation, metrics=("sr", "rgs")))
 
 
 def r2r_duet() -> TrainConfig:
@@ -121,12 +106,11 @@ def r2r_duet_grounded() -> TrainConfig:
         max_tokens=None,
         validation_samples=8192,
     )
-    return replace(r2r_duet(), pretrain=pretraining)
+    base = r2r_duet()
+    return replace(base, stages=(pretraining, *base.stages))
 
 
 def reverie_duet() -> TrainConfig:
     """DUET's REVERIE fine-tuning, from --init. Like the paper, it selects on val_unseen."""
-    base = r2r_duet()
-    return replace(
-        base, task="reverie", teacher="any_goal", interactive=replace(base.interactive, objectives=("object",))
-    )
+    base = r2r_duet().with_stage("interactive", objectives=("object",))
+    return replace(base, task="reverie").with_settings(teacher="any_goal")
