@@ -38,7 +38,7 @@ class Blueprint:
 
     def build(self) -> Policy:
         kind = policy_class(self.policy)
-        return kind(self.interface, msgspec.convert(self.config, kind.Config))
+        return kind(self.interface, msgspec.convert(__import__("gela_agent.migrations").migrations.model_as_today("x", self.config)[1] | {"leg_by_leg": self.config.get("leg_by_leg", False)}, kind.Config))
 
 
 @dataclass(frozen=True)

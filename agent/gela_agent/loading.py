@@ -75,10 +75,8 @@ def _moved_along(checkpoint: Checkpoint, whereabouts: MovedFiles) -> Checkpoint:
 
 
 def _features_read(run: Path, settings: Mapping[str, Any]) -> Inputs:
-    named = {
-        "features": settings.get("features"),
-        "object features": settings.get("options", {}).get("object_features"),
-    }
+    options = {**settings, **settings.get("options", {})}  # before version 4, `features` stood beside them
+    named = {"features": options.get("features"), "object features": options.get("object_features")}
     recorded = latest_inputs(run / run_files.PROVENANCE, named)
     return {role: recorded[role] for role, path in named.items() if path and role in recorded}
 

@@ -51,7 +51,7 @@ def test_a_run_from_before_that_rule_keeps_its_random_depth_encoder(tmp_path):
     header["blueprint"] = header["blueprint"].replace('"depth_weights":"random"', '"depth_weights":null')
     run.last.write_bytes(safetensors.torch.save(safetensors.torch.load_file(run.last), header))
     assert load_policy(run.last).interface.eyes.depth_weights == "random"
-    train(replace(config, eyes=replace(config.eyes, depth_weights=None)), run.folder, resume=True)
+    train(run.read_config(), run.folder, resume=True)
     assert run.finished
 
 

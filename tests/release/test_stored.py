@@ -69,9 +69,10 @@ def test_a_run_is_resumed_with_its_curves(gela, tmp_path):
 
 def test_a_run_keeps_the_reward_that_it_began_with(tmp_path):
     run = Run(shutil.copytree(STORED / "run", tmp_path / "run"))
-    as_its_script_has_it = replace(run.read_config(), options={})
-    train(as_its_script_has_it, run.folder, resume=True)
-    assert run.read_config().options == {"reward": "hamt"}
+    with pytest.raises(InputError, match="`reward` differs"):
+        train(run.read_config().with_settings(reward=None), run.folder, resume=True)
+    train(run.read_config(), run.folder, resume=True)
+    assert run.read_config().reward == "hamt"
 
 
 def test_a_flight_for_a_dataset_opens():
@@ -117,6 +118,6 @@ def test_a_run_with_digests_opens_and_so_does_a_result_file_with_its_conditions(
 
 
 def test_a_later_releases_run_is_refused_by_name(tmp_path):
-    (tmp_path / "config.json").write_text('{"version": 4, "config": "another layout"}')
-    with pytest.raises(InputError, match=r"version 4; this release reads 1 to 3\. Upgrade"):
+    (tmp_path / "config.json").write_text('{"version": 5, "config": "another layout"}')
+    with pytest.raises(InputError, match=r"version 5; this release reads 1 to 4\. Upgrade"):
         Run(tmp_path).read_config()

@@ -29,7 +29,7 @@ def weights(folder):
         {"imitation": 4},
         {"dagger": 4},
         {"rl": 4},
-        {"imitation": 1, "dagger": 2, "rl": 1, "lanes": 2},
+        {"imitation": 1, "dagger": 2, "rl": 1, "replay_threads": 2},
         {"rl": 4, "model": HAMT},
     ],
     ids=["imitation", "dagger", "rl", "all, in two lanes", "hamt"],

@@ -37,7 +37,7 @@ class GelaConfig:
     freeze_text: bool = False
     freeze_history: bool = only_with("features", False)
     # With no-backtrack it never goes to a viewpoint again, though imitation learns to.
-    no_backtrack: bool = only_with("features", False)
+    backtrack: bool = only_with("features", True)
 
     # The rest depart from HAMT, to let a small network learn from scratch on a CPU.
     pre_norm: bool = False  # normalise before each sub-layer instead of after it

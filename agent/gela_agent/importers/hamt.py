@@ -130,7 +130,7 @@ def _config(found: Released, heads: int | None, dialog: bool, norm_eps: float, a
         action_context=_ACTION_CONTEXTS[args.act_pred_token],
         block_norm_eps=norm_eps,
         candidates_only=args.ob_type == "cand",
-        no_backtrack=args.no_cand_backtrack,
+        backtrack=not args.no_cand_backtrack,
     )
 
 

@@ -25,7 +25,7 @@ def own_world(config: TrainConfig, policy: str | Path | None = None) -> dict[str
     features = _features(config, policy)
     return {
         name: value
-        for name, value in (config.settings | ({"features": features} if features else {})).items()
+        for name, value in (dict(config.options) | ({"features": features} if features else {})).items()
         if name not in left_out and task.has(name) and value != getattr(usual, name)
     }
 

@@ -184,7 +184,7 @@ class GelaPolicy(GelaBackbone):
         return ScoredStates(scores, self.critic(summaries)[:, 0], outputs, places)
 
     def _barred(self, observed: Observations) -> Tensor | None:
-        return self.tensor(observed.observation["candidate_visited"] == 1) if self.config.no_backtrack else None
+        return self.tensor(observed.observation["candidate_visited"] == 1) if not self.config.backtrack else None
 
     def _sequences(self, seen: Tensor, states: np.ndarray, past: HistoryTokens) -> Tokens:
         """Attention ignores order, so each state's sequence is: class token, observation, history."""
