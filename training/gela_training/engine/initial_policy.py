@@ -36,7 +36,7 @@ def read_initial_weights(config: TrainConfig) -> InitialWeights | None:
     path = find_checkpoint(config.init)
     if is_checkpoint(path):
         return weights_of(config, read_checkpoint(config.init))
-    return weights_of(config, Checkpoint.of(import_policy(Path(path), None, str(config.task)), path))
+    return weights_of(config, Checkpoint.of(import_policy(Path(path), None, config.task), path))
 
 
 def weights_of(config: TrainConfig, checkpoint: Checkpoint) -> InitialWeights:
