@@ -26,7 +26,7 @@ from gela_sim_bridge.simulator import Frame
 from gela_training.data.collector import Job
 from gela_training.data.splits import Pool
 from gela_training.distributed import local_ray
-from gela_training.distributed.actors import ActorPool, collectors
+from gela_training.distributed.actors import collectors
 from gela_training.distributed.frame_servers import FrameServers
 from gela_training.distributed.learner_group import ALONE, GroupCollectors
 from gela_training.stages.rounds import Rounds
@@ -102,8 +102,12 @@ def overlap(settings: Settings) -> None:
         with ThreadPoolExecutor(_ACTORS) as threads:
             return len(list(threads.map(lambda _: simulator.capture(0, 0, None), range(200 * _ACTORS))))
 
-    servers = FrameServers(_ACTORS, _sleeping_encoder)
-    with local_ray.connected([options.task.name]), closing(ActorPool(_ACTORS, _AGENTS, True, False, servers)) as pool:
+    def sleeping_pool():
+        from gela_training.distributed.actor_pool import ActorPool  # only once Ray's settings are made
+
+        return ActorPool(_ACTORS, _AGENTS, True, False, FrameServers(_ACTORS, _sleeping_encoder))
+
+    with local_ray.connected([options.task.name]), closing(sleeping_pool()) as pool:
 
         def flying(agent: object) -> Side:
             list(pool.collect(replace(job, routes=job.routes[: _ACTORS * _AGENTS]), agent))

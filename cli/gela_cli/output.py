@@ -22,7 +22,7 @@ def print_table(
 
 
 def print_cells(title: str, cells: Mapping[str, Mapping[str, str]]) -> None:
-    """Each row's cells, by their columns' headings."""
+    """Prints a table from each row's cells, which are keyed by their columns' headings."""
     table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in next(iter(cells.values())):
         table.add_column(heading, justify="right")
@@ -46,17 +46,13 @@ def print_scores(
     where = options.description
     if not_flown:
         where += f", of which {len(not_flown):,} could not be flown and count as failures"
-        some = ", ".join(not_flown[:_NAMED]) + ", …" * (len(not_flown) > _NAMED)
+        some = ", ".join(not_flown[:_NAMED]) + (", …" if len(not_flown) > _NAMED else "")
         print(f"Could not fly {len(not_flown):,}, which count as failures: {some}", file=sys.stderr)
     if as_json:
         print(json.dumps({**scores, "episodes": episodes, **more} | ({"not_flown": not_flown} if not_flown else {})))
     elif scores:
-        print_table(
-            f"{episodes:,} episodes of {where}. Distances in metres, rates in percent.",
-            {name: scores},
-            3,
-            options.task.metrics,
-        )
+        title = f"{episodes:,} episodes of {where}. Distances in metres, rates in percent."
+        print_table(title, {name: scores}, digits=3, own=options.task.metrics)
     else:
         print(f"{episodes:,} episodes of {where}. The split has no goals, so there are no scores.")
 

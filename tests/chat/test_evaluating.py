@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import threading
 import time
 from base64 import b64decode
@@ -143,6 +145,12 @@ def test_it_runs_from_python_inside_an_event_loop_and_leaves_no_thread(server, t
     assert not [each for each in set(threading.enumerate()) - threads if "portal" in each.name]
     with pytest.raises(InputError, match="not `envs`"):
         evaluate(agent, "r2r", "val_seen@2", envs=2)
+
+
+def test_the_agent_needs_no_pytorch():
+    script = "import sys; sys.modules['torch'] = None; from gela_agent import ChatAgent; import gela_agent.chat.session"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.slow

@@ -77,6 +77,15 @@ def test_in_python_too(server, tmp_path):
     assert steps(ChatAgent("any", server.url, cache=tmp_path / "new"), journal=tmp_path) == [1, 1]
 
 
+def test_python_goes_on_with_the_commands_answers_and_clears_them_up(chat, server, tmp_path):
+    assert chat(*STOPPED_EARLY, cache=None)[0] == 1
+    agent = ChatAgent("some/model", server.url)
+    result = evaluate(agent, "r2r", "val_seen@4", journal=tmp_path / "walks.json.unfinished")
+    assert agent.paid_tokens == 10 * 110
+    result.discard_journal()
+    assert list(tmp_path.iterdir()) == []
+
+
 @pytest.mark.parametrize("cache", [None, "answers"])
 def test_two_models_that_the_server_tells_apart_are_not_mixed(chat, server, tmp_path, monkeypatch, cache):
     monkeypatch.chdir(tmp_path)

@@ -7,6 +7,7 @@ import signal
 import time
 from pathlib import Path
 
+import msgpack
 import numpy as np
 import pytest
 import torch
@@ -14,7 +15,7 @@ from tests.processes import GELA, others, running, wait_for
 from tests.tiny import HAMT, run_config, world_and_policy
 
 from gela_agent import load_policy
-from gela_core import SimulatorFault
+from gela_core import InputError, SimulatorFault
 from gela_envs import WorldWrapper
 from gela_envs.indoor.houses import built_in_root
 from gela_sim_bridge.city.embedded import EmbeddedCities
@@ -147,6 +148,23 @@ def test_a_journal_that_is_cut_anywhere_loses_only_its_last_episode(tmp_path):
         list(journal.saving(each for each in walks if each.episode_id not in journal.episodes))
         assert {each.to_bytes() for each in Journal(path).episodes.values()} == {each.to_bytes() for each in walks}
     assert (kept, kept[-1]) == (sorted(kept), 2)
+
+
+def test_a_later_releases_journal_is_refused(tmp_path):
+    path = tmp_path / "later.journal"
+    path.write_bytes(msgpack.packb({"version": 2}) + msgpack.packb(b"in another layout"))
+    with pytest.raises(InputError, match="format version 2"):
+        Journal(path)
+
+
+def test_a_flag_is_refused_where_it_would_do_nothing(gela, tmp_path, capsys):
+    code, _, errors = gela("score", tmp_path / "walks.json", "--task", "r2r", "--split", "test", "--success", "stop")
+    assert (code, "--success is for another task" in errors) == (2, True)
+    for agent, flag in {"random": "--retries", "chat:any": "--envs"}.items():
+        endpoint = ["--endpoint", "http://127.0.0.1:9/v1"] if agent == "chat:any" else []
+        with pytest.raises(SystemExit):
+            gela("eval", agent, "--task", "r2r", "--split", "val_seen@1", *endpoint, flag, 1)
+        assert flag in capsys.readouterr().err
 
 
 def test_episodes_that_were_not_flown_are_counted_everywhere_and_flown_later(gela, tmp_path, monkeypatch):

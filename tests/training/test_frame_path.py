@@ -29,11 +29,16 @@ from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_training import train
 from gela_training.data.collector import Collector, Job
 from gela_training.data.store import TrajectoryStore
-from gela_training.distributed import local_ray, shares
+from gela_training.distributed import local_ray
 from gela_training.distributed.actors import collectors
-from gela_training.distributed.frame_lines import open_line, serve_line
-from gela_training.distributed.frame_servers import FrameClient, FrameServer, FrameServers
-from gela_training.distributed.placement import Seat, seats
+from gela_training.distributed.frame_servers import (
+    FrameClient,
+    FrameServer,
+    FrameServers,
+    open_connection,
+    serve_connection,
+)
+from gela_training.distributed.placement import ActorPlace, divide_by_length, place_actors
 from gela_training.runs.run import Run
 
 SHORT = AERIAL.options(split="short_val_unseen", max_steps=6)
@@ -146,13 +151,13 @@ def brittle(eyes, device):
 
 @pytest.mark.slow
 @pytest.mark.isolated
-def test_only_a_lines_first_frames_go_through_ray_and_an_error_still_reaches_the_caller(monkeypatch):
+def test_only_a_connections_first_frames_go_through_ray_and_an_error_still_reaches_the_caller(monkeypatch):
     rng, through_ray, calls = np.random.default_rng(0), FrameClient._through_ray, []
     monkeypatch.setattr(FrameClient, "_through_ray", lambda *given: calls.append(1) or through_ray(*given))
     with local_ray.connected([f"{__name__}:"]), closing(FrameServers(1, brittle)) as servers:
         import ray
 
-        client = servers.at(seats(ray.nodes(), 1, True)[0])
+        client = servers.at(place_actors(ray.nodes(), 1, True)[0])
 
         def check(count):
             rgb, depth = rng.integers(13, size=(count, 224, 224, 3), dtype=np.uint8), rng.random((count, 256, 256, 1))
@@ -192,23 +197,23 @@ def test_a_node_has_one_encoder_which_sees_the_gpus_that_its_run_was_given(monke
         import ray
 
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")  # as Ray does for a sweep's run
-        clients = [servers.at(Seat(ray.nodes()[0]["NodeID"], rank, gpus=4)) for rank in range(4)]
+        clients = [servers.at(ActorPlace(ray.nodes()[0]["NodeID"], rank, gpus=4)) for rank in range(4)]
         said = {client(EYES, "cpu", np.zeros(1), np.zeros(1))[0].tobytes() for client in clients}
         assert (said, len(named("ray::FrameServer"))) == ({b"cpu of 3"}, 1)
 
 
-def test_a_line_leaves_no_file_and_gives_up_on_a_silent_encoder():
+def test_a_connection_leaves_no_file_and_gives_up_on_a_silent_encoder():
     released = threading.Event()
 
     def invite(path):
         assert Path(path).parent.stat().st_mode & 0o077 == 0
-        serve_line(path, lambda *frames: (released.wait(20), frames)[1], 20)
+        serve_connection(path, lambda *frames: (released.wait(20), frames)[1], 20)
         return Path(path)
 
-    line, path = open_line(invite, 0.05)
+    connection, path = open_connection(invite, 0.05)
     assert not path.parent.exists()
     with pytest.raises(TimeoutError):
-        line.ask(np.zeros(3), np.zeros(3))
+        connection.ask(np.zeros(3), np.zeros(3))
     released.set()
 
 
@@ -216,7 +221,7 @@ def test_a_line_leaves_no_file_and_gives_up_on_a_silent_encoder():
 def test_actors_that_take_turns_get_equal_work_in_few_scenes_and_flights_of_like_length(actors):
     world = encoded_by(with_frame_encoder(AERIAL.options(split="val_unseen"), EYES), sums).open()
     job = Job.of(world, np.random.default_rng(actors).permutation(len(world.episode_ids))[:400], Behaviour())
-    divided, steps = list(shares.by_length(job, actors, 2)), world.teacher_steps
+    divided, steps = list(divide_by_length(job, actors, 2)), world.teacher_steps
     assert sorted(route for _, routes in divided for route in routes) == sorted(job.routes)
     visits = 0
     for actor in range(actors):

@@ -1,4 +1,4 @@
-from gela_training.distributed.placement import Seat, seats
+from gela_training.distributed.placement import ActorPlace, place_actors
 
 
 def node(name, alive=True, **resources):
@@ -7,5 +7,5 @@ def node(name, alive=True, **resources):
 
 def test_actors_follow_cpus_unless_they_render():
     nodes = [node("a", CPU=24), node("b", CPU=8, GPU=2), node("c", CPU=64, GPU=8, alive=False)]
-    assert [seat.node_id for seat in seats(nodes, 4, renders=False)] == ["a", "b", "a", "a"]
-    assert seats(nodes, 3, renders=True) == [Seat("b", rank, 2) for rank in range(3)]
+    assert [place.node_id for place in place_actors(nodes, 4, renders=False)] == ["a", "b", "a", "a"]
+    assert place_actors(nodes, 3, renders=True) == [ActorPlace("b", rank, 2) for rank in range(3)]

@@ -17,7 +17,7 @@ from gela_training import Batch, Imitate, Objective, RlConfig, train
 from gela_training.engine.learner import Learner
 from gela_training.engine.replay_threads import replay_threads
 from gela_training.runs.run import Run
-from gela_training.stages import proximal
+from gela_training.stages.reinforcement import PpoLoss, with_group_advantages
 from gela_training.stages.stage import StageConfig
 
 REUSING = {"batch_size": 4, "batches_per_collection": 2, "epochs": 2, "kl_weight": 1, "group_size": 4}
@@ -37,7 +37,7 @@ class Ratios(Objective):
         self.seen = []
 
     def losses(self, replay):
-        self.seen += (ratios := proximal.ClippedPolicy(temperature=0.7).ratios(replay)).tolist()
+        self.seen += (ratios := PpoLoss(temperature=0.7).ratios(replay)).tolist()
         return {"ratios": ratios.sum()}
 
 
@@ -93,7 +93,7 @@ def test_a_try_is_judged_against_the_others_at_its_instruction():
         msgspec.structs.replace(each, rewards=np.eye(each.decisions, dtype=np.float32)[-1] * total)
         for each, total in zip(walks, totals, strict=True)
     ]
-    advantages = [each.targets["advantage"] for each in proximal.judged_in_groups(paid)]
+    advantages = [each.targets["advantage"] for each in with_group_advantages(paid)]
     assert not np.concatenate(advantages[:3]).any()
     assert [each[0] * np.std([0, 0, 0, -1, -1, 2, 1, 1, -2]) for each in advantages[3:]] == pytest.approx(
         [-1, -1, 2, 1, 1, -2], rel=1e-4

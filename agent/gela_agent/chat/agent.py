@@ -25,7 +25,6 @@ from gela_envs.wrappers.narration import Row, row_of
 if TYPE_CHECKING:
     from gela_agent.chat.session import Session
 
-NO_CACHE = "none"
 _log = logging.getLogger(__name__)
 
 
@@ -69,44 +68,40 @@ class ChatAgent:
         require_between(0.01, 24 * 3600, deadline_s=deadline_s)
         if not model:
             raise InputError("Name the model, as in chat:MODEL.")
-        if own := {"model", "messages", "stream"} & {*(request or ())}:
-            raise InputError(f"The agent sets a request's `{min(own)}` itself. Leave it out.")
-        self.model, self._prompt, self._frames, self._retries = model, Prompt(prompt), frames, retries
+        for name in ("messages", "model", "stream"):
+            if name in (request or {}):
+                raise InputError(f"The agent sets a request's `{name}` itself. Leave it out.")
+        self.model = model
+        self._prompt = Prompt(prompt)
+        self._frames = frames
+        self._retries = retries
         self._fitting = Fitting.of({**(request or {}), "model": model})
         self._client = ChatClient(endpoint, key_variable, deadline_s, budget_tokens)
-        self._cache_is_none = cache == NO_CACHE
-        self._cache = Path(cache).expanduser() if cache and not self._cache_is_none else None
+        self.keeps_answers = cache != "none"
+        self._cache = Path(cache).expanduser() if cache and self.keeps_answers else None
         if self._cache:
             require_writable(self._cache / "answer.json")
-        self._passing_folder: Path | None = None
+        self._evaluation_folder: Path | None = None  # for the answers, if there is no cache
         self._session: Session | None = None
-        self._open, self._warned = ExitStack(), False
+        self._open = ExitStack()
+        self._has_warned = False
         self._loop: Any = None
 
     @property
     def settings(self) -> tuple[object, ...]:
         """All that decides the actions, except the model's weights."""
-        request = self._fitting.fields()
-        return (
-            self._client.endpoint.address,
-            request,
-            self._fitting.room,
-            self._prompt.text,
-            self._frames,
-            self._retries,
-        )
+        request = (self._client.endpoint.address, self._fitting.fields(), self._fitting.room)
+        return *request, self._prompt.text, self._frames, self._retries
 
     @property
     def identity(self) -> tuple[object, ...]:
         """The settings and the store of answers. Episodes that were saved with another store may be another model's."""
-        has_store = self._cache or self._passing_folder or self._cache_is_none
-        return *self.settings, self._opened_session().store.identity if has_store else None
+        return *self.settings, self._opened_session().store.identity
 
     def keep_answers_in(self, folder: Path) -> None:
-        """Name a folder for the coming evaluation's answers, unless they have a place. The caller removes it."""
-        if not (self._cache or self._passing_folder or self._cache_is_none):
-            self._passing_folder = folder
-            self._session = None
+        """Name a folder for the coming evaluation's answers, unless there is a cache. The caller removes it."""
+        self._evaluation_folder = folder if self.keeps_answers else None
+        self._session = None
 
     @property
     def paid_tokens(self) -> int:
@@ -126,18 +121,18 @@ class ChatAgent:
         self._loop = None
         self._open.close()
         self._session = None
-        self._passing_folder = None
+        self._evaluation_folder = None
 
     def _opened_session(self) -> "Session":
         from gela_agent.chat.session import Session  # of an extra
 
         if self._session is None:
-            store = AnswerStore(self._cache or self._passing_folder, self._client.endpoint.address, self.model)
+            store = AnswerStore(self._cache or self._evaluation_folder, self._client.endpoint.address, self.model)
             self._session = Session(self._client, self._fitting, store)
         return self._session
 
     def _event_loop(self) -> Any:
-        """In a thread of its own, since the caller's may have a loop already, as a notebook's has."""
+        """Returns a loop in a thread of its own, since the caller's may have one already, as a notebook's has."""
         from anyio.from_thread import start_blocking_portal
 
         if self._loop is None:
@@ -150,15 +145,17 @@ class ChatAgent:
         """If one fails, the others are still waited for, since they are paid for and the cache should have them."""
         asked = (self._turn(row_of(observation, row), before) for row, before in enumerate(earlier))
         turns = await asyncio.gather(*asked, return_exceptions=True)
-        for fault in (each for each in turns if isinstance(each, BaseException)):
-            raise fault
+        for turn in turns:
+            if isinstance(turn, BaseException):
+                raise turn
         return turns
 
     async def _turn(self, observation: Row, earlier: list[Turn]) -> Turn:
         allowed = np.flatnonzero(observation["action_mask"]).tolist()
         rgb = observation.get("rgb") if self._frames else None
         prompt = self._prompt.filled(observation, earlier[-1].exchanges[-1].answer if earlier else "")
-        messages, exchanges = [user_message(prompt, rgb)], list[Exchange]()
+        messages = [user_message(prompt, rgb)]
+        exchanges: list[Exchange] = []
         session = self._opened_session()
         blanks: list[tuple[list[Message], Answer]] = []
         for _ in range(1 + self._retries):
@@ -168,14 +165,15 @@ class ChatAgent:
                 place = f"step {len(earlier) + 1} of {shorten(observation['text'], 70)!r}"
                 raise InputError(f"{error} This was at {place}.") from None
             exchanges.append(Exchange(prompt, answer.text, answer.prompt_tokens, answer.answer_tokens))
-            if (action := action_in(answer.text, answer.cut_short)) is not None and action in allowed:
+            action = action_in(answer.text, answer.cut_short)
+            if action is not None and action in allowed:
                 for blank in blanks:
                     session.keep_blank(*blank)
                 return Turn(action, True, exchanges, rgb is not None)
             if answer.is_blank:
                 blanks.append((messages, answer))
-            if answer.cut_short and self._fitting.has_own_limit and not self._warned:
-                self._warned = True
+            if answer.cut_short and self._fitting.has_own_limit and not self._has_warned:
+                self._has_warned = True
                 _log.warning("The limit in --request cut off an answer before it named an action.")
             prompt = asking_again(allowed)
             messages = [*messages, quoted(answer.text), user_message(prompt)]

@@ -5,10 +5,10 @@ import logging
 import random
 import time
 from contextlib import suppress
-from itertools import count
 from typing import Any
 
 import msgspec
+import tenacity
 
 from gela_agent.chat.endpoint import Endpoint, Unreachable
 from gela_agent.chat.prompts import has_frame
@@ -23,38 +23,41 @@ _log = logging.getLogger(__name__)
 
 
 class ChatClient:
-    """It tries again after faults that may pass, and counts what is paid. Its coroutines must share one event loop."""
+    """A client that retries after faults that may pass, and counts what is paid. It serves one event loop."""
 
     def __init__(self, address: str, key_variable: str | None, deadline_s: float, budget_tokens: int | None) -> None:
         self.endpoint = Endpoint(address, key_variable)
         self.paid_tokens = 0
-        self._deadline_s, self._budget = deadline_s, budget_tokens
+        self._deadline_s = deadline_s
+        self._budget = budget_tokens
         self._has_answered = False
         self._counts_tokens = True
         self._warned_at = -_WARN_EVERY_S
 
     async def ask(self, request: dict[str, Any]) -> Answer:
-        ends, cause = time.monotonic() + self._deadline_s, "It was silent."
-        with suppress(TimeoutError):
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(Passing),
+            wait=_wait_s,
+            stop=tenacity.stop_before_delay(self._deadline_s),
+            before_sleep=self._warn,
+        )
+        cause = "It was silent."
+        with suppress(TimeoutError, tenacity.RetryError):
             async with asyncio.timeout(self._deadline_s):
-                for tries in count(1):
+                async for attempt in retrying:
                     self._require_budget()
-                    try:
-                        return await self._once(request)
-                    except Passing as fault:
-                        self._require_hope(fault, tries)
-                        cause, wait_s = fault.cause, _wait_s(fault.retry_after, tries)
-                    if time.monotonic() + wait_s > ends:
-                        break
-                    if tries > 1 or wait_s > _FIRST_WAIT_S:  # a server often closes an idle connection as it is used
-                        self._warn(cause)
-                    await asyncio.sleep(wait_s)
+                    with attempt:
+                        return await self._ask_once(request)
+                    fault = _fault_of(attempt.retry_state)
+                    if isinstance(fault, Passing):
+                        self._require_hope(fault, attempt.retry_state.attempt_number)
+                        cause = fault.cause
         raise PolicyFault(
             f"{self.endpoint.address} gives no answer within {self._deadline_s:g} s. {cause} Lower --agents, raise "
             "--deadline-s, or limit `max_tokens` with --request."
         )
 
-    async def _once(self, request: dict[str, Any]) -> Answer:
+    async def _ask_once(self, request: dict[str, Any]) -> Answer:
         endpoint = self.endpoint
         try:
             reply = await endpoint.post(request)
@@ -72,8 +75,8 @@ class ChatClient:
         self._has_answered = True
         if not answer.is_blank:  # a filtered turn may be free
             self._counts_tokens = answer.tokens > 0
-        text, model = endpoint.without_key(answer.text), endpoint.without_key(answer.model)
-        return msgspec.structs.replace(answer, text=text, model=model)
+        text = endpoint.without_key(answer.text)
+        return msgspec.structs.replace(answer, text=text, model=endpoint.without_key(answer.model))
 
     def _require_hope(self, fault: Passing, tries: int) -> None:
         """A server that has answered is waited for, unless it refuses. An endpoint that never has may be wrong."""
@@ -91,15 +94,21 @@ class ChatClient:
         if self.paid_tokens >= self._budget:
             raise PolicyFault(f"The budget of {self._budget:,} tokens is spent.")
 
-    def _warn(self, cause: str) -> None:
-        if time.monotonic() - self._warned_at > _WARN_EVERY_S:
+    def _warn(self, state: tenacity.RetryCallState) -> None:
+        """Says that it waits, but not after one short fault: a server often closes an idle connection as it is used."""
+        is_slight = state.attempt_number == 1 and state.upcoming_sleep <= _FIRST_WAIT_S
+        if not is_slight and time.monotonic() - self._warned_at > _WARN_EVERY_S:
             self._warned_at = time.monotonic()
-            _log.warning("Waiting for %s. %s", self.endpoint.address, cause)
+            _log.warning("Waiting for %s. %s", self.endpoint.address, _fault_of(state).cause)
 
 
-def _wait_s(retry_after: str, tries: int) -> float:
-    """Twice as long each time, with jitter so that episodes do not all come back at once; or as long as it asks."""
-    usual = min(_FIRST_WAIT_S * 2 ** min(tries - 1, 10), _LONGEST_WAIT_S) * random.uniform(0.5, 1)
+def _fault_of(state: tenacity.RetryCallState) -> Any:
+    return state.outcome and state.outcome.exception()
+
+
+def _wait_s(state: tenacity.RetryCallState) -> float:
+    """Returns a wait that doubles, with jitter so that episodes do not all come back at once; or the server's own."""
+    usual = tenacity.wait_exponential(multiplier=_FIRST_WAIT_S, max=_LONGEST_WAIT_S)(state) * random.uniform(0.5, 1)
     with suppress(ValueError):
-        return max(usual, float(retry_after))
+        return max(usual, float(_fault_of(state).retry_after))
     return usual

@@ -1,18 +1,20 @@
 """From a text observation to a chat message."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from string import Template
 from typing import Any, TypeVar
 
 import numpy as np
 
-from gela_agent.chat.actions import without_thinking
+from gela_agent.chat.actions import answer_for, without_thinking
 from gela_core import InputError
 from gela_core.reading import text_lines
+from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import World
 from gela_envs.language.vocabulary import NO_WORDS
 from gela_envs.options import WorldOptions
-from gela_envs.wrappers.narration import Row
+from gela_envs.wrappers.narration import Row, row_of
 
 Message = dict[str, Any]
 Options = TypeVar("Options", bound=WorldOptions)
@@ -28,7 +30,8 @@ class Prompt:
     def __init__(self, path: str | Path | None = None) -> None:
         path = Path(path or _USUAL)
         self.text = "\n".join(line for _, line in text_lines(path, "a prompt template", _LIMIT_BYTES)).strip()
-        template, names = Template(self.text), ", ".join(f"${name}" for name in FIELDS)
+        template = Template(self.text)
+        names = ", ".join(f"${name}" for name in FIELDS)
         if not template.is_valid():
             raise InputError(f"{path} has a $ that begins no name. Write $$ for a dollar sign.")
         if unknown := set(template.get_identifiers()) - {*FIELDS}:
@@ -39,6 +42,16 @@ class Prompt:
     def filled(self, observation: Row, previous_answer: str) -> str:
         told = {name: str(observation.get(name, "")) for name in ("history", "surroundings", "choices")}
         return Template(self.text).substitute(told, instruction=observation["text"], previous_answer=previous_answer)
+
+
+def conversations(episode: Trajectory, prompt: Prompt, frames: bool) -> Iterator[dict[str, list[Message]]]:
+    """Yield a conversation to fine-tune on for each step, with the very prompt that a `ChatAgent` would get there."""
+    answer = ""
+    for step, action in enumerate(episode.actions.tolist()):
+        observation = row_of(episode.observations, step)
+        question = user_message(prompt.filled(observation, answer), observation.get("rgb") if frames else None)
+        answer = answer_for(action)
+        yield {"messages": [question, assistant_message(answer)]}
 
 
 def user_message(text: str, rgb: np.ndarray | None = None) -> Message:
@@ -76,7 +89,7 @@ def asking_again(allowed: list[int]) -> str:
 
 
 def in_words(options: Options) -> Options:
-    """With text observations, and without the features and the tokenizer that they make needless."""
+    """Return the options with text observations, and without the features and the tokenizer that those replace."""
     return options.changed(observation="text", tokenizer=NO_WORDS, features="none", mix_features=None)
 
 

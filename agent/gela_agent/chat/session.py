@@ -12,6 +12,7 @@ from gela_agent.chat.prompts import Message
 from gela_agent.chat.refusals import BadRequest
 from gela_agent.chat.replies import Answer
 from gela_agent.chat.store import AnswerStore
+from gela_agent.migrations.answers import is_reusable
 from gela_core import InputError
 
 _LARGER_CONTEXT = "Give the server a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH)"
@@ -35,7 +36,7 @@ class Session:
         name = self._name_of(messages)
         async with self._asking.setdefault(name, asyncio.Lock()):  # two episodes may have the same prompt
             answer = self.store.find(name)
-            if answer and self._is_reusable(messages, answer):
+            if answer and is_reusable(answer, self._given.has_own_limit, self._counts.is_suspect(messages, answer)):
                 self.store.require_same_model(answer)
             else:
                 answer = await self._paid_for(name, messages)
@@ -49,13 +50,6 @@ class Session:
 
     def _name_of(self, messages: list[Message]) -> str:
         return self.store.name_of(self._given.fields() | {"messages": messages})
-
-    def _is_reusable(self, messages: list[Message], stored: Answer) -> bool:
-        """Version 1 of the cache stored every answer, unchecked."""
-        if stored.version > 1:
-            return True
-        is_unfinished = stored.cut_short and not self._given.has_own_limit
-        return not (stored.is_blank or is_unfinished or self._counts.is_suspect(messages, stored))
 
     async def _paid_for(self, name: str, messages: list[Message]) -> Answer:
         answer = await self._fitted(messages)

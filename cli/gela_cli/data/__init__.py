@@ -29,8 +29,6 @@ def main(arguments: list[str]) -> int | None:
     if arguments[:1] in (["validate"], ["stats"]):
         return flags.run_with_options(VERBS[arguments[0]], arguments[1:], f"gela data {arguments[0]}", subsets=False)
     if arguments[:1] == ["export-chat"]:
-        usual = find_task("r2r").options()
-        return flags.run_for_task(
-            chat.export_chat, arguments[1:], "gela data export-chat", flags.offered_in_words, usual
-        )
+        r2r = find_task("r2r").options()
+        return flags.run_for_task(chat.export_chat, arguments[1:], "gela data export-chat", flags.offered_in_words, r2r)
     return tyro.extras.subcommand_cli_from_dict(VERBS, args=arguments, prog="gela data")

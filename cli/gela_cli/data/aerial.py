@@ -36,10 +36,7 @@ def record(
     require_new(out)
     if not (1 <= rate_hz <= 1000 and seconds > 0):
         raise InputError("--rate-hz must be from 1 to 1000, and --seconds positive.")
-    with (
-        closing(AirSimClient(*airsim_address(simulator))) as client,
-        suppress(KeyboardInterrupt),
-    ):
+    with closing(AirSimClient(*airsim_address(simulator))) as client, suppress(KeyboardInterrupt):
         out.parent.mkdir(parents=True, exist_ok=True)
         print("Recording. Ctrl-C ends it.", file=sys.stderr, flush=True)
         recordings.record(client, vehicle, out, rate_hz, seconds)
@@ -71,7 +68,8 @@ def discretise(
     """
     require_at_least(0, max_gap_s=max_gap_s)
     flown = recordings.read_recording(recording, vehicle, max_gap_s)
-    if (scene := flown.built_in_scene if scene is None else scene) is None or not 0 <= scene < 2**31:
+    scene = flown.built_in_scene if scene is None else scene
+    if scene is None or not 0 <= scene < 2**31:
         raise InputError(f"{recording} does not say which scene it is in. Give its number as --scene.")
     name = name or (recording.absolute().parent.name if recording.stem == "airsim_rec" else recording.stem)
     if "/" in name or name.startswith("."):
@@ -126,7 +124,8 @@ def split(flights: Path, /, out: Path, seed: int = 0) -> None:
     described = {name: draft for name, draft in drafts.items() if draft.instructions}
     if not described:
         raise InputError(f"No flight in {flights} has a description. Run `gela data instruct` first.")
-    write_splits(out, described, splits := split_flights(described, seed))
+    splits = split_flights(described, seed)
+    write_splits(out, described, splits)
     for name, some in splits.items():
         scenes = len({drafts[each].scene for each in some})
         print(f"{name:<11}{len(some):>6,} flights ({len(some) / len(described):.0%}) in {scenes} scene(s)")

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gela_agent.chat.export import conversations
-from gela_agent.chat.prompts import Prompt, in_words, require_words
+from gela_agent.chat.prompts import Prompt, conversations, in_words, require_words
 from gela_cli import flags
 from gela_core import SimulatorFault
 from gela_core.files import require_new, write_lines
@@ -37,10 +36,14 @@ def export_chat(
         seed: For teachers that draw their goals, and for pushed starts.
     """
     require_new(out)
-    template, asked = Prompt(prompt), in_words(find_task(task).options(split=split, **flags.given(options)))
-    require_words(listed := asked.listing())
+    template = Prompt(prompt)
+    asked = in_words(find_task(task).options(split=split, **flags.given(options)))
+    listed = asked.listing()
+    require_words(listed)
     require_goals(listed.labelled, listed.source)
-    by_scene, steps, lost = np.argsort(listed.episode_scenes, kind="stable").tolist(), list[int](), list[str]()
+    by_scene = np.argsort(listed.episode_scenes, kind="stable").tolist()
+    steps: list[int] = []
+    lost: list[str] = []
 
     def lines() -> Iterator[object]:
         with closing(asked.for_teacher(listed).changed(collisions=False).open()) as world:

@@ -33,7 +33,9 @@ def validate(
         tokenizer: For those: a model's name or a vocab.txt. By default, the data's own.
         object_features: In REVERIE: a file that must cover every building.
     """
-    chosen, scenes, failed = find_task(task), dict[str, set](), False
+    chosen = find_task(task)
+    scenes: dict[str, set] = {}
+    failed = False
     options = chosen.options(data=data, object_features=object_features, **flags.given(options))
     options = options.changed(features=features, tokenizer=tokenizer)
     for split in splits or _split_names(chosen, data):
@@ -73,10 +75,13 @@ def stats(
     """
     if sunburst:
         require_replaceable(sunburst, DRAWING)
-    chosen, found, texts = find_task(task), {}, list[str]()
+    chosen = find_task(task)
+    found = {}
+    texts: list[str] = []
     for split in splits or _split_names(chosen, data):
-        found[split] = chosen.summarise(own := chosen.options(data=data, split=split, **flags.given(options)), labels)
-        texts += chosen.texts(own) if sunburst else ()
+        of_split = chosen.options(data=data, split=split, **flags.given(options))
+        found[split] = chosen.summarise(of_split, labels)
+        texts += chosen.texts(of_split) if sunburst else ()
     if sunburst:
         with replacing(sunburst) as scratch:
             scratch.write_text(draw_sunburst(texts), encoding="utf-8")

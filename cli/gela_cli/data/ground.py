@@ -70,12 +70,9 @@ def ground(
         raise InputError("R2R's labels need no simulator. For flights, pass --task aerial.")
     else:
         tally = _walks(out, data, split, source, tokenizer, model)
-    print(
-        dumps(tally)
-        if json
-        else f"Labelled {tally['labelled_phrases']:,} of {tally['phrases']:,} phrases with {tally['boxes']:,} boxes, "
-        f"in {tally['labelled_instructions']:,} of {tally['instructions']:,} instructions: {out}"
-    )
+    phrases = f"{tally['labelled_phrases']:,} of {tally['phrases']:,} phrases with {tally['boxes']:,} boxes"
+    instructions = f"{tally['labelled_instructions']:,} of {tally['instructions']:,} instructions"
+    print(dumps(tally) if json else f"Labelled {phrases}, in {instructions}: {out}")
 
 
 def _walks(
@@ -85,7 +82,8 @@ def _walks(
     from gela_envs.indoor.labels.evidence import evidence_folder
     from gela_envs.indoor.labels.labeller import Labeller
 
-    dataset, folder = R2R.read_split(data, split), evidence_folder(data, source)
+    dataset = R2R.read_split(data, split)
+    folder = evidence_folder(data, source)
     vocabulary = label_vocabulary(tokenizer, data, dataset)
     labeller = Labeller(dataset, source, folder, PhraseEncoder(model))
     write_lines(out, tracked(labeller.lines(vocabulary), "paths"))

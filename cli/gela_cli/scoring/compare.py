@@ -56,20 +56,29 @@ def command(
 
 
 def _notes(found: Comparison) -> list[str]:
-    options, shared = next(iter(found.sides.values()))[0].world.options, len(found.episode_ids)
+    options = next(iter(found.sides.values()))[0].world.options
+    shared = len(found.episode_ids)
     notes = [f"{shared:,} shared episodes, on {found.paths:,} paths, of {options.description}."]
+    single = []
     for letter, (name, seeds) in zip("AB", found.sides.items(), strict=True):
-        most, lost = max(len(each.attempts) for each in seeds), sum(len(not_flown(each.attempts)) for each in seeds)
-        note = f"{letter} is {name}" + f", over {len(seeds)} seeds" * (len(seeds) > 1) + "."
-        note += f" Only {shared:,} of its {most:,} episodes are used." * (most > shared)
-        notes.append(note + f" {lost:,} could not be flown, and count as failures." * bool(lost))
-    if single := [letter for letter, seeds in zip("AB", found.sides.values(), strict=True) if len(seeds) == 1]:
+        most = max(len(each.attempts) for each in seeds)
+        lost = sum(len(not_flown(each.attempts)) for each in seeds)
+        note = f"{letter} is {name}, over {len(seeds)} seeds." if len(seeds) > 1 else f"{letter} is {name}."
+        if most > shared:
+            note += f" Only {shared:,} of its {most:,} episodes are used."
+        if lost:
+            note += f" {lost:,} could not be flown, and count as failures."
+        notes.append(note)
+        if len(seeds) == 1:
+            single.append(letter)
+    if single:
         notes.append(f"The intervals say nothing of how other seeds of {' or '.join(single)} would do.")
     return notes
 
 
 def _cells(found: Comparison) -> dict[str, dict[str, str]]:
-    task, rows = next(iter(found.sides.values()))[0].world.options.task, {}
+    task = next(iter(found.sides.values()))[0].world.options.task
+    rows = {}
     for name, *values, p in zip(found.metrics, *found.means, *found.estimate, strict=True):
         a, b, gain, low, high = (value * task.metric(name).scale for value in values)
         rows[task.metric(name).heading] = {

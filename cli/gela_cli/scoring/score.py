@@ -1,6 +1,5 @@
 """`gela score FILE --task T --split S`."""
 
-import argparse
 from pathlib import Path
 from typing import Any
 
@@ -28,14 +27,11 @@ def command(file: Path, /, task: str, split: str, options: Any, partial: bool = 
     scores = mean_scores([attempt.metrics for attempt in attempts])
     print_scores(file.name, chosen, len(attempts), scores, json, not_flown(attempts))
     if not (json or scores.keys() - _WITHOUT_GOALS):
-        print(f"{file.name} is a valid {'part of a ' * partial}submission. The split has no goals to score it by.")
+        what = "part of a submission" if partial else "submission"
+        print(f"{file.name} is a valid {what}. The split has no goals to score it by.")
 
 
 def main(arguments: list[str]) -> None:
-    if (task := flags.early_flags(arguments, "gela score", task={}).task) and not find_task(task).has("success"):
-        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-        parser.add_argument("--success")  # as released, every task takes it
-        arguments = parser.parse_known_args(arguments)[1]
     flags.run_for_task(command, arguments, "gela score", _offered)
 
 

@@ -5,7 +5,7 @@ from typing import Any, get_type_hints
 
 import msgspec
 
-from gela_agent.migrations import eyes_as_today
+from gela_agent.migrations.checkpoints import eyes_as_today
 from gela_envs import find_task
 from gela_training.config.train import TrainConfig
 from gela_training.stages.stage import STAGES, StageConfig

@@ -1,49 +1,75 @@
-"""The teacher's episodes by number, for pre-training, which draws them in no order and many times each."""
+"""The teacher's episodes in memory: by number for pre-training, and in batches for imitation."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 
 import numpy as np
+from cachetools import FIFOCache, LRUCache
 
 from gela_agent.proxy.tasks import Walk
+from gela_core.seeds import derive_seed
 from gela_envs import Behaviour, Trajectory
-from gela_training.data.collector import Collects, completed, episode_bytes
+from gela_training.data.collector import Collects, completed, episode_bytes, in_order
 from gela_training.data.splits import Pool
 
 _KEPT_BYTES = 2e9
 _OVERHEAD_BYTES = 5000  # of a trajectory's Python objects
+_BLOCK_EPISODES, _BLOCK_BYTES = 2048, 1e9  # the teacher needs no weights, so many batches are collected at once
 
 
 class Demonstrations:
-    """Episodes are numbered through the pools. Each is collected when first drawn, and kept while there is room."""
+    """Episodes that are numbered through the pools. Each is collected when first drawn, and kept while it fits."""
 
     def __init__(self, pools: Sequence[Pool], collisions: bool = False) -> None:
-        self.pools, self._collisions = pools, collisions
-        self._kept: OrderedDict[int, Trajectory] = OrderedDict()
-        self._room = int(_KEPT_BYTES / (episode_bytes(pools[0].world) + _OVERHEAD_BYTES))
-        self._firsts = np.cumsum([0, *(len(pool.episodes) for pool in pools)])
+        self.pools = pools
         self.steps = np.concatenate([pool.world.teacher_steps[pool.episodes] for pool in pools])
+        self._collisions = collisions
+        self._first_numbers = np.cumsum([0, *(len(pool.episodes) for pool in pools)])
+        room = _KEPT_BYTES / (episode_bytes(pools[0].world) + _OVERHEAD_BYTES)
+        self._kept: FIFOCache[int, Trajectory] = FIFOCache(max(int(room), 1))
 
     def walks(self, numbers: np.ndarray, collectors: Collects) -> list[Walk]:
-        """In the order asked for, without what a failed simulator cut short."""
-        owners = np.searchsorted(self._firsts, numbers, side="right") - 1
-        missing = np.array([number not in self._kept for number in numbers.tolist()])
-        for owner in np.unique(owners[missing]).tolist():
-            self._collect(owner, numbers[missing & (owners == owner)], collectors)
-        drawn = zip(numbers.tolist(), owners.tolist(), strict=True)
-        walks = [Walk(self._kept[number], self.pools[owner].world) for number, owner in drawn if number in self._kept]
-        while len(self._kept) > self._room:
-            self._kept.popitem(last=False)
-        return walks
+        """Returns them in the order asked for, without what a failed simulator cut short."""
+        pool_numbers = np.searchsorted(self._first_numbers, numbers, side="right") - 1
+        found = {number: self._kept[number] for number in numbers.tolist() if number in self._kept}
+        missing = np.array([number not in found for number in numbers.tolist()])
+        for pool_number in np.unique(pool_numbers[missing]).tolist():
+            collected = self._collect(pool_number, numbers[missing & (pool_numbers == pool_number)], collectors)
+            self._kept.update(collected)  # which may push out some of this very batch
+            found |= collected
+        drawn = zip(numbers.tolist(), pool_numbers.tolist(), strict=True)
+        return [Walk(found[number], self.pools[pool].world) for number, pool in drawn if number in found]
 
-    def _collect(self, owner: int, numbers: np.ndarray, collectors: Collects) -> None:
-        """A route is run once for all its instructions, so those come along."""
-        pool, first = self.pools[owner], self._firsts[owner]
-        places = np.unique(numbers - first)
+    def _collect(self, pool_number: int, numbers: np.ndarray, collectors: Collects) -> dict[int, Trajectory]:
+        """Returns those episodes by number. A route is run once for all its instructions, so those come along."""
+        pool = self.pools[pool_number]
+        first = int(self._first_numbers[pool_number])
+        rows = np.unique(numbers - first)
         if pool.world.episode_routes is not None:
             routes = pool.world.episode_routes[pool.episodes]
-            places = np.flatnonzero(np.isin(routes, routes[places]))
-        episodes = pool.episodes[places].tolist()
-        by_id = dict(zip((pool.world.episode_ids[each] for each in episodes), (first + places).tolist(), strict=True))
-        flown = collectors.collect(pool.teacher_job(episodes, Behaviour(), self._collisions), None)
-        self._kept.update((by_id[each.episode_id], each) for each in completed(flown))
+            rows = np.flatnonzero(np.isin(routes, routes[rows]))
+        number_of = {pool.world.episode_ids[pool.episodes.item(row)]: first + row for row in rows.tolist()}
+        job = pool.teacher_job(pool.episodes[rows].tolist(), Behaviour(), self._collisions)
+        return {number_of[each.episode_id]: each for each in completed(collectors.collect(job, None))}
+
+
+class TeacherBatches:
+    """Batches of the teacher's episodes, taken from each pool in turn."""
+
+    def __init__(self, pools: list[Pool], size: int, collisions: bool, seed: int) -> None:
+        self._pools = pools
+        self._size = size
+        self._collisions = collisions
+        self._seed = seed
+        self._block_episodes = int(min(_BLOCK_EPISODES, _BLOCK_BYTES / episode_bytes(pools[0].world)))
+        self._blocks: LRUCache[tuple[int, int], list[Trajectory]] = LRUCache(len(pools))
+
+    def batch(self, step: int, collectors: Collects) -> list[Trajectory]:
+        turn, pool_number = divmod(step, len(self._pools))
+        pool = self._pools[pool_number]
+        block_size = max(min(self._block_episodes, len(pool.episodes)) // self._size, 1) * self._size
+        block, first = divmod(turn * self._size, block_size)
+        if (pool_number, block) not in self._blocks:
+            episodes = pool.draw(self._seed, block * block_size, block_size)
+            job = pool.teacher_job(episodes, Behaviour(seed=derive_seed(self._seed, block)), self._collisions)
+            self._blocks[pool_number, block] = in_order(episodes, pool.world, collectors.collect(job, None))
+        return list(completed(self._blocks[pool_number, block][first : first + self._size]))

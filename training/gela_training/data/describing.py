@@ -32,7 +32,7 @@ class Describer(pickle.Pickler):
         self.digest = hashlib.sha256(stream.getvalue()).hexdigest()
 
     def persistent_id(self, held: object) -> str | None:
-        """A tensor's own form would have its address in memory, and a set's an order that varies."""
+        """Returns a stand-in where the usual form would vary: a tensor's has its address, and a set's has no order."""
         if isinstance(held, Tensor):
             values = held.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
             return f"{held.dtype} {held.shape} {hashlib.sha256(values.data).hexdigest()}"
@@ -43,7 +43,7 @@ class Describer(pickle.Pickler):
         return None
 
     def reducer_override(self, held: Any) -> Any:
-        """A closure, or anything that a notebook defines, has no name in a file. It is described by its parts."""
+        """Describes by its parts what has no name in a file: a closure, or anything that a notebook defines."""
         if isinstance(held, ModuleType):
             self.modules.add(held.__name__)
             return str, (held.__name__,)

@@ -10,7 +10,7 @@ from gela_envs.wrappers.rewording import Reworded
 
 
 def open_labels(world: World, interface: Interface, source: str | None, kind: PhraseKind = "all") -> Landmarks | None:
-    """`source` is a folder of `{split}_gel.jsonl`, or what to make labels from. None is the data's own folder."""
+    """Reads labels from a folder of `{split}_gel.jsonl`, or makes them from a named `source`. None is the data's."""
     if _is_reworded(world):
         raise InputError("Grounding labels are for an instruction's own words. Leave out the wrapper that rewords it.")
     grid = interface.eyes.grid if interface.eyes else None

@@ -26,15 +26,16 @@ def fly_round(
     collect: Callable[[list[int], int], Iterator[Trajectory]],
     collectors: Collects,
 ) -> None:
-    """Fly those of the episodes that the round lacks, again and again while that helps. `collect` takes an attempt too.
+    """Flies those of the episodes that the round lacks, pass after pass while that helps.
 
-    If some are lost, one that has been flown is tried. That tells an outage, which ends the run, from episodes that
-    cannot be flown, which the round goes on lacking.
+    `collect` takes episodes and a `Job.attempt`. If some are lost, one that has been flown is tried again. That tells
+    an outage, which ends the run, from episodes that cannot be flown, which the round goes on lacking.
     """
     numbers = {pool.world.episode_ids[episode]: episode for episode in episodes}
     stored = store.round(number) if number < store.rounds else ()
     flown = Counter(numbers[each.episode_id] for each in stored if each.episode_id in numbers)
-    wanted, attempt, faults = Counter(episodes), 0, list[str]()
+    wanted = Counter(episodes)
+    faults: list[str] = []
 
     def finished(trajectories: Iterator[Trajectory]) -> Iterator[Trajectory]:
         for each in reporting_faults(trajectories):
@@ -44,29 +45,34 @@ def fly_round(
                 flown[numbers[each.episode_id]] += 1
                 yield each
 
+    attempt = 0
     fruitless = 0  # passes in a row, each after the simulator was seen to work
     while fruitless < 2:
         lacking = list((wanted - flown).elements())
         tried = _later_halves(pool, lacking) if fruitless else lacking
         with closing(tracked(collect(tried, attempt), f"collecting round {number}", len(tried))) as ended:
             store.extend_round(number, finished(ended), len(lacking))
-        if not (left := store.lacking(number)):
+        left = store.lacking(number)
+        if not left:
             return
-        if (proven := next(iter(wanted & flown), None)) is None:
+        flyable = list(wanted & flown)
+        if not flyable:
             raise SimulatorFault(f"No episode could be flown. {faults[-1]}")
         fruitless = fruitless + 1 if attempt and left == len(lacking) else 0
-        lack, attempt = f"Round {number} lacks {left:,} of its {len(episodes):,} episodes", next(_ATTEMPTS)
-        probe = replace(pool.teacher_job([proven], Behaviour(), False), attempt=attempt)
-        if fault := "".join(each.fault for each in collectors.collect(probe, None)):
+        attempt = next(_ATTEMPTS)
+        lack = f"Round {number} lacks {left:,} of its {len(episodes):,} episodes"
+        probe = replace(pool.teacher_job(flyable[:1], Behaviour(), collisions=False), attempt=attempt)
+        fault = "".join(each.fault for each in collectors.collect(probe, None))
+        if fault:
             raise SimulatorFault(f"{lack}. Those flown are kept: mend the simulator, and resume. {fault}")
     _log.warning("%s, though the simulator flies others. They are tried again if the run resumes.", lack)
 
 
 def _later_halves(pool: Pool, episodes: list[int]) -> list[int]:
-    """Of each scene's, in the job's order. A scene is given up if its first ones fail.
+    """Returns the later half of each scene's episodes, in the job's order. A scene is given up if its first ones fail.
 
     Actors with the ResNets fly the longest first, so there a half may still begin with one that failed.
     """
-    ordered = pool.job(episodes, Behaviour(), False).episodes
-    scenes = (list(some) for _, some in groupby(ordered, key=pool.world.episode_scenes.item))
-    return [episode for some in scenes for episode in some[(len(some) + 1) // 2 :]]
+    ordered = pool.job(episodes, Behaviour(), collisions=False).episodes
+    scenes = (list(in_scene) for _, in_scene in groupby(ordered, key=pool.world.episode_scenes.item))
+    return [episode for in_scene in scenes for episode in in_scene[(len(in_scene) + 1) // 2 :]]

@@ -61,14 +61,16 @@ def speak(
     device: torch.device,
     seed: int,
 ) -> tuple[list[R2RPath], int]:
-    """The paths that are kept, and how many were described."""
+    """Trains a speaker and has it describe new paths. Returns those that are kept, and how many were described."""
     world: Any = pool.world
-    require_speakable(options := world.options)
+    options = world.options
+    require_speakable(options)
     if not world.dataset.source.has_text:
         raise InputError(f"{world.source} has only token ids, and a speaker needs words. Use R2R's own file.")
     episodes = np.array([world.dataset.find(world.episode_ids[each]) for each in pool.episodes.tolist()])
     seen = path_ends(R2R.read_split(options.data, "val_seen")) if "val_seen" in R2R.splits(options.data) else ()
-    if not (paths := new_paths(world.dataset, episodes, config.paths, np.random.default_rng(seed), seen)):
+    paths = new_paths(world.dataset, episodes, config.paths, np.random.default_rng(seed), seen)
+    if not paths:
         raise InputError(f"The buildings of {world.source} have no other paths like its own. Leave out the speaker.")
     plain = replace(options.whole(), wrappers=(), shuffle_instructions=False)
     plain = plain.changed(observation="indices", mix_features=None, teacher="reference", truncation="keep_ends")
@@ -76,19 +78,19 @@ def speak(
     speaking = Speaking(plain.listing(), word_vectors, device, seed)
     speaking.learn(list(_teachers(plain, episodes.tolist())), config.steps)
     with tempfile.TemporaryDirectory(prefix="gela-") as folder:
-        write_json(silent := Path(folder) / "paths.json", paths)
-        walks = _teachers(replace(plain, split=str(silent)), list(range(len(paths))))
+        file = Path(folder) / "paths.json"
+        write_json(file, paths)
+        walks = _teachers(replace(plain, split=str(file)), list(range(len(paths))))
         texts = dict(tracked(speaking.describe(walks, config.temperature), "describing", len(paths)))
-        paths = [
-            msgspec.structs.replace(each, instructions=[text]) for each in paths if (text := texts[f"{each.path_id}_0"])
-        ]
+        paths = [msgspec.structs.replace(each, instructions=[texts[f"{each.path_id}_0"]]) for each in paths]
+        paths = [each for each in paths if each.instructions[0]]
         if not paths:
             raise InputError("The speaker finished no instruction. Give it more steps.")
         if not (follower and config.least_ndtw):
             return paths, len(paths)
-        write_json(spoken := Path(folder) / "spoken.json", paths)
-        fidelity = _fidelity(follower, spoken)
-    if not (kept := [each for each in paths if fidelity[f"{each.path_id}_0"] >= config.least_ndtw]):
+        ndtw = _followers_ndtw(follower, paths, Path(folder) / "spoken.json")
+    kept = [each for each in paths if ndtw[f"{each.path_id}_0"] >= config.least_ndtw]
+    if not kept:
         raise InputError("The follower could follow none of the new episodes. Train it longer, or lower least_ndtw.")
     return kept, len(paths)
 
@@ -98,8 +100,9 @@ def _teachers(options: WorldOptions, episodes: list[int]) -> Iterator[Trajectory
         yield from rollout(world, None, episodes, Behaviour())
 
 
-def _fidelity(follower: Follower, spoken: Path) -> dict[str, float]:
-    world = replace(follower.options.whole(), split=str(spoken)).changed(mix_features=None).listing()
+def _followers_ndtw(follower: Follower, paths: list[R2RPath], file: Path) -> dict[str, float]:
+    write_json(file, paths)
+    world = replace(follower.options.whole(), split=str(file)).changed(mix_features=None).listing()
     job = Job.of(world, range(len(world.episode_ids)), Behaviour(greedy=True, keep_observations=False))
     walks = tracked(follower.collectors.collect(job, follower.policy), "following", len(world.episode_ids))
     return {each.episode_id: each.metrics["ndtw"] for each in walks}

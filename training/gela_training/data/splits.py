@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from cachetools import LRUCache
 
 from gela_core.errors import InputError, require_at_least, require_choice
 from gela_core.seeds import derive_seed
@@ -38,27 +39,29 @@ class Pool:
     """Some episodes of a world."""
 
     def __init__(self, world: World, episodes: np.ndarray) -> None:
-        self.world, self.episodes = world, episodes
-        self._shuffled = (-1, episodes)  # the latest epoch's seed and order
+        self.world = world
+        self.episodes = episodes
+        self._orders: LRUCache[int, np.ndarray] = LRUCache(1)  # the latest epoch's, by its seed
 
     @classmethod
     def without_held_out(cls, options: WorldOptions, held_out_scenes: int) -> "Pool":
-        """What a run on that split trains on."""
+        """Returns what a run on that split trains on."""
         world = _labelled(options)
         return cls(world, np.flatnonzero(~_in_scenes(world, _held_out_scenes(world, held_out_scenes))))
 
     def draw(self, seed: int, first: int, count: int) -> list[int]:
-        """A stretch of the endless sequence that holds every episode once per epoch, newly shuffled."""
+        """Returns a stretch of the endless sequence that holds every episode once per epoch, newly shuffled."""
         drawn: list[int] = []
         while len(drawn) < count:
             epoch, offset = divmod(first + len(drawn), len(self.episodes))
-            if self._shuffled[0] != (epoch_seed := derive_seed(seed, epoch)):
-                self._shuffled = epoch_seed, np.random.default_rng(epoch_seed).permutation(self.episodes)
-            drawn += self._shuffled[1][offset : offset + count - len(drawn)].tolist()
+            epoch_seed = derive_seed(seed, epoch)
+            if epoch_seed not in self._orders:
+                self._orders[epoch_seed] = np.random.default_rng(epoch_seed).permutation(self.episodes)
+            drawn += self._orders[epoch_seed][offset : offset + count - len(drawn)].tolist()
         return drawn
 
     def one_scene(self, seed: int) -> "Pool":
-        """Those in the scene of a random episode."""
+        """Returns the episodes in the scene of a random one."""
         scenes = self.world.episode_scenes[self.episodes]
         return Pool(self.world, self.episodes[scenes == np.random.default_rng(seed).choice(scenes)])
 
@@ -70,7 +73,7 @@ class Pool:
         return replace(job, world=job.world.for_teacher(self.world))
 
     def distinct_routes(self, episodes: list[int]) -> int:
-        """How many of the teacher's trajectories the store keeps whole, at most."""
+        """Returns how many of the teacher's trajectories the store keeps whole, at most."""
         routes = self.world.episode_routes
         return len(episodes) if routes is None else len(set(routes[episodes]))
 
@@ -85,31 +88,32 @@ class Splits:
     def open(
         cls, options: WorldOptions, names: Sequence[str], sample: int | None, validation: ValidationConfig
     ) -> "Splits":
-        """Read and check all the data. `sample` is how many episodes of the first split to train on.
+        """Reads and checks all the data. `sample` is how many episodes of the first split to train on.
 
         Chosen scenes narrow every training split, and a list of episodes the first. Neither narrows the validation
         split, except for the scenes that a simulator is asked to show.
         """
         unlisted = replace(options, episode_ids=None)
         worlds = [_labelled(replace(options, split=names[0]))]
-        worlds += [_in_words_of(worlds[0], replace(unlisted, split=split)) for split in names[1:]]
+        worlds += [_with_vocabulary_of(worlds[0], replace(unlisted, split=split)) for split in names[1:]]
         held_out = _held_out_scenes(worlds[0], validation.held_out_scenes)
         training = [Pool(world, np.flatnonzero(~_in_scenes(world, held_out))) for world in worlds]
         training[0] = Pool(worlds[0], _sample(training[0].episodes, sample))
-        judged = worlds[0].options if held_out else replace(options.for_task(), split=validation.split)
-        judge = _in_words_of(worlds[0], judged.changed(mix_features=None))
-        metrics, known = validation.metrics, judge.metric_names
-        judge.close()  # it may have begun an episode to find those out
-        if metrics == ValidationConfig.metrics and not set(metrics) <= set(known):
+        scored_options = worlds[0].options if held_out else replace(options.for_task(), split=validation.split)
+        scored = _with_vocabulary_of(worlds[0], scored_options.changed(mix_features=None))
+        known_metrics = scored.metric_names
+        scored.close()  # it may have begun an episode to find those out
+        metrics = validation.metrics
+        if metrics == ValidationConfig.metrics and not set(metrics) <= set(known_metrics):
             metrics = (options.task.headline,)
         for metric in metrics:
-            require_choice("validation metric", metric, known)
-        episodes = np.flatnonzero(_in_scenes(judge, held_out)) if held_out else np.arange(len(judge.episode_ids))
-        return cls(training, Pool(judge, _sample(episodes, validation.episodes)), metrics)
+            require_choice("validation metric", metric, known_metrics)
+        episodes = np.flatnonzero(_in_scenes(scored, held_out)) if held_out else np.arange(len(scored.episode_ids))
+        return cls(training, Pool(scored, _sample(episodes, validation.episodes)), metrics)
 
 
 def _sample(episodes: np.ndarray, size: int | None) -> np.ndarray:
-    """The same whatever the run's seed."""
+    """Returns the same sample whatever the run's seed."""
     return np.sort(np.random.default_rng(0).permutation(episodes)[:size])
 
 
@@ -119,8 +123,8 @@ def _labelled(options: WorldOptions) -> World:
     return world
 
 
-def _in_words_of(main: World, options: WorldOptions) -> World:
-    """Each built-in split of flights has a vocabulary of its own."""
+def _with_vocabulary_of(main: World, options: WorldOptions) -> World:
+    """Returns a world that has the main one's token ids. Each built-in split of flights has a vocabulary of its own."""
     world = _labelled(options)
     if world.vocabulary == main.vocabulary:
         return world
@@ -131,7 +135,7 @@ def _in_words_of(main: World, options: WorldOptions) -> World:
 
 
 def _held_out_scenes(world: World, count: int) -> set[str]:
-    """The same scenes whatever the run's seed, so that runs can be compared."""
+    """Returns the same scenes whatever the run's seed, so that runs can be compared."""
     scenes = sorted(set(world.episode_scenes), key=derive_seed)
     if count >= len(scenes):
         raise InputError(

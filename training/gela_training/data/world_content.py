@@ -29,7 +29,7 @@ def option_files(options: WorldOptions) -> dict[str, Path]:
 
 
 def own_option_names(options: WorldOptions) -> set[str]:
-    """Returns those that a user's task has added."""
+    """Returns the names of the options that a user's task has added."""
     return set(options.names()).difference(*(task.Options.names() for task in built_in_tasks()))
 
 
@@ -69,7 +69,7 @@ def content_digests(world: World) -> list[str]:
 
 
 def _folder_digest(folder: Path) -> str:
-    """A folder that is too large to read goes by its files' sizes and times, which a move keeps."""
+    """Digests its files. A folder that is too large to read goes by its files' sizes and times, which a move keeps."""
     files = {str(path.relative_to(folder)): path for path in _data_files(folder)}
     stamps = {name: Stamp.of(path) for name, path in files.items()}
     if sum(each.size for each in stamps.values()) > _LARGEST_READ_BYTES:
@@ -78,7 +78,7 @@ def _folder_digest(folder: Path) -> str:
 
 
 def _data_files(folder: Path) -> Iterator[Path]:
-    """Leaves out runs, journals and compiled code, which change as one works."""
+    """Yields a folder's files, without runs, journals and compiled code, which change as one works."""
     seen = set()  # links may lead in a circle
     for place, folders, names in os.walk(folder, followlinks=True):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))

@@ -13,7 +13,7 @@ from gela_training.data.collector import Collects, Job
 
 @dataclass(frozen=True)
 class LearnerGroup:
-    """Every member must make the same calls in the same order. Only the leader validates, saves and stores."""
+    """Learners that make the same calls in the same order. Only the leader validates, saves and stores."""
 
     rank: int = 0
     size: int = 1
@@ -23,7 +23,7 @@ class LearnerGroup:
         return self.rank == 0
 
     def told(self, data: bytes = b"", speaker: int = 0) -> bytes:
-        """The speaker's bytes. PyTorch's own collectives for objects would pickle."""
+        """Broadcasts the bytes of the member `speaker`. PyTorch's own collectives for objects would pickle."""
         if self.size == 1:
             return data
         size = torch.tensor(len(data))
@@ -34,7 +34,7 @@ class LearnerGroup:
         return bytes(content)
 
     def pooled(self, trajectories: Iterable[Trajectory]) -> list[Trajectory]:
-        """Every member's, in the order of their ranks."""
+        """Returns every member's trajectories, in the order of their ranks."""
         if self.size == 1:
             return list(trajectories)
         own = msgspec.msgpack.encode([trajectory.to_bytes() for trajectory in trajectories])
@@ -42,7 +42,7 @@ class LearnerGroup:
         return [Trajectory.from_bytes(data) for part in parts for data in part]
 
     def add_gradients(self, weights: Sequence[Tensor]) -> None:
-        """A weight that no member used is left with no gradient, as one learner would leave it.
+        """Sums the members' gradients. A weight that no member used is left with none, as one learner would leave it.
 
         `DistributedDataParallel` does not see `autograd.grad`, and with `backward` in two threads it adds in no fixed
         order: 10 repeats of one update gave 10 different gradients, against 1 here. Used only to add up finished
@@ -62,7 +62,8 @@ class LearnerGroup:
             weight.grad = gradient.view_as(weight)
 
     def added(self, figures: dict[str, float]) -> dict[str, float]:
-        own, totals = msgspec.msgpack.encode(figures), dict[str, float]()
+        own = msgspec.msgpack.encode(figures)
+        totals: dict[str, float] = {}
         for rank in range(self.size):
             for name, value in msgspec.msgpack.decode(self.told(own, rank)).items():
                 totals[name] = totals.get(name, 0.0) + value

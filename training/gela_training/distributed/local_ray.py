@@ -61,7 +61,7 @@ def joins_cluster() -> bool:
 
 
 def start_actor(kind: type, node_id: str, *arguments: object, same_gpus: bool = True, **options: Any) -> Any:
-    """It reserves nothing: eight actors that each asked for a CPU would never start on two cores.
+    """Starts an actor that reserves nothing: eight actors that each asked for a CPU would never start on two cores.
 
     With `same_gpus`, an actor on this process's node sees the GPUs that this process sees, by the same numbers. Any
     other sees those of its node.
@@ -79,7 +79,7 @@ def start_actor(kind: type, node_id: str, *arguments: object, same_gpus: bool = 
 
 
 def _own_modules(parts: Iterable[str]) -> list[ModuleType | str]:
-    """Each part's top-level module or package, unless that is installed."""
+    """Returns each part's top-level module or package, unless that is installed."""
     without_settings = (part.partition("{")[0] for part in parts)
     names = {part.partition(":")[0].partition(".")[0] for part in without_settings if ":" in part}
     names = {name for name in names - {"__main__", *sys.stdlib_module_names} if not name.startswith("gela_")}
@@ -100,7 +100,7 @@ def _start_private(home: Path, modules: list[ModuleType | str]) -> None:
     token.write_text(_TOKEN)
     workers = {"HOME": str(Path.home())}  # they need the real one, where the caches are
     if folders := [str(Path(each if isinstance(each, str) else str(each.__file__)).parent) for each in modules]:
-        workers["PYTHONPATH"] = os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), *folders])
+        workers["PYTHONPATH"] = os.pathsep.join([os.environ.get("PYTHONPATH", ""), *folders]).lstrip(os.pathsep)
     with _environment({"HOME": str(home)}):
         ray.init(
             address="local",

@@ -22,8 +22,9 @@ class Node(NamedTuple):
 
 
 def check_nodes(files: Sequence[str | Path]) -> list[Node]:
-    """Every node needs this release of gela-nav, and the files at the same paths."""
-    paths, nodes = [str(Path(file).expanduser().absolute()) for file in files], []
+    """Checks that every node has this release of gela-nav, and the files at the same paths."""
+    paths = [str(Path(file).expanduser().absolute()) for file in files]
+    nodes = []
     try:
         with local_ray.connected():
             import ray

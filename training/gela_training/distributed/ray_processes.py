@@ -20,7 +20,7 @@ _AFTER_A_KILL = 'kill -s KILL $(cat); for pause in 0 2 8; do sleep $pause; rm -r
 
 @contextmanager
 def lifeline() -> Iterator[tuple[Path, Callable[[psutil.Process], None]]]:
-    """A private folder, and a function that takes a process. Those go when the block ends or this process is killed."""
+    """Yields a private folder, and a function that takes a process. Both go with the block, even after a kill."""
     doomed: list[psutil.Process] = []
     with ExitStack() as held:
         home = held.enter_context(private_folder(parent_for_ray()))

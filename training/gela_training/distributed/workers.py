@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import ray
 import safetensors.torch
 import torch
 
@@ -23,7 +24,7 @@ from gela_sim_bridge.policy.keys import Keys
 from gela_sim_bridge.policy.protocol import ServerLimits
 from gela_sim_bridge.unreal.adapters import VISIBLE_GPUS
 from gela_training.data.collector import Collector, Job
-from gela_training.distributed.placement import Seat
+from gela_training.distributed.placement import ActorPlace
 
 _FETCH_DEADLINE_S = 3600
 _listing = cache(WorldOptions.listing)
@@ -37,10 +38,10 @@ class Weights(NamedTuple):
     def of(cls, policy: Policy) -> "Weights":
         return cls(Blueprint.of(policy), safetensors.torch.save(copied_to_cpu(policy.state_dict())))
 
-    def loaded(self, earlier: object) -> Policy:
-        """Into the `earlier` policy if they fit it, since building a large one takes seconds."""
-        fits = isinstance(earlier, Policy) and Blueprint.of(earlier) == self.blueprint
-        policy = earlier if fits and isinstance(earlier, Policy) else self.blueprint.build()
+    def loaded(self, policy: object) -> Policy:
+        """Returns a policy with these weights: the one given if they fit it, since building one takes seconds."""
+        if not (isinstance(policy, Policy) and Blueprint.of(policy) == self.blueprint):
+            policy = self.blueprint.build()
         policy.load_state_dict(safetensors.torch.load(self.data))
         return policy
 
@@ -51,26 +52,24 @@ class Served(NamedTuple):
 
 
 class CollectorActor:
-    def __init__(self, agents: int, seat: Seat, encode: Encode | None) -> None:
+    def __init__(self, agents: int, place: ActorPlace, encode: Encode | None) -> None:
         """`encode` stands in for a frame encoder of its own."""
         torch.set_num_threads(1)
         self._encode = encode
-        self._collector = Collector(agents, seat.rank)
+        self._collector = Collector(agents, place.rank)
         # Where some GPUs may be hidden, the scenes find the others' numbers for themselves.
-        self._gpus = () if VISIBLE_GPUS in os.environ else tuple(range(seat.gpus))
+        self._gpus = () if VISIBLE_GPUS in os.environ else tuple(range(place.gpus))
         self._job_number = -1
         self._agent: Agent | None = None
 
-    def collect(self, job: Job, job_number: int, parcel: list[Any]) -> list[np.ndarray]:
-        """Ray would copy a list of `bytes` twice more, while the simulator waits."""
-        return [np.frombuffer(data, np.uint8) for data in self.stream(job, job_number, parcel)]
+    def collect(self, job: Job, job_number: int, agent_reference: list[Any]) -> list[np.ndarray]:
+        """Returns each trajectory's bytes as an array. Ray would copy `bytes` twice more, while the simulator waits."""
+        return [np.frombuffer(data, np.uint8) for data in self.stream(job, job_number, agent_reference)]
 
-    def stream(self, job: Job, job_number: int, parcel: list[Any]) -> Iterator[bytes]:
-        """`parcel` holds a reference to the agent. In a list, Ray leaves it unfetched until it is new."""
-        import ray
-
+    def stream(self, job: Job, job_number: int, agent_reference: list[Any]) -> Iterator[bytes]:
+        """Yields each trajectory's bytes. The agent's reference is in a list, so that Ray does not fetch it itself."""
         if job_number != self._job_number:
-            self._agent = self._unpack(ray.get(parcel[0], timeout=_FETCH_DEADLINE_S))
+            self._agent = self._unpack(ray.get(agent_reference[0], timeout=_FETCH_DEADLINE_S))
             self._job_number = job_number
         if getattr(job.world, "gpus", None) == ():
             job = replace(job, world=job.world.changed(gpus=self._gpus))
@@ -93,8 +92,9 @@ class ServerActor:
         self._server: PolicyServer | None = None
 
     def offer(self, weights: Weights, options: WorldOptions, version: int, device: str, precision: Precision) -> str:
-        """Serve these weights to the agents of that world, and return the address. No job may be under way."""
-        policy, world = weights.loaded(self._server and self._server.offer.policy).to(device), _listing(options)
+        """Serves these weights to the agents of that world, and returns the address. No job may be under way."""
+        policy = weights.loaded(self._server.offer.policy if self._server else None).to(device)
+        world = _listing(options)
         policy.attach(world)
         policy.precision = precision
         offer = Offer(policy, version, world.observation_space)

@@ -1,4 +1,4 @@
-"""Another run's store, from which the teacher's episodes are taken in place of being collected again."""
+"""Checking that the run in `dagger.teacher_run` has the episodes that this run's teacher would make."""
 
 import logging
 from collections.abc import Mapping

@@ -23,9 +23,9 @@ class Conditions(msgspec.Struct):
 
 
 def write_conditions(results: Path, options: WorldOptions, other_inputs: tuple[str, ...]) -> None:
-    limit, usual = (getattr(each, "max_steps", None) for each in (options, options.task.options()))
+    limit = getattr(options, "max_steps", None)
     path = _beside(results)
-    if limit != usual or other_inputs:
+    if limit != getattr(options.task.options(), "max_steps", None) or other_inputs:
         require_replaceable(path, _KIND)
         write_json(path, Conditions(VERSION, file_digest(results), limit, other_inputs), indent=2)
     elif path.is_file() and _KIND.holds(path):
@@ -33,8 +33,9 @@ def write_conditions(results: Path, options: WorldOptions, other_inputs: tuple[s
 
 
 def read_conditions(results: Path) -> Conditions:
-    """Those of a file that has since been replaced do not count."""
-    if (path := _beside(results)).is_file():
+    """Returns a result file's conditions. Those of a file that has since been replaced do not count."""
+    path = _beside(results)
+    if path.is_file():
         conditions = read_own(path, Conditions, "result file's conditions", VERSION)
         if conditions.results == file_digest(results):
             return conditions

@@ -10,11 +10,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from gela_agent import ChatAgent, Policy
 from gela_agent.chat.prompts import in_words, require_words
 from gela_agent.devices import Precision, using_threads
 from gela_agent.registry import policy_name
 from gela_core import InputError
+from gela_core.cache import digest
 from gela_core.errors import require_at_least
 from gela_core.files import replacing
 from gela_core.outputs import RESULTS, TRANSCRIPT, VIDEO, Kind, require_replaceable
@@ -22,15 +25,8 @@ from gela_core.progress import tracked
 from gela_core.signals import termination_as_interrupt
 from gela_envs import Agent, Behaviour, Task, Trajectory, World, WorldOptions
 from gela_envs.aerial.exported import ExportedPolicy, is_exported
+from gela_envs.contracts import transcripts
 from gela_envs.contracts.replay import replay
-from gela_envs.contracts.transcripts import (
-    LIMITS,
-    VERSION,
-    Conversation,
-    TranscriptHeader,
-    transcript_path,
-    write_transcript,
-)
 from gela_envs.indoor.maps.world import has_map
 from gela_envs.scoring.results import not_flown
 from gela_envs.scoring.scores import mean_scores
@@ -66,11 +62,11 @@ class Evaluation:
     _journal: Journal = field(default_factory=lambda: Journal(None))
     _language_model: str = ""
     other_inputs: tuple[str, ...] = ()  # those that are not what the policy was trained with, such as "features"
-    _answers: Path | None = None  # the folder of a language model's, unless it has a cache
+    _chat_folder: Path | None = None  # that holds a language model's answers and journals
 
     @property
     def world(self) -> World:
-        """Closed, so good only for its options and its episodes."""
+        """The world that was run. It is closed, so it is good only for its options and its episodes."""
         return self._world
 
     @property
@@ -80,24 +76,32 @@ class Evaluation:
 
     def write(self, path: str | Path) -> None:
         """Write the task's result file. A language model's prompts and answers go beside it, in NAME.chat.jsonl."""
+        path = Path(path)
         options = self._world.options
-        require_results_replaceable(Path(path), options, self._world.files)
+        require_results_replaceable(path, options, self._world.files)
         if self._language_model:
-            require_replaceable(transcript_path(Path(path)), TRANSCRIPT)
-            limits = {name: getattr(options, name) for name in LIMITS if options.task.has(name)}
-            said = (
-                Conversation(each.episode_id, each.ending, each.route, each.transcript) for each in self.trajectories
-            )
-            header = TranscriptHeader(VERSION, self._language_model, has_map(self._world), **limits)
-            write_transcript(transcript_path(Path(path)), header, said)
-        options.task.write_results(Path(path), options.for_task(), self.trajectories)
-        write_conditions(Path(path), options, self.other_inputs)
+            self._write_transcript(transcripts.transcript_path(path))
+        options.task.write_results(path, options.for_task(), self.trajectories)
+        write_conditions(path, options, self.other_inputs)
+
+    def _write_transcript(self, path: Path) -> None:
+        require_replaceable(path, TRANSCRIPT)
+        options = self._world.options
+        limits = {name: getattr(options, name) for name in transcripts.LIMITS if options.task.has(name)}
+        header = transcripts.TranscriptHeader(transcripts.VERSION, self._language_model, has_map(self._world), **limits)
+        conversations = (
+            transcripts.Conversation(each.episode_id, each.ending, each.route, each.transcript)
+            for each in self.trajectories
+        )
+        transcripts.write_transcript(path, header, conversations)
 
     def discard_journal(self) -> None:
-        """Once the results are safe. The same call then runs every episode again."""
-        if self._answers:
-            shutil.rmtree(self._answers, ignore_errors=True)
+        """Delete the saved episodes, once the results are safe. The same call then runs every episode again."""
         self._journal.discard()
+        if self._chat_folder:
+            shutil.rmtree(self._chat_folder, ignore_errors=True)
+            with suppress(OSError):  # another evaluation's files are there
+                self._chat_folder.parent.rmdir()
 
     def film(self, path: str | Path, episodes: int = 8) -> None:
         """Run the first episodes again, one after another, and write them as an MP4."""
@@ -148,41 +152,54 @@ def evaluate(
     require_at_least(0, seed=seed)
     asked = options_for(policy, task, environment | {"split": split})
     baseline = str(policy) if is_baseline(policy, task) else None
+    behaviour = Behaviour(greedy=not (sample or baseline), seed=seed, keep_observations=False)
     with ExitStack() as held:
         if baseline:
-            agent, options = asked.task.baseline(baseline, asked), asked.for_baseline()
+            agent = asked.task.baseline(baseline, asked)
         elif isinstance(policy, str) and policy.startswith("tcp://"):
-            agent, options = held.enter_context(PolicyClient(policy, keys)), asked
+            agent = held.enter_context(PolicyClient(policy, keys))
         else:
-            places = {"depth_weights": depth_weights, "colour_model": colour_model}
-            agent, options = _agent(policy, asked.task, device, places), asked
+            encoder_paths = {"depth_weights": depth_weights, "colour_model": colour_model}
+            agent = _open_agent(policy, asked.task, device, encoder_paths)
+
+        chat_folder = None
         if isinstance(agent, ChatAgent):
-            agents = _chat_agents(envs, agents, options)
             held.callback(agent.close)
+            if envs:
+                raise InputError("A language model runs in this process, to keep its budget. Set `agents`, not `envs`.")
+            if agents is None and not asked.external_simulator:
+                agents = _CHAT_AGENTS
+            if journal:
+                chat_folder = Path(journal) / _chat_folder_name(agent, asked, seed, environment)
+                agent.keep_answers_in(chat_folder / "answers")
+            journal = chat_folder if agent.keeps_answers else None
+
+        world = _world_for(agent, asked.for_baseline() if baseline else asked, environment, device if envs else None)
+        changed_inputs = tuple(other_inputs_in(agent, world, other_inputs))
         if isinstance(agent, Policy):
             agent.precision = precision or agent.precision
-        world = _world_for(agent, options, environment, device if envs else None)
-        others = other_inputs_in(agent, world, other_inputs)
-        if isinstance(agent, Policy):
-            agent = taking_any_inputs(agent) if others else agent
+            agent = taking_any_inputs(agent) if changed_inputs else agent
             agent.attach(world)
         require_collectable(envs, agents, world.options)
         held.enter_context(threads_for(agent))
-        looking_inside = Analysis(agent, world, labels) if analysis else None
-        behaviour = Behaviour(greedy=not (sample or baseline), seed=seed, keep_observations=False)
-        settings = {"baseline": baseline, "behaviour": behaviour}
-        saved, answers = Journal(None), None
-        if journal and isinstance(agent, ChatAgent):  # its fingerprint changes once it has a place for its answers
-            agent.keep_answers_in(answers := Path(journal) / f"{fingerprint(agent, asked, world, settings)}.answers")
+        analyser = Analysis(agent, world, labels) if analysis else None
+
+        saved = Journal(None)
         if journal:
-            saved = open_journal(Path(journal), fingerprint(agent, asked, world, settings), world)
-        parts = [policy_name(agent) if isinstance(agent, Policy) else f"{type(agent).__module__}:"]
-        pool = cache(lambda: held.enter_context(collectors(envs, agents, world.options, parts)))  # only if it is needed
+            name = fingerprint(agent, asked, world, {"baseline": baseline, "behaviour": behaviour})
+            saved = open_journal(Path(journal), name, world)
+
+        @cache  # Ray starts only if the journal lacks something
+        def pool() -> Streams:
+            own_code = policy_name(agent) if isinstance(agent, Policy) else f"{type(agent).__module__}:"
+            return held.enter_context(collectors(envs, agents, world.options, [own_code]))
+
         trajectories = _every_episode(agent, world, behaviour, saved, pool)
-        inside = saved.figures_of(looking_inside.name, lambda: looking_inside.figures(pool())) if looking_inside else {}
-    metrics = mean_scores([each.metrics for each in trajectories]) | inside
+        metrics = mean_scores([each.metrics for each in trajectories])
+        if analyser:
+            metrics |= saved.figures_of(analyser.name, lambda: analyser.figures(pool()))
     language_model = agent.model if isinstance(agent, ChatAgent) else ""
-    return Evaluation(trajectories, metrics, world, seed, saved, language_model, tuple(others), answers)
+    return Evaluation(trajectories, metrics, world, seed, saved, language_model, changed_inputs, chat_folder)
 
 
 def require_results_replaceable(path: Path, options: WorldOptions, inputs: Iterable[Path] = ()) -> None:
@@ -194,21 +211,26 @@ def require_results_replaceable(path: Path, options: WorldOptions, inputs: Itera
     require_replaceable(path, kind, [*inputs, *option_files(options).values()])
 
 
-def _chat_agents(envs: int, agents: int | None, options: WorldOptions) -> int | None:
-    if envs:
-        raise InputError("A language model runs in this process, which keeps its budget. Set `agents`, and not `envs`.")
-    return _CHAT_AGENTS if agents is None and not options.external_simulator else agents
+def _chat_folder_name(agent: ChatAgent, asked: WorldOptions, seed: int, given: Mapping[str, Any]) -> str:
+    """Returns a name that depends only on the call, so that paid answers outlast a change to the code or the data."""
+
+    def named(value: object) -> str:  # the `repr` of a function or a wrapper would hold its address in memory
+        return repr(value) if isinstance(value, Path) else getattr(value, "__qualname__", type(value).__qualname__)
+
+    call = [agent.settings, asked.task.name, asked.split, seed, given]
+    return f"chat-{digest(msgspec.json.encode(call, enc_hook=named, order='sorted'))}"
 
 
 def threads_for(agent: Agent | None) -> AbstractContextManager[None]:
-    """A small policy gets one. Its operations gain little from more and wait for all, so a busy core stalls them."""
+    """Limits a small policy to one thread. It gains little from more and waits for all, so a busy core stalls it."""
     if not isinstance(agent, Policy) or getattr(agent.config, "text_encoder", None):
         return nullcontext()
-    return using_threads(1) if sum(weight.numel() for weight in agent.parameters()) < _SMALL_WEIGHTS else nullcontext()
+    weights = sum(weight.numel() for weight in agent.parameters())
+    return using_threads(1) if weights < _SMALL_WEIGHTS else nullcontext()
 
 
 def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, Any], device: str | None) -> World:
-    """Closed, and speaking as the agent expects. Its frames are encoded on `device`, or else on the agent's."""
+    """Returns a closed world that fits the agent. Its frames are encoded on `device`, or else on the agent's."""
     if isinstance(agent, PolicyClient | ExportedPolicy):
         options = served_options(agent, options, given)
     if isinstance(agent, Policy):
@@ -218,7 +240,8 @@ def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, A
         require_words(world)
     if isinstance(agent, Policy):
         agent.interface.check(world)
-    if absent := set(map(str, options.scenes or ())) - set(map(str, world.episode_scenes.tolist())):
+    absent = {str(scene) for scene in options.scenes or ()} - {str(scene) for scene in world.episode_scenes.tolist()}
+    if absent:
         raise InputError(f"{world.source} has no episodes to run in scene {min(absent)}. Leave it out.")
     return world
 
@@ -226,8 +249,9 @@ def _world_for(agent: Agent | None, options: WorldOptions, given: Mapping[str, A
 def _every_episode(
     agent: Agent | None, world: World, behaviour: Behaviour, saved: Journal, pool: Callable[[], Streams]
 ) -> list[Trajectory]:
-    """In the split's order. Those that the journal has are not run again."""
-    earlier, episodes = list(saved.episodes.values()), range(len(world.episode_ids))
+    """Returns every episode, in the split's order. Those that the journal has are not run again."""
+    earlier = list(saved.episodes.values())
+    episodes = range(len(world.episode_ids))
     missing = [number for number, name in enumerate(world.episode_ids) if name not in saved.episodes]
     if not missing:
         return in_order(episodes, world, earlier)
@@ -238,12 +262,12 @@ def _every_episode(
         return in_order(episodes, world, require_some_flown(chain(earlier, ended)))
 
 
-def _agent(policy: str | Path | Agent, task: Task, device: str, places: Mapping[str, str | None]) -> Agent:
+def _open_agent(policy: str | Path | Agent, task: Task, device: str, encoder_paths: Mapping[str, str | None]) -> Agent:
     if not isinstance(policy, str | Path):
         if isinstance(policy, Policy):
-            policy.interface = policy.interface.with_encoders_at(places)
+            policy.interface = policy.interface.with_encoders_at(encoder_paths)
         return policy
     if not (is_uri(policy) or Path(policy).expanduser().exists()):
         names = ", ".join(task.baselines())
         raise InputError(f"{policy} is not a run, a checkpoint or a baseline of {task.name} ({names}). Check the path.")
-    return ExportedPolicy(policy) if is_exported(policy) else unchecked_policy(policy, device, **places)
+    return ExportedPolicy(policy) if is_exported(policy) else unchecked_policy(policy, device, **encoder_paths)

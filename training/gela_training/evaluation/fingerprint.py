@@ -72,17 +72,18 @@ def _layers(world: Any) -> Iterator[Any]:
 
 
 def _policy_parts(policy: Policy) -> object:
-    """Its pretrained models count by their content. Buffers count even if no checkpoint holds them."""
+    """Returns what decides its answers, with its pretrained models by content, and buffers that no checkpoint has."""
     settings = Blueprint.of(policy).config
     models = frame_inputs(policy.interface) | text_inputs(policy.config)
     if isinstance(policy.config, GelaConfig):
         settings |= {name: bool(settings[name]) for name in TEXT_MODELS}
     built = msgspec.json.encode([without_paths(policy.interface), settings, models, policy.precision])
-    return built, list(map(file_digest, files_named_in(settings))), policy.state_dict(), dict(policy.named_buffers())
+    files = [file_digest(path) for path in files_named_in(settings)]
+    return built, files, policy.state_dict(), dict(policy.named_buffers())
 
 
 def _digest_with_code(parts: Sequence[object], held: object = None) -> str:
-    """The code of the `parts` counts wherever it is installed. That of a library whose objects they hold does not."""
+    """Digests objects with the code of the `parts`, wherever that is installed, but not with that of libraries."""
     describer = Describer((parts, held))
     modules = {getattr(getattr(each, "func", each), "__module__", "builtins") for each in parts}
     modules |= {module for module in describer.modules if not is_library(module)}
@@ -90,7 +91,7 @@ def _digest_with_code(parts: Sequence[object], held: object = None) -> str:
 
 
 def _own_code(modules: Iterable[str]) -> list[object]:
-    """A file that has been edited since this process began may not be the code that it runs."""
+    """Returns the digests of a user's modules. One that was edited since this process began may not be what runs."""
     sources = [path for path in own_sources(f"{module}:" for module in modules).values() if path]
     edited = any(path.stat().st_mtime > _IMPORTED_AT for path in sources)
     return [*map(file_digest, sources), edited and _THIS_PROCESS]

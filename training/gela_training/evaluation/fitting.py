@@ -57,10 +57,13 @@ def other_inputs_in(agent: Agent | None, world: World, allowed: bool) -> list[st
     its code is, and is taken as it is now.
     """
     if isinstance(agent, Policy):
-        trained_on, seen = agent.trained_on, shown_inputs(world) | frame_inputs(agent.interface)
+        trained_on = agent.trained_on
+        seen = shown_inputs(world) | frame_inputs(agent.interface)
         edited = differing(trained_on, text_inputs(agent.config))
     elif isinstance(agent, PolicyClient):
-        trained_on, seen, edited = agent.description.inputs, shown_inputs(world), []
+        trained_on = agent.description.inputs
+        seen = shown_inputs(world)
+        edited = []
         allowed &= "panorama_row" not in agent.description.observation  # the server would read its own file
     else:
         return []

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgpack
 import msgspec
@@ -23,11 +22,13 @@ class Journal:
     """
 
     def __init__(self, path: Path | None) -> None:
-        self.path, self.episodes, self._figures = path, dict[str, Trajectory](), dict[str, dict[str, float]]()
+        self.path = path
+        self.episodes: dict[str, Trajectory] = {}
+        self._figures: dict[str, dict[str, float]] = {}
         self._whole_bytes: int | None = self._read(path) if path and path.exists() else 0  # None once it is added to
 
     def saving(self, trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
-        """Pass them on. What a simulator cut short is not finished, and is flown again next time."""
+        """Saves each as it passes it on. What a simulator cut short is not saved, and is flown again next time."""
         for each in trajectories:
             if each.ending != Ending.FAULT:
                 self._append(each.to_bytes())
@@ -35,7 +36,7 @@ class Journal:
             yield each
 
     def figures_of(self, name: str, compute: Callable[[], dict[str, float]]) -> dict[str, float]:
-        """Those that are saved under a name. If there are none yet, they are computed and saved."""
+        """Returns the figures that are saved under a name. If there are none yet, they are computed and saved."""
         if name not in self._figures:
             self._figures[name] = compute()
             self._append({name: self._figures[name]})
@@ -62,29 +63,18 @@ class Journal:
 
     def _read(self, path: Path) -> int:
         """Returns how many bytes of it are whole records."""
-        with path.open("rb") as file:
-            records, whole = msgpack.Unpacker(file), 0
-            for record in _until_damaged(records):
-                if not whole:
+        whole_bytes = 0
+        version: object = VERSION  # stands if even the first record is cut off
+        with path.open("rb") as file, suppress(ValueError, msgpack.UnpackException, msgspec.DecodeError):
+            records = msgpack.Unpacker(file)
+            for record in records:
+                if whole_bytes == 0:
                     version = record.get("version") if isinstance(record, dict) else None
-                    require_version(path, "journal of an evaluation", version, VERSION)
-                elif not self._take(record):
-                    break
-                whole = records.tell()
-        return whole
-
-    def _take(self, record: Any) -> bool:
-        try:
-            if isinstance(record, bytes):
-                each = Trajectory.from_bytes(record)
-                self.episodes[each.episode_id] = each
-            else:
-                self._figures |= msgspec.convert(record, dict[str, dict[str, float]])
-        except (msgspec.DecodeError, ValueError):
-            return False
-        return True
-
-
-def _until_damaged(records: Iterable[Any]) -> Iterator[Any]:
-    with suppress(ValueError, msgpack.UnpackException):
-        yield from records
+                elif isinstance(record, bytes):
+                    trajectory = Trajectory.from_bytes(record)
+                    self.episodes[trajectory.episode_id] = trajectory
+                else:
+                    self._figures |= msgspec.convert(record, dict[str, dict[str, float]])
+                whole_bytes = records.tell()
+        require_version(path, "journal of an evaluation", version, VERSION)
+        return whole_bytes

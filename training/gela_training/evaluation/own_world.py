@@ -19,7 +19,7 @@ _IN_CHECKPOINT = ("tokenizer", "max_tokens", "truncation", "max_candidates")
 
 
 def own_world(config: TrainConfig, policy: str | Path | None = None) -> dict[str, Any]:
-    """The options that make a run's world differ from its task's usual one, where it or its checkpoint is scored."""
+    """Returns the options by which the world that a run or its checkpoint is scored in differs from the usual one."""
     task = find_task(config.task)
     left_out, usual = (*_EPISODES, *_IN_CHECKPOINT, *task.Options.TRAINING), task.options()
     features = _features(config, policy)
@@ -42,7 +42,7 @@ def _features(config: TrainConfig, policy: str | Path | None) -> str | None:
 
 
 def own_split(config: TrainConfig) -> str:
-    """Where a run is scored if no split is named."""
+    """Returns the split that a run is scored on if no split is named."""
     kind = re.match("short_|pilot_", config.split.removeprefix("varied_"))
     return f"{kind[0] if kind else ''}val_unseen"
 
@@ -53,7 +53,7 @@ def config_of(policy: object) -> TrainConfig | None:
 
 
 def remembered(policy: object) -> tuple[str, dict[str, Any]]:
-    """A run's task and options. A checkpoint that is in no run knows only its task."""
+    """Returns a run's task and options. A checkpoint that is in no run knows only its task."""
     source: Any = getattr(policy, "loaded_from", policy)
     if config := config_of(source):
         return str(config.task), own_world(config, source)
@@ -66,7 +66,7 @@ def remembered(policy: object) -> tuple[str, dict[str, Any]]:
 
 
 def options_for(policy: object, task: str | Task | type[Task] | None, given: Mapping[str, Any]) -> WorldOptions:
-    """Returns those of a run's own world, as far as the task and the `given` ones leave them."""
+    """Returns the options of a run's own world, as far as the task and the `given` ones leave them."""
     if task is None:
         task, own = remembered(policy)
     else:
@@ -76,5 +76,5 @@ def options_for(policy: object, task: str | Task | type[Task] | None, given: Map
 
 
 def is_baseline(policy: object, task: str | Task | type[Task] | None) -> bool:
-    """A baseline needs a task. So without one, "teacher" is a run in a folder of that name."""
+    """Tells whether it names one of the task's baselines. With no task, "teacher" is a run in such a folder."""
     return task is not None and isinstance(policy, str) and policy in find_task(task).baselines()

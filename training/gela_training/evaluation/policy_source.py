@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from gela_agent.checkpoint import updates_of
@@ -26,21 +27,25 @@ class PolicySource:
         self, policy: str, device: str, precision: Precision, features: Path | None, places: Mapping[str, str | None]
     ) -> None:
         """`places` say where frozen encoders are now."""
-        self._policy, self._device, self._precision, self._places = policy, device, precision, places
+        self._policy = policy
+        self._open = partial(open_policy, policy, device, **places)
+        self._precision = precision
         self._features = FeatureTable(features) if features else None
         self._loaded: object = None
 
     def offer(self) -> Offer:
-        """Its weights' version is the number of updates that they have had."""
+        """Loads the checkpoint as it is now. Its weights' version is the number of updates that they have had."""
         path = find_checkpoint(self._policy)
-        self._loaded, updates = Stamp.of(path), updates_of(path)
-        policy = open_policy(self._policy, self._device, **self._places)
+        self._loaded = Stamp.of(path)
+        updates = updates_of(path)
+        policy = self._open()
         if self._features and self._features.width != policy.interface.feature_width:
             raise InputError(
                 f"{self._features.paths[0]} has {self._features.width} values a view, but the policy reads "
                 f"{policy.interface.feature_width}. Use the kind of features it was trained on."
             )
-        policy.features, policy.precision = self._features, self._precision
+        policy.features = self._features
+        policy.precision = self._precision
         offer = Offer(policy, updates)
         if self._features:  # clients send rows of this very file
             require_same_inputs(policy.trained_on, {"features": self._features.digests})

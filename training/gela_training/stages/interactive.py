@@ -38,18 +38,20 @@ class Interactive(Stage):
     def batches(self, context: StepContext) -> list[Batch]:
         config = self.config
         own = self.own_episodes(context, config.teacher_share)
-        batches = [Batch(list(map(until_goal, own)) if config.until_goal else own, [self.imitation()])]
+        batches = [Batch([until_goal(each) for each in own] if config.until_goal else own, [self.imitation()])]
         if config.teacher_weight:
             batches.append(Batch(self.teacher_episodes(context), [self.imitation(config.teacher_weight)]))
         return batches
 
 
 def until_goal(walked: Trajectory) -> Trajectory:
-    """Up to the first step at which the teacher stops, or names an object. On a map, a return is an ending too."""
-    labels, stops = walked.teacher_actions, walked.teacher_actions == STOP
-    if (objects := walked.targets.get("object")) is not None:
-        stops |= (objects != NO_LABEL) & (labels == walked.observations["candidate_view"].shape[1] + objects)
-    if "node" in (seen := walked.observations):
+    """Returns it up to where the teacher first stops, or names an object. On a map, a return is an ending too."""
+    seen = walked.observations
+    stops = walked.teacher_actions == STOP
+    objects = walked.targets.get("object")
+    if objects is not None:
+        stops |= (objects != NO_LABEL) & (walked.teacher_actions == seen["candidate_view"].shape[1] + objects)
+    if "node" in seen:
         steps = np.arange(1, walked.decisions)
         stops[:-1] |= seen["node_step"][steps, seen["node"][steps]] <= steps
     return walked.stopped_after(int(np.argmax(stops)) + 1) if stops.any() else walked

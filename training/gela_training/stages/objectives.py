@@ -38,13 +38,13 @@ class Replay:
         return self.where_acted(self.decisions.logits)
 
     def output(self, name: str) -> Tensor:
-        """One of the policy's `Decisions.outputs`."""
+        """Returns one of the policy's `Decisions.outputs`, with a row for each step."""
         if name not in (outputs := self.decisions.outputs or {}):
             raise InputError(f"An objective reads the policy's output {name!r}. Add it to its `Decisions.outputs`.")
         return self.where_acted(outputs[name])
 
     def target(self, name: str) -> Tensor:
-        """One of the world's `targets`; or "teacher_action", "action" or "reward"."""
+        """Returns one of the world's `targets`; or "teacher_action", "action" or "reward"."""
         usual = {"teacher_action": "teacher_actions", "action": "actions", "reward": "rewards"}
         if name in usual:
             return self.joined([getattr(each, usual[name]) for each in self.trajectories])
@@ -55,11 +55,11 @@ class Replay:
         return self.joined([each.targets[name] for each in self.trajectories])
 
     def joined(self, arrays: Sequence[np.ndarray]) -> Tensor:
-        """An array for each trajectory, as one tensor."""
+        """Returns the arrays, of which there is one for each trajectory, as one tensor on the policy's device."""
         return on_device(np.concatenate(arrays), self.decisions.logits.device)
 
     def where_acted(self, rows: Tensor) -> Tensor:
-        """Of a tensor with a row for every state, the rows of those in which an action was taken."""
+        """Takes a tensor with a row for every state, and returns the rows of those in which an action was taken."""
         return rows[self._acted]
 
     @cached_property
@@ -72,8 +72,8 @@ class Objective:
     """A loss that a stage applies to each batch. A subclass writes `losses`."""
 
     def losses(self, replay: Replay) -> dict[str, Tensor]:
-        """Scalars by name. The learner adds them up over a batch's parts, so each should be a sum over the steps,
-        divided by `len(replay.batch)` or `replay.batch_steps`.
+        """Returns scalars by name. The learner adds them up over a batch's parts, so each should be a sum over the
+        steps, divided by `len(replay.batch)` or `replay.batch_steps`.
         """
         raise NotImplementedError
 
@@ -94,8 +94,9 @@ OBJECTIVES = Registry[Any](
 
 
 def find_objective(name: str) -> Objective:
-    """It may name a class which needs no arguments."""
-    return found if isinstance(found := OBJECTIVES.find(name), Objective) else found()
+    """Returns the objective of that name, which may be an instance, or a class that needs no arguments."""
+    found = OBJECTIVES.find(name)
+    return found if isinstance(found, Objective) else found()
 
 
 class Divisible(Protocol):
@@ -107,7 +108,7 @@ class Divisible(Protocol):
     def tokens(self, policy: Policy, item: Any) -> int: ...
 
     def take(self, policy: Policy, part: Sequence[Any], budget: int) -> dict[str, Tensor]:
-        """What a part of the items adds to each loss."""
+        """Returns what a part of the items adds to each loss."""
 
 
 @dataclass(frozen=True)
@@ -126,13 +127,14 @@ class Batch:
         with computing_in(policy.precision, policy.device):
             replayed = policy.replay_long(part[0], budget) if too_long else policy.replay(part)
         replayed.checked(sum(each.states for each in part), part[0].observations["action_mask"].shape[1])
-        replay, found = Replay(part, self.items, replayed.in_float32()), dict[str, Tensor]()
+        replay = Replay(part, self.items, replayed.in_float32())
+        totals: dict[str, Tensor] = {}
         for objective in self.objectives:
             for name, loss in objective.losses(replay).items():
                 if getattr(loss, "ndim", None) != 0:
                     raise InputError(f"The loss {name!r} must be a tensor of one number. Sum it over the steps.")
-                found[name] = found[name] + loss if name in found else loss
-        return found
+                totals[name] = totals[name] + loss if name in totals else loss
+        return totals
 
 
 @dataclass(frozen=True)
@@ -174,7 +176,8 @@ class NameObject(Objective):
     weight: float = 1.0
 
     def losses(self, replay: Replay) -> dict[str, Tensor]:
-        offered = (wanted := replay.target("object")) != NO_LABEL
+        wanted = replay.target("object")
+        offered = wanted != NO_LABEL
         logits = torch.where(offered[:, None], replay.output("object"), 0)  # a state may have no object at all
         return {"object": losses.imitation_loss(logits, wanted * offered, offered * self.weight / len(replay.batch))}
 
@@ -195,8 +198,10 @@ class ActorCritic(Objective):
 
     def losses(self, replay: Replay) -> dict[str, Tensor]:
         every_value = critics_values(replay.decisions)
-        logits, values = replay.where_acted(replay.decisions.acting_logits), replay.where_acted(every_value)
-        returns, steps = self._returns(every_value.detach(), replay), replay.batch_steps
+        logits = replay.where_acted(replay.decisions.acting_logits)
+        values = replay.where_acted(every_value)
+        returns = self._returns(every_value.detach(), replay)
+        steps = replay.batch_steps
         return {
             "policy": losses.policy_gradient_loss(logits, replay.target("action"), returns - values) / steps,
             "value": losses.value_loss(values, returns) / steps,
@@ -204,11 +209,11 @@ class ActorCritic(Objective):
         }
 
     def _returns(self, values: Tensor, replay: Replay) -> Tensor:
-        """A return is linear in the final state's value, so that value need not leave the device."""
-        part = replay.trajectories
-        earned = [losses.discounted_returns(each.rewards, 0.0, self.discount) for each in part]
-        shares = [
-            losses.discounted_returns(0 * each.rewards, each.states - each.decisions, self.discount) for each in part
-        ]
-        lasts = (np.cumsum([each.states for each in part]) - 1).repeat([each.decisions for each in part])
-        return replay.joined(earned) + replay.joined(shares) * values[on_device(lasts, values.device)]
+        """Returns each step's discounted rewards, plus its share of the last state's value, kept on the device."""
+        episodes = replay.trajectories
+        earned = [losses.discounted_returns(each.rewards, 0.0, self.discount) for each in episodes]
+        goes_on = [each.states - each.decisions for each in episodes]  # 1 if it ran out of steps, and otherwise 0
+        pairs = zip(episodes, goes_on, strict=True)
+        shares = [losses.discounted_returns(np.zeros_like(each.rewards), tail, self.discount) for each, tail in pairs]
+        last_rows = (np.cumsum([each.states for each in episodes]) - 1).repeat([each.decisions for each in episodes])
+        return replay.joined(earned) + replay.joined(shares) * values[on_device(last_rows, values.device)]

@@ -33,23 +33,26 @@ class SpokenConfig(DaggerConfig):
         require_between(0, 1e9, taught_episodes=self.taught_episodes)
 
     def build(self, setup: StageSetup) -> Stage:
-        pool, rounds, stored = setup.splits.training[0], setup.rounds, []
+        pool = setup.splits.training[0]
         require_speakable(pool.world.options)
-        new, real = partial(_new_episodes, self.speaker, setup), round(self.real_share * self.episodes_per_round)
-        rounds.plan(pool, self.taught_episodes, [Behaviour(1.0)], new)
+        new_episodes = partial(_new_episodes, self.speaker, setup)
+        real = round(self.real_share * self.episodes_per_round)
+        setup.rounds.plan(pool, self.taught_episodes, [Behaviour(teacher_share=1.0)], new_episodes)
+        stored_rounds = []
         for behaviour in self.behaviours:
-            rounds.plan(pool, real, [behaviour])
-            stored.append(rounds.plan(pool, self.episodes_per_round - real, [behaviour], new))
-        return Dagger(self, setup, stored)
+            setup.rounds.plan(pool, real, [behaviour])
+            stored_rounds.append(setup.rounds.plan(pool, self.episodes_per_round - real, [behaviour], new_episodes))
+        return Dagger(self, setup, stored_rounds)
 
 
 def _new_episodes(speaker: SpeakerConfig, setup: StageSetup, collectors: Collects, best: Best) -> Pool:
-    """They are kept in the run's folder, so a resumed run does not write them again."""
-    options = (pool := setup.splits.training[0]).world.options
-    if not (path := setup.rounds.beside_store(SPOKEN)).exists():
+    """Returns the speaker's episodes. They are kept in the run's folder, so a resumed run reads them back."""
+    pool = setup.splits.training[0]
+    path = setup.rounds.beside_store(SPOKEN)
+    if not path.exists():
         vectors = getattr(setup.policy.config, "word_vectors", None)
-        follower = Follower(best()[0], options, collectors)
+        follower = Follower(best()[0], pool.world.options, collectors)
         with using_threads(max(torch.get_num_threads(), setup.cores)):
             write_json(path, speak(pool, speaker, vectors, follower, setup.policy.device, setup.seed)[0])
-    world = replace(options.whole(), split=str(path)).listing()
+    world = replace(pool.world.options.whole(), split=str(path)).listing()
     return Pool(world, np.arange(len(world.episode_ids)))

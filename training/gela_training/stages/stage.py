@@ -18,8 +18,8 @@ from gela_core.seeds import derive_seed
 from gela_core.settings import as_tuple, only_with
 from gela_envs import Behaviour, Trajectory, WorldOptions
 from gela_training.data.collector import Collects, completed
+from gela_training.data.demonstrations import TeacherBatches
 from gela_training.data.splits import Splits
-from gela_training.data.teacher_batches import TeacherBatches
 from gela_training.distributed.learner_group import GroupCollectors
 from gela_training.stages.objectives import OBJECTIVES, Divisible, Imitate, Objective
 from gela_training.stages.pointing import ImitateAndPoint
