@@ -20,7 +20,7 @@ from gela_training.config.presets import PRESETS, preset
 from gela_training.config.record import converted
 from gela_training.config.stage_list import RUN_WIDE, NamedStages, name_stages, stage_keywords, unlisted_stages
 from gela_training.config.train import SET_BY_TRAINER, TrainConfig
-from gela_training.migrations import config_file_as_today
+from gela_training.migrations.configs import config_file_as_today
 from gela_training.stages.stage import STAGES
 
 VERSION = 2

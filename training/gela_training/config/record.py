@@ -6,7 +6,7 @@ from typing import Any, get_type_hints
 import msgspec
 
 from gela_training.config.train import TrainConfig
-from gela_training.migrations import run_config_as_today
+from gela_training.migrations.configs import run_config_as_today
 from gela_training.stages.stage import STAGES, StageConfig
 
 VERSION = 4

@@ -1,4 +1,4 @@
-"""The configs that earlier releases stored or read, in today's form. Nothing behind this knows of their versions."""
+"""The configs of runs and sweeps, and the config files, that earlier releases wrote or read."""
 
 from typing import Any
 
