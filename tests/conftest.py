@@ -1,11 +1,13 @@
 import os
+import runpy
 import shutil
 import signal
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
-from tests.processes import run_isolated
+from tests.processes import STARTUP, run_isolated
 from tests.toy import Toy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -13,6 +15,12 @@ settings.load_profile("seeded")
 # A script's background job ignores Ctrl-C, and so would the processes that tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
+
+
+def pytest_configure():
+    runpy.run_path(str(STARTUP / "sitecustomize.py"))
+    earlier = os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = f"{earlier}{os.pathsep}{STARTUP}" if earlier else str(STARTUP)
 
 
 def pytest_itemcollected(item):
@@ -28,16 +36,40 @@ def pytest_pyfunc_call(pyfuncitem):
     return None
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
-    """Tests never touch the user's cache. Set GELA_TEST_CACHE to keep theirs between runs."""
+@pytest.fixture(scope="session")
+def _common_root(tmp_path_factory):
+    """The temporary folder that all workers see."""
     own = tmp_path_factory.getbasetemp()
-    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(_common_root):
+    """Tests never touch the user's cache. Set GELA_TEST_CACHE to keep theirs between runs."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GELA_CACHE", os.environ.get("GELA_TEST_CACHE") or str(shared / "cache"))
-        patch.setenv("XDG_DATA_HOME", str(shared / "data"))
-        patch.setenv("MPLCONFIGDIR", str(shared / "matplotlib"))
+        patch.setenv("GELA_CACHE", os.environ.get("GELA_TEST_CACHE") or str(_common_root / "cache"))
+        patch.setenv("GELA_CACHE_GB", "inf")  # or each of thousands of new entries would have all the others measured
+        patch.setenv("XDG_DATA_HOME", str(_common_root / "data"))
+        patch.setenv("MPLCONFIGDIR", str(_common_root / "matplotlib"))
         yield
+
+
+@pytest.fixture(scope="session")
+def shared_folder(_common_root):
+    """Returns the folder of that name, which the first worker to ask fills by `fill(folder)`. Tests only read it."""
+
+    def filled(name, fill):
+        folder = _common_root / f"shared-{name}"
+        finished = folder.with_suffix(".finished")
+        with FileLock(folder.with_suffix(".lock"), timeout=900):
+            if not finished.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                fill(folder)
+                finished.touch()
+        return folder
+
+    return filled
 
 
 @pytest.fixture(scope="session")

@@ -8,12 +8,14 @@ import tempfile
 import time
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 import psutil
 import pytest
 
 GELA = [sys.executable, "-c", "import sys; from gela_cli.main import main; sys.exit(main())"]
 SOAK = bool(os.environ.get("GELA_SOAK"))  # the full size of each test that is marked `soak`
+STARTUP = Path(__file__).parent / "startup"  # on the path of every Python that a test starts
 
 _UNSHARE = ["unshare", *["--map-root-user"] * (os.getuid() != 0), "--net", "--pid", "--fork", "--kill-child"]
 # The shell stays as process 1, to reap orphans. When it ends, so does everything in the namespaces.
@@ -27,6 +29,7 @@ def run_isolated(item):
         pytest.skip("this needs `unshare`, `ip` (apt install util-linux iproute2) and the right to make namespaces")
     inner = [sys.executable, "-m", "pytest", "-q", "-s", "--tb=short", "-p", "no:cacheprovider", item.nodeid]
     settings = {"GELA_TEST_ISOLATED": "1", "GELA_TEST_CACHE": os.environ["GELA_CACHE"]}
+    settings["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # it needs none, and they take time to import
     with tempfile.TemporaryDirectory() as folder:  # in there everyone is root, whose usual folder may be another's
         done = subprocess.run(
             [*_ISOLATED, *inner, "--basetemp", folder],

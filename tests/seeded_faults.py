@@ -98,28 +98,43 @@ FAULTS = {
 }
 
 
-def failures(tests, fault=None):
-    with tempfile.TemporaryDirectory() as copy:
-        for folder in FOLDERS:
-            shutil.copytree(ROOT / folder, f"{copy}/{folder}", ignore=shutil.ignore_patterns("__pycache__"))
-        if fault:
-            path, (sound, faulty) = Path(copy, fault[0]), fault[1:]
-            assert path.read_text().count(sound) == 1, f"{fault[0]} no longer has {sound!r} once"
-            path.write_text(path.read_text().replace(sound, faulty))
-        first = {"PYTHONPATH": os.pathsep.join(f"{copy}/{folder}" for folder in FOLDERS), "GELA_REFERENCE": ""}
-        command = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=no", *(f"tests/{each}" for each in tests)]
-        done = subprocess.run(command, cwd=ROOT, env=os.environ | first, capture_output=True, text=True, timeout=900)
+def failures(copy, tests, compiled="compiled"):
+    """Returns the first of those tests that fails on the copy, in a list. numba's code is kept in `compiled` there."""
+    settings = {
+        "PYTHONPATH": os.pathsep.join(str(copy / folder) for folder in FOLDERS),
+        "GELA_REFERENCE": "",
+        "GELA_TEST_CACHE": str(copy / "cache"),
+        "NUMBA_CACHE_DIR": str(copy / compiled),
+    }
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=no", *(f"tests/{each}" for each in tests)]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | settings, capture_output=True, text=True, timeout=900)
     return [line.split()[1] for line in done.stdout.splitlines() if line.startswith(("FAILED", "ERROR"))]
 
 
+def failures_with_fault(copy, source, sound, faulty, tests):
+    text = (ROOT / source).read_text()
+    assert text.count(sound) == 1, f"{source} no longer has {sound!r} once"
+    (copy / source).write_text(text.replace(sound, faulty))
+    # numba would not notice that a function's callee in another file has changed, so it then compiles everything anew.
+    compiled = tempfile.mkdtemp(dir=copy) if "numba" in text else "compiled"
+    caught = failures(copy, [tests], compiled)
+    shutil.copy2(ROOT / source, copy / source)
+    return caught
+
+
 def main():
-    if broken := failures({fault[-1] for fault in FAULTS.values()}):
-        return f"With no fault, {broken[0]} fails."
-    missed = 0
-    for name, (*fault, tests) in FAULTS.items():
-        caught = failures([tests], fault)
-        missed += not caught
-        print(f"{name}: {caught[0] if caught else 'MISSED'}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch)
+        for folder in FOLDERS:
+            shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
+        # This run also generates the worlds and compiles the code that the others use.
+        if broken := failures(copy, sorted({fault[-1] for fault in FAULTS.values()})):
+            return f"With no fault, {broken[0]} fails."
+        missed = 0
+        for name, fault in FAULTS.items():
+            caught = failures_with_fault(copy, *fault)
+            missed += not caught
+            print(f"{name}: {caught[0] if caught else 'MISSED'}", flush=True)
     return missed
 
 

@@ -59,7 +59,8 @@ def cached(kind: str, key: object, build: Callable[[Path], None]) -> Path:
             if not _is_whole(folder):
                 _build(folder, build)
             _hold(folder)
-    _trim(root, limit_bytes)
+    if math.isfinite(limit_bytes):
+        _trim(root, limit_bytes)
     return folder
 
 

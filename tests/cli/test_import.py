@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from tests.processes import SOAK
 from tests.released import FULL, TINY, fine_tuning_file, paper_data, pretraining_file
 
 from gela_agent import load_policy
 from gela_agent.checkpoint import Checkpoint
+from gela_agent.importers.importing import import_policy
 from gela_training.runs.run import Run
+
+FILES = {"pre-training": pretraining_file, "fine-tuning": fine_tuning_file}
 
 
 @pytest.fixture
@@ -48,22 +52,35 @@ def test_an_import_walks_the_original_agents_routes(gela, reference, real_data, 
     assert {name: routes[name] for name in clear} == clear
 
 
+@pytest.mark.parametrize("kind", FILES)
+def test_a_full_size_file_has_the_published_numbers_of_tensors_and_weights(tmp_path, kind):
+    with torch.device("meta"):  # where tensors have shapes, but take no memory
+        content = FILES[kind](FULL)
+        torch.save(content, tmp_path / "released")
+        weights = import_policy(tmp_path / "released", None, "r2r").state_dict()
+    if kind == "pre-training":
+        assert len(content) == 437
+    else:
+        assert [len(part["state_dict"]) for part in content.values()] == [387, 4]
+    backbone = [each for name, each in weights.items() if not name.startswith(("heads", "critic"))]
+    assert sum(each.numel() for each in backbone) == 170_393_089
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["pre-training", "fine-tuning"])
-def test_a_full_size_file_imports_and_takes_a_step_of_each_stage(gela, imported, toy, tmp_path, kind):
-    content = pretraining_file(FULL) if kind == "pre-training" else fine_tuning_file(FULL)
-    tensors = [len(content)] if kind == "pre-training" else [len(part["state_dict"]) for part in content.values()]
-    assert tensors in ([437], [387, 4])
-    assert imported(content)[0] == 0
+@pytest.mark.soak
+@pytest.mark.parametrize("kind", FILES)
+def test_a_file_with_every_layer_imports_and_takes_a_step_of_each_stage(gela, imported, toy, tmp_path, kind):
+    """In the quick form the layers are narrow."""
+    sizes = FULL if SOAK else FULL | {"hidden": 128, "inner": 64, "words": 200}
+    assert imported(FILES[kind](sizes))[0] == 0
     before = load_policy(Run(tmp_path / "imported").best).state_dict()
-    assert sum(each.numel() for name, each in before.items() if not name.startswith(("heads", "critic"))) == 170_393_089
     run, flags = Run(tmp_path / "run"), [*paper_data(toy, 768), *steps(1, 1), "--init", tmp_path / "imported"]
     assert gela("train", "r2r-paper-grounded", "--out", run.folder, *flags)[0] == 0
     name = "network.layers.0.across.query.weight"
     pretrained, tuned = (Checkpoint.read(path).weights[name] for path in (run.pretrained, run.best))
     assert 0 < (pretrained - before[name]).abs().max() < 1e-6  # the first of 100 warm-up steps to 5e-5
     assert (tuned - pretrained).abs().max() == pytest.approx(1e-5, rel=0.02)
-    shutil.rmtree(tmp_path)  # 5 GB
+    shutil.rmtree(tmp_path)  # 5 GB at full size
 
 
 def test_every_head_is_taken_from_its_own_tensors(imported, tmp_path):

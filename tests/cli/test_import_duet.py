@@ -1,5 +1,3 @@
-import shutil
-
 import numpy as np
 import pytest
 import torch
@@ -7,6 +5,7 @@ from tests.released import FULL, TINY, duet_file, paper_data, scalevln_file
 
 from gela_agent import load_policy
 from gela_agent.checkpoint import read_notes
+from gela_agent.importers.importing import import_policy
 from gela_envs.indoor.data.feature_files import write_features
 from gela_training.runs.run import Run
 
@@ -20,20 +19,14 @@ def imported(gela, tmp_path):
     return run
 
 
-def count(folder):
-    return sum(each.numel() for each in load_policy(Run(folder).best).state_dict().values())
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("whose", ["DUET", "ScaleVLN"])
-def test_a_full_size_file_has_the_published_number_of_weights(imported, tmp_path, whose):
-    content, width = (duet_file(FULL), 768) if whose == "DUET" else (scalevln_file(FULL | {"image": 512}), 512)
-    assert (
-        len(content["vln_bert"]["state_dict"] if whose == "DUET" else content) == {"DUET": 423, "ScaleVLN": 557}[whose]
-    )
-    assert imported(content)[0] == 0
-    assert count(tmp_path / "imported") == 180_489_221 - 768 * (768 - width)
-    shutil.rmtree(tmp_path)
+@pytest.mark.parametrize(("whose", "tensors", "width"), [("DUET", 423, 768), ("ScaleVLN", 557, 512)])
+def test_a_full_size_file_has_the_published_number_of_weights(tmp_path, whose, tensors, width):
+    with torch.device("meta"):  # where tensors have shapes, but take no memory
+        content = duet_file(FULL) if whose == "DUET" else scalevln_file(FULL | {"image": width})
+        torch.save(content, tmp_path / "released")
+        weights = import_policy(tmp_path / "released", None, "r2r").state_dict()
+    assert len(content["vln_bert"]["state_dict"] if whose == "DUET" else content) == tensors
+    assert sum(each.numel() for each in weights.values()) == 180_489_221 - 768 * (768 - width)
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ import tyro
 from ruamel.yaml import YAML
 from tests.chat_server import chat_server
 from tests.hub import require_model
-from tests.processes import server
+from tests.processes import SOAK, server
 from tests.released import TINY, fine_tuning_file, pretraining_file
 from tests.tiny import SMALL, drone_and_policy
 
@@ -55,6 +55,10 @@ BRIEF = {  # flags that shorten a command, by the first pattern that fits it
     "fly": "--max-steps 2 --simulator airsim://127.0.0.1:41451",
 }
 SERVERS = {"sim": "--port 0 --clock-speed 100", "serve": "--bind tcp://127.0.0.1:0"}
+FIRST_PAGES = ("how-to/real-r2r.md", "training.md", "data.md")  # they make the runs and files that other pages use
+LIVE_PAGES = ("how-to/live-flight.md", "live.md")
+TUTORIAL = "tutorial.md"
+HISTORY = Path("commands.txt")  # those that have been run in the working folder
 SWEEPS = ("sweep", "gains", "rl-gains", "air-gains", "pilot-gains")
 # Commands that this file only parses, since they take minutes or a person, and the test that runs their like.
 RUN_ELSEWHERE = {
@@ -141,11 +145,8 @@ def test_the_citation_has_this_version():
     assert YAML().load(ROOT / "CITATION.cff")["version"] == version("gela-nav")
 
 
-@pytest.fixture
-def workplace(tmp_path, monkeypatch, gela):
-    for model in (BERT, PHRASE_MODEL):
-        require_model(model, "config.json")
-    monkeypatch.chdir(tmp_path)
+def make_stand_ins():
+    """Fills the working folder with small data, features, released files and runs."""
     data = Path(shutil.copytree(built_in_root(), "DATA"))
     shutil.copytree(reverie_root() / "REVERIE", data / "REVERIE")
     for path in data.glob("*/annotations/[!B]*.json"):  # all but the boxes
@@ -161,87 +162,164 @@ def workplace(tmp_path, monkeypatch, gela):
     sizes = TINY | {"image": 64, "words": 30522}
     torch.save(fine_tuning_file(sizes), "best_val_unseen")
     save_policy(policy_from_hamt(pretraining_file(sizes), None, False), "runs/gela/pretrained.safetensors")
-    save_policy(
-        drone_and_policy(AerialGela, replace(SMALL, text_positions=300))[1], "runs/demo/cities/best.safetensors"
-    )
-    gela("train", "r2r-cpu", "--data", data, "--features", "F", "--out", "runs/b", *BRIEF["train"].split())
-    gela("eval", "random", "--task", "r2r", "--data", data, "--split", "val_unseen", "--out", "theirs.json")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    _, drone = drone_and_policy(AerialGela, replace(SMALL, text_positions=300))
+    save_policy(drone, "runs/demo/cities/best.safetensors")
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("workplace")
-def test_the_commands_and_snippets_run(gela, capsys):
-    addresses, done, printed = {}, set(), {}
+class Reader:
+    """Follows pages in the working folder, from top to bottom. A command that has been run is not run again."""
 
-    def moved(text):
-        """Servers take free ports here."""
-        return re.sub(r"(tcp|airsim|http)://127.0.0.1:\d+", lambda found: addresses[found[1]], text)
+    def __init__(self, gela, capsys, servers):
+        self._gela = gela
+        self._capsys = capsys
+        self._servers = servers
+        chat = servers.enter_context(chat_server())
+        self._addresses = {"http": chat.url.removesuffix("/v1")}
+        self._done = set(HISTORY.read_text().splitlines()) if HISTORY.exists() else set()
 
-    def run(verb, *words):
-        if verb in SERVERS:
-            address = servers.enter_context(server(verb, *words, *SERVERS[verb].split()))[1]
-            addresses[address.partition(":")[0]] = address
-            return ""
-        if verb == "train" and "--resume" not in words:
-            shutil.rmtree(words[words.index("--out") + 1], ignore_errors=True)
-        line = shlex.join([verb, *words])
-        brief = next((flags for pattern, flags in BRIEF.items() if re.match(pattern, line)), "")
-        code, output, errors = gela(verb, *map(moved, [*words, *brief.split()]))
-        assert code == 0, (line, errors)
-        return output
-
-    def follow(page):
+    def follow(self, page):
+        """Returns what each command and snippet printed."""
+        printed = []
         for language, title, text in FENCE.findall(PAGES[page]):
             if title:
                 Path(title).write_text(text)
                 importlib.invalidate_caches()
             elif language == "python":
-                exec(moved(text), {"__name__": "snippet"})
-                yield capsys.readouterr().out
+                exec(self._with_real_ports(text), {"__name__": "snippet"})
+                printed.append(self._capsys.readouterr().out)
             elif language == "sh":
-                for words in commands_in(text):
-                    if not (line := shlex.join(words)).startswith(tuple(RUN_ELSEWHERE)) and line not in done:
-                        yield run(*words[1:])
-                        done.add(line)
+                printed += [self.run(*words[1:]) for words in commands_in(text) if self._is_due(words)]
+        HISTORY.write_text("\n".join(self._done))
+        return printed
 
-    first = ["how-to/real-r2r.md", "training.md"]  # they make runs that other pages use
-    together = ["how-to/live-flight.md", "live.md"]  # with the same servers
-    others = [page for page in PAGES if page not in (*first, *together, *RUN_ELSEWHERE)]
-    for pages in (first, together, *([page] for page in others)):
+    def run(self, verb, *words):
+        line = shlex.join([verb, *words])
+        if verb in SERVERS:
+            _, address = self._servers.enter_context(server(verb, *words, *SERVERS[verb].split()))
+            self._addresses[address.partition(":")[0]] = address
+            return ""
+        if verb == "train" and "--resume" not in words:
+            shutil.rmtree(words[words.index("--out") + 1], ignore_errors=True)
+        brief = next((flags for pattern, flags in BRIEF.items() if re.match(pattern, line)), "")
+        code, output, errors = self._gela(verb, *map(self._with_real_ports, [*words, *brief.split()]))
+        assert code == 0, (line, errors)
+        self._done.add(f"gela {line}")
+        return output
+
+    def _is_due(self, words):
+        return is_run_here(words) and shlex.join(words) not in self._done
+
+    def _with_real_ports(self, text):
+        """Servers take free ports here."""
+        return re.sub(r"(tcp|airsim|http)://127.0.0.1:\d+", lambda found: self._addresses[found[1]], text)
+
+
+@pytest.fixture
+def reader(gela, capsys, shared_folder, tmp_path, monkeypatch):
+    """Works in a copy of the folder that the first pages leave. One worker follows those, for all."""
+    for model in (BERT, PHRASE_MODEL):
+        require_model(model, "config.json")
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+
+    def follow_first_pages(folder):
+        monkeypatch.chdir(folder)
+        make_stand_ins()
         with ExitStack() as servers:
-            addresses["http"] = servers.enter_context(chat_server()).url.removesuffix("/v1")
-            printed |= {page: list(follow(page)) for page in pages}
-    assert len(done) > 40
-    assert printed["tutorial.md"][1:3] == blocks("tutorial.md", "text")[:2]  # later ones depend on the processor
+            first = Reader(gela, capsys, servers)
+            first.run("train", "r2r-cpu", "--data", "DATA", "--features", "F", "--out", "runs/b")
+            first.run(*shlex.split("eval random --task r2r --data DATA --split val_unseen --out theirs.json"))
+            for page in FIRST_PAGES:
+                first.follow(page)
+
+    prepared = shared_folder("docs", follow_first_pages)
+    shutil.copytree(prepared, tmp_path, symlinks=True, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    with ExitStack() as servers:
+        yield Reader(gela, capsys, servers)
+
+
+def is_run_here(words):
+    return not shlex.join(words).startswith(tuple(RUN_ELSEWHERE))
+
+
+def has_something_to_run(page):
+    return page not in RUN_ELSEWHERE and (blocks(page, "python") or any(map(is_run_here, commands(page))))
+
+
+def test_most_commands_are_run_here():
+    lines = {shlex.join(words) for page in filter(has_something_to_run, PAGES) for words in commands(page)}
+    assert sum(is_run_here(shlex.split(line)) for line in lines) > 40
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if has_something_to_run(page) and page not in (*FIRST_PAGES, *LIVE_PAGES, TUTORIAL)]
+)
+def test_a_pages_commands_and_snippets_run(reader, page):
+    reader.follow(page)
+
+
+@pytest.mark.slow
+def test_the_live_pages_run_with_the_same_servers(reader):
+    for page in LIVE_PAGES:
+        assert any(reader.follow(page))
+
+
+@pytest.mark.slow
+def test_the_tutorial_prints_what_it_shows(reader):
+    assert reader.follow(TUTORIAL)[1:3] == blocks(TUTORIAL, "text")[:2]  # later ones depend on the processor
+
+
+@pytest.mark.slow
+@pytest.mark.soak
 def test_the_demos_drone_flies_the_live_example_to_its_landmark(gela, tmp_path, monkeypatch):
+    """Only at full size does it learn the way. The quick form shows that it knows the words, and flies."""
     monkeypatch.chdir(tmp_path)
-    train(replace(preset("cities-demo"), envs=0, lanes=1), "runs/demo/cities")
+    config = replace(preset("cities-demo"), envs=0, lanes=1)
+    if SOAK:
+        train(config, "runs/demo/cities")
+    else:
+        brief = replace(config.imitation, steps=2)
+        validation = replace(config.validation, episodes=1)
+        train(replace(config, imitation=brief, validation=validation, episodes=6, max_steps=40), "runs/demo/cities")
     sim, serve, fly = (words[1:] for words in commands("how-to/live-flight.md")[:3])
     with (
         server(*sim, *SERVERS["sim"].split()) as (_, simulator),
         server(*serve, *SERVERS["serve"].split()) as (_, policy),
     ):
-        code, printed, steps = gela("fly", policy, *fly[2:], "--simulator", simulator, "--out", "flight")
-    assert (code, printed.startswith("Stopped"), "does not know" in steps) == (0, True, False), steps
+        limit = [] if SOAK else ["--max-steps", 2]
+        code, printed, steps = gela("fly", policy, *fly[2:], "--simulator", simulator, "--out", "flight", *limit)
+    assert (code, "does not know" in steps) == (0, False), steps
+    assert re.search(r"\[\w+\W?\]", steps)  # the word that it is reading
+    if SOAK:
+        assert printed.startswith("Stopped")
+        assert re.search(r"\[(yellow|spire,)\].*\[(pink|chimney\.)\]", steps, re.DOTALL)
+        assert_passed_one_landmark_and_landed_by_the_other(instruction=fly[-1])
+
+
+def assert_passed_one_landmark_and_landed_by_the_other(instruction):
     poses = [json.loads(line)["pose"] for line in Path("flight/steps.jsonl").read_text().splitlines()]
     spire, chimney = (
         min(
             (mark.centre for mark in build_city(201).landmarks if f"{mark.colour} {mark.kind}" == name),
             key=np.linalg.norm,
         )
-        for name in re.findall(r"the (\w+ \w+)", fly[-1])
+        for name in re.findall(r"the (\w+ \w+)", instruction)
     )
-    assert min(math.dist(pose[:2], spire) for pose in poses) < 35 > math.dist(poses[-1][:2], chimney)
+    assert min(math.dist(pose[:2], spire) for pose in poses) < 35
+    assert math.dist(poses[-1][:2], chimney) < 35
     assert -poses[-1][2] < 6
-    assert re.search(r"\[(yellow|spire,)\].*\[(pink|chimney\.)\]", steps, re.DOTALL)
 
 
 @pytest.mark.slow
+@pytest.mark.soak
 def test_stable_baselines_learns_in_the_example():
-    before, after = runpy.run_path(ROOT / "examples/maskable_ppo.py")["main"]()
-    assert after > before + 1
+    """The quick form makes one update, which only has to change what the agent does."""
+    main = runpy.run_path(ROOT / "examples/maskable_ppo.py")["main"]
+    if SOAK:
+        before, after = main()
+        assert after > before + 1
+    else:
+        before, after = main(steps=256)
+        assert after != before

@@ -11,6 +11,8 @@ from tests.installing import linked_python
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("gela_core", "gela_sim_bridge", "gela_envs", "gela_agent", "gela_training", "gela_tools", "gela_cli")
+PIP = [sys.executable, "-m", "pip", "--quiet"]
+ALONE = ["--no-deps", "--no-index"]
 pytestmark = pytest.mark.slow
 
 
@@ -22,35 +24,35 @@ def wheel(tmp_path_factory):
     return built
 
 
-@pytest.fixture
-def git_url(tmp_path):
-    """Of a repository with what a commit of this checkout would hold."""
-    git = ["git", "--git-dir", tmp_path / "clone.git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+def git_url(repository):
+    """Makes a repository with what a commit of this checkout would hold, and returns its URL for pip."""
+    git = ["git", "--git-dir", repository, "-c", "user.name=test", "-c", "user.email=test@localhost"]
     subprocess.run([*git, "init", "--quiet", "--bare"], check=True, timeout=60)
     for words in (["add", "--all"], ["commit", "--quiet", "--no-gpg-sign", "--no-verify", "--message", "All"]):
         subprocess.run([*git, "--work-tree", ROOT, *words], check=True, timeout=60)
-    return f"git+{(tmp_path / 'clone.git').as_uri()}"
+    return f"git+{repository.as_uri()}"
 
 
-@pytest.fixture
-def installed(wheel, tmp_path):
-    home = tmp_path / "my project"
+def install(folder, wheel, extra=""):
+    """Returns a function that runs the installed command."""
+    home = folder / "my project"
     (home / "envs").mkdir(parents=True)
     for name in ("envs/__init__.py", "agent.py"):
         (home / name).write_text("raise SystemExit('the user\\'s own module was imported')")
+    python = linked_python(home / "venv", extra, with_project=False)
+    subprocess.run([*PIP, "--python", python, "install", *ALONE, wheel], check=True, timeout=120)
+    gela = python.with_name("gela")
+    return lambda *words: subprocess.run([gela, *words], cwd=home, capture_output=True, text=True, timeout=900)
 
-    def install(extra, source=wheel):
-        python = linked_python(home / "venv", extra, with_project=False)
-        pip, alone = [sys.executable, "-m", "pip", "--quiet"], ["--no-deps", "--no-index"]
-        build = ["wheel", *alone, "--no-build-isolation", "--wheel-dir", tmp_path / "built", source]
-        subprocess.run([*pip, *build], check=True, timeout=120)
-        subprocess.run(
-            [*pip, "--python", python, "install", *alone, *tmp_path.glob("built/*")], check=True, timeout=120
-        )
-        gela = python.with_name("gela")
-        return lambda *words: subprocess.run([gela, *words], cwd=home, capture_output=True, text=True, timeout=900)
 
-    return install
+@pytest.fixture(scope="module")
+def from_git(tmp_path_factory):
+    """The command, with the `train` extra. Tests share it, since each new install compiles numba's functions again."""
+    folder = tmp_path_factory.mktemp("from-git")
+    build = ["wheel", *ALONE, "--no-build-isolation", "--wheel-dir", folder, git_url(folder / "clone.git")]
+    subprocess.run([*PIP, *build], check=True, timeout=120)
+    (built,) = folder.glob("*.whl")
+    return install(folder, built, "train")
 
 
 def test_the_wheel_has_every_file_of_every_package_and_is_typed(wheel):
@@ -62,8 +64,9 @@ def test_the_wheel_has_every_file_of_every_package_and_is_typed(wheel):
     assert {f"{package}/py.typed" for package in PACKAGES} <= packed
 
 
-def test_without_the_extra_a_file_is_scored_and_other_verbs_name_it(installed, gela, tmp_path):
-    light, where = installed(""), ["--task", "r2r", "--split", "val_seen", "--json"]
+def test_without_the_extra_a_file_is_scored_and_other_verbs_name_it(wheel, gela, tmp_path):
+    light = install(tmp_path, wheel)
+    where = ["--task", "r2r", "--split", "val_seen", "--json"]
     expected = json.loads(gela("eval", "random", *where, "--out", tmp_path / "walks.json")[1])
     assert json.loads(light("score", tmp_path / "walks.json", *where).stdout) == pytest.approx(expected)
     for words in (
@@ -79,8 +82,8 @@ def test_without_the_extra_a_file_is_scored_and_other_verbs_name_it(installed, g
         assert (done.returncode, "`train` extra" in done.stderr) == (2, True), done.stderr
 
 
-def test_from_the_wheel_the_demo_does_both_worlds_and_never_overwrites(installed, gela, tmp_path):
-    done = installed("train")("demo", "--out", tmp_path / "demo", "--envs", "0", "--stop-after", "0")
+def test_the_installed_demo_does_both_worlds_and_never_overwrites(from_git, gela, tmp_path):
+    done = from_git("demo", "--out", tmp_path / "demo", "--envs", "0", "--stop-after", "0")
     assert (done.returncode, done.stdout.count("not the published benchmark")) == (0, 2), done.stderr
     scores = json.loads((tmp_path / "demo/scores.json").read_text())
     assert scores["houses"]["teacher"]["sr"] == scores["cities"]["teacher"]["sr"] == 1
@@ -88,7 +91,7 @@ def test_from_the_wheel_the_demo_does_both_worlds_and_never_overwrites(installed
     assert gela("demo", "--out", tmp_path / "demo")[0] == 2
 
 
-def test_from_a_git_url_a_policy_is_trained_on_ray(installed, git_url):
+def test_the_installed_command_trains_a_policy_on_ray(from_git):
     brief = "--envs 1 --imitation.steps 2 --dagger.steps 0 --episodes 64 --validation.episodes 4"
-    done = installed("train", git_url)("train", "houses-demo", *brief.split(), "--out", "my run")
+    done = from_git("train", "houses-demo", *brief.split(), "--out", "my run")
     assert (done.returncode, done.stdout) == (0, "my run/best.safetensors\n"), done.stderr

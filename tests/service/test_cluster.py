@@ -74,6 +74,7 @@ def test_the_head_on_aws_may_do_all_that_starting_a_worker_takes():
 def test_ray_submit_trains_and_ray_job_submit_evaluates(tmp_path):
     home = private_home(tmp_path / "home")
     settings = QUIET | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GELA_CACHE": os.environ["GELA_CACHE"]}
+    settings["PYTHONPATH"] = os.environ["PYTHONPATH"]
     settings["PATH"] = f"{BIN}:{os.environ['PATH']}"
     for name in (".bashrc", ".bash_profile"):
         (home / name).write_text("".join(f"export {key}='{value}'\n" for key, value in settings.items()))
@@ -163,7 +164,7 @@ def test_seeds_at_a_uri_train_on_both_nodes_with_their_actors_and_are_scored_the
 @slow
 @isolated
 @pytest.mark.soak
-def test_two_learners_have_the_gradients_of_one_on_the_joined_batch(tmp_path):
+def test_two_learners_have_the_gradients_of_one_on_the_joined_batch(gela, tmp_path):
     """AdamW's first moment is a running mean of the gradients, and with no learning rate the weights stay alike.
 
     At full size the learners are on two nodes, and one of them is killed.
@@ -171,11 +172,11 @@ def test_two_learners_have_the_gradients_of_one_on_the_joined_batch(tmp_path):
     stages = ["--dagger.steps", "1", "--dagger.teacher-episodes", "32", "--dagger.episodes-per-round", "16"]
     stages += ["--rl.steps", "2", "--rl.batch-size", "8", "--envs", "0", "--lanes", "1"]
     stages += [word for name in ("imitation", "dagger", "rl") for word in (f"--{name}.learning-rate", "0")]
-    command = [*GELA, "train", "houses-demo", *SHORT, *stages, "--out"]
-    run(*command, tmp_path / "1")
+    command = ["train", "houses-demo", *SHORT, *stages, "--out"]
+    assert gela(*command, tmp_path / "1")[0] == 0
     with (
         two_nodes(tmp_path) if SOAK else nullcontext((None, None)) as (head, worker),
-        running(*command, tmp_path / "2", "--learners", "2", env=head) as job,
+        running(*GELA, *command, tmp_path / "2", "--learners", "2", env=head) as job,
     ):
         if worker:
             wait_for(Run(tmp_path / "2").best.exists)

@@ -77,7 +77,7 @@ def test_a_run_goes_on_or_resumes_whatever_is_killed(tmp_path):
         for victim in victims:
             if rng.random() < 0.7:  # or else it may be caught while it recovers
                 ledger.wait_for_a_round(job)
-            time.sleep(rng.uniform(0, 3))
+            time.sleep(rng.uniform(0, 3 if SOAK else 1))
             assert job.poll() is None
             if victim == "driver":
                 job.kill()

@@ -85,9 +85,9 @@ def _kill_in_ray(name):
     [(_ctrl_c, [130]), (_hang_up, [1, 130]), (_kill_in_ray("raylet"), [1]), (_kill_in_ray("gcs_server"), [1])],
     ids=["ctrl-c", "hangup", "raylet", "gcs"],
 )
-def test_a_run_that_is_cut_short_leaves_no_process_and_resumes(tmp_path, isolated, survivors, end, codes):
+def test_a_run_that_is_cut_short_leaves_no_process_and_resumes(gela, tmp_path, isolated, survivors, end, codes):
     run, (near, far) = Run(tmp_path / "run"), os.openpty()
-    command = [*isolated, *TRAIN, "--envs", "2", "--imitation.steps", "9999", "--imitation.validate-every", "5"]
+    command = [*isolated, *TRAIN, "--envs", "1", "--imitation.steps", "9999", "--imitation.validate-every", "5"]
     outputs = {"stdout": far, "stderr": far if end is _hang_up else subprocess.PIPE}
     with (
         os.fdopen(near, "rb") as terminal,
@@ -103,7 +103,7 @@ def test_a_run_that_is_cut_short_leaves_no_process_and_resumes(tmp_path, isolate
     done = Checkpoint.read(run.last).notes["steps"]["imitation"]
     assert done >= json.loads(run.metrics.read_text().splitlines()[-1])["step"]
     resume = ["train", "houses-demo", "--out", run.folder, "--resume", "--envs", "0", "--stop-after", str(done + 1)]
-    subprocess.run([*GELA, *resume], check=True, timeout=300)
+    assert gela(*resume)[0] == 0
     assert Checkpoint.read(run.last).notes["steps"] == {"imitation": done + 1}
 
 

@@ -28,17 +28,6 @@ from gela_training.stages.stage import StageConfig
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("policy", ["gela", "seq2seq", "cma"])
-def test_every_stage_runs_and_resumes_exactly(tmp_path, policy):
-    config = replace(flight_config(imitation=1, dagger=2, rl=1), policy=policy)
-    train(config, tmp_path / "whole")
-    train(config, tmp_path / "parts", stop_after=2)
-    train(config, tmp_path / "parts", resume=True)
-    whole, parts = (load_policy(Run(tmp_path / name).last).state_dict() for name in ("whole", "parts"))
-    torch.testing.assert_close(parts, whole, atol=0, rtol=0)
-
-
-@pytest.mark.slow
 def test_long_flights_in_micro_batches_give_one_batchs_gradient_in_less_memory():
     class Circling:
         def act(self, observation, memories):

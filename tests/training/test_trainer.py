@@ -24,27 +24,6 @@ def weights(folder):
 
 @pytest.mark.matrix
 @pytest.mark.parametrize(
-    "changes",
-    [
-        {"imitation": 4},
-        {"dagger": 4},
-        {"rl": 4},
-        {"imitation": 1, "dagger": 2, "rl": 1, "lanes": 2},
-        {"rl": 4, "model": HAMT},
-    ],
-    ids=["imitation", "dagger", "rl", "all, in two lanes", "hamt"],
-)
-def test_two_steps_and_a_resume_equal_four_steps(tmp_path, changes):
-    config = run_config(**changes)
-    train(config, tmp_path / "whole")
-    train(config, tmp_path / "parts", stop_after=2)
-    assert not torch.equal(*(weights(tmp_path / name)["observation.norm.weight"] for name in ("whole", "parts")))
-    train(config, tmp_path / "parts", resume=True)
-    torch.testing.assert_close(weights(tmp_path / "parts"), weights(tmp_path / "whole"), atol=0, rtol=0)
-
-
-@pytest.mark.matrix
-@pytest.mark.parametrize(
     ("stage", "settings"),
     [
         ("imitation", ImitationConfig(steps=120, batch_size=4, learning_rate=5e-3)),

@@ -24,13 +24,25 @@ def word_vectors(model: str, words: tuple[str, ...]) -> np.ndarray:
 
     def build(folder: Path) -> None:
         encode = PhraseEncoder(model)
-        sample = encode(_whole_words(Vocabulary.load(model).tokens)[:_SAMPLE]).astype(float)
-        _, spreads, axes = np.linalg.svd(sample - sample.mean(axis=0), full_matrices=False)
-        white = (encode(words) - sample.mean(axis=0)) @ (axes.T / (spreads + _SLACK * spreads.mean())) @ axes
+        whitening = _whitening(model, encode)
+        white = (encode(words) - whitening["mean"]) @ whitening["scaled_axes"] @ whitening["axes"]
         save_arrays(folder, {"vectors": (white / np.linalg.norm(white, axis=1, keepdims=True)).astype(np.float32)})
 
     folder = cached("word-vectors", (_VERSION, text_model_digest(model), words), build)
     return np.array(map_arrays(folder)["vectors"])
+
+
+def _whitening(model: str, encode: PhraseEncoder) -> dict[str, np.ndarray]:
+    """Returns the mean and the principal axes of the model's own words. They take seconds, so all texts share them."""
+
+    def build(folder: Path) -> None:
+        sample = encode(_whole_words(Vocabulary.load(model).tokens)[:_SAMPLE]).astype(float)
+        mean = sample.mean(axis=0)
+        _, spreads, axes = np.linalg.svd(sample - mean, full_matrices=False)
+        scaled_axes = axes.T / (spreads + _SLACK * spreads.mean())
+        save_arrays(folder, {"mean": mean, "scaled_axes": scaled_axes, "axes": axes})
+
+    return map_arrays(cached("word-whitening", (_VERSION, text_model_digest(model)), build))
 
 
 def token_vectors(model: str, vocabulary: Vocabulary) -> np.ndarray:
