@@ -41,7 +41,7 @@ class Decisions(NamedTuple):
                 return {name: torch.cat([each[name] for each in rows]) for name in rows[0]}
             return None if rows[0] is None else torch.cat(list(rows))
 
-        return parts[0]._make(join([getattr(each, name) for each in parts]) for name in Decisions._fields)
+        return type(parts[0])(*[join(column) for column in zip(*parts, strict=True)])
 
     def mapped(self, change: Callable[[Tensor], Tensor]) -> "Decisions":
         """Returns a copy with every tensor changed."""
@@ -51,7 +51,7 @@ class Decisions(NamedTuple):
                 return {name: change(each) for name, each in rows.items()}
             return None if rows is None else change(rows)
 
-        return self._make(changed(rows) for rows in self)
+        return type(self)(*[changed(rows) for rows in self])
 
     def imitation_losses(self, states: Tensor, teacher_actions: Tensor, weights: Tensor) -> dict[str, Tensor]:
         """Returns, by name, what it costs not to choose the teacher's actions in those states."""

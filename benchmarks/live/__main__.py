@@ -14,7 +14,7 @@ from benchmarks.speed.harness import print_row
 
 from gela_core.errors import require_choice
 from gela_envs.aerial.actions import DOWN, FORWARD, MOVE_RIGHT, TURN_RIGHT, UP, poses_along
-from gela_envs.aerial.world.results import row_pose
+from gela_envs.aerial.records import row_pose
 from gela_sim_bridge.pose import Pose
 
 _SIDES = ("ahead", "beside", "above", "below")

@@ -14,9 +14,9 @@ from benchmarks.speed.harness import Settings, Side, figure, interleaved, print_
 
 from gela_agent import Policy
 from gela_envs import Behaviour, Trajectory, rollout
+from gela_envs.aerial.records import row_pose
 from gela_envs.aerial.task import AERIAL
 from gela_envs.aerial.world.options import AerialOptions
-from gela_envs.aerial.world.results import row_pose
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render
 from gela_sim_bridge.pose import Pose

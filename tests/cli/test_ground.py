@@ -1,9 +1,9 @@
 import json
 
 import pytest
+from gela_envs.indoor.labels.phrases import landmark_phrases
 from tests.hub import require_model
 
-from gela_envs.indoor.labels.phrases import landmark_phrases
 from gela_envs.language.hub import PHRASE_MODEL
 
 TEXT = "Walk past the red couch and the piano, then stop in the kitchen."

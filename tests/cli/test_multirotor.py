@@ -14,7 +14,7 @@ from benchmarks.live.rig import Rig
 from tests.city import serving
 
 from gela_envs.aerial.actions import DOWN, FORWARD, MOVE_LEFT, MOVE_RIGHT, TURN_LEFT, TURN_RIGHT, UP
-from gela_envs.aerial.world.results import row_pose
+from gela_envs.aerial.records import row_pose
 from gela_sim_bridge.airsim.images import ImageRequest, ImageType
 from gela_sim_bridge.airsim.optics import Optics, Placement
 from gela_sim_bridge.city.plan import build_city

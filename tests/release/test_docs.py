@@ -276,7 +276,7 @@ def test_the_tutorial_prints_what_it_shows(reader):
 def test_the_demos_drone_flies_the_live_example_to_its_landmark(gela, tmp_path, monkeypatch):
     """Only at full size does it learn the way. The quick form shows that it knows the words, and flies."""
     monkeypatch.chdir(tmp_path)
-    config = replace(preset("cities-demo"), envs=0, lanes=1)
+    config = replace(preset("cities-demo"), envs=0, replay_threads=1)
     if SOAK:
         train(config, "runs/demo/cities")
     else:

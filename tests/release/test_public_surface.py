@@ -13,7 +13,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import gymnasium as gym
-import pytest
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from gela_cli import data, main

@@ -170,7 +170,7 @@ def test_two_learners_have_the_gradients_of_one_on_the_joined_batch(gela, tmp_pa
     At full size the learners are on two nodes, and one of them is killed.
     """
     stages = ["--dagger.steps", "1", "--dagger.teacher-episodes", "32", "--dagger.episodes-per-round", "16"]
-    stages += ["--rl.steps", "2", "--rl.batch-size", "8", "--envs", "0", "--lanes", "1"]
+    stages += ["--rl.steps", "2", "--rl.batch-size", "8", "--envs", "0", "--replay-threads", "1"]
     stages += [word for name in ("imitation", "dagger", "rl") for word in (f"--{name}.learning-rate", "0")]
     command = ["train", "houses-demo", *SHORT, *stages, "--out"]
     assert gela(*command, tmp_path / "1")[0] == 0

@@ -11,8 +11,8 @@ from gela_training.engine.replay_threads import replay_threads
 from gela_training.stages.stage import StageConfig
 
 
-@pytest.mark.parametrize(("budget", "replay_threads"), [(1, 1), (3000, 1), (3000, 2), (10**9, 3)])
-def test_micro_batches_add_up_to_one_large_batch(budget, replay_threads):
+@pytest.mark.parametrize(("budget", "count"), [(1, 1), (3000, 1), (3000, 2), (10**9, 3)])
+def test_micro_batches_add_up_to_one_large_batch(budget, count):
     config = replace(HAMT, dropout=0, attention_dropout=0, feature_dropout=0, critic_dropout=0)
     world, policy = world_and_policy(config, max_steps=5)
     trajectories = list(rollout(world, policy, range(0, 48, 3), Behaviour()))
@@ -22,13 +22,13 @@ def test_micro_batches_add_up_to_one_large_batch(budget, replay_threads):
     expected = {name: weight.grad for name, weight in policy.named_parameters()}
     replay, sizes = policy.replay, []
     policy.replay = lambda batch: (sizes.append([policy.tokens(each) for each in batch]), replay(batch))[1]
-    with replay_threads(replay_threads) as threads:
+    with replay_threads(count) as threads:
         Learner(policy, StageConfig(clip_norm=1e9), budget, threads).backpropagate(
             [Batch(trajectories, [each]) for each in objectives], seed=0
         )
     torch.testing.assert_close({name: weight.grad for name, weight in policy.named_parameters()}, expected)
     assert len(sizes) > 2
-    assert all(len(batch) == 1 or sum(batch) * replay_threads <= budget for batch in sizes)
+    assert all(len(batch) == 1 or sum(batch) * count <= budget for batch in sizes)
 
 
 def test_the_rate_warms_up_and_decays():

@@ -75,7 +75,7 @@ RUNS = {
     "dagger": (lambda: walker(dagger=4), 2),
     "rl": (lambda: walker(rl=4), 2),
     "rl of the paper's model": (lambda: walker(rl=4, model=HAMT), 2),
-    "three stages on two threads": (lambda: walker(imitation=1, dagger=2, rl=1, lanes=2), 2),
+    "three stages on two threads": (lambda: walker(imitation=1, dagger=2, rl=1, replay_threads=2), 2),
     "pre-training": (pretraining, 4),
     "aligning a goal's words": (aligning, 2),
     "spoken episodes": (speaking, 1),

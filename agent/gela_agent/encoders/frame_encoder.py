@@ -144,10 +144,7 @@ class EncodedFrames(WorldWrapper):
                 boxes[name] = spaces.Box(-np.inf, np.inf, rows.shape[1:], rows.dtype.type)
         dropped = () if eyes.encoder == "pixels" else ("rgb", "depth")
         self.observation_space = spaces.Dict({name: box for name, box in boxes.items() if name not in dropped})
-
-    @property
-    def observes_slowly(self) -> bool:
-        return self.eyes.encoder == "resnet"
+        self.observes_slowly = eyes.encoder == "resnet"
 
     def observe(self, slots: np.ndarray) -> Arrays:
         return self.observe_later(slots)()

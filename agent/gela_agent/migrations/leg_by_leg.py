@@ -88,7 +88,7 @@ class LegByLegDrone(AerialGela):
         words = [np.stack([ids, self.network.text.positions_of(ids, np.array([len(ids)]))]) for ids in instructions]
         return [memory._replace(search=own) for memory, own in zip(super()._begin(instructions), words, strict=True)]
 
-    def _states(self, *arguments: Any) -> tuple[FlightStates, Any]:  # type: ignore[override]
+    def _states(self, *arguments: Any) -> tuple[FlightStates, Any]:
         states, logs = super()._states(*arguments)
         return self.reader(states), logs
 

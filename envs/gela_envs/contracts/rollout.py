@@ -177,7 +177,7 @@ class _SlotGroup:
         if behaviour.patience is not None:
             lost = np.array([episode.disagreements >= behaviour.patience for episode in self.running.values()])
             endings = np.where(lost & (endings == Ending.RUNNING), Ending.OUT_OF_STEPS, endings)
-        for row in np.flatnonzero(endings):
+        for row in np.flatnonzero(endings).tolist():
             slot = int(step.slots[row])
             yield self.running.pop(slot).finish(self._world, slot, Ending(endings[row]), behaviour)
 

@@ -119,7 +119,7 @@ class _SharedTexts:
         return self._buffers[index].value.decode()
 
     def __deepcopy__(self, _: dict[int, Any]) -> tuple[str, ...]:
-        return tuple(self)
+        return tuple(self[index] for index in range(len(self)))
 
 
 @create_shared_memory.register(AnyText)

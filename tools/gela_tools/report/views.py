@@ -11,8 +11,8 @@ import numpy as np
 from gela_core import InputError
 from gela_envs import Ending, Task, World
 from gela_envs.aerial.actions import NAMES, action_between
+from gela_envs.aerial.records import row_pose
 from gela_envs.aerial.task import AerialTask
-from gela_envs.aerial.world.results import row_pose
 from gela_envs.contracts.world import Arrays
 from gela_envs.indoor.data.views import VIEW_HEADINGS
 from gela_envs.indoor.maps.world import has_map

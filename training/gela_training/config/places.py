@@ -30,8 +30,10 @@ def bert_model(init: str | None) -> str | None:
 def with_absolute_paths(config: TrainConfig) -> TrainConfig:
     """Returns a config that means the same from any folder."""
     kind = find_task(config.task).Options
-    text_models = {name: getattr(config.model, name) for name in TEXT_MODELS}
-    model = replace(config.model, **{name: each and _model_name(each) for name, each in text_models.items()})
+    model = config.model
+    for name in TEXT_MODELS:
+        if text_model := getattr(model, name):
+            model = replace(model, **{name: _model_name(text_model)})  # type: ignore[arg-type]
     eyes = replace(config.eyes, colour_model=_model_name(config.eyes.colour_model))
     if eyes.depth_weights and eyes.depth_weights != RANDOM:
         eyes = replace(eyes, depth_weights=absolute(eyes.depth_weights))

@@ -45,7 +45,7 @@ class Job:
         job = cls(options or world.options, routes, behaviour)
         if behaviour.keep_observations:
             job = replace(job, episode_bytes=episode_bytes(world))
-        if not getattr(world, "observes_slowly", False):
+        if not world.observes_slowly:
             return job
         steps = world.teacher_steps.clip(1, getattr(job.world, "max_steps", None))
         known = {episode: (world.episode_scenes.item(episode), steps.item(episode)) for episode in numbers.tolist()}
