@@ -2,7 +2,7 @@
 
 _EXTRAS = {
     **dict.fromkeys(("torch", "ray", "tensorboard", "psutil", "pyarrow"), "train"),
-    **dict.fromkeys(("transformers", "textblob", "onnx", "onnxscript"), "encoders"),
+    **dict.fromkeys(("transformers", "onnx", "onnxscript"), "encoders"),
     "onnxruntime": "onnx",
     "httpx2": "chat",
     "wandb": "wandb",

@@ -17,7 +17,10 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from gela_cli import data, main
 from gela_envs import find_task
+from gela_envs.task import built_in_tasks
+from gela_training import TrainConfig
 from gela_training.config.presets import PRESETS
+from gela_training.stages.stage import STAGES
 
 PACKAGES = ("gela_sim_bridge", "gela_sim_bridge.policy", "gela_envs", "gela_agent", "gela_training")
 TRAINED = ("r2r-cpu", "cvdn-cpu", "reverie-cpu", "rxr-cpu", "aerial-cpu", "aerial-lag")
@@ -40,7 +43,7 @@ METHODS = {
     "WorldOptions": "open",
     "WorldWrapper": "__init__",
     "PolicyClient": "__init__ act close episode",
-    "TrainConfig": "with_settings",
+    "TrainConfig": "with_settings with_stage",
     "Trajectory": "decisions from_bytes states to_bytes",
     "World": "answer close describe episode_ids episode_scenes episode_texts files find instruction labelled observe "
     "picture route score start step targets teach",
@@ -82,6 +85,8 @@ def members(kind):
     if issubclass(kind, Enum):
         return list(kind.__members__)
     held = [field.name for field in fields(kind)] if is_dataclass(kind) else getattr(kind, "__match_args__", ())
+    if kind is TrainConfig:  # each stage and each option is a keyword and an attribute
+        held = [*held, *STAGES.built_in, *{name for task in built_in_tasks() for name in task.Options.names()}]
     own_fields = [name for name in held if f"{kind.__name__}.{name}" not in INTERNAL]
     return [name for name in own_fields + METHODS.get(kind.__name__, "").split() if name in TAUGHT]
 
