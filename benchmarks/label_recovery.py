@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import tyro
@@ -10,7 +10,6 @@ import tyro
 from gela_agent.encoders.phrases import PhraseEncoder
 from gela_core.reading import read_lines
 from gela_envs.indoor.houses.layout import VOCABULARY_FILE
-from gela_envs.indoor.labels import Evidence
 from gela_envs.indoor.labels.evidence import evidence_folder
 from gela_envs.indoor.labels.labeller import Labeller
 from gela_envs.indoor.tasks.r2r import R2R
@@ -51,7 +50,7 @@ def main(split: str = "val_seen") -> None:
     path = dataset.path.with_name("pretrain") / f"{split}_gel.jsonl"
     true = by_phrase(line for _, line in read_lines(path, dict[str, Any], "a GEL-R2R file"))
     print(f"| {len(true):,} true labels, from | Phrase | and step | and a view | Boxes that are true |\n{'|---' * 5}|")
-    for evidence in get_args(Evidence):
+    for evidence in ("captions", "objects"):  # the houses have no detector's boxes
         labeller = Labeller(dataset, evidence, evidence_folder(None, evidence), encoder)
         tally = compare(true, by_phrase(labeller.lines(vocabulary)))
         shares = [*(tally[key] / tally["true"] for key in ("phrase", "step", "view")), tally["view"] / tally["boxes"]]

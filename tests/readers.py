@@ -235,8 +235,8 @@ READERS = {
     ),
     "config": Reader(
         "run/config.json",
-        _json({"version": 2, "config": to_record(replace(preset("r2r-cpu"), data="/données"))}),
-        lambda _, path: Run(path.parent).read_config(),
+        _json({"version": 4, "config": to_record(replace(preset("r2r-cpu"), data="/données"))}),
+        lambda _, path: json.dumps(to_record(Run(path.parent).read_config()), sort_keys=True),
     ),
     "settings": Reader("settings.json", _json(benchmark_settings(9, 1, 8, 8)), lambda _, path: read_settings(path)[0]),
     "prompt": Reader("prompt.txt", f"{TEXT}: $instruction\n", lambda _, path: Prompt(path).text),

@@ -34,7 +34,7 @@ def rewritten(kind, change, **layout):
 
 
 def in_records(change):
-    """Applies a change to every object that has named fields, as opposed to those keyed by ids."""
+    """Applies a change to every object that has named fields, as opposed to those keyed by ids or by options."""
 
     def apply(value):
         if isinstance(value, list):
@@ -42,11 +42,8 @@ def in_records(change):
         if not isinstance(value, dict):
             return value
         inner = {key: apply(each) for key, each in value.items()}
-        return (
-            change(inner)
-            if value and not value.keys() & {"A", "C", "line", "line_C", "0", "1", "7", "Drone_1", "front_0"}
-            else inner
-        )
+        is_keyed = value.keys() & {"A", "C", "line", "line_C", "0", "1", "7", "Drone_1", "front_0", "tokenizer"}
+        return change(inner) if value and not is_keyed else inner
 
     return apply
 

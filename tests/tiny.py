@@ -9,7 +9,7 @@ from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
 from gela_agent.policies.drone.policy import AerialGela
 from gela_agent.registry import policy_class
 from gela_envs import find_task
-from gela_envs.aerial.actions import ACTIONS, DOWN, STOP
+from gela_envs.aerial.actions import ACTIONS, DOWN, FORWARD, STOP
 from gela_envs.aerial.task import AERIAL
 from gela_envs.indoor.maps.world import with_map_moves
 from gela_training import DaggerConfig, ImitationConfig, RlConfig, TrainConfig, ValidationConfig, preset
@@ -31,6 +31,14 @@ class Restless(AerialGela):
     def step(self, observation, memories):
         decisions, memories = super().step(observation, memories)
         return decisions._replace(barred=torch.isin(torch.arange(ACTIONS), torch.tensor([STOP, DOWN]))), memories
+
+
+class Headlong(AerialGela):
+    """Only ever flies forward."""
+
+    def step(self, observation, memories):
+        decisions, memories = super().step(observation, memories)
+        return decisions._replace(barred=torch.arange(ACTIONS) != FORWARD), memories
 
 
 def world_and_policy(config, agents=4, task="r2r", kind="gela", **options):

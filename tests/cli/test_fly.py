@@ -15,7 +15,7 @@ import torch
 from tests.city import episode, serving, write_split
 from tests.installing import linked_python
 from tests.processes import GELA, running, server
-from tests.tiny import POINTING, SMALL, Restless, drone_and_policy
+from tests.tiny import DRONE, POINTING, SMALL, Headlong, Restless, drone_and_policy
 
 from gela_agent import RecurrentConfig, save_policy
 from gela_agent.registry import policy_class
@@ -112,7 +112,8 @@ def test_a_multirotor_is_flown_in_every_fork(pilot, high, gela, tmp_path, dialec
     assert [methods["isApiControlEnabled"](name) for name in ("Drone_1", "Drone_2")] == [False, True]
 
 
-def test_a_multirotor_that_hits_a_wall_has_a_result_file_that_scores(pilot, gela, tmp_path):
+def test_a_multirotor_that_hits_a_wall_has_a_result_file_that_scores(gela, tmp_path):
+    save_policy(drone_and_policy(Headlong, DRONE)[1], pilot := tmp_path / "headlong.safetensors")
     with serving(city("Multirotor").methods()) as port:
         flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--no-limits", "--json", "--out", tmp_path / "a"]
         code, printed, errors = gela("fly", pilot, *FLIGHT, *flags)

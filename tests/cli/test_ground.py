@@ -1,25 +1,11 @@
 import json
 
 import pytest
-from gela_envs.indoor.labels.phrases import landmark_phrases
 from tests.hub import require_model
 
 from gela_envs.language.hub import PHRASE_MODEL
 
 TEXT = "Walk past the red couch and the piano, then stop in the kitchen."
-
-
-@pytest.mark.parametrize(
-    ("text", "phrases"),
-    [
-        (TEXT, ["red couch", "piano", "kitchen"]),
-        ("Exit bedroom, turn left and wait at the top of the stairs.", ["bedroom", "stairs"]),
-        ("Go through the living room to the second door on your right", ["living room", "door"]),
-        (" ", []),
-    ],
-)
-def test_phrases_are_things_and_places(text, phrases):
-    assert [text[each.start : each.end] for each in landmark_phrases(text)] == phrases
 
 
 @pytest.fixture

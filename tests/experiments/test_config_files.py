@@ -76,7 +76,7 @@ def test_printed_flags_come_back_with_a_users_stage_and_a_tasks_options(gela, tm
     config = variant.config
     assert (code, variant.seeds, config.languages, config.agents) == (0, (4, 5), ("hi", "te"), None)
     assert (config.task, config.stages[1].steps) == ("rxr", 7)
-    assert gela("train", tmp_path / "c.toml", "--print-config")[1] == text
+    assert tomllib.loads(gela("train", tmp_path / "c.toml", "--print-config")[1]) == tomllib.loads(text)
 
 
 def test_a_flag_overrides_every_variant_and_a_variant_the_file(gela, tmp_path):

@@ -33,7 +33,7 @@ def test_a_report_shows_their_beginnings_and_the_phrases_that_are_read(toy, tmp_
     assert time.process_time() - began < 25
     episodes = {each["id"]: each for each in content(path)["sections"][0]["entries"][0]["episodes"]}
     assert max(len(each["text"]) for each in episodes.values()) < LENGTH / 20
-    assert [episodes["3_0"]["text"][start:end] for start, end in episodes["3_0"]["phrases"]] == ["the towel"] * 12
+    assert [episodes["3_0"]["text"][start:end] for start, end in episodes["3_0"]["phrases"]] == ["towel"] * 12
     page.goto(path.as_uri())
     expect(page.locator("#words")).to_contain_text("characters are not shown")
 

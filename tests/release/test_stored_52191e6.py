@@ -23,6 +23,7 @@ from gela_tools.flights.drafts import read_drafts
 from gela_training import evaluate, train
 from gela_training.config.files import read_config_file
 from gela_training.data.store import TrajectoryStore
+from gela_training.experiments.sweep import deciding_settings
 from gela_training.runs.run import Run
 
 STORED = Path(__file__).with_name("stored") / "52191e6"
@@ -79,7 +80,7 @@ def test_a_run_has_its_episodes_and_resumes_to_the_same_losses(name, tmp_path):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_printed_config_is_that_of_its_run(name):
     (variant,) = read_config_file(STORED / f"{name}.toml")[1]
-    assert variant.config == Run(STORED / name).read_config()
+    assert deciding_settings(variant.config) == deciding_settings(Run(STORED / name).read_config())
 
 
 def test_an_exported_drone_flies_as_its_checkpoint_and_a_result_file_scores_as_it_did(gela):

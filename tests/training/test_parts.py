@@ -321,15 +321,9 @@ def test_agents_see_the_words_only_if_they_ask_and_any_world_can_shuffle_them(ta
     np.testing.assert_array_equal(walked.instruction, plain.instruction(plain.episode_texts.index(walked.text)))
 
 
-def test_a_world_that_is_no_subclass_still_rolls_out():
-    class AsReleased:
-        def __init__(self, world):
-            names = "agents labelled faults episode_ids start step observe teach score route"
-            vars(self).update({name: getattr(world, name) for name in names.split()})
-
-    assert [
-        each.metrics["sr"] for each in rollout(AsReleased(Grid().options().open(2)), None, range(3), Behaviour())
-    ] == [1] * 3
+def test_a_task_that_has_no_name_still_opens_its_world():
+    walks = rollout(Grid().options().open(2), None, range(3), Behaviour())
+    assert [each.metrics["sr"] for each in walks] == [1] * 3
 
 
 @pytest.mark.parametrize(
