@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gela_agent.inputs import TEXT_MODELS
 from gela_agent.interface import Interface
-from gela_agent.migrations import checkpoint_as_today
+from gela_agent.migrations.checkpoints import checkpoint_as_today
 from gela_agent.policy import Policy
 from gela_agent.registry import policy_class, policy_name
 from gela_core import InputError

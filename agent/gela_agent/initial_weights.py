@@ -16,7 +16,7 @@ from gela_agent.encoders.frame_encoder import Eyes
 from gela_agent.importers.hamt_names import HamtNames
 from gela_agent.importers.tensors import fill
 from gela_agent.interface import Interface
-from gela_agent.migrations import policy_for_weights
+from gela_agent.migrations.checkpoints import policy_for_weights
 from gela_agent.policy import Policy
 from gela_agent.registry import policy_class
 from gela_core import InputError

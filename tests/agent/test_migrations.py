@@ -7,12 +7,12 @@ import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from tests.tiny import DRONE, LEG_BY_LEG, drone_and_policy, flight_config
+from tests.tiny import DRONE, LEG_BY_LEG, SMALL, drone_and_policy, flight_config, world_and_policy
 
 from gela_agent import load_policy, save_policy
 from gela_agent.backbone.moments import Moment
 from gela_agent.checkpoint import Checkpoint
-from gela_agent.migrations import model_as_today
+from gela_agent.migrations.checkpoints import model_as_today
 from gela_agent.migrations.leg_by_leg import LegByLegDrone
 from gela_agent.policies.drone.policy import AerialGela
 from gela_envs import Behaviour, rollout
@@ -20,13 +20,13 @@ from gela_envs.aerial.actions import FORWARD
 from gela_training import Batch, Imitate, train
 
 
-def as_version_3(path, **settings):
+def as_version_3(path, policy="gela-aerial", **settings):
     with safe_open(path, "pt") as file:
         header = file.metadata()
     blueprint = json.loads(header["blueprint"])
     config = blueprint["config"] | settings
     config["no_backtrack"] = not config.pop("backtrack")
-    blueprint |= {"policy": "gela-aerial", "config": config}
+    blueprint |= {"policy": policy, "config": config}
     tensors = load_file(path)
     for today, then in {".frames.": ".retina.", ".search.": ".looker.", ".pointer.": ".network.pointer."}.items():
         tensors = {name.replace(today, then): tensor for name, tensor in tensors.items()}
@@ -64,6 +64,13 @@ def test_a_drone_that_read_leg_by_leg_loads_and_starts_a_run(tmp_path):
     assert type(load_policy(path)) is LegByLegDrone
     trained = load_policy(train(replace(flight_config(imitation=1), init=str(path)), tmp_path / "run"))
     assert not torch.equal(trained.reader.looks, policy.reader.looks)
+
+
+def test_an_indoor_policy_that_stored_leg_by_leg_stays_indoors(tmp_path):
+    _, policy = world_and_policy(replace(SMALL, pointer=False, clause_ends=(".",)))
+    save_policy(policy, path := tmp_path / "old.safetensors")
+    as_version_3(path, "gela", leg_by_leg=True)
+    assert type(load_policy(path)) is type(policy)
 
 
 def test_it_learns_to_look_ahead_and_reads_only_its_legs_clauses():

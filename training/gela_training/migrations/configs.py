@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from gela_agent import Eyes
-from gela_agent.migrations import eyes_as_today, model_as_today
+from gela_agent.migrations.checkpoints import eyes_as_today, model_as_today
 from gela_envs import find_task
 
 # Before version 4, a run's config had a field for each of these stages, and for each of these options of the task.
