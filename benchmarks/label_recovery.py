@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 import tyro
 
-from gela_agent.encoders.phrases import PhraseEncoder
+from gela_agent.encoders.words import PhraseEncoder
 from gela_core.reading import read_lines
 from gela_envs.indoor.houses.layout import VOCABULARY_FILE
 from gela_envs.indoor.labels import Evidence

@@ -1,6 +1,10 @@
-"""Checkpoints: one safetensors file, with all that rebuilds the policy in its header."""
+"""Checkpoints: one safetensors file, with all that rebuilds the policy in its header.
 
-from collections.abc import Mapping
+Of the pretrained models that a policy needs and the file does not hold, it records the digests.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +14,8 @@ import safetensors.torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from gela_agent.inputs import TEXT_MODELS
+from gela_agent.backbone.config import GelaConfig
+from gela_agent.encoders.words import text_model_digest
 from gela_agent.interface import Interface
 from gela_agent.migrations.checkpoints import checkpoint_as_today
 from gela_agent.policy import Policy
@@ -22,6 +27,7 @@ from gela_core.reading import require_version
 
 FORMAT_VERSION = 4
 _WEIGHTS = "policy."  # other tensors are a trainer's
+TEXT_MODELS = ("text_encoder", "word_vectors")  # the settings that name a pretrained model
 
 
 @dataclass(frozen=True)
@@ -56,19 +62,13 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
-        try:
-            with safe_open(path, "pt") as file:
-                header = _header(file)
-                version = header.get("gela_checkpoint_version")
-                require_version(path, "checkpoint", version, FORMAT_VERSION)
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+        with _opened(path, advice="Give a file such as a run's best.safetensors.") as (file, header):
+            version = header.get("gela_checkpoint_version")
+            require_version(path, "checkpoint", version, FORMAT_VERSION)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
             blueprint = msgspec.json.decode(header["blueprint"], type=Blueprint)
             notes = msgspec.json.decode(header["notes"])
             trained_on = msgspec.json.decode(header["trained_on"], type=Inputs)
-        except (OSError, SafetensorError, KeyError, msgspec.DecodeError) as error:
-            raise InputError(
-                f"{path} is not a whole checkpoint ({error}). Give a file such as a run's best.safetensors."
-            ) from None
         policy, config, interface, tensors = checkpoint_as_today(
             int(str(version)), blueprint.policy, blueprint.config, blueprint.interface, tensors
         )
@@ -77,7 +77,7 @@ class Checkpoint:
         return cls(path, Blueprint(policy, config, interface), weights, notes, extra_tensors, trained_on)
 
     def with_models_at(self, places: Mapping[str, str | None]) -> "Checkpoint":
-        """`places` say where its `depth_weights`, `colour_model`, `text_encoder` and `word_vectors` are now."""
+        """Returns it with its `depth_weights`, `colour_model`, `text_encoder` and `word_vectors` at those `places`."""
         config, interface = self.blueprint.config, self.blueprint.interface
         named = [name for name in TEXT_MODELS if config.get(name)]
         moved = {name: places[name] for name in named if places.get(name)}
@@ -108,7 +108,7 @@ class Checkpoint:
 
 
 def is_checkpoint(path: Path) -> bool:
-    """Whether a file is meant to be one of ours, whole or not."""
+    """Tells whether a file is meant to be one of ours, whole or not."""
     try:
         with safe_open(path, "pt") as file:
             return "gela_checkpoint_version" in (file.metadata() or {})
@@ -118,26 +118,24 @@ def is_checkpoint(path: Path) -> bool:
 
 def read_notes(path: Path) -> dict[str, Any]:
     """Returns the notes of a whole checkpoint, without reading its weights."""
-    return _from_header(path, "notes", dict[str, Any])
+    with _opened(path) as (_, header):
+        return msgspec.json.decode(header["notes"], type=dict[str, Any])
 
 
 def read_trained_on(path: Path) -> Inputs:
     """Returns the digests that a checkpoint records, without reading its weights."""
-    return _from_header(path, "trained_on", Inputs)
+    with _opened(path) as (_, header):
+        return msgspec.json.decode(header["trained_on"], type=Inputs)
 
 
-def _header(file: Any) -> dict[str, str]:
-    """A checkpoint before version 3 records no digests."""
-    return {"trained_on": "{}"} | (file.metadata() or {})
-
-
-def _from_header(path: Path, name: str, kind: Any) -> Any:
+@contextmanager
+def _opened(path: Path, advice: str = "Copy it again, or delete it.") -> Iterator[tuple[Any, dict[str, str]]]:
+    """Yields the file and its header. Damage that shows within the block is refused with the `advice`."""
     try:
         with safe_open(path, "pt") as file:
-            header = _header(file)
-        return msgspec.json.decode(header[name], type=kind)
+            yield file, {"trained_on": "{}"} | (file.metadata() or {})  # before version 3 it records no digests
     except (OSError, SafetensorError, KeyError, msgspec.DecodeError) as error:
-        raise InputError(f"{path} is not a whole checkpoint ({error}). Copy it again, or delete it.") from None
+        raise InputError(f"{path} is not a whole checkpoint ({error}). {advice}") from None
 
 
 def updates_of(path: Path) -> int:
@@ -167,3 +165,17 @@ def save_policy(
 def copied_to_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Returns copies as safetensors wants them: contiguous, and sharing no memory even where weights are tied."""
     return {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+
+
+def frame_inputs(interface: Interface) -> Inputs:
+    """Returns the digests of a drone's frozen ResNets."""
+    return interface.eyes.inputs if interface.eyes else {}
+
+
+def text_inputs(config: object, tuned_too: bool = False) -> Inputs:
+    """Returns the digests of the models that read a policy's words. A tuned one's weights are the policy's own."""
+    if not isinstance(config, GelaConfig):
+        return {}
+    encoder = config.text_encoder if tuned_too or not config.text_encoder_rate else None
+    models = {"text encoder": encoder, "word vectors": config.word_vectors}
+    return {role: (text_model_digest(model),) for role, model in models.items() if model}

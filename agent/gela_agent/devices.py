@@ -26,7 +26,7 @@ def choose_device(name: str) -> torch.device:
 
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
-    """For each of PyTorch's operations on a CPU."""
+    """Within the block, each of PyTorch's operations on a CPU uses that many threads."""
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
@@ -45,16 +45,12 @@ def computing_in(precision: Precision, device: torch.device) -> torch.autocast:
     """With bfloat16, matrix products and attention use it. Weights, gradients and the optimiser stay in float32."""
     require_choice("precision", precision, get_args(Precision))
     if device.type == "cuda":
-        _choose_cuda_kernels()
+        # These hold for the whole process, since a backward pass may compute a part again, with the same kernels.
+        torch.backends.cuda.matmul.allow_tf32 = True
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a plan for each shape, and most batches have new ones
     return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, precision == "bfloat16")
 
 
 def in_float32(device: torch.device) -> torch.autocast:
     """Every recurrent layer needs it. Under any autocast cuDNN runs one in float16, where small gradients vanish."""
     return computing_in("float32", device)
-
-
-def _choose_cuda_kernels() -> None:
-    """For the whole process, since a backward pass may compute a part again, and must take the same kernels."""
-    torch.backends.cuda.matmul.allow_tf32 = True
-    torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a plan for each shape, and nearly every batch has new ones

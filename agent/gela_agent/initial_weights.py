@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 import safetensors.torch
@@ -14,7 +14,7 @@ from gela_agent.backbone.policy import Backbone
 from gela_agent.checkpoint import Checkpoint
 from gela_agent.encoders.frame_encoder import Eyes
 from gela_agent.importers.hamt_names import HamtNames
-from gela_agent.importers.tensors import fill
+from gela_agent.importers.released import fill
 from gela_agent.interface import Interface
 from gela_agent.migrations.checkpoints import policy_for_weights
 from gela_agent.policy import Policy
@@ -44,37 +44,6 @@ _OPTIONAL = (
     *("panorama.object_image.", "network.text.meanings.tuned."),
 )
 _WORDS = "network.text.words.weight"
-
-
-class InitialWeights(Protocol):
-    @property
-    def interface(self) -> Interface | None:
-        """What the new policy must keep reading, if anything."""
-
-    @property
-    def vocabulary(self) -> Vocabulary | None: ...
-
-    def shaped(self, config: GelaConfig) -> GelaConfig:
-        """Returns the config with the sizes that these weights have."""
-
-    def give(self, policy: Policy) -> None: ...
-
-
-def weights_from(eyes: Eyes | None, checkpoint: Checkpoint) -> InitialWeights:
-    """Returns first weights for a policy with that frame encoder, or none.
-
-    One with another encoder, as in real scenes after the built-in cities, is in another world.
-    """
-    theirs = checkpoint.blueprint.interface.eyes
-    same_world = theirs is eyes
-    if theirs and eyes:
-        same_world = theirs.like(eyes) and not differing(checkpoint.trained_on, eyes.inputs)
-    return _SameWorld(checkpoint) if same_world else _OtherWorld(checkpoint)
-
-
-def policy_to_start(name: str, initial: InitialWeights | None) -> str:
-    """Returns the name of the policy that a run builds, if it asks for `name` and starts from those weights."""
-    return policy_for_weights(name, initial.checkpoint.blueprint.policy) if isinstance(initial, _SameWorld) else name
 
 
 def _with_settings(config: GelaConfig, checkpoint: Checkpoint, names: tuple[str, ...]) -> GelaConfig:
@@ -196,7 +165,8 @@ class Bert:
         if not isinstance(policy, Backbone):
             raise InputError("Only GELA and the map policy can start from BERT. Leave out --init.")
         tensors = {_as_in_hamt(name): each for name, each in safetensors.torch.load_file(self._weights).items()}
-        parts = ("network.text.", "network.token_types.", *["heads.mlm."] * ("mlm_head.predictions.bias" in tensors))
+        word_head = ["heads.mlm."] if "mlm_head.predictions.bias" in tensors else []
+        parts = ("network.text.", "network.token_types.", *word_head)
         names = HamtNames(policy.config)
         try:
             for name, weight in policy.state_dict().items():
@@ -204,6 +174,28 @@ class Bert:
                     fill(weight, names.of(name), tensors)
         except InputError as error:
             raise InputError(f"{self._model}: {error}") from None
+
+
+# Each has the `interface` and `vocabulary` that the new policy must keep, if any. `shaped` returns a config with the
+# sizes of its weights, and `give` copies them into a policy.
+InitialWeights = _SameWorld | _OtherWorld | Bert
+
+
+def weights_from(eyes: Eyes | None, checkpoint: Checkpoint) -> InitialWeights:
+    """Returns first weights for a policy with that frame encoder, or none.
+
+    One with another encoder, as in real scenes after the built-in cities, is in another world.
+    """
+    theirs = checkpoint.blueprint.interface.eyes
+    same_world = theirs is eyes
+    if theirs and eyes:
+        same_world = theirs.like(eyes) and not differing(checkpoint.trained_on, eyes.inputs)
+    return _SameWorld(checkpoint) if same_world else _OtherWorld(checkpoint)
+
+
+def policy_to_start(name: str, initial: InitialWeights | None) -> str:
+    """Returns the name of the policy that a run builds, if it asks for `name` and starts from those weights."""
+    return policy_for_weights(name, initial.checkpoint.blueprint.policy) if isinstance(initial, _SameWorld) else name
 
 
 def _as_in_hamt(name: str) -> str:

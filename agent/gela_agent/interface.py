@@ -54,7 +54,7 @@ class Interface:
             max_tokens=words.shape[0],
             truncation=getattr(world.options, "truncation", "keep_ends"),
             eyes=getattr(world, "eyes", None),
-            objects=_objects(world),
+            objects=_length(world, "object_view"),
             object_width=world.object_features.width if world.object_features else 0,
             map_nodes=_length(world, "node_position"),
             map_steps=world.options.max_steps if has_map(world) else 0,
@@ -82,7 +82,7 @@ class Interface:
         return options.changed(**settings, **blind, **frames)
 
     def with_encoders_at(self, places: Mapping[str, str | None]) -> "Interface":
-        """`places` say where a drone's `depth_weights` and `colour_model` are now."""
+        """Returns it with a drone's `depth_weights` and `colour_model` at those `places`."""
         moved: dict[str, Any] = {name: places[name] for name in FRAME_MODELS if places.get(name)}
         return replace(self, eyes=replace(self.eyes, **moved)) if self.eyes and moved else self
 
@@ -125,18 +125,16 @@ class Interface:
             )
 
     def _check_objects(self, world: World) -> None:
-        if _objects(world) and not self.objects:
+        if not _length(world, "object_view"):
+            return
+        if not self.objects:
             raise InputError("The policy cannot name objects. Open the world with max_objects=0.")
         width = world.object_features.width if world.object_features else 0
-        if _objects(world) and self.object_width not in (0, width):
+        if self.object_width not in (0, width):
             raise InputError(
                 f"The policy reads {self.object_width} features of each object, but the world has {width or 'none'}. "
                 "Give the --object-features that it was trained on."
             )
-
-
-def _objects(world: World) -> int:
-    return _length(world, "object_view")
 
 
 def _length(world: World, name: str) -> int:

@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gela_agent.checkpoint import Checkpoint
+from gela_agent.checkpoint import TEXT_MODELS, Checkpoint, frame_inputs
 from gela_agent.encoders.frame_encoder import FRAME_MODELS
-from gela_agent.inputs import TEXT_MODELS, frame_inputs
 from gela_agent.policy import Policy
 from gela_core import InputError, run_files
 from gela_core.identity.digests import Inputs
@@ -59,7 +58,7 @@ def with_models_of(settings: Mapping[str, Any], checkpoint: Checkpoint) -> Check
 
 
 def _settings_beside(checkpoint: Path) -> dict[str, Any]:
-    """Returns none for a checkpoint that is in no run. Another program's folder may have a config.json too."""
+    """Returns its run's settings, or {} if it is in no run. Another program's folder may have a config.json too."""
     if checkpoint.name in run_files.CHECKPOINTS:
         with suppress(InputError):
             record = read_json(checkpoint.with_name(run_files.CONFIG), dict[str, Any], "a run's config")

@@ -24,7 +24,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def generator() -> np.random.Generator:
-    """That of `seeded`; outside it, one that follows `torch.manual_seed`."""
+    """Returns the generator of `seeded`; outside it, one that follows `torch.manual_seed`."""
     return getattr(_thread, "rng", None) or np.random.default_rng(int(torch.randint(2**62, ())))
 
 

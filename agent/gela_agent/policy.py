@@ -149,7 +149,7 @@ class Policy(nn.Module):
         return trajectory.states * (len(trajectory.instruction) + self.interface.actions)
 
     def rate_share(self, weight: str) -> float:
-        """The learning rate of the weight of that name, as a share of the stage's."""
+        """Returns the learning rate of the weight of that name, as a share of the stage's."""
         return 1.0
 
     def word_in_hand(self, memory: Any) -> int | None:

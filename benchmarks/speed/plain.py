@@ -14,8 +14,7 @@ from torch.nn import functional
 
 from gela_agent import GelaPolicy
 from gela_agent.backbone.layers import Attention, Block
-from gela_agent.policies.hamt.observations import OTHER_VIEW, STOP_TOKEN, Observations
-from gela_agent.policies.hamt.view_features import ViewFeatures
+from gela_agent.policies.hamt.observations import OTHER_VIEW, STOP_TOKEN, Observations, ViewFeatures
 from gela_envs.contracts.world import STOP, Arrays
 from gela_envs.indoor.data.views import VIEWS
 from gela_envs.indoor.world.world import IndoorWorld

@@ -14,11 +14,11 @@ from tests.tiny import DRONE, HAMT, LEG_BY_LEG, SMALL, drone_and_policy, small_r
 
 from gela_agent import Interface, RecurrentConfig, save_policy
 from gela_agent.encoders.frame_encoder import with_frame_encoder
+from gela_agent.export.single_flight import RecurrentFlight
 from gela_agent.export.writing import export_policy
 from gela_agent.migrations.leg_by_leg import LegByLegDrone
 from gela_agent.policies.drone.policy import AerialGela
 from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq
-from gela_agent.policies.single_flight import RecurrentFlight
 from gela_cli.main import main
 from gela_core import InputError
 from gela_envs import Behaviour, rollout

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from tests.tiny import HAMT
 
 from gela_agent import GelaPolicy, Interface
+from gela_agent import proxy_tasks as tasks
 from gela_agent.backbone.moments import Moment
 from gela_agent.grounding.attention import effective_attention
 from gela_agent.grounding.entity_landmark import alignment_loss, box_loss, phrase_loss
 from gela_agent.interface import ProxySizes
-from gela_agent.proxy import tasks
-from gela_agent.proxy.gel import EntityGrounding
+from gela_agent.proxy_tasks import EntityGrounding
 from gela_envs import Behaviour, rollout
 from gela_envs.contracts.landmarks import Sighting
 from gela_envs.indoor.data.feature_files import write_features

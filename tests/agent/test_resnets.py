@@ -14,10 +14,9 @@ import torch
 from tests.hub import require_model
 from tests.processes import wait_for
 
-from gela_agent.encoders.batching import Batching
 from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
 from gela_agent.encoders.resnets import FrozenResNets, colour_digest, depth_resnet
-from gela_agent.encoders.runtimes import HalfPrecision
+from gela_agent.encoders.runtimes import Batching, HalfPrecision
 from gela_core import InputError
 from gela_envs.aerial.task import AERIAL
 from gela_envs.language.hub import model_file

@@ -14,7 +14,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from gela_agent import load_policy
 from gela_agent.encoders.word_vectors import word_vectors
 from gela_agent.encoders.words import FrozenWords, PretrainedWords
-from gela_agent.policies.hamt.mirror import _mirrored_ids
+from gela_agent.policies.hamt.episodes import _mirrored_ids
 from gela_envs import InputError
 from gela_envs.language.hub import PHRASE_MODEL
 from gela_envs.language.vocabulary import Vocabulary

@@ -10,7 +10,7 @@ import torch
 from scipy.spatial.transform import Rotation
 from tests.hub import require_model
 
-from gela_agent.encoders import extraction
+from gela_agent.encoders import images as image_features
 from gela_agent.encoders.images import ImageEncoder
 from gela_envs.indoor.data.features import FeatureTable
 from gela_envs.indoor.data.skybox import read_skybox, render_views, skybox_files
@@ -90,13 +90,15 @@ def test_a_stopped_extraction_goes_on_and_writes_hamts_layout(images, tmp_path, 
     whole, parts = tmp_path / "whole.hdf5", tmp_path / "parts.hdf5"
     assert images(whole, "--batch-size", 72)[0] == 0
     with monkeypatch.context() as patch:
-        patch.setattr(extraction, "read_skybox", stopped_at_b)
+        patch.setattr(image_features, "read_skybox", stopped_at_b)
         assert (images(parts)[0], parts.exists()) == (130, False)
     shutil.copytree(tmp_path / "parts.hdf5.parts", tmp_path / "bare.hdf5.parts")
     assert images(tmp_path / "bare.hdf5", "--no-logits")[0] == 0
     assert FeatureTable(tmp_path / "bare.hdf5").logits.shape == (2, 36, 0)
     read = []
-    monkeypatch.setattr(extraction, "read_skybox", lambda files: read.append(files[0].name[0]) or read_skybox(files))
+    monkeypatch.setattr(
+        image_features, "read_skybox", lambda files: read.append(files[0].name[0]) or read_skybox(files)
+    )
     assert (images(parts, "--batch-size", 10)[0], read) == (0, ["B"])
     with h5py.File(whole) as expected, h5py.File(parts) as found:
         assert {key: each.shape for key, each in found.items()} == {"line_A": (36, 11), "line_B": (36, 11)}

@@ -13,10 +13,9 @@ from tests.identity.parts import POLICY, toy_config
 from tests.tiny import MAPPING, SMALL, flight_config, small_resnets
 
 from gela_agent import load_policy
-from gela_agent.encoders.phrases import PhraseEncoder
 from gela_agent.encoders.resnets import FrozenResNets
 from gela_agent.encoders.word_vectors import word_vectors
-from gela_agent.encoders.words import PretrainedWords, text_model_digest
+from gela_agent.encoders.words import PhraseEncoder, PretrainedWords, text_model_digest
 from gela_core import InputError
 from gela_envs.indoor.data.feature_files import write_features
 from gela_envs.language.hub import PHRASE_MODEL

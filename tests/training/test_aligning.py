@@ -10,7 +10,7 @@ from tests.tiny import MAPPING, run_config, world_and_policy
 
 from gela_agent import Policy, load_policy
 from gela_agent.checkpoint import read_notes
-from gela_agent.grounding import alignment_cues
+from gela_agent.grounding import word_alignment
 from gela_agent.grounding.word_alignment import route_evidence, views_along
 from gela_envs import Behaviour, InputError, rollout
 from gela_envs.language.hub import PHRASE_MODEL
@@ -71,7 +71,7 @@ def test_it_replays_as_it_acts_in_either_precision_and_never_waits_for_a_device(
 def test_a_word_that_the_route_has_shown_is_neither_new_nor_unseen(monkeypatch):
     world, policy = world_and_policy(GROUNDED, kind="map")
     (walk,) = rollout(world, None, [0], Behaviour())
-    word, weights, weighed = walk.instruction[3], [], alignment_cues._weighed
+    word, weights, weighed = walk.instruction[3], [], word_alignment._weighed
 
     def in_two_places(images, views, vectors):
         evidence = torch.zeros(len(views), len(vectors))
@@ -80,7 +80,7 @@ def test_a_word_that_the_route_has_shown_is_neither_new_nor_unseen(monkeypatch):
 
     monkeypatch.setattr(policy.alignment_cues.alignment, "forward", in_two_places)
     monkeypatch.setattr(policy.alignment_cues.alignment, "gates", lambda vectors: torch.ones(len(vectors)))
-    monkeypatch.setattr(alignment_cues, "_weighed", lambda *given: (weights.append(given[0][:, 3]), weighed(*given))[1])
+    monkeypatch.setattr(word_alignment, "_weighed", lambda *given: (weights.append(given[0][:, 3]), weighed(*given))[1])
     policy.replay([walk])
     shown, unseen, new = weights
     assert ((shown > 1).sum(), (new > 1).nonzero().tolist()) == (2, (shown > 1).nonzero().tolist()[:1])

@@ -22,7 +22,7 @@ from gela_agent import RecurrentConfig, load_policy
 from gela_agent.devices import computing_in
 from gela_agent.migrations.leg_by_leg import LegByLegDrone
 from gela_agent.policies.drone.policy import AerialGela
-from gela_agent.policies.hamt import view_features
+from gela_agent.policies.hamt import observations
 from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq
 from gela_envs import Behaviour, rollout
 from gela_envs.indoor.data.features import FeatureTable
@@ -75,10 +75,10 @@ def test_nor_does_pretraining(task):
 def test_a_resident_table_holds_the_same_views_and_is_shared_between_worlds():
     table = world_and_policy(SMALL)[0].features
     rows, views, cpu = np.array([0, 300, len(table) - 1]), np.array([35, 0, 7]), torch.device("cpu")
-    resident = view_features._resident(table, cpu)
+    resident = observations._resident(table, cpu)
     np.testing.assert_array_equal(resident[0][rows * 36 + views], table.views(rows, views))
     np.testing.assert_array_equal(resident[1][rows], table.means(rows))
-    assert view_features._resident(FeatureTable(table.paths[0]), cpu) is resident
+    assert observations._resident(FeatureTable(table.paths[0]), cpu) is resident
 
 
 @pytest.mark.matrix

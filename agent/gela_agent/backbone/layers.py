@@ -1,6 +1,7 @@
-"""Transformer parts on packed tokens: BERT's, with pre-norm as an option."""
+"""Layers on packed tokens: BERT's, with pre-norm as an option; and LSTMs."""
 
 import math
+from collections.abc import Sequence
 from itertools import repeat
 
 import numpy as np
@@ -9,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gela_agent.backbone.config import GelaConfig
-from gela_agent.backbone.tokens import Tokens
-from gela_agent.devices import on_device
+from gela_agent.backbone.tokens import Packing, Tokens
+from gela_agent.devices import in_float32, on_device
 from gela_agent.noise import Dropout, drop
 
 # malloc reuses a tensor of this size. For a much larger one it maps fresh pages each time, which costs a tenth more.
@@ -178,3 +179,45 @@ class Head(nn.Sequential):
             *([Dropout(config.dropout)] if dropout else []),
             nn.Linear(config.hidden, outputs),
         )
+
+
+class Recurrence(nn.Module):
+    """An LSTM over packed rows. It runs padded, since PyTorch's fused CPU kernel takes no packed sequence."""
+
+    def __init__(self, inputs: int, hidden: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, hidden, batch_first=True)
+        for name, bias in self.lstm.named_parameters():
+            if name.startswith("bias"):
+                nn.init.constant_(bias[hidden : 2 * hidden], 0.75)  # of the forget gate, so that it begins by keeping
+
+    def forward(
+        self, rows: Tensor, packing: Packing, before: Sequence[Tensor | None] = ()
+    ) -> tuple[Tensor, Sequence[Tensor]]:
+        """Each sequence goes on from its state (2, 1, hidden), if it has one. Returns the outputs, and the states
+        after as many steps as the longest has.
+        """
+        padded = packing.pad(rows.float())
+        start = None
+        if any(state is not None for state in before):
+            fresh = padded.new_zeros(2, 1, self.lstm.hidden_size)
+            start = torch.stack([fresh if state is None else state for state in before], dim=2).unbind()
+        with in_float32(rows.device):
+            outputs, after = self.lstm(padded, start)
+        return packing.unpad(outputs), torch.stack(after).unbind(dim=2)
+
+
+class BothWays(nn.Module):
+    """What each word gathers from those before it, and from those after it."""
+
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.forwards, self.backwards = Recurrence(hidden, hidden), Recurrence(hidden, hidden)
+        self.output = nn.Linear(2 * hidden, hidden)
+
+    def forward(self, text: Tokens) -> Tensor:
+        reverse = text.packing.reversed_rows()
+        later, _ = self.backwards(text.values.index_select(0, reverse), text.packing)
+        later = later.index_select(0, reverse)
+        earlier, _ = self.forwards(text.values, text.packing)
+        return self.output(torch.cat([earlier, later], dim=1))

@@ -1,14 +1,15 @@
-"""The part of the network that knows no world: text, cross-modal layers, the action head and the critic."""
+"""The part of the network that knows no world: text, cross-modal layers, the heads and the critic."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, nn, zeros
+from torch.nn import functional
 
 from gela_agent.backbone.config import GelaConfig
-from gela_agent.backbone.layers import Attention, Block, Head, layer_norm
+from gela_agent.backbone.layers import Attention, Block, Head, gelu, layer_norm
 from gela_agent.backbone.moments import CrossAttention, MomentOutputs
 from gela_agent.backbone.text import TextEncoder
 from gela_agent.backbone.tokens import Tokens, spans, take
@@ -16,6 +17,8 @@ from gela_agent.encoders.words import PretrainedWords
 from gela_agent.interface import Interface
 from gela_agent.noise import Dropout
 from gela_core.errors import require_at_least
+
+_ALIGNMENT_WIDTH = 64
 
 
 class CrossLayer(nn.Module):
@@ -163,3 +166,33 @@ def initialise(model: nn.Module, config: GelaConfig) -> None:
             nn.init.normal_(module.weight, std=config.weight_std)
             if module.padding_idx is not None:
                 nn.init.zeros_(module.weight[module.padding_idx])
+
+
+class WordHead(nn.Module):
+    """BERT's word-prediction head, whose last layer is the word table."""
+
+    def __init__(self, config: GelaConfig, vocabulary_size: int) -> None:
+        super().__init__()
+        self.dense, self.norm = nn.Linear(config.hidden, config.hidden), layer_norm(config)
+        self.bias = nn.Parameter(zeros(vocabulary_size))
+
+    def forward(self, x: Tensor, table: Tensor) -> Tensor:
+        return functional.linear(self.norm(gelu(self.dense(x))), table, self.bias)
+
+
+class ProxyHeads(nn.Module):
+    """The layers that only pre-training uses."""
+
+    def __init__(self, config: GelaConfig, interface: Interface) -> None:
+        super().__init__()
+        assert interface.proxy is not None
+        if interface.eyes is None:
+            self.mlm = WordHead(config, interface.vocabulary_size)
+            self.itm, self.sar = Head(config, 1, dropout=False), Head(config, 3)
+            self.sprel = Head(config, 2, inputs=2 * config.hidden)
+        if interface.proxy.image_classes:
+            self.mrc = Head(config, interface.proxy.image_classes, dropout=False)
+        # Without position embeddings, EPP scores the words' outputs instead of their positions.
+        self.epp = Head(config, interface.proxy.phrase_places if config.embeds_word_positions else config.hidden)
+        self.lbp = Head(config, 4)
+        self.elsa_views, self.elsa_words = (nn.Linear(config.hidden, _ALIGNMENT_WIDTH) for _ in range(2))

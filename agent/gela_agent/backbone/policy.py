@@ -8,8 +8,7 @@ from torch.nn import functional
 from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.layers import FeatureProjection
 from gela_agent.backbone.moments import Moment, MomentOutputs
-from gela_agent.backbone.network import TextNetwork
-from gela_agent.backbone.proxy_heads import ProxyHeads
+from gela_agent.backbone.network import ProxyHeads, TextNetwork
 from gela_agent.devices import computing_in
 from gela_agent.interface import Interface
 from gela_agent.policy import Policy

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from gela_agent.backbone.config import GelaConfig
-from gela_agent.backbone.layers import Block, gelu, layer_norm
-from gela_agent.backbone.recurrence import BothWays
+from gela_agent.backbone.layers import Block, BothWays, gelu, layer_norm
 from gela_agent.backbone.tokens import Packing, Tokens, spans
 from gela_agent.devices import on_device
 from gela_agent.encoders.word_vectors import token_vectors

@@ -27,9 +27,9 @@ class Packing:
     @property
     def present(self) -> Tensor:
         """(sequences, longest), false on padding."""
-        return (
-            torch.ones(self._shape, dtype=torch.bool, device=self.device) if self.mask is None else self.mask[:, 0, 0]
-        )
+        if self.mask is None:
+            return torch.ones(self._shape, dtype=torch.bool, device=self.device)
+        return self.mask[:, 0, 0]
 
     def pad(self, packed: Tensor) -> Tensor:
         """(tokens, width) to (sequences, longest, width)."""

@@ -1,8 +1,12 @@
-"""Getting an answer from a server, within a deadline and a budget."""
+"""Getting an answer from a server, within a deadline and a budget.
+
+A reply that holds no answer tells whether to wait, to ask in another way, or to give up.
+"""
 
 import asyncio
 import logging
 import random
+import re
 import time
 from contextlib import suppress
 from typing import Any
@@ -10,9 +14,8 @@ from typing import Any
 import msgspec
 import tenacity
 
-from gela_agent.chat.endpoint import Endpoint, Unreachable
+from gela_agent.chat.endpoint import LARGEST_REPLY_BYTES, Doubtful, Endpoint, Passing, Reply
 from gela_agent.chat.prompts import has_frame
-from gela_agent.chat.refusals import Doubtful, Passing, no_completion, refusal, unreachable
 from gela_agent.chat.replies import Answer, completion_in
 from gela_core import InputError, PolicyFault
 
@@ -20,6 +23,32 @@ _FIRST_WAIT_S, _LONGEST_WAIT_S = 0.5, 30.0
 _TRIES_IN_DOUBT = 4
 _WARN_EVERY_S = 30.0
 _log = logging.getLogger(__name__)
+_BAD_REQUEST = (400, 413, 415, 422)
+_BUSY = (408, 409, 429)
+_NOT_IMPLEMENTED = 501
+_TELLING_CHARACTERS = 4000  # a longer error only goes on to quote the request
+_UNSUPPORTED = re.compile(r"unsupported|(?:not|n't) (?:currently )?support|missing data required|not compiled for")
+_ABOUT_PICTURES = re.compile(r"image|multi-?modal|mmproj|\bvision")
+_ADVICE = {
+    401: "Check the key in the variable that --key-variable names.",
+    402: "Check the account's credit.",
+    403: "Check that the key in the variable that --key-variable names may use this model.",
+    404: "Check the model's name, and that --endpoint ends in /v1.",
+    405: "Check --endpoint.",
+    429: "Check the account's credit.",
+    _NOT_IMPLEMENTED: "Check --endpoint.",
+}
+_NO_KEY = "No key was sent. Name the variable that holds this service's key with --key-variable."
+_NO_FRAMES = "If the model reads only text, leave the pictures out with --no-frames."
+_OTHER_ADVICE = (
+    "If the prompt is too long, give the server a larger context, or shorten --prompt. Else change --request."
+)
+
+
+class BadRequest(InputError):
+    """The server objects to something in the request. `reason` is what it said, in lower case."""
+
+    reason = ""
 
 
 class ChatClient:
@@ -59,19 +88,16 @@ class ChatClient:
 
     async def _ask_once(self, request: dict[str, Any]) -> Answer:
         endpoint = self.endpoint
-        try:
-            reply = await endpoint.post(request)
-        except Unreachable as error:
-            raise unreachable(endpoint, str(error)) from None
+        reply = await endpoint.post(request)
         if reply.status >= 300:
-            raise refusal(endpoint, reply.status, reply, has_frame(request["messages"]))
+            raise _refusal(endpoint, reply.status, reply, has_frame(request["messages"]))
         completion = completion_in(reply.text) if reply.is_whole else None
         if completion is None:
-            raise no_completion(endpoint, reply)
+            raise _no_completion(endpoint, reply)
         answer = completion.answer
         self.paid_tokens += answer.tokens
         if completion.error_status:
-            raise refusal(endpoint, completion.error_status, reply, has_frame(request["messages"]))
+            raise _refusal(endpoint, completion.error_status, reply, has_frame(request["messages"]))
         self._has_answered = True
         if not answer.is_blank:  # a filtered turn may be free
             self._counts_tokens = answer.tokens > 0
@@ -112,3 +138,45 @@ def _wait_s(state: tenacity.RetryCallState) -> float:
     with suppress(ValueError):
         return max(usual, float(_fault_of(state).retry_after))
     return usual
+
+
+def _no_completion(endpoint: Endpoint, reply: Reply) -> Exception:
+    """Return the fault for a reply that claims success."""
+    if not reply.is_whole:
+        return PolicyFault(
+            f"{endpoint.address} sent a reply of over {LARGEST_REPLY_BYTES:,} bytes. Check --endpoint, or set a lower "
+            "`max_tokens` with --request."
+        )
+    sent = f"sent no chat completion, but {endpoint.shown(reply.text)!r}."
+    return Doubtful(f"It {sent}", PolicyFault(f"{endpoint.address} {sent} Check --endpoint."))
+
+
+def _refusal(endpoint: Endpoint, status: int, reply: Reply, with_frame: bool) -> Exception:
+    """Return the fault for an error's status."""
+    if 300 <= status < 400:
+        target = endpoint.shown(reply.headers.get("location", ""))
+        return InputError(
+            f"{endpoint.address} redirects to {target!r}, where nothing was sent. If you trust that server, give it as "
+            "--endpoint."
+        )
+    said = f"It said {status}: {endpoint.shown(reply.text)!r}."
+    refuses = f"{endpoint.address} refuses the request. {said}"
+    reason = reply.text[:_TELLING_CHARACTERS].lower().lstrip()
+    is_page = reason.startswith("<")
+    # llama.cpp and Ollama give status 500 for what a model cannot do.
+    is_unsupported = status == 500 and not is_page and bool(_UNSUPPORTED.search(reason))
+    may_pass = status in _BUSY or (status >= 500 and status != _NOT_IMPLEMENTED and not is_unsupported)
+    if may_pass and "insufficient_quota" not in reason:
+        return Passing(said, reply.headers.get("retry-after", ""))
+    if with_frame and _ABOUT_PICTURES.search(reason) and not is_page and status not in (401, 402, 403):
+        advice = _NO_FRAMES
+    elif status in (401, 403) and not endpoint.has_key:
+        advice = _NO_KEY
+    else:
+        advice = _ADVICE.get(status, f"{_OTHER_ADVICE} {_NO_FRAMES}" if with_frame else _OTHER_ADVICE)
+    if is_page:  # from something in front of the server
+        return Doubtful(said, InputError(f"{refuses} {advice}"))
+    error = BadRequest(f"{refuses} {advice}")
+    if status in _BAD_REQUEST or is_unsupported:
+        error.reason = reason
+    return error

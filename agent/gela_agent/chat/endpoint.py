@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from gela_core import InputError
+from gela_core import InputError, PolicyFault
 
 LARGEST_REPLY_BYTES = 8_000_000  # once unpacked
 _OPENAI = ("https", "api.openai.com", 443)
@@ -31,8 +31,19 @@ class Reply(NamedTuple):
     is_whole: bool
 
 
-class Unreachable(Exception):
-    """No connection was made, or it broke before the reply had come."""
+class Passing(Exception):
+    """A fault that waiting may cure."""
+
+    def __init__(self, cause: str, retry_after: str = "") -> None:
+        self.cause, self.retry_after = cause, retry_after
+
+
+class Doubtful(Passing):
+    """A fault that may pass, but that a wrong endpoint gives too. `lasting` is the error if it does not pass."""
+
+    def __init__(self, cause: str, lasting: Exception) -> None:
+        super().__init__(cause)
+        self.lasting = lasting
 
 
 class Endpoint:
@@ -72,9 +83,11 @@ class Endpoint:
                     if onward is None or _origin(onward.url) != _origin(self._url):
                         return await _read(response)
                 sending = onward
+            cause = "It redirects without end"
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            raise Unreachable(self.shown(str(error) or type(error).__name__).removesuffix(".")) from None
-        raise Unreachable("It redirects without end")
+            cause = self.shown(str(error) or type(error).__name__).removesuffix(".")
+        lasting = PolicyFault(f"{self.address}: {cause}. Check --endpoint, and that the server runs.")
+        raise Doubtful(f"{cause}.", lasting)
 
     async def close(self) -> None:
         if http := self._http:
@@ -110,7 +123,7 @@ class Endpoint:
 
 async def _read(response: httpx2.Response) -> Reply:
     if "," in response.headers.get("content-encoding", ""):  # a few bytes of that could take hours to unpack
-        raise Unreachable("Its reply is packed more than once")
+        raise httpx2.DecodingError("Its reply is packed more than once")
     body = bytearray()
     async with aclosing(response.aiter_bytes()) as chunks:
         async for chunk in chunks:

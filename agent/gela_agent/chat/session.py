@@ -5,11 +5,10 @@ import logging
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
-from gela_agent.chat.client import ChatClient
+from gela_agent.chat.client import BadRequest, ChatClient
 from gela_agent.chat.cut_prompts import PromptCounts, padded, shows_cut, words_in
 from gela_agent.chat.fitting import Fitting
 from gela_agent.chat.prompts import Message
-from gela_agent.chat.refusals import BadRequest
 from gela_agent.chat.replies import Answer
 from gela_agent.chat.store import AnswerStore
 from gela_agent.migrations.answers import is_reusable

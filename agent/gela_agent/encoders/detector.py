@@ -18,10 +18,8 @@ class Detector:
             raise InputError(f"{model} is a {kind} model. Give an OWL-ViT or OWLv2 detector.")
         self._model = pretrained_network("AutoModelForZeroShotObjectDetection", model).to(device).eval()
         self._tokenizer, self._device, self._batch = pretrained("AutoTokenizer", model), device, batch
-        self._size, self._longest = (
-            self._model.config.vision_config.image_size,
-            self._model.config.text_config.max_position_embeddings,
-        )
+        self._size = self._model.config.vision_config.image_size
+        self._longest = self._model.config.text_config.max_position_embeddings
 
     @torch.inference_mode()
     def __call__(self, frames: np.ndarray, phrases: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -81,7 +81,7 @@ class Eyes:
         return self.depth_weights
 
     def see(self, observation: Arrays, device: str = "cpu", encode: Encode | None = None) -> Arrays:
-        """An environment's observation as a trajectory keeps it. One that is already so is left alone."""
+        """Returns an environment's observation as a trajectory keeps it. One that is already so is left alone."""
         if FEATURES[0] in observation:
             return observation
         if "rgb" not in observation:
@@ -104,7 +104,7 @@ def _encoder(eyes: Eyes, device: str, *content: tuple[str, ...]) -> Encoder:
 
 
 def with_frame_encoder(options: Options, eyes: Eyes, device: str = "cpu") -> Options:
-    """Options whose world's frames pass through the encoder, if it has frames. `device` is for a frozen one."""
+    """Returns options whose world's frames, if any, pass through the encoder. `device` is for a frozen one."""
     if not options.task.has("rgb_size"):
         return options
     wrappers = (*(each for each in options.wrappers if not isinstance(each, _Encoding)), _Encoding(eyes, device))

@@ -1,5 +1,10 @@
-"""Views as feature vectors, prepared as HAMT's extractor prepares them."""
+"""Views as feature vectors, prepared as HAMT's extractor prepares them; and from skyboxes to a file of those."""
 
+import shutil
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,10 +15,18 @@ from torch import Tensor
 
 from gela_agent.encoders.loading import pretrained, pretrained_network
 from gela_core import InputError
+from gela_core.cache import digest
+from gela_core.files import replacing, save_array
+from gela_core.identity.digests import file_digest
 from gela_core.reading import read_json
-from gela_envs.language.hub import model_file
+from gela_envs.indoor.data.feature_files import NO_WORD_VECTORS, write_features
+from gela_envs.indoor.data.skybox import Panorama, read_skybox, render_views
+from gela_envs.indoor.data.views import VIEWS
+from gela_envs.language.hub import model_digest, model_file
 
 _CROP_SHARE = 0.9  # of a view's height
+_RENDERERS = 4  # threads, which keep a GPU fed
+_RENDER_DEADLINE_S = 600
 
 
 class _Preparation(msgspec.Struct):
@@ -43,7 +56,7 @@ class ImageEncoder:
         self._device, self.classes = device, config.num_labels if self._classifies and logits else 0
 
     def prepare(self, views: np.ndarray) -> np.ndarray:
-        """RGB views, shrunk with anti-aliasing and cropped to their middles."""
+        """Returns RGB views, shrunk with anti-aliasing and cropped to their middles."""
         size, (height, width) = self._preparation.pixels, views.shape[1:3]
         rows = int(size / _CROP_SHARE)
         columns = rows * width // height
@@ -66,3 +79,54 @@ class ImageEncoder:
         with self._model.classifier.register_forward_pre_hook(keep):
             logits = self._model(pixel_values=pixels).logits
         return torch.cat([read[0], logits[:, : self.classes]], dim=1).cpu().numpy()
+
+
+class Extraction:
+    """Makes a feature file, and survives being stopped. Each finished viewpoint waits in a folder beside `out`."""
+
+    def __init__(self, panoramas: list[Panorama], out: Path, model: str, logits: bool, device: torch.device) -> None:
+        self._panoramas, self._out, self._parts = panoramas, out, out.with_name(f"{out.name}.parts")
+        self._encoder = ImageEncoder(model, logits, device)
+        self._made_by = model_digest(model), file_digest(model_file(model, "preprocessor_config.json")), logits
+        self.remaining = [panorama for panorama in panoramas if not self._is_done(panorama)]
+
+    def run(self, batch_size: int) -> Iterator[Panorama]:
+        """Yield each remaining viewpoint once it is safe, then write the file. `batch_size` is in views."""
+        group = max(batch_size // VIEWS, 1)
+        prepared = self._prepared(ahead=max(group, _RENDERERS))
+        for first in range(0, len(self.remaining), group):
+            panoramas = self.remaining[first : first + group]
+            views = np.concatenate([next(prepared) for _ in panoramas])
+            batches = np.split(views, range(batch_size, len(views), batch_size))
+            encoded = np.concatenate([self._encoder.encode(batch) for batch in batches])
+            for panorama, values in zip(panoramas, np.split(encoded, len(panoramas)), strict=True):
+                with replacing(self._part(panorama)) as scratch:
+                    save_array(scratch, values)
+                yield panorama
+        whole = ((each.scan, each.viewpoint, np.load(self._part(each))) for each in self._panoramas)
+        write_features(self._out, whole, logit_columns=self._encoder.classes, word_vectors=NO_WORD_VECTORS)
+        shutil.rmtree(self._parts)
+
+    def _prepared(self, ahead: int) -> Iterator[np.ndarray]:
+        def prepare(panorama: Panorama) -> np.ndarray:
+            return self._encoder.prepare(render_views(read_skybox(panorama.files), panorama.rotation))
+
+        under_way: deque[Future[np.ndarray]] = deque()
+        with ThreadPoolExecutor(_RENDERERS) as threads:
+            for panorama in self.remaining:
+                under_way.append(threads.submit(prepare, panorama))
+                if len(under_way) > ahead:
+                    yield under_way.popleft().result(_RENDER_DEADLINE_S)
+            yield from (future.result(_RENDER_DEADLINE_S) for future in under_way)
+
+    def _is_done(self, panorama: Panorama) -> bool:
+        """Tells whether a panorama's features are made. Its skybox is read only if some part has been made of it."""
+        return self._folder(panorama).exists() and self._part(panorama).exists()
+
+    def _part(self, panorama: Panorama) -> Path:
+        """Returns the file of a panorama's features, which is named after the model and the skybox that made it."""
+        skybox = list(map(file_digest, panorama.files)), panorama.rotation.tolist()
+        return self._folder(panorama) / f"{digest((self._made_by, skybox))}.npy"
+
+    def _folder(self, panorama: Panorama) -> Path:
+        return self._parts / panorama.scan / panorama.viewpoint.encode().hex()  # an id is not a file name

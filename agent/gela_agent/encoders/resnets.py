@@ -126,9 +126,8 @@ def depth_resnet(weights: str) -> nn.Module:
         for stage, blocks in enumerate((3, 4, 6, 3)):
             planes = _PLANES * 2**stage
             first = _Bottleneck(width, planes, stride=2 if stage else 1)
-            stages[f"layer{stage + 1}"] = nn.Sequential(
-                first, *(_Bottleneck(4 * planes, planes) for _ in range(blocks - 1))
-            )
+            later = [_Bottleneck(4 * planes, planes) for _ in range(blocks - 1)]
+            stages[f"layer{stage + 1}"] = nn.Sequential(first, *later)
             width = 4 * planes
         stem = nn.Sequential(*_convolution(1, _PLANES, 7, stride=2), nn.ReLU(), nn.MaxPool2d(3, 2, 1))
         backbone = nn.Sequential(OrderedDict(conv1=stem, **stages))
@@ -144,9 +143,8 @@ def _load_habitats(network: nn.Module, path: Path) -> None:
         with torch.serialization.safe_globals([argparse.Namespace]):  # the file keeps its training flags in one
             tensors = torch.load(path, map_location="cpu", weights_only=True)["state_dict"]
         parts = ((name.split("."), tensor) for name, tensor in tensors.items())
-        network.load_state_dict(
-            {".".join(name[3:]): tensor for name, tensor in parts if name[2:3] == ["visual_encoder"]}
-        )
+        own = {".".join(name[3:]): tensor for name, tensor in parts if name[2:3] == ["visual_encoder"]}
+        network.load_state_dict(own)
 
 
 @contextmanager

@@ -1,11 +1,13 @@
-"""The frozen ResNets at speed: in float16 on a GPU, and through ONNX Runtime on a CPU.
+"""The frozen ResNets at speed: in float16 on a GPU, through ONNX Runtime on a CPU, and for many callers at once.
 
 bfloat16 and int8 can be faster, but they change the colour features by over a tenth, and by over a half.
 """
 
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
+from itertools import accumulate, pairwise, starmap
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +25,7 @@ Encoder = Callable[[np.ndarray, np.ndarray], ColourAndDepth]
 _Shapes = tuple[tuple[int, ...], tuple[int, ...]]  # of one colour frame and one depth frame
 
 _GRAPH, _GRAPH_VERSION = "resnets.onnx", 1
+_Due = list[tuple[Future[ColourAndDepth], ColourAndDepth]]
 
 
 def resnet_encoder(colour_model: str, depth_weights: str, device: str) -> Encoder:
@@ -69,3 +72,40 @@ def resnet_graph(colour_model: str, depth_weights: str, shapes: _Shapes) -> Path
 
     weights = colour_digest(colour_model), depth_digest(depth_weights)
     return cached("resnets", (_GRAPH_VERSION, str(torch.__version__), weights, shapes), export) / _GRAPH
+
+
+class Batching:
+    """Encodes together the frames that come while it is busy, so a lone caller never waits for company."""
+
+    def __init__(self, encode: Encoder, deadline_s: float) -> None:
+        self._encode, self._deadline_s, self._thread = encode, deadline_s, ThreadPoolExecutor(1)
+        self._waiting = deque[tuple[np.ndarray, np.ndarray, Future[ColourAndDepth]]]()
+
+    def __call__(self, rgb: np.ndarray, depth: np.ndarray) -> ColourAndDepth:
+        answer = Future[ColourAndDepth]()
+        self._waiting.append((rgb, depth, answer))
+        self._thread.submit(self._serve)
+        return answer.result(self._deadline_s)
+
+    def _serve(self) -> None:
+        """Encodes all that waits. Callers are woken once the next batch is ready, since they would hold the GIL."""
+        due: _Due = []
+        while batch := [self._waiting.popleft() for _ in range(len(self._waiting))]:
+            rgbs, depths, answers = zip(*batch, strict=True)
+            try:
+                frames = np.concatenate(rgbs), np.concatenate(depths)
+                _hand_over(due)
+                colour, depth = self._encode(*frames)
+            except Exception as error:  # it is each caller's to handle
+                for answer in answers:
+                    answer.set_exception(error)
+            else:
+                rows = starmap(slice, pairwise([0, *accumulate(map(len, rgbs))]))
+                due += zip(answers, ((colour[each], depth[each]) for each in rows), strict=True)
+        _hand_over(due)
+
+
+def _hand_over(due: _Due) -> None:
+    for answer, features in due:
+        answer.set_result(features)
+    due.clear()

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gela_agent.encoders.phrases import PhraseEncoder
-from gela_agent.encoders.words import text_model_digest
+from gela_agent.encoders.words import PhraseEncoder, text_model_digest
 from gela_core.cache import cached, map_arrays, save_arrays
 from gela_envs.indoor.data.feature_files import declared_word_vectors
 from gela_envs.indoor.data.features import FeatureTable

@@ -1,4 +1,4 @@
-"""An instruction's words as a pretrained text encoder reads them."""
+"""Pretrained text encoders: of an instruction's words, and of short phrases."""
 
 import threading
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from cachetools import FIFOCache
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils import rnn
 
 from gela_agent.devices import on_device
@@ -19,6 +20,7 @@ from gela_envs.language.vocabulary import Vocabulary
 
 _KEPT_BYTES = 3 << 30  # of frozen outputs, in each process; AerialVLN's training split takes 1.3 GB of MiniLM's
 _BATCH = 16
+_PHRASE_BATCH = 256
 
 
 class PretrainedWords(nn.Module):
@@ -82,3 +84,20 @@ def text_model_digest(name: str) -> str:
 def frozen_words(name: str, layers: int | None, content: str) -> FrozenWords:
     """Loads an encoder once. `content` is its digest, so that a folder which has changed is loaded again."""
     return FrozenWords(name, layers)
+
+
+class PhraseEncoder:
+    """The mean of a sentence encoder's outputs, at unit length."""
+
+    def __init__(self, model: str) -> None:
+        self._tokenizer = pretrained("AutoTokenizer", model)
+        self._model = pretrained_network("AutoModel", model, unused=["pooler"]).eval()
+
+    @torch.inference_mode()
+    def __call__(self, phrases: Sequence[str]) -> np.ndarray:
+        sums = []
+        for first in range(0, len(phrases), _PHRASE_BATCH):
+            some = list(phrases[first : first + _PHRASE_BATCH])
+            batch = self._tokenizer(some, padding=True, truncation=True, return_tensors="pt")
+            sums.append((self._model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(dim=1))
+        return functional.normalize(torch.cat(sums), dim=1).numpy()

@@ -13,9 +13,8 @@ from torch import Tensor, nn
 
 from gela_agent.encoders.frame_encoder import CELLS, FEATURES
 from gela_agent.encoders.resnets import FrozenResNets
-from gela_agent.export.layers import exportable
-from gela_agent.onnx_graphs import onnx_graph
-from gela_agent.policies.single_flight import FLIGHTS, GelaFlight, Memory, RecurrentFlight
+from gela_agent.export.single_flight import FLIGHTS, GelaFlight, Memory, RecurrentFlight
+from gela_agent.onnx_graphs import exportable, onnx_graph
 from gela_agent.policy import Policy
 from gela_agent.serving.offer import Offer
 from gela_core import InputError
@@ -29,7 +28,7 @@ _EXAMPLE_WORDS = 7
 
 
 def export_policy(policy: Policy, path: Path, weights_version: int = 0) -> None:
-    """The policy must be on the CPU."""
+    """Writes a drone's policy, which must be on the CPU, as an ONNX file."""
     if type(policy) not in FLIGHTS or (eyes := policy.interface.eyes) is None:
         raise InputError(
             f"Only a drone's gela, seq2seq and cma can be exported, not {type(policy).__name__} for "
@@ -40,9 +39,9 @@ def export_policy(policy: Policy, path: Path, weights_version: int = 0) -> None:
     flight = FLIGHTS[type(policy)](exportable(policy))
     ids = torch.ones(_EXAMPLE_WORDS, dtype=torch.int64)
     with torch.no_grad():
-        memory = flight.eval().begin(ids)
+        memory = flight.eval()(ids)
         step = _StepGraph(flight, list(memory)).eval()
-        begun = onnx_graph(_Begin(flight).eval(), {"instruction": ids}, list(memory), ["instruction"])
+        begun = onnx_graph(flight, {"instruction": ids}, list(memory), ["instruction"])
         inputs = {"previous_action": torch.zeros(1, dtype=torch.int64)} | step.frames | memory
         outputs = ["logits", *(exported.NEXT + name for name in memory)]
         stepping = onnx_graph(step, inputs, outputs, [name for name in memory if name in flight.by_word])
@@ -69,15 +68,6 @@ def _require_same(policy: Policy, written: exported.ExportedPolicy) -> None:
             )
         observation["previous_action"][:] = action
         observation["rgb"] = rng.integers(256, size=observation["rgb"].shape, dtype=np.uint8)
-
-
-class _Begin(nn.Module):
-    def __init__(self, flight: GelaFlight | RecurrentFlight) -> None:
-        super().__init__()
-        self.flight = flight
-
-    def forward(self, *inputs: Tensor) -> list[Tensor]:
-        return list(self.flight.begin(*inputs).values())
 
 
 class _StepGraph(nn.Module):
@@ -125,7 +115,7 @@ def _joined(begin: onnx.ModelProto, step: onnx.ModelProto) -> onnx.ModelProto:
     inner = compose.add_prefix_graph(begin.graph, "begin/", rename_inputs=False)
     first = helper.make_graph(inner.node, "first", [], inner.output, inner.initializer)
     inputs = [helper.make_tensor_value_info("first", onnx.TensorProto.BOOL, []), instruction]
-    inputs += [_named(each, exported.LAST * (each.name in names)) for each in step.graph.input]
+    inputs += [_named(each, exported.LAST if each.name in names else "") for each in step.graph.input]
     inputs[1].type.tensor_type.shape.dim[0].dim_param = "tokens"  # at first the memory has no words
     step.graph.node.insert(0, helper.make_node("If", ["first"], names, then_branch=first, else_branch=later))
     del step.graph.input[:], step.graph.value_info[:]

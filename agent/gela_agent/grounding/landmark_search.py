@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gela_agent.backbone.recurrence import Recurrence
+from gela_agent.backbone.layers import Recurrence
 from gela_agent.backbone.tokens import Packing, Tokens
 from gela_agent.encoders.frame_encoder import CELLS, Eyes
 from gela_agent.grounding.pointer import Pointer, PointerState

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gela_agent.backbone.config import GelaConfig
-from gela_agent.backbone.recurrence import Recurrence
+from gela_agent.backbone.layers import Recurrence
 from gela_agent.backbone.tokens import Packing, Tokens, take
 from gela_agent.devices import in_float32
 
@@ -102,8 +102,8 @@ def pointer_for(config: GelaConfig) -> Pointer | None:
 
 
 def next_stops(logits: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-    """The chance that each word is the first stop (texts, words), and that word j is the first after word i (texts,
-    i, j): sⱼ · Π (1 − sₖ) over i < k < j. A text's last word is always a stop, and leads to itself.
+    """Returns the chance that each word is the first stop (texts, words), and that word j is the first after word i
+    (texts, i, j): sⱼ · Π (1 − sₖ) over i < k < j. A text's last word is always a stop, and leads to itself.
     """
     last = present & ~functional.pad(present[:, 1:], (0, 1))
     passing = functional.logsigmoid(-logits)

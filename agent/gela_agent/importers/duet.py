@@ -7,8 +7,7 @@ from torch import Tensor
 
 from gela_agent.backbone.config import GelaConfig
 from gela_agent.importers.hamt_names import WeightNames, attention_names, block_names
-from gela_agent.importers.tensors import XLM_R_WORDS, Released, ReleasedFile, fill
-from gela_agent.importers.training_args import Fusion, TrainingArgs
+from gela_agent.importers.released import XLM_R_WORDS, Fusion, Released, ReleasedFile, TrainingArgs, fill
 from gela_agent.interface import Interface
 from gela_agent.policies.map.policy import MapPolicy
 from gela_core import InputError
@@ -68,9 +67,8 @@ def require_duet_task(found: Released, task: str) -> None:
 
 def policy_from_duet(file: ReleasedFile, heads: int | None, args: TrainingArgs) -> MapPolicy:
     """Sizes are read from the tensors. It has no critic, and none of pre-training's heads."""
-    found = Released(
-        {name: each for name, each in file.tensors.without(_UNUSED).items() if not _PRETRAINING_LAYERS.match(name)}
-    )
+    used = file.tensors.without(_UNUSED)
+    found = Released({name: each for name, each in used.items() if not _PRETRAINING_LAYERS.match(name)})
     if found.words == XLM_R_WORDS:
         raise InputError("it has XLM-R's word table. Give one of DUET's models that read BERT's, as the released do.")
     config = _config(found, heads, _fusion(file, args))
@@ -80,7 +78,8 @@ def policy_from_duet(file: ReleasedFile, heads: int | None, args: TrainingArgs) 
             sources: tuple[str, ...] = (f"{_PANORAMA_LAYERS}{stacked[1]}.self_attn.in_proj_{stacked[3]}",)
             _fill_from_stack(weight, stacked[2] == "query", sources, found, config.hidden)
         else:
-            fill(weight, sources := names.of(ours), found)
+            sources = names.of(ours)
+            fill(weight, sources, found)
         unread -= set(sources)
     if unread:
         raise InputError(f"unknown tensor {min(unread)} ({len(unread)} in all). Give a DUET or ScaleVLN checkpoint.")
@@ -89,7 +88,8 @@ def policy_from_duet(file: ReleasedFile, heads: int | None, args: TrainingArgs) 
 
 def _fill_from_stack(weight: Tensor, query: bool, sources: tuple[str, ...], found: Released, hidden: int) -> None:
     """PyTorch's attention keeps the queries', keys' and values' weights in one tensor."""
-    fill(stack := torch.empty(3 * hidden, *weight.shape[1:]), sources, found)
+    stack = torch.empty(3 * hidden, *weight.shape[1:])
+    fill(stack, sources, found)
     weight.copy_(stack[:hidden] if query else stack[hidden:])
 
 
@@ -102,9 +102,7 @@ class _DuetNames(WeightNames):
         }
         super().__init__(_MODULES | layers)
         for n in range(config.text_layers):
-            self._names |= block_names(
-                f"network.text.blocks.{n}", f"lang_encoder.layer.{n}.", "attention", "intermediate"
-            )
+            self._names |= block_names(f"network.text.blocks.{n}", f"lang_encoder.layer.{n}.")
         for branch, encoder in (("on_map", "global"), ("in_view", "local")):
             for n in range(config.cross_layers):
                 ours, theirs = f"network.{branch}.layers.{n}", f"{encoder}_encoder.encoder.x_layers.{n}"

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from gela_agent.backbone.config import GelaConfig
 from gela_agent.importers.hamt_names import HamtNames
-from gela_agent.importers.tensors import BERT_WORDS, XLM_R_WORDS, Released, ReleasedFile, fill
-from gela_agent.importers.training_args import UNKNOWN, TrainingArgs
+from gela_agent.importers.released import BERT_WORDS, UNKNOWN, XLM_R_WORDS, Released, ReleasedFile, TrainingArgs, fill
 from gela_agent.interface import Interface, ProxySizes
 from gela_agent.policies.hamt.policy import GelaPolicy
 from gela_core import InputError

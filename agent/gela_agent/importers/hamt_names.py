@@ -61,7 +61,7 @@ class HamtNames(WeightNames):
             ("history.panorama.blocks", "hist_embeddings.pano_encoder.layer", config.panorama_layers),
         ):
             for n in range(layers):
-                self._names |= block_names(f"{ours}.{n}", f"{theirs}.{n}.", "attention", "intermediate")
+                self._names |= block_names(f"{ours}.{n}", f"{theirs}.{n}.")
         for n in range(config.cross_layers):
             ours, theirs = f"network.layers.{n}", f"encoder.x_layers.{n}"
             self._names |= attention_names(f"{ours}.across", f"{theirs}.visual_attention", "att")
@@ -78,7 +78,7 @@ def attention_names(ours: str, theirs: str, inner: str) -> Names:
     }
 
 
-def block_names(ours: str, prefix: str, attention: str, expand: str) -> Names:
+def block_names(ours: str, prefix: str, attention: str = "attention", expand: str = "intermediate") -> Names:
     return attention_names(f"{ours}.attention", prefix + attention, "self") | {
         f"{ours}.feed_forward.expand": (f"{prefix}{expand}.dense",),
         f"{ours}.feed_forward.output": (f"{prefix}output.dense",),

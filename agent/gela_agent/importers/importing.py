@@ -4,8 +4,7 @@ from pathlib import Path
 
 from gela_agent.importers.duet import is_duet, policy_from_duet, require_duet_task
 from gela_agent.importers.hamt import TASKS, has_no_lang_ca, policy_from_hamt, possible_tasks
-from gela_agent.importers.tensors import ReleasedFile, read_released
-from gela_agent.importers.training_args import TrainingArgs, read_training_args
+from gela_agent.importers.released import ReleasedFile, TrainingArgs, read_released, read_training_args
 from gela_agent.policy import Policy
 from gela_core import InputError
 

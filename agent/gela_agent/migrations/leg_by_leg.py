@@ -13,9 +13,9 @@ from gela_agent.backbone.moments import CrossAttention, Moment, MomentOutputs
 from gela_agent.backbone.tokens import Tokens, spans, take
 from gela_agent.devices import on_device
 from gela_agent.encoders.frame_encoder import CELLS, Eyes
+from gela_agent.export.single_flight import FLIGHTS, GelaFlight, Memory, SingleText
 from gela_agent.interface import Interface
 from gela_agent.policies.drone.policy import AerialGela, FlightMemory, FlightPass, FlightStates
-from gela_agent.policies.single_flight import FLIGHTS, GelaFlight, Memory, SingleText
 from gela_agent.policy import Decisions
 from gela_core import InputError
 from gela_envs.aerial.actions import FORWARD
@@ -56,9 +56,8 @@ class _LegReader(nn.Module):
         window = Tokens.gather(text.values, rows, end - begin)
         window = window.holding(self.marked(window.values, on_device(rows >= middle.repeat(end - begin), device)))
         own_ids, offsets = on_device(ids[spans(begin, own)], device), on_device(own.cumsum() - own, device)
-        looks = take(
-            functional.embedding_bag(own_ids, self.looks, offsets, mode="sum"), np.arange(len(runs)).repeat(runs)
-        )
+        run_looks = functional.embedding_bag(own_ids, self.looks, offsets, mode="sum")
+        looks = take(run_looks, np.arange(len(runs)).repeat(runs))
         reading = self.matched(states._replace(text=window, per_episode=runs), looks)
         reading.first_words = begin.repeat(runs) - text.packing.starts.repeat(states.per_episode)
         return reading
@@ -118,8 +117,8 @@ class _LegFlight(GelaFlight):
     by_word = ("text", "ids", "clauses")
     policy: LegByLegDrone
 
-    def begin(self, ids: Tensor) -> Memory:
-        return super().begin(ids) | {"ids": ids.clone(), "clauses": self._positions(ids)}
+    def forward(self, ids: Tensor) -> Memory:
+        return super().forward(ids) | {"ids": ids.clone(), "clauses": self._positions(ids)}
 
     def _states(self, memory: Memory, action: Tensor, odometry: Tensor, patches: Tensor) -> FlightStates:
         """The text is rolled to begin at the leg's clause, and all after the next clause is hidden."""
@@ -138,7 +137,7 @@ FLIGHTS[LegByLegDrone] = _LegFlight
 def _windows(
     clauses: np.ndarray, lengths: np.ndarray, legs: np.ndarray, per_episode: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each run's number of states; and (3, runs) the tokens where its clause begins, the next begins, and that ends."""
+    """Returns each run's number of states, and (3, runs) where its clause begins, the next begins, and that ends."""
     counts = clauses[lengths.cumsum() - 1] + 1
     offsets = counts.cumsum() - counts  # with these, clause numbers run on through the batch
     last = (offsets + counts - 1).repeat(per_episode)

@@ -29,7 +29,6 @@ Work = tuple[list[ServedEpisode], Arrays]  # episodes of one request that need a
 
 class ServedEpisodes:
     def __init__(self, limits: ServerLimits) -> None:
-        self._limits = limits
         self._live: TTLCache[bytes, ServedEpisode] = TTLCache(limits.episodes, limits.expiry_s)
 
     def __len__(self) -> int:
@@ -47,8 +46,8 @@ class ServedEpisodes:
                 raise InputError(f"Step {step} is out of order: the episode's next is {episode.answered}.")
             if step >= offer.max_steps:
                 raise InputError(f"An episode can have at most {offer.max_steps} steps.")
-        if len(self._live) + sum(episode is None for episode in known) > self._limits.episodes:
-            raise PolicyFault(f"It has room for {self._limits.episodes} live episodes. Wait, or raise --max-episodes.")
+        if len(self._live) + sum(episode is None for episode in known) > self._live.maxsize:
+            raise PolicyFault(f"It has room for {self._live.maxsize} live episodes. Wait, or raise --max-episodes.")
         episodes = [episode or ServedEpisode(offer) for episode in known]
         self._live.update(zip(ids, episodes, strict=True))  # which starts their time again
         return episodes
@@ -68,8 +67,9 @@ def step_together(work: Sequence[Work]) -> None:
     except Exception as error:  # a user's policy can raise anything, and other clients must not suffer for it
         if len(work) == 1:
             _log.warning("The policy failed on a request: %.200r", error)
-        for alone in work if len(work) > 1 else ():
-            step_together([alone])
+        else:
+            for alone in work:
+                step_together([alone])
         return
     for episode, logits, memory in answers:
         episode.logits, episode.memory = logits, memory

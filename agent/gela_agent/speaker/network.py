@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gela_agent.backbone.recurrence import BothWays
+from gela_agent.backbone.layers import BothWays
 from gela_agent.backbone.tokens import Packing, Tokens, spans
 from gela_agent.devices import on_device
 from gela_agent.noise import drop

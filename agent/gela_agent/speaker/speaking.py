@@ -14,10 +14,8 @@ from gela_agent import noise
 from gela_agent.encoders.word_vectors import in_word_space, word_vectors
 from gela_agent.interface import Interface
 from gela_agent.losses import fit_loss
-from gela_agent.policies.hamt.mirror import LeftRightMirror
-from gela_agent.policies.hamt.observations import Observations
-from gela_agent.policies.hamt.view_features import ViewFeatures
-from gela_agent.policy import joined_observations
+from gela_agent.policies.hamt.episodes import LeftRightMirror
+from gela_agent.policies.hamt.observations import ViewFeatures
 from gela_agent.speaker.network import Speaker, WalkSteps
 from gela_core.progress import tracked
 from gela_envs import Trajectory, World
@@ -82,8 +80,7 @@ class Speaking:
                     yield ordered[first : first + _BATCH]
 
     def _see(self, walks: Sequence[Trajectory]) -> tuple[list[np.ndarray], WalkSteps]:
-        instructions, handedness = self._mirror(walks, self._speaker.training)
-        observed = Observations(joined_observations(walks), self._features, handedness)
+        instructions, observed = self._mirror(walks, self._features, self._speaker.training)
         actions = np.concatenate([np.pad(each.actions, (0, each.states - each.decisions)) for each in walks])
         return instructions, self._speaker.see(observed, actions, np.array([each.states for each in walks]))
 
@@ -101,7 +98,7 @@ class Speaking:
 
 
 def _shares(present: Tensor) -> Tensor:
-    """How far through its row each entry is, from 0 to 1."""
+    """Returns how far through its row each entry is, from 0 to 1."""
     return (present.cumsum(dim=1) - 1) / (present.sum(dim=1, keepdim=True) - 1).clamp(min=1)
 
 

@@ -78,7 +78,7 @@ def ground(
 def _walks(
     out: Path, data: Path | None, split: str, source: Evidence, tokenizer: str | None, model: str
 ) -> dict[str, int]:
-    from gela_agent.encoders.phrases import PhraseEncoder
+    from gela_agent.encoders.words import PhraseEncoder
     from gela_envs.indoor.labels.evidence import evidence_folder
     from gela_envs.indoor.labels.labeller import Labeller
 

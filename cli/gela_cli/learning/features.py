@@ -65,7 +65,7 @@ def images(
         device: auto, cpu, cuda or cuda:N.
     """
     from gela_agent.devices import choose_device
-    from gela_agent.encoders.extraction import Extraction
+    from gela_agent.encoders.images import Extraction
     from gela_envs.indoor.data.skybox import find_panoramas
 
     require_replaceable(out, FEATURES)

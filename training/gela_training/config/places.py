@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from gela_agent.checkpoint import TEXT_MODELS
 from gela_agent.encoders.frame_encoder import FRAME_MODELS
 from gela_agent.encoders.resnets import RANDOM
-from gela_agent.inputs import TEXT_MODELS
 from gela_core.files import absolute
 from gela_core.identity.provenance import MovedFiles
 from gela_envs import WorldOptions, find_task

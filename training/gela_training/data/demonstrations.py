@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from cachetools import FIFOCache, LRUCache
 
-from gela_agent.proxy.tasks import Walk
+from gela_agent.proxy_tasks import Walk
 from gela_core.seeds import derive_seed
 from gela_envs import Behaviour, Trajectory
 from gela_training.data.collector import Collects, completed, episode_bytes, in_order

@@ -1,7 +1,7 @@
 """Asking a task for a split's grounding labels."""
 
 from gela_agent import Interface
-from gela_agent.encoders.phrases import PhraseEncoder
+from gela_agent.encoders.words import PhraseEncoder
 from gela_core import InputError
 from gela_envs import World, WorldWrapper
 from gela_envs.contracts.landmarks import LabelRequest, Landmarks, PhraseKind

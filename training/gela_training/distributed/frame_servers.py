@@ -18,8 +18,7 @@ import numpy as np
 import torch
 
 from gela_agent import Eyes
-from gela_agent.encoders.batching import Batching
-from gela_agent.encoders.runtimes import ColourAndDepth, Encoder
+from gela_agent.encoders.runtimes import Batching, ColourAndDepth, Encoder
 from gela_core import InputError
 from gela_envs.contracts.trajectory import arrays_from_bytes, arrays_to_bytes
 from gela_training.distributed import local_ray

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from gela_agent import Policy
-from gela_agent.inputs import frame_inputs, text_inputs
+from gela_agent.checkpoint import frame_inputs, text_inputs
 from gela_core import InputError
 from gela_core.cache import digest
 from gela_core.identity.digests import Inputs, differing, digests_of, file_digest

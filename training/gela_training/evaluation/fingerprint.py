@@ -13,8 +13,7 @@ import gela_core
 import gela_envs
 import gela_sim_bridge
 from gela_agent import ChatAgent, GelaConfig, Policy
-from gela_agent.checkpoint import Blueprint
-from gela_agent.inputs import TEXT_MODELS, frame_inputs, text_inputs
+from gela_agent.checkpoint import TEXT_MODELS, Blueprint, frame_inputs, text_inputs
 from gela_core import InputError
 from gela_core.cache import digest
 from gela_core.identity.digests import file_digest, source_digests

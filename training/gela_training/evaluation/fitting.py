@@ -5,7 +5,7 @@ from copy import copy
 from typing import Any
 
 from gela_agent import Policy
-from gela_agent.inputs import frame_inputs, text_inputs
+from gela_agent.checkpoint import frame_inputs, text_inputs
 from gela_core import InputError
 from gela_core.identity.digests import differing
 from gela_core.identity.world_inputs import require_same_inputs, shown_inputs

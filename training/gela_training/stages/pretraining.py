@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 
 from gela_agent import Interface, Policy
+from gela_agent import proxy_tasks as tasks
 from gela_agent.backbone.policy import Backbone
 from gela_agent.grounding.entity_landmark import Form, GroundingLoss
 from gela_agent.interface import ProxySizes
-from gela_agent.proxy import tasks
-from gela_agent.proxy.gel import BoxFrame, EntityGrounding
+from gela_agent.proxy_tasks import BoxFrame, EntityGrounding
 from gela_core.errors import InputError, require_at_least, require_between
 from gela_core.files import absolute
 from gela_core.settings import only_with

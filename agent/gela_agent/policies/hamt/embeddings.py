@@ -14,10 +14,6 @@ from gela_envs.contracts.world import STOP
 from gela_envs.indoor.data.views import COLUMNS, VIEWS
 
 
-def _image_projection(config: GelaConfig, width: int) -> Projection | None:
-    return FeatureProjection(config, width) if width else None
-
-
 def _look_up(table: nn.Embedding, rows: np.ndarray) -> Tensor:
     return table(on_device(rows, table.weight.device))
 
@@ -26,7 +22,7 @@ class ObservationEmbedding(nn.Module):
     def __init__(self, config: GelaConfig, feature_width: int) -> None:
         super().__init__()
         self.config = config
-        self.image = _image_projection(config, feature_width)
+        self.image = FeatureProjection(config, feature_width) if feature_width else None
         self.angle = Projection(config, 4)
         self.kinds = nn.Embedding(3, config.hidden)
         self.norm = layer_norm(config)
@@ -61,7 +57,7 @@ class PanoramaSummary(nn.Module):
     def __init__(self, config: GelaConfig, feature_width: int) -> None:
         super().__init__()
         self.dropout = config.dropout  # before the blocks; pre-training has none
-        self.image = _image_projection(config, feature_width)
+        self.image = FeatureProjection(config, feature_width) if feature_width else None
         self.angle = Projection(config, 4) if config.panorama_layers else None
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.panorama_layers))
 
@@ -96,7 +92,7 @@ class HistoryEmbedding(nn.Module):
         self.config = config
         self.cls = nn.Parameter(torch.zeros(1, config.hidden))
         self.token_type = nn.Embedding(1, config.hidden)
-        self.image = _image_projection(config, feature_width)
+        self.image = FeatureProjection(config, feature_width) if feature_width else None
         self.angle = Projection(config, 4)
         self.steps = nn.Embedding(config.history_steps, config.hidden)
         self.panorama = PanoramaSummary(config, feature_width)

@@ -16,7 +16,6 @@ from gela_agent.policies.hamt.observations import Observations
 from gela_agent.policies.hamt.policy import GelaPolicy, ObservationTokens, WalkStates
 from gela_agent.policy import Decisions
 from gela_envs import Trajectory
-from gela_envs.indoor.objects.table import ObjectTable
 
 PASSED_OVER = 20.0  # how far below the best object's logit the others' lie in acting. Finite, so that RL can replay.
 
@@ -36,9 +35,7 @@ class ObjectTokens(nn.Module):
         self.kind = nn.Parameter(torch.randn(config.hidden))
         self.none = nn.Parameter(torch.zeros(1))  # the score of naming no object
 
-    def forward(
-        self, observed: Observations, cells: tuple[np.ndarray, ...], table: ObjectTable | None, token_type: Tensor
-    ) -> Tensor:
+    def forward(self, observed: Observations, cells: tuple[np.ndarray, ...], token_type: Tensor) -> Tensor:
         """`cells` are each object's state, and its number there."""
         seen, states = observed.observation, cells[0]
         if not len(states):
@@ -47,22 +44,21 @@ class ObjectTokens(nn.Module):
         sizes = seen["object_size"][cells]
         x = self.angle(angles) + self.size(np.column_stack([sizes, sizes.prod(axis=1)])) + self.kind + token_type
         if self.image:
-            x = x + self.image(object_images(observed, cells, table, self._own_features))
+            x = x + self.image(object_images(observed, cells, self._own_features))
         return drop(self.norm(x), self.config.dropout, self.training)
 
 
-def object_images(
-    observed: Observations, cells: tuple[np.ndarray, ...], table: ObjectTable | None, own: bool
-) -> Tensor:
+def object_images(observed: Observations, cells: tuple[np.ndarray, ...], own: bool) -> Tensor:
     """Returns each object's `own` features, or else those of the view that it lies in."""
     seen, device = observed.observation, observed.view_features.device
     if not own:
         return observed.images(cells[0], seen["object_view"][cells].astype(np.int64))
     if "object_features" in seen:
         return on_device(seen["object_features"][cells], device)
-    if table is None:
+    objects = observed.view_features.object_table
+    if objects is None:
         raise ValueError('To read "object_row", call policy.attach(world).')
-    return on_device(table.values[seen["object_row"][cells]], device)
+    return on_device(objects.values[seen["object_row"][cells]], device)
 
 
 class ObjectGela(GelaPolicy):
@@ -82,7 +78,7 @@ class ObjectGela(GelaPolicy):
         views = super()._observe(walks)
         observed = walks.observed
         cells = np.nonzero(observed.observation["action_mask"][:, observed.move_mask.shape[1] :])
-        objects = self.objects(observed, cells, self.object_table, self.network.token_types.weight[1])
+        objects = self.objects(observed, cells, self.network.token_types.weight[1])
         # What is scored must lead its state's sequence, in the mask's order: the moves, and then the objects.
         is_move = spans(0, np.bincount(views.states)) < observed.move_mask.sum(axis=1)[views.states]
         order = np.argsort(np.concatenate([np.where(is_move, 0, 2), np.ones_like(cells[0])]), kind="stable")
@@ -101,17 +97,20 @@ class ObjectGela(GelaPolicy):
         chosen = torch.cat([self.objects.none.expand(len(named), 1), named], dim=1).log_softmax(dim=1)
         barred = self._barred(observed)
         return Decisions(
-            naming_logits(walks, chosen),
+            naming_logits(walks, chosen, moves),
             barred=None if barred is None else functional.pad(barred, (0, named.shape[1])),
             outputs={"object": named},
-            acting=naming_logits(walks, surest(named.detach())),
+            acting=naming_logits(walks, surest(named.detach()), moves),
         )
 
 
-def naming_logits(walks: Tensor, chosen: Tensor) -> Tensor:
-    """Divides STOP's chance by `chosen`, the log-probabilities of no object and of each one."""
-    stops = walks[:, :1] + chosen
-    return torch.cat([stops[:, :1], walks[:, 1:], stops[:, 1:]], dim=1)
+def naming_logits(logits: Tensor, chosen: Tensor, moves: int) -> Tensor:
+    """Divides STOP's chance by `chosen`, the log-probabilities of no object and of each one.
+
+    The objects' actions follow the `moves`. Any after them, such as a map's, keep their logits.
+    """
+    stops = logits[:, :1] + chosen
+    return torch.cat([stops[:, :1], logits[:, 1:moves], stops[:, 1:], logits[:, moves + stops.shape[1] - 1 :]], dim=1)
 
 
 def surest(named: Tensor) -> Tensor:

@@ -15,11 +15,9 @@ from gela_agent.backbone.tokens import Tokens, spans, table, take
 from gela_agent.grounding.pointer import Pointer, PointerState, Pointing, Steering, pointer_for
 from gela_agent.interface import Interface
 from gela_agent.policies.hamt.embeddings import HistoryEmbedding, ObservationEmbedding
-from gela_agent.policies.hamt.mirror import LeftRightMirror
-from gela_agent.policies.hamt.observations import OTHER_VIEW, Observations, TokenLayout, as_moves
-from gela_agent.policies.hamt.prefixes import Prefixes
-from gela_agent.policies.hamt.view_features import ViewFeatures
-from gela_agent.policy import Decisions, joined_observations, with_first_memories
+from gela_agent.policies.hamt.episodes import LeftRightMirror, Prefixes
+from gela_agent.policies.hamt.observations import OTHER_VIEW, Observations, TokenLayout, ViewFeatures, as_moves
+from gela_agent.policy import Decisions, with_first_memories
 from gela_core import InputError
 from gela_envs import Trajectory, World
 from gela_envs.contracts.world import STOP, Arrays
@@ -115,16 +113,14 @@ class GelaPolicy(Backbone):
 
     def replay(self, trajectories: Sequence[Trajectory]) -> Decisions:
         states = np.array([trajectory.states for trajectory in trajectories])
-        instructions, handedness = self._mirror(trajectories, self.training)
+        instructions, observed = self._mirror(trajectories, self._view_features, self.training)
         text = self.network.read(instructions)
-        observed = Observations(joined_observations(trajectories), self._view_features, handedness)
         steps = spans(0, states)
         left = np.flatnonzero(steps > 0) - 1  # the states that another follows
         history = self.history(observed, left, observed.observation["previous_action"][left + 1], steps[left])
         first = ((states - 1).cumsum() - (states - 1)).repeat(states)
-        return self._decide(WalkStates(text, states, [PointerState()] * len(states), observed, history, first, steps))[
-            0
-        ]
+        walks = WalkStates(text, states, [PointerState()] * len(states), observed, history, first, steps)
+        return self._decide(walks)[0]
 
     def word_in_hand(self, memory: Any) -> int | None:
         return memory.pointer.word
@@ -146,7 +142,7 @@ class GelaPolicy(Backbone):
 
     @property
     def _view_features(self) -> ViewFeatures:
-        return ViewFeatures(self.features, self.device)
+        return ViewFeatures(self.features, self.device, self.object_table)
 
     def _begin(self, instructions: Sequence[np.ndarray]) -> list[_WalkMemory]:
         texts = self.network.read(instructions).sequences()
@@ -222,11 +218,10 @@ class GelaPolicy(Backbone):
         if every_view:  # as in HAMT's pre-training, the choices are STOP and the views, and STOP is also view 36
             token_views[:, 1 : 2 + VIEWS] = [VIEWS, *range(VIEWS)]
             leads_nowhere = self.tensor(now.every_view().kinds == OTHER_VIEW)
-            logits = self.network.action_head(encoded.actions)[:, 0].masked_fill(leads_nowhere, -torch.inf)
+            scores = self.network.action_head(encoded.actions)[:, 0]
+            logits = scores.masked_fill(leads_nowhere, -torch.inf).view(len(moves), -1)
             choices = np.where(moves == STOP, STOP, 1 + now.observation["candidate_view"][np.arange(len(moves)), moves])
-            return outputs._replace(
-                token_views=token_views, logits=[logits.view(len(moves), -1)], teacher_choices=choices
-            )
+            return outputs._replace(token_views=token_views, logits=[logits], teacher_choices=choices)
         objects = now.observation["action_mask"].sum(axis=1) - now.move_mask.sum(axis=1)
         now.layout(self.config.candidates_only).mark_views(token_views[:, 1:], objects)
         logits = _move_logits(self._score(encoded, now).logits, now.move_mask.shape[1])

@@ -1,12 +1,14 @@
-"""From the branches' scores to a logit for each map token."""
+"""From the branches' scores to the actions' logits. An episode ends at the best of the nodes that it has visited."""
 
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from gela_agent.backbone.tokens import spans
+from gela_agent.backbone.tokens import spans, table
 from gela_agent.devices import on_device
+from gela_agent.policies.hamt.objects import PASSED_OVER
 from gela_agent.policies.map.graph import GraphMap
 from gela_envs.contracts.world import STOP, Arrays
 
@@ -60,3 +62,25 @@ def route_scores(graph: GraphMap, choices: Choices, scores: Tensor, earlier: Ten
 
 def _summed(values: Tensor, groups: np.ndarray, count: int) -> Tensor:
     return values.new_zeros(count).index_add(0, on_device(groups, values.device), values)
+
+
+def ending_where_likeliest(logits: Tensor, graph: GraphMap, choices: Choices, stop_chances: Tensor) -> Tensor:
+    """DUET's way. STOP's logit (states, actions) goes to the action that ends at the visited node where stopping was
+    likeliest; of equals, the earliest. The others lie far below. `stop_chances` has a row for each state of the trail.
+    """
+    device, visited = logits.device, np.flatnonzero(graph.step)
+    cells, shape = (graph.owners[visited], graph.step[visited] - 1), (len(logits), int(graph.step.max()))
+    best = table(stop_chances[on_device(graph.visit[visited], device)], cells, shape).argmax(dim=1)
+    owners, steps = (on_device(each, device) for each in cells)
+    passed_over = (steps != best[owners]) & on_device(~graph.returned[cells[0]], device)
+    ends = (owners, on_device(choices.actions[visited], device))
+    return logits.index_put(ends, logits[owners, STOP] - PASSED_OVER * passed_over)
+
+
+def ending_in_time(logits: Tensor, graph: GraphMap, choices: Choices, steps_left: np.ndarray) -> Tensor:
+    """The last step can only stop or return, and the step after a return can only stop."""
+    barred, visited = np.zeros(logits.shape, bool), np.flatnonzero(graph.step)
+    barred[steps_left <= 1] = True
+    barred[graph.owners[visited], choices.actions[visited]] = False
+    barred[graph.returned, 1:] = True
+    return logits.masked_fill(on_device(barred, logits.device), -torch.inf)

@@ -12,15 +12,13 @@ from gela_agent.backbone.config import GelaConfig
 from gela_agent.backbone.layers import Block, FeatureProjection, Projection, layer_norm
 from gela_agent.backbone.tokens import Packing, Tokens, spans, take
 from gela_agent.devices import on_device
-from gela_agent.grounding.alignment_cues import OfferedImages
-from gela_agent.grounding.word_alignment import WHOLE_PLACE
+from gela_agent.grounding.word_alignment import WHOLE_PLACE, OfferedImages
 from gela_agent.interface import Interface
 from gela_agent.noise import drop
 from gela_agent.policies.hamt.objects import object_images
 from gela_agent.policies.hamt.observations import CANDIDATE, OTHER_VIEW, STOP_TOKEN, Observations, TokenLayout
 from gela_envs.contracts.world import STOP
 from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS
-from gela_envs.indoor.objects.table import ObjectTable
 
 Match = Callable[[Tensor, np.ndarray], Tensor]  # from images, and the state of each
 KnownPanoramas = dict[bytes, Tensor]  # panoramas' tokens, by what was in sight
@@ -68,7 +66,6 @@ class PanoramaEncoder(nn.Module):
     def forward(
         self,
         observed: Observations,
-        table: ObjectTable | None,
         token_type: Tensor,
         match: Match | None = None,
         with_every_view: np.ndarray | None = None,
@@ -86,12 +83,12 @@ class PanoramaEncoder(nn.Module):
         if len(cells[0]):  # within a state: the moves, the objects, and then the other views
             owners = np.concatenate([owners, cells[0]])
             ranks = np.concatenate([2 * (layout.kinds == OTHER_VIEW), np.ones_like(cells[0])])
-            x = take(torch.cat([x, self._objects(observed, cells, table, match)]), np.lexsort((ranks, owners)))
+            x = take(torch.cat([x, self._objects(observed, cells, match)]), np.lexsort((ranks, owners)))
         tokens = self._mixed(x + token_type, owners)
         return _panoramas(tokens if self.config.candidates_only else _led_by_means(tokens), observed)
 
     def shared(
-        self, observed: Observations, table: ObjectTable | None, token_type: Tensor, known: KnownPanoramas
+        self, observed: Observations, token_type: Tensor, known: KnownPanoramas
     ) -> tuple[Panoramas, list[bytes]]:
         """Encodes only what `known` lacks, adds it there, and also returns each state's key.
 
@@ -101,7 +98,7 @@ class PanoramaEncoder(nn.Module):
         in_sight += [observed.move_mask, offered_objects(observed)]
         keys = [row.tobytes() for row in np.hstack([rows.reshape(len(rows), rows[0].size) for rows in in_sight])]
         if new := {key: state for state, key in enumerate(keys) if key not in known}:
-            fresh = self(observed.only(np.array(list(new.values()))), table, token_type)
+            fresh = self(observed.only(np.array(list(new.values()))), token_type)
             known.update(zip(new, fresh.tokens.sequences(), strict=True))
         return _panoramas(Tokens.of([known[key] for key in keys]), observed), keys
 
@@ -119,9 +116,7 @@ class PanoramaEncoder(nn.Module):
         images = observed.images_or_means(states, views, whole)
         return x + self.image(images) + (match(images, states) if match else 0)
 
-    def _objects(
-        self, observed: Observations, cells: tuple[np.ndarray, ...], table: ObjectTable | None, match: Match | None
-    ) -> Tensor:
+    def _objects(self, observed: Observations, cells: tuple[np.ndarray, ...], match: Match | None) -> Tensor:
         seen, states = observed.observation, cells[0]
         angles = self._angles(observed, states, seen["object_heading"][cells], seen["object_elevation"][cells])
         width, height = seen["object_size"][cells].T
@@ -129,7 +124,7 @@ class PanoramaEncoder(nn.Module):
         image = self.object_image or self.image
         if not image:
             return x
-        images = object_images(observed, cells, table, self._own_features)
+        images = object_images(observed, cells, self._own_features)
         return x + image(images) + (match(images, states) if match and not self._own_features else 0)
 
     def _angles(self, observed: Observations, states: np.ndarray, turns: np.ndarray, rises: np.ndarray) -> np.ndarray:

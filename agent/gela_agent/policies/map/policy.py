@@ -14,18 +14,20 @@ from gela_agent.backbone.moments import NO_VIEW, CrossAttention, Moment, MomentO
 from gela_agent.backbone.network import critic, initialise
 from gela_agent.backbone.policy import Backbone
 from gela_agent.backbone.tokens import Tokens, spans, table, take
-from gela_agent.grounding.alignment_cues import AlignmentCues
 from gela_agent.grounding.matching import WordViewMatching
 from gela_agent.grounding.pointer import Pointer, Pointing, Steering, pointer_for
-from gela_agent.grounding.word_alignment import WHOLE_PLACE, route_evidence, views_along
+from gela_agent.grounding.word_alignment import WHOLE_PLACE, AlignmentCues, route_evidence, views_along
 from gela_agent.interface import Interface
-from gela_agent.policies.hamt.mirror import LeftRightMirror
-from gela_agent.policies.hamt.objects import surest
-from gela_agent.policies.hamt.observations import Observations
-from gela_agent.policies.hamt.prefixes import Prefixes
-from gela_agent.policies.hamt.view_features import ViewFeatures
-from gela_agent.policies.map.ending import ending_in_time, ending_where_likeliest, with_objects
-from gela_agent.policies.map.fusion import Choices, duet_local_scores, route_scores
+from gela_agent.policies.hamt.episodes import LeftRightMirror, Prefixes
+from gela_agent.policies.hamt.objects import naming_logits, surest
+from gela_agent.policies.hamt.observations import Observations, ViewFeatures
+from gela_agent.policies.map.fusion import (
+    Choices,
+    duet_local_scores,
+    ending_in_time,
+    ending_where_likeliest,
+    route_scores,
+)
 from gela_agent.policies.map.graph import GraphMap, trail_of
 from gela_agent.policies.map.memory import EarlierNotes, MapMemory, Notes
 from gela_agent.policies.map.network import BranchOutputs, MapNetwork, Text, WordBranches
@@ -168,8 +170,7 @@ class MapPolicy(Backbone):
         ]
 
     def replay(self, trajectories: Sequence[Trajectory]) -> Decisions:
-        instructions, handedness = self._mirror(trajectories, self.training)
-        observed = Observations(joined_observations(trajectories), self._view_features, handedness)
+        instructions, observed = self._mirror(trajectories, self._view_features, self.training)
         states = np.array([each.states for each in trajectories])
         text = self.network.prepare(instructions)
         panoramas = self._panoramas(text, observed, states)
@@ -198,7 +199,7 @@ class MapPolicy(Backbone):
 
     @property
     def _view_features(self) -> ViewFeatures:
-        return ViewFeatures(self.features, self.device)
+        return ViewFeatures(self.features, self.device, self.object_table)
 
     @property
     def _vectors(self) -> Tensor:
@@ -220,12 +221,12 @@ class MapPolicy(Backbone):
             return self.matching(images, episodes[states], vectors, text.words)
 
         token_type = self.network.token_types.weight[1]
-        return self.panorama(observed, self.object_table, token_type, self.matching and match, with_every_view)
+        return self.panorama(observed, token_type, self.matching and match, with_every_view)
 
     def _shared_panoramas(self, observed: Observations, before: Sequence[MapMemory]) -> tuple[Panoramas, list[Any]]:
         """Encodes only the panoramas that no episode remembers. Also returns those that each is to remember."""
         known = dict(pair for memory in before for pair in memory.panoramas)
-        panoramas, keys = self.panorama.shared(observed, self.object_table, self.network.token_types.weight[1], known)
+        panoramas, keys = self.panorama.shared(observed, self.network.token_types.weight[1], known)
         latest = zip(before, keys, strict=True)
         return panoramas, [(*memory.panoramas, (key, known[key]))[-_KEPT_PANORAMAS:] for memory, key in latest]
 
@@ -243,8 +244,8 @@ class MapPolicy(Backbone):
         if named.shape[1]:  # after a return, it names the object that it liked best on its first visit
             moves = observed.move_mask.shape[1]
             outputs["object"] = named
-            logits = with_objects(logits, functional.pad(named, (1, 0)).log_softmax(dim=1), moves)
-            acting = with_objects(acting, surest(take(endings, graph.visit[graph.here])[:, 1:]), moves)
+            logits = naming_logits(logits, functional.pad(named, (1, 0)).log_softmax(dim=1), moves)
+            acting = naming_logits(acting, surest(take(endings, graph.visit[graph.here])[:, 1:]), moves)
         values = self.critic(passed.stops[0] * passed.stops[1])[:, 0] if self.critic else None
         decisions = Decisions(logits, values, outputs=outputs, acting=acting)
         return decisions, passed.notes._replace(endings=new_endings), passed.pointing
@@ -269,9 +270,8 @@ class MapPolicy(Backbone):
         if moments[0].step is None:  # STOP's token, and then that of each decision's node
             starts = nodes.every.packing.starts
             visited = starts.repeat(prefixes.lengths) + 1 + prefixes.observed.observation["node"]
-            history = Tokens.gather(
-                nodes.every.values, np.insert(visited, prefixes.firsts, starts), 1 + prefixes.lengths
-            )
+            rows = np.insert(visited, prefixes.firsts, starts)
+            history = Tokens.gather(nodes.every.values, rows, 1 + prefixes.lengths)
             return MomentOutputs(words.padded(), words.packing.present, history.padded(), token_views=np.empty(0))
 
         now = prefixes.observed.only(prefixes.lasts)
@@ -295,7 +295,6 @@ class MapPolicy(Backbone):
 def _onward_or_stop(actions: np.ndarray, observed: Observations) -> np.ndarray:
     """Naming an object, and returning to a visited node, are ways to stop."""
     seen = observed.observation
-    onward = np.hstack(
-        [seen["candidate_visited"] == 0, np.zeros_like(offered_objects(observed)), seen["node_step"] == 0]
-    )
+    no_object = np.zeros_like(offered_objects(observed))
+    onward = np.hstack([seen["candidate_visited"] == 0, no_object, seen["node_step"] == 0])
     return np.where(onward[np.arange(len(actions)), actions], actions, STOP)

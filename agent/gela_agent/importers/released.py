@@ -1,21 +1,25 @@
-"""Reading a released file without running any code in it, and copying its tensors."""
+"""Reading a released file without running any code in it, and the settings beside it, which no tensor tells."""
 
 import pickle
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
+import msgspec
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
 from gela_core import InputError
+from gela_core.reading import read_json
 
 _PREFIX = re.compile(r"^(module\.)?(vln_bert\.|bert\.)?")
 _HEAD_WIDTH = 64
 BERT_WORDS, XLM_R_WORDS = 30522, 250002  # rows of the word table
+Fusion = Literal["dynamic", "avg", "global", "local"]
+_LIMIT_BYTES = 10**6
 
 
 def fill(weight: Tensor, sources: tuple[str, ...], tensors: Mapping[str, Tensor]) -> None:
@@ -109,3 +113,30 @@ def _trained_biases(network: Any) -> dict[str, bool]:
     except (LookupError, TypeError, ValueError, AttributeError):  # it has no optimiser of the usual form
         return {}
     return trained if any(trained.values()) else {}
+
+
+class TrainingArgs(msgspec.Struct, frozen=True):
+    """What a training_args.json says, under its own names. None is for what it does not say."""
+
+    dataset: str | None = None
+    max_instr_len: Annotated[int, msgspec.Meta(ge=2)] | None = None
+    # HAMT's
+    no_lang_ca: bool | None = None
+    act_pred_token: Literal["ob", "ob_txt", "ob_hist", "ob_txt_hist"] = "ob_txt"
+    ob_type: Literal["pano", "cand"] = "pano"
+    no_cand_backtrack: bool = False
+    # DUET's
+    fusion: Fusion | None = None
+
+
+UNKNOWN = TrainingArgs()
+
+
+def read_training_args(checkpoint: Path, given: Path | None) -> TrainingArgs:
+    """Return those of the given file, or else of RUN/logs/training_args.json for a checkpoint in RUN/ckpts."""
+    if given is None:
+        folder = checkpoint.absolute().parent
+        given = folder.parent / "logs" / "training_args.json"
+        if folder.name != "ckpts" or not given.is_file():
+            return UNKNOWN
+    return read_json(given, TrainingArgs, "HAMT's or DUET's training_args.json", _LIMIT_BYTES)

@@ -54,7 +54,8 @@ class RecurrentFlight(nn.Module):
         super().__init__()
         self.policy = policy
 
-    def begin(self, ids: Tensor) -> Memory:
+    def forward(self, ids: Tensor) -> Memory:
+        """Returns the memory with which a flight begins."""
         text = self.policy.reader(self.policy.words(ids)[None])[0][0]
         return {"text": text, "state": torch.zeros(self.policy.GRUS, 1, self.policy.config.hidden)}
 
@@ -78,7 +79,8 @@ class GelaFlight(nn.Module):
             self.pretrained = policy.network.text.meanings.encoder
             self._models_ids = torch.tensor(self.pretrained.vocabulary.as_the_models(ids))
 
-    def begin(self, ids: Tensor) -> Memory:
+    def forward(self, ids: Tensor) -> Memory:
+        """Returns the memory with which a flight begins."""
         policy, network = self.policy, self.policy.network
         token_type = network.token_types.weight[0]
         words = network.text.encode(self._embedded(ids), ids, self._positions(ids), SingleText(ids), token_type)

@@ -1,8 +1,8 @@
-"""HAMT's six proxy tasks. Each draws samples from the teacher's episodes, and scores any part of them."""
+"""HAMT's six proxy tasks, and GELA's seventh. Each draws samples from the teacher's episodes, and scores any part."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -13,9 +13,12 @@ from gela_agent.backbone.moments import Moment
 from gela_agent.backbone.policy import Backbone
 from gela_agent.backbone.tokens import take
 from gela_agent.devices import on_device
+from gela_agent.grounding.entity_landmark import Form, GroundingLoss, entity_landmark_losses
 from gela_agent.policies.hamt.observations import as_moves, remembered_views
 from gela_core import InputError
 from gela_envs import Trajectory, World
+from gela_envs.contracts.landmarks import Landmarks
+from gela_envs.indoor.data.boxes import seen_from
 from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS, wrap
 from gela_envs.indoor.world.world import IndoorWorld
 from gela_envs.language.vocabulary import SPECIAL_TOKENS
@@ -26,6 +29,7 @@ _PICK_RATE = 0.15  # of words in MLM, and of steps in MRC
 _BERT_SPECIAL_IDS, _BERT_WORDS = (0, 100, 101, 102, 103), range(1996, 29611)
 _NO_IMAGES_RATE, _NO_ANGLES_RATE = 0.3, 0.43
 _RIVALS = 4  # in ITM: two other paths, and two shuffles of the true one
+BoxFrame = Literal["world", "agent"]
 
 
 class Walk(NamedTuple):
@@ -194,6 +198,32 @@ class SpatialRelations(ProxyTask):
         # The nudge keeps rounding from choosing between π and −π for the view straight behind.
         turns = [wrap(angles - angles[sample.target] + 1e-9) for sample in samples]
         return {"sprel": _squared_error(self.policy.heads.sprel(pairs), turns)}
+
+
+@dataclass(frozen=True)
+class EntityGrounding(ProxyTask):
+    """GELA's three entity-landmark losses. A target is a labelled sighting, and the batch's longest text's length."""
+
+    labels: Landmarks
+    losses: tuple[GroundingLoss, ...]
+    form: Form
+    box_frame: BoxFrame
+
+    def samples(self, walks: Sequence[Walk], rng: np.random.Generator) -> Iterator[Sample]:
+        longest_text = max(len(trajectory.instruction) for trajectory, _ in walks)
+        for trajectory, _ in walks:
+            if sightings := self.labels.of(trajectory):
+                seen = sightings[rng.integers(len(sightings))]
+                if self.box_frame == "agent" and self.policy.interface.eyes is None:
+                    facing = VIEW_HEADINGS[trajectory.observations["view_index"][seen.step]]
+                    seen = seen._replace(box=seen_from(seen.box, facing))
+                yield Sample([Moment(trajectory, trajectory.instruction, seen.step)], (seen, longest_text))
+
+    def score(self, samples: Sequence[Sample]) -> dict[str, Tensor]:
+        outputs = self.policy.outputs_at(moments_of(samples), every_view=True)
+        sightings = [sample.target[0] for sample in samples]
+        _, longest_text = samples[0].target
+        return entity_landmark_losses(self.policy, outputs, sightings, self.losses, self.form, longest_text)
 
 
 def class_divergence(logits: Tensor, target_logits: Tensor) -> Tensor:

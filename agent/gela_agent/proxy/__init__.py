@@ -1,1 +1,0 @@
-"""Pre-training's proxy tasks: HAMT's six, and GELA's seventh."""
