@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+import gela_core.onnx_runtime  # which turns off the runtime's reports, before the exporter or a user can load it
+
 if TYPE_CHECKING:
     from gela_agent.backbone.config import GelaConfig
     from gela_agent.chat.agent import ChatAgent

@@ -9,8 +9,6 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-import gela_core.onnx_runtime  # noqa: F401 (the exporter may load the runtime, which must be silenced first)
-
 Model = TypeVar("Model", bound=nn.Module)
 
 
