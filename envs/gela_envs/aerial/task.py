@@ -145,12 +145,11 @@ class AerialTask(Task):
         dataset = _dataset(options)
         paths = [dataset.flight(episode).reference[:, :3] for episode in dataset.first_episodes]
         counts = {"scenes": len(set(dataset.scenes.tolist())), "paths": len(paths), "instructions": len(dataset.ids)}
+        counts |= text_counts(dataset.texts)
         if not dataset.labelled:
-            return counts | text_counts(dataset.texts)
+            return counts
         taken = np.bincount(dataset.actions.values, minlength=ACTIONS).tolist()
-        return {
-            **counts,
-            **text_counts(dataset.texts),
+        return counts | {
             "length_m": spread([np.linalg.norm(np.diff(path, axis=0), axis=1).sum() for path in paths]),
             "steps": spread(list(map(len, paths))),
             "actions": shares(dict(zip(NAMES, taken, strict=True))),

@@ -3,8 +3,8 @@
 import re
 from random import Random
 
-from gela_envs.aerial.cities.routes import ALTITUDES_M, Route
-from gela_envs.aerial.cities.stretches import Mention
+from gela_envs.aerial.cities.routes import ALTITUDES_M
+from gela_envs.aerial.cities.stretches import Flown, Mention
 from gela_envs.language.grammar import Passage
 from gela_sim_bridge.city.terrain import LANDMARK_COLOURS
 
@@ -35,9 +35,9 @@ _KINDS = {
 _COLOURS = {name: name for name in LANDMARK_COLOURS} | {"purple": "(purple|violet)", "cyan": "(cyan|turquoise)"}
 
 
-def describe(route: Route, rng: Random) -> Passage[Mention]:
+def describe(route: Flown, rng: Random) -> Passage[Mention]:
     passage = Passage[Mention](rng)
-    for number, leg in enumerate(route.legs):
+    for number, leg in enumerate(route.stretches):
         opening = _NEXT if number and rng.random() < 0.5 else ""
         if leg.climb_m:
             verb = _TAKE_OFF if number == 0 else _CLIMB if leg.climb_m > 0 else _DESCEND

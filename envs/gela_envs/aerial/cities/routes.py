@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from random import Random
 
 import numpy as np
@@ -29,35 +28,22 @@ _FAR_M = 60.0  # from start to goal, so that stopping at once is far from a succ
 _AROUND = np.array([(north, east) for north in (-1, 0, 1) for east in (-1, 0, 1)]) * _CLEARANCE_M
 
 
-@dataclass(frozen=True)
-class Route:
-    poses: list[Pose]
-    actions: list[int]
-    legs: list[Stretch]
-
-    def then(self, moves: list[int]) -> "Route":
-        return Route(self.poses[:-1] + actions.poses_along(self.poses[-1], moves), self.actions + moves, self.legs)
-
-    @property
-    def flown(self) -> Flown:
-        return Flown(self.poses, self.actions, self.legs, "beside")
-
-
-def plan_route(city: City, recipe: Recipe, rng: Random) -> Route:
+def plan_route(city: City, recipe: Recipe, rng: Random) -> Flown:
     """Take off from open ground, fly the legs, and land. The final STOP is left to the caller."""
     while True:
         legs = rng.randint(*recipe.legs)
-        for route in _routes(city, Route([_parking_place(city, rng)], [], []), legs, recipe.late_climbs, rng):
+        parked = Flown([_parking_place(city, rng)], [], [], landing="beside")
+        for route in _routes(city, parked, legs, recipe.late_climbs, rng):
             end, flown_m = route.poses[-1], route.actions.count(actions.FORWARD) * actions.STEP_M
             straight_m, ground_m = end.ground_distance(route.poses[0]), city.heights_m[city.cells(end[:2] + _AROUND)]
             long_enough = flown_m >= max(recipe.shortest_m, _DETOUR * straight_m if legs > 2 else 0)
             if long_enough and straight_m > _FAR_M and np.ptp(ground_m) == 0:
-                return route.then(_climb(end, float(ground_m[0]) + PARKED_M))
+                return _flown_on(route, _climb(end, float(ground_m[0]) + PARKED_M))
 
 
-def _routes(city: City, begun: Route, legs: int, late_climbs: float, rng: Random) -> Iterator[Route]:
+def _routes(city: City, begun: Flown, legs: int, late_climbs: float, rng: Random) -> Iterator[Flown]:
     """Yields every way to finish a route, in random order."""
-    if len(begun.legs) == legs:
+    if len(begun.stretches) == legs:
         yield begun
         return
     here = begun.poses[-1]
@@ -76,17 +62,17 @@ def _parking_place(city: City, rng: Random) -> Pose:
             return Pose(north, east, -PARKED_M, round(rng.uniform(-math.pi, math.pi), 4))
 
 
-def _with_leg(city: City, route: Route, landmark: Landmark, late_climbs: float, rng: Random) -> Route | None:
+def _with_leg(city: City, route: Flown, landmark: Landmark, late_climbs: float, rng: Random) -> Flown | None:
     start = route.poses[-1]
     turn, place = start.bearing(landmark.centre), Destination.of(landmark)._replace(colour_suffices=True)
-    least, most = _TURN_DEG if route.legs else (25.0, 165.0)
-    if not least <= abs(math.degrees(turn)) <= most or any(place in leg.places for leg in route.legs):
+    least, most = _TURN_DEG if route.stretches else (25.0, 165.0)
+    if not least <= abs(math.degrees(turn)) <= most or any(place in leg.places for leg in route.stretches):
         return None
     rivals = [other for other in city.landmarks if other.colour == landmark.colour and other is not landmark]
     if any(_misleads(start, turn, rival) for rival in rivals):
         return None
     turning, flying = _fly_to(start, landmark)
-    track = np.array([pose[:2] for pose in Route([start], [], []).then(turning + flying).poses[len(turning) :]])
+    track = np.array([pose[:2] for pose in actions.poses_along(start, turning + flying)[len(turning) :]])
     track = np.concatenate([track, (track[1:] + track[:-1]) / 2])
     needed_m = city.heights_m[city.cells(track[:, None] + _AROUND)].max(axis=1) + _CLEARANCE_M
     if not (safe := [altitude for altitude in ALTITUDES_M if altitude >= needed_m.max()]):
@@ -98,7 +84,12 @@ def _with_leg(city: City, route: Route, landmark: Landmark, late_climbs: float, 
     climbing, over = _climb(start, altitude), MATERIALS[np.bincount(city.materials[city.cells(track)]).argmax()]
     first = len(route.actions) + len(climbing) + len(turning)
     leg = Stretch("to", (place,), math.degrees(turn), altitude + start.z, altitude, over, (first, first + len(flying)))
-    return Route(route.poses, route.actions, [*route.legs, leg]).then(climbing + turning + flying)
+    return _flown_on(route, climbing + turning + flying)._replace(stretches=[*route.stretches, leg])
+
+
+def _flown_on(route: Flown, moves: list[int]) -> Flown:
+    poses = route.poses[:-1] + actions.poses_along(route.poses[-1], moves)
+    return route._replace(poses=poses, actions=route.actions + moves)
 
 
 def _with_climbs(moves: list[int], needed_m: np.ndarray, altitude_m: float) -> list[int]:

@@ -60,7 +60,7 @@ def _flights(split: str, scene: int) -> Iterator[tuple[str, Flown, _Told]]:
         while len(passages) < recipe.instructions:
             passage = directions.describe(route, rng)
             passages[passage.text] = passage
-        yield name, route.flown, list(passages.values())
+        yield name, route, list(passages.values())
 
 
 def _episodes(name: str, scene: int, flown: Flown, told: _Told, labelled: bool) -> Iterator[dict[str, Any]]:

@@ -1,16 +1,13 @@
 """The world of a live flight, and the rehearsal that comes before it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-from gela_envs.aerial.actions import ACTIONS, FORWARD, after
+from gela_envs.aerial.actions import FORWARD, after
 from gela_envs.aerial.world.options import AerialOptions
 from gela_envs.aerial.world.world import AerialWorld
-from gela_envs.contracts.rollout import Agent, Behaviour, reads_text, rollout
-from gela_envs.contracts.world import Arrays, Ending
+from gela_envs.contracts.replay import replay
+from gela_envs.contracts.rollout import Agent, Behaviour
+from gela_envs.contracts.world import Ending
 from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_sim_bridge.live.autopilot import Autopilot
 from gela_sim_bridge.live.multirotor import Collision
@@ -44,7 +41,7 @@ class LiveWorld(AerialWorld):
 def rehearse(agent: Agent, options: AerialOptions, episode: int, frame: Frame) -> None:
     """Takes a few steps on a still picture, so that nothing is loaded or compiled while the drone is in the air."""
     world = AerialWorld(replace(options, max_steps=_STEPS, collisions=False), simulator=_StillPicture(frame))
-    list(rollout(world, _GoingOn(agent), [episode], Behaviour(greedy=True, keep_observations=False)))
+    list(replay(world, {episode: [FORWARD] * _STEPS}, agent, behaviour=Behaviour(keep_observations=False)))
 
 
 class _StillPicture(EmbeddedCities):
@@ -55,15 +52,3 @@ class _StillPicture(EmbeddedCities):
 
     def capture(self, agent: int, scene: int, pose: Pose) -> Frame:
         return self._frame
-
-
-class _GoingOn:
-    """Lets an agent think, and flies forward whatever it chose."""
-
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
-        self.reads_text = reads_text(agent)
-
-    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
-        _, memories = self._agent.act(observation, memories)
-        return np.eye(ACTIONS)[[FORWARD]], memories

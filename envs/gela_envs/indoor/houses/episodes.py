@@ -10,6 +10,8 @@ import numpy as np
 
 from gela_envs.indoor.data.views import VIEW_HEADINGS
 from gela_envs.indoor.houses.directions import Guide, Mention, phrase_for
+from gela_envs.indoor.houses.layout import SPLITS
+from gela_envs.indoor.houses.plan import build_house
 from gela_envs.language.grammar import Passage, choose_words
 
 Record = dict[str, Any]
@@ -19,6 +21,13 @@ _SHORTEST_M = 7.0
 _PLANNER_MOVES = 5
 _DETOUR_CHANCE = 0.25  # that a player steps aside and back before following an answer
 _QUESTION = "(where should I go|which way now|where to next|can you help me)?"
+
+
+def every_house(seed: str) -> Iterator[tuple[Guide, Random, dict[str, tuple[int, int]]]]:
+    """Yields each house's guide, its own random numbers, and how many paths and games it has in each split."""
+    for numbers, splits in SPLITS.items():
+        for number in numbers:
+            yield Guide(build_house(f"house-{number}")), Random(f"{seed}-{number}"), splits
 
 
 def routes(guide: Guide, rng: Random) -> Iterator[list[int]]:

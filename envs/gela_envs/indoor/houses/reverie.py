@@ -14,9 +14,9 @@ from gela_core.files import write_json
 from gela_envs.indoor.data.views import direction, wrap
 from gela_envs.indoor.houses import VERSION
 from gela_envs.indoor.houses.directions import Guide, phrase_for
-from gela_envs.indoor.houses.episodes import Record, routes
-from gela_envs.indoor.houses.layout import SPLITS, write_vocabulary
-from gela_envs.indoor.houses.plan import House, Thing, build_house
+from gela_envs.indoor.houses.episodes import Record, every_house, routes
+from gela_envs.indoor.houses.layout import write_vocabulary
+from gela_envs.indoor.houses.plan import House, Thing
 from gela_envs.indoor.houses.scenery import object_boxes
 from gela_envs.language.grammar import choose_words
 from gela_envs.language.vocabulary import Vocabulary
@@ -38,15 +38,13 @@ def _write(root: Path) -> None:
     boxes: dict[str, Any] = {}
     records: dict[str, list[Record]] = defaultdict(list)
     path_ids = count(1)
-    for numbers, splits in SPLITS.items():
-        for number in numbers:
-            guide, rng = Guide(build_house(f"house-{number}")), Random(f"reverie-{number}")
-            near, unused = _near_objects(guide), routes(guide, rng)
-            boxes |= {f"{guide.house.scan}_{name}": near[node] for node, name in enumerate(guide.building.viewpoints)}
-            for split, (paths, _) in splits.items():
-                for route in islice(unused, paths):
-                    target = rng.choice(list(near[route[-1]]))
-                    records[split].append(_record(guide, next(path_ids), route, target, rng))
+    for guide, rng, splits in every_house("reverie"):
+        near, unused = _near_objects(guide), routes(guide, rng)
+        boxes |= {f"{guide.house.scan}_{name}": near[node] for node, name in enumerate(guide.building.viewpoints)}
+        for split, (paths, _) in splits.items():
+            for route in islice(unused, paths):
+                target = rng.choice(list(near[route[-1]]))
+                records[split].append(_record(guide, next(path_ids), route, target, rng))
     folder = root / "REVERIE" / "annotations"
     write_json(folder / "BBoxes.json", boxes)
     for split, some in records.items():

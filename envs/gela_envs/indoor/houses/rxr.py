@@ -12,9 +12,8 @@ from gela_core.files import write_lines
 from gela_envs.indoor.data.views import VIEW_HEADINGS, snap, wrap
 from gela_envs.indoor.houses import VERSION
 from gela_envs.indoor.houses.directions import Guide
-from gela_envs.indoor.houses.episodes import Record, routes
-from gela_envs.indoor.houses.layout import SPLITS, write_vocabulary
-from gela_envs.indoor.houses.plan import build_house
+from gela_envs.indoor.houses.episodes import Record, every_house, routes
+from gela_envs.indoor.houses.layout import write_vocabulary
 from gela_envs.language.vocabulary import Vocabulary
 
 _VERSION = 1  # raise it whenever the output changes
@@ -65,21 +64,19 @@ def rxr_root() -> Path:
 def _write(root: Path) -> None:
     records: dict[str, list[Record]] = defaultdict(list)
     path_ids, instruction_ids = count(1), count(1)
-    for numbers, splits in SPLITS.items():
-        for number in numbers:
-            guide, rng = Guide(build_house(f"house-{number}")), Random(f"rxr-{number}")
-            unused = _detours(guide, rng)
-            for split, (paths, _) in splits.items():
-                for route in islice(unused, paths):
-                    heading, viewpoints = round(rng.uniform(0, tau), 3), guide.building.viewpoints
-                    path: Record = {"path_id": next(path_ids), "path": [viewpoints[node] for node in route]}
-                    start = {"scan": guide.house.scan, "heading": heading, "path": path["path"][:1]}
-                    records[split] += [
-                        {"instruction_id": next(instruction_ids), "language": language, "instruction": text}
-                        | start
-                        | ({} if split == "test" else path)
-                        for language, text in _instructions(guide, route, heading, rng).items()
-                    ]
+    for guide, rng, splits in every_house("rxr"):
+        unused = _detours(guide, rng)
+        for split, (paths, _) in splits.items():
+            for route in islice(unused, paths):
+                heading, viewpoints = round(rng.uniform(0, tau), 3), guide.building.viewpoints
+                path: Record = {"path_id": next(path_ids), "path": [viewpoints[node] for node in route]}
+                start = {"scan": guide.house.scan, "heading": heading, "path": path["path"][:1]}
+                records[split] += [
+                    {"instruction_id": next(instruction_ids), "language": language, "instruction": text}
+                    | start
+                    | ({} if split == "test" else path)
+                    for language, text in _instructions(guide, route, heading, rng).items()
+                ]
     for split, some in records.items():
         name = "test_standard_public" if split == "test" else split
         write_lines(root / "RxR" / "annotations" / f"rxr_{name}_guide.jsonl.gz", some)

@@ -1,10 +1,10 @@
 """The built-in houses' splits, and the files that hold them."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 from itertools import count, islice
 from pathlib import Path
-from random import Random
 
 import numpy as np
 
@@ -15,9 +15,8 @@ from gela_envs.indoor.data.gel_writer import GelPhrase, GelWriter
 from gela_envs.indoor.data.graph import Building, Viewpoint
 from gela_envs.indoor.data.views import snap
 from gela_envs.indoor.houses.directions import Guide, Mention
-from gela_envs.indoor.houses.episodes import Record, cvdn_game, r2r_record, routes
-from gela_envs.indoor.houses.layout import FEATURE_FILE, SPLITS, write_vocabulary
-from gela_envs.indoor.houses.plan import build_house
+from gela_envs.indoor.houses.episodes import Record, cvdn_game, every_house, r2r_record, routes
+from gela_envs.indoor.houses.layout import FEATURE_FILE, write_vocabulary
 from gela_envs.indoor.houses.sight import Sight
 from gela_envs.language.grammar import Passage
 from gela_envs.language.vocabulary import Vocabulary
@@ -33,24 +32,22 @@ def write_houses(root: Path) -> None:
     paths: dict[str, list[_Path]] = defaultdict(list)
     games: dict[str, list[tuple[Record, list[Record]]]] = defaultdict(list)
     ids = count(1)
-    for numbers, splits in SPLITS.items():
-        for number in numbers:
-            guide, rng = Guide(build_house(f"house-{number}")), Random(f"episodes-{number}")
-            guides.append(guide)
-            unused = routes(guide, rng)
-            for split, (path_count, game_count) in splits.items():
-                for route in islice(unused, path_count):
-                    record, passages = r2r_record(guide, next(ids), route, rng)
-                    paths[split].append((guide, record, route, passages))
-                games[split] += [cvdn_game(guide, next(ids), rng) for _ in range(game_count)]
+    for guide, rng, splits in every_house("episodes"):
+        guides.append(guide)
+        unused = routes(guide, rng)
+        for split, (path_count, game_count) in splits.items():
+            for route in islice(unused, path_count):
+                record, passages = r2r_record(guide, next(ids), route, rng)
+                paths[split].append((guide, record, route, passages))
+            games[split] += [cvdn_game(guide, next(ids), rng) for _ in range(game_count)]
     _write_buildings(root, guides)
     spoken = [turn["message"] for _, instances in games["train"] for turn in instances[-1]["dialog_history"]]
     written = [text for _, path, *_ in paths["train"] for text in path["instructions"]]
     vocabulary = Vocabulary.from_corpus(written + spoken)
     write_vocabulary(root, vocabulary)
-    labeller, instance_ids = HouseLabeller(vocabulary), count(1)
+    instance_ids = count(1)
     for split in paths:
-        _write_r2r(root / "R2R" / "annotations", split, paths[split], labeller)
+        _write_r2r(root / "R2R" / "annotations", split, paths[split], vocabulary)
         instances = [{"inst_idx": next(instance_ids)} | each for _, instances in games[split] for each in instances]
         _write_cvdn(root / "CVDN", split, [game for game, _ in games[split]], instances)
 
@@ -74,36 +71,29 @@ def _records(building: Building) -> list[Viewpoint]:
     ]
 
 
-class HouseLabeller:
-    """Writes the true landmark and box of every phrase in the houses' instructions, as lines of a GEL-R2R file."""
-
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._writer, self._box = GelWriter(vocabulary), cache(Sight.box)
-
-    def label(self, guide: Guide, record: Record, route: list[int], passages: list[Passage[Mention]]) -> Record:
-        labels = {
-            f"{record['path_id']}_{index}": (passage.text, self._mentions(guide, route, passage))
-            for index, passage in enumerate(passages)
-        }
-        return self._writer.line(guide.building, route, int(snap(record["heading"], 0.0)), labels)
-
-    def _mentions(self, guide: Guide, route: list[int], passage: Passage[Mention]) -> list[GelPhrase]:
-        found = []
-        for start, end, mention in passage.phrases:
-            thing = mention.thing
-            if box := self._box(guide.sight, route[mention.step], thing):
-                kind: PhraseKind = "scene" if thing.sort == "room" else "object"
-                found.append(GelPhrase((start, end), " ".join(thing.words), kind, [(mention.step, box)]))
-        return found
+def _gel_lines(paths: list[_Path], writer: GelWriter) -> Iterator[Record]:
+    """Yields the true landmark and box of every phrase in the paths' instructions, as lines of a GEL-R2R file."""
+    box_of = cache(Sight.box)
+    for guide, record, route, passages in paths:
+        labels = {}
+        for index, passage in enumerate(passages):
+            phrases = []
+            for start, end, mention in passage.phrases:
+                thing = mention.thing
+                if box := box_of(guide.sight, route[mention.step], thing):
+                    kind: PhraseKind = "scene" if thing.sort == "room" else "object"
+                    phrases.append(GelPhrase((start, end), " ".join(thing.words), kind, [(mention.step, box)]))
+            labels[f"{record['path_id']}_{index}"] = passage.text, phrases
+        yield writer.line(guide.building, route, int(snap(record["heading"], 0.0)), labels)
 
 
-def _write_r2r(folder: Path, split: str, paths: list[_Path], labeller: HouseLabeller) -> None:
+def _write_r2r(folder: Path, split: str, paths: list[_Path], vocabulary: Vocabulary) -> None:
     records = [record for _, record, *_ in paths]
     if split == "test":
         write_json(folder / "R2R_test.json", [each | {"path": each["path"][:1], "distance": 0} for each in records])
         return
     write_json(folder / f"R2R_{split}.json", records)
-    write_lines(folder / "pretrain" / f"{split}_gel.jsonl", (labeller.label(*path) for path in paths))
+    write_lines(folder / "pretrain" / f"{split}_gel.jsonl", _gel_lines(paths, GelWriter(vocabulary)))
 
 
 def _write_cvdn(folder: Path, split: str, games: list[Record], instances: list[Record]) -> None:

@@ -97,7 +97,9 @@ class GelLabels:
             self.skipped["a phrase that the instruction lacks"] += len(boxes)
             return
         whole = self._world.tokens.row(episode)
-        if self._kind != "all" and self._kind != (kind or phrase_kind(self._vocabulary.words(whole[words]))):
+        if self._kind != "all" and not kind:
+            kind = phrase_kind((self._world.vocabulary or self._bert).words(whole[words]))
+        if self._kind not in ("all", kind):
             return
         if len(whole) > options.max_tokens:
             words = words[words < options.max_tokens - (options.truncation == "keep_ends")]
@@ -138,10 +140,6 @@ class GelLabels:
     @cached_property
     def _bert(self) -> Vocabulary:
         return Vocabulary.load(BERT)
-
-    @property
-    def _vocabulary(self) -> Vocabulary:
-        return self._world.vocabulary or self._bert
 
 
 def count_labels(path: Path) -> dict[str, int]:

@@ -120,8 +120,8 @@ def own_file(split: str) -> Path:
 
 
 def file_source(path: Path, benchmark: str) -> Source:
-    """Return the split that a file in R2R's format holds."""
-    return Source(path, lambda _: read_episodes(path, benchmark), ("r2r", benchmark))
+    """Return the split in a file of R2R's format, which has a record for each path, or for each instruction."""
+    return Source(path, lambda _: _episodes(path, _records(path, benchmark)), ("r2r", benchmark))
 
 
 def _records(path: Path, benchmark: str) -> Iterator[tuple[int, _R2RRecord]]:
@@ -139,11 +139,6 @@ def read_paths(path: Path) -> Iterator[tuple[int, R2RPath]]:
         _, whole = paths.setdefault(key, (number, R2RPath(path_id, each.scan, each.path, each.heading, [])))
         whole.instructions += [text for _, text, _ in each.episodes(f"{path}, record {number}", each.path_id)]
     return iter(paths.values())
-
-
-def read_episodes(path: Path, benchmark: str = "R2R") -> Iterator[Annotation]:
-    """Returns the episodes of a file with a record for each path, or for each instruction."""
-    return _episodes(path, _records(path, benchmark))
 
 
 def episodes_of(path: Path, paths: Iterable[tuple[int, R2RPath]]) -> Iterator[Annotation]:

@@ -1,6 +1,5 @@
 """A walk in words. Places have letters, so that the only whole numbers to choose from are the actions'."""
 
-from collections.abc import Sequence
 from functools import partial
 from math import atan2, pi, sin
 from pathlib import Path
@@ -22,13 +21,13 @@ _STAIR_M = 0.3  # floors are uneven by less
 def narrated_walks(world: Any) -> World:
     options, scans = world.options, sorted(set(world.episode_scenes.tolist()))
     folder = options.captions or (Path(options.data) / "R2R/captions" if options.data else _built_in_captions())
-    captions = Captions(() if folder == "none" else [file_of(Path(folder).expanduser(), scan) for scan in scans])
-    for path, scan in zip(captions.paths, scans, strict=False):
+    paths = {} if folder == "none" else {scan: file_of(Path(folder).expanduser(), scan) for scan in scans}
+    captions = Captions(paths)
+    for scan, path in paths.items():
         viewpoints = world.dataset.buildings[world.dataset.scans.index(scan)].viewpoints
-        if absent := set(viewpoints) - captions.by_viewpoint[path].keys():
+        if absent := set(viewpoints) - captions.by_scan[scan].keys():
             raise InputError(f"{path} has no captions of viewpoint {min(absent)}. Get the file again.")
-    by_scan = dict(zip(scans, captions.paths, strict=False))
-    return Narrated(world, partial(WalkNarrator, world, captions, by_scan), captions.paths)
+    return Narrated(world, partial(WalkNarrator, world, captions), list(paths.values()))
 
 
 def _built_in_captions() -> Path:
@@ -38,20 +37,20 @@ def _built_in_captions() -> Path:
 
 
 class Captions(Shared):
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.paths, self.reopening = paths, (type(self), (paths,))
-        for path in (each for each in paths if not each.exists()):
+    def __init__(self, paths: dict[str, Path]) -> None:
+        self.reopening = type(self), (paths,)
+        for path in (each for each in paths.values() if not each.exists()):
             raise InputError(
                 f"{path} is missing, and text observations need captions of the views; see docs/data.md. "
                 f"Give the folder of {READABLE} as `captions`, or 'none' for directions alone. "
                 "Its observations_summarized will not do, since that has no directions."
             )
-        self.by_viewpoint = {path: dict(read_captions(path)) for path in paths}
+        self.by_scan = {scan: dict(read_captions(path)) for scan, path in paths.items()}  # and then by viewpoint
 
 
 class WalkNarrator:
-    def __init__(self, world: World, captions: Captions, by_scan: dict[str, Path]) -> None:
-        self._world, self._captions, self._by_scan = world, captions, by_scan
+    def __init__(self, world: World, captions: Captions) -> None:
+        self._world, self._captions = world, captions
         self._letters: dict[str, str] = {}  # by viewpoint
         self._first_sight: dict[str, str] = {}  # likewise: from where it was seen, and as what
         self._visited: set[str] = set()
@@ -64,7 +63,7 @@ class WalkNarrator:
     def look(self, observation: Row, info: Row) -> None:
         self.text = self._world.options.task.narrated(info["instruction"])
         scan = self._world.episode_scenes[self._world.find(info["episode_id"])]
-        self._around = self._captions.by_viewpoint[self._by_scan[scan]][info["viewpoint"]] if self._by_scan else []
+        self._around = self._captions.by_scan[scan][info["viewpoint"]] if self._captions.by_scan else []
         self._facing, self._here = VIEW_HEADINGS.item(observation["view_index"]), self._place(info["viewpoint"])
         self._visited.add(info["viewpoint"])
         self.choices = {STOP: "stop here"} | self._moves(observation, info)
