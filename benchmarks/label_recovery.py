@@ -9,7 +9,7 @@ import tyro
 
 from gela_agent.encoders.phrases import PhraseEncoder
 from gela_core.reading import read_lines
-from gela_envs.indoor.houses.layout import VOCABULARY_FILE
+from gela_envs.indoor.houses import VOCABULARY_FILE
 from gela_envs.indoor.labels import Evidence
 from gela_envs.indoor.labels.evidence import evidence_folder
 from gela_envs.indoor.labels.labeller import Labeller

@@ -18,7 +18,7 @@ from gela_envs.aerial.task import AERIAL
 from gela_envs.aerial.world.results import read_flights
 from gela_envs.contracts.transcripts import read_transcript
 from gela_envs.indoor.data.caption_features import CaptionFeatures
-from gela_envs.indoor.data.detections import read_views
+from gela_envs.indoor.data.captions import read_views
 from gela_envs.indoor.data.features import FeatureTable
 from gela_envs.indoor.data.graph import Building
 from gela_envs.indoor.labels.evidence import read_landmarks

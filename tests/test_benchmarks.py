@@ -12,7 +12,7 @@ from benchmarks.speed.plain_map import PlainMap
 from tests.tiny import DUET, HAMT, world_and_policy
 
 from gela_envs import Behaviour, rollout
-from gela_envs.contracts.replay import replay
+from gela_envs.contracts.rollout import replay
 from gela_training import ActorCritic, Imitate, Replay
 
 

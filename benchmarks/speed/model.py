@@ -16,7 +16,7 @@ from gela_agent.devices import choose_device
 from gela_agent.policies.map.policy import MapPolicy
 from gela_core.reading import read_json
 from gela_envs import Behaviour, rollout
-from gela_envs.contracts.replay import replay
+from gela_envs.contracts.rollout import replay
 from gela_envs.contracts.world import STOP
 from gela_envs.indoor.maps.world import with_map_moves
 from gela_envs.indoor.world.world import IndoorWorld

@@ -9,8 +9,7 @@ from tests.tiny import SMALL, world_and_policy
 
 from gela_agent import Eyes, save_policy
 from gela_envs.indoor.data.feature_files import write_features
-from gela_envs.indoor.houses import built_in_root
-from gela_envs.indoor.houses.layout import FEATURE_FILE
+from gela_envs.indoor.houses import FEATURE_FILE, built_in_root
 from gela_envs.language.hub import DETECTOR, PHRASE_MODEL
 
 AIR = ["--task", "aerial", "--split", "short_val_unseen", "--minutes", "0"]

@@ -28,8 +28,7 @@ from gela_agent import save_policy
 from gela_agent.importers.hamt import policy_from_hamt
 from gela_agent.policies.drone.policy import AerialGela
 from gela_core.files import write_json
-from gela_envs.indoor.houses import built_in_root
-from gela_envs.indoor.houses.layout import FEATURE_FILE
+from gela_envs.indoor.houses import FEATURE_FILE, built_in_root
 from gela_envs.indoor.houses.reverie import reverie_root
 from gela_envs.indoor.houses.scenery import described_root
 from gela_envs.language.hub import BERT, PHRASE_MODEL

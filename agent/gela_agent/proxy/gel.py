@@ -11,8 +11,7 @@ from gela_agent.backbone.moments import Moment
 from gela_agent.grounding.entity_landmark import Form, GroundingLoss, entity_landmark_losses
 from gela_agent.proxy.tasks import ProxyTask, Sample, Walk, moments_of
 from gela_envs.contracts.landmarks import Landmarks
-from gela_envs.indoor.data.boxes import seen_from
-from gela_envs.indoor.data.views import VIEW_HEADINGS
+from gela_envs.indoor.data.views import VIEW_HEADINGS, seen_from
 
 BoxFrame = Literal["world", "agent"]
 

@@ -8,8 +8,7 @@ from gela_core.errors import InputError, require_choice
 from gela_core.files import replacing, require_new, write_json, write_lines
 from gela_core.progress import tracked
 from gela_envs.indoor.data.dataset import Dataset
-from gela_envs.indoor.houses import built_in_root
-from gela_envs.indoor.houses.layout import VOCABULARY_FILE
+from gela_envs.indoor.houses import VOCABULARY_FILE, built_in_root
 from gela_envs.indoor.houses.scenery import built_in_scans, described_root, write_skyboxes
 from gela_envs.indoor.labels.gel import count_labels
 from gela_envs.indoor.tasks.r2r import R2R

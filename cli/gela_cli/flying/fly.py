@@ -17,8 +17,7 @@ from gela_core.files import require_writable
 from gela_envs import Agent
 from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.aerial.exported import ExportedPolicy, is_exported
-from gela_envs.aerial.live.flight import LiveFlight
-from gela_envs.aerial.live.limits import MULTIROTOR_LIMITS, FlightLimits
+from gela_envs.aerial.live.flight import MULTIROTOR_LIMITS, FlightLimits, LiveFlight
 from gela_envs.aerial.task import AERIAL
 from gela_envs.aerial.world.options import AerialOptions
 from gela_envs.contracts.trajectory import Trajectory

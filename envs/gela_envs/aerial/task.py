@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from gela_core import InputError
 from gela_envs.aerial.actions import ACTIONS, NAMES, STEP_LIMIT, after
-from gela_envs.aerial.cities.splits import SPLITS
+from gela_envs.aerial.cities import SPLITS
 from gela_envs.aerial.dataset import AerialDataset, Flight, splits_in
 from gela_envs.aerial.landmarks import FlightLabels
 from gela_envs.aerial.world.metrics import SUCCESS_RADIUS_M

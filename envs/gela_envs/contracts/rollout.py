@@ -1,7 +1,7 @@
-"""The one loop that runs episodes, for imitation, DAgger, RL, evaluation and live flights alike."""
+"""The one loop that runs episodes, for imitation, DAgger, RL, evaluation, live flights and replays alike."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from threading import Lock
@@ -12,7 +12,7 @@ import numpy as np
 from gela_core import InputError
 from gela_envs.contracts.trajectory import NO_LABEL, Trajectory
 from gela_envs.contracts.transcripts import Transcript
-from gela_envs.contracts.world import Arrays, Ending, World, require_world
+from gela_envs.contracts.world import STOP, Arrays, Ending, World, require_world
 
 
 class Agent(Protocol):
@@ -256,3 +256,39 @@ def draw_by_chance(chances: np.ndarray, uniform: np.ndarray) -> np.ndarray:
     """Returns a column for each row of `chances`, drawn with that row's `uniform` number in [0, 1)."""
     cumulative = chances.cumsum(axis=1)
     return (cumulative <= uniform[:, None] * cumulative[:, -1:]).sum(axis=1)
+
+
+def replay(
+    world: World,
+    actions: Mapping[int, Sequence[int]],
+    agent: Agent | None = None,
+    watch: Watcher | None = None,
+    behaviour: Behaviour | None = None,
+) -> Iterator[Trajectory]:
+    """Runs episodes that take their `actions`, then STOP. An `agent` still decides, and `watch` sees its logits."""
+    follower = _KnownActions(actions, agent)
+
+    def watch_agent(step: Step) -> None:
+        if watch:
+            watch(step._replace(logits=follower.logits))
+
+    return rollout(world, follower, actions, behaviour or Behaviour(), watch_agent)
+
+
+class _KnownActions:
+    """Follows a script in each episode. Its memory is the rest of that script, and the agent's own memory."""
+
+    def __init__(self, actions: Mapping[int, Sequence[int]], agent: Agent | None) -> None:
+        self._waiting = iter(actions.values())  # episodes begin in order
+        self._agent = agent
+        self.reads_text = reads_text(agent)
+        self.logits: np.ndarray | None = None
+
+    def act(self, observation: Arrays, memories: Sequence[Any]) -> tuple[np.ndarray, Sequence[Any]]:
+        scripts = [memory[0] if memory else iter(next(self._waiting)) for memory in memories]
+        agent_memories: Sequence[Any] = [memory[1] if memory else None for memory in memories]
+        if self._agent:
+            self.logits, agent_memories = self._agent.act(observation, agent_memories)
+        certain = np.full(observation["action_mask"].shape, -np.inf)
+        certain[np.arange(len(scripts)), [next(script, STOP) for script in scripts]] = 0
+        return certain, list(zip(scripts, agent_memories, strict=True))

@@ -11,8 +11,7 @@ import msgspec
 from gela_core import InputError
 from gela_core.files import write_json
 from gela_core.reading import read_json, read_lines, read_records, starts_with
-from gela_envs.contracts.replay import replay
-from gela_envs.contracts.rollout import Behaviour
+from gela_envs.contracts.rollout import Behaviour, replay
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import Ending, World
 

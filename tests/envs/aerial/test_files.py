@@ -8,8 +8,7 @@ import pytest
 from tests.city import episode, scene_folder, write_split
 
 from gela_envs import InputError
-from gela_envs.aerial.cities import VERSION, built_in_folder
-from gela_envs.aerial.cities.splits import SPLITS
+from gela_envs.aerial.cities import SPLITS, VERSION, built_in_folder
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.task import AERIAL
 from gela_envs.aerial.world.results import read_flights

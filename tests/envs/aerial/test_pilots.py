@@ -11,9 +11,8 @@ import numpy as np
 import pytest
 
 from gela_envs import Behaviour, Ending, rollout
-from gela_envs.aerial.cities import built_in_folder, pilots, wording
-from gela_envs.aerial.cities.splits import SPLITS
-from gela_envs.aerial.cities.writers import UNSEEN_WRITERS, WRITERS
+from gela_envs.aerial.cities import SPLITS, built_in_folder, pilots, wording
+from gela_envs.aerial.cities.wording import UNSEEN_WRITERS, WRITERS
 from gela_envs.aerial.task import AERIAL
 from gela_envs.language.vocabulary import aerial_words
 from gela_sim_bridge.city.pilot_plan import PILOT_SCENES

@@ -9,8 +9,7 @@ import pytest
 
 from gela_envs import InputError, TaskVectorEnv
 from gela_envs.indoor.data.features import FeatureTable
-from gela_envs.indoor.houses import built_in_root
-from gela_envs.indoor.houses.layout import FEATURE_FILE
+from gela_envs.indoor.houses import FEATURE_FILE, built_in_root
 from gela_envs.indoor.world.batches import IndoorVectorEnv
 
 AGENTS = 7

@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 
-from gela_envs.indoor.data.boxes import views_under
+from gela_envs.indoor.data.views import views_under
 from gela_envs.indoor.houses import VERSION, built_in_root
 from gela_envs.indoor.houses.plan import House, Spot, Thing, build_house
 from gela_envs.indoor.houses.sight import Sight

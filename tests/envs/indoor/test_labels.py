@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from gela_envs import Behaviour, InputError, rollout
 from gela_envs.contracts.landmarks import LabelRequest
-from gela_envs.indoor.data.boxes import seen_from, views_under, width
-from gela_envs.indoor.houses.layout import VOCABULARY_FILE
+from gela_envs.indoor.data.views import seen_from, views_under, width
+from gela_envs.indoor.houses import VOCABULARY_FILE
 from gela_envs.indoor.labels.gel import GelLabels
 from gela_envs.indoor.tasks.r2r import R2R
 from gela_envs.language.vocabulary import SPECIAL_TOKENS, Vocabulary

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csgraph
 
 from gela_envs import Behaviour, Ending, InputError, find_task, rollout
-from gela_envs.indoor.maps.routes import Routes, visit
+from gela_envs.indoor.maps.mapping import Routes, visit
 from gela_envs.indoor.maps.world import MapMoves
 from gela_envs.task import UniformMoves
 from gela_training import evaluate

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from gela_agent.backbone.policy import Backbone
 from gela_envs import Behaviour, Step, Trajectory, World, WorldWrapper
 from gela_envs.aerial.actions import STEP_LIMIT
-from gela_envs.contracts.replay import replay
+from gela_envs.contracts.rollout import replay
 from gela_envs.indoor.maps.world import has_map
 from gela_envs.pictures import panels
 from gela_envs.scoring.scores import format_scores

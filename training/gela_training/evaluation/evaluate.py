@@ -26,7 +26,7 @@ from gela_core.signals import termination_as_interrupt
 from gela_envs import Agent, Behaviour, Task, Trajectory, World, WorldOptions
 from gela_envs.aerial.exported import ExportedPolicy, is_exported
 from gela_envs.contracts import transcripts
-from gela_envs.contracts.replay import replay
+from gela_envs.contracts.rollout import replay
 from gela_envs.indoor.maps.world import has_map
 from gela_envs.scoring.results import not_flown
 from gela_envs.scoring.scores import mean_scores

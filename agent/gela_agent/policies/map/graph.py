@@ -11,7 +11,7 @@ from numba import njit
 
 from gela_agent.backbone.tokens import spans
 from gela_envs.contracts.world import Arrays
-from gela_envs.indoor.maps.routes import Routes, visit
+from gela_envs.indoor.maps.mapping import Routes, visit
 
 NO_MOVE = -1
 

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 
 from gela_envs.aerial import actions
-from gela_envs.aerial.cities.splits import Recipe
+from gela_envs.aerial.cities import Recipe
 from gela_envs.aerial.cities.stretches import Destination, Flown, Stretch
 from gela_sim_bridge.city.terrain import CELLS, MATERIALS, City, Landmark
 from gela_sim_bridge.occupancy import CELL_M

@@ -10,11 +10,10 @@ import numpy as np
 
 from gela_core.files import write_json
 from gela_envs.aerial.actions import STOP
-from gela_envs.aerial.cities import directions, pilots, wording
+from gela_envs.aerial.cities import SPLITS, VOCABULARY_FILE, directions, pilots, wording
 from gela_envs.aerial.cities.routes import plan_route
-from gela_envs.aerial.cities.splits import SPLITS, VOCABULARY_FILE
 from gela_envs.aerial.cities.stretches import Flown, Mention
-from gela_envs.aerial.cities.writers import UNSEEN_WRITERS, WRITERS
+from gela_envs.aerial.cities.wording import UNSEEN_WRITERS, WRITERS
 from gela_envs.aerial.records import unlabelled_record
 from gela_envs.language.grammar import Passage
 from gela_envs.language.vocabulary import AERIAL_SPECIAL_TOKENS

@@ -1,6 +1,7 @@
-"""A live flight: one episode through the usual rollout loop, recorded as it goes."""
+"""A live flight: one episode through the usual rollout loop, kept within limits and recorded as it goes."""
 
 import logging
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +13,11 @@ import numpy as np
 from scipy.special import softmax
 
 from gela_core import InputError, SimulatorFault
+from gela_core.errors import require_at_least
 from gela_core.files import append_line, write_json
 from gela_core.signals import uninterrupted
-from gela_envs.aerial.actions import NAMES, UP, after
+from gela_envs.aerial.actions import NAMES, STOP, UP, after
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.live.limits import FlightLimits
 from gela_envs.aerial.live.world import LiveWorld, rehearse
 from gela_envs.aerial.records import row_pose, unlabelled_record
 from gela_envs.aerial.world.cameras import DEPTH_RANGE_M, has_collided
@@ -34,10 +35,40 @@ from gela_sim_bridge.live.guard import Unsafe
 from gela_sim_bridge.pose import Pose
 
 TYPED = "typed"  # the split, and the episode, that a typed instruction becomes
+_ROUNDING_M = 1e-6
 _STEPS_VERSION = 1  # of the lines of steps.jsonl
 _WORDS_SHOWN = 3  # on either side of the one that the policy is on
 
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FlightLimits:
+    """The bounds of a live flight. By default there are none."""
+
+    max_height_m: float = math.inf  # above the flight's start
+    max_distance_m: float = math.inf  # from there, over the ground
+    max_time_s: float = math.inf
+    clearance_m: float | None = None  # that a move must leave between the drone's middle and whatever is in its way
+
+    def __post_init__(self) -> None:
+        require_at_least(0, **vars(self))
+
+    def objection(self, start: Pose, pose: Pose, action: int, elapsed_s: float) -> str | None:
+        """Returns why an action must not be taken at `pose`, if it must not. The drone's guard keeps the clearance."""
+        target = after(pose, action)
+        if action == STOP:
+            return None
+        if (height_m := start.z - target.z) > self.max_height_m + _ROUNDING_M:
+            return f"it would be {height_m:.0f} m above the start, and --max-height-m is {self.max_height_m:g}"
+        if (distance_m := start.ground_distance(target)) > self.max_distance_m + _ROUNDING_M:
+            return f"it would be {distance_m:.0f} m from the start, and --max-distance-m is {self.max_distance_m:g}"
+        if elapsed_s >= self.max_time_s:
+            return f"it has flown for {elapsed_s:.0f} s, and --max-time-s is {self.max_time_s:g}"
+        return None
+
+
+MULTIROTOR_LIMITS = FlightLimits(max_height_m=120, max_distance_m=500, max_time_s=900, clearance_m=1)
 
 
 class Decision(NamedTuple):

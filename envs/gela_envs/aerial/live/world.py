@@ -5,8 +5,7 @@ from dataclasses import replace
 from gela_envs.aerial.actions import FORWARD, after
 from gela_envs.aerial.world.options import AerialOptions
 from gela_envs.aerial.world.world import AerialWorld
-from gela_envs.contracts.replay import replay
-from gela_envs.contracts.rollout import Agent, Behaviour
+from gela_envs.contracts.rollout import Agent, Behaviour, replay
 from gela_envs.contracts.world import Ending
 from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_sim_bridge.live.autopilot import Autopilot

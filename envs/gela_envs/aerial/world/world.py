@@ -13,7 +13,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 from gela_core import InputError, SimulatorFault
 from gela_core.cache import cache_root
 from gela_envs.aerial.actions import ACTIONS, STEP_M, STOP, after
-from gela_envs.aerial.cities.splits import VOCABULARY_FILE
+from gela_envs.aerial.cities import VOCABULARY_FILE
 from gela_envs.aerial.dataset import AerialDataset, Flight
 from gela_envs.aerial.labels.phrases import labels_file
 from gela_envs.aerial.labels.targets import PhraseTargets, SplitTargets

@@ -12,8 +12,7 @@ from scipy import sparse
 
 from gela_core import InputError
 from gela_core.reading import file_of, files_by_stem
-from gela_envs.indoor.data.captions import DIRECTIONS, LEVELS, read_captions
-from gela_envs.indoor.data.detections import View, read_views
+from gela_envs.indoor.data.captions import DIRECTIONS, LEVELS, View, read_captions, read_views
 from gela_envs.indoor.data.views import COLUMNS, VIEW_HEADINGS, VIEWS, wrap
 
 WordVectors = Callable[[tuple[str, ...]], np.ndarray]  # a row for each word

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gela_envs.contracts.landmarks import Box, PhraseKind
-from gela_envs.indoor.data.boxes import views_under
 from gela_envs.indoor.data.graph import Building
-from gela_envs.indoor.data.views import VIEW_HEADINGS, direction, snap, wrap
+from gela_envs.indoor.data.views import VIEW_HEADINGS, direction, snap, views_under, wrap
 from gela_envs.language.vocabulary import Vocabulary
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from gela_envs.indoor.data.views import VIEW_HEADINGS
+from gela_envs.indoor.houses import SPLITS
 from gela_envs.indoor.houses.directions import Guide, Mention, phrase_for
-from gela_envs.indoor.houses.layout import SPLITS
 from gela_envs.indoor.houses.plan import build_house
 from gela_envs.language.grammar import Passage, choose_words
 

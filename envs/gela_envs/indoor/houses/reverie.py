@@ -12,10 +12,9 @@ import numpy as np
 from gela_core.cache import cached
 from gela_core.files import write_json
 from gela_envs.indoor.data.views import direction, wrap
-from gela_envs.indoor.houses import VERSION
+from gela_envs.indoor.houses import VERSION, write_vocabulary
 from gela_envs.indoor.houses.directions import Guide, phrase_for
 from gela_envs.indoor.houses.episodes import Record, every_house, routes
-from gela_envs.indoor.houses.layout import write_vocabulary
 from gela_envs.indoor.houses.plan import House, Thing
 from gela_envs.indoor.houses.scenery import object_boxes
 from gela_envs.language.grammar import choose_words

@@ -10,10 +10,9 @@ from random import Random
 from gela_core.cache import cached
 from gela_core.files import write_lines
 from gela_envs.indoor.data.views import VIEW_HEADINGS, snap, wrap
-from gela_envs.indoor.houses import VERSION
+from gela_envs.indoor.houses import VERSION, write_vocabulary
 from gela_envs.indoor.houses.directions import Guide
 from gela_envs.indoor.houses.episodes import Record, every_house, routes
-from gela_envs.indoor.houses.layout import write_vocabulary
 from gela_envs.language.vocabulary import Vocabulary
 
 _VERSION = 1  # raise it whenever the output changes

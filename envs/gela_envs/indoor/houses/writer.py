@@ -14,9 +14,9 @@ from gela_envs.indoor.data.feature_files import write_features
 from gela_envs.indoor.data.gel_writer import GelPhrase, GelWriter
 from gela_envs.indoor.data.graph import Building, Viewpoint
 from gela_envs.indoor.data.views import snap
+from gela_envs.indoor.houses import FEATURE_FILE, write_vocabulary
 from gela_envs.indoor.houses.directions import Guide, Mention
 from gela_envs.indoor.houses.episodes import Record, cvdn_game, every_house, r2r_record, routes
-from gela_envs.indoor.houses.layout import FEATURE_FILE, write_vocabulary
 from gela_envs.indoor.houses.sight import Sight
 from gela_envs.language.grammar import Passage
 from gela_envs.language.vocabulary import Vocabulary

@@ -9,10 +9,8 @@ import numpy as np
 
 from gela_core import InputError
 from gela_envs.contracts.landmarks import Box
-from gela_envs.indoor.data.boxes import box_around
-from gela_envs.indoor.data.captions import DIRECTIONS, LEVELS, read_captions
-from gela_envs.indoor.data.detections import View, read_views
-from gela_envs.indoor.data.views import VIEW_SIZE, VIEW_STEP, direction, view_rays
+from gela_envs.indoor.data.captions import DIRECTIONS, LEVELS, View, read_captions, read_views
+from gela_envs.indoor.data.views import VIEW_SIZE, VIEW_STEP, box_around, direction, view_rays
 from gela_envs.indoor.houses.scenery import described_root
 from gela_envs.indoor.labels import Evidence
 from gela_envs.indoor.objects.boxes import Boxes, read_boxes

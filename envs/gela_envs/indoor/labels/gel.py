@@ -15,9 +15,8 @@ from gela_core import InputError
 from gela_core.reading import read_lines
 from gela_envs.contracts.landmarks import Box, PhraseKind, Sighting
 from gela_envs.contracts.trajectory import Trajectory
-from gela_envs.indoor.data.boxes import width
-from gela_envs.indoor.data.views import VIEWS
-from gela_envs.indoor.houses.layout import VOCABULARY_FILE
+from gela_envs.indoor.data.views import VIEWS, width
+from gela_envs.indoor.houses import VOCABULARY_FILE
 from gela_envs.indoor.world.world import IndoorWorld
 from gela_envs.language.hub import BERT
 from gela_envs.language.vocabulary import Vocabulary

@@ -14,11 +14,10 @@ from gela_core.files import write_lines
 from gela_core.identity.digests import named_digests
 from gela_core.reading import file_of, files_by_stem
 from gela_envs.contracts.landmarks import LabelRequest
-from gela_envs.indoor.data.boxes import middle_heading
 from gela_envs.indoor.data.dataset import Dataset
 from gela_envs.indoor.data.gel_writer import GelPhrase, GelWriter
 from gela_envs.indoor.data.graph import Building
-from gela_envs.indoor.data.views import direction
+from gela_envs.indoor.data.views import direction, middle_heading
 from gela_envs.indoor.labels import VERSION, Evidence
 from gela_envs.indoor.labels.evidence import KnownLandmark, evidence_folder, landmark_names, read_landmarks
 from gela_envs.indoor.labels.gel import phrase_kind

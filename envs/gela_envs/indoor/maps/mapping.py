@@ -1,17 +1,58 @@
-"""The compiled loops that keep a batch of agents' maps, and show them."""
+"""The compiled loops that keep a batch of agents' maps, show them, and teach on them.
 
-from typing import NamedTuple
+A map numbers its nodes in the order that they were first seen, so the start is 0. Its routes are the shortest over
+known edges that pass only through visited nodes, as in DUET.
+"""
+
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numba import njit
 
 from gela_envs.indoor.data.dataset import Episodes
 from gela_envs.indoor.data.graph import Graph
-from gela_envs.indoor.maps.routes import Routes, visit
 from gela_envs.indoor.world import teachers
-from gela_envs.indoor.world.walking import Walkers, building_distances, ragged_row
+from gela_envs.indoor.world.metrics import nearest
+from gela_envs.indoor.world.walking import FOLLOW_REFERENCE, Walkers, building_distances, ragged_row
+from gela_envs.warping import extend_alignment
 
 UNSEEN = -1
+# Off the reference, the teacher names the node on the shortest way to the goal (DUET), or with the best nDTW (SRDF).
+Recovery = Literal["goal", "ndtw"]
+_NEARER = 1e-6  # of equally good nodes, such as those along one shortest way, it takes the nearest
+_TIE_M = 1e-5  # a route stays as it is unless another is shorter by more than rounding
+
+
+class Routes(NamedTuple):
+    """The routes of a map. Each array is (nodes, nodes), from a row's node to a column's."""
+
+    metres: np.ndarray
+    edges: np.ndarray  # how many
+    onward: np.ndarray  # the node that the first edge leads to
+
+    @classmethod
+    def empty(cls, *shape: int) -> "Routes":
+        return cls(np.zeros(shape), np.zeros(shape, np.int16), np.zeros(shape, np.int16))
+
+
+@njit(cache=True)
+def visit(routes: Routes, known: int, node: int, neighbours: np.ndarray, lengths: np.ndarray) -> int:
+    """Add a node's edges to a map of `known` nodes, and let routes pass through it. Returns how many it now has."""
+    metres, edges, onward = routes.metres, routes.edges, routes.onward
+    count = max(known, node + 1, neighbours.max() + 1 if len(neighbours) else 0)
+    for new in range(known, count):
+        metres[new, :count] = metres[:count, new] = np.inf
+        metres[new, new], edges[new, new], onward[new, new] = 0, 0, new
+    for column, other in enumerate(neighbours):
+        metres[node, other] = metres[other, node] = lengths[column]
+        edges[node, other] = edges[other, node] = 1
+        onward[node, other], onward[other, node] = other, node
+    for a in range(count):
+        for b in range(count):
+            through = metres[a, node] + metres[node, b]
+            if through < metres[a, b] - _TIE_M:
+                metres[a, b], edges[a, b], onward[a, b] = through, edges[a, node] + edges[node, b], onward[a, node]
+    return count
 
 
 class Maps(NamedTuple):
@@ -118,3 +159,56 @@ def next_unvisited(maps: Maps, slot: int, reference: np.ndarray) -> int:
         if node == UNSEEN or not maps.steps[slot, node]:
             return later
     return len(reference)
+
+
+@njit(cache=True)
+def demonstrate(
+    graph: Graph, episodes: Episodes, walkers: Walkers, maps: Maps, slots: np.ndarray, by_ndtw: bool
+) -> np.ndarray:
+    """Returns the teacher's node for each agent: one on the frontier, or a visited goal. Its own node means STOP."""
+    aims = np.zeros(len(slots), np.int64)
+    for index, slot in enumerate(slots):
+        episode, place = walkers.episodes[slot], maps.places[slot, maps.here[slot]]
+        d, reference = building_distances(graph, episodes.buildings[episode]), ragged_row(episodes.references, episode)
+        target, ahead = walkers.targets[slot : slot + 1], next_unvisited(maps, slot, reference)
+        goals = target if target[0] >= 0 else ragged_row(episodes.goals, episode)
+        following = target[0] == FOLLOW_REFERENCE
+        if following and place == reference[maps.reached[slot]]:
+            aims[index] = maps.nodes[slot, reference[min(ahead, len(reference) - 1)]]
+        elif not (following and by_ndtw):
+            aims[index] = _toward_goal(d, maps, slot, goals)
+        elif ahead == len(reference):
+            aims[index] = maps.nodes[slot, reference[-1]]
+        else:
+            aims[index] = _by_ndtw(graph, d, walkers, maps, slot, reference)
+    return aims
+
+
+@njit(cache=True)
+def _toward_goal(d: np.ndarray, maps: Maps, slot: int, goals: np.ndarray) -> int:
+    place, best, least = maps.places[slot, maps.here[slot]], maps.here[slot], np.inf
+    for node in range(maps.known[slot]):
+        other = maps.places[slot, node]
+        left = nearest(d, other, goals)
+        way = (1 + _NEARER) * d[place, other] + left
+        if way < least and (maps.steps[slot, node] == 0 or left == 0):
+            best, least = node, way
+    return best
+
+
+@njit(cache=True)
+def _by_ndtw(graph: Graph, d: np.ndarray, walkers: Walkers, maps: Maps, slot: int, reference: np.ndarray) -> int:
+    """Returns the frontier node with the best nDTW, if the walk went on to it by the true shortest way."""
+    start, best, least = maps.places[slot, maps.here[slot]], maps.here[slot], np.inf
+    first_row = walkers.rows[slot] - start
+    for node in np.flatnonzero(maps.steps[slot, : maps.known[slot]] == 0):
+        costs, place, cost = walkers.alignments[slot].copy(), start, np.inf
+        while place != maps.places[slot, node]:
+            row = first_row + place
+            neighbours = graph.neighbours[row, : graph.degrees[row]]
+            move = teachers.toward(d, place, neighbours, graph.lengths[row], maps.places[slot, node : node + 1])
+            place = neighbours[move - 1]
+            cost = extend_alignment(costs, d[place], reference)
+        if cost < least:
+            best, least = node, cost
+    return best

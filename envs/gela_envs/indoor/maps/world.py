@@ -9,7 +9,7 @@ from gela_core.errors import InputError, require_choice
 from gela_envs.contracts.trajectory import NO_LABEL
 from gela_envs.contracts.world import STOP, Arrays, Ending, World
 from gela_envs.indoor.maps import mapping
-from gela_envs.indoor.maps.demonstrator import Recovery, demonstrate
+from gela_envs.indoor.maps.mapping import Recovery, demonstrate
 from gela_envs.options import WorldOptions
 from gela_envs.splits.ragged import SharedList
 from gela_envs.wrappers.base import WRAPPERS, WorldWrapper

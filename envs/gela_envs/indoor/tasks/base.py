@@ -1,4 +1,4 @@
-"""What the tasks on Matterport3D's graphs share."""
+"""What the tasks on Matterport3D's graphs share: finding a split's files, and reading anyone's result file."""
 
 import re
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+import msgspec
 import numpy as np
 from gymnasium import spaces
 
@@ -14,12 +15,10 @@ from gela_core.files import write_json
 from gela_core.reading import files_by_stem, read_records
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import Ending, World
-from gela_envs.indoor.data.annotations import Source
+from gela_envs.indoor.data.annotations import Source, other_benchmark
 from gela_envs.indoor.data.dataset import Dataset
 from gela_envs.indoor.data.views import VIEW_HEADINGS, direction, wrap
-from gela_envs.indoor.houses import built_in_root
-from gela_envs.indoor.houses.layout import VOCABULARY_FILE
-from gela_envs.indoor.tasks.results import WHAT, Result, checked_walks
+from gela_envs.indoor.houses import VOCABULARY_FILE, built_in_root
 from gela_envs.indoor.world.baselines import RandomWalk
 from gela_envs.indoor.world.metrics import PATH_SCORES, SUCCESS_RADIUS_M, length
 from gela_envs.indoor.world.options import IndoorOptions
@@ -28,11 +27,65 @@ from gela_envs.indoor.world.world import IndoorWorld, indoor_space
 from gela_envs.language.hub import BERT
 from gela_envs.language.vocabulary import Vocabulary
 from gela_envs.scoring.outcomes import ROUTE_CAUSES, route_cause
-from gela_envs.scoring.results import Attempt
+from gela_envs.scoring.results import Attempt, naming, require_whole_split
 from gela_envs.splits.split import shares, spread, text_counts
 from gela_envs.task import Baseline, Sizes, Task
 
+WHAT = "a result file in the leaderboard's format"
 _WAYS = ("ahead", "right", "back", "left")  # quarters of the circle
+
+
+class Result(msgspec.Struct):
+    # Each entry is [viewpoint, heading, elevation], or a run of viewpoints (DUET, NavGPT), or one viewpoint.
+    trajectory: list[list[str | float | None] | str]
+    instr_id: str | int | None = None
+    inst_idx: str | int | None = None
+    # REVERIE's object: under the leaderboard's name, or DUET's.
+    object_id: str | int | float | None = msgspec.field(default=None, name="predObjId")
+    pred_objid: str | int | float | None = None
+    midstop: Any = msgspec.UNSET  # R2R-Back's results have R2R's ids, and only this key tells them apart
+
+    @property
+    def viewpoints(self) -> list[str]:
+        entries = ([entry] if isinstance(entry, str) else entry for entry in self.trajectory)
+        return [item for entry in entries for item in entry if isinstance(item, str)]
+
+
+def number_if_one(name: str) -> int | str:
+    """Returns an id as a number if it spells one, as leaderboards want. A user's ids may be any text."""
+    return int(name) if name.isdecimal() and str(int(name)) == name else name
+
+
+def checked_walks(
+    path: Path, results: Iterable[tuple[int, Result]], dataset: Dataset, partial: bool, built_in: bool
+) -> Iterator[tuple[int, np.ndarray, Result]]:
+    """Yields each result with its episode and its nodes. Unless `partial`, they must cover the whole split."""
+    seen: set[str] = set()
+    for number, result in results:
+        given = result.instr_id if result.inst_idx is None else result.inst_idx
+        if given is None:
+            raise InputError(f"{path}, record {number}: no `instr_id` or `inst_idx`. Add the episode's id.")
+        if result.midstop is not msgspec.UNSET:
+            raise other_benchmark(f"{path}, record {number}", "midstop", "this task")
+        if built_in and not seen and result.viewpoints and result.viewpoints[0] not in dataset.viewpoints:
+            raise InputError(
+                f"{path} does not walk in the built-in houses of this split. Give --data, the folder of the real "
+                "files, or check --split."
+            )
+        with naming(path, number, str(given), seen):
+            episode = dataset.find(str(given))
+            nodes = _nodes(dataset, episode, result.viewpoints)
+        seen.add(str(given))
+        yield episode, nodes, result
+    require_whole_split(path, seen, dataset.ids, partial)
+
+
+def _nodes(dataset: Dataset, episode: int, viewpoints: list[str]) -> np.ndarray:
+    building = dataset.building_of(episode)
+    start = building.viewpoints[dataset.episodes.references.row(episode)[0]]
+    if viewpoints[:1] != [start]:
+        raise InputError(f"it does not begin at the episode's start. Make {start} its first viewpoint.")
+    return np.array(building.walk(viewpoints), np.int32)
 
 
 class SplitFiles(NamedTuple):

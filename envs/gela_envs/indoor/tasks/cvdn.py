@@ -15,8 +15,7 @@ from gela_core.seeds import random_below
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.indoor.data.annotations import Annotation, BenchmarkFields, Heading, Source, TokenIds
 from gela_envs.indoor.data.dataset import Dataset
-from gela_envs.indoor.tasks.base import IndoorTask, SplitFiles, chosen_split, files_by_split
-from gela_envs.indoor.tasks.results import number_if_one
+from gela_envs.indoor.tasks.base import IndoorTask, SplitFiles, chosen_split, files_by_split, number_if_one
 from gela_envs.indoor.world.options import IndoorOptions
 from gela_envs.indoor.world.rules import Rules, as_named, drawn_goals
 from gela_envs.indoor.world.walking import FOLLOW_REFERENCE

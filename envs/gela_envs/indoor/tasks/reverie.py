@@ -20,8 +20,7 @@ from gela_envs.indoor.data.graph import Building
 from gela_envs.indoor.objects.boxes import ANNOTATIONS, NEAR_M, BoxFiles, version_of
 from gela_envs.indoor.objects.table import ObjectTable
 from gela_envs.indoor.objects.world import WALK_SCORES, ObjectChoice, object_scores, with_objects
-from gela_envs.indoor.tasks.base import IndoorTask, SplitFiles, chosen_split, files_by_split
-from gela_envs.indoor.tasks.results import Result, number_if_one
+from gela_envs.indoor.tasks.base import IndoorTask, Result, SplitFiles, chosen_split, files_by_split, number_if_one
 from gela_envs.indoor.world.options import IndoorOptions
 from gela_envs.indoor.world.rules import Rules, drawn_goals
 from gela_envs.indoor.world.walking import FOLLOW_REFERENCE, NEAREST_GOAL

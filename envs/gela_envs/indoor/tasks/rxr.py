@@ -14,8 +14,7 @@ from gela_core.reading import read_lines, read_records, starts_with
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.indoor.data.annotations import Annotation, BenchmarkFields, Heading, Route, Source
 from gela_envs.indoor.data.dataset import Dataset
-from gela_envs.indoor.tasks.base import IndoorTask, chosen_split
-from gela_envs.indoor.tasks.results import WHAT, Result, number_if_one
+from gela_envs.indoor.tasks.base import WHAT, IndoorTask, Result, chosen_split, number_if_one
 from gela_envs.indoor.world.options import IndoorOptions
 from gela_envs.indoor.world.rules import Rules, as_named
 from gela_envs.language.hub import XLM_R

@@ -15,7 +15,7 @@ from gela_envs.indoor.data.dataset import Dataset, Episodes
 from gela_envs.indoor.data.features import FeatureTable
 from gela_envs.indoor.data.graph import Graph
 from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS
-from gela_envs.indoor.houses.layout import FEATURE_FILE
+from gela_envs.indoor.houses import FEATURE_FILE
 from gela_envs.indoor.world import walking
 from gela_envs.indoor.world.options import IndoorOptions
 from gela_envs.indoor.world.rules import Rules
