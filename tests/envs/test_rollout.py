@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -48,6 +51,19 @@ def test_running_out_of_steps_keeps_the_final_state():
     (trajectory,) = rollout(world(max_steps=2), None, [0], Behaviour())
     assert trajectory.ending == Ending.OUT_OF_STEPS
     assert (trajectory.decisions, len(trajectory.observations["view_index"])) == (2, 3)
+
+
+def test_a_finished_rollout_lets_go_of_its_agent_without_the_garbage_collector():
+    agent = Stop()
+    held = weakref.ref(agent)
+    list(rollout(world(), Stop(), [0], Behaviour()))  # compiling makes cycles of its own
+    gc.disable()
+    try:
+        list(rollout(world(), agent, range(5), Behaviour()))
+        del agent
+        assert held() is None
+    finally:
+        gc.enable()
 
 
 def test_an_unlabelled_split_has_no_teacher():

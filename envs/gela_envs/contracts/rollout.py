@@ -57,6 +57,7 @@ class Step(NamedTuple):
 
 
 Watcher = Callable[[Step], None]
+_Pending = Callable[[], tuple[Step, np.ndarray]]  # waits for a step, and the log probability of each of its actions
 
 
 def rollout(
@@ -73,17 +74,17 @@ def rollout(
     if world.episode_texts is None and reads_text(agent):
         raise InputError("The agent reads text, but the world has none. Give it `episode_texts`.")
     waiting = _seeded(world, episodes, behaviour.seed)
-    groups = deque(_SlotGroup(world, slots, behaviour) for slots in _slots_by_turn(world))
+    turns = deque[tuple[_SlotGroup, _Pending | None]]()
+    turns.extend((_SlotGroup(world, slots, behaviour), None) for slots in _slots_by_turn(world))
     acting = Lock()  # an agent is never called twice at once
-    with ThreadPoolExecutor(len(groups)) as threads:  # it starts none unless there are two groups
-        while groups:
-            group = groups.popleft()
-            if group.running:
-                yield from group.move(watch)
+    with ThreadPoolExecutor(len(turns)) as threads:  # it starts none unless there are two groups
+        while turns:
+            group, pending = turns.popleft()
+            if pending:
+                yield from group.move(*pending(), watch)
             group.fill(waiting)
             if group.running:
-                group.begin_decision(agent, acting, threads)
-                groups.append(group)
+                turns.append((group, group.begin_decision(agent, acting, threads)))
 
 
 def _seeded(world: World, episodes: Iterable[int], seed: int) -> Iterator[tuple[int, np.random.Generator]]:
@@ -128,7 +129,7 @@ class _SlotGroup:
             text = "" if world.episode_texts is None else world.episode_texts[episode]
             self.running[slot] = _RunningEpisode(world.episode_ids[episode], text, rng)
 
-    def begin_decision(self, agent: Agent | None, acting: Lock, threads: ThreadPoolExecutor) -> None:
+    def begin_decision(self, agent: Agent | None, acting: Lock, threads: ThreadPoolExecutor) -> _Pending:
         """Takes from the world all that the next decision needs. Another group may then use the world."""
         world = self._world
         slots = np.array(list(self.running))
@@ -142,7 +143,8 @@ class _SlotGroup:
             with acting:
                 return self._decide(agent, slots, observation, labels)
 
-        self._decision = threads.submit(decide).result if takes_turns else decide
+        # Kept in `self`, it would make a cycle that holds the agent's weights until the garbage collector runs.
+        return threads.submit(decide).result if takes_turns else decide
 
     def _decide(
         self, agent: Agent | None, slots: np.ndarray, observation: Arrays, labels: np.ndarray
@@ -162,10 +164,9 @@ class _SlotGroup:
         log_probs = np.log(chances[np.arange(len(slots)), actions])
         return Step(slots, observation, logits, teacher_actions=labels, actions=actions), log_probs
 
-    def move(self, watch: Watcher | None) -> Iterator[Trajectory]:
+    def move(self, step: Step, log_probs: np.ndarray, watch: Watcher | None) -> Iterator[Trajectory]:
         """Carries out the decision that was begun, and yields the episodes that it ends."""
         behaviour = self._behaviour
-        step, log_probs = self._decision()
         if watch:
             watch(step)
         rewards, endings = self._world.step(step.slots, step.actions)
