@@ -14,6 +14,8 @@ from gela_envs.language.phrases import noun_phrases
         ("proceed towards yellow building. stop at 2nd bridge", ["yellow building", "2nd bridge"]),
         ("Swing left, skirt the tall mast slowly and land by the house next to it.", ["tall mast", "house"]),
         ("Turn 90 degrees to the right and go up a little bit.", []),
+        ("Fly to the high-rise, then the red-roofed house - make a u-turn.", ["high-rise", "red-roofed house"]),
+        ("Pass over white buildings that have red roofs.", ["white buildings", "red roofs"]),
         (" ", []),
     ],
 )

@@ -14,7 +14,7 @@ from gela_core.files import writing
 from gela_core.progress import tracked
 from gela_envs.aerial.labels.phrases import FlightPhrase, Labelled, Seen
 from gela_envs.language.pace import lead, log_fit
-from gela_envs.language.phrases import noun_phrases
+from gela_envs.language.phrases import PHRASES_VERSION, noun_phrases
 from gela_sim_bridge.pose import Pose
 
 # From frames and phrases to scores (frames, phrases) and boxes (frames, phrases, 4) in shares of the frame.
@@ -45,7 +45,7 @@ class FlightLabeller:
         """Returns the coverage. Until it is whole the file has another name, and a second call goes on with that."""
         dataset = self._world.dataset
         settings = (dataset.key, self._world.options.rgb_size, detector_digest, self._stride, self._threshold)
-        partial = out.with_name(f"{out.name}.{digest(settings)[:8]}.partial")
+        partial = out.with_name(f"{out.name}.{digest((PHRASES_VERSION, settings))[:8]}.partial")
         partial.parent.mkdir(parents=True, exist_ok=True)
         with writing(partial), partial.open("a+b") as file:
             file.seek(0)

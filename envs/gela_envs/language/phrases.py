@@ -5,9 +5,13 @@ list, and any other word may be part of a name. So no tagger is needed, and no l
 """
 
 import re
+from functools import lru_cache
 from itertools import groupby
 
+PHRASES_VERSION = 1  # raise it whenever the phrases change, so that the labels made from them are made again
+
 _ARTICLES = ("the", "a", "an", "this", "that", "another")
+_AFTER_A_VERB = frozenset(_ARTICLES) - {"that"}  # which more often follows a thing: "doors that lead out"
 _PREPOSITIONS = (
     "to of on onto in into at by for from with without toward towards past through thru over under underneath above "
     "below beneath behind beside besides between near across along alongside around up down off out inside "
@@ -39,9 +43,9 @@ _NO_THING = (
 _NOT_IN_A_NAME = frozenset([*_ARTICLES, *f"{_PREPOSITIONS} {_GRAMMAR} {_MOTION} {_GEOMETRY}".split()])
 _BEFORE_A_VERB = ("", ".", "!", ";", "then", "you", "will", "should")
 _VAGUE = frozenset(_NO_THING.split())
-_TOKEN = re.compile(r"\w+|\S")
+_TOKEN = re.compile(r"\w+(?:-\w+)*|\S")
 _SELECTOR = re.compile(r"\d\w*|first|second|third|next|last|final|other|opposite|same|(clos|near|farth|furth)est")
-_NO_NOUN = re.compile(rf"\w{{3,}}(ed|ly|wards?)|round|looking|{_SELECTOR.pattern}")  # a phrase does not end in one
+_NO_NOUN = re.compile(rf"\S{{3,}}(ed|ly|wards?)|round|looking|{_SELECTOR.pattern}")  # a phrase does not end in one
 _MOST_WORDS = 5
 
 
@@ -52,7 +56,7 @@ def noun_phrases(text: str, selectors: bool = True) -> list[tuple[int, int]]:
     """
     tokens = list(_TOKEN.finditer(text))
     words = [token[0].lower() for token in tokens]
-    may_name = [word.isalnum() and not word.isdigit() and word not in _NOT_IN_A_NAME for word in words]
+    may_name = [_may_name(word) for word in words]
     if not selectors:
         may_name = [may and not _SELECTOR.fullmatch(word) for may, word in zip(may_name, words, strict=True)]
     padded = ["", *words, ""]
@@ -60,8 +64,14 @@ def noun_phrases(text: str, selectors: bool = True) -> list[tuple[int, int]]:
     for is_name, places in groupby(range(len(words)), may_name.__getitem__):
         run = list(places)
         before, after = padded[run[0]], padded[run[-1] + 2]
-        is_verb = before not in _ARTICLES and (after in _ARTICLES or before in _BEFORE_A_VERB)
+        is_verb = before not in _ARTICLES and (after in _AFTER_A_VERB or before in _BEFORE_A_VERB)
         heads = [place for place in run[:_MOST_WORDS] if not _NO_NOUN.fullmatch(words[place])]
         if is_name and not is_verb and heads and words[heads[-1]] not in _VAGUE:
             found.append((tokens[run[0]].start(), tokens[heads[-1]].end()))
     return found
+
+
+@lru_cache(maxsize=2**15)
+def _may_name(word: str) -> bool:
+    """Whether a word can be part of a name. One with hyphens can if each piece can: "high-rise", but not "u-turn"."""
+    return all(piece.isalnum() and not piece.isdigit() and piece not in _NOT_IN_A_NAME for piece in word.split("-"))

@@ -102,6 +102,17 @@ def test_labelling_looks_once_at_a_flight_and_resumes_after_a_kill(data, tmp_pat
     assert (looked[:3], (tmp_path / "a.jsonl").read_bytes()) == ([3, 2, 2], (tmp_path / "b.jsonl").read_bytes())
 
 
+def test_labelling_does_not_go_on_with_another_phrase_finders_labels(data, tmp_path, monkeypatch):
+    def stopped(frames, phrases):
+        raise KeyboardInterrupt
+
+    for version in (1, 2):
+        monkeypatch.setattr("gela_envs.aerial.labelling.PHRASES_VERSION", version)
+        with pytest.raises(KeyboardInterrupt):
+            FlightLabeller(opened(data), stopped, 4, 0.05).write(tmp_path / "a.jsonl", "mine")
+    assert len(list(tmp_path.glob("a.jsonl*.partial"))) == 2
+
+
 def test_labels_that_do_not_fit_are_refused(data, tmp_path):
     with pytest.raises(InputError, match="gela data ground --task aerial"):
         FlightLabels(opened(data), (2, 8))

@@ -19,7 +19,7 @@ from gela_core.cache import cached
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.labels.phrases import FlightPhrase, PhraseRows
 from gela_envs.aerial.teachers.corners import corners_between
-from gela_envs.language.phrases import noun_phrases
+from gela_envs.language.phrases import PHRASES_VERSION, noun_phrases
 
 DOUBT = 0.02  # without it, the few wrong phrases would make most of an update's gradient
 
@@ -42,7 +42,8 @@ class LegAlignment(PhraseRows):
     """A guess at a phrase for each leg of a split's flights. It is learned once, and shared by every process."""
 
     def __init__(self, dataset: AerialDataset) -> None:
-        super().__init__(cached("alignment", (3, dataset.key), lambda folder: self.save(folder, _aligned(dataset))))
+        key = (3, PHRASES_VERSION, dataset.key)
+        super().__init__(cached("alignment", key, lambda folder: self.save(folder, _aligned(dataset))))
 
     def completing(self, episode: int, labels: list[FlightPhrase]) -> list[FlightPhrase]:
         """Returns the labels, and those of its own phrases that fit between them."""

@@ -23,6 +23,7 @@ from gela_envs.indoor.labels.evidence import KnownLandmark, evidence_folder, lan
 from gela_envs.indoor.labels.gel import phrase_kind
 from gela_envs.indoor.world.world import IndoorWorld
 from gela_envs.language.hub import BERT
+from gela_envs.language.phrases import PHRASES_VERSION
 from gela_envs.language.vocabulary import Vocabulary
 
 Encoder = Callable[[Sequence[str]], np.ndarray]  # unit vectors, near for phrases that mean much the same
@@ -138,5 +139,6 @@ def made_labels(world: IndoorWorld, evidence: Evidence, request: LabelRequest) -
         labeller = Labeller(dataset, evidence, folder, request.phrase_encoder())
         write_lines(entry / "labels.jsonl", labeller.lines(vocabulary))
 
-    key = VERSION, evidence, vocabulary.tokens, dataset.key, named_digests(files_by_stem(folder).values())
+    files = named_digests(files_by_stem(folder).values())
+    key = VERSION, PHRASES_VERSION, evidence, vocabulary.tokens, dataset.key, files
     return cached("labels", key, build) / "labels.jsonl"
