@@ -13,7 +13,8 @@ from gela_agent.encoders.runtimes import Encoder, resnet_encoder
 from gela_core import InputError
 from gela_core.identity.digests import Inputs
 from gela_envs import World, WorldOptions, WorldWrapper
-from gela_envs.aerial.encoders import WEIGHTLESS, histograms, regions
+from gela_envs.aerial.encoders import HANDCRAFTED_ENCODERS as WEIGHTLESS
+from gela_envs.aerial.encoders import histograms, regions
 from gela_envs.contracts.world import Arrays
 
 CELLS = 16  # every encoder gives a grid of this many patches

@@ -22,7 +22,7 @@ from gela_core import InputError
 from gela_core.files import replacing
 from gela_envs.aerial import exported
 from gela_envs.aerial.actions import FORWARD, UP
-from gela_envs.aerial.encoders import WEIGHTLESS
+from gela_envs.aerial.encoders import HANDCRAFTED_ENCODERS as WEIGHTLESS
 from gela_sim_bridge.policy.protocol import blank_observation
 
 _EXAMPLE_WORDS = 7

@@ -17,7 +17,7 @@ from gela_agent.backbone.recurrence import Recurrence
 from gela_agent.backbone.tokens import Packing, Tokens
 from gela_agent.encoders.frame_encoder import CELLS, Eyes
 from gela_agent.grounding.pointer import Pointer, PointerState
-from gela_envs.aerial.labels.targets import SIGHTS
+from gela_envs.aerial.labels.targets import LANDMARKS_PER_LEG as SIGHTS
 
 _KEY = 32
 _BEARINGS_RAD = np.radians(np.arange(-7, 8) * 7.5)  # the edges between classes

@@ -11,7 +11,7 @@ from gela_core import InputError
 from gela_core.onnx_runtime import open_graph
 from gela_core.open_envs import require_readable
 from gela_core.reading import read_bytes, require_version
-from gela_envs.aerial.encoders import WEIGHTLESS
+from gela_envs.aerial.encoders import HANDCRAFTED_ENCODERS
 from gela_envs.contracts.world import Arrays
 from gela_sim_bridge.policy.protocol import Description
 
@@ -73,7 +73,7 @@ class ExportedPolicy:
         notes = self._session.get_modelmeta().custom_metadata_map
         require_version(path, "exported policy", notes.get(VERSION_KEY), VERSION)
         self.description = msgspec.json.decode(notes["description"], type=Description)
-        self._encode = WEIGHTLESS.get(notes["encoder"])
+        self._encode = HANDCRAFTED_ENCODERS.get(notes["encoder"])
         self._blank = {
             each.name: np.zeros([size if isinstance(size, int) else 0 for size in each.shape], _TYPES[each.type])
             for each in self._session.get_inputs()

@@ -10,7 +10,8 @@ from torch import Tensor
 from gela_agent.grounding.landmark_search import corner_classes
 from gela_agent.losses import fit_loss
 from gela_envs import Trajectory
-from gela_envs.aerial.labels.targets import OUT_OF_SIGHT, SIGHTS, UNKNOWN, in_view
+from gela_envs.aerial.labels.targets import LANDMARKS_PER_LEG as SIGHTS
+from gela_envs.aerial.labels.targets import OUT_OF_SIGHT, UNKNOWN, in_view
 from gela_envs.language.pace import lead, log_fit
 from gela_training.stages.objectives import Imitate, Replay
 

@@ -2,4 +2,4 @@
 
 from gela_envs.aerial.encoders import histograms, regions
 
-WEIGHTLESS = {"histogram": histograms.encode, "regions": regions.encode}
+HANDCRAFTED_ENCODERS = {"histogram": histograms.encode, "regions": regions.encode}

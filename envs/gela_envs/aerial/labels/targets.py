@@ -13,7 +13,7 @@ from gela_envs.contracts.world import Arrays
 from gela_envs.language.vocabulary import Vocabulary
 from gela_sim_bridge.simulator import FIELD_OF_VIEW_DEG
 
-SIGHTS = 2  # a leg may name two things, such as those that the drone passes between
+LANDMARKS_PER_LEG = 2  # a leg may name two things, such as those that the drone passes between
 UNKNOWN, OUT_OF_SIGHT = -1.0, 2.0  # in place of a share of the frame's width
 
 _HALF_VIEW_RAD = math.radians(FIELD_OF_VIEW_DEG) / 2
@@ -50,8 +50,8 @@ class PhraseTargets:
                 legs.setdefault(phrase.steps, []).append((phrase, places.clip(0, tokens - 1)))
         self._reference, self._guessed = reference, guessed
         self._words = np.empty((len(reference), 2), np.int32)
-        self._middles = np.full((len(reference), SIGHTS), np.nan, complex)  # north + i · east
-        self._detected = np.full((len(reference), SIGHTS), UNKNOWN)  # shares of the frame's width
+        self._middles = np.full((len(reference), LANDMARKS_PER_LEG), np.nan, complex)  # north + i · east
+        self._detected = np.full((len(reference), LANDMARKS_PER_LEG), UNKNOWN)  # shares of the frame's width
         row = start = end = 0
         for (first, last), named in legs.items():
             places = np.concatenate([places for _, places in named])
@@ -60,7 +60,7 @@ class PhraseTargets:
             self._words[row:] = min(earlier_end, start), end  # until it sets off, any words up to the phrase will do
             self._words[max(row, first) :] = start, end
             self._middles[row:] = np.nan
-            for number, (phrase, _) in enumerate(named[:SIGHTS]):
+            for number, (phrase, _) in enumerate(named[:LANDMARKS_PER_LEG]):
                 self._middles[row:, number] = complex(*np.mean(phrase.box, axis=0)[:2]) if phrase.box else np.nan
                 for seen in (each for each in phrase.seen if each.step < len(reference)):
                     self._detected[seen.step, number] = (seen.box[0] + seen.box[2]) / 4
@@ -68,9 +68,9 @@ class PhraseTargets:
         self._words[row:] = start, tokens
 
     def at(self, rows: np.ndarray, poses: np.ndarray) -> Arrays:
-        """Returns "words" (poses, 2), the tokens from and to, and "sights" (poses, SIGHTS), as `in_view` gives them.
+        """Returns "words" (poses, 2), the tokens from and to, and "sights" (poses, LANDMARKS_PER_LEG).
 
-        Where the words are guesses, "doubt" is how well any other word fits.
+        Sights are as `in_view` gives them. Where the words are guesses, "doubt" is how well any other word fits.
         """
         offsets = (self._middles[rows] - (poses[:, :1] + 1j * poses[:, 1:2])) * np.exp(-1j * poses[:, 3:])
         apart = poses - self._reference[rows]
