@@ -15,9 +15,8 @@ from gela_core import InputError
 from gela_core.reading import read_lines
 from gela_envs.contracts.landmarks import Box, PhraseKind, Sighting
 from gela_envs.contracts.trajectory import Trajectory
-from gela_envs.indoor.data.boxes import width
-from gela_envs.indoor.data.views import VIEWS
-from gela_envs.indoor.houses.layout import VOCABULARY_FILE
+from gela_envs.indoor.data.views import VIEWS, width
+from gela_envs.indoor.houses import VOCABULARY_FILE
 from gela_envs.indoor.world.world import IndoorWorld
 from gela_envs.language.hub import BERT
 from gela_envs.language.vocabulary import Vocabulary
@@ -97,7 +96,9 @@ class GelLabels:
             self.skipped["a phrase that the instruction lacks"] += len(boxes)
             return
         whole = self._world.tokens.row(episode)
-        if self._kind != "all" and self._kind != (kind or phrase_kind(self._vocabulary.words(whole[words]))):
+        if self._kind != "all" and not kind:
+            kind = phrase_kind((self._world.vocabulary or self._bert).words(whole[words]))
+        if self._kind not in ("all", kind):
             return
         if len(whole) > options.max_tokens:
             words = words[words < options.max_tokens - (options.truncation == "keep_ends")]
@@ -138,10 +139,6 @@ class GelLabels:
     @cached_property
     def _bert(self) -> Vocabulary:
         return Vocabulary.load(BERT)
-
-    @property
-    def _vocabulary(self) -> Vocabulary:
-        return self._world.vocabulary or self._bert
 
 
 def count_labels(path: Path) -> dict[str, int]:

@@ -14,16 +14,16 @@ from gela_core.files import write_lines
 from gela_core.identity.digests import named_digests
 from gela_core.reading import file_of, files_by_stem
 from gela_envs.contracts.landmarks import LabelRequest
-from gela_envs.indoor.data.boxes import middle_heading
 from gela_envs.indoor.data.dataset import Dataset
 from gela_envs.indoor.data.gel_writer import GelPhrase, GelWriter
 from gela_envs.indoor.data.graph import Building
-from gela_envs.indoor.data.views import direction
+from gela_envs.indoor.data.views import direction, middle_heading
 from gela_envs.indoor.labels import VERSION, Evidence
 from gela_envs.indoor.labels.evidence import KnownLandmark, evidence_folder, landmark_names, read_landmarks
 from gela_envs.indoor.labels.gel import phrase_kind
 from gela_envs.indoor.world.world import IndoorWorld
 from gela_envs.language.hub import BERT
+from gela_envs.language.phrases import PHRASES_VERSION
 from gela_envs.language.vocabulary import Vocabulary
 
 Encoder = Callable[[Sequence[str]], np.ndarray]  # unit vectors, near for phrases that mean much the same
@@ -139,5 +139,6 @@ def made_labels(world: IndoorWorld, evidence: Evidence, request: LabelRequest) -
         labeller = Labeller(dataset, evidence, folder, request.phrase_encoder())
         write_lines(entry / "labels.jsonl", labeller.lines(vocabulary))
 
-    key = VERSION, evidence, vocabulary.tokens, dataset.key, named_digests(files_by_stem(folder).values())
+    files = named_digests(files_by_stem(folder).values())
+    key = VERSION, PHRASES_VERSION, evidence, vocabulary.tokens, dataset.key, files
     return cached("labels", key, build) / "labels.jsonl"
