@@ -13,7 +13,7 @@ from gela_envs import Behaviour, find_task, rollout
 from gela_envs.indoor.labels import Evidence
 from gela_envs.language.hub import BERT
 from gela_tools.label_studio.tasks import read_sub_instructions
-from gela_training.data.labels import open_labels
+from gela_training.data.demonstrations import open_labels
 
 _PACE = 1.5  # that r2r-cpu teaches its pointer
 

@@ -3,13 +3,16 @@
 import pickle
 from dataclasses import fields, replace
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
 import torch
-from tests.tiny import flight_config
+from tests.tiny import flight_config, run_config
 
 from gela_envs import InputError
-from gela_training import DaggerConfig, ImitationConfig, PretrainConfig, RlConfig, TrainConfig, preset
+from gela_envs.indoor.tasks.r2r import R2R
+from gela_training import DaggerConfig, ImitationConfig, PretrainConfig, RlConfig, SpokenConfig, TrainConfig, preset
+from gela_training.config.files import Variant, config_text, read_config_file
 from gela_training.config.record import VERSION, from_record, to_record
 from gela_training.engine.replica import Replica
 from gela_training.engine.run_splits import open_splits
@@ -71,3 +74,28 @@ def test_a_stored_config_with_slots_keeps_its_stages_names_and_what_it_read_from
     assert config.active_stages == {"imitation_2": ImitationConfig(steps=3, from_store=True)}
     assert config.options == {"split": "short_train", "gpus": (1,), "start_push_m": 2}
     assert (config.phrase_labels, config.store_settings.teacher_episodes, config.replay_threads) == ("/labels", 7, 2)
+
+
+def test_the_store_is_sized_by_dagger_if_no_stage_of_its_kind_has_steps():
+    stored = {"stages": ["imitation", "spoken"], "imitation": {"steps": 1}, "dagger": {"teacher_episodes": 7}}
+    assert from_record(stored, 3).store_settings.teacher_episodes == 7
+    assert replace(from_record(stored, 3), spoken=SpokenConfig(steps=1)).store_settings.teacher_episodes is None
+
+
+def unchanged(world):
+    return world
+
+
+class WithDefaults(type(R2R)):
+    defaults: ClassVar = {"split": "val_seen", "wrappers": (unchanged,)}
+
+
+def test_a_task_may_have_a_split_and_wrappers_by_default(tmp_path):
+    config = run_config(imitation=1, task=WithDefaults)
+    assert Replica(config, tmp_path / "last", None, torch.device("cpu")).inputs.digests
+    path = tmp_path / "config.toml"
+    path.write_text(config_text("r2r-cpu", [Variant("", config)], "toml"))
+    printed = read_config_file(path, config)[1][0].config
+    assert printed.wrappers == config.wrappers == (f"{__name__}:unchanged",)
+    path.write_text('preset = "r2r-cpu"\nsplit = "val_seen"')
+    assert (config.split, read_config_file(path, config)[1][0].config.split) == ("train", "val_seen")

@@ -9,6 +9,8 @@ from tests.identity.parts import other_features, toy_config
 from tests.tiny import run_config
 
 from gela_training import evaluate, train
+from gela_training.experiments import likeness
+from gela_training.experiments.sources import score
 
 SPLIT = "val_seen@30"
 
@@ -107,3 +109,10 @@ def test_a_spreadsheet_takes_no_name_for_a_formula(gela, sources, tmp_path, name
     printed = gela("table", sources / "teacher.json", named, "--metrics", "sr", "--gains", "--format", "csv")[1]
     assert rows(printed)[1]["Name"] == f"'{name.strip()}"
     assert float(rows(printed)[1]["SR gain"]) < 0
+
+
+def test_a_split_is_read_once_for_all_the_rows_and_seeds(sources, monkeypatch):
+    seeds = [score(str(sources / f"{name}.json"), "r2r", {}) for name in ("teacher", "random")]
+    read = []
+    monkeypatch.setattr(likeness, "_data", read.append)
+    assert len(likeness.alike_rows({"a": seeds[:1] * 3, "b": seeds[1:] * 3})) == len(read) == 1

@@ -51,13 +51,24 @@ def test_a_run_that_has_moved_with_its_files_ends_as_an_unbroken_one(gela, toy, 
     torch.testing.assert_close(Checkpoint.read(Run(run).last).weights, Checkpoint.read(whole).weights, rtol=0, atol=0)
 
 
-def test_a_run_resumes_after_an_edit_to_its_code_only_on_purpose(gela, toy, tmp_path, modules):
-    modules(my_policy=POLICY, my_helper="ACTION = 1")
+@pytest.mark.parametrize("helper", ["my_helper", "my_features"])  # a module is no feature file, whatever its name
+def test_a_run_resumes_after_an_edit_to_its_code_only_on_purpose(gela, toy, tmp_path, modules, helper):
+    modules(my_policy=POLICY.replace("my_helper", helper), **{helper: "ACTION = 1"})
     train(toy_config(toy, policy="my_policy:Walker", imitation=3), run := tmp_path / "run", stop_after=1)
-    modules(my_helper="ACTION = 0")
+    modules(**{helper: "ACTION = 0"})
     code, errors = resume(gela, run)
-    assert (code, "module my_helper" in errors) == (2, True)
+    assert (code, f"module {helper}" in errors) == (2, True)
     assert resume(gela, run, "--other-inputs", "--stop-after", 2)[0] == resume(gela, run)[0] == 0
+
+
+def test_a_change_to_a_file_with_a_colon_in_its_name_is_noticed(gela, toy, tmp_path, modules):
+    modules(my_wrapper="def reading(world, notes):\n    return world")
+    notes = tmp_path / "trial: one.txt"
+    notes.write_text("1")
+    train(toy_config(toy, wrappers=f'my_wrapper:reading{{"notes": "{notes}"}}'), tmp_path / "run", stop_after=1)
+    notes.write_text("2")
+    code, errors = resume(gela, tmp_path / "run")
+    assert (code, f"file {notes.name}" in errors) == (2, True)
 
 
 def test_the_loss_of_a_stage_that_has_not_begun_may_be_mended(gela, toy, tmp_path, modules):

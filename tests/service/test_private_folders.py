@@ -3,11 +3,11 @@ import signal
 import subprocess
 import sys
 
-from gela_training.distributed.private_folders import parent_for_ray, private_folder
+from gela_training.distributed.ray_processes import parent_for_ray, private_folder
 
 
 def test_a_killed_owners_folder_goes_when_the_next_is_made_and_no_other_does(tmp_path):
-    script = "import os, sys; from gela_training.distributed.private_folders import private_folder\n"
+    script = "import os, sys; from gela_training.distributed.ray_processes import private_folder\n"
     script += "with private_folder(sys.argv[1]): os.kill(os.getpid(), 9)"
     (mine := tmp_path / "mine").mkdir()
     (mine / "lock").touch()

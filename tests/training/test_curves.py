@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from gela_training.runs.curves import CurveWriter, read_curves
+from gela_training.runs.logs import CurveWriter, read_curves
 
 
 def test_points_are_on_disk_at_once_and_a_resume_hides_those_after_its_checkpoint(tmp_path):

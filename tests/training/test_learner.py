@@ -6,8 +6,7 @@ from tests.tiny import HAMT, world_and_policy
 
 from gela_envs import Behaviour, rollout
 from gela_training import ActorCritic, Batch, Imitate, Replay
-from gela_training.engine.learner import Learner
-from gela_training.engine.replay_threads import replay_threads
+from gela_training.engine.learner import Learner, replay_threads
 from gela_training.stages.stage import StageConfig
 
 

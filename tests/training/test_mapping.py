@@ -12,7 +12,7 @@ from gela_agent.initial_weights import weights_from
 from gela_envs import Behaviour, InputError, rollout
 from gela_training import ActorCritic, Imitate, InteractiveConfig, Replay, ValidationConfig, evaluate, train
 from gela_training.runs.run import Run
-from gela_training.stages.interactive import until_goal
+from gela_training.stages.imitation import until_goal
 
 
 @pytest.mark.matrix

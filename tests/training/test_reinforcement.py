@@ -14,8 +14,7 @@ from gela_agent.policies.drone.policy import AerialGela
 from gela_agent.registry import policy_class
 from gela_envs import Behaviour, Ending, InputError, rollout
 from gela_training import Batch, Imitate, Objective, RlConfig, train
-from gela_training.engine.learner import Learner
-from gela_training.engine.replay_threads import replay_threads
+from gela_training.engine.learner import Learner, replay_threads
 from gela_training.runs.run import Run
 from gela_training.stages.reinforcement import PpoLoss, with_group_advantages
 from gela_training.stages.stage import StageConfig

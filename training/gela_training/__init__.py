@@ -6,11 +6,9 @@ from gela_training.data.speaking import SpeakerConfig
 from gela_training.data.splits import ValidationConfig
 from gela_training.engine.launch import train
 from gela_training.evaluation.evaluate import Evaluation, evaluate
-from gela_training.evaluation.fitting import make_env
+from gela_training.evaluation.own_world import make_env
 from gela_training.stages.aligning import AlignConfig
-from gela_training.stages.dagger import DaggerConfig
-from gela_training.stages.imitation import ImitationConfig
-from gela_training.stages.interactive import InteractiveConfig
+from gela_training.stages.imitation import DaggerConfig, ImitationConfig, InteractiveConfig
 from gela_training.stages.objectives import ActorCritic, Batch, Imitate, Objective, Replay
 from gela_training.stages.pretraining import PretrainConfig
 from gela_training.stages.reinforcement import RlConfig

@@ -8,7 +8,7 @@ import msgspec
 from gela_cli import flags
 from gela_cli.output import print_cells
 from gela_envs.scoring.results import not_flown
-from gela_training.experiments.comparison import Comparison, compare
+from gela_training.experiments.likeness import Comparison, compare
 
 
 def command(

@@ -17,7 +17,7 @@ from gela_tools.report.chat import Chat, with_transcript
 from gela_tools.report.views import PlainView, view_of
 from gela_training import PretrainConfig
 from gela_training.evaluation.evaluate import Evaluation
-from gela_training.evaluation.fitting import taking_any_inputs
+from gela_training.evaluation.own_world import taking_any_inputs
 from gela_training.experiments.likeness import require_alike
 from gela_training.experiments.sources import (
     ScoredAttempts,

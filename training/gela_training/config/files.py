@@ -14,12 +14,11 @@ from gela_core.errors import InputError, require_choice
 from gela_core.reading import require_version
 from gela_core.settings import as_text, needed_option
 from gela_envs import find_task
-from gela_training.config.ceilings import require_below_ceilings
 from gela_training.config.parsing import parse_config_file, require_usable_number
 from gela_training.config.presets import PRESETS, preset
 from gela_training.config.record import converted
 from gela_training.config.stage_list import RUN_WIDE, NamedStages, name_stages, stage_keywords, unlisted_stages
-from gela_training.config.train import SET_BY_TRAINER, TrainConfig
+from gela_training.config.train import SET_BY_TRAINER, TrainConfig, require_below_ceilings
 from gela_training.migrations.configs import config_file_as_today
 from gela_training.stages.stage import STAGES
 
@@ -41,6 +40,10 @@ class Variant:
     seeds: tuple[int, ...] = ()  # if none, the config's
     scoring: Settings = field(default_factory=dict)  # keywords of `evaluate`, such as `split`
     chosen_stages: Collection[str] = field(default=(), compare=False)  # if its file lists them; no flag then adds one
+
+    @property
+    def run_seeds(self) -> tuple[int, ...]:
+        return self.seeds or (self.config.seed,)
 
 
 def read_config_file(path: Path, base: TrainConfig | None = None) -> tuple[str, list[Variant]]:
@@ -68,7 +71,7 @@ def read_config_file(path: Path, base: TrainConfig | None = None) -> tuple[str, 
             settings = config_file_as_today(_merged(shared, own), version, base.policy, base.model.pointer)
             for_others = shared.keys() - own.keys() if stages_vary else set()
             variants.append(_variant(title, base, settings, known_stages, for_others))
-            if sum(len(each.seeds) or 1 for each in variants) > MOST_RUNS:
+            if sum(len(each.run_seeds) for each in variants) > MOST_RUNS:
                 raise InputError(f"the seeds and variants make over {MOST_RUNS:,} runs. Divide the file.")
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
@@ -207,7 +210,7 @@ def _recipe(variant: Variant, base: TrainConfig) -> Settings:
     options = config.world_options
     recipe: Settings = {"task": config.task}
     recipe |= {name: getattr(options, name) for name in options.names() if name not in SET_BY_TRAINER}
-    recipe |= asdict(config) | {"split": config.split} | _stage_tables(config)
+    recipe |= asdict(config) | {"wrappers": config.wrappers} | _stage_tables(config)
     del recipe["options"]
     for each in fields(config):
         needed = needed_option(each)

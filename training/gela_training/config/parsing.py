@@ -41,7 +41,9 @@ def parse_config_file(path: Path) -> Any:
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"{path} is over the limit of {MOST_CHARACTERS:,} characters for a config file. Divide it.")
     try:
-        content = _load_toml(text) if is_toml else _load_yaml(text)
+        if is_toml and _DEEP_NAME.search(text):
+            raise InputError(_TOO_DEEP)
+        content = tomllib.loads(text) if is_toml else _load_yaml(text)
         _count_values(content, name="", level=0)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -59,12 +61,6 @@ def require_usable_number(name: str, value: object) -> None:
         raise InputError(f"`{name}` is over the limit of {LARGEST_INTEGER:,}. Give a smaller number.")
     if isinstance(value, float) and math.isnan(value):
         raise InputError(f"`{name}` is not a number. Give one.")
-
-
-def _load_toml(text: str) -> Any:
-    if _DEEP_NAME.search(text):
-        raise InputError(_TOO_DEEP)
-    return tomllib.loads(text)
 
 
 def _load_yaml(text: str) -> Any:

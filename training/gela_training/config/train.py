@@ -1,7 +1,7 @@
 """Everything that decides a training run. Each field is a flag of `gela train`, and its comment the help."""
 
 from collections.abc import Mapping
-from dataclasses import InitVar, dataclass, field, fields, replace
+from dataclasses import InitVar, asdict, dataclass, field, fields, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +17,7 @@ from gela_envs.task import built_in_tasks
 from gela_envs.wrappers.base import WRAPPERS
 from gela_training.config.stage_list import NamedStages, changed_list, chosen_list, name_stages
 from gela_training.data.splits import ValidationConfig
-from gela_training.stages.dagger import DaggerConfig
+from gela_training.stages.imitation import DaggerConfig
 from gela_training.stages.pretraining import PretrainConfig
 from gela_training.stages.stage import STAGES, StageConfig
 
@@ -25,6 +25,16 @@ from gela_training.stages.stage import STAGES, StageConfig
 SET_BY_TRAINER = {"observation", "rgb_size", "depth_size", "collisions", "phrase_labels"}
 _FLIGHT_OPTIONS = {"scenes", "plan_round_obstacles", "gpus", "depth_vis_scenes", "client", "max_restarts"}
 _FLIGHT_OPTIONS |= {"call_deadline_s", "start_deadline_s"}
+# The largest sizes, in whichever group they are. They are beyond any use, and stop a slip from filling the memory.
+_NAMES_BY_CEILING = {
+    256: ("text_layers", "panorama_layers", "cross_layers", "text_encoder_layers", "map_layers"),
+    4_096: ("learners",),
+    16_384: ("hidden", "critic_hidden", "alignment_rank", "max_candidates", "text_shares"),
+    65_536: ("feed_forward", "batch_size", "group_size", "batches_per_collection"),
+    100_000: ("max_tokens", "max_steps", "text_positions", "history_steps", "recent_steps", "pooled_steps"),
+    100_000_000: ("episodes_per_round", "paths", "validation_samples"),
+}
+_CEILINGS = {name: ceiling for ceiling, names in _NAMES_BY_CEILING.items() for name in names}
 
 
 @dataclass(frozen=True, init=False)
@@ -119,7 +129,7 @@ class TrainConfig:
                 return STAGES.find(name)()
             task = find_task(self.task)
             if _is_option(name, task):
-                return self.options.get(name, getattr(task.options(), name, None))
+                return self.options[name] if name in self.options else _plain(name, getattr(task.options(), name, None))
         raise AttributeError(f"A TrainConfig has no setting `{name}`.")
 
     @property
@@ -133,9 +143,9 @@ class TrainConfig:
     @property
     def store_settings(self) -> DaggerConfig:
         """The DAgger stage that sizes the store and its round 0. Any may name the run that lends that round."""
-        stages = self._stages_of(DaggerConfig) or [DaggerConfig()]
-        teacher_run = next((stage.teacher_run for stage in stages if stage.teacher_run), None)
-        return replace(stages[0], teacher_run=teacher_run)
+        stages = self._stages_of(DaggerConfig)
+        first = stages[0] if stages and stages[0].steps else self.dagger
+        return replace(first, teacher_run=next((each.teacher_run for each in stages if each.teacher_run), None))
 
     @property
     def phrase_labels(self) -> str | None:
@@ -149,7 +159,7 @@ class TrainConfig:
     @property
     def world_options(self) -> Any:
         """The task's `Options`, with its defaults for those that are not set."""
-        return find_task(self.task).options(**self.options)
+        return find_task(self.task).options(**{**self.options, "split": self.split})
 
     @property
     def flight_options(self) -> set[str]:
@@ -159,7 +169,7 @@ class TrainConfig:
     @property
     def part_names(self) -> list[str]:
         """The names of all the parts that other processes must be able to import."""
-        names = [self.task, self.policy, *self.wrappers]
+        names = [self.task, self.policy, *self.options.get("wrappers", ())]
         for stage in self.active_stages.values():
             names += [*stage.objectives, STAGES.name_of(type(stage))]
         return names
@@ -202,3 +212,18 @@ def _plain(name: str, value: Any) -> Any:
     if isinstance(value, Enum):
         return value.value
     return str(value) if isinstance(value, Path) else value
+
+
+def require_below_ceilings(config: TrainConfig) -> None:
+    _require_below({**config.options, **asdict(config)}, prefix="")
+    for name, stage in config.named_stages.items():
+        _require_below(asdict(stage), prefix=f"{name}.")
+
+
+def _require_below(settings: Mapping[str, Any], prefix: str) -> None:
+    for name, value in settings.items():
+        ceiling = _CEILINGS.get(name)
+        if isinstance(value, dict):
+            _require_below(value, prefix=f"{prefix}{name}.")
+        elif ceiling and any(isinstance(each, int) and each > ceiling for each in as_tuple(value)):
+            raise InputError(f"`{prefix}{name}` is {value}, over the limit of {ceiling:,}. Lower it.")

@@ -56,6 +56,11 @@ class Job:
         return [episode for route in self.routes for episode in route]
 
 
+def cut(items: Any, size: int) -> list[Any]:
+    """Returns a sequence or an array in consecutive slices of that size. The last may be shorter."""
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
 def episode_bytes(world: World) -> float:
     """Returns the rough size of one of the teacher's trajectories."""
     sizes = {name: np.asarray(box.sample()).nbytes for name, box in world.observation_space.items()}

@@ -1,13 +1,19 @@
-"""The teacher's episodes in memory: by number for pre-training, and in batches for imitation."""
+"""The teacher's episodes in memory, by number or in batches, and the grounding labels that go with them."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from cachetools import FIFOCache, LRUCache
 
+from gela_agent import Interface
+from gela_agent.encoders.phrases import PhraseEncoder
 from gela_agent.proxy.tasks import Walk
+from gela_core import InputError
 from gela_core.seeds import derive_seed
-from gela_envs import Behaviour, Trajectory
+from gela_envs import Behaviour, Trajectory, World, WorldWrapper
+from gela_envs.contracts.landmarks import LabelRequest, Landmarks, PhraseKind
+from gela_envs.language.hub import PHRASE_MODEL
+from gela_envs.wrappers.rewording import Reworded
 from gela_training.data.collector import Collects, completed, episode_bytes, in_order
 from gela_training.data.splits import Pool
 
@@ -73,3 +79,19 @@ class TeacherBatches:
             job = pool.teacher_job(episodes, Behaviour(seed=derive_seed(self._seed, block)), self._collisions)
             self._blocks[pool_number, block] = in_order(episodes, pool.world, collectors.collect(job, None))
         return list(completed(self._blocks[pool_number, block][first : first + self._size]))
+
+
+def open_labels(world: World, interface: Interface, source: str | None, kind: PhraseKind = "all") -> Landmarks | None:
+    """Reads labels from a folder of `{split}_gel.jsonl`, or makes them from a named `source`. None is the data's."""
+    if _is_reworded(world):
+        raise InputError("Grounding labels are for an instruction's own words. Leave out the wrapper that rewords it.")
+    grid = interface.eyes.grid if interface.eyes else None
+    whole = getattr(world, "whole", world)  # of a `Subset`
+    labels = world.options.task.landmarks(whole, LabelRequest(source, kind, grid, lambda: PhraseEncoder(PHRASE_MODEL)))
+    if labels and whole is not world:
+        labels.counts = labels.counts[getattr(world, "numbers_in_whole", slice(None))]
+    return labels
+
+
+def _is_reworded(world: World) -> bool:
+    return isinstance(world, WorldWrapper) and (isinstance(world, Reworded) or _is_reworded(world.world))

@@ -1,21 +1,46 @@
-"""A digest of an object that has no file, such as an agent in memory or a class in a notebook."""
+"""Digests of a user's parts: their code, the files that they name, and objects that have no file."""
 
 import hashlib
 import io
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import msgspec
 import torch
 from torch import Tensor
 
-from gela_core.identity.digests import file_digest
+from gela_core.identity.digests import Inputs, file_digest
+from gela_core.identity.own_code import code_digests
+from gela_core.registry import module_of
 from gela_training.data.world_content import files_named_in
 
 UNDESCRIBABLE = (pickle.PicklingError, TypeError, AttributeError, ValueError)
+
+
+def code_inputs(parts: Iterable[object]) -> Inputs:
+    """Returns the digests of the modules behind parts that are given by their names."""
+    names = list(map(str, parts))
+    return {f"module {module}": found or _described(module, names) for module, found in code_digests(names).items()}
+
+
+def files_of_parts(parts: Iterable[object]) -> list[Path]:
+    """Returns the files in the settings at the end of the parts' names."""
+    settings = (str(each).partition("{")[2] for each in parts)
+    return files_named_in([msgspec.json.decode("{" + each) for each in settings if each])
+
+
+def _described(module: str, names: Iterable[str]) -> tuple[str, ...]:
+    """Returns a digest of the parts in a module that has no file, such as a notebook."""
+    held = [name.partition("{")[0].partition(":")[2] for name in names if name.startswith(f"{module}:")]
+    with suppress(*UNDESCRIBABLE):
+        return (Describer([attrgetter(name)(module_of(module)) for name in held]).digest,)
+    return ()
 
 
 class Describer(pickle.Pickler):

@@ -24,11 +24,9 @@ from gela_core.identity.digests import Stamp, file_digest, source_digests
 from gela_envs import Trajectory, World, WorldOptions
 from gela_envs.aerial.task import AERIAL
 from gela_envs.aerial.world.options import AerialOptions
-from gela_sim_bridge.unreal.content import scene_digest
-from gela_sim_bridge.unreal.scenes import find_scenes
 from gela_training.data.collector import in_words_of
 from gela_training.data.store import TrajectoryStore
-from gela_training.data.world_content import is_on_running_simulator
+from gela_training.data.world_content import is_on_running_simulator, scene_digests
 
 # A flight is the same whatever these are, or they are in its key in another form.
 _NOT_IN_KEY = ("tokenizer", "max_tokens", "truncation", "phrase_labels", "data", "wrappers", "simulator")
@@ -38,9 +36,9 @@ _log = logging.getLogger(__name__)
 class EarlierRuns:
     """The stores whose round 0 holds what the teacher would do in a world, when it is run with these `options`."""
 
-    def __init__(self, world: World, options: WorldOptions, named_store: TrajectoryStore | None) -> None:
+    def __init__(self, world: World, options: WorldOptions, named_store: Path | None) -> None:
         self._world = world
-        self._named_store = None if named_store is None else named_store.folder
+        self._named_store = named_store
         self._list_folder = None
         if isinstance(options, AerialOptions) and _every_change_shows(world, options):
             self._list_folder = cache_folder("teacher-flights", _key(world, options))
@@ -99,15 +97,9 @@ def _every_change_shows(world: World, options: AerialOptions) -> bool:
 
 def _key(world: World, options: AerialOptions) -> object:
     settings = options.whole().identity() | dict.fromkeys(_NOT_IN_KEY)
-    folder = Path(options.simulator.partition("://")[2]).expanduser()
-    scenes = find_scenes(folder) if options.external_simulator else {}
-    return (
-        settings,
-        file_digest(world.files[0]),
-        world.eyes.inputs,  # type: ignore[attr-defined]
-        [scene_digest(script) for _, script in sorted(scenes.items())],
-        source_digests(gela_envs.aerial, gela_sim_bridge, gela_agent.encoders),
-    )
+    encoders = world.eyes.inputs  # type: ignore[attr-defined]
+    code = source_digests(gela_envs.aerial, gela_sim_bridge, gela_agent.encoders)
+    return settings, file_digest(world.files[0]), encoders, scene_digests(options), code
 
 
 def _stamp(store: Path) -> str:

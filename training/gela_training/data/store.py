@@ -20,7 +20,7 @@ from gela_core.files import replacing, write_json, writing
 from gela_core.reading import JSON_LIMIT_BYTES, read_bytes, read_own
 from gela_envs import Trajectory
 from gela_envs.contracts.trajectory import arrays_from_bytes, arrays_to_bytes
-from gela_training.migrations.store import upgrade_index
+from gela_training.migrations.folders import upgrade_index
 
 FORMAT_VERSION = 3
 _INDEX_EVERY_S = 30.0  # what a kill can cost a round that grows

@@ -1,7 +1,7 @@
 """What a world's episodes depend on besides its settings: its files and its scenes."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from os.path import isfile
 from pathlib import Path
 
@@ -60,12 +60,16 @@ def content_digests(world: World) -> list[str]:
     digests = list(map(file_digest, [*world.files, *option_files(world.options).values()]))
     if unlisted := unlisted_data(world.options, bool(world.files)):
         digests.append(unlisted)
-    scheme, _, folder = str(getattr(world.options, "simulator", "")).partition("://")
-    if scheme == "unreal" and Path(folder).expanduser().is_dir():
-        flown = set(world.episode_scenes.tolist())
-        scripts = sorted(find_scenes(Path(folder).expanduser()).items())
-        digests += [scene_digest(script) for scene, script in scripts if scene in flown]
-    return digests
+    return digests + scene_digests(world.options, set(world.episode_scenes.tolist()))
+
+
+def scene_digests(options: WorldOptions, only: Container[int] | None = None) -> list[str]:
+    """Returns the digests of the Unreal scenes in a world's folder, if it has one."""
+    scheme, _, folder = str(getattr(options, "simulator", "")).partition("://")
+    if scheme != "unreal" or not Path(folder).expanduser().is_dir():
+        return []
+    scripts = sorted(find_scenes(Path(folder).expanduser()).items())
+    return [scene_digest(script) for scene, script in scripts if only is None or scene in only]
 
 
 def _folder_digest(folder: Path) -> str:

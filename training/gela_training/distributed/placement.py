@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
-from gela_training.data.collector import Job
+from gela_training.data.collector import Job, cut
 
 Share = tuple[int, Sequence[list[int]]]  # an actor's number, and a chunk of routes for it
 
@@ -44,7 +44,7 @@ def place_actors(nodes: Iterable[Mapping[str, Any]], envs: int, renders: bool) -
 def divide_by_count(job: Job, actors: int, size: int) -> Iterator[Share]:
     """Yields chunks for the actors in turn. Each gets an equal stretch of the job's routes, and so few scenes."""
     bounds = np.linspace(0, len(job.routes), actors + 1).round().astype(int).tolist()
-    stretches = (_cut(job.routes[begin:end], size) for begin, end in pairwise(bounds))
+    stretches = (cut(job.routes[begin:end], size) for begin, end in pairwise(bounds))
     for turn in zip_longest(*stretches):
         yield from ((actor, routes) for actor, routes in enumerate(turn) if routes)
 
@@ -62,11 +62,7 @@ def divide_by_length(job: Job, actors: int, size: int) -> Iterator[Share]:
     timed: list[tuple[int, Share]] = []
     for actor, stretch in groupby(ordered, key=owners.__getitem__):
         begins = 0
-        for chunk in _cut(list(stretch), size):
+        for chunk in cut(list(stretch), size):
             timed.append((begins, (actor, [job.routes[route] for route in chunk])))
             begins += sum(steps[route] for route in chunk)
     return (share for _, share in sorted(timed))
-
-
-def _cut(items: Sequence, size: int) -> list[Sequence]:
-    return [items[first : first + size] for first in range(0, len(items), size)]

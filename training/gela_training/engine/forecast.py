@@ -30,7 +30,7 @@ class Round(NamedTuple):
 
 
 def dagger_round(config: TrainConfig, budget_s: float) -> Round:
-    """Timed as one actor would collect it, with the policy deciding at every step and the teacher's route flown.
+    """Returns a round's cost to one actor, timed with the policy deciding at every step and the teacher's route flown.
 
     Simulators' starts are left out. A policy that strays makes longer episodes, up to the step limit.
     """

@@ -35,17 +35,17 @@ def read_initial_weights(config: TrainConfig) -> InitialWeights | None:
         return Bert(model)
     path = find_checkpoint(config.init)
     if is_checkpoint(path):
-        return weights_of(config, read_checkpoint(config.init))
-    return weights_of(config, Checkpoint.of(import_policy(Path(path), None, config.task), path))
+        return _weights_of(config, read_checkpoint(config.init))
+    return _weights_of(config, Checkpoint.of(import_policy(Path(path), None, config.task), path))
 
 
-def weights_of(config: TrainConfig, checkpoint: Checkpoint) -> InitialWeights:
+def _weights_of(config: TrainConfig, checkpoint: Checkpoint) -> InitialWeights:
     return weights_from(config.eyes if find_task(config.task).has("rgb_size") else None, checkpoint)
 
 
 def resumed_weights(config: TrainConfig, last: Checkpoint) -> InitialWeights:
-    """Its pretrained models are looked for where the config has them now. `RunInputs` tells if they are the same."""
-    return weights_of(config, replace(with_models_of(asdict(config), last), trained_on={}))
+    """Returns `last`'s weights, with pretrained models where the config has them now. `RunInputs` checks those."""
+    return _weights_of(config, replace(with_models_of(asdict(config), last), trained_on={}))
 
 
 def require_nothing_frozen_at_random(config: TrainConfig, policy: Policy, initial: InitialWeights | None) -> None:
@@ -66,8 +66,9 @@ def require_nothing_frozen_at_random(config: TrainConfig, policy: Policy, initia
 def initial_policy(
     config: TrainConfig, splits: dict[str, Splits], initial: InitialWeights | None, resuming: bool
 ) -> Policy:
-    """`splits` are those of each stage, and under "" the run's own."""
-    world, inherited = splits[""].training[0].world, initial.interface if initial else None
+    """Returns the policy that a run begins or resumes with. `splits` are as `open_splits` returns them."""
+    world = splits[""].training[0].world
+    inherited = initial.interface if initial else None
     interface = Interface.of(world)
     if inherited and bool(inherited.map_nodes) != bool(interface.map_nodes):
         fitting = "map" if inherited.map_nodes else "gela"
@@ -80,7 +81,7 @@ def initial_policy(
     else:
         for name, stage in config.active_stages.items():
             interface = stage.interface(interface, splits[name])
-    kind = policy_class(policy_to_start(str(config.policy), initial), interface)
+    kind = policy_class(policy_to_start(config.policy, initial), interface)
     if kind is GelaPolicy:  # before its settings can fail for a lesser reason
         require_panoramas(world)
     settings = _settings(kind, config, initial)
@@ -106,9 +107,8 @@ def _features_are_words(model: str | None, splits: dict[str, Splits]) -> bool:
 
 
 def _settings(kind: type[Policy], config: TrainConfig, initial: InitialWeights | None) -> Any:
-    built_in = {
-        type(each): each for each in (initial.shaped(config.model) if initial else config.model, config.recurrent)
-    }
+    model = initial.shaped(config.model) if initial else config.model
+    built_in = {type(model): model, type(config.recurrent): config.recurrent}
     if kind.Config in built_in:
         if config.policy_settings:
             raise InputError(f"The settings of {config.policy} are the --model. or --recurrent. flags. Use those.")
@@ -117,19 +117,19 @@ def _settings(kind: type[Policy], config: TrainConfig, initial: InitialWeights |
     for name in given:
         require_choice(f"setting of {config.policy}:", name, [field.name for field in fields(kind.Config)])
     hints = get_type_hints(kind.Config)
+    values = {name: _parsed(text, hints[name]) for name, text in given.items()}
     try:
-        return msgspec.convert(
-            {name: _as(hints[name], text) for name, text in given.items()}, kind.Config, strict=False
-        )
+        return msgspec.convert(values, kind.Config, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"The settings of {config.policy}: {error}. Write each as NAME=VALUE.") from None
 
 
-def _as(hint: Any, text: str) -> Any:
-    """A tuple or a list is written 1,2 with or without brackets. msgspec converts the rest."""
-    kinds = {
-        get_origin(each) or each for each in (get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint])
-    }
+def _parsed(text: str, hint: Any) -> Any:
+    """Returns a setting's text as msgspec can convert it. A tuple or a list is written 1,2 with or without brackets."""
+    choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
+    kinds = {get_origin(each) or each for each in choices}
     if text == "None" and NoneType in kinds:
         return None
-    return [each.strip() for each in text.strip("()[] ").split(",") if each.strip()] if kinds & {tuple, list} else text
+    if kinds & {tuple, list}:
+        return [each.strip() for each in text.strip("()[] ").split(",") if each.strip()]
+    return text

@@ -8,17 +8,14 @@ import torch
 
 from gela_agent.devices import choose_device
 from gela_core.progress import progress_bar
-from gela_training.config.ceilings import require_below_ceilings
 from gela_training.config.places import with_absolute_paths
-from gela_training.config.train import TrainConfig
+from gela_training.config.train import TrainConfig, require_below_ceilings
+from gela_training.engine.learner import replay_threads
 from gela_training.engine.ray_train import train_together
-from gela_training.engine.replay_threads import replay_threads
 from gela_training.engine.replica import Replica
 from gela_training.engine.trainer import lead
 from gela_training.runs.mirror import is_uri
 from gela_training.runs.run import Run, find_checkpoint
-
-_READING = "reading the data"  # a million instructions take minutes, the first time
 
 
 def train(
@@ -41,7 +38,7 @@ def train(
 def launch(
     config: TrainConfig, out: str | Path, resume: bool, stop_after: int | None, command: str | None, other_inputs: bool
 ) -> Any:
-    """`train`, with the command that the run is to record."""
+    """Trains as `train` does, and has the run record this `command`."""
     run = Run(out)
     config = with_absolute_paths(config)
     require_below_ceilings(config)
@@ -55,7 +52,7 @@ def launch(
     device = choose_device(config.device)
     alone = config.learners == 1
     with replay_threads(config.replay_threads if alone and device.type == "cpu" else 1) as threads:
-        with progress_bar(_READING, None):
+        with progress_bar("reading the data", None):  # a million instructions take minutes, the first time
             replica = Replica(config, run.last, run.store, device if alone else torch.device("cpu"), threads)
             inputs = replica.inputs
         if resume:

@@ -1,23 +1,52 @@
 """Turning a batch into an update, in micro-batches whose gradients add up to one large batch's."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from itertools import count, groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gela_agent import Policy, noise
+from gela_agent.devices import using_threads
 from gela_training.distributed.learner_group import ALONE, LearnerGroup
-from gela_training.engine.replay_threads import ONE_THREAD, ReplayThreads
 from gela_training.stages.objectives import Divisible
 from gela_training.stages.stage import StageConfig
 
-_Part = tuple[Divisible, list[Any]]  # a batch, and some of its items
-_Gradients = tuple[dict[str, Tensor], Sequence[Tensor | None]]  # after the losses that they are of
+_Gradients = tuple[dict[str, Tensor], Sequence[Tensor | None]]  # the losses, and each trained weight's gradient
+
+
+class _MicroBatch(NamedTuple):
+    batch: Divisible
+    items: list[Any]  # some of the batch's
+    seed: int
+
+
+@dataclass(frozen=True)
+class ReplayThreads:
+    """Threads that replay micro-batches side by side, one on each core."""
+
+    count: int
+    map: Callable[..., Iterator[Any]]  # results come in order, so gradients are always added in the same order
+
+
+ONE_THREAD = ReplayThreads(1, map)
+
+
+@contextmanager
+def replay_threads(count: int) -> Iterator[ReplayThreads]:
+    """PyTorch releases the interpreter's lock in every operation, so threads are enough."""
+    if count == 1:
+        yield ONE_THREAD
+        return
+    with using_threads(1), ThreadPoolExecutor(count) as pool:
+        yield ReplayThreads(count, pool.map)
 
 
 class Learner:
@@ -32,34 +61,40 @@ class Learner:
         group: LearnerGroup = ALONE,
     ) -> None:
         self._group = group
-        self._policy, self._config, self._budget, self._threads = policy, config, micro_batch_tokens, threads
-        trained = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
-        kinds = defaultdict[tuple[bool, float], dict[str, Tensor]](dict)  # by exemption from decay, and rate
-        for name, weight in trained.items():
-            kinds[weight.ndim == 1 and not config.decay_vectors, policy.rate_share(name)][name] = weight
-        ordered = sorted(kinds.items())
-        self._trained = {name: weight for _, weights in ordered for name, weight in weights.items()}
-        groups = [
-            {"params": list(weights.values()), "weight_decay": config.weight_decay * (not exempt), "share": share}
-            for (exempt, share), weights in ordered
-        ]
+        self._policy = policy
+        self._config = config
+        self._budget = micro_batch_tokens
+        self._threads = threads
+        kinds = defaultdict[tuple[bool, float], dict[str, Tensor]](dict)
+        for name, weight in policy.named_parameters():
+            if weight.requires_grad:
+                is_exempt = weight.ndim == 1 and not config.decay_vectors
+                kinds[is_exempt, policy.rate_share(name)][name] = weight
+        self._trained: dict[str, Tensor] = {}
+        groups = []
+        for (is_exempt, rate_share), weights in sorted(kinds.items()):
+            self._trained |= weights
+            decay = 0.0 if is_exempt else config.weight_decay
+            groups.append({"params": list(weights.values()), "weight_decay": decay, "share": rate_share})
         self._optimiser = torch.optim.AdamW(groups, betas=config.betas, eps=config.epsilon, fused=True)
 
     def backpropagate(self, batches: Sequence[Divisible], seed: int) -> dict[str, float]:
         """Leave the clipped gradient on the weights. Returns each loss, and the gradient's norm before clipping."""
         self._optimiser.zero_grad()
         torch.manual_seed(seed + self._group.rank)
-        work = [(batch, part) for batch in batches if batch.items for part in self._micro_batches(batch)]
-        share = slice(self._group.rank, None, self._group.size)
+        parts = [(batch, items) for batch in batches if batch.items for items in self._divide(batch)]
+        work = [_MicroBatch(batch, items, seed + number) for number, (batch, items) in enumerate(parts)]
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self._policy.device))
-        for losses, gradients in self._differentiate_all(list(zip(work, count(seed), strict=False))[share]):
+        for losses, gradients in self._differentiate_all(work[self._group.rank :: self._group.size]):
             for name, loss in losses.items():
                 totals[f"loss/{name}"] += loss.detach()
             for weight, gradient in zip(self._trained.values(), gradients, strict=True):
-                if gradient is not None:  # a copy, because autograd may give two weights the same tensor
-                    weight.grad = (
-                        torch.empty_like(weight).copy_(gradient) if weight.grad is None else weight.grad.add_(gradient)
-                    )
+                if gradient is None:
+                    continue
+                if weight.grad is None:  # a copy, because autograd may give two weights the same tensor
+                    weight.grad = torch.empty_like(weight).copy_(gradient)
+                else:
+                    weight.grad.add_(gradient)
         # Each loss is divided by the whole batch's size, so this sum is the average of the learners' own gradients.
         self._group.add_gradients(list(self._trained.values()))
         clipped = [weight for name, weight in self._trained.items() if not name.startswith("critic.")]
@@ -76,7 +111,7 @@ class Learner:
         self._optimiser.step()
 
     def state_dict(self) -> dict[str, Tensor]:
-        """AdamW's moments, as flat tensors named after their weights."""
+        """Returns AdamW's moments, as flat tensors named after their weights."""
         return {
             f"optimiser.{name}.{moment}": value
             for name, weight in self._trained.items()
@@ -86,37 +121,38 @@ class Learner:
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
         numbers = {name: number for number, name in enumerate(self._trained)}
         state: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for key in filter(lambda key: key.startswith("optimiser."), tensors):
-            name, _, moment = key.removeprefix("optimiser.").rpartition(".")
-            state[numbers[name]][moment] = tensors[key]
+        for key, tensor in tensors.items():
+            if key.startswith("optimiser."):
+                name, _, moment = key.removeprefix("optimiser.").rpartition(".")
+                state[numbers[name]][moment] = tensor
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": dict(state)})
 
-    def _differentiate_all(self, work: Sequence[tuple[_Part, int]]) -> Iterator[_Gradients]:
+    def _differentiate_all(self, work: Sequence[_MicroBatch]) -> Iterator[_Gradients]:
         """Threads share the policy and so its mode, which changes only between batches."""
-        for as_acted, alike in groupby(work, key=lambda each: getattr(each[0][0], "as_acted", False)):
+        for as_acted, alike in groupby(work, key=lambda each: getattr(each.batch, "as_acted", False)):
             if not self._policy.training:
                 self._policy.train()
             with self._policy.as_acting() if as_acted else nullcontext():
-                yield from self._threads.map(self._differentiate, *zip(*alike, strict=True))
+                yield from self._threads.map(self._differentiate, alike)
 
-    def _differentiate(self, work: _Part, seed: int) -> _Gradients:
-        batch, part = work
-        with noise.seeded(seed):
-            losses = batch.take(self._policy, part, self._budget // self._threads.count)
+    def _differentiate(self, work: _MicroBatch) -> _Gradients:
+        with noise.seeded(work.seed):
+            losses = work.batch.take(self._policy, work.items, self._budget // self._threads.count)
         total = torch.stack(list(losses.values())).sum()
         return losses, torch.autograd.grad(total, list(self._trained.values()), allow_unused=True)
 
-    def _micro_batches(self, whole: Divisible) -> list[list[Any]]:
-        """Equal shares for every learner's threads, together within the budget unless one episode alone is over it.
+    def _divide(self, whole: Divisible) -> list[list[Any]]:
+        """Returns equal shares for every learner's threads. Those at work fit the budget, unless one episode does not.
 
         Episodes of like size go together, which keeps attention's padding small.
         """
         sizes = np.array([whole.tokens(self._policy, item) for item in whole.items])
-        order, threads = np.argsort(sizes, kind="stable"), self._threads.count
-        middles = (sizes[order].cumsum() - sizes[order] / 2) / sizes.sum()
-        at_once = threads * self._group.size
-        for turns in count(-(-sizes.sum() // (self._budget * self._group.size))):
-            batches = np.split(order, np.flatnonzero(np.diff((middles * turns * at_once).astype(int))) + 1)
+        order = np.argsort(sizes, kind="stable")
+        threads = self._threads.count
+        middles = (sizes[order].cumsum() - sizes[order] / 2) / sizes.sum()  # as shares of all the tokens
+        for turns in count(math.ceil(sizes.sum() / (self._budget * self._group.size))):
+            batch_numbers = (middles * turns * (threads * self._group.size)).astype(int)
+            batches = np.split(order, np.flatnonzero(np.diff(batch_numbers)) + 1)
             if all(len(batch) == 1 or sizes[batch].sum() * threads <= self._budget for batch in batches):
                 break
         return [[whole.items[index] for index in batch] for batch in batches]

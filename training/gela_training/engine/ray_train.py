@@ -19,8 +19,8 @@ from gela_training.data.collector import Collector
 from gela_training.distributed import local_ray
 from gela_training.distributed.learner_group import LearnerGroup
 from gela_training.distributed.placement import cores_here
-from gela_training.distributed.private_folders import private_folder
-from gela_training.engine.replay_threads import replay_threads
+from gela_training.distributed.ray_processes import private_folder
+from gela_training.engine.learner import replay_threads
 from gela_training.engine.replica import Replica
 from gela_training.engine.trainer import follow, lead
 from gela_training.runs.run import Run
@@ -54,13 +54,11 @@ def train_together(config: TrainConfig, run: Run, stop_after: int | None) -> Non
 
 
 def _fit(config: TrainConfig, run: Run, stop_after: int | None) -> None:
-    import ray
     from ray import train
     from ray.train.torch import TorchTrainer
 
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    here, scaling = ray.get_runtime_context().get_node_id(), _scaling(config)
-    scaling["label_selector"] = [{"ray.io/node-id": here}, *[{}] * (config.learners - 1)]
+    scaling = _scaling(config)
     giving_up = train.FailureConfig(controller_failure_limit=_STARTS)  # type: ignore[call-arg]  # else it never does
     for restarts in range(_RESTARTS + 1):
         with private_folder() as unused:  # a run keeps its own checkpoints
@@ -77,8 +75,9 @@ def _fit(config: TrainConfig, run: Run, stop_after: int | None) -> None:
                     f"Ray could not start {config.learners} learners. Check that their GPUs are free. {error}"
                 ) from None
             except train.WorkerGroupError as error:
-                if isinstance(first := error.worker_failures.get(0), InputError | OSError | FloatingPointError):
-                    raise first from None
+                leaders_error = error.worker_failures.get(0)
+                if isinstance(leaders_error, InputError | OSError | FloatingPointError):
+                    raise leaders_error from None
                 if restarts == _RESTARTS or run.stop_request.exists():
                     raise
                 _log.warning("A learner is lost. All start again from the last checkpoint.")
@@ -98,18 +97,19 @@ def _scaling(config: TrainConfig) -> dict[str, Any]:
             f"{config.learners} learners need a GPU each, one of them on this machine, and Ray has {gpus}. "
             "Lower --learners, or pass --device cpu."
         )
-    # Ray's CPUs only gate scheduling, and a learner that waited for a whole one might wait for ever.
-    resources = {"GPU": 1} if gpus else {"CPU": 0.01}
+    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
     return {
         "num_workers": config.learners,
         "use_gpu": bool(gpus),
-        "resources_per_worker": resources,
+        # Ray's CPUs only gate scheduling, and a learner that waited for a whole one might wait for ever.
+        "resources_per_worker": {"GPU": 1} if gpus else {"CPU": 0.01},
+        "label_selector": [here] + [{}] * (config.learners - 1),
         "placement_strategy": "PACK" if gpus else "SPREAD",
     }
 
 
 def _no_process_group() -> Any:
-    """Ray Train's would listen on every interface. `_join` makes one that keeps to the node's own address."""
+    """Returns a backend without Ray Train's process group, which would listen on every interface. See `_join`."""
     from ray.train.backend import Backend
     from ray.train.torch import TorchConfig
 
@@ -120,6 +120,7 @@ def _no_process_group() -> Any:
 
 
 def _join(on_gpu: bool) -> LearnerGroup:
+    """Makes a process group that keeps to the node's own address."""
     import ray
     from ray.train.collective import broadcast_from_rank_zero
 
@@ -144,17 +145,15 @@ def _work(config: TrainConfig, run: Run, stop_after: int | None, on_gpu: bool) -
     from ray.train.torch import get_device
 
     group, device = _join(on_gpu), get_device()
-    with (
-        replay_threads(1 if on_gpu else config.replay_threads) as threads,
-        private_folder() as scratch,
-    ):
+    with replay_threads(1 if on_gpu else config.replay_threads) as threads, private_folder() as scratch:
         if group.leads:
             replica = Replica(config, run.last, run.store, device, threads, group)
             replica.save(run.last)
             group.told(run.last.read_bytes())
             lead(replica, run, stop_after)
         else:
-            (last := scratch / run.last.name).write_bytes(group.told())
+            last = scratch / run.last.name
+            last.write_bytes(group.told())
             with closing(Collector(config.agents)) as collector:
                 follow(Replica(config, last, None, device, threads, group), collector)
     distributed.destroy_process_group()

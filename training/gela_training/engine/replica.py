@@ -1,18 +1,22 @@
 """One learner's copy of a run: the policy, the stages, the optimiser and how far they have come."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import torch
+from torch import Tensor
 
-from gela_agent import Policy, save_policy
+from gela_agent import save_policy
 from gela_agent.backbone.layers import compile_feed_forward
 from gela_agent.inputs import frame_inputs, text_inputs
 from gela_agent.loading import read_with_run
+from gela_core import InputError
 from gela_core.identity.world_inputs import shown_inputs
 from gela_core.seeds import derive_seed
 from gela_core.signals import uninterrupted
@@ -26,14 +30,11 @@ from gela_training.engine.initial_policy import (
     require_nothing_frozen_at_random,
     resumed_weights,
 )
-from gela_training.engine.learner import Learner
-from gela_training.engine.lent_store import lent_store
-from gela_training.engine.replay_threads import ONE_THREAD, ReplayThreads
-from gela_training.engine.run_inputs import RunInputs
+from gela_training.engine.learner import ONE_THREAD, Learner, ReplayThreads
+from gela_training.engine.run_inputs import RunInputs, lent_store
 from gela_training.engine.run_splits import open_splits
-from gela_training.engine.stage_states import StageStates
 from gela_training.stages.objectives import Batch, find_objective
-from gela_training.stages.rounds import Rounds
+from gela_training.stages.rounds import Best, Rounds
 from gela_training.stages.stage import Stage, StageSetup, StepContext
 
 
@@ -63,7 +64,9 @@ class Replica:
         group: LearnerGroup = ALONE,
     ) -> None:
         """Reads and checks all the input. It resumes from `last` if that exists. Only a group's leader has a store."""
-        self.config, self.group, self._threads = config, group, threads
+        self.config = config
+        self.group = group
+        self._threads = threads
         resumed = read_with_run(last) if last.exists() else None
         initial = resumed_weights(config, resumed) if resumed else read_initial_weights(config)
         self.splits = open_splits(config, initial, config.device if config.envs else str(device))
@@ -73,58 +76,67 @@ class Replica:
         self.policy.precision = config.precision
         if config.compile:
             compile_feed_forward(self.policy)
-        kept, seed = config.store_settings, derive_seed(config.seed, "rounds")
-        rounds = Rounds(
-            store, seed, kept.teacher_episodes, kept.store_limit_gb, lambda: lent_store(config, self.splits)
-        )
-        self.stages: dict[str, Stage] = {}
-        for name, stage in config.active_stages.items():
-            seed = derive_seed(config.seed, name)
-            self.stages[name] = stage.build(
-                StageSetup(self.policy, seed, self.splits[name], rounds, config.inflection_weight, threads.count)
-            )
+        dagger = config.store_settings
+        find_lender = partial(lent_store, config, self.splits)
+        rounds_seed = derive_seed(config.seed, "rounds")
+        rounds = Rounds(store, rounds_seed, dagger.teacher_episodes, dagger.store_limit_gb, find_lender)
         self._configs = config.active_stages
-        self._more = {
-            name: [find_objective(str(each)) for each in stage.objectives] for name, stage in self._configs.items()
-        }
-        self.progress = msgspec.convert(resumed.notes, RunProgress) if resumed else RunProgress()
-        self._states = StageStates(self.progress.stage_states, resumed.extra_tensors if resumed else {})
-        self._states.restore(self.stages)
+        self.stages: dict[str, Stage] = {}
+        self._objectives = {}  # that each stage's config adds to its batches
+        for name, stage in self._configs.items():
+            seed = derive_seed(config.seed, name)
+            setup = StageSetup(self.policy, seed, self.splits[name], rounds, config.inflection_weight, threads.count)
+            self.stages[name] = stage.build(setup)
+            self._objectives[name] = [find_objective(str(each)) for each in stage.objectives]
+
+        self.progress = RunProgress()
+        self._stage_tensors: dict[str, Tensor] = {}
         self._learner: Learner | None = None
         self._pretrained_models = frame_inputs(self.policy.interface) | text_inputs(self.policy.config)
         self._record_inputs("")
-        if resumed and self.progress.stage in self.stages:
-            self._learner = self._new_learner(self.progress.stage)
-            self._learner.load_state_dict(resumed.extra_tensors)
-        if not resumed:
+        if resumed:
+            self._resume(msgspec.convert(resumed.notes, RunProgress), resumed.extra_tensors)
+        else:
             require_nothing_frozen_at_random(config, self.policy, initial)
+
+    def _resume(self, progress: RunProgress, tensors: Mapping[str, Tensor]) -> None:
+        self.progress = progress
+        self._stage_tensors = {name: tensor for name, tensor in tensors.items() if name.startswith("stage.")}
+        for name in self.stages.keys() & progress.stage_states.keys():
+            self._restore_state(name)
+        if progress.stage in self.stages:
+            self._learner = self._new_learner(progress.stage)
+            self._learner.load_state_dict(tensors)
 
     @cached_property
     def inputs(self) -> RunInputs:
         return RunInputs(self.config, self.splits, self.stages, self.policy)
 
-    def update(self, name: str, pool: Collects, best: Callable[[], tuple[Policy, int]]) -> dict[str, float]:
+    def update(self, name: str, pool: Collects, best: Best) -> dict[str, float]:
         """Take a stage's next step, and return its figures."""
         progress, stage, settings = self.progress, self.stages[name], self._configs[name]
-        step, shared = progress.steps.get(name, 0), GroupCollectors(self.group, pool, self.config.envs > 0)
+        step = progress.steps.get(name, 0)
+        shared = GroupCollectors(self.group, pool, has_actors=self.config.envs > 0)
         learner = self._learner if self._learner and progress.stage == name else self._new_learner(name)
         batches = [
-            replace(each, objectives=[*each.objectives, *self._more[name]]) if isinstance(each, Batch) else each
+            replace(each, objectives=[*each.objectives, *self._objectives[name]]) if isinstance(each, Batch) else each
             for each in stage.batches(StepContext(step, shared, progress.total, best))
         ]
         figures = learner.backpropagate(batches, derive_seed(self.config.seed, name, step))
         done = step + 1
         with uninterrupted():
-            self._states.note(name, stage)
+            self._note_state(name)
             learner.apply(step)
-            self._learner, progress.stage, progress.steps[name] = learner, name, done
+            self._learner = learner
+            progress.stage = name
+            progress.steps[name] = done
             regular = done % settings.validate_every == 0 or done == settings.steps
             progress.validation_due = regular or stage.validates_after(done)
         return figures | stage.figures() | {"learning_rate": settings.rate_at(step)}
 
     def save(self, last: Path) -> None:
         moments = self._learner.state_dict() if self._learner else {}
-        save_policy(self.policy, last, msgspec.to_builtins(self.progress), moments | self._states.tensors)
+        save_policy(self.policy, last, msgspec.to_builtins(self.progress), moments | self._stage_tensors)
 
     def _record_inputs(self, stage: str) -> None:
         """A stage may have features of its own, and a checkpoint is for those that it was last trained on."""
@@ -134,3 +146,34 @@ class Replica:
         self._record_inputs(stage)
         self.stages[stage].begin()
         return Learner(self.policy, self._configs[stage], self.config.micro_batch_tokens, self._threads, self.group)
+
+    def _note_state(self, name: str) -> None:
+        """Copies a stage's state at an update, since a run may be stopped and saved part of the way to the next."""
+        state = self.stages[name].state_dict()
+        if not state and name not in self.progress.stage_states:
+            return
+        tensors = {key: value for key, value in state.items() if isinstance(value, Tensor)}
+        values = {key: _as_saved(name, key, value) for key, value in state.items() if key not in tensors}
+        self.progress.stage_states[name] = values
+        prefix = f"stage.{name}."
+        self._stage_tensors = {key: value for key, value in self._stage_tensors.items() if not key.startswith(prefix)}
+        self._stage_tensors |= {prefix + key: value.detach().clone() for key, value in tensors.items()}
+
+    def _restore_state(self, name: str) -> None:
+        state = deepcopy(self.progress.stage_states[name])
+        prefix = f"stage.{name}."
+        for key, tensor in self._stage_tensors.items():
+            if key.startswith(prefix):
+                state[key.removeprefix(prefix)] = tensor.to(self.policy.device, copy=True)
+        self.stages[name].load_state_dict(state)
+
+
+def _as_saved(stage: str, key: str, value: Any) -> Any:
+    with suppress(TypeError):
+        saved = msgspec.json.decode(msgspec.json.encode(value))
+        if saved == value:
+            return saved
+    raise InputError(
+        f"`{key}` in the state of the stage {stage} would not come back the same. Keep it as a tensor, or as JSON's "
+        "values: finite numbers, text, None, lists, and dicts whose keys are text."
+    )

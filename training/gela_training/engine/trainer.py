@@ -1,9 +1,7 @@
 """The one trainer: for each stage, collect, update, validate and save."""
 
 import time
-from dataclasses import asdict, replace
-
-import torch
+from dataclasses import asdict, dataclass, replace
 
 from gela_agent import MapPolicy, Policy, save_policy
 from gela_agent.backbone.policy import Backbone
@@ -36,13 +34,21 @@ def follow(replica: Replica, pool: Collects) -> None:
         replica.update(stage, pool, lambda: (replica.policy, replica.progress.total))
 
 
+@dataclass
 class _Trainer:
-    def __init__(self, replica: Replica, run: Run, pool: Collects, monitor: Monitor) -> None:
-        self._replica, self._run, self._pool, self._monitor = replica, run, pool, monitor
-        self._config, self._progress, self._saved_at = replica.config, replica.progress, time.monotonic()
-        self._task = replica.options.task
+    _replica: Replica
+    _run: Run
+    _pool: Collects
+    _monitor: Monitor
+
+    def __post_init__(self) -> None:
+        self._config = self._replica.config
+        self._progress = self._replica.progress
+        self._task = self._replica.options.task
+        self._saved_at = time.monotonic()
         # A crash can fall between saving the best and saving the last, and a worse one must not then replace it.
-        if run.best.exists() and (notes := read_notes(run.best)).get("step", -1) >= self._progress.best_step:
+        notes = read_notes(self._run.best) if self._run.best.exists() else {}
+        if notes.get("step", -1) >= self._progress.best_step:
             self._record_best(notes["step"], notes["validation"])
 
     def run(self, stop_after: int | None) -> None:
@@ -68,10 +74,12 @@ class _Trainer:
                     self._save()
 
     def _validate_if_due(self) -> None:
-        progress, name, stages = self._progress, self._progress.stage, self._replica.stages
-        if not (progress.validation_due and name in stages):
+        progress = self._progress
+        name = progress.stage
+        if not (progress.validation_due and name in self._replica.stages):
             return
-        if (figures := stages[name].own_validation(self._pool)) is None:
+        figures = self._replica.stages[name].own_validation(self._pool)
+        if figures is None:
             self._judge_navigation(name)
             return
         with uninterrupted():
@@ -82,7 +90,8 @@ class _Trainer:
         self._monitor.validated_tasks(name, progress.total, figures)
 
     def _judge_navigation(self, stage: str) -> None:
-        progress, policy, episodes = self._progress, self._replica.policy, self._replica.splits[stage].validation
+        progress, policy = self._progress, self._replica.policy
+        episodes = self._replica.splits[stage].validation
         behaviour = Behaviour(greedy=True, keep_observations=False, weights_version=progress.total)
         job = episodes.job(episodes.episodes.tolist(), behaviour, self._config.validation.collisions)
         metrics = mean_scores([each.metrics for each in require_some_flown(self._pool.collect(job, policy))])
@@ -101,7 +110,8 @@ class _Trainer:
         return sum(self._task.metric(name).sign * metrics[name] for name in self._replica.splits[""].metrics)
 
     def _record_best(self, step: int, metrics: dict[str, float]) -> None:
-        self._progress.best_score, self._progress.best_step = self._score(metrics), step
+        self._progress.best_score = self._score(metrics)
+        self._progress.best_step = step
 
     def _best(self) -> tuple[Policy, int]:
         if self._progress.best_score is None:
@@ -117,18 +127,20 @@ class _Trainer:
         self._saved_at = time.monotonic()
 
     def _summary(self) -> str:
-        config, policy = self._replica.config, self._replica.policy
-        weights = list(policy.parameters())
-        held_out, splits = config.validation.held_out_scenes, self._replica.splits[""]
-        group = f" in each of {config.learners} learners" * (config.learners > 1)
+        config, policy, splits = self._config, self._replica.policy, self._replica.splits[""]
+        weights = sum(weight.numel() for weight in policy.parameters())
+        group = f" in each of {config.learners} learners" if config.learners > 1 else ""
+        episodes = sum(len(pool.episodes) for pool in splits.training)
+        held_out = config.validation.held_out_scenes
+        scored = f"{held_out} held-out training scenes" if held_out else config.validation.split
         summary = (
-            f"Training {sum(map(torch.numel, weights)):,} weights on {policy.device}{group}, with "
-            f"{sum(len(pool.episodes) for pool in splits.training):,} episodes from "
-            f"{config.data or 'the built-in scenes'}. Validating on {len(splits.validation.episodes):,} of "
-            f"{f'{held_out} held-out training scenes' if held_out else config.validation.split}."
+            f"Training {weights:,} weights on {policy.device}{group}, with {episodes:,} episodes from "
+            f"{config.data or 'the built-in scenes'}. Validating on {len(splits.validation.episodes):,} of {scored}."
         )
-        if isinstance(policy, Backbone) and (taken := asdict(policy.config).items() - asdict(config.model).items()):
+        taken = asdict(policy.config).items() - asdict(config.model).items() if isinstance(policy, Backbone) else ()
+        if taken:
             summary += f"\nThe first weights set {', '.join(f'{name} to {value}' for name, value in sorted(taken))}."
-        if isinstance(policy, MapPolicy) and (vectors := policy.config.word_vectors) and policy.matching is None:
-            summary += f"\nThe features are not made of {vectors}'s vectors, so words are not matched with views."
+        if isinstance(policy, MapPolicy) and policy.config.word_vectors and policy.matching is None:
+            model = policy.config.word_vectors
+            summary += f"\nThe features are not made of {model}'s vectors, so words are not matched with views."
         return summary

@@ -1,7 +1,6 @@
 """The paper's analysis of a policy: single-step action accuracy, and Effective Attention."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,9 +12,8 @@ from gela_core import InputError
 from gela_core.identity.digests import file_digest
 from gela_envs import Agent, World
 from gela_envs.contracts.world import require_goals
-from gela_training.data.collector import Collects
-from gela_training.data.demonstrations import Demonstrations
-from gela_training.data.labels import open_labels
+from gela_training.data.collector import Collects, cut
+from gela_training.data.demonstrations import Demonstrations, open_labels
 from gela_training.data.splits import Pool
 
 _EPISODES, _MOMENTS = 256, 64  # at a time
@@ -42,14 +40,14 @@ class Analysis:
         policy = self._policy.eval()
         source = Demonstrations([self._pool])
         agreed, attention = [], []
-        for episodes in _batches(self._pool.episodes, _EPISODES):
+        for episodes in cut(self._pool.episodes, _EPISODES):
             walked = [walk.trajectory for walk in source.walks(episodes, collectors)]
             steps = [Moment(each, each.instruction, step) for each in walked for step in range(each.decisions)]
-            for moments in _batches(steps, _MOMENTS):
+            for moments in cut(steps, _MOMENTS):
                 outputs = policy.outputs_at(moments)
                 agreed.append(outputs.logits[0].argmax(dim=1).cpu().numpy() == outputs.teacher_choices)
             sighted = [(each, seen) for each in walked for seen in self._labels.of(each)] if self._labels else []
-            for pairs in _batches(sighted, _MOMENTS):
+            for pairs in cut(sighted, _MOMENTS):
                 moments = [Moment(each, each.instruction, seen.step) for each, seen in pairs]
                 attention.append(effective_attention(policy, moments, [seen for _, seen in pairs]))
         figures = {"sap": float(np.concatenate(agreed).mean())}
@@ -58,7 +56,3 @@ class Analysis:
             figures["ea_e2l"] = float(to_landmark.mean())
             figures["ea_l2e"] = float(np.nansum(to_phrase) / max(np.isfinite(to_phrase).sum(), 1))
         return figures
-
-
-def _batches(items: Any, size: int) -> list[Any]:
-    return [items[first : first + size] for first in range(0, len(items), size)]

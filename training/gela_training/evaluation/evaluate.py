@@ -4,7 +4,7 @@ import logging
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -38,10 +38,14 @@ from gela_training.distributed.actors import collectors, require_collectable
 from gela_training.evaluation.analysis import Analysis
 from gela_training.evaluation.conditions import write_conditions
 from gela_training.evaluation.fingerprint import fingerprint
-from gela_training.evaluation.fitting import other_inputs_in, served_options, taking_any_inputs
-from gela_training.evaluation.journal import Journal
-from gela_training.evaluation.own_world import is_baseline, options_for
-from gela_training.evaluation.probing import open_journal
+from gela_training.evaluation.journal import Journal, open_journal
+from gela_training.evaluation.own_world import (
+    is_baseline,
+    options_for,
+    other_inputs_in,
+    served_options,
+    taking_any_inputs,
+)
 from gela_training.runs.checkpoints import unchecked_policy
 from gela_training.runs.mirror import is_uri
 
@@ -57,17 +61,12 @@ class Evaluation:
 
     trajectories: list[Trajectory]  # in the split's order, without their observations
     metrics: dict[str, float]  # empty on a split without goals
-    _world: World
-    _seed: int = 0
-    _journal: Journal = field(default_factory=lambda: Journal(None))
-    _language_model: str = ""
-    other_inputs: tuple[str, ...] = ()  # those that are not what the policy was trained with, such as "features"
-    _chat_folder: Path | None = None  # that holds a language model's answers and journals
-
-    @property
-    def world(self) -> World:
-        """The world that was run. It is closed, so it is good only for its options and its episodes."""
-        return self._world
+    world: World  # it is closed, so it is good only for its options and its episodes
+    _seed: int
+    _journal: Journal
+    _language_model: str
+    other_inputs: tuple[str, ...]  # those that are not what the policy was trained with, such as "features"
+    _chat_folder: Path | None  # that holds a language model's answers and journals
 
     @property
     def not_flown(self) -> list[str]:
@@ -77,8 +76,8 @@ class Evaluation:
     def write(self, path: str | Path) -> None:
         """Write the task's result file. A language model's prompts and answers go beside it, in NAME.chat.jsonl."""
         path = Path(path)
-        options = self._world.options
-        require_results_replaceable(path, options, self._world.files)
+        options = self.world.options
+        require_results_replaceable(path, options, self.world.files)
         if self._language_model:
             self._write_transcript(transcripts.transcript_path(path))
         options.task.write_results(path, options.for_task(), self.trajectories)
@@ -86,9 +85,9 @@ class Evaluation:
 
     def _write_transcript(self, path: Path) -> None:
         require_replaceable(path, TRANSCRIPT)
-        options = self._world.options
+        options = self.world.options
         limits = {name: getattr(options, name) for name in transcripts.LIMITS if options.task.has(name)}
-        header = transcripts.TranscriptHeader(transcripts.VERSION, self._language_model, has_map(self._world), **limits)
+        header = transcripts.TranscriptHeader(transcripts.VERSION, self._language_model, has_map(self.world), **limits)
         conversations = (
             transcripts.Conversation(each.episode_id, each.ending, each.route, each.transcript)
             for each in self.trajectories
@@ -110,7 +109,7 @@ class Evaluation:
         require_replaceable(Path(path), VIDEO)
         actions = {number: each.actions.tolist() for number, each in enumerate(self.trajectories[:episodes])}
         behaviour = Behaviour(seed=self._seed, keep_observations=False)
-        with closing(self._world.options.open()) as world, replacing(Path(path)) as scratch, recording(scratch) as add:
+        with closing(self.world.options.open()) as world, replacing(Path(path)) as scratch, recording(scratch) as add:
             for _ in replay(world, actions, None, lambda _: add(world.picture(0)), behaviour):
                 for _ in range(_LAST_PICTURES):
                     add(world.picture(0))

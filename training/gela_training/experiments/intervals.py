@@ -18,7 +18,7 @@ _RESAMPLES = 2000
 
 
 class Estimate(NamedTuple):
-    """Each has a value for each metric. All but the first are NaN if there is only one path."""
+    """Each field has a number for each metric. All but `value` are NaN if there is only one path."""
 
     value: np.ndarray
     low: np.ndarray
@@ -27,44 +27,48 @@ class Estimate(NamedTuple):
 
 
 def mean(values: np.ndarray, paths: Sequence[Hashable]) -> Estimate:
-    """Of (seeds, episodes, metrics). `paths` has a key for each episode."""
+    """Returns the mean of `values`, which are (seeds, episodes, metrics). `paths` has a key for each episode."""
     return _estimate([values], paths)
 
 
 def difference(a: np.ndarray, b: np.ndarray, paths: Sequence[Hashable]) -> Estimate:
-    """The mean of b minus that of a, on the same episodes. Their seeds are taken to be unrelated."""
+    """Returns the mean of b minus that of a, on the same episodes. Their seeds are taken to be unrelated."""
     return _estimate([-np.asarray(a, float), b], paths)
 
 
 def _estimate(sides: Sequence[np.ndarray], paths: Sequence[Hashable]) -> Estimate:
-    """Of the sum of the sides' means."""
+    """Returns the sum of the sides' means."""
     numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
     total = np.sum([side.mean(axis=0) for side in sides], axis=0)  # (episodes, metrics)
-    value, count, seeded = total.mean(axis=0), len(numbers), [side for side in sides if len(side) > 1]
+    value = total.mean(axis=0)
+    count = len(numbers)
     if count < 2:
         return Estimate(value, *np.full((3, len(value)), np.nan))
+    seeded = [side for side in sides if len(side) > 1]
     rows = np.concatenate([total[None], *(side - side.mean(axis=0) for side in seeded)])
-    by_paths, *by_both = np.split(
-        _variance_of_means(rows, np.array([numbers[path] for path in paths])),
-        np.cumsum([1, *map(len, seeded)])[:-1],
-    )
-    variance, unsure = by_paths[0], by_paths[0] ** 2 / (count - 1)
+    variances = _variance_of_means(rows, np.array([numbers[path] for path in paths]))
+    by_paths, *by_both = np.split(variances, np.cumsum([1, *map(len, seeded)])[:-1])
+    variance = by_paths[0]
+    welch_sum = variance**2 / (count - 1)  # Σ V² / degrees of freedom
     for side, both in zip(seeded, by_both, strict=True):
         by_seeds = stats.sem(side.mean(axis=1)) ** 2  # which is the jackknife's, for a mean
         variance = variance + np.maximum(by_seeds - both.mean(axis=0) / (len(side) - 1), 0)
-        unsure = unsure + by_seeds**2 / (len(side) - 1)
-    error, varies = np.sqrt(variance), ~(variance < 1e-24)
+        welch_sum = welch_sum + by_seeds**2 / (len(side) - 1)
+    error = np.sqrt(variance)
+    all_agree = variance < 1e-24
+    p_of_one_sign = np.where(value, 0.5 ** (count - 1), 1)  # the chance that all paths have the same sign
     with np.errstate(divide="ignore", invalid="ignore"):
-        student = stats.t(np.clip(variance**2 / unsure, 1, count - 1))
-        margin, p = np.where(varies, student.ppf(0.975) * error, 0), 2 * student.sf(abs(value) / error)
-    # Where all paths agree, p is the chance that they all have the same sign.
-    return Estimate(value, value - margin, value + margin, np.where(varies, p, np.where(value, 0.5 ** (count - 1), 1)))
+        student = stats.t(np.clip(variance**2 / welch_sum, 1, count - 1))
+        margin = np.where(all_agree, 0, student.ppf(0.975) * error)
+        p = np.where(all_agree, p_of_one_sign, 2 * student.sf(abs(value) / error))
+    return Estimate(value, value - margin, value + margin, p)
 
 
 def _variance_of_means(rows: np.ndarray, paths: np.ndarray) -> np.ndarray:
-    """(rows, metrics) from (rows, episodes, metrics): how each mean over the episodes varies with the paths drawn."""
+    """Takes (rows, episodes, metrics), and returns (rows, metrics): how each mean varies with the paths drawn."""
     sizes = np.bincount(paths)
-    sums = np.zeros((count := len(sizes), len(rows), rows.shape[2]))
+    count = len(sizes)
+    sums = np.zeros((count, len(rows), rows.shape[2]))
     np.add.at(sums, paths, rows.swapaxes(0, 1))
 
     def means(drawn: np.ndarray, axis: int) -> np.ndarray:

@@ -20,18 +20,17 @@ VERSION = 1
 
 
 def folder_of(variant: Variant) -> str:
-    """Within its sweep's. One without a name has its runs in the sweep's own folder."""
+    """Returns its folder within its sweep's. A variant without a name has its runs in the sweep's own."""
     return re.sub(r"[^\w+.=-]+", "-", variant.name).strip("-.")[:60]
 
 
 def runs_in(folder: str, variant: Variant) -> dict[str, TrainConfig]:
-    """Those of a variant, by where they are kept in its own folder."""
-    seeds = variant.seeds or (variant.config.seed,)
-    return {below(folder, f"seed-{seed}"): replace(variant.config, seed=seed) for seed in seeds}
+    """Returns the config of each of a variant's runs, by that run's place in the variant's `folder`."""
+    return {below(folder, f"seed-{seed}"): replace(variant.config, seed=seed) for seed in variant.run_seeds}
 
 
 class _Plan(msgspec.Struct, omit_defaults=True):
-    """A sweep's lists the folders of its variants. A variant's has the rest."""
+    """A sweep's plan lists the folders of its `variants`. Each of those has a plan with the other fields."""
 
     version: int
     variants: list[str] = []
@@ -49,7 +48,8 @@ def require_distinct(variants: Sequence[Variant]) -> None:
             raise InputError(f"The seeds {', '.join(map(str, each.seeds))} repeat. Give each once.")
         if not folder_of(each) and (each.name or len(variants) > 1):
             raise InputError(f"The variant {each.name!r} needs a name with a letter or a digit, for its folder.")
-        if (other := taken.setdefault(folder_of(each).casefold(), each.name)) != each.name:
+        other = taken.setdefault(folder_of(each).casefold(), each.name)
+        if other != each.name:
             raise InputError(f"The variants {other!r} and {each.name!r} would share a folder. Rename one.")
 
 
@@ -57,14 +57,15 @@ def write_plan(sweep: str | Path, variants: Sequence[Variant]) -> None:
     if variants[0].name:
         write_json_at(sweep, PLAN, _Plan(VERSION, [folder_of(each) for each in variants]))
     for each in variants:
-        seeds, config = each.seeds or (each.config.seed,), record.to_record(each.config)
-        plan = _Plan(VERSION, [], each.name, seeds, each.scoring, record.VERSION, config)
+        config = record.to_record(each.config)
+        plan = _Plan(VERSION, [], each.name, each.run_seeds, each.scoring, record.VERSION, config)
         write_json_at(below(sweep, folder_of(each)), PLAN, plan)
 
 
 def read_plan(location: str | Path) -> dict[str, Variant]:
-    """The variants of a sweep, or the one whose folder this is, each by its own folder. Anything else has none."""
-    if not (path := local_copy(location, PLAN)):
+    """Returns a sweep's variants, or the one whose folder this is, by their folders. Any other place has none."""
+    path = local_copy(location, PLAN)
+    if not path:
         return {}
     plan = read_own(path, _Plan, "sweep's plan", VERSION)
     if plan.variants:

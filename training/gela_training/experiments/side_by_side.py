@@ -22,14 +22,10 @@ _SAVE_DEADLINE_S = 120  # for interrupted runs to finish their updates and save
 class Room:
     """What each run takes. It depends on the whole sweep and not on what is left of it, so resuming changes nothing."""
 
-    cores: int
-    gpus: int
-    at_once: int | None  # None: as many as a cluster has room for
-    threads: int  # PyTorch's
-
-    @property
-    def alone(self) -> bool:
-        return self.at_once == 1
+    cores: int = 0
+    gpus: int = 0
+    at_once: int | None = 1  # None: as many as a cluster has room for
+    threads: int = 1  # PyTorch's
 
     @classmethod
     def needed_by(cls, configs: Sequence[TrainConfig], jobs: int | None) -> "Room":
@@ -37,32 +33,35 @@ class Room:
         if any(each.world_options.external_simulator or each.learners > 1 for each in configs):
             if jobs not in (None, 1):
                 raise InputError("Runs with an outside simulator or several learners go one by one. Leave out --jobs.")
-            return cls(0, 0, 1, 1)
-        cores, devices = max(each.replay_threads + each.envs for each in configs), {each.device for each in configs}
-        gpus, here = int(any(choose_device(each).type == "cuda" for each in devices)), cores_here()
+            return cls()
+        cores = max(each.replay_threads + each.envs for each in configs)
+        devices = {each.device for each in configs}
+        gpus = int(any(choose_device(each).type == "cuda" for each in devices))
         if jobs:
-            return cls(0, 0, jobs, _threads(jobs))
+            return cls(at_once=jobs, threads=_threads(jobs))
         if any(":" in each for each in devices):  # one GPU, by its number
-            return cls(0, 0, 1, 1)
+            return cls()
         if local_ray.joins_cluster():
-            return cls(cores, gpus, None, 1)
-        fitting = max(min(here // cores, len(configs), torch.cuda.device_count() if gpus else here), 1)
-        return cls(0, gpus, fitting, _threads(fitting))
+            return cls(cores, gpus, at_once=None)
+        most = min(len(configs), torch.cuda.device_count()) if gpus else len(configs)
+        fitting = max(min(cores_here() // cores, most), 1)
+        return cls(gpus=gpus, at_once=fitting, threads=_threads(fitting))
 
 
 def _threads(runs: int) -> int:
-    """Each run's share of the cores, and no more than one run alone has, which OMP_NUM_THREADS may limit."""
+    """Returns each run's share of the cores, up to what one run alone has, which OMP_NUM_THREADS may limit."""
     return min(max(cores_here() // runs, 1), torch.get_num_threads())
 
 
 def side_by_side(
     work: Mapping[str, Callable[[], str]], room: Room, parts: Iterable[str], anywhere: bool
 ) -> Iterator[tuple[str, str]]:
-    """Each name and what its work returned, or why its process died. Unless `anywhere`, all stays on this machine."""
+    """Yields each name with what its work returned, or why it died. Unless `anywhere`, all runs on this machine."""
     with local_ray.connected(parts), progress_bar("runs finished", len(work)) as bar:
         import ray
 
-        task, waiting = _remote(room, anywhere), iter(work.items())
+        task = _remote(room, anywhere)
+        waiting = iter(work.items())
         running: dict[Any, str] = {}
         try:
             while bar.done < len(work):

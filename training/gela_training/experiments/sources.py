@@ -24,7 +24,6 @@ from gela_training.config.files import Variant
 from gela_training.config.places import moved_along
 from gela_training.data.world_content import is_on_running_simulator
 from gela_training.evaluation import conditions
-from gela_training.evaluation.conditions import read_conditions
 from gela_training.evaluation.evaluate import evaluate
 from gela_training.evaluation.own_world import config_of, own_split, remembered
 from gela_training.experiments.plan import PLAN, read_plan, runs_in
@@ -37,6 +36,7 @@ _ID_KEYS = ("episode_id", "inst_idx", "instr_id", "instruction_id")
 _HOW_TO_RUN = ("analysis", "labels", "sample", "seed", "envs", "agents", "device", "other_inputs")  # of `evaluate`
 # These change how an agent acts, and a result file holds what one has already done.
 _NOT_FOR_FILES = ("shuffle_instructions", "blank_pixels", "wrappers", "collisions", "start_push_m")
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class ScoredAttempts:
     @classmethod
     def of_file(cls, path: Path, world: World, attempts: list[Attempt]) -> "ScoredAttempts":
         means = mean_scores([each.metrics for each in attempts])
-        return cls(world, attempts, means, is_file=True, other_inputs=read_conditions(path).other_inputs)
+        return cls(world, attempts, means, is_file=True, other_inputs=conditions.read_conditions(path).other_inputs)
 
 
 Rows = Mapping[str, Sequence[ScoredAttempts]]  # each name's seeds
@@ -68,7 +68,7 @@ class Group:
     scoring: Mapping[str, Any]  # what their sweep says of how to score them
 
     def settings(self, split: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
-        """`given` are options and other keywords of `evaluate`. None leaves one as the run or its sweep has it."""
+        """Returns the keywords of `evaluate`. One that is `given` as None stays as the run or its sweep has it."""
         return {**self.scoring, **without_none({**given, "split": split})}
 
     def scored(self, task: str | None, split: str | None, given: Mapping[str, Any]) -> list[ScoredAttempts]:
@@ -77,12 +77,11 @@ class Group:
         return seeds
 
     def require_alike(self, seeds: Sequence[tuple[World, list[Attempt]]]) -> None:
-        """A folder may hold files that are no seeds of one thing."""
-        kinds = [
-            (world.options.task.name, world.options.split, {one.episode_id for one in ran}) for world, ran in seeds
-        ]
-        for member, kind in zip(self.members, kinds, strict=True):
-            if kind != kinds[0]:
+        """Refuses members with different episodes, since a folder may hold files that are no seeds of one thing."""
+        kinds = []
+        for member, (world, attempts) in zip(self.members, seeds, strict=True):
+            kinds.append((world.options.task.name, world.options.split, {each.episode_id for each in attempts}))
+            if kinds[-1] != kinds[0]:
                 raise InputError(
                     f"{self.members[0]} and {member} have different episodes, so they are not seeds of one thing. "
                     "Name each file by itself."
@@ -90,26 +89,28 @@ class Group:
 
 
 def groups_of(sources: Sequence[str]) -> list[Group]:
-    """A sweep gives one for each variant, and a folder of result files one for them all."""
-    groups, named = [], [each for each in sources if not _comes_along(each)]
+    """Returns a group for each run or file, for each variant of a sweep, and for each folder of result files."""
+    # FOLDER/* brings a plan and a result's companions along, though they are no sources.
+    named = [each for each in sources if Path(each).name != PLAN and not each.endswith(_COMPANIONS)]
     sources = named or [str(Path(each).parent) for each in sources]
+    groups = []
     for source, name in zip(sources, distinct_names(sources), strict=True):
-        if variants := read_plan(source):
-            prefix = f"{name}/" * (len(sources) > 1)
-            for place, each in variants.items():
-                label = name if place == source or not each.name else prefix + each.name
-                runs = _finished_runs(place, each)
-                scoring = moved_along(each.scoring, Run(runs[0]).folder) if runs else {}
-                groups.append(Group(label, name, runs, scoring))
-        else:
+        variants = read_plan(source)
+        if not variants:
             groups.append(Group(name, name, _result_files_in(source) or [source], {}))
+        prefix = f"{name}/" if len(sources) > 1 else ""
+        for place, variant in variants.items():
+            label = name if place == source or not variant.name else prefix + variant.name
+            runs = _finished_runs(place, variant)
+            scoring = moved_along(variant.scoring, Run(runs[0]).folder) if runs else {}
+            groups.append(Group(label, name, runs, scoring))
     if not any(group.members for group in groups):
         raise InputError(f"No run of {', '.join(sources)} has finished. Run its `gela train` command again.")
     return [group for group in groups if group.members]
 
 
 def scored_rows(groups: Sequence[Group], task: str | None, split: str | None, given: Mapping[str, Any]) -> Rows:
-    """What is not given, a run lends a result file its task, data and rules, and a file lends a run its split."""
+    """Scores the groups. Unless given, a file takes its task, data and rules from a run, and a run a file's split."""
     files = [each for each in groups if is_result_file(each.members[0])]
     runs = [each for each in groups if each not in files]
     found = {}
@@ -123,8 +124,12 @@ def scored_rows(groups: Sequence[Group], task: str | None, split: str | None, gi
     return {marked(each.name, other_inputs_of(found[each.name])): found[each.name] for each in groups}
 
 
+def every_seed(rows: Rows) -> list[ScoredAttempts]:
+    return [each for seeds in rows.values() for each in seeds]
+
+
 def episode_ids_of(rows: Rows) -> dict[str, list[str]]:
-    """Returns those of each row. All of a row's seeds have the same."""
+    """Returns each row's episode ids. All of a row's seeds have the same."""
     return {name: [one.episode_id for one in seeds[0].attempts] for name, seeds in rows.items()}
 
 
@@ -139,23 +144,27 @@ def marked(name: str, other_inputs: Iterable[str]) -> str:
 
 
 def is_result_file(source: str) -> bool:
-    return not is_uri(source) and (path := Path(source).expanduser()).is_file() and not is_checkpoint(path)
+    path = Path(source).expanduser()
+    return not is_uri(source) and path.is_file() and not is_checkpoint(path)
 
 
 def score(source: str, task: str | None, settings: Mapping[str, Any]) -> ScoredAttempts:
-    """A result file is read. A run is evaluated in its own world, as far as `settings` leave that, and only once."""
+    """Reads a result file, or evaluates a run in its own world as `settings` change it. A journal saves repeats."""
     given = dict(settings)
-    split, how = given.pop("split", None), {name: given.pop(name) for name in _HOW_TO_RUN if name in given}
+    split = given.pop("split", None)
+    how = {name: given.pop(name) for name in _HOW_TO_RUN if name in given}
+    path = Path(source).expanduser()
     if is_result_file(source):
-        path = Path(source).expanduser()
         return ScoredAttempts.of_file(path, *read_result_file(path, task, split, given))
-    if not is_uri(source) and not Path(source).expanduser().exists():
+    if not is_uri(source) and not path.exists():
         raise InputError(f"{source} is not a result file, a run or a sweep. Check the path.")
-    if not is_uri(source) and (run := Run(source)).last.exists() and run.exists and not run.finished:
-        logging.getLogger(__name__).warning("%s has not finished training. Its best checkpoint so far is used.", source)
-    chosen, config = find_task(task or remembered(source)[0]), config_of(source)
+    run = Run(source)
+    if not is_uri(source) and run.last.exists() and run.exists and not run.finished:
+        _log.warning("%s has not finished training. Its best checkpoint so far is used.", source)
+    chosen = find_task(task or remembered(source)[0])
+    config = config_of(source)
     split = split or (own_split(config) if config else "val_unseen")
-    with Run(source).evaluations() as journal:
+    with run.evaluations() as journal:
         policy = source if is_uri(source) else Path(source)  # which no baseline's name can hide
         result = evaluate(policy, chosen, split, journal=journal, **how, **chosen.options_among(given))
         if is_on_running_simulator(result.world.options) and not result.not_flown:
@@ -168,14 +177,15 @@ def score(source: str, task: str | None, settings: Mapping[str, Any]) -> ScoredA
 def read_result_file(
     path: Path, task: str | None, split: str | None, given: Mapping[str, Any], adapt: Callable[[Any], Any] | None = None
 ) -> tuple[World, list[Attempt]]:
-    """By default the task is the one that the file's form tells, and the split the one with its first episode.
+    """Returns a result file's world and its scored attempts.
 
+    By default the task is the one that the file's form tells, and the split the one with its first episode.
     `adapt` gives the options that the world is opened with.
     """
     record = first_record(path)
     telling = (each for each in built_in_tasks() if record.keys() & set(each.result_keys))
     chosen = find_task(task or next(telling, "r2r"))
-    as_run = without_none({"max_steps": read_conditions(path).max_steps})
+    as_run = without_none({"max_steps": conditions.read_conditions(path).max_steps})
     options = chosen.options(**chosen.options_among({**given, **as_run}))
     _require_as_run(path, options)
     options = adapt(options) if adapt else options.for_scoring()
@@ -198,7 +208,7 @@ def read_result_file(
 
 
 def distinct_names(sources: Sequence[str]) -> list[str]:
-    """The last part of each path, and as many before it as tell it from the others."""
+    """Returns the last part of each path, and as many before it as tell it from the others."""
     paths = [PurePosixPath(source if is_uri(source) else normpath(absolute(source))).parts for source in sources]
 
     def shortest(parts: tuple[str, ...]) -> str:
@@ -210,7 +220,7 @@ def distinct_names(sources: Sequence[str]) -> list[str]:
 
 
 def numbered(names: Iterable[str]) -> list[str]:
-    """A name that comes again gets a number: "run (2)"."""
+    """Returns the names, with a number for each that comes again: "run (2)"."""
     found: list[str] = []
     for name in names:
         forms = (name, *(f"{name} ({2 + n})" for n in range(len(found))))
@@ -219,21 +229,22 @@ def numbered(names: Iterable[str]) -> list[str]:
 
 
 def shared_episodes(named: Mapping[str, Collection[str]]) -> list[str]:
-    """The ids that all have, sorted."""
-    if not (shared := set.intersection(*map(set, named.values()))):
+    """Returns the ids that all have, sorted."""
+    shared = set.intersection(*map(set, named.values()))
+    if not shared:
         sizes = " and ".join(f"{name} ({len(ids):,} episodes)" for name, ids in named.items())
         raise InputError(f"{sizes} share no episode, so they cannot be compared. Evaluate them on the same ones.")
     return sorted(shared)
 
 
 def score_array(seeds: Iterable[Iterable[Attempt]], ids: Sequence[str], metrics: Sequence[str]) -> np.ndarray:
-    """(seeds, episodes, metrics), as intervals take them. A metric that an attempt lacks is NaN."""
+    """Returns (seeds, episodes, metrics), as intervals take them. A metric that an attempt lacks is NaN."""
     by_id = ({each.episode_id: each.metrics for each in attempts} for attempts in seeds)
     return np.array([[[seed[episode].get(name, np.nan) for name in metrics] for episode in ids] for seed in by_id])
 
 
 def _require_as_run(path: Path, options: WorldOptions) -> None:
-    """A task with no `SCORING` of its own takes the file's actions again, under all its options."""
+    """Refuses options that cannot apply to a file. A task with no `SCORING` takes its actions again, so most can."""
     usual = options.task.options()
     for name in _NOT_FOR_FILES if options.SCORING else ("shuffle_instructions",):
         if options.task.has(name) and getattr(options, name) != getattr(usual, name):
@@ -243,18 +254,12 @@ def _require_as_run(path: Path, options: WorldOptions) -> None:
             )
 
 
-def _comes_along(source: str) -> bool:
-    """With FOLDER/*, though it is no source."""
-    return Path(source).name == PLAN or source.endswith(_COMPANIONS)
-
-
 def _finished_runs(place: str, variant: Variant) -> list[str]:
     runs = list(runs_in(place, variant))
     finished = [run for run in runs if Run(run).finished]
     if len(finished) < len(runs):
-        logging.getLogger(__name__).warning(
-            "%s: %d of %d seeds have not finished, and are left out.", place, len(runs) - len(finished), len(runs)
-        )
+        unfinished = len(runs) - len(finished)
+        _log.warning("%s: %d of %d seeds have not finished, and are left out.", place, unfinished, len(runs))
     return finished
 
 

@@ -13,7 +13,7 @@ from gela_core import InputError
 from gela_core.errors import require_at_least
 from gela_core.files import absolute
 from gela_core.run_files import LAST
-from gela_envs import find_task
+from gela_envs import WorldOptions, find_task
 from gela_envs.contracts.world import require_goals
 from gela_envs.indoor.labels import Evidence
 from gela_envs.scoring.results import not_flown
@@ -28,12 +28,9 @@ from gela_training.experiments.plan import PLAN, folder_of, read_plan, require_d
 from gela_training.experiments.side_by_side import Room, side_by_side
 from gela_training.experiments.sources import score
 from gela_training.runs.mirror import below, is_uri, local_copy
-from gela_training.runs.run import Run
+from gela_training.runs.run import RUNNING_SETTINGS, Run
 from gela_training.stages.stage import STAGES
 
-# These say only where and how fast a run is made.
-_NOT_DECIDING = {"envs", "agents", "policy_server", "learners", "device", "replay_threads", "compile", "wandb"}
-_NOT_DECIDING |= {"micro_batch_tokens", "save_every_s"}
 _ANEW = "Give the variant a new name, or choose another --out."
 
 
@@ -50,14 +47,8 @@ class _Work:
 
     @property
     def trained(self) -> bool:
-        return (run := Run(self.location)).finished and not _changed(run.read_config(), self.config)
-
-    @property
-    def scored_now(self) -> bool:
-        """Flights on a running simulator are not kept, so they wait for the table."""
-        task = find_task(self.config.task)
-        options = task.options(**task.options_among(own_world(self.config) | self.scoring))
-        return bool(self.scoring) and not is_on_running_simulator(options) and self.trained
+        run = Run(self.location)
+        return run.finished and not _changed(run.read_config(), self.config)
 
     def __call__(self) -> str:
         """Returns what went wrong, if that need not stop the other runs."""
@@ -66,11 +57,13 @@ class _Work:
                 print(f"Run {self.location}", file=sys.stderr)
                 resume = Run(self.location).exists
                 launch(self.config, self.location, resume, self.stop_after, self.command, self.other_inputs)
-            if self.scored_now and (lost := not_flown(score(self.location, None, self.scoring).attempts)):
-                return f"{len(lost)} episodes of its evaluation could not be flown."
+            # Flights on a running simulator are not kept, so they wait for the table.
+            if not self.scoring or is_on_running_simulator(_scored_in(self.config, self.scoring)) or not self.trained:
+                return ""
+            lost = not_flown(score(self.location, None, self.scoring).attempts)
         except (OSError, FloatingPointError) as error:
             return str(error)
-        return ""
+        return f"{len(lost)} episodes of its evaluation could not be flown." if lost else ""
 
 
 def sweep(
@@ -90,14 +83,14 @@ def sweep(
     """
     require_at_least(1, jobs=jobs)
     require_distinct(variants)
-    out, variants = Run(out).location, list(map(_anchored, variants))
+    out = Run(out).location
+    variants = [_anchored(each) for each in variants]
     planned = read_plan(out)
     if not local_copy(out, PLAN):
         Run(out).require_unused("It is no sweep's folder. Choose another --out.")
-    elif planned and bool(next(iter(planned.values())).name) != bool(variants[0].name):
-        raise InputError(
-            f"{out} is a sweep {'without' if variants[0].name else 'with'} variants. Choose another --out."
-        )
+    elif any(bool(each.name) != bool(variants[0].name) for each in planned.values()):
+        kind = "without" if variants[0].name else "with"
+        raise InputError(f"{out} is a sweep {kind} variants. Choose another --out.")
     work = [
         _Work(location, config, each.scoring, stop_after, command, other_inputs)
         for each in variants
@@ -115,15 +108,14 @@ def sweep(
     with closing(_outcomes(work, out, jobs)) as outcomes:
         faults = [f"{each.location}: {fault}" for each, fault in outcomes if fault]
     if faults:
-        raise OSError(
-            "\n".join([f"{len(faults)} of {len(work)} runs failed. The same command tries them again.", *faults])
-        )
+        summary = f"{len(faults)} of {len(work)} runs failed. The same command tries them again."
+        raise OSError("\n".join([summary, *faults]))
     return all(each.trained for each in work)
 
 
 def _outcomes(work: list[_Work], out: str, jobs: int | None) -> Generator[tuple[_Work, str], None, None]:
     room = Room.needed_by([each.config for each in work], jobs)
-    if room.alone or len(work) == 1 or all(each.trained for each in work):
+    if room.at_once == 1 or len(work) == 1 or all(each.trained for each in work):
         yield from ((each, each()) for each in work)
         return
     named = {each.location.removeprefix(out).strip("/"): each for each in work}
@@ -140,15 +132,16 @@ def _anchored(variant: Variant) -> Variant:
 
 
 def _with_earlier_seeds(variant: Variant, out: str, planned: Mapping[str, Variant]) -> Variant:
-    """So that more seeds can be added to a variant without naming those that have begun."""
-    if not (earlier := planned.get(folder := below(out, folder_of(variant)))):
+    """Returns the variant with the seeds that it has begun too, so that more can be added without naming those."""
+    folder = below(out, folder_of(variant))
+    if folder not in planned:
         return variant
-    begun = (config.seed for location, config in runs_in(folder, earlier).items() if Run(location).exists)
-    return replace(variant, seeds=tuple(sorted({*begun, *(variant.seeds or [variant.config.seed])})))
+    begun = (config.seed for location, config in runs_in(folder, planned[folder]).items() if Run(location).exists)
+    return replace(variant, seeds=tuple(sorted({*begun, *variant.run_seeds})))
 
 
 def _require_resumable(run: Run, config: TrainConfig, resume: bool) -> None:
-    """Else a table would show an old run's scores under a changed variant's name."""
+    """Refuses a changed variant, since a table would show the old run's scores under its name."""
     stored = run.read_config()
     if resume:
         run.require_resumable(config)
@@ -163,7 +156,7 @@ def _require_resumable(run: Run, config: TrainConfig, resume: bool) -> None:
 
 
 def _require_same_inputs(begun: Mapping[str, TrainConfig], other_inputs: bool) -> None:
-    """Else one row would have the seeds of two models. A variant's seeds read the same, so one is opened for all."""
+    """Refuses to give one row the seeds of two models. A variant's seeds read the same, so one is opened for all."""
     if not begun:
         return
     location, config = next(iter(begun.items()))
@@ -173,14 +166,18 @@ def _require_same_inputs(begun: Mapping[str, TrainConfig], other_inputs: bool) -
         inputs.require_as_in(Run(each), other_inputs, _ANEW, as_begun=True)
 
 
+def _scored_in(config: TrainConfig, scoring: dict[str, Any]) -> WorldOptions:
+    task = find_task(config.task)
+    return task.options(**task.options_among({"split": own_split(config)} | own_world(config) | scoring))
+
+
 def _require_scorable(variant: Variant) -> None:
     """Find a misspelt split or a wrong folder before the training, not after it."""
-    task, given = find_task(variant.config.task), own_world(variant.config) | variant.scoring
     if variant.scoring:
-        options = {"split": own_split(variant.config)} | task.options_among(given)
-        world = task.options(**options).for_scoring().listing()
+        world = _scored_in(variant.config, variant.scoring).for_scoring().listing()
         require_goals(world.labelled, world.source)
-    if Path(labels := variant.scoring.get("labels", "")).is_absolute() and not Path(labels).is_dir():
+    labels = variant.scoring.get("labels", "")
+    if Path(labels).is_absolute() and not Path(labels).is_dir():
         raise InputError(f"There is no folder {labels}, for `evaluate.labels`. Check the path.")
 
 
@@ -192,7 +189,7 @@ def _changed(stored: TrainConfig, config: TrainConfig) -> list[str]:
 
 def deciding_settings(config: TrainConfig) -> dict[str, Any]:
     """Returns the settings that a run's weights depend on, by name."""
-    settings = {name: value for name, value in placeless(config).items() if name not in _NOT_DECIDING}
+    settings = {name: value for name, value in placeless(config).items() if name not in RUNNING_SETTINGS}
     settings |= placeless_options(config.world_options)
     settings["stages"] = [(name, STAGES.name_of(type(stage))) for name, stage in config.active_stages.items()]
     stages = run_wide_settings(config) | config.active_stages

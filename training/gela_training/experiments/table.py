@@ -15,7 +15,7 @@ from gela_envs.scoring.results import not_flown
 from gela_training.experiments.intervals import difference
 from gela_training.experiments.intervals import mean as mean_of
 from gela_training.experiments.likeness import on_shared_episodes, require_alike, unusual_rules
-from gela_training.experiments.sources import Rows, ScoredAttempts, score_array
+from gela_training.experiments.sources import Rows, ScoredAttempts, every_seed, score_array
 
 Format = Literal["markdown", "csv", "latex"]
 _USUAL = ("ne", "sr", "osr", "spl", "rgs", "rgspl", "ndtw", "sap", "ea_e2l", "ea_l2e")
@@ -31,20 +31,22 @@ def table(
     intervals: bool = False,
     gains: bool = False,
 ) -> str:
-    """Rates are in percent. Every row is of the episodes that all share, and the first heading says which.
+    """Returns the table, with rates in percent. Every row is of the episodes that all share, as its heading says.
 
     `intervals` puts a 95% interval in place of the spread. `gains` adds the paired difference from the row above.
     """
     require_between(0, 15, digits=digits)
     require_alike(rows)
-    data, rows = _heading(rows), on_shared_episodes(rows)
+    data = _heading(rows)
+    rows = on_shared_episodes(rows)
     columns = _columns(rows, metrics)
     lost = {name: sum(len(not_flown(each.attempts)) for each in seeds) for name, seeds in rows.items()}
     lines = []
     for above, (name, seeds) in zip([(), *rows.values()], rows.items(), strict=False):
         cells = {"Name": name, "Data": data} if form == "csv" else {data: name}
         cells |= {"Seeds": str(len(seeds)), "Episodes": str(len(seeds[0].attempts))}
-        cells |= {"Not flown": str(lost[name])} if any(lost.values()) else {}
+        if any(lost.values()):
+            cells["Not flown"] = str(lost[name])
         for metric in columns:
             mean, spread = _mean_and_spread(seeds, metric, digits)
             if intervals:
@@ -58,12 +60,13 @@ def table(
                 cells |= _with_interval(f"{metric.heading} gain", gain, f"+.{digits}f", form)
         lines.append(cells)
     grid = [list(lines[0]), *(list(line.values()) for line in lines)]
+    grid = [[" ".join(cell.split()) for cell in row] for row in grid]  # a name may hold a line break
     return {"csv": _csv, "latex": _latex, "markdown": _markdown}[form](grid)
 
 
 def _heading(rows: Rows) -> str:
     """Names the data by its folder's name alone, since a table is for others to read."""
-    every = [each for seeds in rows.values() for each in seeds]
+    every = every_seed(rows)
     options = every[0].world.options
     options = options.changed(data=options.data and Path(options.data).absolute().name)
     if len({frozenset(one.episode_id for one in each.attempts) for each in every}) > 1:
@@ -74,7 +77,7 @@ def _heading(rows: Rows) -> str:
 
 
 def _columns(rows: Rows, asked: Sequence[str]) -> list[Metric]:
-    every = [each for seeds in rows.values() for each in seeds]
+    every = every_seed(rows)
     known = {name: each.world.options.task.metric(name) for each in every for name in each.means}
     for name in asked:
         require_choice("metric", name, known)
@@ -91,7 +94,7 @@ def _mean_and_spread(seeds: Sequence[ScoredAttempts], metric: Metric, digits: in
 
 
 def _estimate(sides: Sequence[Sequence[ScoredAttempts]], metric: Metric) -> np.ndarray:
-    """A value and the ends of its interval: of one side's mean, or of the second's less the first's.
+    """Returns a value and the ends of its interval: of one side's mean, or of the second's less the first's.
 
     What is unknown is NaN, as the interval of a figure that is not an episode's.
     """
@@ -114,30 +117,30 @@ def _with_interval(heading: str, estimate: np.ndarray, style: str, form: Format)
 
 
 def _csv(grid: list[list[str]]) -> str:
-    """The first row and the first two columns are text. The rest are numbers, which may begin with a sign."""
+    """Returns CSV. Only the first row and two columns are text; the rest are numbers, which may begin with a sign."""
     head, *body = grid
     rows = [list(map(_as_text, head))]
     rows += [[_as_text(name), _as_text(data), *numbers] for name, data, *numbers in body]
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet runs a cell that begins with one of these as a formula, even in quotes."""
-    cell = " ".join(cell.split())
+    """Returns a cell that a spreadsheet will not run as a formula, which it does even in quotes."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
 
 
 def _markdown(grid: list[list[str]]) -> str:
-    """The first column, of names, is set left."""
-    head, *body = ([re.sub(r"[\\|<*`\[]|\b_|_\b", r"\\\g<0>", " ".join(cell.split())) for cell in row] for row in grid)
+    """Returns a Markdown table, in which only the first column, of names, is set left."""
+    head, *body = ([re.sub(r"[\\|<*`\[]|\b_|_\b", r"\\\g<0>", cell) for cell in row] for row in grid)
     rule = ["---"] + ["---:"] * (len(head) - 1)
     return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
 
 
 def _latex(grid: list[list[str]]) -> str:
-    """For the booktabs package."""
+    """Returns a `tabular` for the booktabs package."""
     escapes = str.maketrans({each: rf"\{each}" for each in "&%$#_{}"} | _IN_LATEX)
-    head, *body = (" & ".join(" ".join(cell.split()).translate(escapes) for cell in row) + r" \\" for row in grid)
+    head, *body = (" & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in grid)
     begin = rf"\begin{{tabular}}{{l{'r' * (len(grid[0]) - 1)}}}"
     return "\n".join([begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])

@@ -13,22 +13,24 @@ from gela_training.runs.run import Run, find_checkpoint
 
 
 def open_policy(source: str | Path, device: str, **places: str | None) -> Policy:
-    """That of a run or a checkpoint. `places` are a drone's `depth_weights` and `colour_model`, if they have moved."""
+    """Returns a run's or a checkpoint's policy. `places` give `depth_weights` and `colour_model`, if they moved."""
     policy = unchecked_policy(source, device, **places)
     policy.require_own_encoders()
     return policy
 
 
 def unchecked_policy(source: str | Path, device: str, **places: str | None) -> Policy:
-    """As `open_policy`, for a caller who may use other encoders on purpose."""
+    """Returns what `open_policy` does, for a caller who may use other encoders on purpose."""
     return read_checkpoint(source).with_models_at(places).policy(str(choose_device(device)))
 
 
 def read_checkpoint(source: str | Path) -> Checkpoint:
     path = find_checkpoint(source)
-    if is_uri(source) and (run := run_of(source)):
+    run = run_of(source) if is_uri(source) else None
+    if run:
         for name in (run_files.CONFIG, run_files.PROVENANCE):
-            if (copy := local_copy(run.location, name)) and copy.parent != path.parent:
+            copy = local_copy(run.location, name)
+            if copy and copy.parent != path.parent:
                 shutil.copyfile(copy, path.with_name(name))
     return read_with_run(path)
 
@@ -40,4 +42,5 @@ def run_of(policy: object) -> Run | None:
     if str(policy).endswith(".safetensors"):
         run = Run(str(policy).rpartition("/")[0] or ".")
         return run if Path(policy).name in run_files.CHECKPOINTS and run.exists else None
-    return run if (run := Run(policy)).exists else None
+    run = Run(policy)
+    return run if run.exists else None

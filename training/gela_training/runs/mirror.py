@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from gela_core import InputError
-from gela_core.cache import cache_folder, cache_root
+from gela_core.cache import cache_folder
 from gela_core.files import data_root, replacing, write_json
+from gela_training.migrations.folders import rescue_work_folder
 
 _PARTIAL = ".partial"
 
@@ -19,26 +20,28 @@ def is_uri(location: object) -> bool:
 
 
 def below(location: str | Path, *names: str) -> str:
-    """A folder within a folder or a URI."""
+    """Returns the place of a folder within a folder or a URI."""
     return "/".join([str(location).rstrip("/"), *filter(None, names)])
 
 
 def local_copy(location: str | Path, name: str) -> Path | None:
-    """A file of a folder or a URI, if it is there."""
+    """Returns a local path to a file in a folder or at a URI, or None if it is not there."""
     if is_uri(location):
         return RunMirror(str(location)).fetched([name])
-    return path if (path := Path(location).expanduser() / name).is_file() else None
+    path = Path(location).expanduser() / name
+    return path if path.is_file() else None
 
 
 def write_json_at(location: str | Path, name: str, value: object) -> None:
     mirror = RunMirror(str(location)) if is_uri(location) else None
-    write_json(path := (mirror.copies("written") if mirror else Path(location).expanduser()) / name, value, 2)
+    folder = mirror.copies("written") if mirror else Path(location).expanduser()
+    write_json(folder / name, value, indent=2)
     if mirror:
-        mirror.upload(path, name, atomic=True)
+        mirror.upload(folder / name, name, atomic=True)
 
 
 class RunMirror:
-    """Failures are `OSError`s."""
+    """The files at a URI. Any failure to reach them is an `OSError`."""
 
     def __init__(self, uri: str) -> None:
         from pyarrow import ArrowException, fs
@@ -59,22 +62,20 @@ class RunMirror:
         """Returns where a run is worked on. It is not in the cache, since after a failed upload it is the only copy."""
         name = f"run-{hashlib.sha256(self._uri.encode()).hexdigest()[:20]}"
         folder = data_root() / "runs" / name
-        if (stranded := cache_root() / name).is_dir() and not folder.exists():  # by an earlier release
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(stranded, folder)
+        rescue_work_folder(folder)
         return folder
 
     def files(self) -> dict[str, Any]:
-        """Each whole file's size and time, by its path in the folder. A URI that names a file has just "."."""
+        """Returns each whole file's size and time, by its path in the folder. A URI of one file has just "."."""
         from pyarrow import fs
 
-        if (itself := self._system.get_file_info(self._root)).is_file:
+        itself = self._system.get_file_info(self._root)
+        if itself.is_file:
             return {".": itself}
         listed = self._system.get_file_info(fs.FileSelector(self._root, allow_not_found=True, recursive=True))
-        found = {each.path.removeprefix(f"{self._root}/"): each for each in listed if each.is_file}
-        return {
-            name: each for name, each in found.items() if not name.endswith(_PARTIAL) and ".." not in Path(name).parts
-        }
+        whole = [each for each in listed if each.is_file and not each.path.endswith(_PARTIAL)]
+        found = {each.path.removeprefix(f"{self._root}/"): each for each in whole}
+        return {name: each for name, each in found.items() if ".." not in Path(name).parts}
 
     def download(self, name: str, target: Path) -> None:
         with (
@@ -85,11 +86,13 @@ class RunMirror:
             shutil.copyfileobj(source, file, 1 << 23)
 
     def fetched(self, names: Iterable[str]) -> Path | None:
-        """A copy, in the cache, of the first of these files that exists. It is downloaded only if it has changed."""
+        """Returns a cached copy of the first of these files that exists. It is downloaded only if it has changed."""
         files = self.files()
-        if (name := next((name for name in names if name in files), None)) is None:
+        name = next((name for name in names if name in files), None)
+        if name is None:
             return None
-        copy, theirs = self.copies("fetched") / Path(self._path(name)).name, files[name]
+        theirs = files[name]
+        copy = self.copies("fetched") / Path(self._path(name)).name
         if not copy.exists() or (copy.stat().st_size, copy.stat().st_mtime_ns) != (theirs.size, theirs.mtime_ns):
             self.download(name, copy)
             os.utime(copy, ns=(theirs.mtime_ns, theirs.mtime_ns))

@@ -8,8 +8,7 @@ from gela_core.identity.provenance import read_starts
 from gela_core.progress import Bar, clock, progress_bar
 from gela_training.config.record import to_record
 from gela_training.config.train import TrainConfig
-from gela_training.runs.curves import CurveWriter
-from gela_training.runs.logs import MetricLines, WandbLog
+from gela_training.runs.logs import CurveWriter, MetricLines, WandbLog
 from gela_training.runs.run import Run
 
 Log = CurveWriter | MetricLines | WandbLog
@@ -17,10 +16,12 @@ Log = CurveWriter | MetricLines | WandbLog
 
 class Monitor:
     def __init__(self, bar: Bar, logs: Sequence[Log]) -> None:
-        self._bar, self._logs, self.say = bar, logs, bar.say
+        self._bar = bar
+        self._logs = logs
+        self.say = bar.say
 
     def log(self, group: str, step: int, figures: Mapping[str, float]) -> None:
-        """Before the run is saved: resuming drops what was logged later, but could not make up what is missing."""
+        """Call this before saving the run. Resuming drops what was logged later, but cannot make up what is missing."""
         for log in self._logs:
             log.add(group, step, figures)
 
@@ -31,7 +32,7 @@ class Monitor:
 
     def validated(self, stage: str, step: int, cells: Mapping[str, str], best: bool) -> None:
         shown = "  ".join(f"{name} {text}" for name, text in cells.items())
-        self._show(stage, step, shown + "  best" * best)
+        self._show(stage, step, f"{shown}  best" if best else shown)
 
     def validated_tasks(self, stage: str, step: int, figures: Mapping[str, float]) -> None:
         shown = (
@@ -47,12 +48,11 @@ class Monitor:
 @contextmanager
 def monitoring(run: Run, config: TrainConfig, done: int) -> Iterator[Monitor]:
     with ExitStack() as held:
-        logs: list[Log] = [held.enter_context(closing(CurveWriter(run.curves, done)))]
-        logs.append(held.enter_context(closing(MetricLines(run.metrics, done))))
+        logs: list[Log] = [held.enter_context(closing(CurveWriter(run.curves, done))), MetricLines(run.metrics, done)]
         if config.wandb:
-            name, origin = "/".join(Path(run.location).parts[-2:]), f"{run.location} {read_starts(run.provenance)[0]}"
-            logs.append(
-                held.enter_context(closing(WandbLog(config.wandb, run.folder, name, origin, to_record(config))))
-            )
+            name = "/".join(Path(run.location).parts[-2:])
+            origin = f"{run.location} {read_starts(run.provenance)[0]}"
+            wandb = WandbLog(config.wandb, run.folder, name, origin, to_record(config))
+            logs.append(held.enter_context(closing(wandb)))
         planned = sum(stage.steps for stage in config.active_stages.values())
         yield Monitor(held.enter_context(progress_bar("starting", planned, done)), logs)

@@ -21,15 +21,17 @@ from gela_core.reading import read_own
 from gela_training.config import record
 from gela_training.config.places import moved_along, placeless, without_paths
 from gela_training.config.train import TrainConfig
-from gela_training.runs.curves import read_curves
+from gela_training.runs.logs import read_curves
 from gela_training.runs.mirror import RunMirror, is_uri, local_copy
 
 _PARTIAL = ".*.partial"
 _LARGEST_COPY_BYTES = 5e9  # that S3 makes
 
+# These say only where and how fast a run is made.
+RUNNING_SETTINGS = {"envs", "agents", "policy_server", "learners", "device", "replay_threads", "micro_batch_tokens"}
+RUNNING_SETTINGS |= {"compile", "save_every_s", "wandb"}
 # Besides the stages and how a simulator is run. Any other change would give the saved work another meaning.
-_FREE_ON_RESUME = {"envs", "agents", "device", "micro_batch_tokens", "replay_threads", "learners", "policy_server"}
-_FREE_ON_RESUME |= {"data", "simulator", "eyes", "save_every_s", "precision", "compile", "wandb"}
+_FREE_ON_RESUME = RUNNING_SETTINGS | {"data", "simulator", "eyes", "precision"}
 
 
 class _RunRecord(msgspec.Struct):
@@ -95,7 +97,7 @@ class Run:
 
     @contextmanager
     def evaluations(self) -> Iterator[Path]:
-        """The folder for the journals of its evaluations. A run that cannot be written to keeps them in the cache."""
+        """Yields the folder for its evaluations' journals. A run that cannot be written to keeps them in the cache."""
         if not self._mirror:
             writable = self.exists and os.access(self.folder, os.W_OK)
             yield (self.folder if writable else cache_folder("evaluations", self.location)) / run_files.EVALUATIONS
@@ -175,7 +177,7 @@ class Run:
                 shutil.rmtree(self.folder)
 
     def _holds_work(self, config: TrainConfig) -> bool:
-        """An update, or flights that a simulator took long to make."""
+        """Tells whether the run has made an update, or flights that a simulator took long over."""
         flown = any(path.stat().st_size for path in self.store.glob("*.msgpack"))
         external = config.world_options.external_simulator
         logged = self.metrics.exists() and self.metrics.stat().st_size > 0
@@ -183,10 +185,11 @@ class Run:
         return (flown and external) or logged or saved
 
     def _clear(self) -> None:
-        """So that a run which never got going does not block the next try. The folder was empty when it began."""
+        """Empties the folder again, so that a run which never got going does not block the next try."""
         with suppress(OSError):  # the error that ended it is the one to report
             for path in set(self.folder.iterdir()) - {self.folder / LOCK}:
-                (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+                remove = shutil.rmtree if path.is_dir() else Path.unlink
+                remove(path)
             if self._mirror:
                 self._mirror.delete()
 
@@ -217,7 +220,8 @@ class Run:
         if not self._mirror:
             return
         with tempfile.TemporaryDirectory() as folder, suppress(FileNotFoundError):
-            self._mirror.download(self.provenance.name, copy := Path(folder, self.provenance.name))
+            copy = Path(folder, self.provenance.name)
+            self._mirror.download(copy.name, copy)
             theirs, ours = read_starts(copy), read_starts(self.provenance)
             if theirs != ours[: len(theirs)]:
                 raise InputError(
@@ -226,16 +230,18 @@ class Run:
                 )
 
     def _upload(self) -> None:
-        """In an order that leaves a run that can be resumed, wherever it breaks off."""
+        """Uploads rounds first and the last checkpoint last, so the run can be resumed wherever this breaks off."""
         if not self._mirror:
             return
         sizes = {name: each.size for name, each in self._mirror.files().items()}
         for path in sorted(self._files(), key=lambda path: (path == self.last, path.suffix != ".msgpack", path)):
-            name, stamp, is_round = path.relative_to(self.folder).as_posix(), Stamp.of(path), path.suffix == ".msgpack"
-            counts = not is_round or f"{name.removesuffix('msgpack')}json" in sizes  # a round, once its index is there
-            kept = is_round and counts and sizes.get(name) == stamp.size
-            if self._published.setdefault(path, stamp if kept else None) != stamp:
-                self._mirror.upload(path, name, atomic=counts and stamp.size < _LARGEST_COPY_BYTES)
+            name = path.relative_to(self.folder).as_posix()
+            stamp = Stamp.of(path)
+            is_round = path.suffix == ".msgpack"
+            is_in_use = not is_round or f"{name.removesuffix('msgpack')}json" in sizes  # a round needs its index
+            is_there = is_round and is_in_use and sizes.get(name) == stamp.size
+            if self._published.setdefault(path, stamp if is_there else None) != stamp:
+                self._mirror.upload(path, name, atomic=is_in_use and stamp.size < _LARGEST_COPY_BYTES)
                 self._published[path] = stamp
 
     def _files(self) -> list[Path]:
@@ -254,7 +260,7 @@ def _stored_features(config: TrainConfig) -> dict[str, str | None]:
 
 
 def find_checkpoint(source: str | Path) -> Path:
-    """A checkpoint file itself, or a run's best checkpoint, or its last if it has not validated yet."""
+    """Returns a checkpoint file itself, or a run's best checkpoint, or its last if it has not validated yet."""
     run = Run(source)
     if is_uri(source):
         found = RunMirror(str(source)).fetched([".", run_files.BEST, run_files.LAST])

@@ -12,7 +12,7 @@ from gela_agent import Policy
 from gela_agent.policies.map.policy import MapPolicy
 from gela_core.errors import InputError, require_at_least
 from gela_envs import Behaviour, Trajectory
-from gela_training.data.collector import Collects
+from gela_training.data.collector import Collects, cut
 from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepContext
 
 _VALIDATION_EPISODES = 1024
@@ -77,12 +77,13 @@ class Aligning(Stage):
 
     @torch.no_grad()
     def own_validation(self, collectors: Collects) -> dict[str, float]:
-        pool, size = self.setup.splits.validation, self.config.batch_size
+        pool = self.setup.splits.validation
         episodes = pool.draw(0, 0, min(_VALIDATION_EPISODES, len(pool.episodes)))
         walks = list(collectors.collect(pool.teacher_job(episodes, Behaviour(), False), None))
-        routes, parts = _AlignmentLoss(self._policy.eval(), self.config, walks), range(0, len(walks), size)
+        loss = _AlignmentLoss(self._policy.eval(), self.config, walks)
         with self._policy.attached(pool.world):
-            return {"align": sum(routes.take(self._policy, walks[n : n + size], 0)["align"].item() for n in parts)}
+            parts = cut(walks, self.config.batch_size)
+            return {"align": sum(loss.take(self._policy, part, 0)["align"].item() for part in parts)}
 
 
 def _ending(walk: Trajectory, steps: int) -> Trajectory:

@@ -25,8 +25,7 @@ from gela_envs import WorldOptions
 from gela_envs.contracts.landmarks import Landmarks, PhraseKind
 from gela_envs.indoor.labels import Evidence
 from gela_training.data.collector import Collects
-from gela_training.data.demonstrations import Demonstrations
-from gela_training.data.labels import open_labels
+from gela_training.data.demonstrations import Demonstrations, open_labels
 from gela_training.data.splits import Pool, Splits
 from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepContext
 
@@ -41,6 +40,7 @@ _TASKS: dict[str, type[tasks.ProxyTask]] = {
 _PROXY_TASKS = (*_TASKS, "gel")
 _PHRASE_PLACES = 100  # of the released EPP head; ours grows beyond that with the texts
 _VALIDATION_SEED = 0  # the same samples at every validation, and in every run
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -101,8 +101,6 @@ class PretrainConfig(StageConfig):
         return self.samples_per_stored_flight > 0
 
     def build(self, setup: StageSetup) -> Stage:
-        if self.uses_store:
-            setup.rounds.plan(setup.splits.training[0])
         return Pretraining(self, setup)
 
     def world_options(self, options: WorldOptions) -> WorldOptions:
@@ -229,9 +227,7 @@ class Pretraining(Stage):
         if path := getattr(labels, "path", None):
             self.files.append(path)
         for reason, count in labels.skipped.items():
-            logging.getLogger(__name__).warning(
-                "Skipped %d label(s) of %s: %s.", count, pool.world.options.split, reason
-            )
+            _log.warning("Skipped %d label(s) of %s: %s.", count, pool.world.options.split, reason)
         return labels
 
     def _plan(self, pools: list[Pool], labels: Landmarks | None, training: bool) -> list[_Lesson]:

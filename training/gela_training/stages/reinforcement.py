@@ -19,6 +19,7 @@ from gela_core.errors import InputError, require_at_least, require_between, requ
 from gela_core.seeds import derive_seed
 from gela_core.settings import as_tuple
 from gela_envs import Trajectory
+from gela_training.data.collector import cut
 from gela_training.stages.objectives import ActorCritic, Batch, Objective, Replay, critics_values
 from gela_training.stages.stage import Stage, StageConfig, StageSetup, StepContext
 
@@ -75,8 +76,6 @@ class RlConfig(StageConfig):
         return self.from_store and self.imitation_weight > 0
 
     def build(self, setup: StageSetup) -> Stage:
-        if self.uses_store:
-            setup.rounds.plan(setup.splits.training[0])
         return Reinforcement(self, setup) if self.method == "a2c" else Ppo(self, setup)
 
 
@@ -264,9 +263,9 @@ def _replay_each(policy: Policy, episodes: list[Trajectory], read: Callable[[Dec
     """Returns, for each episode, the rows that `read` takes from the policy's decisions. It keeps no gradients."""
     policy.eval()
     parts = []
-    for first in range(0, len(episodes), _REPLAYED_AT_ONCE):
+    for some in cut(episodes, _REPLAYED_AT_ONCE):
         with torch.no_grad(), computing_in(policy.precision, policy.device):
-            decisions = policy.replay(episodes[first : first + _REPLAYED_AT_ONCE])
+            decisions = policy.replay(some)
         parts.append(read(decisions.in_float32()))
     ends = np.cumsum([each.states for each in episodes])
     return np.split(torch.cat(parts).cpu().numpy(), ends[:-1])

@@ -1,27 +1,32 @@
 """The rounds of a run's store, which its stages share. Round 0 is the teacher's, and later ones are DAgger's."""
 
+import logging
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import replace
+from itertools import count, groupby
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gela_agent import Policy
+from gela_core import SimulatorFault
 from gela_core.progress import tracked
 from gela_core.seeds import derive_seed
 from gela_envs import Behaviour, Trajectory
-from gela_training.data.collector import Collects, completed, episode_bytes
+from gela_training.data.collector import Collects, completed, episode_bytes, reporting_faults
 from gela_training.data.earlier_runs import EarlierRuns
-from gela_training.data.outages import fly_round
 from gela_training.data.splits import Pool
 from gela_training.data.store import DamagedRound, TrajectoryStore, warn_of_damage
 from gela_training.distributed.learner_group import GroupCollectors
 
 Best = Callable[[], tuple[Policy, int]]  # the best policy so far, and its version
 Source = Callable[[Collects, Best], Pool]  # of episodes that do not exist until a round needs them
+_ATTEMPTS = count(1)
+_log = logging.getLogger(__name__)
 
 
 class _PlannedRound(NamedTuple):
@@ -42,7 +47,7 @@ class Rounds:
         seed: int,
         teacher_episodes: int | None,
         limit_gb: float,
-        named_store: Callable[[], TrajectoryStore | None] = lambda: None,
+        named_store: Callable[[], Path | None] = lambda: None,
     ) -> None:
         """`named_store` finds another run's store to copy round 0 from. It is not asked once that round is whole."""
         self._folder = folder
@@ -50,7 +55,7 @@ class Rounds:
         self._teacher_episodes = teacher_episodes
         self._limit_bytes = limit_gb * 1e9
         self._find_named_store = named_store
-        self._named_store: TrajectoryStore | None = None
+        self._named_store: Path | None = None
         self._store: TrajectoryStore | None = None
         self._planned: list[_PlannedRound] = []
         self._collected: set[int] = set()  # by this process, though a simulator may have lost some of their episodes
@@ -117,7 +122,7 @@ class Rounds:
                 self._found_damaged.add(damage.number)
 
     def _collect(self, store: TrajectoryStore, number: int, collisions: bool, collectors: Collects, best: Best) -> None:
-        count, behaviour, source = self._planned[number]
+        size, behaviour, source = self._planned[number]
         seed = derive_seed(self._seed, number)
         pool = source(collectors, best) if source else self._pool
         same_source = [earlier for earlier in range(number) if self._planned[earlier].source == source]
@@ -140,16 +145,16 @@ class Rounds:
                 job = pool.job(episodes, replace(behaviour, seed=seed, weights_version=version), collisions)
             yield from collectors.collect(replace(job, attempt=attempt), policy)
 
-        episodes = pool.draw(self._seed, drawn_before, count)
+        episodes = pool.draw(self._seed, drawn_before, size)
         if pool.world.options.external_simulator:
-            fly_round(store, number, pool, episodes, collect, collectors)
+            _fly_round(store, number, pool, episodes, collect, collectors)
         else:
             if number < store.rounds:
                 store.empty_round(number)
             with closing(tracked(collect(episodes), f"collecting round {number}", len(episodes))) as ended:
                 store.add_round(completed(ended), number)
-        if earlier_runs and self._folder:
-            earlier_runs.offer(self._folder)
+        if earlier_runs:
+            earlier_runs.offer(store.folder)
 
 
 def _draw(store: TrajectoryStore, rounds: int, size: int, rng: np.random.Generator, share: float | None) -> list[int]:
@@ -161,3 +166,63 @@ def _draw(store: TrajectoryStore, rounds: int, size: int, rng: np.random.Generat
         low[is_later] = store.count(1)
         high[~is_later] = store.count(1)
     return rng.integers(low, high).tolist()
+
+
+def _fly_round(
+    store: TrajectoryStore,
+    number: int,
+    pool: Pool,
+    episodes: list[int],
+    collect: Callable[[list[int], int], Iterator[Trajectory]],
+    collectors: Collects,
+) -> None:
+    """Flies those of the episodes that the round lacks, pass after pass while that helps.
+
+    `collect` takes episodes and a `Job.attempt`. If some are lost, one that has been flown is tried again. That tells
+    an outage, which ends the run, from episodes that cannot be flown, which the round goes on lacking.
+    """
+    numbers = {pool.world.episode_ids[episode]: episode for episode in episodes}
+    stored = store.round(number) if number < store.rounds else ()
+    flown = Counter(numbers[each.episode_id] for each in stored if each.episode_id in numbers)
+    wanted = Counter(episodes)
+    faults: list[str] = []
+
+    def finished(trajectories: Iterator[Trajectory]) -> Iterator[Trajectory]:
+        for each in reporting_faults(trajectories):
+            if each.fault:
+                faults.append(each.fault)
+            else:
+                flown[numbers[each.episode_id]] += 1
+                yield each
+
+    attempt = 0
+    fruitless = 0  # passes in a row, each after the simulator was seen to work
+    while fruitless < 2:
+        lacking = list((wanted - flown).elements())
+        tried = _later_halves(pool, lacking) if fruitless else lacking
+        with closing(tracked(collect(tried, attempt), f"collecting round {number}", len(tried))) as ended:
+            store.extend_round(number, finished(ended), len(lacking))
+        left = store.lacking(number)
+        if not left:
+            return
+        flyable = list(wanted & flown)
+        if not flyable:
+            raise SimulatorFault(f"No episode could be flown. {faults[-1]}")
+        fruitless = fruitless + 1 if attempt and left == len(lacking) else 0
+        attempt = next(_ATTEMPTS)
+        lack = f"Round {number} lacks {left:,} of its {len(episodes):,} episodes"
+        probe = replace(pool.teacher_job(flyable[:1], Behaviour(), collisions=False), attempt=attempt)
+        fault = "".join(each.fault for each in collectors.collect(probe, None))
+        if fault:
+            raise SimulatorFault(f"{lack}. Those flown are kept: mend the simulator, and resume. {fault}")
+    _log.warning("%s, though the simulator flies others. They are tried again if the run resumes.", lack)
+
+
+def _later_halves(pool: Pool, episodes: list[int]) -> list[int]:
+    """Returns the later half of each scene's episodes, in the job's order. A scene is given up if its first ones fail.
+
+    Actors with the ResNets fly the longest first, so there a half may still begin with one that failed.
+    """
+    ordered = pool.job(episodes, Behaviour(), collisions=False).episodes
+    scenes = (list(in_scene) for _, in_scene in groupby(ordered, key=pool.world.episode_scenes.item))
+    return [episode for in_scene in scenes for episode in in_scene[(len(in_scene) + 1) // 2 :]]

@@ -14,7 +14,7 @@ from gela_envs import Behaviour
 from gela_training.data.collector import Collects
 from gela_training.data.speaking import Follower, SpeakerConfig, require_speakable, speak
 from gela_training.data.splits import Pool
-from gela_training.stages.dagger import Dagger, DaggerConfig
+from gela_training.stages.imitation import Dagger, DaggerConfig
 from gela_training.stages.rounds import Best
 from gela_training.stages.stage import Stage, StageSetup
 

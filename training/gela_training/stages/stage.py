@@ -1,6 +1,6 @@
 """What a stage must offer: its config, what it collects, its objectives, and any state that resuming needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import get_annotations
@@ -23,7 +23,7 @@ from gela_training.data.splits import Splits
 from gela_training.distributed.learner_group import GroupCollectors
 from gela_training.stages.objectives import OBJECTIVES, Divisible, Imitate, Objective
 from gela_training.stages.pointing import ImitateAndPoint
-from gela_training.stages.rounds import Rounds
+from gela_training.stages.rounds import Best, Rounds
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class StepContext:
     step: int  # the update's number within this stage, from 0
     collectors: GroupCollectors
     version: int  # how many updates the policy has had
-    best: Callable[[], tuple[Policy, int]]  # the best policy so far, and its version
+    best: Best  # returns the best policy so far, and its version
 
 
 class Stage:
@@ -122,7 +122,11 @@ class Stage:
     files: Sequence[Path] = ()  # that it reads besides its worlds', for the run's record
 
     def __init__(self, config: Any, setup: StageSetup) -> None:
-        self.config, self.setup, self.teacher_seed = config, setup, setup.seed
+        self.config = config
+        self.setup = setup
+        self.teacher_seed = setup.seed
+        if config.uses_store:
+            setup.rounds.plan(setup.splits.training[0])  # round 0, the teacher's
 
     def batches(self, context: StepContext) -> Sequence[Divisible]:
         """What to learn from in one update. All that it keeps from earlier steps belongs in `state_dict`."""
@@ -167,7 +171,7 @@ class Stage:
         return list(completed(context.collectors.collect(job, self.setup.policy)))
 
     def stored_episodes(self, context: StepContext, rounds: int, own_share: float | None = None) -> list[Trajectory]:
-        """This step's batch from the store's first so many rounds, which the stage must have planned."""
+        """This step's batch from the store's first so many rounds. Its config must say that it `uses_store`."""
         rng, config = np.random.default_rng([self.setup.seed, context.step]), self.config
         return self.setup.rounds.sample(
             rounds, config.batch_size, rng, config.collisions, context.collectors, context.best, own_share
@@ -206,9 +210,9 @@ STAGES = Registry[Any](
         "pretrain": "gela_training.stages.pretraining:PretrainConfig",
         "align": "gela_training.stages.aligning:AlignConfig",
         "imitation": "gela_training.stages.imitation:ImitationConfig",
-        "dagger": "gela_training.stages.dagger:DaggerConfig",
+        "dagger": "gela_training.stages.imitation:DaggerConfig",
         "spoken": "gela_training.stages.spoken:SpokenConfig",
-        "interactive": "gela_training.stages.interactive:InteractiveConfig",
+        "interactive": "gela_training.stages.imitation:InteractiveConfig",
         "rl": "gela_training.stages.reinforcement:RlConfig",
     },
     instance_or_subclass(StageConfig),

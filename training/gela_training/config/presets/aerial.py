@@ -9,8 +9,7 @@ from gela_envs.language.hub import PHRASE_MODEL
 from gela_training.config.presets.indoor import CPU_PRETRAINING, SMALL
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import ValidationConfig
-from gela_training.stages.dagger import DaggerConfig
-from gela_training.stages.imitation import ImitationConfig
+from gela_training.stages.imitation import DaggerConfig, ImitationConfig
 from gela_training.stages.reinforcement import RlConfig
 
 _AERIAL_PRETRAINING = replace(CPU_PRETRAINING, steps=400, mlm=0, itm=0, sar=0, sprel=0, clip_norm=1)

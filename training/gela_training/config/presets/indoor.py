@@ -5,8 +5,7 @@ from dataclasses import replace
 from gela_agent import GelaConfig
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import ValidationConfig
-from gela_training.stages.dagger import DaggerConfig
-from gela_training.stages.imitation import ImitationConfig
+from gela_training.stages.imitation import DaggerConfig, ImitationConfig
 from gela_training.stages.pretraining import PretrainConfig
 from gela_training.stages.reinforcement import RlConfig
 

@@ -8,9 +8,7 @@ from gela_training.config.presets.indoor import SMALL
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import ValidationConfig
 from gela_training.stages.aligning import AlignConfig
-from gela_training.stages.dagger import DaggerConfig
-from gela_training.stages.imitation import ImitationConfig
-from gela_training.stages.interactive import InteractiveConfig
+from gela_training.stages.imitation import DaggerConfig, ImitationConfig, InteractiveConfig
 from gela_training.stages.pretraining import PretrainConfig
 from gela_training.stages.spoken import SpokenConfig
 
