@@ -23,7 +23,6 @@ from gela_core.files import write_json
 from gela_core.identity.digests import Stamp, file_digest, source_digests
 from gela_envs import Trajectory, World, WorldOptions
 from gela_envs.aerial.task import AERIAL
-from gela_envs.aerial.world.options import AerialOptions
 from gela_training.data.collector import in_words_of
 from gela_training.data.store import TrajectoryStore
 from gela_training.data.world_content import is_on_running_simulator, scene_digests
@@ -40,7 +39,7 @@ class EarlierRuns:
         self._world = world
         self._named_store = named_store
         self._list_folder = None
-        if isinstance(options, AerialOptions) and _every_change_shows(world, options):
+        if _every_change_shows(world, options):
             self._list_folder = cache_folder("teacher-flights", _key(world, options))
 
     def borrow(self, episodes: list[int]) -> Generator[Trajectory, None, list[int]]:
@@ -89,13 +88,13 @@ def _round_zero(folder: Path) -> Iterator[Trajectory]:
         _log.warning("No more of the teacher's episodes are taken from %s. %s", folder, error)
 
 
-def _every_change_shows(world: World, options: AerialOptions) -> bool:
+def _every_change_shows(world: World, options: WorldOptions) -> bool:
     """Tells whether `_key` covers the flights. It cannot see a user's own code, a running simulator, or the seed."""
     only_resnets = options.task is AERIAL and has_resnets(options) and len(options.wrappers) == 1
     return only_resnets and world.teacher_repeats and not is_on_running_simulator(options)
 
 
-def _key(world: World, options: AerialOptions) -> object:
+def _key(world: World, options: WorldOptions) -> object:
     settings = options.whole().identity() | dict.fromkeys(_NOT_IN_KEY)
     encoders = world.eyes.inputs  # type: ignore[attr-defined]
     code = source_digests(gela_envs.aerial, gela_sim_bridge, gela_agent.encoders)
