@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from gela_agent.encoders.frame_encoder import FRAME_MODELS, Eyes, with_frame_encoder
 from gela_core import InputError
-from gela_core.identity.world_inputs import OTHER_WORDS
+from gela_core.identity.digests import OTHER_WORDS
 from gela_envs import World, find_task
 from gela_envs.indoor.maps.world import MAP_MOVES, has_map, with_map_moves
 from gela_envs.language.vocabulary import Truncation, Vocabulary

@@ -14,8 +14,7 @@ from gela_agent.devices import Precision, computing_in, on_device
 from gela_agent.interface import Interface
 from gela_agent.losses import imitation_loss
 from gela_core import InputError
-from gela_core.identity.digests import Inputs
-from gela_core.identity.world_inputs import ENV_ADVICE, require_same_inputs, shown_inputs
+from gela_core.identity.digests import ENV_ADVICE, Inputs, require_same_inputs, shown_inputs
 from gela_core.open_envs import require_readable
 from gela_envs import Trajectory, World
 from gela_envs.contracts.world import Arrays

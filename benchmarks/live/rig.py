@@ -19,7 +19,7 @@ from gela_envs.aerial.actions import ACTIONS, STEP_LIMIT, STOP
 from gela_envs.aerial.records import unlabelled_record
 from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.airsim.settings import Settings
-from gela_sim_bridge.airsim.telemetry import Contact, Motion, RotorState
+from gela_sim_bridge.airsim.structs import Contact, Motion, RotorState
 from gela_sim_bridge.policy import protocol
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import airsim_address

@@ -23,7 +23,7 @@ SUBSETS = {"scenes", "episode_ids"}
 
 
 def offered_in_words(task: Task) -> set[str]:
-    """To a language model, which reads neither features nor token ids."""
+    """Returns the options that apply to a language model, which reads neither features nor token ids."""
     return {*task.Options.names()} - NOT_OFFERED - {"features", "object_features", "tokenizer"}
 
 
@@ -86,11 +86,16 @@ def overridden(value: Any, parsed: Any, /, **more: Any) -> Any:
     return replace(value, **changes | more)
 
 
-def option_flags(options: WorldOptions, names: Collection[str]) -> type:
-    """For those of a task's options. Each takes None for the task's default."""
+def option_flags(options: WorldOptions, names: Collection[str], arguments: Iterable[str] = ()) -> type:
+    """Returns the flags of those of a task's options. Each takes None for the task's default.
+
+    One that is among the `arguments` is `given` even at its default value, since it may stand against a run's own.
+    """
     hints = {name: as_text(hint) for name, hint in get_type_hints(type(options)).items() if name in names}
     optional = {name: hint if hint is bool else hint | None for name, hint in hints.items()}
-    return as_flags(options, lambda name: name in names, optional)
+    flags: Any = as_flags(options, lambda name: name in names, optional)
+    flags._typed = set(names) & set(typed_flags(arguments).values())
+    return flags
 
 
 def run_for_task(
@@ -108,39 +113,37 @@ def run_for_task(
     if name and not (usual and usual.task is find_task(name)):
         usual = find_task(name).options()
     if usual:
-        refuse_other_tasks_flags(arguments, task := usual.task)
-        names = {*offered(task)} - {"split"}
-        require_free(task, names, get_type_hints(command))
-        flags: Any = option_flags(usual, names)
-        flags._typed = names & {*typed_flags(arguments).values()}
+        refuse_other_tasks_flags(arguments, usual.task)
+        names = {*offered(usual.task)} - {"split"}
+        require_free(usual.task, names, get_type_hints(command))
+        flags = option_flags(usual, names, arguments)
     else:
         flags = _every_tasks_flags(offered)
-    return _run_with(command, flags, arguments, prog)
+    return tyro.cli(with_flags(command, "options", flags), args=arguments, prog=prog)
 
 
 def run_with_options(command: Callable[..., Any], arguments: list[str], prog: str, subsets: bool = True) -> Any:
     """Run a command that needs no task. Its keyword `options` takes those of --task that it has no flag for.
 
-    Those that choose `subsets` are offered even without a task, or else never. One that is typed is `given` even at
-    its default value, since it may stand against a run's own.
+    Those that choose `subsets` are offered even without a task, or else never.
     """
     name = early_flags(arguments, prog, task={}).task
     options = find_task(name).options() if name else WorldOptions(task=None)
     names = {*options.names()} - {"split", *get_type_hints(command), *NOT_OFFERED} if name else set()
     names = names | SUBSETS if subsets else names - (SUBSETS - {*options.SELECTS})
-    flags: Any = option_flags(options, names)
-    flags._typed = names & {*typed_flags(arguments).values()}
-    return _run_with(command, flags, arguments, prog)
+    flags = option_flags(options, names, arguments)
+    return tyro.cli(with_flags(command, "options", flags), args=arguments, prog=prog)
 
 
-def _run_with(command: Callable[..., Any], flags: type, arguments: list[str], prog: str) -> Any:
-    typed = FunctionType(command.__code__, command.__globals__, argdefs=command.__defaults__)
-    typed.__annotations__ = command.__annotations__ | {"options": unprefixed(flags)}
-    return tyro.cli(typed, args=arguments, prog=prog)
+def with_flags(command: Callable[..., Any], parameter: str, flags: type) -> Callable[..., Any]:
+    """Returns a copy of a command, in which that parameter is filled from those flags."""
+    copy = FunctionType(command.__code__, command.__globals__, argdefs=command.__defaults__)
+    copy.__annotations__ = command.__annotations__ | {parameter: unprefixed(flags)}
+    return copy
 
 
 def early_flags(arguments: Sequence[str], prog: str, **flags: dict[str, Any]) -> argparse.Namespace:
-    """Those that decide which others there are. Each has its settings for argparse."""
+    """Parses the flags that decide which others there are. Each keyword holds a flag's settings for argparse."""
     parser = argparse.ArgumentParser(prog, add_help=False, allow_abbrev=False)
     for name, settings in flags.items():
         parser.add_argument(f"--{name}", **settings)
@@ -148,7 +151,7 @@ def early_flags(arguments: Sequence[str], prog: str, **flags: dict[str, Any]) ->
 
 
 def typed_flags(arguments: Iterable[str]) -> dict[str, str]:
-    """Each flag among them, with the dotted name of the field that it sets."""
+    """Returns each flag among the arguments, with the dotted name of the field that it sets."""
     typed = (word.partition("=")[0] for word in arguments if word.startswith("--"))
     return {
         flag: ".".join(part.removeprefix("no_") for part in flag[2:].replace("-", "_").split(".")) for flag in typed
@@ -156,7 +159,7 @@ def typed_flags(arguments: Iterable[str]) -> dict[str, str]:
 
 
 def refuse_other_tasks_flags(arguments: Iterable[str], task: Task, more: Collection[str] = ()) -> None:
-    """`more` are dotted names of fields, besides the other tasks' options."""
+    """Refuses the flags of other tasks' options, and those of the fields whose dotted names are in `more`."""
     foreign = {name for other in built_in_tasks() for name in other.Options.names() if not task.has(name)} | {*more}
     for flag, name in typed_flags(arguments).items():
         if foreign & {name.partition(".")[0], name}:
@@ -169,7 +172,7 @@ def require_free(task: Task, options: Collection[str], taken: Iterable[str]) -> 
 
 
 def dotted_fields(kind: type, prefix: str = "") -> Iterator[tuple[str, Field[Any], Any]]:
-    """Each field's dotted name, the field and its type, through all nested dataclasses."""
+    """Yields each field's dotted name, the field and its type, through all nested dataclasses."""
     hints = get_type_hints(kind)
     for each in fields(kind):
         yield prefix + each.name, each, hints[each.name]

@@ -6,38 +6,30 @@ from contextlib import nullcontext
 from importlib import import_module
 from importlib.metadata import version
 from io import TextIOWrapper
-from keyword import iskeyword
-from types import ModuleType
 
 from gela_cli.extras import missing_extra
 from gela_core.errors import InputError, require_choice
 from gela_core.progress import heartbeat
 from gela_core.signals import termination_as_interrupt
 
-VERBS = {
-    "demo": "Train in the built-in houses and cities, and evaluate in unseen ones",
-    "train": "Train a policy from a preset or a config file, or many seeds and variants",
-    "eval": "Run a policy or a baseline over a split",
-    "score": "Score a result file",
-    "compare": "Tell a difference between two agents from chance",
-    "table": "Make a table of means and spreads over seeds",
-    "report": "Write one HTML page about runs or result files",
-    "pilot": "Fly episodes yourself, in a browser",
-    "features": "Make a view-feature file",
-    "data": "Make, label, check and describe datasets",
-    "import": "Convert a checkpoint of HAMT, GELA, DUET or ScaleVLN",
-    "export": "Write a drone's policy as one file that flies without PyTorch",
-    "sim": "Serve a built-in city over AirSim's protocol",
-    "serve": "Serve a policy over ZeroMQ",
-    "keys": "Make the keys that a policy server needs beyond loopback",
-    "fly": "Fly a policy live in a running simulator",
-    "doctor": "Check a set-up, stage by stage",
-}
-_FOLDERS = {
-    "gela_cli.learning": ("demo", "train", "features", "import", "export"),
-    "gela_cli.scoring": ("eval", "score", "compare", "table", "report"),
-    "gela_cli.flying": ("pilot", "sim", "serve", "keys", "fly"),
-    "gela_cli": ("data", "doctor"),
+VERBS = {  # each with its module and its summary
+    "demo": ("learning.demo", "Train in the built-in houses and cities, and evaluate in unseen ones"),
+    "train": ("learning.train", "Train a policy from a preset or a config file, or many seeds and variants"),
+    "eval": ("scoring.eval", "Run a policy or a baseline over a split"),
+    "score": ("scoring.score", "Score a result file"),
+    "compare": ("scoring.compare", "Tell a difference between two agents from chance"),
+    "table": ("scoring.table", "Make a table of means and spreads over seeds"),
+    "report": ("scoring.report", "Write one HTML page about runs or result files"),
+    "pilot": ("flying.pilot", "Fly episodes yourself, in a browser"),
+    "features": ("learning.features", "Make a view-feature file"),
+    "data": ("data", "Make, label, check and describe datasets"),
+    "import": ("learning.import_", "Convert a checkpoint of HAMT, GELA, DUET or ScaleVLN"),
+    "export": ("learning.export", "Write a drone's policy as one file that flies without PyTorch"),
+    "sim": ("flying.sim", "Serve a built-in city over AirSim's protocol"),
+    "serve": ("flying.serve", "Serve a policy over ZeroMQ"),
+    "keys": ("flying.keys", "Make the keys that a policy server needs beyond loopback"),
+    "fly": ("flying.fly", "Fly a policy live in a running simulator"),
+    "doctor": ("doctor", "Check a set-up, stage by stage"),
 }
 _SERVERS = ("sim", "serve")  # which have no end to work towards
 
@@ -55,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             require_choice("command", verb, VERBS)
             find_modules_here()
             with termination_as_interrupt(), nullcontext() if verb in _SERVERS else heartbeat(f"gela {verb}"):
-                return _module_of(verb).main(rest) or 0
+                return _run(verb, rest) or 0
     except InputError as error:
         return _fail(str(error), 2)
     except ModuleNotFoundError as error:
@@ -75,14 +67,23 @@ def find_modules_here() -> None:
         sys.path.append("")
 
 
-def _module_of(verb: str) -> ModuleType:
-    (folder,) = [folder for folder, verbs in _FOLDERS.items() if verb in verbs]
-    name = f"{verb}_" if iskeyword(verb) else verb
-    return import_module(f"{folder}.{name}")
+def _run(verb: str, arguments: list[str]) -> int | None:
+    """Runs a verb. Its flags are the parameters of its `command`, unless its module has a `main` to work them out."""
+    import tyro  # slow to import
+
+    module_name, _ = VERBS[verb]
+    module = import_module(f"gela_cli.{module_name}")
+    if hasattr(module, "main"):
+        return module.main(arguments)
+    if "options" in module.command.__annotations__:  # a parameter for the options of --task
+        from gela_cli.flags import run_with_options
+
+        return run_with_options(module.command, arguments, f"gela {verb}")
+    return tyro.cli(module.command, args=arguments, prog=f"gela {verb}")
 
 
 def _help() -> str:
-    verbs = "\n".join(f"  {verb:<10}{summary}" for verb, summary in VERBS.items())
+    verbs = "\n".join(f"  {verb:<10}{summary}" for verb, (_, summary) in VERBS.items())
     return f"usage: gela COMMAND [OPTIONS]\n\n{verbs}\n\n`gela COMMAND --help` lists a command's options."
 
 

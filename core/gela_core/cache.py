@@ -123,8 +123,8 @@ def _mark(path: Path) -> tuple[int, int]:
 def _limit_bytes() -> float:
     given = os.environ.get("GELA_CACHE_GB") or str(USUAL_LIMIT_GB)
     with suppress(ValueError):
-        if not math.isnan(gigabytes := float(given)) and gigabytes >= 0:
-            return gigabytes * 1e9
+        if float(given) >= 0:  # which NaN is not
+            return float(given) * 1e9
     raise InputError(f"GELA_CACHE_GB is {given!r}. Set it to a number of gigabytes, such as {USUAL_LIMIT_GB}.")
 
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from types import FrameType
 
@@ -28,11 +28,9 @@ def uninterrupted() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
-@contextmanager
-def termination_as_interrupt() -> Iterator[None]:
+def termination_as_interrupt() -> AbstractContextManager[None]:
     """Treat SIGTERM and SIGHUP like Ctrl-C."""
-    with _handled_by(_interrupt, signal.SIGTERM, signal.SIGHUP):
-        yield
+    return _handled_by(_interrupt, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager

@@ -17,9 +17,8 @@ class Pose(NamedTuple):
     @classmethod
     def of(cls, position: Sequence[float], rotation_wxyz: Sequence[float]) -> "Pose":
         w, x, y, z = rotation_wxyz
-        return cls(
-            position[0], position[1], position[2], math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
-        )
+        yaw = math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+        return cls(position[0], position[1], position[2], yaw)
 
     @property
     def position(self) -> tuple[float, float, float]:

@@ -1,4 +1,4 @@
-"""What turns a pose into pixels, and how an address names one."""
+"""What turns a pose into pixels and tells where a scene is solid, and how an address names one."""
 
 import math
 from collections.abc import Collection
@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from gela_core.errors import InputError
-from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
 
 CAMERA_AHEAD_M = 0.5
@@ -17,6 +16,7 @@ FIELD_OF_VIEW_DEG = 90
 LARGEST_FRAME = 2048
 _DAY_S = 86_400
 SIMULATORS = "'embedded', 'airsim://HOST:PORT', 'unreal://SCENES_FOLDER', or 'none' for poses only"
+CELL_M = 2.0  # cell (i, j, k) reaches from CELL_M · (i, j, k) to CELL_M · (i + 1, j + 1, k + 1), north, east, down
 
 
 class Frame(NamedTuple):
@@ -41,6 +41,13 @@ class SimulatorOptions:
             raise InputError("Deadlines must be positive and at most a day.")
         if self.client not in ("own", "official"):
             raise InputError(f"Unknown client {self.client!r}. The choices are: own, official.")
+
+
+class Occupancy(Protocol):
+    """Where a scene is solid, on a lattice of 2 m cubes."""
+
+    def solid(self, first: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
+        """Returns which cells of a block are solid, from the cell `first` on."""
 
 
 class Simulator(Protocol):

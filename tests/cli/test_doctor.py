@@ -59,6 +59,12 @@ def test_each_failure_names_its_fix_and_later_checks_still_run(doctor, toy):
     assert (code, {name: fix in fixes[name] for name, fix in expected.items()}) == (1, dict.fromkeys(expected, True))
 
 
+@pytest.mark.parametrize("check", ["scenes", "neighbours"])
+def test_a_check_that_takes_frames_says_that_it_needs_a_simulator(doctor, check):
+    code, (finding,) = doctor(*AIR, "--simulator", "none", "--scenes", "201", "--only", check)
+    assert (code, finding["state"], "Pass --simulator" in finding["text"]) == (1, "failed", True)
+
+
 def test_a_check_that_was_asked_for_cannot_be_skipped(doctor):
     assert doctor("--only", "policy") == (
         1,

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from gela_sim_bridge.airsim.images import Image
 from gela_sim_bridge.airsim.optics import Optics, Placement
 from gela_sim_bridge.airsim.settings import Settings
-from gela_sim_bridge.airsim.telemetry import Motion
+from gela_sim_bridge.airsim.structs import Motion
 from gela_sim_bridge.live import steering
 from gela_sim_bridge.live.guard import Guard, Unsafe, room_m
 from gela_sim_bridge.live.lookout import Lookout

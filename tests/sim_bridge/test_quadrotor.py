@@ -12,11 +12,11 @@ from tests.city import serving
 from gela_sim_bridge.airsim.client import AirSimClient, CallRefused
 from gela_sim_bridge.airsim.images import ImageRequest, ImageType
 from gela_sim_bridge.airsim.optics import Placement
+from gela_sim_bridge.airsim.structs import Structs
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city_server.airframe import STEP_S
 from gela_sim_bridge.city_server.rotors import RotorMethods
 from gela_sim_bridge.city_server.service import CityService
-from gela_sim_bridge.city_server.structs import Structs
 from gela_sim_bridge.city_server.vehicle import Quadrotor
 from gela_sim_bridge.pose import Pose
 

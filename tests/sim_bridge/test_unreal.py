@@ -17,8 +17,7 @@ from gela_sim_bridge import InputError, SimulatorFault
 from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import SimulatorOptions
-from gela_sim_bridge.unreal.content import scene_digest
-from gela_sim_bridge.unreal.scenes import find_scenes
+from gela_sim_bridge.unreal.scenes import find_scenes, scene_digest
 
 OPTIONS, POSE = SimulatorOptions(**SIZES, gpus=(4, 5, 6)), Pose(0, 0, -40, 0)
 

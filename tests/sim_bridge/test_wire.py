@@ -37,7 +37,7 @@ def test_packing_leaves_no_cycle_that_would_hold_a_replys_images():
 
 
 def test_an_image_requests_odd_flags_come_back_as_booleans():
-    request = wire.struct(wire.IMAGE_REQUEST, ["front_0", 0, 0, 1e308], as_array=False)
+    request = dict(zip(wire.IMAGE_REQUEST, ["front_0", 0, 0, 1e308], strict=True))
     (image,) = msgpack.unpackb(wire.pack(city_methods()["simGetImages"]([request], "", False)))
     assert image["pixels_as_float"] is False
     assert image["compress"] is True

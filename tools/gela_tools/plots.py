@@ -84,9 +84,8 @@ def _arcs(openings: list[tuple[str, ...]], total: int, ring: int = 0, before: in
             return
         own_hue = hue if ring else (210 + 47 * rank) % 360
         yield _Arc(word, uses, ring, before, own_hue)
-        yield from _arcs(
-            [each for each in openings if each[ring : ring + 1] == (word,)], total, ring + 1, before, own_hue
-        )
+        with_word = [each for each in openings if each[ring : ring + 1] == (word,)]
+        yield from _arcs(with_word, total, ring + 1, before, own_hue)
         before += uses
 
 

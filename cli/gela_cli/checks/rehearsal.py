@@ -3,55 +3,60 @@
 import math
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gela_cli.checks.setup import Finding, Setup, guarded
+from gela_cli.checks.setup import Finding, Setup, guarded, simulator_at
 from gela_core import SimulatorFault
-from gela_core.cache import cache_root
 from gela_envs import Behaviour, Trajectory, rollout
+from gela_envs.aerial.actions import TURN_LEFT
 from gela_envs.aerial.labels.phrases import Phrases
 from gela_envs.aerial.world.world import AerialWorld
 from gela_envs.contracts.world import require_goals
 from gela_envs.language.hub import DETECTOR
 from gela_envs.scoring.scores import format_scores, mean_scores
-from gela_sim_bridge.opening import open_simulator
 
 _PUSH_M = 10.0  # on the route itself, LAG would only replay the recorded actions
 _LEAST_SR = {"recorded": 0.9, "lag": 0.5}
-_FLIGHTS = 4  # at the least, for each scene and teacher
+_LEAST_FLIGHTS = 4  # for each scene and teacher
 _NEIGHBOUR_M = 3.0
-_SAMPLE = 500  # episodes, at the most
+_MOST_EPISODES = 500  # that a checkpoint is scored on
+_ADVICE_IF_SLOWEST = {
+    "rendering": "Add --envs, or GPUs to draw with.",
+    "encoding": "Give each node a GPU, or more cores.",
+    "acting": "Pass --policy-server, which acts for all the actors at once on the learner's device.",
+}
+_LEAST_CALLS, _MOST_CALLS = 3, 100
 
 
 def scenes(setup: Setup, budget_s: float) -> Iterator[Finding]:
-    """For each scene: frames a second, and the success of the recorded flights and of LAG."""
+    """Measures frames a second in each scene, and how often the recorded flights and the LAG teacher succeed."""
     if not setup.chosen_task.has("simulator"):
         yield Finding("skipped", "This task has no simulator.")
         return
-    with closing(setup.options.open()) as listing:
-        listing.dataset.require_goals()
+    listing = setup.options.listing()
+    listing.dataset.require_goals()
     numbers = sorted(set(listing.episode_scenes.tolist()))
     deadline = time.monotonic() + budget_s
     for done, scene in enumerate(numbers):
-        yield from guarded(_scene(setup, scene, (deadline - time.monotonic()) / (len(numbers) - done)))
+        share_s = (deadline - time.monotonic()) / (len(numbers) - done)
+        yield from guarded(_scene(setup, scene, share_s))
 
 
 def neighbours(setup: Setup, budget_s: float) -> Iterator[Finding]:
-    """Whether a drone's frames show another drone that shares its simulator, parked just ahead."""
+    """Checks whether a drone's frames show another drone that shares its simulator, parked just ahead."""
     if not setup.chosen_task.has("simulator"):
         yield Finding("skipped", "This task has no simulator to share.")
         return
-    with closing((options := setup.options).open()) as listing:
-        flight = listing.dataset.flight(0)
-    simulator, pose = open_simulator(options.simulator, options, cache_root()), flight.start.moved(down_m=-20)
-    assert simulator is not None
-    with closing(simulator):
+    flight = setup.options.listing().dataset.flight(0)
+    pose = flight.start.moved(down_m=-20)
+    with closing(simulator_at(setup.options.simulator, setup.options)) as simulator:
         depths = []
         for ahead_m in (-100, -100, _NEIGHBOUR_M):  # twice out of sight, to learn what moves by itself
             simulator.capture(1, flight.scene, pose.moved(ahead_m))
@@ -63,10 +68,54 @@ def neighbours(setup: Setup, budget_s: float) -> Iterator[Finding]:
         yield Finding("ok", "two agents in one process do not see each other")
 
 
+def frames(setup: Setup, budget_s: float) -> Iterator[Finding]:
+    """Finds which of rendering, encoding and acting is slowest. They overlap, so that one sets a collection's pace.
+
+    Each is timed alone, and scaled to the preset's actors.
+    """
+    if not setup.chosen_task.has("simulator"):
+        yield Finding("skipped", "This task has no frames.")
+        return
+    from gela_agent.devices import choose_device, using_threads
+    from gela_training.distributed.placement import cores_here
+    from gela_training.engine.initial_policy import initial_policy
+    from gela_training.engine.run_splits import open_splits
+
+    name, config = _chosen_recipe(setup)
+    device = str(choose_device(setup.device))
+    splits = open_splits(config, None, device)
+    policy = initial_policy(config, splits, None, resuming=False)
+    options = splits[""].training[0].world.options
+    actors = max(config.envs, 1)
+    slot = np.zeros(1, np.int64)
+    rate = partial(_calls_per_s, budget_s=budget_s / 3)
+    with closing(replace(options, collisions=False).open()) as world:
+        world.start(slot, np.zeros(1, np.int64), np.zeros(1, np.uint64))
+        drawn = rate(lambda: world.step(slot, np.array([TURN_LEFT])))
+        if world.faults:
+            raise SimulatorFault(world.faults[0])
+        batch = {name: rows.repeat(actors, axis=0) for name, rows in world.world.observe(slot).items()}
+        observation = world.observe(slot)
+    encoded = actors * rate(lambda: config.eyes.see(batch, device))
+    with using_threads(1):  # as an actor has
+        _, memories = policy.act(observation, [None])
+        acted = rate(lambda: policy.act(observation, memories))
+    at_once = min(actors, cores_here())
+    rates = {
+        "rendering": drawn * (actors if options.external_simulator else at_once),
+        "encoding": encoded * (1 if config.eyes.encoder == "resnet" else at_once),
+        "acting": acted * at_once,
+    }
+    slowest = min(rates, key=lambda part: rates[part])
+    listed = ", ".join(f"{part} {rates[part]:,.0f}" for part in rates)
+    text = f"the slowest is {slowest}. Frames/s for {name}'s {actors} actors on this machine, at most: {listed}"
+    yield Finding("ok", f"{text}. {_ADVICE_IF_SLOWEST[slowest]}", {"slowest": slowest, "frames_per_s": rates})
+
+
 def dagger(setup: Setup, budget_s: float) -> Iterator[Finding]:
     from gela_training.engine.forecast import dagger_round
 
-    name, config = chosen_recipe(setup)
+    name, config = _chosen_recipe(setup)
     cost = dagger_round(config, budget_s)
     text = (
         f"a round of {name} ({cost.episodes:,} episodes) would take one actor {cost.seconds / 60:,.1f} minutes "
@@ -76,13 +125,13 @@ def dagger(setup: Setup, budget_s: float) -> Iterator[Finding]:
 
 
 def recipe(setup: Setup, budget_s: float) -> Iterator[Finding]:
-    """Every stage of the drone's preset, for one update in one scene. Without labels, the detector is tried instead."""
+    """Runs each stage of the drone's preset for one update in one scene. Without labels, it tries the detector."""
     if not setup.chosen_task.has("simulator") or not (setup.preset or _in_real_scenes(setup)):
         yield Finding("skipped", "This is for flights in --data or a --simulator, or for a --preset.")
         return
     from gela_training.engine.forecast import rehearse
 
-    name, config = chosen_recipe(setup)
+    name, config = _chosen_recipe(setup)
     scene = int(setup.options.for_baseline().listing().episode_scenes[0])
     config = replace(config, scenes=(scene,), device=setup.device)
     config = config.with_stage("pretrain", labels=str(setup.labels) if setup.labels else None)
@@ -104,39 +153,41 @@ def checkpoint(setup: Setup, budget_s: float) -> Iterator[Finding]:
     from gela_training.runs.checkpoints import open_policy
     from gela_training.runs.run import find_checkpoint
 
-    policy, task = open_policy(setup.checkpoint, setup.device), setup.chosen_task
+    policy = open_policy(setup.checkpoint, setup.device)
+    task = setup.chosen_task
     options = policy.interface.applied_to(setup.options.changed(observation="indices"), str(policy.device))
     with closing(options.open(2 if task.has("simulator") else 16)) as world:
         require_goals(world.labelled, world.source)
         policy.attach(world)
-        sample = np.random.default_rng(0).permutation(len(world.episode_ids))[:_SAMPLE].tolist()
+        sample = np.random.default_rng(0).permutation(len(world.episode_ids))[:_MOST_EPISODES].tolist()
         if task.has("simulator"):
             sample.sort(key=world.episode_scenes.item)
         behaviour = Behaviour(greedy=True, keep_observations=False)
         done = list(rollout(world, policy, _until(budget_s, sample, world.agents), behaviour))
     metric = task.headline
     values = [each.metrics[metric] for each in done]
-    mean, margin = float(np.mean(values)), 2 * float(np.std(values)) / math.sqrt(len(values))
-    published = {
-        name: row[metric] for name, row in task.published_scores(setup.split, setup.data).items() if metric in row
-    }
-    text = (
-        f"{metric.upper()} {_shown(metric, mean)} ± {_shown(metric, margin)} on {len(done)} episodes of {setup.split}"
-    )
+    mean = float(np.mean(values))
+    margin = 2 * float(np.std(values)) / math.sqrt(len(values))
+    rows = task.published_scores(setup.split, setup.data)
+    published = {name: row[metric] for name, row in rows.items() if metric in row}
+    score = f"{metric.upper()} {_shown(metric, mean)} ± {_shown(metric, margin)}"
+    text = f"{score} on {len(done)} episodes of {setup.split}"
     if published:
         text += ". Published: " + "; ".join(f"{name} {_shown(metric, value)}" for name, value in published.items())
-    released = "imported_from" in read_notes(find_checkpoint(setup.checkpoint))
-    too_low = released and published and mean + 1.5 * margin < min(published.values())
-    advice = ". Use the features that it was trained on, and a fine-tuned file, not a pre-training one."
     figures = {metric: mean, "margin": margin, "episodes": len(done), "published": published}
-    yield Finding("failed", text + advice, figures) if too_low else Finding("ok", text, figures)
+    is_released = "imported_from" in read_notes(find_checkpoint(setup.checkpoint))
+    if is_released and published and mean + 1.5 * margin < min(published.values()):
+        advice = "Use the features that it was trained on, and a fine-tuned file, not a pre-training one."
+        yield Finding("failed", f"{text}. {advice}", figures)
+    else:
+        yield Finding("ok", text, figures)
 
 
 def _in_real_scenes(setup: Setup) -> bool:
     return setup.chosen_task.has("simulator") and bool(setup.data or setup.options.external_simulator)
 
 
-def chosen_recipe(setup: Setup) -> tuple[str, Any]:
+def _chosen_recipe(setup: Setup) -> tuple[str, Any]:
     from gela_training import preset
 
     name = setup.preset or ("aerial-gela" if _in_real_scenes(setup) else f"{setup.chosen_task.name}-cpu")
@@ -153,10 +204,12 @@ def _detector(setup: Setup, world: AerialWorld) -> Finding:
     from gela_agent.devices import choose_device
     from gela_agent.encoders.detector import Detector
 
-    flight, detector = world.dataset.flight(0), Detector(DETECTOR, choose_device(setup.device))
-    frames, began = world.views(flight.scene, [flight.start] * 4), time.perf_counter()
-    detector(frames, ["a building"])
-    seconds = (time.perf_counter() - began) / len(frames)
+    detector = Detector(DETECTOR, choose_device(setup.device))
+    flight = world.dataset.flight(0)
+    views = world.views(flight.scene, [flight.start] * 4)
+    began = time.perf_counter()
+    detector(views, ["a building"])
+    seconds = (time.perf_counter() - began) / len(views)
     text = (
         f"{setup.split} has no grounding labels, so pre-training is tried without. `gela data ground --task aerial` "
         f"makes them, at {seconds:.2f} s a frame here"
@@ -166,18 +219,16 @@ def _detector(setup: Setup, world: AerialWorld) -> Finding:
 
 def _scene(setup: Setup, scene: int, budget_s: float) -> Iterator[Finding]:
     options = replace(setup.options, scenes=(scene,))
-    simulator = open_simulator(options.simulator, options, cache_root())
-    assert simulator is not None
-    with closing(simulator):
+    with closing(simulator_at(options.simulator, options)) as simulator:
         worlds = {
             "recorded": AerialWorld(replace(options, teacher="recorded"), 2, simulator=simulator),
             "lag": AerialWorld(replace(options, start_push_m=_PUSH_M), 2, simulator=simulator),
         }
-        dataset, began = worlds["lag"].dataset, time.monotonic()
-        simulator.capture(0, scene, dataset.flight(0).start)
-        start_s, began = time.monotonic() - began, time.monotonic()
-        episodes = dataset.first_episodes
-        flown = {name: _flown(world, episodes, (budget_s - start_s) / 2) for name, world in worlds.items()}
+        dataset = worlds["lag"].dataset
+        deadline = time.monotonic() + budget_s
+        simulator.capture(0, scene, dataset.flight(0).start)  # which starts the scene, and so is not timed
+        began = time.monotonic()
+        flown = {name: _flown(world, dataset.first_episodes, (deadline - began) / 2) for name, world in worlds.items()}
         rate = sum(len(each.route) for some in flown.values() for each in some) / (time.monotonic() - began)
     success = {name: mean_scores([each.metrics for each in some])["sr"] for name, some in flown.items()}
     text = (
@@ -194,8 +245,8 @@ def _scene(setup: Setup, scene: int, budget_s: float) -> Iterator[Finding]:
 
 
 def _flown(world: AerialWorld, episodes: Sequence[int], budget_s: float) -> list[Trajectory]:
-    """Without those that were pushed into a wall before they began, unless all were."""
-    flown = list(rollout(world, None, _until(budget_s, episodes, _FLIGHTS), Behaviour(keep_observations=False)))
+    """Returns the teacher's flights, without those that were pushed into a wall before they began, unless all were."""
+    flown = list(rollout(world, None, _until(budget_s, episodes, _LEAST_FLIGHTS), Behaviour(keep_observations=False)))
     for each in flown:
         if each.fault:
             raise SimulatorFault(each.fault)
@@ -203,7 +254,7 @@ def _flown(world: AerialWorld, episodes: Sequence[int], budget_s: float) -> list
 
 
 def _until(budget_s: float, episodes: Sequence[int], at_least: int) -> Iterator[int]:
-    """Episodes under way are finished, so that short ones do not count for more."""
+    """Yields episodes until the time is spent. Those under way are finished, so short ones do not count for more."""
     deadline = time.monotonic() + budget_s
     for number, episode in enumerate(episodes):
         if number >= at_least and time.monotonic() > deadline:
@@ -213,3 +264,12 @@ def _until(budget_s: float, episodes: Sequence[int], at_least: int) -> Iterator[
 
 def _shown(metric: str, value: float) -> str:
     return next(iter(format_scores({metric: value}, 1).values()))
+
+
+def _calls_per_s(call: Callable[[], object], budget_s: float) -> float:
+    call()  # the first may load or compile something
+    calls, began = 0, time.perf_counter()
+    while calls < _LEAST_CALLS or (calls < _MOST_CALLS and time.perf_counter() - began < budget_s):
+        call()
+        calls += 1
+    return calls / (time.perf_counter() - began)

@@ -7,9 +7,11 @@ from typing import Any, Literal, NamedTuple
 
 from gela_cli.extras import missing_extra
 from gela_core import InputError
+from gela_core.cache import cache_root
 from gela_core.reading import files_by_stem
 from gela_envs import Task, find_task
-from gela_sim_bridge.simulator import SimulatorOptions
+from gela_sim_bridge.opening import open_simulator
+from gela_sim_bridge.simulator import Simulator, SimulatorOptions
 
 
 class Finding(NamedTuple):
@@ -20,7 +22,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Setup:
-    """With no flags, the built-in worlds and this machine."""
+    """What to check. With no flags, that is the built-in worlds and this machine."""
 
     task: str | None = None  # by default aerial if there is a --simulator or the data is AerialVLN's, and else r2r
     data: Path | None = None  # the folder that holds R2R/ and CVDN/, or AerialVLN's splits
@@ -48,13 +50,20 @@ class Setup:
 
     @property
     def options(self) -> Any:
-        """Those of its flags that the task has."""
+        """The task's options, from those of the flags that it has."""
         names = ("data", "split", "features", "object_features", "simulator", "scenes", "gpus", "depth_vis_scenes")
         return self.chosen_task.options(**{name: getattr(self, name) for name in names if self.chosen_task.has(name)})
 
 
+def simulator_at(address: str, options: SimulatorOptions) -> Simulator:
+    simulator = open_simulator(address, options, cache_root())
+    if simulator is None:
+        raise InputError("This check needs frames. Pass --simulator unreal://SCENES_FOLDER or airsim://HOST:PORT.")
+    return simulator
+
+
 def guarded(findings: Iterable[Finding]) -> Iterable[Finding]:
-    """Our errors already name their fix, so one that ends a check is its last finding."""
+    """Yields a check's findings. An error that ends the check is its last finding, since our errors name their fix."""
     try:
         yield from findings
     except (InputError, OSError, FloatingPointError) as error:

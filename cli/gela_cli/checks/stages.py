@@ -8,13 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gela_cli.checks.setup import Finding, Setup
+from gela_cli.checks.setup import Finding, Setup, simulator_at
 from gela_core import InputError
-from gela_core.cache import cache_root
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.language.vocabulary import NO_WORDS
 from gela_sim_bridge.live.drone import LiveDrone
-from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.protocol import blank_observation
 from gela_sim_bridge.pose import Pose
@@ -38,12 +36,10 @@ def features(setup: Setup) -> Iterator[Finding]:
         return
     for split in _splits(setup):
         table = setup.options.changed(split=split, tokenizer=NO_WORDS).listing().features
-        yield Finding(
-            "ok",
-            f"every viewpoint of {split} has {table.width} values a view"
-            if table
-            else f"{split} is run without features",
-        )
+        if table:
+            yield Finding("ok", f"every viewpoint of {split} has {table.width} values a view")
+        else:
+            yield Finding("ok", f"{split} is run without features")
 
 
 def device(setup: Setup) -> Iterator[Finding]:
@@ -74,11 +70,9 @@ def ray(setup: Setup) -> Iterator[Finding]:
 
 
 def simulator(setup: Setup) -> Iterator[Finding]:
-    """A running simulator is only looked through, so this is safe during a flight."""
-    address, options = (
-        setup.simulator or "embedded",
-        SimulatorOptions(gpus=setup.gpus, depth_vis_scenes=setup.depth_vis_scenes),
-    )
+    """Takes one frame. Nothing is moved in a running simulator, so this is safe during a flight."""
+    address = setup.simulator or "embedded"
+    options = SimulatorOptions(gpus=setup.gpus, depth_vis_scenes=setup.depth_vis_scenes)
     if address.startswith("airsim://"):
         with closing(LiveDrone(address, options)) as drone:
             yield Finding("ok", f"{address} has {drone}")
@@ -95,7 +89,8 @@ def policy(setup: Setup) -> Iterator[Finding]:
         yield Finding("skipped", "No --policy was given.")
         return
     with PolicyClient(setup.policy, setup.keys, setup.deadline_s) as client:
-        description, began = client.description, time.perf_counter()
+        description = client.description
+        began = time.perf_counter()
         logits, _ = client.act(blank_observation(description.observation), [None])
         took_ms = (time.perf_counter() - began) * 1000
     if not np.isfinite(logits.max()):
@@ -109,15 +104,13 @@ def _splits(setup: Setup) -> list[str]:
 
 
 def _first_frame(setup: Setup, address: str, options: SimulatorOptions) -> Finding:
-    opened = open_simulator(address, options, cache_root())
-    assert opened is not None
-    with closing(opened):
+    with closing(simulator_at(address, options)) as opened:
         if setup.data or address == "embedded":
             scenes = set(AerialDataset(setup.data, setup.split, setup.scenes).scenes.tolist())
         else:
             scenes = set(setup.scenes or find_scenes(Path(address.partition("://")[2]).expanduser())) or {1}
-        scene, began = min(opened.showable(scenes)), time.perf_counter()
+        scene = min(opened.showable(scenes))
+        began = time.perf_counter()
         opened.capture(0, scene, _ABOVE_THE_ORIGIN)
-    return Finding(
-        "ok", f"{address} has {len(scenes)} scenes, and showed {scene} in {time.perf_counter() - began:.1f} s"
-    )
+    took_s = time.perf_counter() - began
+    return Finding("ok", f"{address} has {len(scenes)} scenes, and showed {scene} in {took_s:.1f} s")

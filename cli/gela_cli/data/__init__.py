@@ -5,7 +5,7 @@ from typing import Any
 import tyro
 
 from gela_cli import flags
-from gela_cli.data import aerial, chat, checking, ground, indoor, speak
+from gela_cli.data import aerial, chat, checking, ground, indoor
 from gela_envs import find_task
 
 VERBS: dict[str, Any] = {
@@ -18,7 +18,7 @@ VERBS: dict[str, Any] = {
     "export-tasks": indoor.export_tasks,
     "import-labels": indoor.import_labels,
     "ground": ground.ground,
-    "speak": speak.speak,
+    "speak": indoor.speak,
     "export-chat": chat.export_chat,
     "houses": indoor.houses,
     "r4r": indoor.r4r,

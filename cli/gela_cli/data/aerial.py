@@ -13,8 +13,8 @@ from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.simulator import airsim_address
 from gela_tools.flights import recordings
 from gela_tools.flights.drafts import Viewer, add_draft, read_drafts
+from gela_tools.flights.episodes import split_flights, write_splits
 from gela_tools.flights.instruct import collect_instructions
-from gela_tools.flights.splitting import split_flights, write_splits
 
 
 def record(

@@ -11,7 +11,6 @@ from gela_core.files import require_new, write_lines
 from gela_core.progress import tracked
 from gela_envs.aerial.labelling import FlightLabeller
 from gela_envs.aerial.task import AERIAL
-from gela_envs.aerial.world.options import AerialOptions
 from gela_envs.aerial.world.world import AerialWorld
 from gela_envs.indoor.labels import Evidence
 from gela_envs.indoor.tasks.r2r import R2R
@@ -60,45 +59,33 @@ def ground(
     """
     require_new(out)
     if task == "aerial":
+        from gela_agent.devices import choose_device
+        from gela_agent.encoders.detector import Detector
+
         require_at_least(1, stride=stride, batch=batch)
         require_between(1e-6, 1, threshold=threshold)
+        if simulator == "none":
+            raise InputError("The detector needs frames. Give another --simulator.")
         options = AERIAL.options(
             data=data, split=split, simulator=simulator, scenes=scenes, gpus=gpus, tokenizer=NO_WORDS
         )
-        tally = _flights(out.expanduser(), options, detector, threshold, stride, batch, device)
+        with closing(AerialWorld(options)) as world:
+            world.dataset.require_goals()
+            flights = FlightLabeller(world, Detector(detector, choose_device(device), batch), stride, threshold)
+            tally = flights.write(out.expanduser(), model_digest(detector))
     elif simulator != "embedded":
         raise InputError("R2R's labels need no simulator. For flights, pass --task aerial.")
     else:
-        tally = _walks(out, data, split, source, tokenizer, model)
+        from gela_agent.encoders.phrases import PhraseEncoder
+        from gela_envs.indoor.labels.evidence import evidence_folder
+        from gela_envs.indoor.labels.labeller import Labeller
+
+        dataset = R2R.read_split(data, split)
+        folder = evidence_folder(data, source)
+        vocabulary = label_vocabulary(tokenizer, data, dataset)
+        walks = Labeller(dataset, source, folder, PhraseEncoder(model))
+        write_lines(out, tracked(walks.lines(vocabulary), "paths"))
+        tally = walks.tally
     phrases = f"{tally['labelled_phrases']:,} of {tally['phrases']:,} phrases with {tally['boxes']:,} boxes"
     instructions = f"{tally['labelled_instructions']:,} of {tally['instructions']:,} instructions"
     print(dumps(tally) if json else f"Labelled {phrases}, in {instructions}: {out}")
-
-
-def _walks(
-    out: Path, data: Path | None, split: str, source: Evidence, tokenizer: str | None, model: str
-) -> dict[str, int]:
-    from gela_agent.encoders.phrases import PhraseEncoder
-    from gela_envs.indoor.labels.evidence import evidence_folder
-    from gela_envs.indoor.labels.labeller import Labeller
-
-    dataset = R2R.read_split(data, split)
-    folder = evidence_folder(data, source)
-    vocabulary = label_vocabulary(tokenizer, data, dataset)
-    labeller = Labeller(dataset, source, folder, PhraseEncoder(model))
-    write_lines(out, tracked(labeller.lines(vocabulary), "paths"))
-    return labeller.tally
-
-
-def _flights(
-    out: Path, options: AerialOptions, detector: str, threshold: float, stride: int, batch: int, device: str
-) -> dict[str, int]:
-    from gela_agent.devices import choose_device
-    from gela_agent.encoders.detector import Detector
-
-    if options.simulator == "none":
-        raise InputError("The detector needs frames. Give another --simulator.")
-    with closing(AerialWorld(options)) as world:
-        world.dataset.require_goals()
-        labeller = FlightLabeller(world, Detector(detector, choose_device(device), batch), stride, threshold)
-        return labeller.write(out, model_digest(detector))

@@ -4,16 +4,15 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from json import dumps
 from pathlib import Path
 
-import tyro
-
 from gela_cli.output import print_table
 from gela_core import InputError, SimulatorFault
 from gela_core.files import require_writable
+from gela_core.settings import without_none
 from gela_envs import Agent
 from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.aerial.exported import ExportedPolicy, is_exported
@@ -64,30 +63,30 @@ def command(
         simulator: A running AirSim, Colosseum, Cosys-AirSim or `gela sim`.
         out: A new folder for flight.json, steps.jsonl and flight.mp4. By default, one in runs/.
         data: The folder of the episode's split. By default, the built-in cities'.
-        split: That of the episode.
+        split: The split that has the episode.
         keys: The client.key that `gela keys` made, if the policy server has keys.
-        vehicle: By default, the first.
+        vehicle: Its name in the simulator's settings. By default, the first.
         camera: By default front_0, or else the first that looks ahead.
         speed_m_s: A multirotor's top speed. It descends at 0.7 at most.
-        max_steps: End the flight after so many.
+        max_steps: End the flight after so many steps.
         collisions: End a camera's flight by the benchmark's depth rule. A multirotor's ends at any real contact.
-        depth_vis_scenes: Those whose depth is read from DepthVis pictures, as the policy was trained.
-        policy_deadline_s: For each of the policy server's answers.
-        call_deadline_s: For each of the simulator's.
+        depth_vis_scenes: The scenes whose depth is read from DepthVis pictures, as the policy was trained.
+        policy_deadline_s: How long to wait for each of the policy server's answers.
+        call_deadline_s: How long to wait for each of the simulator's answers.
         device: For a run or a checkpoint: auto, cpu, cuda or cuda:N.
         json: Print the outcome as one JSON object.
-        limits: Give a multirotor the default for each of the next four. One that is given holds in any mode.
+        limits: Give a multirotor the default of each of the next four limits. One that is given holds in any mode.
         max_height_m: End the flight rather than climb so far above its start. For a multirotor, 120.
-        max_distance_m: Or go so far from its start. For a multirotor, 500.
-        max_time_s: Or fly for longer. For a multirotor, 900.
-        clearance_m: Or move to nearer than this to anything in its way. It looks there first. For a multirotor, 1.
+        max_distance_m: End it rather than go so far from its start. For a multirotor, 500.
+        max_time_s: End it rather than fly for longer. For a multirotor, 900.
+        clearance_m: Look along each move, and end it rather than come so near an obstacle. For a multirotor, 1.
     """
     if instruction is None and episode is None:
         raise InputError("Give either --instruction or --episode, or both.")
     if instruction is not None and not instruction.strip():
         raise InputError("The instruction is empty. Say where to fly.")
-    given = max_height_m, max_distance_m, max_time_s, clearance_m
-    chosen = {each.name: value for each, value in zip(fields(FlightLimits), given, strict=True) if value is not None}
+    given_limits = {"max_height_m": max_height_m, "max_distance_m": max_distance_m}
+    given_limits |= {"max_time_s": max_time_s, "clearance_m": clearance_m}
     folder = (out or Path("runs") / time.strftime("flight-%Y%m%d-%H%M%S")).expanduser()
     require_writable(folder / "flight.json")
     if any(folder.glob("*")):
@@ -104,7 +103,8 @@ def command(
             call_deadline_s=call_deadline_s,
         )
         with closing(LiveDrone(simulator, options, vehicle, camera, speed_m_s)) as drone:
-            bounds = replace(MULTIROTOR_LIMITS if limits and drone.multirotor else FlightLimits(), **chosen)
+            usual_limits = MULTIROTOR_LIMITS if limits and drone.multirotor else FlightLimits()
+            bounds = replace(usual_limits, **without_none(given_limits))
             print(f"Flying {drone}. Recording in {folder}", file=sys.stderr)
             flight = LiveFlight(drone, agent, options, folder, partial(print, file=sys.stderr, flush=True), bounds)
             flown = flight.from_here(instruction or "") if episode is None else flight.of_episode(episode, instruction)
@@ -115,7 +115,8 @@ def command(
 
 
 def _print_outcome(flown: Trajectory, folder: Path, json: bool) -> None:
-    ending, steps = flown.ending.name.lower(), len(flown.route) - 1
+    ending = flown.ending.name.lower()
+    steps = len(flown.route) - 1
     if json:
         print(dumps(flown.metrics | {"ending": ending, "steps": steps, "out": str(folder)}))
         return
@@ -132,14 +133,11 @@ def _agent(policy: str, keys: Path | None, deadline_s: float, device: str) -> It
         with PolicyClient(policy, keys, deadline_s) as client:
             yield client, client.description
     elif is_exported(policy):
-        yield (exported := ExportedPolicy(policy)), exported.description
+        exported = ExportedPolicy(policy)
+        yield exported, exported.description
     else:
         from gela_agent.serving.offer import Offer
         from gela_training.runs.checkpoints import open_policy
 
         loaded = open_policy(policy, device)
         yield loaded, Offer(loaded).description()
-
-
-def main(arguments: list[str]) -> None:
-    tyro.cli(command, args=arguments, prog="gela fly")

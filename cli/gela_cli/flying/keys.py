@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import tyro
-
 from gela_core import InputError
 from gela_sim_bridge.policy.keys import Keys
 
@@ -14,15 +12,12 @@ def command(folder: Path, /) -> None:
     Args:
         folder: Where to write them. Keys that are there already are never replaced.
     """
-    paths = {folder.expanduser() / f"{keys.role}.key": keys for keys in Keys.pair()}
+    folder = folder.expanduser()
+    paths = {folder / f"{keys.role}.key": keys for keys in Keys.pair()}
     for path in paths:
         if path.exists():
             raise InputError(f"{path} already exists. Choose another folder.")
-    folder.expanduser().mkdir(0o700, parents=True, exist_ok=True)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
     for path, keys in paths.items():
         keys.write(path)
         print(path)
-
-
-def main(arguments: list[str]) -> None:
-    tyro.cli(command, args=arguments, prog="gela keys")

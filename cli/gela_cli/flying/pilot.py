@@ -3,8 +3,6 @@
 from contextlib import closing
 from pathlib import Path
 
-import tyro
-
 from gela_cli.output import announce_page
 from gela_core import InputError
 from gela_envs.aerial.task import AERIAL
@@ -30,11 +28,11 @@ def command(
         split: Such as val_unseen, or test@1000 for a fixed sample.
         data: The folder of AerialVLN's splits. By default, the built-in cities'.
         simulator: embedded, airsim://HOST:PORT or unreal://SCENES_FOLDER.
-        scenes: Fly only these.
-        episodes: Their ids. By default one instruction of each flight, scene by scene, since a pilot remembers.
-        port: On loopback. 0 takes a free one.
-        rgb_size: Pixels, as a running simulator's settings have them.
-        depth_size: Likewise.
+        scenes: Fly only in these scenes.
+        episodes: The ids to fly. By default one for each flight, scene by scene, since a pilot remembers routes.
+        port: The page's port, on loopback. 0 takes a free one.
+        rgb_size: The colour frame's side in pixels. A running simulator's settings must have the same.
+        depth_size: The depth frame's side, likewise.
     """
     if simulator == "none":
         raise InputError("A pilot needs frames. Choose another --simulator.")
@@ -51,7 +49,3 @@ def command(
     with closing(options.open()) as world:
         logbook = pilot(world, episodes, out.expanduser(), port, announce_page)
     print(f"{logbook.summary} The flights are in {out / 'results.json'}")
-
-
-def main(arguments: list[str]) -> None:
-    tyro.cli(command, args=arguments, prog="gela pilot")

@@ -5,8 +5,6 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-import tyro
-
 from gela_agent.devices import Precision
 from gela_agent.serving.server import PolicyServer
 from gela_core import InputError
@@ -34,7 +32,7 @@ def command(
 
     Args:
         policy: A run or a checkpoint.
-        bind: Any address but loopback needs --keys. Port 0 takes a free one.
+        bind: The address to listen on. Any but loopback needs --keys. Port 0 takes a free one.
         keys: The server.key that `gela keys` made. Then only clients with its client.key are heard.
         features: Indoors: clients then send rows of this file (observation="indices"), not the features themselves.
         follow: Give new episodes the new weights whenever the checkpoint changes, as it does during training.
@@ -59,7 +57,3 @@ def command(
             print(server.address, flush=True)
             print(f"Serving {policy} on {server.offer.policy.device}. Ctrl-C ends it.", file=sys.stderr)
             server.serve()
-
-
-def main(arguments: list[str]) -> None:
-    tyro.cli(command, args=arguments, prog="gela serve")

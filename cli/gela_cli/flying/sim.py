@@ -31,17 +31,20 @@ def command(
         scene: Any number seeds a city. Built-in episodes are in 101 to 140 (train) and 201 to 208 (val_unseen).
         port: By default the settings' ApiServerPort, or 41451. 0 takes a free one.
         settings: An AirSim settings.json, for the port, vehicles and frame sizes. By default, AerialVLN's.
-        rgb_size: Pixels, without --settings.
-        depth_size: Pixels, without --settings.
+        rgb_size: Without --settings: the colour frame's side in pixels.
+        depth_size: Without --settings: the depth frame's side in pixels.
         dialect: Answer as AirSim 1.8, Colosseum 2.3 or Cosys-AirSim does.
-        mode: Without --settings. A multirotor has weight and momentum, as AirSim's has.
+        mode: Without --settings: AirSim's SimMode. A multirotor has weight and momentum, as AirSim's has.
         clock_speed: Without --settings: how many times faster than real time a multirotor flies.
         gamepad: Give each multirotor a gamepad whose sticks are centred.
     """
-    sizes = SimulatorOptions(rgb_size, depth_size)
-    own = benchmark_settings(DEFAULT_PORT, 2, sizes.rgb_size, sizes.depth_size)
-    text = json.dumps(own | {"SimMode": mode, "ClockSpeed": clock_speed})
-    service = CityService(scene, read_settings(settings)[1] if settings else text, dialect, gamepad)
+    sizes = SimulatorOptions(rgb_size, depth_size)  # which checks them
+    if settings:
+        _, text = read_settings(settings)
+    else:
+        usual = benchmark_settings(DEFAULT_PORT, vehicles=2, rgb_size=sizes.rgb_size, depth_size=sizes.depth_size)
+        text = json.dumps(usual | {"SimMode": mode, "ClockSpeed": clock_speed})
+    service = CityService(scene, text, dialect, gamepad)
     with RpcServer(service.settings.api_server_port if port is None else port, service.methods()) as server:
         print(f"airsim://127.0.0.1:{server.port}", flush=True)
         print(f"Showing built-in city {scene}. Ctrl-C ends it.", file=sys.stderr)
@@ -49,6 +52,6 @@ def command(
 
 
 def main(arguments: list[str]) -> None:
-    unreals = ("-RenderOffscreen", "-NoSound", "-NoVSync", "-GraphicsAdapter=")
+    unreal_flags = ("-RenderOffscreen", "-NoSound", "-NoVSync", "-GraphicsAdapter=")
     # Unreal's own flags are ignored, so that an AirVLN.sh can pass all its arguments on.
-    tyro.cli(command, args=[each for each in arguments if not each.startswith(unreals)], prog="gela sim")
+    tyro.cli(command, args=[each for each in arguments if not each.startswith(unreal_flags)], prog="gela sim")

@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-import tyro
-
 from gela_agent import load_policy
 from gela_agent.devices import choose_device
 from gela_cli.output import print_table
@@ -16,7 +14,7 @@ from gela_tools.report.page import write_report
 from gela_training import evaluate, preset, train
 from gela_training.runs.run import Run
 
-# For each world: its preset, the unseen split, and the table's rows after the policy's own.
+# For each world: the unseen split, and the table's rows after the policy's own, each a baseline and its settings.
 _WORLDS: dict[str, tuple[str, dict[str, tuple[str | None, dict[str, Any]]]]] = {
     "houses": (
         "val_unseen",
@@ -73,7 +71,3 @@ def command(
         baselines += [Entry.evaluated(name, result) for name, result in results.items()]
     write_report(folder / "report.html", entries, baselines, episodes=100)
     print(f"\nThe runs are in {folder}. Open {folder / 'report.html'} in a browser.")
-
-
-def main(arguments: list[str]) -> None:
-    tyro.cli(command, args=arguments, prog="gela demo")

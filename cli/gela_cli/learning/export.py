@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import tyro
-
 from gela_agent.checkpoint import updates_of
 from gela_agent.export.writing import export_policy
 from gela_core import InputError
@@ -31,7 +29,3 @@ def command(
     policy = open_policy(run, "cpu", depth_weights=depth_weights, colour_model=colour_model)
     export_policy(policy, out, updates_of(find_checkpoint(run)))
     print(out)
-
-
-def main(arguments: list[str]) -> None:
-    tyro.cli(command, args=arguments, prog="gela export")

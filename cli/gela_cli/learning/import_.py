@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Literal
 
-import tyro
-
 from gela_agent import save_policy
 from gela_agent.importers.importing import import_policy
 from gela_core.files import require_writable
@@ -35,7 +33,3 @@ def command(
     policy = import_policy(file.expanduser(), heads, task, training_args, exact=True)
     save_policy(policy, run.best, {"imported_from": file.name})
     print(run.best)
-
-
-def main(arguments: list[str]) -> None:
-    tyro.cli(command, args=arguments, prog="gela import")

@@ -89,7 +89,3 @@ def _cells(found: Comparison) -> dict[str, dict[str, str]]:
             "p": "<0.001" if p < 0.001 else f"{p:.3f}",
         }
     return rows
-
-
-def main(arguments: list[str]) -> None:
-    flags.run_with_options(command, arguments, "gela compare")

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, fields
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import msgspec
@@ -125,7 +124,7 @@ def command(
     if out:
         result.write(out)
 
-    name = marked(policy, result.other_inputs) if result.other_inputs else policy
+    name = marked(policy, result.other_inputs)
     more: dict[str, object] = {"other_inputs": result.other_inputs} if result.other_inputs else {}
     if isinstance(agent, ChatAgent):
         usage = Usage.of(each.transcript for each in result.trajectories)
@@ -183,8 +182,7 @@ def main(arguments: list[str]) -> None:
         usual = options_for(policy, task, {})
     elif arguments and not (task or asks_help):
         raise InputError("Name the run first, or give --task.")
-    for_kind = FunctionType(command.__code__, command.__globals__, argdefs=command.__defaults__)
-    for_kind.__annotations__ = command.__annotations__ | {"agent_flags": flags.unprefixed(kind)}
+    for_kind = flags.with_flags(command, "agent_flags", kind)
     flags.run_for_task(for_kind, arguments, "gela eval", partial(_offered_options, kind), usual)
 
 

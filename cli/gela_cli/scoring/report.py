@@ -58,7 +58,3 @@ def command(
     entries = open_entries(sources, task, split, device, other_inputs=other_inputs, **world, **flags.given(options))
     write_report(out, entries, episodes=episodes, pictured=pictured, scans=scans, show=show)
     print(out)
-
-
-def main(arguments: list[str]) -> None:
-    flags.run_with_options(command, arguments, "gela report")

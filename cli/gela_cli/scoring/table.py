@@ -57,7 +57,3 @@ def command(
     rows = scored_rows(groups_of(sources), task, split, given)
     digits = (4 if format == "csv" else 1) if digits is None else digits
     print(table(rows, metrics, format, digits, intervals, gains), end="")
-
-
-def main(arguments: list[str]) -> None:
-    flags.run_with_options(command, arguments, "gela table")

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gela_core.cache import cached, name_in_cache
+from gela_core.errors import InputError
 
 # For each input's role, such as "features", the digests that it goes by. Two inputs are the same if they share one.
 # One that could not be digested has none.
@@ -20,6 +21,8 @@ Inputs = dict[str, tuple[str, ...]]
 
 _LARGE_BYTES = 20e6  # the digest of a larger file is kept for other processes too
 _SETTLED_NS = 2 * 10**9  # a file system's clock may be this coarse, so a younger file can change unnoticed
+OTHER_WORDS = "The policy knows other words than this world's. Use the tokenizer it was trained with."
+ENV_ADVICE = "`gela_training.make_env(policy)` makes the environment that it needs."
 
 
 class Stamp(NamedTuple):
@@ -55,7 +58,7 @@ def source_digests(*packages: ModuleType) -> list[str]:
 
 
 def digests_of(path: Path) -> tuple[str, ...]:
-    """Returns those that a file goes by as an input.
+    """Returns the digests that a file goes by as an input.
 
     A file that the cache made is also known by its name there, since another processor rounds it differently.
     """
@@ -67,6 +70,26 @@ def differing(recorded: Mapping[str, tuple[str, ...]], found: Mapping[str, tuple
     """Returns the roles that are known on both sides, and are filled by other content now."""
     known = (role for role, digests in found.items() if digests and recorded.get(role))
     return [role for role in known if set(found[role]).isdisjoint(recorded[role])]
+
+
+def shown_inputs(world: Any) -> Inputs:
+    """Returns the digests of a world's feature files. A wrapper's own table of features has none."""
+    digests = getattr(world.features, "digests", ())
+    inputs = {"features": digests} if digests else {}
+    if world.object_features and (objects := getattr(world.options, "object_features", None)):
+        inputs["object features"] = digests_of(Path(objects).expanduser())
+    return inputs
+
+
+def require_same_inputs(trained_on: Mapping[str, tuple[str, ...]], found: Inputs) -> None:
+    """Refuses what a policy has not been trained on, even though it has the right shape."""
+    if roles := differing(trained_on, found):
+        flags = " and ".join(f"--{role.replace(' ', '-')}" for role in roles)
+        raise InputError(
+            f"The policy was trained with other {' and '.join(roles)} than these, so its answers would mean nothing. "
+            f"Put its own back, or give them as {flags}. `gela eval --other-inputs`, or `other_inputs=True` in Python, "
+            "runs it with others on purpose."
+        )
 
 
 @lru_cache(maxsize=2**15)

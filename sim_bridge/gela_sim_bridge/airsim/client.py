@@ -16,7 +16,7 @@ from gela_core.errors import InputError, SimulatorFault
 from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.airsim.images import Image, ImageRequest
 from gela_sim_bridge.airsim.optics import Placement
-from gela_sim_bridge.airsim.telemetry import Contact, Motion, RotorState
+from gela_sim_bridge.airsim.structs import Contact, Motion, RotorState, Structs
 from gela_sim_bridge.pose import Pose
 
 # "airsim" covers Colosseum up to 2.2. Later Colosseums send structs as arrays; Cosys sends RGB and has no `external`.
@@ -33,6 +33,8 @@ class CallRefused(SimulatorFault):
 
 
 class AirSimClient:
+    """One connection. Every call has a deadline, and raises `SimulatorFault` if it fails."""
+
     def __init__(self, host: str, port: int, deadline_s: float = 60.0) -> None:
         self._where, self._deadline_s, self._ids = f"The simulator at {host}:{port}", deadline_s, count()
         try:
@@ -46,7 +48,8 @@ class AirSimClient:
         except BaseException:
             self.close()
             raise
-        self.sends_rgb, self._arrays = self.dialect == "cosys", self.dialect == "colosseum"
+        self.sends_rgb = self.dialect == "cosys"  # else raw colour is blue, green, red
+        self.structs = Structs(as_arrays=self.dialect == "colosseum")
 
     def call(self, method: str, *arguments: Any, returns: Any = Any) -> Any:
         """One call, whose whole reply must come within the deadline."""
@@ -69,9 +72,6 @@ class AirSimClient:
 
     def vehicles(self) -> list[str]:
         return self.call("listVehicles", returns=list[str]) or [""]
-
-    def struct(self, names: Sequence[str], values: Sequence[Any]) -> Any:
-        return wire.struct(names, values, self._arrays)
 
     def placement(self, vehicle: str) -> Placement:
         with self._reading("pose"):
@@ -101,15 +101,15 @@ class AirSimClient:
             return Contact(int(collision["time_stamp"]), normal, position, str(collision["object_name"]))
 
     def set_pose(self, vehicle: str, pose: Pose) -> None:
-        self.call("simSetVehiclePose", self._pose_struct(pose), True, vehicle)
+        self.call("simSetVehiclePose", self.structs.pose(pose), True, vehicle)
 
     def mount_camera(self, vehicle: str, camera: str, mount: Placement) -> None:
         """AirSim crashes if the vehicle has no such camera, so take an image with it first."""
         external = () if self.dialect == "cosys" else (False,)
-        self.call("simSetCameraPose", camera, self._pose_struct(mount), vehicle, *external)
+        self.call("simSetCameraPose", camera, self.structs.pose(mount), vehicle, *external)
 
     def images(self, vehicle: str, requests: Sequence[ImageRequest]) -> list[Image]:
-        asked = [self.struct(wire.IMAGE_REQUEST, request) for request in requests]
+        asked = [self.structs.struct(wire.IMAGE_REQUEST, request) for request in requests]
         if self.dialect == "cosys":
             arguments: tuple[Any, ...] = [each | {"annotation_name": ""} for each in asked], vehicle
         else:
@@ -118,7 +118,7 @@ class AirSimClient:
             return [_image(reply) for reply in self.call("simGetImages", *arguments, returns=_RawStructs) or ()]
 
     def export_voxels(self, centre: Sequence[float], size_m: int, cell_m: float, path: str) -> bool:
-        position = self.struct(wire.VECTOR, [float(value) for value in centre])
+        position = self.structs.vector(centre)
         return bool(self.call("simCreateVoxelGrid", position, size_m, size_m, size_m, cell_m, path))
 
     def close(self) -> None:
@@ -130,9 +130,6 @@ class AirSimClient:
             yield
         except (KeyError, TypeError, ValueError, OverflowError, msgspec.DecodeError) as error:
             raise SimulatorFault(f"{self._where} sent a malformed {what} ({error!r}).") from None
-
-    def _pose_struct(self, pose: Pose | Placement) -> Any:
-        return self.struct(wire.POSE, wire.pose_parts(pose.position, pose.rotation_wxyz, self._arrays))
 
     def _detect_dialect(self) -> Dialect:
         self.call("ping")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,21 +34,3 @@ class Image(NamedTuple):
     @property
     def taken_at(self) -> Pose:
         return Pose.of(self.position, self.rotation_wxyz)
-
-
-class Client(Protocol):
-    """An AirSim client. Every call has a deadline, and raises `SimulatorFault` if it fails."""
-
-    sends_rgb: bool  # else raw colour is blue, green, red
-
-    def settings(self) -> str: ...
-
-    def vehicles(self) -> list[str]: ...
-
-    def set_pose(self, vehicle: str, pose: Pose) -> None: ...
-
-    def images(self, vehicle: str, requests: Sequence[ImageRequest]) -> list[Image]: ...
-
-    def export_voxels(self, centre: Sequence[float], size_m: int, cell_m: float, path: str) -> bool: ...
-
-    def close(self) -> None: ...

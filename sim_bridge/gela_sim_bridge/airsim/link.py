@@ -3,7 +3,6 @@
 from gela_core.errors import InputError
 from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.airsim.frames import frame_requests, read_frame, trusted
-from gela_sim_bridge.airsim.images import Client
 from gela_sim_bridge.airsim.official import OfficialClient
 from gela_sim_bridge.airsim.settings import CAMERA, Settings
 from gela_sim_bridge.pose import Pose
@@ -14,7 +13,7 @@ class Link:
     def __init__(self, host: str, port: int, options: SimulatorOptions) -> None:
         self._where, self._options = f"The simulator at {host}:{port}", options
         kind = OfficialClient if options.client == "official" else AirSimClient
-        self.client: Client = kind(host, port, options.call_deadline_s)
+        self.client: AirSimClient | OfficialClient = kind(host, port, options.call_deadline_s)
         try:
             self.settings = Settings.parse(self.client.settings(), self._where)
             names = self.client.vehicles()

@@ -50,9 +50,9 @@ class Optics(NamedTuple):
 
     @classmethod
     def of(cls, settings: Settings, vehicle: str, camera: str, kind: int) -> "Optics":
-        mount, size = settings.mount(vehicle, camera), settings.size(vehicle, camera, kind)
+        mount, capture = settings.mount(vehicle, camera), settings.capture(vehicle, camera, kind)
         rotation_wxyz = _quaternion(mount.yaw, mount.pitch, mount.roll)
-        return cls((mount.x, mount.y, mount.z), rotation_wxyz, *size, settings.field_of_view(vehicle, camera, kind))
+        return cls((mount.x, mount.y, mount.z), rotation_wxyz, capture.width, capture.height, capture.field_of_view_deg)
 
     @property
     def level(self) -> bool:

@@ -11,9 +11,8 @@ from pathlib import Path
 from gela_core.errors import InputError, SimulatorFault
 from gela_sim_bridge.airsim.link import Link
 from gela_sim_bridge.airsim.voxels import scene_occupancy
-from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import Frame, SimulatorOptions
+from gela_sim_bridge.simulator import Frame, Occupancy, SimulatorOptions
 
 _RECONNECT_PAUSE_S = 1.0
 

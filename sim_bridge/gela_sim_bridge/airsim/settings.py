@@ -137,16 +137,8 @@ class Settings(msgspec.Struct, rename="pascal"):
         mount = self.mount(vehicle, camera)
         return None if mount.yaw or mount.pitch or camera in _NOT_AHEAD else pose.moved(mount.x, mount.y, mount.z)
 
-    def size(self, vehicle: str, camera: str, kind: int) -> tuple[int, int]:
-        """Returns an image's width and height in pixels."""
-        capture = self._capture(vehicle, camera, kind)
-        return capture.width, capture.height
-
-    def field_of_view(self, vehicle: str, camera: str, kind: int) -> float:
-        """Returns the field of view across the image, in degrees."""
-        return self._capture(vehicle, camera, kind).field_of_view_deg
-
-    def _capture(self, vehicle: str, camera: str, kind: int) -> _Capture:
+    def capture(self, vehicle: str, camera: str, kind: int) -> _Capture:
+        """Returns the size in pixels of a camera's images of that kind, and the field of view across them."""
         captures = self.mount(vehicle, camera).capture_settings + self.camera_defaults.capture_settings
         return next((each for each in captures if each.image_type == kind), _Capture())
 

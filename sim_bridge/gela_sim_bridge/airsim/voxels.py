@@ -12,7 +12,7 @@ import numpy as np
 from gela_core.errors import InputError
 from gela_sim_bridge.airsim.link import Link
 from gela_sim_bridge.city.plan import build_city
-from gela_sim_bridge.occupancy import CELL_M, Occupancy
+from gela_sim_bridge.simulator import CELL_M, Occupancy
 
 _TILE = 64  # cells along each side
 

@@ -1,9 +1,9 @@
-"""MessagePack as AirSim uses it: framing, its structs in both encodings, and float images at numpy's speed."""
+"""MessagePack as AirSim uses it: framing, its structs' fields, and float images at numpy's speed."""
 
 import math
 import socket
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgpack
@@ -129,20 +129,8 @@ def unpack_floats(raw: msgspec.Raw) -> np.ndarray:
     return np.array(msgspec.msgpack.decode(raw, type=list[float]), np.float32)
 
 
-def struct(names: Sequence[str], values: Sequence[Any], as_array: bool) -> Any:
-    return list(values) if as_array else dict(zip(names, values, strict=True))
-
-
 def fields(names: Sequence[str], encoded: Mapping[str, Any] | Sequence[Any]) -> list[Any]:
     return [encoded[name] for name in names] if isinstance(encoded, Mapping) else list(encoded[: len(names)])
-
-
-def pose_parts(position: Iterable[float], rotation_wxyz: Iterable[float], as_array: bool) -> list[Any]:
-    """The position and the orientation."""
-    return [
-        struct(VECTOR, [float(value) for value in position], as_array),
-        struct(QUATERNION, [float(value) for value in rotation_wxyz], as_array),
-    ]
 
 
 def numbers(names: Sequence[str], encoded: Any) -> list[float]:

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 
 from gela_sim_bridge.city.terrain import CELLS, MATERIALS, PAINTS, ROAD_CELLS, City, Landmark, Light, Lot, Streets
-from gela_sim_bridge.occupancy import CELL_M
+from gela_sim_bridge.simulator import CELL_M
 
 PILOT_SCENES = range(700_000, 701_000)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gela_sim_bridge.city.pilot_plan import PILOT_SCENES, build_pilot_city
 from gela_sim_bridge.city.terrain import CELLS, LANDMARK_COLOURS, MATERIALS, ROAD_CELLS, City, Landmark, Lot
-from gela_sim_bridge.occupancy import CELL_M
+from gela_sim_bridge.simulator import CELL_M
 
 BLOCKS = 8  # along each side
 BLOCK_CELLS = CELLS // BLOCKS

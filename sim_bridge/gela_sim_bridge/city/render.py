@@ -6,9 +6,8 @@ import numpy as np
 from numba import njit
 
 from gela_sim_bridge.city.terrain import CELLS, MATERIALS, PALETTE, WALLS, City, Light
-from gela_sim_bridge.occupancy import CELL_M
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import CAMERA_AHEAD_M, Frame, focal_length
+from gela_sim_bridge.simulator import CAMERA_AHEAD_M, CELL_M, Frame, focal_length
 
 SKY_DEPTH_M = 16000.0  # as in Unreal, the sky is far but finite
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gela_sim_bridge.occupancy import CELL_M
+from gela_sim_bridge.simulator import CELL_M
 
 CELLS, ROAD_CELLS = 320, 6  # the town is 640 m wide, centred on the origin, with grass beyond it
 

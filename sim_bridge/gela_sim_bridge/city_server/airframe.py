@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from gela_sim_bridge.airsim.telemetry import Contact
+from gela_sim_bridge.airsim.structs import Contact
 from gela_sim_bridge.city.terrain import City
-from gela_sim_bridge.occupancy import CELL_M
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import CELL_M
 
 STEP_S = 0.01
 

@@ -11,9 +11,9 @@ from gela_sim_bridge.airsim.frames import DEPTH_VIS_RANGE_M
 from gela_sim_bridge.airsim.images import ImageRequest, ImageType
 from gela_sim_bridge.airsim.optics import Optics, Placement
 from gela_sim_bridge.airsim.settings import CAMERA_ALIASES, Settings
+from gela_sim_bridge.airsim.structs import Structs
 from gela_sim_bridge.city.render import render_from, render_rays
 from gela_sim_bridge.city.terrain import City
-from gela_sim_bridge.city_server.structs import Structs
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gela_sim_bridge.airsim import wire
+from gela_sim_bridge.airsim.structs import Structs, finite
 from gela_sim_bridge.city_server import manoeuvres
 from gela_sim_bridge.city_server.clock import Clock
 from gela_sim_bridge.city_server.controller import CENTRED_THROTTLE, STILL, Goal
-from gela_sim_bridge.city_server.structs import Structs, finite
 from gela_sim_bridge.city_server.vehicle import Quadrotor
 
 _FACING_THE_WAY = 1  # of AirSim's DrivetrainType

@@ -11,12 +11,12 @@ import numpy as np
 from gela_core.errors import require_choice
 from gela_sim_bridge.airsim.client import Dialect
 from gela_sim_bridge.airsim.settings import Settings
+from gela_sim_bridge.airsim.structs import Structs
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.render import render, render_rays
 from gela_sim_bridge.city_server.cameras import CityCameras, VehicleMoment
 from gela_sim_bridge.city_server.clock import Clock
 from gela_sim_bridge.city_server.rotors import RotorMethods
-from gela_sim_bridge.city_server.structs import Structs
 from gela_sim_bridge.city_server.vehicle import ORIGIN, FloatingCamera, Quadrotor
 from gela_sim_bridge.pose import Pose
 

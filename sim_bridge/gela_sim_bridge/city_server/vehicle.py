@@ -7,13 +7,13 @@ from concurrent.futures import Future
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gela_sim_bridge.airsim.telemetry import Contact, Motion
+from gela_sim_bridge.airsim.structs import Contact, Motion
 from gela_sim_bridge.city.terrain import City
 from gela_sim_bridge.city_server.airframe import STEP_S, Airframe
 from gela_sim_bridge.city_server.controller import FlightController
 from gela_sim_bridge.city_server.manoeuvres import PERIOD_S, Manoeuvre
-from gela_sim_bridge.occupancy import CELL_M
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import CELL_M
 
 ORIGIN = Pose(0, 0, 0, 0)
 _STEPS_IN_A_PERIOD = round(PERIOD_S / STEP_S)

@@ -14,9 +14,8 @@ from gela_sim_bridge.airsim.frames import frame_requests, read_frame, trusted
 from gela_sim_bridge.airsim.images import ImageRequest
 from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.live.multirotor import Multirotor
-from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import FIELD_OF_VIEW_DEG, Frame, SimulatorOptions, airsim_address
+from gela_sim_bridge.simulator import FIELD_OF_VIEW_DEG, Frame, Occupancy, SimulatorOptions, airsim_address
 
 
 class LiveDrone:
@@ -97,7 +96,7 @@ class LiveDrone:
 
     def latest_frame(self, scene: int) -> Frame:
         sizes = self._options.rgb_size, self._options.depth_size
-        fields = (self.settings.field_of_view(self.vehicle, *each[:2]) for each in self._requests(scene))
+        fields = (self.settings.capture(self.vehicle, *each[:2]).field_of_view_deg for each in self._requests(scene))
         return Frame(*map(as_benchmark_camera, self.raw, fields, sizes))
 
     def occupancy(self, agent: int, scene: int) -> Occupancy:
@@ -159,6 +158,5 @@ def as_benchmark_camera(image: np.ndarray, field_of_view_deg: float, size: int) 
     rows, columns = (np.clip(np.arange(side) + (have - side) // 2, 0, have - 1) for have in (height, width))
     square = image[rows[:, None], columns]
     # Depths across an edge must not be averaged.
-    return cv2.resize(
-        square, (size, size), interpolation=cv2.INTER_AREA if image.ndim == 3 else cv2.INTER_NEAREST_EXACT
-    )
+    interpolation = cv2.INTER_AREA if image.ndim == 3 else cv2.INTER_NEAREST_EXACT
+    return cv2.resize(square, (size, size), interpolation=interpolation)

@@ -9,7 +9,7 @@ import numpy as np
 from gela_core.errors import SimulatorFault
 from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.airsim.client import AirSimClient
-from gela_sim_bridge.airsim.telemetry import Contact, Motion, RotorState
+from gela_sim_bridge.airsim.structs import Contact, Motion, RotorState
 from gela_sim_bridge.live import steering
 from gela_sim_bridge.pose import Pose
 
@@ -166,7 +166,7 @@ class Multirotor:
 
     def _command(self, velocity: np.ndarray, yaw_rate_rad_s: float) -> None:
         """Commands one tick. If no other follows, as when this program is killed, the controller holds its place."""
-        turning = self._client().struct(wire.YAW_MODE, [True, math.degrees(yaw_rate_rad_s)])
+        turning = self._client().structs.struct(wire.YAW_MODE, [True, math.degrees(yaw_rate_rad_s)])
         self._call("moveByVelocity", *velocity.tolist(), steering.TICK_S, _ANY_DIRECTION, turning)
 
     def _new_contact(self) -> Contact | None:

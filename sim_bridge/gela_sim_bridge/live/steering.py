@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from gela_sim_bridge.airsim.telemetry import Motion
+from gela_sim_bridge.airsim.structs import Motion
 from gela_sim_bridge.pose import Pose
 
 TICK_S = 0.06

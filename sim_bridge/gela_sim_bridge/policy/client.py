@@ -5,10 +5,10 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -35,7 +35,7 @@ class _Ticket:
         weakref.finalize(self, ended.append, self.id)
 
 
-class PolicyClient:
+class PolicyClient(AbstractContextManager["PolicyClient"]):
     """A served policy, which acts as a `gela_envs.Agent`. Use it from one thread.
 
     Every call is answered within `deadline_s`, or raises `PolicyFault`. Until then it is sent again over a new
@@ -92,9 +92,6 @@ class PolicyClient:
             with suppress(zmq.Again):  # else they expire
                 self._socket.send(_ENCODE(Act(ended=self._take_ended(), version=VERSION, id=0)), zmq.NOBLOCK)
         self._disconnect(_FAREWELL_MS)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

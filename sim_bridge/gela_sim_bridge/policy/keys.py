@@ -23,12 +23,11 @@ class Keys(msgspec.Struct, frozen=True):
     @classmethod
     def pair(cls) -> tuple["Keys", "Keys"]:
         """Returns new keys for a server and for its clients."""
-        (server_public, server_secret), (client_public, client_secret) = (
-            map(bytes.decode, zmq.curve_keypair()) for _ in range(2)
-        )
-        return cls(FORMAT_VERSION, "server", server_secret, client_public), cls(
-            FORMAT_VERSION, "client", client_secret, server_public
-        )
+        server_public, server_secret = map(bytes.decode, zmq.curve_keypair())
+        client_public, client_secret = map(bytes.decode, zmq.curve_keypair())
+        server = cls(FORMAT_VERSION, "server", server_secret, client_public)
+        client = cls(FORMAT_VERSION, "client", client_secret, server_public)
+        return server, client
 
     @classmethod
     def read(cls, source: str | Path, role: Role) -> "Keys":

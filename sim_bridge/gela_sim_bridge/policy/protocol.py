@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from gela_core.errors import InputError
-from gela_core.identity.world_inputs import OTHER_WORDS, require_same_inputs, shown_inputs
+from gela_core.identity.digests import OTHER_WORDS, require_same_inputs, shown_inputs
 
 VERSION = 1
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5555"
@@ -101,9 +101,8 @@ class Logits(_Message):
     arrays: dict[str, Layout]  # "logits"
     weights_versions: list[int]  # an episode keeps the weights that it began with
     timings: Timings
-    words: list[
-        _Count | None
-    ] = []  # the place in its instruction that each episode has come to, if the policy can tell
+    # The place in its instruction that each episode has come to, if the policy can tell.
+    words: list[_Count | None] = []
 
 
 class Refusal(_Message):

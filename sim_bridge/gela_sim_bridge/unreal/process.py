@@ -40,9 +40,8 @@ class SceneProcess:
         self.scene, port = scene, _free_port()
         folder = Path(tempfile.mkdtemp(prefix=f"scene-{scene}-", dir=logs)).absolute()
         settings, self.log = folder / "settings.json", folder / "output.log"
-        settings.write_text(
-            json.dumps(benchmark_settings(port, VEHICLES, options.rgb_size, options.depth_size), indent=2)
-        )
+        content = benchmark_settings(port, VEHICLES, options.rgb_size, options.depth_size)
+        settings.write_text(json.dumps(content, indent=2))
         # AirSim 1.6 and 1.7 take all that follows the first "-settings" as the path, so 1.8's spelling cannot be added.
         # 1.8 ignores this one, and finds the file in the folder that it is started from.
         flags = ["-RenderOffscreen", "-NoSound", "-NoVSync", f"-GraphicsAdapter={gpu}"]

@@ -6,15 +6,13 @@ from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
-from gela_core.cache import cache_folder
+from gela_core.cache import cache_folder, digest
 from gela_core.errors import InputError, SimulatorFault
-from gela_sim_bridge.airsim.link import Link
+from gela_core.identity.digests import named_digests
 from gela_sim_bridge.airsim.voxels import scene_occupancy
-from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import Frame, SimulatorOptions
+from gela_sim_bridge.simulator import Frame, Occupancy, SimulatorOptions
 from gela_sim_bridge.unreal.adapters import scene_adapters
-from gela_sim_bridge.unreal.content import scene_digest
 from gela_sim_bridge.unreal.process import VEHICLES, SceneProcess
 
 
@@ -45,12 +43,9 @@ class UnrealScenes:
             raise SimulatorFault(f"{error} Its log is {process.log}.") from None
 
     def occupancy(self, agent: int, scene: int) -> Occupancy:
-        def link() -> Link:
-            return self._seat(agent, scene)[0].link
-
         if (agent, scene) not in self._grids:
             tiles = cache_folder("voxels", (scene, scene_digest(self._scripts[scene])))
-            self._grids[agent, scene] = scene_occupancy(link, tiles)
+            self._grids[agent, scene] = scene_occupancy(lambda: self._seat(agent, scene)[0].link, tiles)
         return self._grids[agent, scene]
 
     def close(self) -> None:
@@ -96,3 +91,8 @@ def find_scenes(folder: Path) -> dict[int, Path]:
             children.clear()
         seen.add(here.resolve())
     return scripts
+
+
+def scene_digest(script: Path) -> str:
+    """Returns a digest of a scene's start script and its packed content. Unreal writes its logs among the rest."""
+    return digest(named_digests([script, *sorted(script.parent.glob("*/Content/Paks/*"))]))

@@ -14,10 +14,9 @@ from gela_sim_bridge import InputError
 from gela_sim_bridge.pose import Pose
 from gela_tools.flights.discretising import discretise
 from gela_tools.flights.drafts import Draft, read_drafts
-from gela_tools.flights.episodes import episode_record, write_episodes
+from gela_tools.flights.episodes import SHARES, episode_record, split_flights, write_episodes
 from gela_tools.flights.recordings import read_recording
 from gela_tools.flights.review import review
-from gela_tools.flights.splitting import SHARES, split_flights
 from gela_training import evaluate
 
 START = Pose(3, -7, -20, 0.4)

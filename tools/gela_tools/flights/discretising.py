@@ -38,9 +38,8 @@ def discretise(flown: Sequence[Pose]) -> Discrete:
 def _closely(flown: Sequence[Pose]) -> Iterator[tuple[Pose, bool]]:
     for start, end in pairwise(flown):
         strides = math.ceil(math.dist(start.position, end.position) / _STRIDE_M)
-        for x, y, z in (
-            np.linspace(start.position, end.position, strides + 1)[1:].tolist() if strides > 1 else [end.position]
-        ):
+        points = np.linspace(start.position, end.position, strides + 1)[1:].tolist() if strides > 1 else [end.position]
+        for x, y, z in points:
             yield Pose(x, y, z, end.yaw), False
     yield flown[-1], True
 

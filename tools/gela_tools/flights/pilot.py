@@ -46,9 +46,9 @@ class Logbook:
     def __init__(self, folder: Path, dataset: AerialDataset, wanted: Sequence[int], built_in: bool) -> None:
         """`dataset` has all the split's scenes, since the folder may have flights from a day with another."""
         self._path, self._dataset, self._wanted, self._built_in = folder / "results.json", dataset, wanted, built_in
-        self.records = (
-            read_json(self._path, dict[str, dict[str, Any]], "a pilot's results") if self._path.exists() else {}
-        )
+        self.records: dict[str, dict[str, Any]] = {}
+        if self._path.exists():
+            self.records = read_json(self._path, dict[str, dict[str, Any]], "a pilot's results")
         if not self.records and any(folder.glob("[!.]*")):
             raise InputError(f"{folder} holds other files. Choose another --out.")
         for name in self.records:

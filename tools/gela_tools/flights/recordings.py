@@ -5,6 +5,7 @@ import math
 import statistics
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.pose import Pose
 
 _NUMBERS = ("TimeStamp", "POS_X", "POS_Y", "POS_Z", "Q_W", "Q_X", "Q_Y", "Q_Z")  # milliseconds, metres
+_COLLIDED = "the drone collided, which fails the flight. Fly it again."
 _FASTEST_M_S = 200.0
 _LONGEST_GAP_S, _LONGEST_GAP_ROWS = 1.0, 4  # a pause is a gap if it is over both: seconds, and times the usual one
 _LIMIT_BYTES = 500_000_000  # an hour at the supplement's rate of one row a millisecond
@@ -68,18 +70,15 @@ def read_recording(path: Path, vehicle: str | None = None, max_gap_s: float | No
             except InputError as error:
                 raise InputError(f"{path}, line {line}: {error}") from None
             scene = cells.get("GelaScene", "")
-            if cells.get("Collided", "0").lower() not in ("", "0", "0.0", "false") and not _on_the_spot(
-                rows[0], rows[-1]
-            ):
+            has_contact = cells.get("Collided", "0").lower() not in ("", "0", "0.0", "false")
+            if has_contact and not _on_the_spot(rows[0], rows[-1]):
                 touched = touched or rows[-1]
             if touched and not _on_the_spot(touched, rows[-1]):  # or else it is the landing
-                raise InputError(
-                    f"{path}, line {touched.line}: the drone collided, which fails the flight. Fly it again."
-                )
+                raise InputError(f"{path}, line {touched.line}: {_COLLIDED}")
     if not rows:
         raise InputError(f"{path} has no rows{f' of {vehicle}' if vehicle else ''}. Record it again.")
     if touched and not _came_down(rows, touched):
-        raise InputError(f"{path}, line {touched.line}: the drone collided, which fails the flight. Fly it again.")
+        raise InputError(f"{path}, line {touched.line}: {_COLLIDED}")
     _require_no_gap(path, rows, max_gap_s)
     return Recording([row.pose for row in rows], int(scene) if scene.isdecimal() else None)
 
@@ -150,9 +149,7 @@ def _require_no_gap(path: Path, rows: list[_Row], max_gap_s: float | None) -> No
 
 
 def _number(name: str, text: str) -> float:
-    try:
+    with suppress(ValueError):
         if abs(number := float(text)) < (1e19 if name == "TimeStamp" else 1e6):
             return number
-    except ValueError:
-        pass
     raise InputError(f"{name} is {text[:40]!r}, which is not a number in range. Write it like 12.5.")

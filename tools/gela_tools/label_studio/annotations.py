@@ -83,19 +83,16 @@ class StudioLabels:
             yield writer.line(dataset.building_of(first), route, view, labels)
 
     def _mentions(self, episode: int) -> list[GelPhrase]:
-        named = (
-            (span, self._dataset.texts[episode][slice(*span)], boxes)
-            for span, boxes in sorted(self._boxes[episode].items())
-        )
-        return [
-            GelPhrase(span, words, phrase_kind(words.split()), sorted(boxes.items())) for span, words, boxes in named
-        ]
+        phrases = []
+        for (start, end), boxes in sorted(self._boxes[episode].items()):
+            words = self._dataset.texts[episode][start:end]
+            phrases.append(GelPhrase((start, end), words, phrase_kind(words.split()), sorted(boxes.items())))
+        return phrases
 
     def _add(self, number: int, task: _StudioTask) -> None:
         data, episode = task.data, self._dataset.find(task.data.instr_id)
-        if data.text != self._dataset.texts[episode] or not 0 <= data.step < len(
-            self._dataset.episodes.references.row(episode)
-        ):
+        path = self._dataset.episodes.references.row(episode)
+        if data.text != self._dataset.texts[episode] or not 0 <= data.step < len(path):
             raise InputError(f"{data.instr_id} is not as in {self._dataset.path}. Give the split that was exported.")
         done = [each for each in task.annotations if not each.was_cancelled]
         phrases, boxes = defaultdict(list), defaultdict(list)
@@ -103,9 +100,8 @@ class StudioLabels:
             for label in value.labels:
                 phrases[label].append(_span(data.text, value))
             for label in value.rectanglelabels:
-                boxes[label].append(
-                    np.clip([value.x, value.y, value.x + value.width, value.y + value.height], 0, 100) / 100
-                )
+                corners = [value.x, value.y, value.x + value.width, value.y + value.height]
+                boxes[label].append(np.clip(corners, 0, 100) / 100)
         for label in sorted(phrases.keys() | boxes.keys()):
             others = [box for other, some in boxes.items() if other != label for box in some]
             spans = [span for other, some in phrases.items() if other != label for span in some]

@@ -52,12 +52,10 @@ def read_sub_instructions(path: Path) -> dict[str, list[tuple[str, int, int]]]:
         try:
             parts = record.new_instructions
             parts = ast.literal_eval(parts[:_LONGEST_CHUNKS]) if isinstance(parts, str) else parts
-            for index, each in enumerate(
-                zip(msgspec.convert(parts, list[list[list[str]]]), record.chunk_view, strict=True)
-            ):
-                found[f"{record.path_id}_{index}"] = [
-                    (" ".join(words), *span) for words, span in zip(*each, strict=True)
-                ]
+            instructions = msgspec.convert(parts, list[list[list[str]]])
+            for index, (chunks, spans) in enumerate(zip(instructions, record.chunk_view, strict=True)):
+                pairs = zip(chunks, spans, strict=True)
+                found[f"{record.path_id}_{index}"] = [(" ".join(words), first, last) for words, (first, last) in pairs]
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, msgspec.ValidationError):
             raise InputError(
                 f"{path}, record {number}: `new_instructions` does not match `chunk_view`. Mend it."
@@ -76,16 +74,13 @@ def studio_tasks(
     """Writes each panorama into `out`/images as it goes: centred on the next move, which an arrow marks."""
     for number, some in groupby(sorted(episodes, key=dataset.episodes.buildings.item), dataset.episodes.buildings.item):
         building = dataset.buildings[number]
-        skyboxes = {
-            each.viewpoint: each for each in find_panoramas(scans, dataset.root / "R2R/connectivity", [building.scan])
-        }
+        panoramas = find_panoramas(scans, dataset.root / "R2R/connectivity", [building.scan])
+        skyboxes = {each.viewpoint: each for each in panoramas}
         for episode in some:
             nodes, name = dataset.episodes.references.row(episode), dataset.ids[episode]
             headings, elevations = direction(np.diff(building.positions[nodes], axis=0))
-            facing = [
-                *headings,
-                headings[-1] if len(headings) else VIEW_HEADINGS[dataset.episodes.start_views[episode]],
-            ]
+            at_goal = headings[-1] if len(headings) else VIEW_HEADINGS[dataset.episodes.start_views[episode]]
+            facing = [*headings, at_goal]
             for step, node in enumerate(nodes.tolist()):
                 skybox, left = skyboxes[building.viewpoints[node]], float(facing[step] - np.pi) % (2 * np.pi)
                 rise = elevations[step] if step < len(elevations) else None
@@ -102,9 +97,8 @@ def _write(path: Path, picture: np.ndarray, elevation_rad: float | None) -> None
     if elevation_rad is not None:
         height, width, _ = picture.shape
         y = round((0.5 - elevation_rad / np.pi) * height)
+        tail, tip = (width // 2, y + height // 6), (width // 2, y)
         for colour, thickness in (((255, 255, 255), width // 150 + 2), (_MARK, width // 300 + 1)):
-            cv2.arrowedLine(
-                picture, (width // 2, y + height // 6), (width // 2, y), colour, thickness, cv2.LINE_AA, tipLength=0.3
-            )
+            cv2.arrowedLine(picture, tail, tip, colour, thickness, cv2.LINE_AA, tipLength=0.3)
     with replacing(path) as scratch:
         scratch.write_bytes(as_jpeg(picture))

@@ -113,15 +113,13 @@ def open_entries(sources: Sequence[str], task: str | None, split: str | None, de
 def _opened(name: str, source: str, task: str | None, settings: dict[str, Any]) -> tuple[Entry, ScoredAttempts]:
     """Opens a source as an entry, which has all that is needed to retrace its episodes."""
     if is_result_file(source):
-        split = (given := dict(settings)).pop("split", None)
+        given = dict(settings)
+        split = given.pop("split", None)
         path = Path(source).expanduser()
-        world, attempts, chat = with_transcript(path, *read_result_file(path, task, split, given, _for_retracing))
+        read = read_result_file(path, task, split, given, lambda options: view_of(options.task).file_options(options))
+        world, attempts, chat = with_transcript(path, *read)
         return Entry(name, world, attempts, chat=chat), ScoredAttempts.of_file(path, world, attempts)
     scored = score(source, task, settings)
     policy = taking_any_inputs(unchecked_policy(source, settings["device"]))  # scoring it has checked them
     seed = settings.get("seed", 0)
     return Entry(name, scored.world, scored.attempts, policy, run_of(source), evaluation_seed=seed), scored
-
-
-def _for_retracing(options: Any) -> Any:
-    return view_of(options.task).file_options(options)

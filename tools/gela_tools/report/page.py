@@ -14,12 +14,10 @@ from gela_core import InputError
 from gela_core.files import replacing
 from gela_envs.scoring.outcomes import NOT_FLOWN, NOT_FLOWN_RULE, SUCCESS
 from gela_tools.pages import whole_page
-from gela_tools.report.baselines import usual_baselines
 from gela_tools.report.browser import Browsing, browse
 from gela_tools.report.curves import charts
 from gela_tools.report.entries import Entry
-from gela_tools.report.notices import notices
-from gela_tools.report.scores import score_tables
+from gela_tools.report.scores import notices, score_tables, usual_baselines
 from gela_training.experiments.sources import numbered, shared_episodes
 
 _SCRIPTS = ("drawing", "state", "figures", "list", "episode", "routes", "sight", "known", "chat")
@@ -85,7 +83,7 @@ def _section(
     about_baselines = ""
     if not baselines:
         baselines, about_baselines = usual_baselines(entries)
-    told = notices(entries, shared)
+    told = list(notices(entries, shared))
     browsed, room = browse(entries, asked)
     for warning in [*told, room] if room else told:
         logging.getLogger(__name__).warning(warning)

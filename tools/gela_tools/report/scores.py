@@ -1,4 +1,4 @@
-"""A report's tables: scores with their intervals, and the paired differences between its sources."""
+"""A report's scores: their intervals and paired differences, the baselines beside them, and warnings about them."""
 
 from collections.abc import Collection, Iterator, Sequence
 from math import isfinite
@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from gela_envs import Metric, Task
+from gela_envs.scoring.results import not_flown
 from gela_tools.report.entries import Entry
+from gela_training.evaluation.evaluate import evaluate
 from gela_training.experiments import intervals
 from gela_training.experiments.sources import score_array
 
 _SHOWN = ("gp", "sr", "sr_ref", "spl", "spl_ref", "osr", "rgs", "rgspl", "rgspl_ref", "ndtw", "sdtw", "ne", "tl")
+_NOT_FOR_BASELINES = ("wrappers", "shuffle_instructions", "blank_pixels", "plan_round_obstacles", "max_objects")
 
 
 def score_tables(entries: Sequence[Entry], baselines: Sequence[Entry], shared: Sequence[str]) -> dict[str, Any]:
@@ -34,6 +37,38 @@ def score_tables(entries: Sequence[Entry], baselines: Sequence[Entry], shared: S
         differences.append({"name": f"{entry.name} − {first.name}", "cells": list(_difference_cells(found, metrics))})
     headings = [{"heading": one.heading, "meaning": one.meaning} for one in metrics]
     return {"metrics": headings, "rows": rows, "differences": differences}
+
+
+def usual_baselines(entries: Sequence[Entry]) -> tuple[list[Entry], str]:
+    """Returns the baselines, and a sentence on their rules. They run in the first policy's world, without what was
+    changed for it. A result file does not record its world, so its world is used only if there is no policy.
+    """
+    entry = next((each for each in entries if each.policy), entries[0])
+    options, task = entry.world.options, entry.task
+    same = {name: getattr(options, name) for name in options.names() if name not in _NOT_FOR_BASELINES}
+    found = [
+        Entry.evaluated(title, evaluate(name, task, **same | settings))
+        for title, (name, settings) in task.report_baselines().items()
+    ]
+    rules = " and ".join(f"{name}={value}" for name, value in options.scoring_rules.items() if value is not None)
+    whose = f", as {entry.name} does" if entry.policy else ""
+    return found, f"The baselines run with {rules}{whose}." if found and rules else ""
+
+
+def notices(entries: Sequence[Entry], shared: Sequence[str]) -> Iterator[str]:
+    """Yields what a reader must know before trusting the scores of one split's entries on the `shared` episodes."""
+    if any(len(entry.attempts) > len(shared) for entry in entries):
+        sizes = ", ".join(f"{entry.name} has {len(entry.attempts):,}" for entry in entries)
+        episodes = f"{len(shared):,} episode{'s' * (len(shared) > 1)}"
+        yield f"The sources share {episodes}: {sizes}. Scores, differences and outcomes are of the shared ones only."
+    for entry in entries:
+        attempts = [seed.by_id[name] for seed in entry.seeds for name in shared]
+        if lost := len(not_flown(attempts)):
+            whose = f"{entry.name}, over {len(entry.seeds)} seeds" if entry.other_seeds else entry.name
+            yield (
+                f"{whose}: {lost:,} of {len(attempts):,} episodes could not be flown, because the simulator failed. "
+                "They count as failures, scored where they stood."
+            )
 
 
 def shown_metrics(task: Task, names: Collection[str]) -> list[Metric]:

@@ -1,11 +1,13 @@
 """How a report shows the episodes of each kind of world: as walks, as flights, or as any world can be shown."""
 
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from gela_core import InputError
@@ -14,16 +16,22 @@ from gela_envs.aerial.actions import NAMES, action_between
 from gela_envs.aerial.records import row_pose
 from gela_envs.aerial.task import AerialTask
 from gela_envs.contracts.world import Arrays
+from gela_envs.indoor.data.skybox import find_panoramas, read_skybox, render_panorama
 from gela_envs.indoor.data.views import VIEW_HEADINGS
+from gela_envs.indoor.houses.scenery import house_panoramas
 from gela_envs.indoor.maps.world import has_map
 from gela_envs.indoor.tasks.base import IndoorTask
+from gela_envs.indoor.world.world import IndoorWorld
 from gela_envs.pictures import panels
 from gela_envs.scoring.results import Attempt
-from gela_tools.report.scenery import building_map, city_map
+from gela_sim_bridge.city.plan import build_city
+from gela_sim_bridge.city.terrain import CELLS, PALETTE
+from gela_sim_bridge.simulator import CELL_M
 
 _FRAME = 128  # pixels
 _MOST_CITIES = 48
 _STOP_CHOICE = -1
+_PANORAMA = 720  # pixels
 
 
 class PlainView:
@@ -113,7 +121,7 @@ class WalkView(PlainView):
         visited: dict[str, set[int]] = {}  # in each scan, the nodes that need a panorama
         for record in records:
             visited.setdefault(record["scene"], set()).update(record["route"] if record.get("pictured") else ())
-        return {scan: building_map(self.world, scan, sorted(nodes), scans) for scan, nodes in visited.items()}
+        return {scan: _building_map(self.world, scan, sorted(nodes), scans) for scan, nodes in visited.items()}
 
 
 class FlightView(PlainView):
@@ -153,7 +161,7 @@ class FlightView(PlainView):
     def maps(self, records: Iterable[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
         """Returns the maps of built-in cities. Real scenes have none."""
         scenes = list(dict.fromkeys(record["scene"] for record in records))[:_MOST_CITIES]
-        return {scene: city_map(int(scene)) for scene in scenes if self.world.options.built_in}
+        return {scene: _city_map(int(scene)) for scene in scenes if self.world.options.built_in}
 
     @staticmethod
     def _poses(attempt: Attempt) -> list[Any]:
@@ -166,3 +174,28 @@ class FlightView(PlainView):
 
 def view_of(task: Task) -> type[PlainView]:
     return WalkView if isinstance(task, IndoorTask) else FlightView if isinstance(task, AerialTask) else PlainView
+
+
+def _city_map(scene: int) -> dict[str, Any]:
+    city = build_city(scene)
+    shaded = PALETTE[city.materials] * (0.75 + city.heights_m / 160)[..., None]
+    png = cv2.imencode(".png", shaded[::-1, :, ::-1].clip(0, 255).astype(np.uint8), [cv2.IMWRITE_PNG_COMPRESSION, 9])[1]
+    return {"image": f"data:image/png;base64,{b64encode(png.tobytes()).decode()}", "side": CELLS * CELL_M}
+
+
+def _building_map(world: IndoorWorld, scan: str, nodes: list[int], scans: Path | None) -> dict[str, Any]:
+    building, pictures = world.dataset.buildings[world.dataset.scans.index(scan)], {}
+    if nodes and scans:
+        panoramas = find_panoramas(scans, world.dataset.root / "R2R/connectivity", [scan])
+        found = {each.viewpoint: each for each in panoramas}
+        for node in nodes:
+            panorama = found[building.viewpoints[node]]
+            pictures[node] = render_panorama(read_skybox(panorama.files), panorama.rotation, _PANORAMA)
+    elif nodes and world.options.data is None:
+        pictures = dict(zip(nodes, house_panoramas(scan, _PANORAMA // 2)[nodes], strict=True))
+    shown = {node: panels.as_data_uri(np.ascontiguousarray(picture), 75) for node, picture in pictures.items()}
+    return {
+        "nodes": building.positions.round(2).tolist(),
+        "edges": np.argwhere(np.triu(building.edges)).tolist(),
+        "panoramas": shown,
+    }

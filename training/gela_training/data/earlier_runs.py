@@ -24,8 +24,7 @@ from gela_core.identity.digests import Stamp, file_digest, source_digests
 from gela_envs import Trajectory, World, WorldOptions
 from gela_envs.aerial.task import AERIAL
 from gela_envs.aerial.world.options import AerialOptions
-from gela_sim_bridge.unreal.content import scene_digest
-from gela_sim_bridge.unreal.scenes import find_scenes
+from gela_sim_bridge.unreal.scenes import find_scenes, scene_digest
 from gela_training.data.collector import in_words_of
 from gela_training.data.store import TrajectoryStore
 from gela_training.data.world_content import is_on_running_simulator

@@ -10,8 +10,7 @@ from gela_core.identity.digests import Stamp, file_digest
 from gela_core.run_files import is_run
 from gela_envs import World, WorldOptions
 from gela_envs.task import built_in_tasks
-from gela_sim_bridge.unreal.content import scene_digest
-from gela_sim_bridge.unreal.scenes import find_scenes
+from gela_sim_bridge.unreal.scenes import find_scenes, scene_digest
 
 _LARGEST_READ_BYTES = 10**9
 

@@ -13,7 +13,7 @@ from gela_agent import Policy, save_policy
 from gela_agent.backbone.layers import compile_feed_forward
 from gela_agent.inputs import frame_inputs, text_inputs
 from gela_agent.loading import read_with_run
-from gela_core.identity.world_inputs import shown_inputs
+from gela_core.identity.digests import shown_inputs
 from gela_core.seeds import derive_seed
 from gela_core.signals import uninterrupted
 from gela_training.config.train import TrainConfig

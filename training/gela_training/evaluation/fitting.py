@@ -7,8 +7,7 @@ from typing import Any
 from gela_agent import Policy
 from gela_agent.inputs import frame_inputs, text_inputs
 from gela_core import InputError
-from gela_core.identity.digests import differing
-from gela_core.identity.world_inputs import require_same_inputs, shown_inputs
+from gela_core.identity.digests import differing, require_same_inputs, shown_inputs
 from gela_envs import Agent, Task, World, WorldOptions
 from gela_envs.aerial.exported import ExportedPolicy
 from gela_envs.gym_api import WorldEnv, WorldVectorEnv

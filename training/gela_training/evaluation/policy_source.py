@@ -11,8 +11,7 @@ from gela_agent.serving.offer import Offer
 from gela_agent.serving.server import PolicyServer
 from gela_core import InputError
 from gela_core.cache import digest
-from gela_core.identity.digests import Stamp
-from gela_core.identity.world_inputs import require_same_inputs
+from gela_core.identity.digests import Stamp, require_same_inputs
 from gela_envs.indoor.data.features import FeatureTable
 from gela_training.evaluation.fingerprint import agent_digest
 from gela_training.runs.checkpoints import open_policy

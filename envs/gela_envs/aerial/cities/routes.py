@@ -11,8 +11,8 @@ from gela_envs.aerial import actions
 from gela_envs.aerial.cities.splits import Recipe
 from gela_envs.aerial.cities.stretches import Destination, Flown, Stretch
 from gela_sim_bridge.city.terrain import CELLS, MATERIALS, City, Landmark
-from gela_sim_bridge.occupancy import CELL_M
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import CELL_M
 
 ALTITUDES_M = (10, 20, 30)
 PARKED_M = 2.0  # the camera's height when the drone stands on something

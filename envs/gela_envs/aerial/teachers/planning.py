@@ -8,8 +8,8 @@ import numpy as np
 from numba import njit
 
 from gela_envs.aerial.actions import ACTIONS, CLIMB_M, MOVES, STEP_M, TURN_RAD, after
-from gela_sim_bridge.occupancy import CELL_M, Occupancy
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import CELL_M, Occupancy
 
 CLOSE_M = 7.5  # over the ground: near enough to a target to descend on it, or to stop
 

@@ -9,8 +9,8 @@ from gela_envs.aerial.dataset import Flight
 from gela_envs.aerial.teachers import planning
 from gela_envs.aerial.teachers.corners import Corners
 from gela_envs.aerial.teachers.progress import PathProgress
-from gela_sim_bridge.occupancy import Occupancy
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import Occupancy
 
 TeacherName = Literal["lag", "goal", "recorded", "corners"]
 

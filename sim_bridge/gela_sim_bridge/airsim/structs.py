@@ -1,15 +1,58 @@
-"""AirSim's structs as a server sends and accepts them."""
+"""AirSim's structs, as we hold them and as they are sent. Vectors are north, east and down, in metres and seconds."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from gela_sim_bridge.airsim import wire
 from gela_sim_bridge.airsim.optics import Placement
-from gela_sim_bridge.airsim.telemetry import Contact, Motion
 from gela_sim_bridge.pose import Pose
+
+
+class Motion(NamedTuple):
+    position: np.ndarray
+    rotation: Rotation
+    velocity: np.ndarray
+    turning_rad_s: np.ndarray  # about its own axes: ahead, right and down
+    acceleration: np.ndarray
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.position, self.rotation)
+
+    @property
+    def pose(self) -> Pose:
+        return self.placement.pose
+
+    @property
+    def speed_m_s(self) -> float:
+        return math.hypot(*self.velocity)
+
+    @property
+    def underside(self) -> np.ndarray:
+        """Returns the direction of its own down."""
+        return self.rotation.as_matrix()[:, 2]
+
+    @property
+    def tilt_deg(self) -> float:
+        return math.degrees(math.acos(min(self.underside[2], 1)))
+
+
+class RotorState(NamedTuple):
+    motion: Motion
+    time_ns: int  # simulated
+    says_landed: bool  # its controller judges by the throttle, so with a gamepad it says no on the ground
+
+
+class Contact(NamedTuple):
+    time_ns: int
+    normal: np.ndarray  # of the surface that it touched
+    position: np.ndarray  # the vehicle's
+    object_name: str
 
 
 @dataclass(frozen=True)
@@ -17,7 +60,7 @@ class Structs:
     as_arrays: bool  # as Colosseum sends them, and else as maps
 
     def struct(self, names: Sequence[str], values: Sequence[Any]) -> Any:
-        return wire.struct(names, values, self.as_arrays)
+        return list(values) if self.as_arrays else dict(zip(names, values, strict=True))
 
     def fields(self, names: Sequence[str], encoded: Any) -> list[Any]:
         if not isinstance(encoded, list if self.as_arrays else dict) or len(encoded) < len(names):
@@ -36,7 +79,8 @@ class Structs:
 
     def pose_parts(self, pose: Pose | Placement) -> list[Any]:
         """Returns the position and the orientation."""
-        return wire.pose_parts(pose.position, pose.rotation_wxyz, self.as_arrays)
+        orientation = self.struct(wire.QUATERNION, [float(value) for value in pose.rotation_wxyz])
+        return [self.vector(pose.position), orientation]
 
     def pose(self, pose: Pose | Placement) -> Any:
         return self.struct(wire.POSE, self.pose_parts(pose))
