@@ -1,5 +1,6 @@
 """Label Studio's JSON export as GEL-R2R. As in the paper, what breaks one of its four rules is left out."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,7 @@ from gela_envs.language.phrases import noun_phrases
 from gela_envs.language.vocabulary import Vocabulary
 
 _SAME_BOX = 0.85  # of intersection over union
+_ENDS_IN_ARTICLE = re.compile(r"\b(the|an?|this|that|another) +$", re.IGNORECASE)
 _Percent = Annotated[float, msgspec.Meta(ge=-100, le=200)]
 Span = tuple[int, int]
 
@@ -134,7 +136,8 @@ def _broken_rule(
     if len(boxes) > 1 or set(spans) & set(other_spans):
         return "unique landmark: a phrase has one box in a panorama"
     for first, last in noun_phrases(text):
-        if any(first < start < last and len(text[first:start].split()) > 1 for start, _ in filter(None, spans)):
+        begins_late = any(first < start < last for start, _ in filter(None, spans))
+        if begins_late and _ENDS_IN_ARTICLE.search(text[:first]):
             return f"free text: mark all of “{text[first:last]}”"
     if any(_overlap(boxes[0], other) > _SAME_BOX for other in other_boxes):
         return "text coreference: phrases for one landmark share its label"
