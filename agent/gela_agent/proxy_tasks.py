@@ -18,8 +18,7 @@ from gela_agent.policies.hamt.observations import as_moves, remembered_views
 from gela_core import InputError
 from gela_envs import Trajectory, World
 from gela_envs.contracts.landmarks import Landmarks
-from gela_envs.indoor.data.boxes import seen_from
-from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS, wrap
+from gela_envs.indoor.data.views import VIEW_ELEVATIONS, VIEW_HEADINGS, VIEWS, seen_from, wrap
 from gela_envs.indoor.world.world import IndoorWorld
 from gela_envs.language.vocabulary import SPECIAL_TOKENS
 

@@ -37,9 +37,9 @@ _SPLIT, _STEPS = "val_unseen", 20
 _FRAME_S, _BATCH_S = 0.02, 0.01
 _RELEASED = f"""
 import sys
-from gela_agent.policies.drone.eyes import Eyes, SeeingOptions
+from gela_agent.aerial.eyes import Eyes, SeeingOptions
 from gela_envs import Behaviour
-from gela_envs.aerial.world.options import AerialOptions
+from gela_envs.aerial.options import AerialOptions
 from gela_training.actors import collectors
 from gela_training.collector import Job
 options = SeeingOptions.of(AerialOptions(split={_SPLIT!r}, max_steps={_STEPS}), Eyes())

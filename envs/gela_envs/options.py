@@ -116,7 +116,7 @@ class WorldOptions:
         sample_size(self.split)  # a badly written sample is refused before any data is read
         task_options = self.for_task()
         world = self.task.open(task_options, agents, rank)
-        require_world(world, f"What the task {self.task.name} opens")
+        require_world(world, f"What the task {type(self.task).__name__} opens")
         world.options = task_options
         world.agents = agents
         if task_options != self:

@@ -42,7 +42,7 @@ def as_version_3(path, policy="gela-aerial", **settings):
     ],
 )
 def test_stored_settings_become_todays_and_then_stay(policy, stored, today):
-    assert model_as_today(policy, stored) == model_as_today(policy, today) == (policy, today)
+    assert model_as_today(policy, stored, True) == model_as_today(policy, today, True) == (policy, today)
 
 
 def test_weights_are_renamed_with_their_optimisers_state_and_their_anchors(tmp_path):

@@ -83,7 +83,8 @@ def test_flights_show_frames_attention_and_the_actions_that_were_taken(gela, pag
     for episode in filed["episodes"]:
         steps = [(step["took"], step["teacher"]) for step in episode["steps"]]
         assert steps == list(zip(by_id[episode["id"]].actions, by_id[episode["id"]].teacher_actions, strict=True))
-    assert (np.max(own["episodes"][0]["heat"], axis=2) == 100).all()
+    is_read = [[peak is not None for peak in step] for step in own["episodes"][0]["peaks"]]
+    np.testing.assert_array_equal(np.max(own["episodes"][0]["heat"], axis=2), 100 * np.array(is_read))
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.get_by_label("Colour and depth")).to_be_visible()
     expect(page.locator("#sight")).to_contain_text("it predicts no box")

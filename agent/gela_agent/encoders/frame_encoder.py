@@ -13,8 +13,7 @@ from gela_agent.encoders.runtimes import Encoder, resnet_encoder
 from gela_core import InputError
 from gela_core.identity.digests import Inputs
 from gela_envs import World, WorldOptions, WorldWrapper
-from gela_envs.aerial.encoders import HANDCRAFTED_ENCODERS as WEIGHTLESS
-from gela_envs.aerial.encoders import histograms, regions
+from gela_envs.aerial.encoders import HANDCRAFTED_ENCODERS, histograms, regions
 from gela_envs.contracts.world import Arrays
 
 CELLS = 16  # every encoder gives a grid of this many patches
@@ -69,7 +68,9 @@ class Eyes:
 
     def encoder_on(self, device: str) -> Encoder:
         """Returns a new encoder on that device. The "pixels" kind has none."""
-        return WEIGHTLESS.get(self.encoder) or resnet_encoder(self.colour_model, self.named_depth_weights(), device)
+        if self.encoder in HANDCRAFTED_ENCODERS:
+            return HANDCRAFTED_ENCODERS[self.encoder]
+        return resnet_encoder(self.colour_model, self.named_depth_weights(), device)
 
     def named_depth_weights(self) -> str:
         """Refuses to leave the depth ResNet random unless that was asked for."""

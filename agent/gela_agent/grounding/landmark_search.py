@@ -17,7 +17,7 @@ from gela_agent.backbone.layers import Recurrence
 from gela_agent.backbone.tokens import Packing, Tokens
 from gela_agent.encoders.frame_encoder import CELLS, Eyes
 from gela_agent.grounding.pointer import Pointer, PointerState
-from gela_envs.aerial.labels.targets import LANDMARKS_PER_LEG as SIGHTS
+from gela_envs.aerial.labels.targets import LANDMARKS_PER_LEG
 
 _KEY = 32
 _BEARINGS_RAD = np.radians(np.arange(-7, 8) * 7.5)  # the edges between classes
@@ -36,8 +36,8 @@ class SearchOutputs(NamedTuple):
     cue: Tensor  # (states, hidden) the words that it is on, and what it has found
     belief: Tensor  # (states, words) the pointer's
     keys: Tensor  # (states, patches, _KEY)
-    matches: Tensor  # (states, SIGHTS, patches) the chance that a thing named is in each patch
-    columns: Tensor  # (states, SIGHTS, columns + 1) the same for each column of patches, and for "out of sight"
+    matches: Tensor  # (states, landmarks, patches) the chance that a landmark of the leg is in each patch
+    columns: Tensor  # (states, landmarks, columns + 1) the same for each column of patches, and for "out of sight"
     corner: Tensor  # (states, 2, classes) the chances of the `corner_classes` of the leg's end
     after: list[SearchState]
 
@@ -54,9 +54,9 @@ class LandmarkSearch(nn.Module):
         self.keys = nn.Sequential(nn.Linear(sum(eyes.widths), 2 * hidden), nn.ReLU(), nn.Linear(2 * hidden, _KEY))
         self.scene = nn.Linear(CELLS * _KEY, hidden)
         self.norm = nn.LayerNorm(hidden)
-        self.queries = nn.Linear(hidden, SIGHTS * _KEY)
+        self.queries = nn.Linear(hidden, LANDMARKS_PER_LEG * _KEY)
         self.words = nn.Linear(2 * hidden, hidden)
-        self.found = nn.Linear(SIGHTS * (CELLS + _KEY), hidden)
+        self.found = nn.Linear(LANDMARKS_PER_LEG * (CELLS + _KEY), hidden)
         self.mixed = nn.Sequential(nn.LayerNorm(hidden), nn.Linear(hidden, hidden), nn.ReLU())
         self.memory = Recurrence(hidden, hidden)
         self.corner = nn.Linear(hidden, 2 * _CLASSES)
@@ -77,7 +77,7 @@ class LandmarkSearch(nn.Module):
         states = self.norm(motion + self.scene(keys.flatten(1)))
         pointing = pointer(text, states, per_episode, [each.pointer for each in before])
 
-        scores = self.queries(pointing.here).view(len(keys), SIGHTS, _KEY) @ keys.mT
+        scores = self.queries(pointing.here).view(len(keys), LANDMARKS_PER_LEG, _KEY) @ keys.mT
         matches, unseen = functional.pad(scores.float(), (0, 1)).softmax(dim=2).split(CELLS, dim=2)
         found = self.found(torch.cat([CELLS**0.5 * matches, matches @ keys], dim=2).flatten(1))
         cue = self.words(torch.cat([pointing.here, pointing.following], dim=1)) + found

@@ -26,12 +26,12 @@ _OLD_WEIGHT = re.compile(
 )
 
 
-def model_as_today(policy: str, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def model_as_today(policy: str, settings: dict[str, Any], is_drone: bool) -> tuple[str, dict[str, Any]]:
     """Returns a stored policy name and stored `GelaConfig` fields, of any version, as they are today."""
     settings = dict(settings)
     if "no_backtrack" in settings:
         settings["backtrack"] = not settings.pop("no_backtrack")
-    leg_by_leg = settings.pop("leg_by_leg", False)
+    leg_by_leg = settings.pop("leg_by_leg", False) and is_drone  # indoors it had no effect
     if settings.get("pointer") and (leg_by_leg or settings.get("clause_ends")):  # either turned the pointer off
         settings["pointer"] = False
         settings["clause_ends"] = settings.get("clause_ends") or ["."]
@@ -56,8 +56,7 @@ def checkpoint_as_today(
     if version < 4 and (is_gela or config.keys() == {"hidden", "previous_action"}):
         tensors = {_OLD_WEIGHT.sub(_renamed, name): tensor for name, tensor in tensors.items()}
     if version < 4 and is_gela:
-        config = config if interface.eyes else config | {"leg_by_leg": False}  # indoors it had no effect
-        policy, config = model_as_today(policy, config)
+        policy, config = model_as_today(policy, config, is_drone=interface.eyes is not None)
     return policy, config, interface, dict(tensors)
 
 

@@ -1,5 +1,6 @@
 """Label Studio's JSON export as GEL-R2R. As in the paper, what breaks one of its four rules is left out."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,7 @@ from gela_envs.language.phrases import noun_phrases
 from gela_envs.language.vocabulary import Vocabulary
 
 _SAME_BOX = 0.85  # of intersection over union
+_ENDS_IN_ARTICLE = re.compile(r"\b(the|an?|this|that|another) +$", re.IGNORECASE)
 _Percent = Annotated[float, msgspec.Meta(ge=-100, le=200)]
 Span = tuple[int, int]
 
@@ -83,19 +85,16 @@ class StudioLabels:
             yield writer.line(dataset.building_of(first), route, view, labels)
 
     def _mentions(self, episode: int) -> list[GelPhrase]:
-        named = (
-            (span, self._dataset.texts[episode][slice(*span)], boxes)
-            for span, boxes in sorted(self._boxes[episode].items())
-        )
-        return [
-            GelPhrase(span, words, phrase_kind(words.split()), sorted(boxes.items())) for span, words, boxes in named
-        ]
+        phrases = []
+        for (start, end), boxes in sorted(self._boxes[episode].items()):
+            words = self._dataset.texts[episode][start:end]
+            phrases.append(GelPhrase((start, end), words, phrase_kind(words.split()), sorted(boxes.items())))
+        return phrases
 
     def _add(self, number: int, task: _StudioTask) -> None:
         data, episode = task.data, self._dataset.find(task.data.instr_id)
-        if data.text != self._dataset.texts[episode] or not 0 <= data.step < len(
-            self._dataset.episodes.references.row(episode)
-        ):
+        path = self._dataset.episodes.references.row(episode)
+        if data.text != self._dataset.texts[episode] or not 0 <= data.step < len(path):
             raise InputError(f"{data.instr_id} is not as in {self._dataset.path}. Give the split that was exported.")
         done = [each for each in task.annotations if not each.was_cancelled]
         phrases, boxes = defaultdict(list), defaultdict(list)
@@ -103,9 +102,8 @@ class StudioLabels:
             for label in value.labels:
                 phrases[label].append(_span(data.text, value))
             for label in value.rectanglelabels:
-                boxes[label].append(
-                    np.clip([value.x, value.y, value.x + value.width, value.y + value.height], 0, 100) / 100
-                )
+                corners = [value.x, value.y, value.x + value.width, value.y + value.height]
+                boxes[label].append(np.clip(corners, 0, 100) / 100)
         for label in sorted(phrases.keys() | boxes.keys()):
             others = [box for other, some in boxes.items() if other != label for box in some]
             spans = [span for other, some in phrases.items() if other != label for span in some]
@@ -138,7 +136,8 @@ def _broken_rule(
     if len(boxes) > 1 or set(spans) & set(other_spans):
         return "unique landmark: a phrase has one box in a panorama"
     for first, last in noun_phrases(text):
-        if any(first < start < last and len(text[first:start].split()) > 1 for start, _ in filter(None, spans)):
+        begins_late = any(first < start < last for start, _ in filter(None, spans))
+        if begins_late and _ENDS_IN_ARTICLE.search(text[:first]):
             return f"free text: mark all of “{text[first:last]}”"
     if any(_overlap(boxes[0], other) > _SAME_BOX for other in other_boxes):
         return "text coreference: phrases for one landmark share its label"

@@ -18,7 +18,7 @@ from gela_training.config.parsing import parse_config_file, require_usable_numbe
 from gela_training.config.presets import PRESETS, preset
 from gela_training.config.record import converted
 from gela_training.config.stage_list import RUN_WIDE, NamedStages, name_stages, stage_keywords, unlisted_stages
-from gela_training.config.train import SET_BY_TRAINER, TrainConfig, require_below_ceilings
+from gela_training.config.train import SET_BY_TRAINER, TrainConfig, is_option, require_below_ceilings
 from gela_training.migrations.configs import config_file_as_today
 from gela_training.stages.stage import STAGES
 
@@ -68,7 +68,7 @@ def read_config_file(path: Path, base: TrainConfig | None = None) -> tuple[str, 
         variants = []
         for title, own in tables.items():
             where = f"{path}, variant {title!r}" if title else where
-            settings = config_file_as_today(_merged(shared, own), version, base.policy, base.model.pointer)
+            settings = config_file_as_today(_merged(shared, own), version, base.task, base.policy, base.model.pointer)
             for_others = shared.keys() - own.keys() if stages_vary else set()
             variants.append(_variant(title, base, settings, known_stages, for_others))
             if sum(len(each.run_seeds) for each in variants) > MOST_RUNS:
@@ -162,6 +162,8 @@ def _variant(name: str, base: TrainConfig, settings: Settings, known: NamedStage
     optional = {key: hint | None for key, hint in option_hints.items()}
     options = _values("flight.", settings.pop("flight", {}), {key: optional[key] for key in base.flight_options})
     options |= _values("", {key: settings.pop(key) for key in optional if key in settings}, optional)
+    of_other_tasks = {key: _value(key, settings.pop(key), Any) for key in [*settings] if is_option(key, usual.task)}
+    usual.task.options(**of_other_tasks)  # which refuses them, unless they are unset
     changes = stage_keywords(listed, changed_stages, is_chosen=chosen is not None)
     changes["options"] = {key: value for key, value in options.items() if value != getattr(usual, key)}
     config = _overridden(base, settings, "", [*optional, *stages], **changes)

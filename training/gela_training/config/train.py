@@ -90,7 +90,7 @@ class TrainConfig:
         values = {each.name: given.pop(each.name, each.default) for each in fields(self)}
         stage_changes = {name: value for name, value in given.items() if isinstance(value, StageConfig)}
         for name in given.keys() - stage_changes.keys():
-            if not _is_option(name, found_task):
+            if not is_option(name, found_task):
                 require_choice("setting", name, [*values, *found_task.Options.names()])
             options[name] = given[name]
 
@@ -128,7 +128,7 @@ class TrainConfig:
             if name in STAGES.built_in:
                 return STAGES.find(name)()
             task = find_task(self.task)
-            if _is_option(name, task):
+            if is_option(name, task):
                 return self.options[name] if name in self.options else _plain(name, getattr(task.options(), name, None))
         raise AttributeError(f"A TrainConfig has no setting `{name}`.")
 
@@ -197,7 +197,7 @@ class TrainConfig:
         return sorted((stage for stage in self.stages if isinstance(stage, kind)), key=lambda stage: not stage.steps)
 
 
-def _is_option(name: str, task: Task) -> bool:
+def is_option(name: str, task: Task) -> bool:
     """Another built-in task's counts too, so that one program can read or unset `features` in any config."""
     return task.has(name) or any(other.has(name) for other in built_in_tasks())
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from cachetools import FIFOCache, LRUCache
 
-from gela_agent.proxy_tasks import Walk
 from gela_agent import Interface
-from gela_agent.encoders.phrases import PhraseEncoder
-from gela_agent.proxy.tasks import Walk
+from gela_agent.encoders.words import PhraseEncoder
+from gela_agent.proxy_tasks import Walk
 from gela_core import InputError
 from gela_core.seeds import derive_seed
 from gela_envs import Behaviour, Trajectory, World, WorldWrapper

@@ -11,7 +11,6 @@ import msgspec
 
 from gela_agent import Policy
 from gela_agent.checkpoint import frame_inputs, text_inputs
-from gela_agent.inputs import frame_inputs, text_inputs
 from gela_agent.registry import policy_class
 from gela_core import InputError
 from gela_core.cache import digest

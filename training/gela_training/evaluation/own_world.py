@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from gela_agent import Policy
-from gela_agent.checkpoint import Checkpoint, read_trained_on
-from gela_agent.inputs import frame_inputs, text_inputs
+from gela_agent.checkpoint import Checkpoint, frame_inputs, read_trained_on, text_inputs
 from gela_core import InputError
-from gela_core.identity.digests import differing, file_digest
-from gela_core.identity.world_inputs import require_same_inputs, shown_inputs
+from gela_core.identity.digests import differing, file_digest, require_same_inputs, shown_inputs
 from gela_envs import Agent, Task, World, WorldOptions, find_task
 from gela_envs.aerial.exported import ExportedPolicy
 from gela_envs.gym_api import WorldEnv, WorldVectorEnv

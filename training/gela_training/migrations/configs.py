@@ -34,7 +34,7 @@ def run_config_as_today(stored: _Table, version: int) -> _Table:
     old = msgspec.convert(stored, _ConfigWithSlots)
     task = find_task(old.task)
     config = {name: value for name, value in stored.items() if name not in (*_SLOTS, *_OPTION_FIELDS)}
-    config["policy"], config["model"] = model_as_today(old.policy, old.model)
+    config["policy"], config["model"] = model_as_today(old.policy, old.model, is_drone=task.has("rgb_size"))
     config["replay_threads"] = old.lanes
     if version < 3 and task.has("rgb_size"):
         config["eyes"] = msgspec.to_builtins(eyes_as_today(old.eyes))
@@ -56,10 +56,10 @@ def run_config_as_today(stored: _Table, version: int) -> _Table:
     return config | {"stages": stages}
 
 
-def config_file_as_today(stored: _Table, version: int | None, policy: str, has_pointer: bool) -> _Table:
+def config_file_as_today(stored: _Table, version: int | None, task: str, policy: str, has_pointer: bool) -> _Table:
     """Returns the settings of one variant of a config file, as version 2 has them.
 
-    A file that gives no version may be of any. `policy` and `has_pointer` are its preset's.
+    A file that gives no version may be of any. `task`, `policy` and `has_pointer` are its preset's.
     """
     if version == 2:
         return stored
@@ -71,7 +71,8 @@ def config_file_as_today(stored: _Table, version: int | None, policy: str, has_p
         settings = settings.pop("options") | settings
     if isinstance(settings.get("model"), dict):
         model = {"pointer": has_pointer} | settings["model"]
-        settings["policy"], settings["model"] = model_as_today(settings.get("policy", policy), model)
+        is_drone = find_task(str(settings.get("task", task))).has("rgb_size")
+        settings["policy"], settings["model"] = model_as_today(settings.get("policy", policy), model, is_drone)
     listed = settings.get("stages")
     for name in _SLOTS:
         if isinstance(listed, list) and isinstance(settings.get(name), dict):

@@ -10,8 +10,7 @@ from torch import Tensor
 from gela_agent.grounding.landmark_search import corner_classes
 from gela_agent.losses import fit_loss
 from gela_envs import Trajectory
-from gela_envs.aerial.labels.targets import LANDMARKS_PER_LEG as SIGHTS
-from gela_envs.aerial.labels.targets import OUT_OF_SIGHT, UNKNOWN, in_view
+from gela_envs.aerial.labels.targets import LANDMARKS_PER_LEG, OUT_OF_SIGHT, UNKNOWN, in_view
 from gela_envs.language.pace import lead, log_fit
 from gela_training.stages.objectives import Imitate, Replay
 
@@ -35,11 +34,11 @@ def fitting_words(trajectory: Trajectory, count: int, pace: float, grounded: boo
 
 
 def fitting_columns(trajectory: Trajectory, count: int) -> np.ndarray:
-    """Returns where the target "sights" has the things named, as (steps, SIGHTS, count). Last is "out of sight".
+    """Returns where the target "sights" has the leg's landmarks, as (steps, landmarks, count). Last is "out of sight".
 
     If it is silent at most steps, as a detector's labels are, the first thing is taken to be where the leg ends.
     """
-    sights = trajectory.targets.get("sights", np.full((trajectory.decisions, SIGHTS), UNKNOWN)).copy()
+    sights = trajectory.targets.get("sights", np.full((trajectory.decisions, LANDMARKS_PER_LEG), UNKNOWN)).copy()
     silent = sights[:, 0] == UNKNOWN
     if silent.mean() > 0.5 and "corner" in trajectory.targets:
         sights[silent, 0] = in_view(*trajectory.targets["corner"][silent].T)
