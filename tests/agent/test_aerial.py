@@ -10,8 +10,8 @@ from tests.tiny import DRONE, HAMT, LEG_BY_LEG, drone_and_policy
 from gela_agent import Interface, Policy, RecurrentConfig, load_policy, losses, save_policy
 from gela_agent.encoders.frame_encoder import Eyes
 from gela_agent.migrations.leg_by_leg import LegByLegDrone
-from gela_agent.policies.drone.memory import Log, advance
 from gela_agent.policies.drone.policy import AerialGela
+from gela_agent.policies.drone.state import Log, advance
 from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq
 from gela_envs import Behaviour, rollout
 from gela_envs.aerial.encoders import histograms, regions

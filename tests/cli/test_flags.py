@@ -83,7 +83,7 @@ def test_steps_add_their_stage_at_its_usual_place_unless_the_list_was_given(reci
 
 
 def test_a_stage_that_is_left_out_still_sizes_the_store(recipe):
-    printed = recipe("aerial-dagger --stages imitation --dagger.teacher-episodes 5 --gpus 1 --flight.scenes 2")
+    printed = recipe("aerial-dagger --stages imitation --dagger.teacher-episodes 5 --flight.gpus 1 --flight.scenes 2")
     assert printed["dagger"] == {"teacher_episodes": 5, "store_limit_gb": 800, "teacher_run": "None"}
     assert (printed["stages"], printed["gpus"], printed["scenes"]) == (["imitation"], [1], [2])
 

@@ -17,7 +17,7 @@ from tests.tiny import SMALL, world_and_policy
 
 from gela_agent import save_policy
 from gela_envs import Behaviour, rollout
-from gela_sim_bridge.airsim.link import Link
+from gela_sim_bridge.airsim.frames import Link
 from gela_sim_bridge.policy import protocol
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.pose import Pose

@@ -13,7 +13,7 @@ from tests.city import SIZES, city_methods, serving
 
 from gela_sim_bridge import InputError, SimulatorFault
 from gela_sim_bridge.airsim.client import AirSimClient, CallRefused
-from gela_sim_bridge.airsim.link import Link
+from gela_sim_bridge.airsim.frames import Link
 from gela_sim_bridge.airsim.settings import benchmark_settings
 from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_sim_bridge.city.plan import build_city

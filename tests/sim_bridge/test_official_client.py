@@ -10,7 +10,7 @@ from tests.processes import server
 
 import gela_core
 import gela_sim_bridge
-from gela_sim_bridge.airsim.link import Link
+from gela_sim_bridge.airsim.frames import Link
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import SimulatorOptions
 

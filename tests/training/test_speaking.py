@@ -49,7 +49,8 @@ def test_a_speaker_learns_what_routes_in_unseen_houses_call_for():
         msgspec.structs.replace(each, instruction=other.instruction)
         for each, other in zip(unseen, unseen[::-1], strict=True)
     ]
-    assert speaking.perplexity(unseen) < 0.8 * speaking.perplexity(swapped)
+    own, others = (speaking._losses(walks)[0].exp() for walks in (unseen, swapped))  # perplexities
+    assert own < 0.8 * others
 
 
 @pytest.mark.slow

@@ -15,8 +15,7 @@ from gela_agent.chat.fitting import Fitting
 from gela_agent.chat.prompts import Message, Prompt, asking_again, quoted, user_message
 from gela_agent.chat.replies import Answer
 from gela_agent.chat.store import AnswerStore
-from gela_core import InputError
-from gela_core.errors import require_at_least, require_between
+from gela_core.errors import InputError, require_at_least, require_between
 from gela_core.files import require_writable
 from gela_envs.contracts.transcripts import Exchange, Transcript, Turn
 from gela_envs.contracts.world import STOP, Arrays

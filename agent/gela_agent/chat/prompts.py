@@ -10,10 +10,8 @@ import numpy as np
 from gela_agent.chat.actions import answer_for, without_thinking
 from gela_core import InputError
 from gela_core.reading import text_lines
-from gela_envs.contracts.trajectory import Trajectory
-from gela_envs.contracts.world import World
+from gela_envs import Trajectory, World, WorldOptions
 from gela_envs.language.vocabulary import NO_WORDS
-from gela_envs.options import WorldOptions
 from gela_envs.wrappers.narration import Row, row_of
 
 Message = dict[str, Any]

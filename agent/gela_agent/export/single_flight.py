@@ -10,8 +10,8 @@ from torch.nn import functional
 from gela_agent.backbone.tokens import Packing, Tokens
 from gela_agent.grounding.landmark_search import SearchState
 from gela_agent.grounding.pointer import PointerState
-from gela_agent.policies.drone.memory import Log, counted
 from gela_agent.policies.drone.policy import AerialGela, FlightStates
+from gela_agent.policies.drone.state import Log, counted
 from gela_agent.policies.recurrent import CrossModalAttention, Seq2Seq, StepInputs
 from gela_envs.aerial.actions import ACTIONS
 

@@ -54,12 +54,6 @@ class Speaking:
         self._speaker.eval()
 
     @torch.no_grad()
-    def perplexity(self, walks: Sequence[Trajectory]) -> float:
-        batches = [walks[first : first + _SPOKEN_BATCH] for first in range(0, len(walks), _SPOKEN_BATCH)]
-        words = [sum(len(each.instruction) - 1 for each in batch) for batch in batches]
-        return float(np.exp(np.average([self._losses(batch)[0].item() for batch in batches], weights=words)))
-
-    @torch.no_grad()
     def describe(self, walks: Iterator[Trajectory], temperature: float) -> Iterator[tuple[str, str]]:
         """Yields each episode's id and text, which is empty if the speaker did not come to an end."""
         ids, tokens = self._vocabulary.ids, self._vocabulary.tokens

@@ -5,8 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from gela_cli.output import announce_page
-from gela_core import InputError
-from gela_core.errors import require_at_least
+from gela_core.errors import InputError, require_at_least
 from gela_core.files import require_new
 from gela_envs.aerial.actions import STEP_LIMIT
 from gela_sim_bridge.airsim.client import AirSimClient

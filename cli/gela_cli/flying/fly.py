@@ -13,15 +13,12 @@ from gela_cli.output import print_table
 from gela_core import InputError, SimulatorFault
 from gela_core.files import require_writable
 from gela_core.settings import without_none
-from gela_envs import Agent
+from gela_envs import Agent, Ending, Trajectory, served_settings
 from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.aerial.exported import ExportedPolicy, is_exported
 from gela_envs.aerial.live.flight import MULTIROTOR_LIMITS, FlightLimits, LiveFlight
 from gela_envs.aerial.task import AERIAL
 from gela_envs.aerial.world.options import AerialOptions
-from gela_envs.contracts.trajectory import Trajectory
-from gela_envs.contracts.world import Ending
-from gela_envs.served import served_settings
 from gela_sim_bridge.live.drone import LiveDrone
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_sim_bridge.policy.protocol import Description

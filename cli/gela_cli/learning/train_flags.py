@@ -1,6 +1,5 @@
 """The flags of `gela train`: which of them a config has, which its help shows, and how they change it."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, fields, make_dataclass, replace
 from typing import Any
@@ -59,7 +58,6 @@ class StageChoice:
 def parse(base: TrainConfig, choice: StageChoice, words: list[str], prog: str) -> tuple[Arguments, TrainConfig]:
     """Returns the command's own arguments, and the config as the flags change it."""
     task = find_task(base.task)
-    words = [_grouped(word, base.flight_options) for word in words]
     typed_groups = {name.partition(".")[0] for name in flags.typed_flags(words).values()}
     shows_all = "--help-all" in words
     shows_common = not shows_all and bool({"-h", "--help"} & {*words})
@@ -93,12 +91,6 @@ def parse(base: TrainConfig, choice: StageChoice, words: list[str], prog: str) -
     options = flags.given(chosen.options) | flags.given(chosen.flight)
     changes = {"stages": base.stages} | stage_keywords(choice.listed, changed, choice.is_chosen)
     return chosen, flags.overridden(base, chosen.config, options=options, **changes)
-
-
-def _grouped(word: str, flight_options: Collection[str]) -> str:
-    """Returns --flight.gpus for --gpus, which is its name in the other commands."""
-    is_of_flight = any(name in flight_options for name in flags.typed_flags([word]).values())
-    return re.sub("^--", "--flight.", word) if is_of_flight else word
 
 
 def _common_names(config: TrainConfig, stages: NamedStages) -> set[str]:

@@ -1,11 +1,12 @@
 """What a world must offer. The Gymnasium classes and the rollout loop are both written against this."""
 
 from abc import ABC
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -181,3 +182,32 @@ def no_such_episode(source: object, episode_id: str, known: Sequence[str]) -> In
 
 def _unwritten(world: World, name: str) -> InputError:
     return InputError(f"This needs the world's `{name}`. Write it in {type(world).__name__}; see `gela_envs.World`.")
+
+
+class Shared:
+    """An object that never changes. A copy is the object itself, and a pickle only says how to open it again."""
+
+    reopening: tuple[Callable[..., Any], tuple[Any, ...]]  # a function, and its arguments
+
+    def __deepcopy__(self, _: dict[int, Any]) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        return self.reopening
+
+
+class PartlyShared(Shared):
+    """An object whose copies share all but the attributes that `CHANGING` names."""
+
+    CHANGING: ClassVar[tuple[str, ...]]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(vars(self) | deepcopy(self.__getstate__(), memo))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *self.reopening, self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.CHANGING}

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from gela_core.cache import cached, map_arrays, save_arrays
-from gela_envs.contracts.world import no_such_episode, require_goals
+from gela_envs.contracts.world import Shared, no_such_episode, require_goals
 from gela_envs.language.vocabulary import TURN_BREAK, Vocabulary
-from gela_envs.splits.copying import Shared
 from gela_envs.splits.ragged import Ragged, RaggedBuilder, Strings
 
 _TOKENS_VERSION = 2  # raise it whenever a text gets other ids

@@ -5,8 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from gela_core import InputError
-from gela_core.errors import require_choice
+from gela_core.errors import InputError, require_choice
 from gela_core.reading import read_json, starts_with, stem_of, text_lines
 from gela_envs.contracts.world import World, no_such_episode
 

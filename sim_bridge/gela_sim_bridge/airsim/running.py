@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gela_core.errors import InputError, SimulatorFault
-from gela_sim_bridge.airsim.link import Link
+from gela_sim_bridge.airsim.frames import Link
 from gela_sim_bridge.airsim.voxels import scene_occupancy
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame, Occupancy, SimulatorOptions

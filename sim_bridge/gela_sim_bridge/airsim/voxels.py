@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gela_core.errors import InputError
-from gela_sim_bridge.airsim.link import Link
+from gela_sim_bridge.airsim.frames import Link
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.simulator import CELL_M, Occupancy
 

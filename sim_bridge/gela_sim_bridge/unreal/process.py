@@ -14,7 +14,7 @@ from pathlib import Path
 
 from gela_core.errors import SimulatorFault
 from gela_sim_bridge.airsim.client import AirSimClient
-from gela_sim_bridge.airsim.link import Link
+from gela_sim_bridge.airsim.frames import Link
 from gela_sim_bridge.airsim.settings import benchmark_settings
 from gela_sim_bridge.simulator import SimulatorOptions
 

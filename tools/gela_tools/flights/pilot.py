@@ -15,14 +15,13 @@ import numpy as np
 from gela_core import InputError, SimulatorFault
 from gela_core.files import exclusively, write_json
 from gela_core.reading import read_json
+from gela_envs import Behaviour, Trajectory, rollout
 from gela_envs.aerial.actions import ACTIONS, CLIMB_M, action_between
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.records import row_pose
 from gela_envs.aerial.world.cameras import DEPTH_RANGE_M
 from gela_envs.aerial.world.results import flight_record
 from gela_envs.aerial.world.world import AerialWorld
-from gela_envs.contracts.rollout import Behaviour, rollout
-from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import Arrays
 from gela_envs.pictures import panels
 from gela_tools.flights.episodes import episode_record, write_episodes

@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from gela_agent import Policy
-from gela_envs import Task, World
+from gela_envs import Attempt, Task, World
 from gela_envs.contracts.world import require_goals
 from gela_envs.language.hub import BERT
 from gela_envs.language.vocabulary import Vocabulary
-from gela_envs.scoring.results import Attempt
 from gela_tools.report.chat import Chat, with_transcript
 from gela_tools.report.views import PlainView, view_of
-from gela_training import PretrainConfig
-from gela_training.evaluation.evaluate import Evaluation
+from gela_training import Evaluation, PretrainConfig
 from gela_training.evaluation.own_world import taking_any_inputs
 from gela_training.experiments.likeness import require_alike
 from gela_training.experiments.sources import (

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from gela_core import InputError
-from gela_envs import Ending, Task, World
+from gela_envs import Attempt, Ending, Task, World
 from gela_envs.aerial.actions import NAMES, action_between
 from gela_envs.aerial.records import row_pose
 from gela_envs.aerial.task import AerialTask
@@ -23,7 +23,6 @@ from gela_envs.indoor.maps.world import has_map
 from gela_envs.indoor.tasks.base import IndoorTask
 from gela_envs.indoor.world.world import IndoorWorld
 from gela_envs.pictures import panels
-from gela_envs.scoring.results import Attempt
 from gela_sim_bridge.city.plan import build_city
 from gela_sim_bridge.city.terrain import CELLS, PALETTE
 from gela_sim_bridge.simulator import CELL_M

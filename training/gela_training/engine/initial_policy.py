@@ -16,8 +16,7 @@ from gela_agent.initial_weights import Bert, InitialWeights, policy_to_start, we
 from gela_agent.loading import with_models_of
 from gela_agent.policies.hamt.policy import GelaPolicy, require_panoramas
 from gela_agent.registry import policy_class
-from gela_core import InputError
-from gela_core.errors import require_choice
+from gela_core.errors import InputError, require_choice
 from gela_core.seeds import derive_seed
 from gela_envs import find_task
 from gela_training.config.places import bert_model

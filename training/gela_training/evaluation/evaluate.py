@@ -16,9 +16,8 @@ from gela_agent import ChatAgent, Policy
 from gela_agent.chat.prompts import in_words, require_words
 from gela_agent.devices import Precision, using_threads
 from gela_agent.registry import policy_name
-from gela_core import InputError
 from gela_core.cache import digest
-from gela_core.errors import require_at_least
+from gela_core.errors import InputError, require_at_least
 from gela_core.files import replacing
 from gela_core.outputs import RESULTS, TRANSCRIPT, VIDEO, Kind, require_replaceable
 from gela_core.progress import tracked

@@ -10,11 +10,10 @@ from gela_agent import Policy
 from gela_agent.checkpoint import Checkpoint, frame_inputs, read_trained_on, text_inputs
 from gela_core import InputError
 from gela_core.identity.digests import differing, file_digest, require_same_inputs, shown_inputs
-from gela_envs import Agent, Task, World, WorldOptions, find_task
+from gela_envs import Agent, Task, World, WorldOptions, find_task, served_settings
 from gela_envs.aerial.exported import ExportedPolicy
 from gela_envs.gym_api import WorldEnv, WorldVectorEnv
 from gela_envs.indoor.maps.world import with_map_moves
-from gela_envs.served import served_settings
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_training.config.train import TrainConfig
 from gela_training.runs.checkpoints import run_of

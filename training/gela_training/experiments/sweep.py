@@ -9,8 +9,7 @@ from typing import Any, get_args
 
 import torch
 
-from gela_core import InputError
-from gela_core.errors import require_at_least
+from gela_core.errors import InputError, require_at_least
 from gela_core.files import absolute
 from gela_core.run_files import LAST
 from gela_envs import WorldOptions, find_task

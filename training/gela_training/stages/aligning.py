@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gela_agent import Policy
-from gela_agent.policies.map.policy import MapPolicy
+from gela_agent import MapPolicy, Policy
 from gela_core.errors import InputError, require_at_least
 from gela_envs import Behaviour, Trajectory
 from gela_training.data.collector import Collects, cut

@@ -20,8 +20,7 @@ from gela_agent.grounding.landmark_search import LandmarkSearch, SearchOutputs, 
 from gela_agent.grounding.pointer import Pointer, pointer_for
 from gela_agent.interface import Interface
 from gela_agent.noise import generator, seeded
-from gela_agent.policies.drone.embedding import PATCHES, FlightEmbedding
-from gela_agent.policies.drone.memory import Log, advance
+from gela_agent.policies.drone.state import PATCHES, FlightEmbedding, Log, advance
 from gela_agent.policies.patches import FramePatches
 from gela_agent.policy import Decisions, joined_observations, with_first_memories
 from gela_envs import Trajectory

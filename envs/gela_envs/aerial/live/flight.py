@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from gela_core import InputError, SimulatorFault
-from gela_core.errors import require_at_least
+from gela_core.errors import InputError, SimulatorFault, require_at_least
 from gela_core.files import append_line, write_json
 from gela_core.signals import uninterrupted
 from gela_envs.aerial.actions import NAMES, STOP, UP, after

@@ -24,9 +24,8 @@ from gela_envs.aerial.world.cameras import Cameras, has_collided
 from gela_envs.aerial.world.metrics import METRICS, flight_scores, may_succeed
 from gela_envs.aerial.world.options import AerialOptions
 from gela_envs.contracts.trajectory import Trajectory
-from gela_envs.contracts.world import Arrays, Ending, World
+from gela_envs.contracts.world import Arrays, Ending, PartlyShared, World
 from gela_envs.language.vocabulary import Vocabulary, cut_and_pad
-from gela_envs.splits.copying import PartlyShared
 from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import SIMULATORS, Simulator

@@ -11,9 +11,9 @@ from numba import njit
 from gela_core import InputError
 from gela_core.cache import cached, map_arrays, save_arrays
 from gela_core.identity.digests import digests_of, file_digest
+from gela_envs.contracts.world import Shared
 from gela_envs.indoor.data.feature_files import read_features
 from gela_envs.indoor.data.views import VIEWS
-from gela_envs.splits.copying import Shared
 
 _LAYOUT_VERSION = 1
 

@@ -10,10 +10,10 @@ import numpy as np
 from gela_core import InputError
 from gela_core.cache import cached, map_arrays, save_arrays
 from gela_core.identity.digests import file_digest, named_digests
+from gela_envs.contracts.world import Shared
 from gela_envs.indoor.data.feature_files import hdf5_arrays, logit_columns
 from gela_envs.indoor.data.views import VIEW_SIZE, VIEWS, direction, snap, view_rays
 from gela_envs.indoor.objects.boxes import Boxes, BoxFiles
-from gela_envs.splits.copying import Shared
 
 _LAYOUT_VERSION = 2
 

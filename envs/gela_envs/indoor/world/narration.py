@@ -8,10 +8,9 @@ from typing import Any
 
 from gela_core import InputError
 from gela_core.reading import file_of
-from gela_envs.contracts.world import STOP, World
+from gela_envs.contracts.world import STOP, Shared, World
 from gela_envs.indoor.data.captions import DIRECTIONS, LEVELS, READABLE, read_captions
 from gela_envs.indoor.data.views import COLUMNS, VIEW_HEADINGS, snap
-from gela_envs.splits.copying import Shared
 from gela_envs.wrappers.narration import Narrated, Row, bearing
 
 _SIDES = ("Ahead", "Right", "Behind", "Left")

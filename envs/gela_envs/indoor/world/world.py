@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from gela_core import InputError
 from gela_core.seeds import random_below
-from gela_envs.contracts.world import Arrays, World
+from gela_envs.contracts.world import Arrays, PartlyShared, World
 from gela_envs.indoor.data.dataset import Dataset, Episodes
 from gela_envs.indoor.data.features import FeatureTable
 from gela_envs.indoor.data.graph import Graph
@@ -20,7 +20,6 @@ from gela_envs.indoor.world import walking
 from gela_envs.indoor.world.options import IndoorOptions
 from gela_envs.indoor.world.rules import Rules
 from gela_envs.language.vocabulary import Vocabulary, cut_and_pad
-from gela_envs.splits.copying import PartlyShared
 from gela_envs.splits.ragged import SharedList, string_table
 
 _BERT_VOCABULARY_SIZE = 30522

@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from gela_agent import RecurrentConfig
-from gela_agent.encoders.frame_encoder import Eyes
+from gela_agent import Eyes, RecurrentConfig
 from gela_envs.language.hub import PHRASE_MODEL
 from gela_training.config.presets.indoor import CPU_PRETRAINING, SMALL
 from gela_training.config.train import TrainConfig

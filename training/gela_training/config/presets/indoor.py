@@ -49,6 +49,22 @@ CPU_PRETRAINING = PretrainConfig(
     form="paper",
     max_tokens=None,
 )
+CPU_DAGGER = DaggerConfig(
+    steps=2000,
+    learning_rate=2e-3,
+    warmup_steps=20,
+    final_rate_share=0.02,
+    clip_norm=10,
+    validate_every=400,
+    steps_per_round=400,
+    episodes_per_round=5000,
+)
+PAPER_PRETRAINING = PretrainConfig(  # what GELA's and DUET's have in common
+    learning_rate=5e-5,
+    final_rate_share=0.0,
+    splits=("pretrain/train_gel", "pretrain/train_prevalent_generated"),
+    validation_samples=8192,
+)
 
 
 def r2r_cpu() -> TrainConfig:
@@ -62,17 +78,7 @@ def _small_from_scratch() -> TrainConfig:
         tokenizer="train",
         model=replace(SMALL, pointer_weight=3, pointer_pace=1.5),  # people spend many words on where to stop
         imitation=ImitationConfig(steps=1200, learning_rate=2e-3, warmup_steps=100, clip_norm=10, validate_every=1200),
-        dagger=DaggerConfig(
-            steps=2000,
-            learning_rate=2e-3,
-            warmup_steps=20,
-            final_rate_share=0.02,
-            clip_norm=10,
-            validate_every=400,
-            steps_per_round=400,
-            episodes_per_round=5000,
-            teacher_share_decay=0.7,
-        ),
+        dagger=replace(CPU_DAGGER, teacher_share_decay=0.7),
         validation=ValidationConfig(held_out_scenes=5),
         replay_threads=2,
     )
@@ -149,16 +155,8 @@ def r2r_paper() -> TrainConfig:
 
 def r2r_paper_grounded() -> TrainConfig:
     """GELA itself: the paper's pre-training from --init, then r2r-paper. It too selects on val_unseen."""
-    pretraining = PretrainConfig(
-        steps=200_000,
-        batch_size=128,
-        learning_rate=5e-5,
-        warmup_steps=100,
-        final_rate_share=0.0,
-        validate_every=2000,
-        box_frame="world",
-        splits=("pretrain/train_gel", "pretrain/train_prevalent_generated"),
-        validation_samples=8192,
+    pretraining = replace(
+        PAPER_PRETRAINING, steps=200_000, batch_size=128, warmup_steps=100, validate_every=2000, box_frame="world"
     )
     base = r2r_paper()
     return replace(base, stages=(pretraining, *base.stages))

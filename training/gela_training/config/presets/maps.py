@@ -4,12 +4,11 @@ from dataclasses import asdict, replace
 
 from gela_agent import GelaConfig
 from gela_envs.language.hub import PHRASE_MODEL
-from gela_training.config.presets.indoor import SMALL
+from gela_training.config.presets.indoor import CPU_DAGGER, PAPER_PRETRAINING, SMALL
 from gela_training.config.train import TrainConfig
 from gela_training.data.splits import ValidationConfig
 from gela_training.stages.aligning import AlignConfig
-from gela_training.stages.imitation import DaggerConfig, ImitationConfig, InteractiveConfig
-from gela_training.stages.pretraining import PretrainConfig
+from gela_training.stages.imitation import ImitationConfig, InteractiveConfig
 from gela_training.stages.spoken import SpokenConfig
 
 
@@ -25,17 +24,7 @@ def r2r_map_cpu() -> TrainConfig:
         fusion="routes",
         learned_return=True,
     )
-    dagger = DaggerConfig(
-        steps=1200,
-        learning_rate=2e-3,
-        warmup_steps=20,
-        final_rate_share=0.02,
-        clip_norm=10,
-        validate_every=400,
-        steps_per_round=400,
-        episodes_per_round=5000,
-        teacher_share=0.3,
-    )
+    dagger = replace(CPU_DAGGER, steps=1200, teacher_share=0.3)
     return TrainConfig(
         policy="map",
         tokenizer="train",
@@ -87,23 +76,8 @@ def r2r_duet() -> TrainConfig:
 
 def r2r_duet_grounded() -> TrainConfig:
     """DUET's pre-training with GELA's grounding as a fourth task, then r2r-duet. It too selects on val_unseen."""
-    pretraining = PretrainConfig(
-        steps=100_000,
-        learning_rate=5e-5,
-        warmup_steps=10_000,
-        final_rate_share=0.0,
-        validate_every=2500,
-        mlm=1,
-        mrc=1,
-        itm=0,
-        sap=1,
-        sar=0,
-        sprel=0,
-        gel=1,
-        splits=("pretrain/train_gel", "pretrain/train_prevalent_generated"),
-        max_tokens=None,
-        validation_samples=8192,
-    )
+    pretraining = replace(PAPER_PRETRAINING, steps=100_000, warmup_steps=10_000, validate_every=2500, max_tokens=None)
+    pretraining = replace(pretraining, mlm=1, mrc=1, itm=0, sap=1, sar=0, sprel=0, gel=1)
     base = r2r_duet()
     return replace(base, stages=(pretraining, *base.stages))
 
