@@ -61,9 +61,9 @@ class HardEpisodes(Stage):
 
 def main(out: str, **changes: object) -> dict[str, float]:
     demo = preset("houses-demo")
-    warm_up = replace(demo.imitation, steps=100)
+    warm_up = replace(demo.imitation, steps=40)
     config = replace(demo, wrappers=(Distances,), stages=(warm_up, HardEpisodesConfig(), warm_up), envs=2, agents=32)
-    return evaluate(train(replace(config, **changes), out), "r2r", "val_seen").metrics
+    return evaluate(train(replace(config, **changes), out), "r2r", "val_seen@200").metrics
 
 
 if __name__ == "__main__":

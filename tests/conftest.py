@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 from hypothesis import settings
-from tests.processes import STARTUP, run_isolated
+from tests.processes import SOAK, STARTUP, run_isolated
 from tests.toy import Toy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -26,6 +26,9 @@ def pytest_configure():
 def pytest_itemcollected(item):
     if item.get_closest_marker("matrix") and any(item.callspec.indices.values()):
         item.add_marker("slow")
+    if item.get_closest_marker("learning"):
+        item.add_marker("soak")
+        item.add_marker(pytest.mark.skipif(not SOAK, reason="a long learning run, which `make soak` has"))
 
 
 @pytest.hookimpl(tryfirst=True)

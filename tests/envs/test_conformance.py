@@ -1,5 +1,6 @@
 """What every registered environment must do."""
 
+import multiprocessing
 import pickle
 import warnings
 from copy import deepcopy
@@ -30,7 +31,8 @@ def make(name, options):
 
 
 def make_two(name, options, mode):
-    spawn = {"context": "spawn"} if mode == "async" else {}
+    multiprocessing.set_forkserver_preload(["gela_envs.indoor.env", "gela_envs.aerial.env"])  # to import them once
+    spawn = {"context": "forkserver"} if mode == "async" else {}
     if "wrappers" not in options:
         return gym.make_vec(f"gela_envs:{name}", 2, mode, spawn, split="val_unseen", **options)
     if mode == "vector_entry_point":  # `make_vec` keeps that keyword for Gymnasium's own

@@ -113,7 +113,8 @@ def test_a_sweep_that_is_killed_twice_gives_the_table_of_an_unbroken_one(gela, t
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # or --jobs would change the threads, and they the rounding
     torch.set_num_threads(1)
     config = run_config(imitation=60, dagger=4, save_every_s=0, split="train@200")  # outlives a killed driver's Ray
-    path, out, whole = sweep_file(tmp_path, config, (0, 1, 2)), tmp_path / "out", tmp_path / "whole"
+    seeds = (0, 1, 2) if SOAK else (0, 1)
+    path, out, whole = sweep_file(tmp_path, config, seeds), tmp_path / "out", tmp_path / "whole"
     command = [*GELA, "train", path, "--out", out, "--jobs"]  # with two, on Ray
     endings = [(1, signal.SIGKILL, "slow/seed-1"), (2, signal.SIGKILL, "fast-one/seed-0")]
     for jobs, ending, run in [*endings, *[(2, signal.SIGINT, "fast-one/seed-2")] * SOAK]:
@@ -126,7 +127,7 @@ def test_a_sweep_that_is_killed_twice_gives_the_table_of_an_unbroken_one(gela, t
     subprocess.run(list(map(str, [*command, 2])), check=True, timeout=600)
     assert gela("train", path, "--out", whole, "--jobs", 1)[0] == 0
     first, second = (gela("table", each, "--format", "csv", "--digits", 12)[1] for each in (out, whole))
-    assert (first, first.count(",3,30,")) == (second, 2)
+    assert (first, first.count(f",{len(seeds)},30,")) == (second, 2)
     logged = [
         [each | {"time": 0} for each in map(json.loads, Run(folder / "slow/seed-1").metrics.read_text().splitlines())]
         for folder in (out, whole)

@@ -87,7 +87,7 @@ def test_flights_show_frames_attention_and_the_actions_that_were_taken(gela, pag
     np.testing.assert_array_equal(np.max(own["episodes"][0]["heat"], axis=2), 100 * np.array(is_read))
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.get_by_label("Colour and depth")).to_be_visible()
-    expect(page.locator("#sight")).to_contain_text("it predicts no box")
+    expect(page.locator("#sight")).to_contain_text("it predicts no box" if is_read[0][0] else "not reading")
     expect(page.locator("#sight .box")).to_have_count(0)
 
 

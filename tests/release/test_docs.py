@@ -45,7 +45,6 @@ BRIEF = {  # flags that shorten a command, by the first pattern that fits it
     "train .*--seeds": "--envs 0 --jobs 1 --imitation.steps 1 --dagger.steps 0 --episodes 16 --validation.episodes 2",
     "train aerial-cpu": "--envs 0 --stop-after 0 --split short_val_unseen --validation.split short_val_unseen",
     "train": "--envs 0 --stop-after 1",
-    "eval random .*@100": "--max-steps 2",  # as the language model that it is compared with
     "eval (runs/corridor|random)": "",
     "eval": "--max-steps 2",
     "compare runs/": "--split val_unseen@8",
@@ -58,7 +57,7 @@ FIRST_PAGES = ("how-to/real-r2r.md", "training.md", "data.md")  # they make the 
 LIVE_PAGES = ("how-to/live-flight.md", "live.md")
 TUTORIAL = "tutorial.md"
 HISTORY = Path("commands.txt")  # those that have been run in the working folder
-SWEEPS = ("sweep", "gains", "rl-gains", "air-gains", "pilot-gains")
+SWEEPS = ("sweep", "gains", "rl-gains", "air-gains")
 # Commands that this file only parses, since they take minutes or a person, and the test that runs their like.
 RUN_ELSEWHERE = {
     "datasets.md": "pages/test_pipelines.py, word for word",

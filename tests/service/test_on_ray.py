@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 import pytest
 from tests.city import scene_folder, scene_processes
-from tests.processes import GELA, running, wait_for
+from tests.processes import GELA, SOAK, running, wait_for
 
 from gela_agent.checkpoint import Checkpoint
 from gela_training import evaluate
@@ -168,14 +168,15 @@ def sockets(process):
     return sum(link.readlink().name.startswith("socket:") for link in Path(f"/proc/{process.pid}/fd").iterdir())
 
 
-def test_simulators_killed_at_random_change_no_score_of_sixteen_agents(tmp_path, isolated, survivors):
+@pytest.mark.soak
+def test_simulators_killed_at_random_change_no_score(tmp_path, isolated, survivors):
     scenes, rng, killed = scene_folder(tmp_path, range(201, 209)), random.Random(0), 0
     sizes = ["--rgb-size", "32", "--depth-size", "32", "--max-restarts", "6"]
     command = [*isolated, *GELA, "eval", "teacher", "--task", "aerial", "--split", "val_unseen@32", *sizes, "--json"]
     with (
         (tmp_path / "errors").open("w") as errors,
         subprocess.Popen(
-            [*command, "--simulator", scenes, "--envs", "8"], stdout=subprocess.PIPE, stderr=errors
+            [*command, "--simulator", scenes, "--envs", "8" if SOAK else "3"], stdout=subprocess.PIPE, stderr=errors
         ) as job,
     ):
         deadline = time.monotonic() + 600

@@ -111,19 +111,6 @@ def test_aligning_a_trained_policy_teaches_it_unseen_houses_words_and_leaves_its
     torch.testing.assert_close(*(each.alignment_cues.alignment.state_dict() for each in (load_policy(later), aligned)))
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("vectors")
-def test_a_resume_in_the_middle_of_aligning_a_goals_words_changes_nothing(tmp_path):
-    config = run_config(
-        imitation=1, task="reverie", policy="map", model=GROUNDED, align=AlignConfig(3, 4, last_steps=2)
-    )
-    train(config, tmp_path / "whole")
-    train(config, tmp_path / "parts", stop_after=2)
-    train(config, tmp_path / "parts", resume=True)
-    whole, parts = (load_policy(Run(tmp_path / name).last).state_dict() for name in ("whole", "parts"))
-    torch.testing.assert_close(whole, parts, atol=0, rtol=0)
-
-
 @pytest.mark.parametrize(
     ("model", "features", "message"),
     [

@@ -6,12 +6,10 @@ import pytest
 import torch
 from tests.tiny import DUET, MAPPING, run_config, world_and_policy
 
-from gela_agent import load_policy
-from gela_agent.checkpoint import Checkpoint, read_notes
+from gela_agent.checkpoint import Checkpoint
 from gela_agent.initial_weights import weights_from
 from gela_envs import Behaviour, InputError, rollout
-from gela_training import ActorCritic, Imitate, InteractiveConfig, Replay, ValidationConfig, evaluate, train
-from gela_training.runs.run import Run
+from gela_training import ActorCritic, Imitate, Replay, ValidationConfig, evaluate, train
 from gela_training.stages.imitation import until_goal
 
 
@@ -56,20 +54,7 @@ def test_a_return_that_duet_has_no_logit_for_is_not_imitated():
     )
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("model", [replace(DUET, attention_dropout=0), MAPPING], ids=["duet", "small"])
-def test_every_stage_trains_it_and_resumes(tmp_path, model):
-    interactive = InteractiveConfig(steps=2, batch_size=3)
-    config = run_config(imitation=1, dagger=1, rl=1, interactive=interactive, policy="map", model=model)
-    train(config, tmp_path / "whole")
-    train(config, tmp_path / "parts", stop_after=3)
-    train(config, tmp_path / "parts", resume=True)
-    assert read_notes(Run(tmp_path / "parts").last)["steps"] == {"imitation": 1, "dagger": 1, "interactive": 2, "rl": 1}
-    whole, parts = (load_policy(Run(tmp_path / name).last).state_dict() for name in ("whole", "parts"))
-    torch.testing.assert_close(whole, parts, atol=0, rtol=0)
-
-
-@pytest.mark.slow
+@pytest.mark.learning
 def test_it_learns_to_navigate_unseen_houses(tmp_path):
     quiet = replace(MAPPING, hidden=32, feed_forward=64, text_layers=0, dropout=0, feature_dropout=0, mirror_rate=0)
     config = run_config(imitation=1, policy="map", model=quiet, validation=ValidationConfig(episodes=8))

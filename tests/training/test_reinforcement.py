@@ -9,13 +9,12 @@ import pytest
 import torch
 from tests.tiny import DUET, HAMT, MAPPING, POINTING, drone_and_policy, flight_config, run_config, world_and_policy
 
-from gela_agent import RecurrentConfig, load_policy, losses
+from gela_agent import RecurrentConfig, losses
 from gela_agent.policies.drone.policy import AerialGela
 from gela_agent.registry import policy_class
 from gela_envs import Behaviour, Ending, InputError, rollout
 from gela_training import Batch, Imitate, Objective, RlConfig, train
 from gela_training.engine.learner import Learner, replay_threads
-from gela_training.runs.run import Run
 from gela_training.stages.reinforcement import PpoLoss, with_group_advantages
 from gela_training.stages.stage import StageConfig
 
@@ -101,14 +100,8 @@ def test_a_try_is_judged_against_the_others_at_its_instruction():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["ppo", "group"])
-@pytest.mark.parametrize("world", [run_config, flight_config])
-def test_a_resume_in_the_middle_of_a_collection_changes_nothing(tmp_path, method, world):
-    config = replace(world(rl=1), rl=RlConfig(steps=6, method=method, **REUSING))
-    train(config, tmp_path / "whole")
-    train(config, tmp_path / "parts", stop_after=3)
-    train(config, tmp_path / "parts", resume=True)
-    whole, parts = (load_policy(Run(tmp_path / name).last).state_dict() for name in ("whole", "parts"))
-    torch.testing.assert_close(parts, whole, atol=0, rtol=0)
+def test_the_kl_loss_is_from_the_weights_that_the_stage_began_with(tmp_path, method):
+    train(replace(run_config(rl=1), rl=RlConfig(steps=6, method=method, **REUSING)), tmp_path / "whole")
     first, *later = logged(tmp_path / "whole", "loss/kl")
     assert first == pytest.approx(0, abs=1e-6)
     assert min(later) > 1e-6

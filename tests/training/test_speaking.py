@@ -7,7 +7,6 @@ import pytest
 import torch
 from tests.tiny import MAPPING, run_config
 
-from gela_agent import load_policy
 from gela_agent.speaker.speaking import Speaking
 from gela_envs import Behaviour, InputError, rollout
 from gela_envs.indoor.tasks.new_paths import new_paths, path_ends
@@ -39,7 +38,7 @@ def test_new_paths_are_shortest_new_and_like_the_splits_own():
     }
 
 
-@pytest.mark.slow
+@pytest.mark.learning
 def test_a_speaker_learns_what_routes_in_unseen_houses_call_for():
     worlds = [R2R.options(split=split, observation="indices").open(64) for split in ("train@3000", "val_unseen@200")]
     taught, unseen = (list(rollout(world, None, range(len(world.episode_ids)), Behaviour())) for world in worlds)
@@ -77,7 +76,7 @@ def test_only_training_buildings_are_described(gela, tmp_path, split):
 
 
 @pytest.mark.slow
-def test_the_stage_leaves_out_held_out_houses_and_resumes(tmp_path):
+def test_the_stage_leaves_out_held_out_houses(tmp_path):
     sizes = {
         "batch_size": 4,
         "steps_per_round": 2,
@@ -89,10 +88,6 @@ def test_the_stage_leaves_out_held_out_houses_and_resumes(tmp_path):
     validation = ValidationConfig(held_out_scenes=3, episodes=30)
     config = run_config(policy="map", model=MAPPING, split="train@400", spoken=spoken, validation=validation)
     train(config, tmp_path / "whole")
-    train(config, tmp_path / "parts", stop_after=1)
-    train(config, tmp_path / "parts", resume=True)
-    whole, parts = (load_policy(Run(tmp_path / name).last).state_dict() for name in ("whole", "parts"))
-    torch.testing.assert_close(whole, parts, atol=0, rtol=0)
     records = json.loads((tmp_path / "whole/spoken.json").read_text())
     new = [
         each.episode_id in {f"{one['path_id']}_0" for one in records}

@@ -23,6 +23,7 @@ _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # it posts one last report even when disabled
     "RAY_enable_worker_prestart": "0",  # those workers would lack our runtime_env, so no actor could use them
+    "RAY_prestart_worker_first_driver": "0",  # likewise
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes loopback the node's address
 }
 _GPUS_LEFT_ALONE = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}  # Ray can be set to hide all from such actors

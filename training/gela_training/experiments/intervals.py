@@ -12,7 +12,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy  # which loads `stats`, slow to import, only when it is used
 
 _RESAMPLES = 2000
 
@@ -51,14 +51,14 @@ def _estimate(sides: Sequence[np.ndarray], paths: Sequence[Hashable]) -> Estimat
     variance = by_paths[0]
     welch_sum = variance**2 / (count - 1)  # Σ V² / degrees of freedom
     for side, both in zip(seeded, by_both, strict=True):
-        by_seeds = stats.sem(side.mean(axis=1)) ** 2  # which is the jackknife's, for a mean
+        by_seeds = scipy.stats.sem(side.mean(axis=1)) ** 2  # which is the jackknife's, for a mean
         variance = variance + np.maximum(by_seeds - both.mean(axis=0) / (len(side) - 1), 0)
         welch_sum = welch_sum + by_seeds**2 / (len(side) - 1)
     error = np.sqrt(variance)
     all_agree = variance < 1e-24
     p_of_one_sign = np.where(value, 0.5 ** (count - 1), 1)  # the chance that all paths have the same sign
     with np.errstate(divide="ignore", invalid="ignore"):
-        student = stats.t(np.clip(variance**2 / welch_sum, 1, count - 1))
+        student = scipy.stats.t(np.clip(variance**2 / welch_sum, 1, count - 1))
         margin = np.where(all_agree, 0, student.ppf(0.975) * error)
         p = np.where(all_agree, p_of_one_sign, 2 * student.sf(abs(value) / error))
     return Estimate(value, value - margin, value + margin, p)
@@ -75,5 +75,7 @@ def _variance_of_means(rows: np.ndarray, paths: np.ndarray) -> np.ndarray:
         times = np.apply_along_axis(np.bincount, axis, drawn, minlength=count).astype(float)
         return (times @ sums.reshape(count, -1)).T / (times @ sizes)
 
-    found = stats.bootstrap((np.arange(count),), means, n_resamples=_RESAMPLES, batch=200, method="percentile", rng=0)
+    found = scipy.stats.bootstrap(
+        (np.arange(count),), means, n_resamples=_RESAMPLES, batch=200, method="percentile", rng=0
+    )
     return found.standard_error.reshape(len(rows), -1) ** 2 * count / (count - 1)
