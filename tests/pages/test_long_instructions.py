@@ -11,7 +11,7 @@ from tests.tiny import run_config
 from gela_envs.language.vocabulary import SPECIAL_TOKENS, TURN_BREAK, Vocabulary
 from gela_envs.pictures import panels
 from gela_tools.plots import sunburst
-from gela_tools.report.excerpts import excerpt
+from gela_tools.report.instructions import excerpt
 from gela_training import ValidationConfig, train
 
 LENGTH = 230_000

@@ -40,7 +40,7 @@ def known(run):
         return found._replace(heat=heat / heat.sum(axis=2, keepdims=True), boxes=np.full_like(found.boxes, BOX))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gela_tools.report.attention_maps.phrase_attention", planted)
+        patch.setattr("gela_tools.report.instructions.phrase_attention", planted)
         return report(run.with_name("known.html"), run, "--split", "val_unseen@20", "--episodes", 3)
 
 

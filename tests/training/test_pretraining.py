@@ -67,9 +67,7 @@ def held_out_losses(config, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "task", ["gel", *(pytest.param(each, marks=pytest.mark.learning) for each in HAMTS_TASKS)]
-)
+@pytest.mark.parametrize("task", ["gel", *(pytest.param(each, marks=pytest.mark.learning) for each in HAMTS_TASKS)])
 def test_each_loss_falls_in_unseen_houses(tmp_path, with_logits, task):
     settings = pretraining(250 if task == "itm" else 80, batch_size=16, learning_rate=3e-3, validation_samples=256)
     config = in_houses(replace(settings, **NO_TASKS | {task: 1}), features=with_logits)

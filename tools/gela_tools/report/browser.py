@@ -16,10 +16,9 @@ from gela_envs.contracts.rollout import replay
 from gela_envs.indoor.maps.world import has_map
 from gela_envs.pictures import panels
 from gela_envs.scoring.scores import format_scores
-from gela_tools.report.attention_maps import attention_maps
 from gela_tools.report.chat import add_turns
 from gela_tools.report.entries import Entry
-from gela_tools.report.excerpts import excerpt
+from gela_tools.report.instructions import attention_maps, excerpt
 from gela_tools.report.sampling import fitting, spread_order
 from gela_training.evaluation.evaluate import threads_for
 

@@ -15,9 +15,8 @@ from gela_core.files import replacing
 from gela_envs.scoring.outcomes import NOT_FLOWN, NOT_FLOWN_RULE, SUCCESS
 from gela_tools.pages import whole_page
 from gela_tools.report.browser import Browsing, browse
-from gela_tools.report.curves import charts
 from gela_tools.report.entries import Entry
-from gela_tools.report.scores import notices, score_tables, usual_baselines
+from gela_tools.report.scores import charts, notices, score_tables, usual_baselines
 from gela_training.experiments.sources import numbered, shared_episodes
 
 _SCRIPTS = ("drawing", "state", "figures", "list", "episode", "routes", "sight", "known", "chat")

@@ -1,4 +1,4 @@
-"""A report's scores: their intervals and paired differences, the baselines beside them, and warnings about them."""
+"""A report's figures: scores with their intervals, differences, baselines and warnings, and a run's learning curves."""
 
 from collections.abc import Collection, Iterator, Sequence
 from math import isfinite
@@ -9,12 +9,15 @@ import numpy as np
 from gela_envs import Metric, Task
 from gela_envs.scoring.results import not_flown
 from gela_tools.report.entries import Entry
+from gela_training import ValidationConfig
 from gela_training.evaluation.evaluate import evaluate
 from gela_training.experiments import intervals
 from gela_training.experiments.sources import score_array
+from gela_training.runs.run import Run
 
 _SHOWN = ("gp", "sr", "sr_ref", "spl", "spl_ref", "osr", "rgs", "rgspl", "rgspl_ref", "ndtw", "sdtw", "ne", "tl")
 _NOT_FOR_BASELINES = ("wrappers", "shuffle_instructions", "blank_pixels", "plan_round_obstacles", "max_objects")
+_CURVE_POINTS = 120
 
 
 def score_tables(entries: Sequence[Entry], baselines: Sequence[Entry], shared: Sequence[str]) -> dict[str, Any]:
@@ -102,3 +105,35 @@ def _cell(metric: Metric, form: str, value: float, low: float, high: float) -> d
     mean, *ends = (format(each * metric.scale, form) for each in (value, low, high))
     cell = {"value": mean} if isfinite(value) else {}
     return cell | ({"interval": " to ".join(ends)} if high - low > 1e-9 else {})
+
+
+def charts(run: Run, task: Task) -> list[dict[str, Any]]:
+    """Returns charts of the loss and of the validation scores, with a line for each stage."""
+    curves = run.read_curves()
+    losses: dict[str, dict[int, float]] = {}
+    for tag, points in curves.items():
+        stage, is_loss, _ = tag.partition("/loss/")
+        for step, value in points if is_loss else ():
+            losses.setdefault(stage, {})[step] = losses.get(stage, {}).get(step, 0) + value
+    found = [{"title": "Loss", "lines": {stage: _smoothed(sorted(steps.items())) for stage, steps in losses.items()}}]
+    validated = {tag.removeprefix("validation/"): curves[tag] for tag in curves if tag.startswith("validation/")}
+    about = _validated_on(run.read_config().validation)
+    for metric in shown_metrics(task, validated)[:2]:
+        lines = {
+            stage: [(step, value * metric.scale) for step, value in validated[metric.name] if step in steps]
+            for stage, steps in losses.items()
+        }
+        smoothed = {stage: _smoothed(points) for stage, points in lines.items() if points}
+        found.append({"title": f"Validation {metric.heading}", "about": about, "lines": smoothed})
+    return [chart for chart in found if chart["lines"]]
+
+
+def _validated_on(config: ValidationConfig) -> str:
+    held_out = config.held_out_scenes
+    where = f"{held_out} held-out training scene{'s' * (held_out > 1)}" if held_out else config.split
+    return f"on {where}" + (f", at most {config.episodes:,} episodes" if config.episodes else "")
+
+
+def _smoothed(points: Sequence[tuple[int, float]]) -> list[list[float]]:
+    parts = np.array_split(np.array(points), min(len(points), _CURVE_POINTS))
+    return [part.mean(axis=0).round(3).tolist() for part in parts]

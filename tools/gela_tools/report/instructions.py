@@ -1,6 +1,6 @@
-"""An episode's phrases, and at each step where a GELA policy looks for them."""
+"""An episode's instruction as a page shows it: its text, its phrases, and where a GELA policy looks for them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,27 @@ from gela_envs import Trajectory
 from gela_envs.indoor.data.views import VIEW_HEADINGS
 from gela_envs.language.phrases import noun_phrases
 from gela_tools.report.entries import Entry
-from gela_tools.report.excerpts import excerpt
 
 _MOST_PHRASES = 16
+LONGEST_SHOWN = 10_000  # characters; the 512 tokens that BERT can read are about a quarter of that
+
+
+class Excerpt(NamedTuple):
+    shown: str  # with a note of what is left out, if anything is
+    start: int  # the instruction's characters that it has, from and to
+    end: int
+    shift: int  # added to a character's place in the instruction, it gives the place in `shown`
+
+
+def excerpt(text: str, keeps_end: bool) -> Excerpt:
+    """Returns all of a text, or of a very long one the side that a policy reads."""
+    left_out = len(text) - LONGEST_SHOWN
+    if left_out <= 0:
+        return Excerpt(text, start=0, end=len(text), shift=0)
+    note = f" [{left_out:,} characters are not shown] "
+    if keeps_end:
+        return Excerpt(note + text[left_out:], start=left_out, end=len(text), shift=len(note) - left_out)
+    return Excerpt(text[:LONGEST_SHOWN] + note, start=0, end=LONGEST_SHOWN, shift=0)
 
 
 def attention_maps(entry: Entry, trajectory: Trajectory) -> dict[str, Any]:
