@@ -1,6 +1,6 @@
 """What programs may rely on: the names, arguments and flags that the manual teaches.
 
-public.txt lists them. A line leaves it only with an upgrade step in CHANGELOG.md.
+public.txt lists them. A line leaves it only with an upgrade step in CHANGELOG.md, and not when the manual is cut.
 """
 
 import inspect
@@ -88,38 +88,40 @@ def members(kind):
     if kind is TrainConfig:  # each stage and each option is a keyword and an attribute
         held = [*held, *STAGES.built_in, *{name for task in built_in_tasks() for name in task.Options.names()}]
     own_fields = [name for name in held if f"{kind.__name__}.{name}" not in INTERNAL]
-    return [name for name in own_fields + METHODS.get(kind.__name__, "").split() if name in TAUGHT]
+    return own_fields + METHODS.get(kind.__name__, "").split()
 
 
 def names():
+    """Yields each line that public.txt could have, and whether the manual teaches it. So do the next two."""
     for package in PACKAGES:
         for name in import_module(package).__all__:
             found = getattr(import_module(package), name)
-            yield f"{package}.{name}{signature(found)}"
+            yield f"{package}.{name}{signature(found)}", True
             for member in members(found) if inspect.isclass(found) else ():
                 held = getattr(found, member) if member in METHODS.get(name, "").split() else None
-                yield f"{package}.{name}.{member}{signature(held)}"
+                yield f"{package}.{name}.{member}{signature(held)}", issubclass(found, Enum) or member in TAUGHT
 
 
 def environments():
     for name, spec in gym.registry.items():
         if str(spec.entry_point).startswith("gela_envs"):
             options = find_task(load_env_creator(spec.entry_point).TASK).Options.names()
-            yield from (f"{name} {option}" for option in options if option in TAUGHT)
+            yield from ((f"{name} {option}", option in TAUGHT) for option in options)
 
 
 def commands(capsys):
-    yield from (f"preset {name}" for name in PRESETS)
+    yield from ((f"preset {name}", True) for name in PRESETS)
     for verb in main.VERBS:
         for words in [[verb, *each.split()] for each in SUBCOMMANDS.get(verb, ())] or [[verb]]:
             with suppress(SystemExit):
                 main.main([*words, "--help-all" if verb == "train" else "--help"])
-            yield (command := f"gela {verb if verb == 'train' else ' '.join(words)}")
+            command = f"gela {verb if verb == 'train' else ' '.join(words)}"
+            yield command, True
             shown = re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
             flags = re.findall(r"(?m)^[│ ] (--\w[\w.-]*)", shown)
             assert (len(flags), "no-no-" in shown, "Config(" in shown) == (len(set(flags)), False, False), words
             assert flags or verb == "keys"
-            yield from (f"{command} {flag}" for flag in flags if is_taught(flag))
+            yield from ((f"{command} {flag}", is_taught(flag)) for flag in flags)
 
 
 def still_callable(line):
@@ -156,11 +158,13 @@ def test_every_exported_name_is_taught():
 
 
 def test_names_arguments_and_flags_are_the_pinned_ones(capsys, tmp_path):
-    found, pinned = {*names(), *environments(), *commands(capsys)}, PINNED.read_text().splitlines()
-    found = sorted(found | set(filter(still_callable, set(pinned) - found)))
-    (tmp_path / PINNED.name).write_text("\n".join(found) + "\n")
-    assert not set(pinned) - set(found), "These were released, so they must keep working, and stay in the manual."
-    assert not set(found) - set(pinned), f"If these are meant to be public for good, copy {tmp_path / PINNED.name}."
+    existing = dict([*names(), *environments(), *commands(capsys)])
+    taught = {line for line, is_in_manual in existing.items() if is_in_manual}
+    pinned = set(PINNED.read_text().splitlines())
+    working = {line for line in pinned if line in existing or still_callable(line)}
+    (tmp_path / PINNED.name).write_text("\n".join(sorted(taught | working)) + "\n")
+    assert not pinned - working, "These were released, so they must keep working."
+    assert not taught - pinned, f"If these are meant to be public for good, copy {tmp_path / PINNED.name}."
 
 
 def test_a_saved_environment_spec_still_opens():
