@@ -11,7 +11,7 @@ from gela_core.settings import only_with
 class GelaConfig:
     """The network of GELA, or of the map policy."""
 
-    hidden: int = 768  # the width of every layer; this and the next four are the network's size
+    hidden: int = 768  # the width of every layer
     heads: int = 12  # attention heads
     feed_forward: int = 3072  # the inner width of a feed-forward block
     text_layers: int = 9  # transformer layers over the instruction alone
