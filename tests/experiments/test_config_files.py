@@ -166,6 +166,6 @@ def test_dagger_in_the_air_is_compared_with_as_much_imitation():
 
 def test_the_benchmarks_sweeps_are_read_and_say_where_they_are_scored():
     sweeps = [read_config_file(path)[1] for path in Path(__file__).parents[2].glob("benchmarks/sweeps/*.toml")]
-    assert sorted(map(len, sweeps)) == [2, 2, 2, 2, 5, 6]
+    assert sorted(map(len, sweeps)) == [2, 2, 2, 5, 6]
     seen = [each for sweep in sweeps for each in sweep if "unseen" not in each.scoring["split"]]
     assert [each.config.split for each in seen] == [each.scoring["split"] for each in seen]  # those that test fitting
