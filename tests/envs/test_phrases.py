@@ -16,6 +16,7 @@ from gela_envs.language.phrases import noun_phrases
         ("Turn 90 degrees to the right and go up a little bit.", []),
         ("Fly to the high-rise, then the red-roofed house - make a u-turn.", ["high-rise", "red-roofed house"]),
         ("Pass over white buildings that have red roofs.", ["white buildings", "red roofs"]),
+        ("Take off and rise to 10 m, rotate left and pass the sink and stove.", ["sink", "stove"]),
         (" ", []),
     ],
 )

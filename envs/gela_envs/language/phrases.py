@@ -38,10 +38,11 @@ _GEOMETRY = (
 _NO_THING = (
     "end side sides front top bottom middle center centre way corner edge direction degree degrees feet foot meters "
     "metres time moment point spot set flight pair row part length rest destination u hand view background lot lots "
-    "space level position place base section little bit drone"
+    "m km ft space level position place base section little bit drone"
 )
 _NOT_IN_A_NAME = frozenset([*_ARTICLES, *f"{_PREPOSITIONS} {_GRAMMAR} {_MOTION} {_GEOMETRY}".split()])
 _BEFORE_A_VERB = ("", ".", "!", ";", "then", "you", "will", "should")
+_STEERING = re.compile(r"\s+(left|right|(to|by) \d)")  # after a lone verb: "and swing left", "and rise to 10 m"
 _VAGUE = frozenset(_NO_THING.split())
 _TOKEN = re.compile(r"\w+(?:-\w+)*|\S")
 _SELECTOR = re.compile(r"\d\w*|first|second|third|next|last|final|other|opposite|same|(clos|near|farth|furth)est")
@@ -64,7 +65,8 @@ def noun_phrases(text: str, selectors: bool = True) -> list[tuple[int, int]]:
     for is_name, places in groupby(range(len(words)), may_name.__getitem__):
         run = list(places)
         before, after = padded[run[0]], padded[run[-1] + 2]
-        is_verb = before not in _ARTICLES and (after in _AFTER_A_VERB or before in _BEFORE_A_VERB)
+        steers = before in ("and", ",") and _STEERING.match(text, tokens[run[0]].end())
+        is_verb = before not in _ARTICLES and (after in _AFTER_A_VERB or before in _BEFORE_A_VERB or steers)
         heads = [place for place in run[:_MOST_WORDS] if not _NO_NOUN.fullmatch(words[place])]
         if is_name and not is_verb and heads and words[heads[-1]] not in _VAGUE:
             found.append((tokens[run[0]].start(), tokens[heads[-1]].end()))
