@@ -97,7 +97,7 @@ class TrainConfig:
         # A run records its parts by name, and its options as values that JSON can hold.
         values["task"] = task if isinstance(task, str) else found_task.name
         values["policy"] = POLICIES.name_of(values["policy"])
-        values["options"] = {name: _plain(name, value) for name, value in without_none(options).items()}
+        values["options"] = {name: _plain(name, value) for name, value in sorted(without_none(options).items())}
         if values["stages"] is (_original or TrainConfig).stages:
             stages = changed_list(values["stages"], stage_changes)
         else:
