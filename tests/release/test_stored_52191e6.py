@@ -32,6 +32,8 @@ RUNS = ["pointer", "map", "drone", "leg-by-leg"]
 CHECKPOINTS = {name: STORED / name / "last.safetensors" for name in RUNS}
 CHECKPOINTS |= {name: STORED / f"{name}.safetensors" for name in ("map-objects", "drone-patches", "cma")}
 FLIGHTS = "short_val_unseen@2"
+# This policy's best actions tie, so a processor's rounding chooses among them. These are the choices in its answers.
+TIE_BREAKS = {"drone-patches": [4, 7, 7, 1, 4, 7, 7, 7, 2]}
 
 
 @contextmanager
@@ -50,11 +52,13 @@ def drone_server(**settings):
 @pytest.mark.parametrize("name", CHECKPOINTS)
 def test_a_checkpoint_acts_and_scores_as_it_did(name):
     policy = load_policy(CHECKPOINTS[name])
-    act, first_two_logits = policy.act, []
+    act, first_two_logits, tie_breaks = policy.act, [], list(TIE_BREAKS.get(name, []))
 
     def watched(observation, memories):
         logits, memories = act(observation, memories)
         first_two_logits.extend(np.clip(logits[0, :2], -1e4, 1e4))
+        if tie_breaks:
+            logits[0, tie_breaks.pop(0)] += 1e-5
         return logits, memories
 
     policy.act = watched
