@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import tyro
-from benchmarks.speed.harness import GELA, print_row
+from benchmarks.speed.harness import GELA, next_line, print_row
 
 from gela_cli.main import main as gela
 from gela_envs.aerial.dataset import AerialDataset
@@ -50,7 +50,7 @@ def _simulator(scene: int) -> Iterator[str]:
     flags = ["--scene", str(scene), "--port", "0", "--mode", "Multirotor", "--clock-speed", "100"]
     with subprocess.Popen([*GELA, "sim", *flags], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as sim:
         try:
-            yield sim.stdout.readline().strip()
+            yield next_line(sim)
         finally:
             sim.kill()
 

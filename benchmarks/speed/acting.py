@@ -12,7 +12,17 @@ from pathlib import Path
 import numpy as np
 import psutil
 from benchmarks.speed.collection import untrained
-from benchmarks.speed.harness import GELA, Settings, Side, Timing, interleaved, print_ratio, print_row, repeated
+from benchmarks.speed.harness import (
+    GELA,
+    Settings,
+    Side,
+    Timing,
+    interleaved,
+    next_line,
+    print_ratio,
+    print_row,
+    repeated,
+)
 
 from gela_agent import Policy, save_policy
 from gela_agent.devices import choose_device
@@ -38,7 +48,7 @@ def server(settings: Settings) -> None:
             subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         )
         held.callback(served.terminate)
-        address, threads = served.stdout.readline().strip(), held.enter_context(ThreadPoolExecutor(_CLIENTS))
+        address, threads = next_line(served), held.enter_context(ThreadPoolExecutor(_CLIENTS))
         clients = [held.enter_context(PolicyClient(address)) for _ in range(_CLIENTS)]
         works = {
             "many": lambda: sum(threads.map(_fly, clients, [frames] * _CLIENTS)),

@@ -2,6 +2,8 @@
 
 import ctypes
 import re
+import select
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -14,6 +16,7 @@ import numpy as np
 import psutil
 
 GELA = [sys.executable, "-c", "import sys; from gela_cli.main import main; sys.exit(main())"]
+_LINE_DEADLINE_S = 300
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,13 @@ def interleaved(sides: Mapping[str, Side], rounds: int, warm_up: bool = True) ->
             shared = sum(each.memory_full_info().pss for each in sides[name].helpers()) / 1e6
             timings[name].megabytes = max(timings[name].megabytes, peak_megabytes() + shared)
     return timings
+
+
+def next_line(process: subprocess.Popen[str]) -> str:
+    """Waits for the answer of a process that prints one line and then waits itself, such as a server's address."""
+    if not select.select([process.stdout], [], [], _LINE_DEADLINE_S)[0]:
+        raise TimeoutError(f"{process.args} printed nothing in {_LINE_DEADLINE_S} s.")
+    return process.stdout.readline().strip()
 
 
 def forget_peak() -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgpack
 import psutil
-from benchmarks.speed.harness import Settings, Side, interleaved, print_ratio
+from benchmarks.speed.harness import Settings, Side, interleaved, next_line, print_ratio
 
 import gela_core
 import gela_sim_bridge
@@ -72,7 +72,7 @@ def _client(name: str, held: ExitStack) -> Side:
 
     def work() -> float:
         print(pairs, file=peer.stdin, flush=True)
-        return int(peer.stdout.readline())
+        return int(next_line(peer))
 
     return Side(work, lambda: [psutil.Process(peer.pid)])
 
