@@ -153,7 +153,7 @@ def _chat_agent(policy: str, chat: ChatFlags, sampling_seed: int | None) -> Chat
 @contextmanager
 def _saying_how_to_go_on(agent: str | ChatAgent) -> Iterator[None]:
     """Says what has been saved if the block is stopped, and what a language model has cost."""
-    advice = "The finished episodes are saved. The same command goes on from there."
+    advice = "Any finished episodes are saved. The same command goes on from there."
     if isinstance(agent, ChatAgent):
         saved = "The answers so far are saved. The same command goes on from there."
         advice = saved if agent.keeps_answers else "With --cache none, nothing was saved."
