@@ -48,7 +48,8 @@ def server(settings: Settings) -> None:
             subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         )
         held.callback(served.terminate)
-        address, threads = next_line(served), held.enter_context(ThreadPoolExecutor(_CLIENTS))
+        address = next_line(served)
+        threads = held.enter_context(ThreadPoolExecutor(_CLIENTS))
         clients = [held.enter_context(PolicyClient(address)) for _ in range(_CLIENTS)]
         works = {
             "many": lambda: sum(threads.map(_fly, clients, [frames] * _CLIENTS)),

@@ -52,13 +52,14 @@ def drone_server(**settings):
 @pytest.mark.parametrize("name", CHECKPOINTS)
 def test_a_checkpoint_acts_and_scores_as_it_did(name):
     policy = load_policy(CHECKPOINTS[name])
-    act, first_two_logits, tie_breaks = policy.act, [], list(TIE_BREAKS.get(name, []))
+    act, first_two_logits = policy.act, []
+    tie_breaks = list(TIE_BREAKS.get(name, []))
 
     def watched(observation, memories):
         logits, memories = act(observation, memories)
         first_two_logits.extend(np.clip(logits[0, :2], -1e4, 1e4))
         if tie_breaks:
-            logits[0, tie_breaks.pop(0)] += 1e-5
+            logits[0, tie_breaks.pop(0)] += 1e-5  # more than rounding, and too little to change any other choice
         return logits, memories
 
     policy.act = watched
