@@ -45,7 +45,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable ".[train,encoders,chat,wandb,docs,dev]"
+	$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable ".[train,encoders,chat,maps,wandb,docs,dev]"
 	touch $@
 
 # The official client, on each of its transports. The first's msgpack overwrites Ray's, so each has an environment of

@@ -10,6 +10,7 @@ from gela_agent.encoders.frame_encoder import FRAME_MODELS, Eyes, with_frame_enc
 from gela_core import InputError
 from gela_core.identity.digests import OTHER_WORDS
 from gela_envs import World, find_task
+from gela_envs.aerial.world.signs import SIGN_NAMES
 from gela_envs.indoor.maps.world import MAP_MOVES, has_map, with_map_moves
 from gela_envs.language.vocabulary import Truncation, Vocabulary
 
@@ -40,6 +41,7 @@ class Interface:
     map_nodes: int = 0  # with the wrapper map-moves: how many of the actions go to a node
     map_steps: int = 0  # and the step limit, which that depends on
     features_are_words: bool = False  # they are sums of the policy's word vectors, so it matches words with views
+    signs: bool = False  # in the air: it observes the signs of places
 
     @classmethod
     def of(cls, world: World) -> "Interface":
@@ -58,6 +60,7 @@ class Interface:
             object_width=world.object_features.width if world.object_features else 0,
             map_nodes=_length(world, "node_position"),
             map_steps=world.options.max_steps if has_map(world) else 0,
+            signs=bool(_length(world, SIGN_NAMES)),
         )
 
     def applied_to(self, options: Any, device: str = "cpu") -> Any:
@@ -75,6 +78,7 @@ class Interface:
             "truncation": self.truncation,
             "max_candidates": self.actions - self.objects - self.map_nodes - 1,
             "max_objects": min(getattr(options, "max_objects", 0), self.objects),
+            "signs": self.signs and getattr(options, "signs", None) is not False,
         }
         blind = {} if self.feature_width else {"features": "none", "mix_features": None}
         frames = {"rgb_size": self.eyes.rgb_size, "depth_size": self.eyes.depth_size} if self.eyes else {}

@@ -3,6 +3,7 @@
 _EXTRAS = {
     **dict.fromkeys(("torch", "ray", "tensorboard", "psutil", "pyarrow"), "train"),
     **dict.fromkeys(("transformers", "onnx", "onnxscript"), "encoders"),
+    **dict.fromkeys(("osmium", "shapely"), "maps"),
     "onnxruntime": "onnx",
     "httpx2": "chat",
     "wandb": "wandb",

@@ -13,14 +13,20 @@ from gela_envs.scoring.scores import Metric
 from gela_envs.served import served_settings
 from gela_envs.task import Task, find_task
 from gela_envs.wrappers.base import Subset, WorldWrapper
+from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import Frame, Sign, Simulator
 
 __all__ = [
     "Agent",
     "Attempt",
     "Behaviour",
     "Ending",
+    "Frame",
     "InputError",
     "Metric",
+    "Pose",
+    "Sign",
+    "Simulator",
     "SimulatorFault",
     "Step",
     "Subset",
@@ -43,5 +49,6 @@ for _name, _class in {
     "R4R": "indoor.env:R4R",
     "RxR": "indoor.env:RxR",
     "AerialVLN": "aerial.env:Aerial",
+    "Map2Seq": "aerial.env:Map2Seq",
 }.items():
     gymnasium.register(f"{_name}-v0", f"gela_envs.{_class}Env", vector_entry_point=f"gela_envs.{_class}VectorEnv")

@@ -76,6 +76,11 @@ class WorldOptions:
         """Whether steps wait for another process, so that few agents share a world and actors need not take turns."""
         return False
 
+    @property
+    def own_parts(self) -> tuple[str, ...]:
+        """The names of a user's parts that the world is opened with, besides its task and its wrappers."""
+        return ()
+
     def require_copies(self, count: int) -> None:
         """Refuse if so many worlds cannot be open at once."""
 

@@ -22,6 +22,7 @@ def served_settings(description: Description, task: str | Task) -> dict[str, Any
         "tokenizer": description.vocabulary and Vocabulary(description.vocabulary, description.tokenizer),
         "rgb_size": lengths.get("rgb"),
         "depth_size": lengths.get("depth"),
+        "signs": "sign_name" in lengths,
         "max_candidates": lengths.get("candidate_view", description.actions) - 1,
         "max_objects": lengths.get("object_view", 0),
         "observation": "indices" if "panorama_row" in lengths else None,

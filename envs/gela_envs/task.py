@@ -39,6 +39,7 @@ class Sizes(NamedTuple):
     feature_rows: int = 0
     object_width: int = 0
     frames: tuple[int, int] | None = None  # pixels, of colour and of depth
+    signs: bool = False
 
 
 class Task:
@@ -206,6 +207,7 @@ TASKS = Registry[Any](
         "reverie": "gela_envs.indoor.tasks.reverie:REVERIE",
         "r4r": "gela_envs.indoor.tasks.r4r:R4R",
         "rxr": "gela_envs.indoor.tasks.rxr:RXR",
+        "map2seq": "gela_envs.aerial.map2seq.task:MAP2SEQ",  # its result files also have the next one's keys
         "aerial": "gela_envs.aerial.task:AERIAL",
     },
     instance_or_subclass(Task),

@@ -3,7 +3,20 @@
 from pathlib import Path
 
 from gela_core import InputError
+from gela_core.registry import Registry
 from gela_sim_bridge.simulator import SIMULATORS, Simulator, SimulatorOptions, airsim_address
+
+OWN_SIMULATORS = Registry[type[Simulator]](
+    "simulator",
+    {},
+    lambda part: isinstance(part, type) and issubclass(part, Simulator),
+    "Make it a subclass of gela_envs.Simulator.",
+)
+
+
+def is_own_simulator(address: str) -> bool:
+    """Whether an address names a user's class."""
+    return ":" in address and "://" not in address and address.rpartition(":")[2].replace(".", "_").isidentifier()
 
 
 def open_simulator(address: str, options: SimulatorOptions, cache: Path, rank: int = 0) -> Simulator | None:
@@ -15,6 +28,10 @@ def open_simulator(address: str, options: SimulatorOptions, cache: Path, rank: i
         from gela_sim_bridge.city.embedded import EmbeddedCities
 
         return EmbeddedCities(options)
+    if scheme == "map" and rest:
+        from gela_sim_bridge.maps.scene import MapSimulator
+
+        return MapSimulator(rest, options)
     if scheme == "unreal" and rest:
         from gela_sim_bridge.unreal.scenes import UnrealScenes
 
@@ -23,4 +40,6 @@ def open_simulator(address: str, options: SimulatorOptions, cache: Path, rank: i
         from gela_sim_bridge.airsim.running import RunningAirSim
 
         return RunningAirSim(*airsim_address(address), options)
+    if is_own_simulator(address):
+        return OWN_SIMULATORS.find(address)(options)
     raise InputError(f"Unknown simulator {address!r}. The choices are: {SIMULATORS}.")

@@ -1,8 +1,9 @@
 """What turns a pose into pixels and tells where a scene is solid, and how an address names one."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
@@ -15,13 +16,26 @@ CAMERA_AHEAD_M = 0.5
 FIELD_OF_VIEW_DEG = 90
 LARGEST_FRAME = 2048
 _DAY_S = 86_400
-SIMULATORS = "'embedded', 'airsim://HOST:PORT', 'unreal://SCENES_FOLDER', or 'none' for poses only"
+SIMULATORS = (
+    "'embedded', 'map://SCENE_FOLDER', 'airsim://HOST:PORT', 'unreal://SCENES_FOLDER', 'my.module:NAME', "
+    "or 'none' for poses only"
+)
+SIGN_RANGE_M = 50.0
 CELL_M = 2.0  # cell (i, j, k) reaches from CELL_M · (i, j, k) to CELL_M · (i + 1, j + 1, k + 1), north, east, down
 
 
 class Frame(NamedTuple):
     rgb: np.ndarray  # (size, size, 3) uint8
     depth_m: np.ndarray  # (size, size) float32, along each pixel's ray; planar where the source is DepthVis
+
+
+class Sign(NamedTuple):
+    """A place that is in line of sight, in any direction."""
+
+    name: str  # or "", as for most bus stops
+    kind: str  # in words, such as "pizza restaurant"
+    bearing_rad: float  # to the right of straight ahead
+    distance_m: float  # over the ground
 
 
 @dataclass(frozen=True)
@@ -50,21 +64,38 @@ class Occupancy(Protocol):
         """Returns which cells of a block are solid, from the cell `first` on."""
 
 
-class Simulator(Protocol):
-    """Shows scenes to numbered agents. Nothing starts before the first frame, or stays after `close`.
+class Simulator:
+    """Shows scenes to numbered agents. A subclass writes `capture`, and `occupancy` if teachers are to plan in it.
 
-    A frame depends on nothing but the scene and the pose, so a flight can go on after a restart.
+    Nothing starts before the first frame, or stays after `close`. A frame depends on nothing but the scene and the
+    pose, so a flight can go on after a restart.
     """
+
+    has_signs = False  # whether `signs` ever gives any
+    credit = ""  # for its scenes' data, which pictures then carry
+    files: Sequence[Path] = ()  # that its scenes are made from; scores are made again when one changes
+
+    def __init__(self, options: SimulatorOptions) -> None:
+        self.options = options
 
     def showable(self, scenes: Collection[int]) -> Collection[int]:
         """Which of a split's scenes to fly. Raises `InputError` if that is none, or one is missing."""
+        return scenes
 
     def capture(self, agent: int, scene: int, pose: Pose) -> Frame:
         """Raises `SimulatorFault` after dropping what was broken, so that the next call starts it afresh."""
+        raise InputError(f"The simulator {type(self).__name__} takes no frames. Write its `capture`.")
 
-    def occupancy(self, agent: int, scene: int) -> Occupancy: ...
+    def signs(self, scene: int, pose: Pose) -> list[Sign]:
+        """Returns the places in line of sight within 50 m, nearest first."""
+        return []
 
-    def close(self) -> None: ...
+    def occupancy(self, agent: int, scene: int) -> Occupancy:
+        """Returns where a scene is solid."""
+        raise InputError(f"{type(self).__name__} has no `occupancy` to plan in. Leave out plan_round_obstacles.")
+
+    def close(self) -> None:
+        """Releases whatever it has started."""
 
 
 def airsim_address(address: str) -> tuple[str, int]:

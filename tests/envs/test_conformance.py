@@ -21,6 +21,7 @@ ENVIRONMENTS += [("AerialVLN-v0", {"rgb_size": 16, "depth_size": 24}), ("AerialV
 ENVIRONMENTS += [(name, {"wrappers": "map-moves", "features": "none"}) for name in ("R2R-v0", "REVERIE-v0")]
 ENVIRONMENTS += [("RxR-v0", {"observation": "text"})]
 ENVIRONMENTS += [("AerialVLN-v0", {"observation": "text", "rgb_size": 16, "depth_size": 16})]
+ENVIRONMENTS += [("Map2Seq-v0", {"rgb_size": 16, "depth_size": 16})]
 _REGISTERED = {name for name, spec in gym.registry.items() if str(spec.entry_point).startswith("gela_envs")}
 assert {name for name, _ in ENVIRONMENTS} == _REGISTERED
 pytestmark = pytest.mark.parametrize(("name", "options"), ENVIRONMENTS)

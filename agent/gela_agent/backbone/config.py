@@ -16,7 +16,7 @@ class GelaConfig:
     feed_forward: int = 3072  # the inner width of a feed-forward block
     text_layers: int = 9  # transformer layers over the instruction alone
     panorama_layers: int = only_with("features", 2)  # to summarise a panorama for the history; 0 takes its mean
-    cross_layers: int = 4  # layers that join the instruction with what is seen
+    cross_layers: int = 4  # layers that join the instruction with what is seen; a drone's pointer can do with 0
     critic_hidden: int = 512  # 0 leaves the critic out of a map policy
     text_positions: int = 512  # the longest instruction, in tokens
     history_steps: int = only_with("features", 50)  # the longest episode indoors, in decisions
@@ -81,12 +81,14 @@ class GelaConfig:
     alignment_rank: int = only_with("features", 0)
 
     def __post_init__(self) -> None:
-        smallest_size = min(self.hidden, self.heads, self.feed_forward, self.cross_layers)
+        smallest_size = min(self.hidden, self.heads, self.feed_forward)
         smallest_count = min(self.text_layers, self.panorama_layers, self.text_window, self.critic_hidden)
         if smallest_size < 1 or smallest_count < 0 or self.hidden % self.heads:
             raise InputError("The model's sizes must be positive, and `hidden` a multiple of `heads`.")
         if self.recent_steps < 1 or min(self.pooled_steps, default=1) < 1:
             raise InputError("The model's recent_steps and pooled_steps must be at least 1.")
+        acts_by_pointer = self.pointer and not (self.patch_tokens or self.text_sees_vision)
+        require_at_least(0 if acts_by_pointer else 1, cross_layers=self.cross_layers)
         if self.clause_ends and self.pointer:
             raise InputError("A model has either clause_ends or a pointer. Pass --model.no-pointer, or no clause ends.")
         require_at_least(1, text_encoder_layers=self.text_encoder_layers, map_layers=self.map_layers)

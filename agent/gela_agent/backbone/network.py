@@ -94,6 +94,7 @@ class Network(TextNetwork):
         else:  # all of an episode's states attend to its text in one go, so the text is never copied
             by_episode = vision.packing.joined(states.per_episode)
             contexts = text.values.split(self.config.hidden, dim=1)
+        text_in, vision_in = text, vision
         for depth, layer in enumerate(self.layers):
             trimmed = depth == len(self.layers) - 1 and not every_token
             text_in = text if both_ways else text.holding(contexts[depth])
@@ -122,8 +123,11 @@ class Network(TextNetwork):
         Proxy heads need words that have seen the views. So if the text does not see them in acting, a `pretrained`
         network lets it do so through the last layer's text block, which acting never uses.
         """
-        last = self.layers[-1]
+        text, vision = encoded.text.packing, encoded.vision.padded()
         words = encoded.text.values
+        if not self.layers:
+            return MomentOutputs(text.pad(words), text.present, vision, token_views=np.empty(0))
+        last = self.layers[-1]
         if pretrained and not self.config.text_sees_vision:
             words = self.final_norm(last.text(last.across(encoded.last_text, encoded.last_vision)).values)
         weights = None
@@ -131,7 +135,6 @@ class Network(TextNetwork):
             weights = CrossAttention(to_words=last.across.weights(encoded.last_vision, encoded.last_text))
             if self.config.text_sees_vision:
                 weights = weights._replace(to_tokens=last.across.weights(encoded.last_text, encoded.last_vision))
-        text, vision = encoded.text.packing, encoded.vision.padded()
         return MomentOutputs(text.pad(words), text.present, vision, token_views=np.empty(0), attention=weights)
 
     def _in_context(self, actions: Tensor, text: Tensor, history: Tensor, counts: np.ndarray) -> Tensor:

@@ -34,6 +34,8 @@ def export_policy(policy: Policy, path: Path, weights_version: int = 0) -> None:
             f"Only a drone's gela, seq2seq and cma can be exported, not {type(policy).__name__} for "
             f"{policy.interface.task}. `gela serve` runs any policy for a machine that has no PyTorch."
         )
+    if policy.interface.signs:
+        raise InputError("A policy that reads signs cannot be exported. Use `gela serve`, or train with --signs False.")
     if not hasattr(torch.onnx, "ops"):
         raise InputError(f"Exporting needs PyTorch 2.8 or later, not {torch.__version__}. Upgrade it.")
     flight = FLIGHTS[type(policy)](exportable(policy))

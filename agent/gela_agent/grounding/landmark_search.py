@@ -17,6 +17,7 @@ from gela_agent.backbone.layers import Recurrence
 from gela_agent.backbone.tokens import Packing, Tokens
 from gela_agent.encoders.frame_encoder import CELLS, Eyes
 from gela_agent.grounding.pointer import Pointer, PointerState
+from gela_agent.grounding.sign_reading import SeenSigns, SignReader
 from gela_envs.aerial.labels.targets import LANDMARKS_PER_LEG
 
 _KEY = 32
@@ -49,7 +50,7 @@ def corner_classes(corners: np.ndarray) -> np.ndarray:
 
 
 class LandmarkSearch(nn.Module):
-    def __init__(self, hidden: int, eyes: Eyes) -> None:
+    def __init__(self, hidden: int, eyes: Eyes, reads_signs: bool) -> None:
         super().__init__()
         self.keys = nn.Sequential(nn.Linear(sum(eyes.widths), 2 * hidden), nn.ReLU(), nn.Linear(2 * hidden, _KEY))
         self.scene = nn.Linear(CELLS * _KEY, hidden)
@@ -61,6 +62,7 @@ class LandmarkSearch(nn.Module):
         self.memory = Recurrence(hidden, hidden)
         self.corner = nn.Linear(hidden, 2 * _CLASSES)
         self.guessed = nn.Linear(2 * _CLASSES, hidden)
+        self.signs = SignReader(hidden) if reads_signs else None
         self._grid = eyes.grid
 
     def forward(
@@ -71,19 +73,23 @@ class LandmarkSearch(nn.Module):
         motion: Tensor,
         per_episode: np.ndarray,
         before: Sequence[SearchState],
+        signs: SeenSigns | None,
     ) -> SearchOutputs:
         """`patches` is (states, 16, width), and `motion` (states, hidden) what the drone knows of its own moves."""
         keys = self.keys(patches)
         states = self.norm(motion + self.scene(keys.flatten(1)))
-        pointing = pointer(text, states, per_episode, [each.pointer for each in before])
+        steps = Packing(per_episode, patches.device)
+        named = self.signs(text, signs, steps) if self.signs else None
+        pointing = pointer(text, states, per_episode, [each.pointer for each in before], named and named.hints)
 
         scores = self.queries(pointing.here).view(len(keys), LANDMARKS_PER_LEG, _KEY) @ keys.mT
         matches, unseen = functional.pad(scores.float(), (0, 1)).softmax(dim=2).split(CELLS, dim=2)
         found = self.found(torch.cat([CELLS**0.5 * matches, matches @ keys], dim=2).flatten(1))
         cue = self.words(torch.cat([pointing.here, pointing.following], dim=1)) + found
+        if self.signs and named:
+            cue = cue + self.signs.around(named, pointing.belief, steps)
 
         mixed = self.mixed(cue + states)
-        steps = Packing(per_episode, patches.device)
         remembered, recurrent = self.memory(mixed, steps, [each.recurrent for each in before])
         features = mixed + 2 * remembered
         corner = self.corner(features).view(-1, 2, _CLASSES).float().softmax(dim=2)

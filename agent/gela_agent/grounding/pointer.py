@@ -51,11 +51,19 @@ class Pointer(nn.Module):
         self.queries = nn.Linear(hidden, 2 * _KEY + 1)
 
     def forward(
-        self, text: Tokens, states: Tensor, per_episode: np.ndarray, before: Sequence[PointerState]
+        self,
+        text: Tokens,
+        states: Tensor,
+        per_episode: np.ndarray,
+        before: Sequence[PointerState],
+        hints: Tensor | None = None,
     ) -> Pointing:
-        """`states` is (states, hidden), with `per_episode` rows in turn for each text."""
+        """`states` is (states, hidden), with `per_episode` rows in turn for each text.
+
+        `hints` (episodes, steps, words, 2) are added to the logits of leaving each word, and of its fit.
+        """
         with in_float32(states.device):
-            return self._point(text, states.float(), Packing(per_episode, states.device), before)
+            return self._point(text, states.float(), Packing(per_episode, states.device), before, hints)
 
     def first_belief(self, text: Tokens) -> Tensor:
         """Returns the belief (texts, words) that a `PointerState` with none stands for."""
@@ -64,13 +72,18 @@ class Pointer(nn.Module):
     def _words(self, text: Tokens) -> Tensor:
         return text.packing.pad(self.word_norm(text.values[:, : self.keys.in_features].float()))
 
-    def _point(self, text: Tokens, states: Tensor, steps: Packing, before: Sequence[PointerState]) -> Pointing:
+    def _point(
+        self, text: Tokens, states: Tensor, steps: Packing, before: Sequence[PointerState], hints: Tensor | None
+    ) -> Pointing:
         words = self._words(text)
         remembered, recurrent = self.memory(states, steps, [each.recurrent for each in before])
         leave_keys, fit_keys, stops = self.keys(words).split(_KEY, dim=2)
         leave_queries, fit_queries, leaves = steps.pad(self.queries(states + remembered)).split(_KEY, dim=2)
-        leaving = torch.baddbmm(leaves + _LEAVE_BIAS, leave_queries, leave_keys.mT, alpha=_KEY**-0.5).sigmoid()
-        evidence = _MOST_EVIDENCE * (fit_queries @ fit_keys.mT / (_MOST_EVIDENCE * _KEY**0.5)).tanh()
+        leaving = torch.baddbmm(leaves + _LEAVE_BIAS, leave_queries, leave_keys.mT, alpha=_KEY**-0.5)
+        fit = fit_queries @ fit_keys.mT / (_MOST_EVIDENCE * _KEY**0.5)
+        if hints is not None:
+            leaving, fit = leaving + hints[..., 0], fit + hints[..., 1] / _MOST_EVIDENCE
+        leaving, evidence = leaving.sigmoid(), _MOST_EVIDENCE * fit.tanh()
         first, jumps = next_stops(stops[..., 0] + _STOP_BIAS, text.packing.present)
         beliefs = [
             start if state.belief is None else functional.pad(state.belief, (0, start.shape[0] - state.belief.shape[0]))

@@ -83,6 +83,7 @@ def _space(policy: Policy) -> spaces.Dict:
         len(policy.features) if policy.features else 0,
         interface.object_width,
         (interface.eyes.rgb_size, interface.eyes.depth_size) if interface.eyes else None,
+        interface.signs,
     )
     space = find_task(interface.task).observation_space(sizes)
     return with_map(space, interface.map_steps) if interface.map_nodes else space

@@ -10,7 +10,6 @@ import numpy as np
 
 from gela_cli.checks.setup import Finding, Setup, simulator_at
 from gela_core import InputError
-from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.language.vocabulary import NO_WORDS
 from gela_sim_bridge.live.drone import LiveDrone
 from gela_sim_bridge.policy.client import PolicyClient
@@ -78,10 +77,10 @@ def simulator(setup: Setup) -> Iterator[Finding]:
             yield Finding("ok", f"{address} has {drone}")
     elif not setup.chosen_task.has("simulator"):
         yield Finding("skipped", "This task needs none.")
-    elif address == "none" or (address == "embedded" and not setup.options.built_in):
+    elif address == "none" or (setup.options.address == "embedded" and not setup.options.built_in):
         raise InputError("Real episodes need frames. Pass --simulator unreal://SCENES_FOLDER or airsim://HOST:PORT.")
     else:
-        yield _first_frame(setup, address, options)
+        yield _first_frame(setup, setup.options.address, options)
 
 
 def policy(setup: Setup) -> Iterator[Finding]:
@@ -105,8 +104,8 @@ def _splits(setup: Setup) -> list[str]:
 
 def _first_frame(setup: Setup, address: str, options: SimulatorOptions) -> Finding:
     with closing(simulator_at(address, options)) as opened:
-        if setup.data or address == "embedded":
-            scenes = set(AerialDataset(setup.data, setup.split, setup.scenes).scenes.tolist())
+        if setup.data or not address.startswith("unreal://"):
+            scenes = set(setup.options.dataset().scenes.tolist())
         else:
             scenes = set(setup.scenes or find_scenes(Path(address.partition("://")[2]).expanduser())) or {1}
         scene = min(opened.showable(scenes))

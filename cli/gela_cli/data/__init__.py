@@ -5,7 +5,7 @@ from typing import Any
 import tyro
 
 from gela_cli import flags
-from gela_cli.data import aerial, chat, checking, ground, indoor
+from gela_cli.data import aerial, chat, checking, ground, indoor, routes
 from gela_envs import find_task
 
 VERBS: dict[str, Any] = {
@@ -15,6 +15,7 @@ VERBS: dict[str, Any] = {
     "discretise": aerial.discretise,
     "instruct": aerial.instruct,
     "split": aerial.split,
+    "routes": routes.routes,
     "export-tasks": indoor.export_tasks,
     "import-labels": indoor.import_labels,
     "ground": ground.ground,

@@ -17,7 +17,7 @@ from gela_envs import Agent, Ending, Trajectory, served_settings
 from gela_envs.aerial.actions import STEP_LIMIT
 from gela_envs.aerial.exported import ExportedPolicy, is_exported
 from gela_envs.aerial.live.flight import MULTIROTOR_LIMITS, FlightLimits, LiveFlight
-from gela_envs.aerial.task import AERIAL
+from gela_envs.aerial.task import find_aerial_task
 from gela_envs.aerial.world.options import AerialOptions
 from gela_sim_bridge.live.drone import LiveDrone
 from gela_sim_bridge.policy.client import PolicyClient
@@ -49,6 +49,7 @@ def command(
     max_distance_m: float | None = None,
     max_time_s: float | None = None,
     clearance_m: float | None = None,
+    task: str = "aerial",
 ) -> None:
     """Fly a policy in a running simulator. However the flight ends, the drone holds its place or has landed.
 
@@ -76,11 +77,13 @@ def command(
         max_distance_m: End it rather than go so far from its start. For a multirotor, 500.
         max_time_s: End it rather than fly for longer. For a multirotor, 900.
         clearance_m: Look along each move, and end it rather than come so near an obstacle. For a multirotor, 1.
+        task: That of the episode: aerial or map2seq.
     """
     if instruction is None and episode is None:
         raise InputError("Give either --instruction or --episode, or both.")
     if instruction is not None and not instruction.strip():
         raise InputError("The instruction is empty. Say where to fly.")
+    chosen_task = find_aerial_task(task)
     given_limits = {"max_height_m": max_height_m, "max_distance_m": max_distance_m}
     given_limits |= {"max_time_s": max_time_s, "clearance_m": clearance_m}
     folder = (out or Path("runs") / time.strftime("flight-%Y%m%d-%H%M%S")).expanduser()
@@ -88,8 +91,8 @@ def command(
     if any(folder.glob("*")):
         raise InputError(f"{folder} already exists. Choose another --out.")
     with _agent(policy, keys, policy_deadline_s, device) as (agent, description):
-        options = AERIAL.options(
-            **served_settings(description, AERIAL),
+        options = chosen_task.options(
+            **served_settings(description, chosen_task),
             data=data,
             split=split,
             simulator=simulator,

@@ -15,7 +15,7 @@ from gela_sim_bridge.simulator import SimulatorOptions
 
 
 def command(
-    scene: int = 101,
+    scene: str = "101",
     port: int | None = None,
     settings: Path | None = None,
     rgb_size: int = 224,
@@ -25,10 +25,11 @@ def command(
     clock_speed: float = 1.0,
     gamepad: bool = False,
 ) -> None:
-    """Serve a built-in city over AirSim's protocol, on loopback. It is not Unreal.
+    """Serve a built-in city or a map's scene over AirSim's protocol, on loopback. It is not Unreal.
 
     Args:
         scene: Any number seeds a city. Built-in episodes are in 101 to 140 (train) and 201 to 208 (val_unseen).
+            Or a folder: one that `gela scene` has made, or the one that holds map2seq/.
         port: By default the settings' ApiServerPort, or 41451. 0 takes a free one.
         settings: An AirSim settings.json, for the port, vehicles and frame sizes. By default, AerialVLN's.
         rgb_size: Without --settings: the colour frame's side in pixels.
@@ -44,11 +45,23 @@ def command(
     else:
         usual = benchmark_settings(DEFAULT_PORT, vehicles=2, rgb_size=sizes.rgb_size, depth_size=sizes.depth_size)
         text = json.dumps(usual | {"SimMode": mode, "ClockSpeed": clock_speed})
-    service = CityService(scene, text, dialect, gamepad)
+    shown = int(scene) if scene.removeprefix("-").isdecimal() else _scene_folder(Path(scene).expanduser())
+    service = CityService(shown, text, dialect, gamepad)
     with RpcServer(service.settings.api_server_port if port is None else port, service.methods()) as server:
         print(f"airsim://127.0.0.1:{server.port}", flush=True)
-        print(f"Showing built-in city {scene}. Ctrl-C ends it.", file=sys.stderr)
+        print(
+            f"Showing {'built-in city' if isinstance(shown, int) else 'the scene in'} {scene}. Ctrl-C ends it.",
+            file=sys.stderr,
+        )
         server.serve_forever()
+
+
+def _scene_folder(folder: Path) -> Path:
+    if not any((folder / name).is_dir() for name in ("map2seq", "graph")):
+        return folder
+    from gela_envs.aerial.map2seq.task import MAP2SEQ  # slow to import
+
+    return MAP2SEQ.options(data=folder).map_folder
 
 
 def main(arguments: list[str]) -> None:

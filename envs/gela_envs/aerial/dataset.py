@@ -21,9 +21,10 @@ from gela_envs.aerial.cities import built_in_folder
 from gela_envs.splits.ragged import Ragged, RaggedBuilder, Strings
 from gela_envs.splits.split import Split
 from gela_envs.splits.subsets import fixed_sample, sample_size
+from gela_sim_bridge.maps.scene import is_scene
 from gela_sim_bridge.pose import Pose
 
-_LAYOUT_VERSION = 3
+_LAYOUT_VERSION = 4
 _WHAT = "an AerialVLN episode file"
 _Number = Annotated[float, msgspec.Meta(ge=-1e7, le=1e7)]  # the bounds only keep out NaN and infinity
 _Point = tuple[_Number, _Number, _Number]
@@ -54,6 +55,7 @@ class _EpisodeRecord(msgspec.Struct):
     goals: list[_GoalRecord] | None = None
     reference_path: Annotated[list[_Row], msgspec.Meta(max_length=MOST_ROWS)] | None = None
     actions: list[Annotated[int, msgspec.Meta(ge=0, lt=ACTIONS)]] | None = None
+    waypoints: Annotated[list[_Point], msgspec.Meta(max_length=MOST_ROWS)] | None = None
 
 
 class Flight(NamedTuple):
@@ -64,6 +66,7 @@ class Flight(NamedTuple):
     goal: tuple[float, ...]  # x, y, z; the start in a split without goals
     reference: np.ndarray  # (rows, 4) poses
     actions: np.ndarray  # as recorded, or none
+    waypoints: np.ndarray = np.empty((0, 3))  # the corners of the streets that it follows, if it has any
 
     @property
     def actions_fit(self) -> bool:
@@ -95,6 +98,7 @@ class AerialDataset(Split):
         self.flights: np.ndarray = self._arrays["flights"]  # episodes that differ only in words share a number
         self.trajectory_ids = Strings(Ragged.named("trajectory_ids", self._arrays))
         self.references, self.actions = (Ragged.named(name, self._arrays) for name in ("references", "actions"))
+        self.waypoints = Ragged.named("waypoints", self._arrays)
         # For each episode, the rule that it breaks, if any. The original checks none, and it can still be flown.
         self.oddities = Strings(Ragged.named("oddities", self._arrays))
         if odd := np.count_nonzero(np.diff(self._arrays["oddities_starts"])):
@@ -109,12 +113,20 @@ class AerialDataset(Split):
         number = self.flights[episode]
         ends = self._arrays["starts_and_goals"][episode].tolist()
         reference = self.references.row(number).reshape(-1, 4)
-        return Flight(int(self.scenes[episode]), Pose(*ends[:4]), tuple(ends[4:]), reference, self.actions.row(number))
+        return Flight(
+            scene=int(self.scenes[episode]),
+            start=Pose(*ends[:4]),
+            goal=tuple(ends[4:]),
+            reference=reference,
+            actions=self.actions.row(number),
+            waypoints=self.waypoints.row(number).reshape(-1, 3),
+        )
 
 
 def splits_in(folder: Path) -> list[str]:
-    """Returns the names of a folder's splits. A pilot's folder also holds its results, which are no split."""
-    return [stem for stem in files_by_stem(folder) if stem != "results"]
+    """Returns the names of a folder's splits. A pilot's results and a scene's description are no splits."""
+    others = ("results", "scene") if is_scene(folder) else ("results",)
+    return [stem for stem in files_by_stem(folder) if stem not in others]
 
 
 def _read(path: Path, limit: int | None, scenes: tuple[int, ...] | None) -> Iterator[tuple[int, _EpisodeRecord]]:
@@ -126,7 +138,7 @@ def _read(path: Path, limit: int | None, scenes: tuple[int, ...] | None) -> Iter
 
 def _compile(path: Path, limit: int | None, scenes: tuple[int, ...] | None, folder: Path) -> None:
     rows = {name: RaggedBuilder("B") for name in ("ids", "texts", "trajectory_ids", "actions", "oddities")}
-    rows["references"] = RaggedBuilder("d")
+    rows |= {name: RaggedBuilder("d") for name in ("references", "waypoints")}
     columns: dict[str, list] = {"scenes": [], "flights": [], "starts_and_goals": []}
     records: dict[str, int] = {}  # by episode id
     flights: dict[bytes, int] = {}
@@ -146,11 +158,13 @@ def _compile(path: Path, limit: int | None, scenes: tuple[int, ...] | None, fold
             raise InputError(f"{path}, record {number} (episode {name}): {fault}. Mend the record, or remove it.")
         records[name] = number
         ends = [*start, *(episode.goals[0].position if episode.goals else start.position)]
-        digest = hashlib.sha256(msgspec.msgpack.encode([episode.scene_id, ends, reference, episode.actions])).digest()
+        flown = [episode.scene_id, ends, reference, episode.actions, episode.waypoints]
+        digest = hashlib.sha256(msgspec.msgpack.encode(flown)).digest()
         if digest not in flights:
             flights[digest] = len(flights)
             rows["references"].append(value for row in reference for value in (*row[:3], row[5]))
             rows["actions"].append(episode.actions or ())
+            rows["waypoints"].append(value for point in episode.waypoints or () for value in point)
         for column, value in zip(columns.values(), (episode.scene_id, flights[digest], ends), strict=True):
             column.append(value)
         rows["oddities"].append(oddity.encode())

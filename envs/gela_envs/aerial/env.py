@@ -1,4 +1,4 @@
-"""The class behind `AerialVLN-v0`."""
+"""The classes behind `AerialVLN-v0` and `Map2Seq-v0`."""
 
 from functools import partial
 
@@ -18,6 +18,8 @@ class AerialEnv(BuiltInEnv):
         depth            (256, 256, 1) float32, where 1 is 100 m or more; likewise
         previous_action  0 at the start
         action_mask      all ones
+        sign_name, sign_kind, sign_place
+                         in a map's scene, as in `Map2SeqEnv`
         text, history, surroundings, choices
                          strings, with observation="text": the instruction, the flight so far, how far the
                          nearest thing ahead is, and a line for each action
@@ -42,4 +44,33 @@ class AerialEnv(BuiltInEnv):
     TASK = "aerial"
 
 
+class Map2SeqEnv(BuiltInEnv):
+    """map2seq: fly along Manhattan's streets, 3 m up, by directions that people wrote.
+
+    It is as `AerialEnv`, but for the following.
+
+    Observation
+        sign_name   (16, 8) token ids: the names of the nearest places in line of sight within 50 m, all round
+        sign_kind   (16, 4) token ids: their kinds, such as "pizza restaurant"
+        sign_place  (16, 2) float32: each one's bearing in radians to the right, and its distance in metres
+
+        Rows that hold no sign are zeros. Traffic lights and junctions are only in the frames.
+
+    Reward
+        STOP succeeds if the nearest node of the street graph is the goal, or is linked with it.
+
+    Ending
+        Truncated after 250 steps.
+
+    Info
+        `signs` lists each sign's name, kind, bearing and distance. `metrics` also has `tc`, `spd` and `sed`.
+
+    Arguments
+        `data` is the folder that holds map2seq/. Without it, the flights are in a small invented town.
+    """
+
+    TASK = "map2seq"
+
+
 AerialVectorEnv = partial(TaskVectorEnv, AerialEnv.TASK)
+Map2SeqVectorEnv = partial(TaskVectorEnv, Map2SeqEnv.TASK)

@@ -24,7 +24,7 @@ from gela_envs.language.vocabulary import NO_WORDS, Vocabulary
 from gela_envs.scoring.outcomes import ENDED_EARLY, ROUTE_CAUSES, route_cause
 from gela_envs.scoring.results import Attempt
 from gela_envs.splits.split import shares, spread, text_counts
-from gela_envs.task import Baseline, Rows, Sizes, Task
+from gela_envs.task import Baseline, Rows, Sizes, Task, find_task
 from gela_envs.wrappers.base import BlankPixels
 from gela_sim_bridge.pose import Pose
 
@@ -84,10 +84,10 @@ class AerialTask(Task):
         return splits_in(data.expanduser()) if data else list(SPLITS)
 
     def corpus_vocabulary(self, options: AerialOptions) -> Vocabulary:
-        return Vocabulary.from_aerial_corpus(AerialDataset(options.data, options.split).texts)
+        return Vocabulary.from_aerial_corpus(replace(options, scenes=None).dataset().texts)
 
     def observation_space(self, sizes: Sizes) -> spaces.Dict:
-        return aerial_space(sizes.vocabulary, sizes.tokens, sizes.frames)
+        return aerial_space(sizes.vocabulary, sizes.tokens, sizes.frames, sizes.signs)
 
     def landmarks(self, world: AerialWorld, request: LabelRequest) -> Landmarks:
         if request.kind == "scene":
@@ -100,7 +100,7 @@ class AerialTask(Task):
             return lambda _: ActionSampling(weights)
 
         def counted(options: AerialOptions) -> ActionSampling:
-            return ActionSampling.counted_in(AerialDataset(options.data, "train"))
+            return ActionSampling.counted_in(replace(options, split="train", scenes=None).dataset())
 
         published = {name: sampling(weights) for name, weights in PUBLISHED_SHARES.items()}
         return super().baselines() | published | {"action-sampling-counted": counted}
@@ -112,10 +112,10 @@ class AerialTask(Task):
         }
 
     def write_results(self, path: Path, options: AerialOptions, trajectories: Iterable[Trajectory]) -> None:
-        write_flights(path, _dataset(options), trajectories)
+        write_flights(path, options.dataset(), trajectories)
 
     def read_results(self, path: Path, options: AerialOptions, partial: bool = False) -> list[Attempt]:
-        return read_flights(path, _dataset(options), partial, options.success)
+        return read_flights(path, options.judge(options.dataset()), partial, options.success)
 
     def cause(self, world: AerialWorld, attempt: Attempt) -> str:
         if attempt.ending == Ending.COLLIDED:
@@ -131,7 +131,7 @@ class AerialTask(Task):
 
     def validate(self, options: AerialOptions, labels: Path | None = None) -> World:
         """Also refuses odd episodes, and those where a recorded action does not lead to the path's next row."""
-        dataset = _dataset(options)
+        dataset = options.dataset()
         slips = {dataset.flights.item(each): _slip(dataset.flight(each)) for each in dataset.first_episodes}
         causes = (each or slips[dataset.flights.item(episode)] for episode, each in enumerate(dataset.oddities))
         if odd := [f"  episode {name}: {cause}" for name, cause in zip(dataset.ids, causes, strict=True) if cause]:
@@ -139,10 +139,10 @@ class AerialTask(Task):
         return replace(options, simulator="none", tokenizer=NO_WORDS).listing()
 
     def texts(self, options: AerialOptions) -> Sequence[str]:
-        return _dataset(options).texts
+        return options.dataset().texts
 
     def summarise(self, options: AerialOptions, labels: Path | None = None) -> dict[str, Any]:
-        dataset = _dataset(options)
+        dataset = options.dataset()
         paths = [dataset.flight(episode).reference[:, :3] for episode in dataset.first_episodes]
         counts = {"scenes": len(set(dataset.scenes.tolist())), "paths": len(paths), "instructions": len(dataset.ids)}
         counts |= text_counts(dataset.texts)
@@ -164,8 +164,11 @@ def _slip(flight: Flight) -> str:
     return ""
 
 
-def _dataset(options: AerialOptions) -> AerialDataset:
-    return AerialDataset(options.data, options.split, options.scenes)
-
-
 AERIAL = AerialTask()
+
+
+def find_aerial_task(name: str) -> AerialTask:
+    task = find_task(name)
+    if not isinstance(task, AerialTask):
+        raise InputError(f"The task {name} is not a drone's. Choose aerial or map2seq.")
+    return task

@@ -57,8 +57,8 @@ def map_panel(
     return panel
 
 
-def captioned(panels: Sequence[np.ndarray], status: str, instruction: str) -> np.ndarray:
-    """Puts panels side by side, over a status line and as much of the instruction as fits."""
+def captioned(panels: Sequence[np.ndarray], status: str, instruction: str, credit: str = "") -> np.ndarray:
+    """Puts panels side by side, over a status line, as much of the instruction as fits, and a map's credit."""
     top = np.concatenate(panels, axis=1)
     strip = np.full(((_TEXT_LINES + 2) * _LINE, top.shape[1], 3), _PAPER, np.uint8)
     width = int((top.shape[1] - _LINE) / _LETTER)
@@ -66,6 +66,8 @@ def captioned(panels: Sequence[np.ndarray], status: str, instruction: str) -> np
     for number, line in enumerate([status[:_MOST_LETTERS], *lines], start=1):
         place, colour = (_LINE // 2, number * _LINE + 4), _INK if number > 1 else _ROUTE
         cv2.putText(strip, line, place, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
+    lowest = (_LINE // 2, len(strip) - 4)
+    cv2.putText(strip, credit, lowest, cv2.FONT_HERSHEY_SIMPLEX, 0.35, _INK, 1, cv2.LINE_AA)
     return np.concatenate([top, strip])
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from gela_core.errors import InputError, SimulatorFault
 from gela_sim_bridge.airsim.frames import Link
+from gela_sim_bridge.airsim.served_map import AirSimServer
+from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.airsim.voxels import scene_occupancy
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Frame, Occupancy, SimulatorOptions
@@ -17,11 +19,14 @@ from gela_sim_bridge.simulator import Frame, Occupancy, SimulatorOptions
 _RECONNECT_PAUSE_S = 1.0
 
 
-class RunningAirSim:
+class RunningAirSim(AirSimServer):
     def __init__(self, host: str, port: int, options: SimulatorOptions) -> None:
         self._host, self._port, self._options = host, port, options
         self._link: Link | None = None
         self._grids: dict[int, Occupancy] = {}
+
+    def announced(self) -> Settings:
+        return self._connected().settings
 
     def showable(self, scenes: Collection[int]) -> Collection[int]:
         try:

@@ -96,6 +96,7 @@ class Settings(msgspec.Struct, rename="pascal"):
     camera_defaults: _CameraSettings = msgspec.field(default_factory=_CameraSettings)
     vehicles: dict[str, _Vehicle] = {}
     gela_scene: int | None = None  # `gela sim` says which city it shows; Unreal cannot
+    gela_scene_folder: str | None = None  # and where that is, if it is a map's
 
     @classmethod
     def parse(cls, text: str, where: str) -> "Settings":

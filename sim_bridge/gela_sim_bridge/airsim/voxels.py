@@ -12,6 +12,7 @@ import numpy as np
 from gela_core.errors import InputError
 from gela_sim_bridge.airsim.frames import Link
 from gela_sim_bridge.city.plan import build_city
+from gela_sim_bridge.maps.scene import open_scene
 from gela_sim_bridge.simulator import CELL_M, Occupancy
 
 _TILE = 64  # cells along each side
@@ -19,8 +20,10 @@ _TILE = 64  # cells along each side
 
 def scene_occupancy(link: Callable[[], Link], folder: Path) -> Occupancy:
     """Returns a scene's solid cells, through the connection that `link` gives. `gela sim`'s are known exactly."""
-    city = link().settings.gela_scene
-    return VoxelTiles(link, folder) if city is None else build_city(city)
+    settings = link().settings
+    if settings.gela_scene_folder:
+        return open_scene(settings.gela_scene_folder).city
+    return VoxelTiles(link, folder) if settings.gela_scene is None else build_city(settings.gela_scene)
 
 
 class VoxelTiles:

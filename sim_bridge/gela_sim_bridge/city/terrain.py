@@ -1,14 +1,17 @@
 """What a town is made of: a height and a material for each 2 m square, its landmarks, and its light."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
+from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import CELL_M
 
-CELLS, ROAD_CELLS = 320, 6  # the town is 640 m wide, centred on the origin, with grass beyond it
+CELLS, ROAD_CELLS = 320, 6  # a built-in town is 640 m wide
+BASE_M = 4.0  # how high a ground floor is
 
 LANDMARK_COLOURS = {
     "red": (220, 30, 30),
@@ -68,28 +71,51 @@ class Streets(NamedTuple):
     river_m: float  # that distance
 
 
+class Lowest(NamedTuple):
+    """What a city's squares have near the ground, which need not be what they have at the top."""
+
+    undersides_m: np.ndarray  # where a thing that hangs in the air begins; 0 for one that stands
+    materials: np.ndarray  # of the ground beneath what hangs, and of the ground floor of what stands
+
+
 @dataclass(frozen=True, eq=False)
 class City:
+    """A town that is centred on the origin, with grass beyond it."""
+
     heights_m: np.ndarray  # (north, east); whole multiples of a cell, so that occupancy is exact
-    materials: np.ndarray  # places in MATERIALS
+    materials: np.ndarray  # places in the palette
     landmarks: tuple[Landmark, ...]
     light: Light = Light()  # noqa: RUF009 (a tuple)
     shadows_m: np.ndarray | None = None  # the height below which each square is in shadow
     streets: Streets | None = None
+    # The colours of MATERIALS, then those of any walls of its own.
+    palette: np.ndarray = field(default_factory=lambda: PALETTE)
+    lowest: Lowest | None = None
+    start: Pose = Pose(0, 0, 0, 0)  # noqa: RUF009 (a tuple); where a vehicle stands at first, on whatever is there
 
     def __deepcopy__(self, _: object) -> "City":
         return self
 
+    @cached_property
+    def near_ground(self) -> Lowest:
+        """Its `lowest`, or else that of a town where nothing hangs, and walls are alike all the way up."""
+        return self.lowest or Lowest(np.zeros_like(self.heights_m), self.materials)
+
     def cells(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The squares under points (..., 2); the nearest one for a point out of town."""
-        cells = (np.floor(points / CELL_M).astype(np.int64) + CELLS // 2).clip(0, CELLS - 1)
+        shape = np.array(self.heights_m.shape)
+        cells = (np.floor(points / CELL_M).astype(np.int64) + shape // 2).clip(0, shape - 1)
         return cells[..., 0], cells[..., 1]
 
     def solid(self, first: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
         north, east, down = (start + np.arange(size) for start, size in zip(first, shape, strict=True))
-        # The town's rim is road, which is as low as the grass beyond it.
-        heights = self.heights_m[np.ix_(*(np.clip(axis + CELLS // 2, 0, CELLS - 1) for axis in (north, east)))]
-        return down * CELL_M >= -heights[..., None]
+        rows, columns = self.heights_m.shape
+        # The town's rim is as low as the grass beyond it.
+        squares = np.ix_((north + rows // 2).clip(0, rows - 1), (east + columns // 2).clip(0, columns - 1))
+        tops_m = -down * CELL_M  # of the cells
+        below_roofs = tops_m <= self.heights_m[squares][..., None]
+        above_undersides = tops_m > self.near_ground.undersides_m[squares][..., None]
+        return below_roofs & (above_undersides | (tops_m <= 0))
 
 
 class Lot:

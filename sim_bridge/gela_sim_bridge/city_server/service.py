@@ -1,14 +1,16 @@
-"""A built-in city behind AirSim's methods."""
+"""A city behind AirSim's methods."""
 
 import time
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any, NoReturn
 
 import msgspec
 import numpy as np
 
 from gela_core.errors import require_choice
+from gela_core.files import absolute
 from gela_sim_bridge.airsim.client import Dialect
 from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.airsim.structs import Structs
@@ -18,21 +20,31 @@ from gela_sim_bridge.city_server.cameras import CityCameras, VehicleMoment
 from gela_sim_bridge.city_server.clock import Clock
 from gela_sim_bridge.city_server.rotors import RotorMethods
 from gela_sim_bridge.city_server.vehicle import ORIGIN, FloatingCamera, Quadrotor
+from gela_sim_bridge.maps.scene import open_scene
 from gela_sim_bridge.pose import Pose
 
 _Methods = dict[str, Callable[..., Any]]
 
 
 class CityService:
-    """A city's server. Its vehicles neither see nor touch each other. A `gamepad` has its sticks centred."""
+    """The server of a built-in city, by its number, or of a map's scene, by its folder.
 
-    def __init__(self, scene: int, settings_text: str, dialect: Dialect = "airsim", gamepad: bool = False) -> None:
+    Its vehicles neither see nor touch each other. A `gamepad` has its sticks centred.
+    """
+
+    def __init__(
+        self, scene: int | Path, settings_text: str, dialect: Dialect = "airsim", gamepad: bool = False
+    ) -> None:
         self.settings = Settings.parse(settings_text, "The settings")
         require_choice("SimMode", self.settings.sim_mode or "ComputerVision", ("ComputerVision", "Multirotor"))
         unparsed = msgspec.json.decode(settings_text or "{}", type=dict[str, msgspec.Raw])
-        self._settings_text = msgspec.json.encode(unparsed | {"GelaScene": scene}).decode()
+        if isinstance(scene, Path):
+            shown = open_scene(scene)
+            city, told = shown.city, {"GelaScene": shown.number, "GelaSceneFolder": absolute(scene)}
+        else:
+            city, told = build_city(scene), {"GelaScene": scene}
+        self._settings_text = msgspec.json.encode(unparsed | told).decode()
         self._cosys, self._structs = dialect == "cosys", Structs(as_arrays=dialect == "colosseum")
-        city = build_city(scene)
         self._cameras = CityCameras(city, self.settings, self._structs, sends_rgb=self._cosys)
         self._quadrotors: dict[str, Quadrotor] = {}
         self._vehicles: dict[str, Quadrotor | FloatingCamera]

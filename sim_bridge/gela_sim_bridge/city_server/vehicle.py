@@ -20,8 +20,10 @@ _STEPS_IN_A_PERIOD = round(PERIOD_S / STEP_S)
 
 
 def spawn(city: City) -> Pose:
-    """Returns the pose at the city's middle, on whatever is there."""
-    return ORIGIN.moved(down_m=-float(city.heights_m[city.cells(np.zeros(2))]))
+    """Returns the pose at the city's start, on whatever stands there."""
+    square = city.cells(np.array(city.start[:2]))
+    stands = city.near_ground.undersides_m[square] == 0
+    return city.start.moved(down_m=-float(city.heights_m[square] * stands))
 
 
 class FloatingCamera:

@@ -12,13 +12,14 @@ from gela_core.errors import InputError, SimulatorFault, require_choice
 from gela_sim_bridge.airsim.client import AirSimClient, CallRefused
 from gela_sim_bridge.airsim.frames import frame_requests, read_frame, trusted
 from gela_sim_bridge.airsim.images import ImageRequest
+from gela_sim_bridge.airsim.served_map import AirSimServer
 from gela_sim_bridge.airsim.settings import Settings
 from gela_sim_bridge.live.multirotor import Multirotor
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import FIELD_OF_VIEW_DEG, Frame, Occupancy, SimulatorOptions, airsim_address
 
 
-class LiveDrone:
+class LiveDrone(AirSimServer):
     """A `Simulator` for one agent. Its frames are redrawn as the benchmark's camera would have taken them."""
 
     def __init__(
@@ -70,6 +71,9 @@ class LiveDrone:
         """Returns the real time and the simulated one, each from an origin of its own."""
         real_s = time.monotonic()
         return real_s, self.rotors.state().time_ns / 1e9 if self.rotors else real_s
+
+    def announced(self) -> Settings:
+        return self.settings
 
     def showable(self, scenes: Collection[int]) -> Collection[int]:
         shown = self.settings.gela_scene

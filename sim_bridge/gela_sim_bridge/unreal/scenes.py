@@ -11,12 +11,12 @@ from gela_core.errors import InputError, SimulatorFault
 from gela_core.identity.digests import named_digests
 from gela_sim_bridge.airsim.voxels import scene_occupancy
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import Frame, Occupancy, SimulatorOptions
+from gela_sim_bridge.simulator import Frame, Occupancy, Simulator, SimulatorOptions
 from gela_sim_bridge.unreal.adapters import scene_adapters
 from gela_sim_bridge.unreal.process import VEHICLES, SceneProcess
 
 
-class UnrealScenes:
+class UnrealScenes(Simulator):
     """Unreal's scenes. Agents in the same scene share a process, two to each, and a change disturbs no other."""
 
     def __init__(self, folder: Path, options: SimulatorOptions, cache: Path, rank: int = 0) -> None:

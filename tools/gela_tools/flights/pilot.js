@@ -18,10 +18,12 @@ function show(next) {
     [byId("colour").src, byId("depth").src] = view.frames;
     fill(byId("ground"), view.below_m != null &&
       `Something is ${view.below_m.toFixed(1)} m below. Going down may collide; STOP counts as landing.`);
+    fill(byId("signs"), view.signs.map((sign) => el("li", {}, sign)));
+    fill(byId("credit"), view.credit);
     return fill(byId("instruction"), view.instruction);
   }
-  const { ne, sr } = view.metrics;
-  fill(byId("ending"), el("h2", {}, sr ? "Success" : ENDINGS[view.ending]),
+  const { ne, sr, tc } = view.metrics;
+  fill(byId("ending"), el("h2", {}, (tc ?? sr) ? "Success" : ENDINGS[view.ending]),
     el("p", {}, ne == null ? "Not scored: this split has no goals. " : `The goal was ${ne.toFixed(1)} m away. `, "The flight is saved."),
     view.last ? el("p", {}, `That was the last one. ${view.closing} You can close this tab.`)
       : el("button", { class: "main", onclick: () => press(0) }, "Next episode"));

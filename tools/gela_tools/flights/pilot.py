@@ -5,6 +5,7 @@ import secrets
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,6 +21,7 @@ from gela_envs.aerial.actions import ACTIONS, CLIMB_M, action_between
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.records import row_pose
 from gela_envs.aerial.world.cameras import DEPTH_RANGE_M
+from gela_envs.aerial.world.narration import sign_line
 from gela_envs.aerial.world.results import flight_record
 from gela_envs.aerial.world.world import AerialWorld
 from gela_envs.contracts.world import Arrays
@@ -98,6 +100,8 @@ class _HumanPilot:
             "instruction": info["instruction"][0],
             "episode": info["episode_id"][0],
             "frames": list(map(panels.as_data_uri, frames)),
+            "signs": [sign_line(each) for each in info["signs"][0]] if "signs" in info else [],
+            "credit": self._world.credit,
             "below_m": below_m if below_m < _NEAR_GROUND_M else None,
         }
         climbed_m = self._world.route(0)[0][2] - info["pose"].item(0, 2)  # which a policy knows from its own moves too
@@ -151,7 +155,7 @@ def pilot(world: AerialWorld, names: Sequence[str], out: Path, port: int, ready:
     With no `names`, they are one instruction of each flight, scene by scene.
     """
     options, shown = world.options, set(world.episode_ids)
-    whole = AerialDataset(options.data, options.split)
+    whole = replace(options, scenes=None).dataset()
     episodes = list(map(whole.find, dict.fromkeys(names))) or sorted(whole.first_episodes, key=whole.scenes.item)
     episodes = [each for each in episodes if options.scenes is None or whole.scenes[each] in options.scenes]
     with exclusively(out):

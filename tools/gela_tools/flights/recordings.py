@@ -26,7 +26,8 @@ _LIMIT_BYTES = 500_000_000  # an hour at the supplement's rate of one row a mill
 
 class Recording(NamedTuple):
     poses: list[Pose]
-    built_in_scene: int | None  # if it was flown in `gela sim`
+    built_in_scene: int | None  # if it was flown in one of `gela sim`'s cities
+    map_scene: tuple[int, str] | None = None  # or in a map's: its number and its folder
 
 
 class _Row(NamedTuple):
@@ -37,17 +38,21 @@ class _Row(NamedTuple):
 
 def record(client: AirSimClient, vehicle: str | None, path: Path, rate_hz: float, seconds: float) -> None:
     """Watch a vehicle that someone else flies. Each row is on disk at once, so Ctrl-C loses nothing."""
-    name, scene = vehicle or client.vehicles()[0], Settings.parse(client.settings(), "The simulator").gela_scene
+    name, settings = vehicle or client.vehicles()[0], Settings.parse(client.settings(), "The simulator")
+    scene: dict[str, object] = {"GelaScene": settings.gela_scene}
+    if settings.gela_scene_folder:
+        scene["GelaSceneFolder"] = settings.gela_scene_folder
     require_choice("vehicle", name, client.vehicles())
     began, earlier = time.monotonic(), _touched_at_ns(client, name)
     with path.open("x", 1, "utf-8", newline="") as file:
         table = csv.writer(file, delimiter="\t", lineterminator="\n")
-        table.writerow(["VehicleName", *_NUMBERS, "Collided", "GelaScene"])
+        table.writerow(["VehicleName", *_NUMBERS, "Collided", *scene])
         while (now_s := time.monotonic() - began) < seconds:
             pose, latest = client.pose(name), _touched_at_ns(client, name)
             collided = latest > earlier
             earlier = latest
-            table.writerow([name, round(1000 * now_s), *pose.position, *pose.rotation_wxyz, int(collided), scene])
+            numbers = [round(1000 * now_s), *pose.position, *pose.rotation_wxyz]
+            table.writerow([name, *numbers, int(collided), *scene.values()])
             time.sleep(1 / rate_hz)
 
 
@@ -59,7 +64,7 @@ def _touched_at_ns(client: AirSimClient, vehicle: str) -> int:
 def read_recording(path: Path, vehicle: str | None = None, max_gap_s: float | None = None) -> Recording:
     """Reads a recording in columns parted by tabs, commas, semicolons or spaces. Its pace sets the default gap."""
     rows: list[_Row] = []
-    names, scene, touched = set(), "", None
+    names, scene, folder, touched = set(), "", "", None
     for line, cells in _cells(path):
         names.add(name := cells.get("VehicleName", ""))
         if vehicle is None and len(names) > 1:
@@ -69,7 +74,7 @@ def read_recording(path: Path, vehicle: str | None = None, max_gap_s: float | No
                 rows.append(_row(line, cells, rows[-1] if rows else None))
             except InputError as error:
                 raise InputError(f"{path}, line {line}: {error}") from None
-            scene = cells.get("GelaScene", "")
+            scene, folder = cells.get("GelaScene", ""), cells.get("GelaSceneFolder", "")
             has_contact = cells.get("Collided", "0").lower() not in ("", "0", "0.0", "false")
             if has_contact and not _on_the_spot(rows[0], rows[-1]):
                 touched = touched or rows[-1]
@@ -80,7 +85,10 @@ def read_recording(path: Path, vehicle: str | None = None, max_gap_s: float | No
     if touched and not _came_down(rows, touched):
         raise InputError(f"{path}, line {touched.line}: {_COLLIDED}")
     _require_no_gap(path, rows, max_gap_s)
-    return Recording([row.pose for row in rows], int(scene) if scene.isdecimal() else None)
+    poses = [row.pose for row in rows]
+    if not scene.isdecimal():
+        return Recording(poses, None)
+    return Recording(poses, None, (int(scene), folder)) if folder else Recording(poses, int(scene))
 
 
 def _on_the_spot(first: _Row, second: _Row) -> bool:
@@ -96,7 +104,7 @@ def _came_down(rows: list[_Row], touched: _Row) -> bool:
 
 def _cells(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     lines = text_lines(path, "a recording", _LIMIT_BYTES, "replace")  # only names and paths can be other than ASCII
-    known = {name.lower(): name for name in ("VehicleName", *_NUMBERS, "Collided", "GelaScene")}
+    known = {name.lower(): name for name in ("VehicleName", *_NUMBERS, "Collided", "GelaScene", "GelaSceneFolder")}
     if not (header := next((text for _, text in lines if "pos_x" in text.lower()), "")):  # a title may be above it
         raise InputError(f"{path} has no column POS_X, so it holds no positions. Give a recording of a drone's poses.")
     separator = next((each for each in "\t;,|" if each in header), " ")

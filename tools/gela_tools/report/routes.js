@@ -17,11 +17,12 @@ function mapView(scene, route, other, reference, heading, known) {
   const scale = Math.min(340 / Math.max(xs[1] - xs[0], least), 244 / Math.max(ys[1] - ys[0], least));
   const place = ([x, y]) => [200 + (x - (xs[0] + xs[1]) / 2) * scale, 150 - (y - (ys[0] + ys[1]) / 2) * scale];
   const ring = (point, r, more) => el("circle", { cx: place(point)[0], cy: place(point)[1], r, fill: "none", ...more });
-  const [x, y] = place(here), corner = place([-scene?.side / 2, scene?.side / 2]), round = { "stroke-linecap": "round" };
+  const [x, y] = place(here), corner = place([-scene?.width / 2, scene?.height / 2]), round = { "stroke-linecap": "round" };
   const storey = (scene?.edges ?? []).map((edge) => edge.map((node) => scene.nodes[node]))
     .filter((ends) => ends.some((end) => Math.abs(end[2] - here[2]) < 1.5));
   return el("svg", { viewBox: "0 0 400 300", class: "picture", role: "img", "aria-label": "The route from above" },
-    scene?.image && el("image", { href: scene.image, x: corner[0], y: corner[1], width: scene.side * scale, opacity: 0.55, class: "cells" }),
+    scene?.image && el("image", { href: scene.image, x: corner[0], y: corner[1], width: scene.width * scale, opacity: 0.55, class: "cells" }),
+    scene?.credit && el("text", { x: 396, y: 296, "text-anchor": "end", "font-size": 9, fill: "currentColor" }, scene.credit),
     el("path", { d: storey.map((ends) => `M${ends.map(place).join("L")}`).join(""), stroke: "var(--soft)", opacity: 0.35 }),
     ring(reference.at(-1), scale * state.section.radius, { fill: "var(--good)", opacity: 0.16 }),
     line(reference.map(place), "var(--good)", other.length ? 15 : 10, { opacity: 0.4, ...round }),

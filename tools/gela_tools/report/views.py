@@ -24,7 +24,9 @@ from gela_envs.indoor.tasks.base import IndoorTask
 from gela_envs.indoor.world.world import IndoorWorld
 from gela_envs.pictures import panels
 from gela_sim_bridge.city.plan import build_city
-from gela_sim_bridge.city.terrain import CELLS, PALETTE
+from gela_sim_bridge.city.terrain import City
+from gela_sim_bridge.maps.picture import from_above
+from gela_sim_bridge.maps.scene import MapSimulator
 from gela_sim_bridge.simulator import CELL_M
 
 _FRAME = 128  # pixels
@@ -130,7 +132,7 @@ class FlightView(PlainView):
     def file_options(options: Any) -> Any:
         if options.simulator != "embedded":
             return options.for_baseline()
-        if not options.built_in:
+        if not (options.built_in or options.map_folder):
             return options.for_baseline().changed(simulator="none")
         return options.for_baseline().changed(rgb_size=_FRAME, depth_size=_FRAME)
 
@@ -158,9 +160,14 @@ class FlightView(PlainView):
         return "Frames come from a simulator. To see them, make the report again with --simulator."
 
     def maps(self, records: Iterable[dict[str, Any]], scans: Path | None) -> dict[str, Any]:
-        """Returns the maps of built-in cities. Real scenes have none."""
+        """Returns the maps of built-in cities, and of scenes that are made from maps. Unreal's have none."""
         scenes = list(dict.fromkeys(record["scene"] for record in records))[:_MOST_CITIES]
-        return {scene: _city_map(int(scene)) for scene in scenes if self.world.options.built_in}
+        options = self.world.options
+        is_named = options.simulator.startswith("map://")
+        if folder := options.simulator.removeprefix("map://") if is_named else options.map_folder:
+            shown = MapSimulator(folder, options)
+            return {scene: _city_map(shown.city(int(scene))) | {"credit": shown.credit} for scene in scenes}
+        return {scene: _city_map(build_city(int(scene))) for scene in scenes if options.built_in}
 
     @staticmethod
     def _poses(attempt: Attempt) -> list[Any]:
@@ -175,11 +182,10 @@ def view_of(task: Task) -> type[PlainView]:
     return WalkView if isinstance(task, IndoorTask) else FlightView if isinstance(task, AerialTask) else PlainView
 
 
-def _city_map(scene: int) -> dict[str, Any]:
-    city = build_city(scene)
-    shaded = PALETTE[city.materials] * (0.75 + city.heights_m / 160)[..., None]
-    png = cv2.imencode(".png", shaded[::-1, :, ::-1].clip(0, 255).astype(np.uint8), [cv2.IMWRITE_PNG_COMPRESSION, 9])[1]
-    return {"image": f"data:image/png;base64,{b64encode(png.tobytes()).decode()}", "side": CELLS * CELL_M}
+def _city_map(city: City) -> dict[str, Any]:
+    png = cv2.imencode(".png", from_above(city)[..., ::-1], [cv2.IMWRITE_PNG_COMPRESSION, 6])[1]
+    height_m, width_m = (CELL_M * cells for cells in city.heights_m.shape)
+    return {"image": f"data:image/png;base64,{b64encode(png.tobytes()).decode()}", "width": width_m, "height": height_m}
 
 
 def _building_map(world: IndoorWorld, scan: str, nodes: list[int], scans: Path | None) -> dict[str, Any]:

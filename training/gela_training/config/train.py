@@ -15,6 +15,7 @@ from gela_envs import Task, find_task
 from gela_envs.aerial.world.options import AerialOptions
 from gela_envs.task import built_in_tasks
 from gela_envs.wrappers.base import WRAPPERS
+from gela_sim_bridge.opening import OWN_SIMULATORS
 from gela_training.config.stage_list import NamedStages, changed_list, chosen_list, name_stages
 from gela_training.data.splits import ValidationConfig
 from gela_training.stages.imitation import DaggerConfig
@@ -45,7 +46,7 @@ class TrainConfig:
     and `config.dagger`. A user's own part may be given as itself or as "my.module:NAME".
     """
 
-    task: str = "r2r"  # r2r, cvdn, reverie, r4r, rxr, aerial, or my.module:NAME
+    task: str = "r2r"  # r2r, cvdn, reverie, r4r, rxr, aerial, map2seq, or my.module:NAME
     # Those of the task's options that are set. `replace` changes only those that it is given, and None unsets one.
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
     episodes: int | None = None  # train on a fixed random sample of the split; None is all
@@ -169,7 +170,7 @@ class TrainConfig:
     @property
     def part_names(self) -> list[str]:
         """The names of all the parts that other processes must be able to import."""
-        names = [self.task, self.policy, *self.options.get("wrappers", ())]
+        names = [self.task, self.policy, *self.options.get("wrappers", ()), *self.world_options.own_parts]
         for stage in self.active_stages.values():
             names += [*stage.objectives, STAGES.name_of(type(stage))]
         return names
@@ -205,6 +206,8 @@ def is_option(name: str, task: Task) -> bool:
 def _plain(name: str, value: Any) -> Any:
     if name == "wrappers":
         return tuple(WRAPPERS.name_of(wrapper) for wrapper in as_tuple(value))
+    if name == "simulator" and value is not None:
+        return OWN_SIMULATORS.name_of(value)
     if isinstance(value, set):
         value = sorted(value)
     if isinstance(value, list | tuple):

@@ -23,6 +23,7 @@ from gela_core.files import write_json
 from gela_core.identity.digests import Stamp, file_digest, source_digests
 from gela_envs import Trajectory, World, WorldOptions
 from gela_envs.aerial.task import AERIAL
+from gela_sim_bridge.maps.scene import DESCRIPTION
 from gela_training.data.collector import in_words_of
 from gela_training.data.store import TrajectoryStore
 from gela_training.data.world_content import is_on_running_simulator, scene_digests
@@ -91,14 +92,16 @@ def _round_zero(folder: Path) -> Iterator[Trajectory]:
 def _every_change_shows(world: World, options: WorldOptions) -> bool:
     """Tells whether `_key` covers the flights. It cannot see a user's own code, a running simulator, or the seed."""
     only_resnets = options.task is AERIAL and has_resnets(options) and len(options.wrappers) == 1
-    return only_resnets and world.teacher_repeats and not is_on_running_simulator(options)
+    is_elsewhere = is_on_running_simulator(options) or options.own_parts
+    return only_resnets and world.teacher_repeats and not is_elsewhere
 
 
 def _key(world: World, options: WorldOptions) -> object:
     settings = options.whole().identity() | dict.fromkeys(_NOT_IN_KEY)
     encoders = world.eyes.inputs  # type: ignore[attr-defined]
     code = source_digests(gela_envs.aerial, gela_sim_bridge, gela_agent.encoders)
-    return settings, file_digest(world.files[0]), encoders, scene_digests(options), code
+    maps = [file_digest(path) for path in world.files if path.name == DESCRIPTION]
+    return settings, file_digest(world.files[0]), maps, encoders, scene_digests(options), code
 
 
 def _stamp(store: Path) -> str:

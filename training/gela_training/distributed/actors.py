@@ -36,7 +36,7 @@ def collectors(
         return
     wrappers = (each.func if isinstance(each, partial) else each for each in options.wrappers)
     wrapper_names = (each if isinstance(each, str) else f"{each.__module__}:" for each in wrappers)
-    with local_ray.connected([options.task.name, *wrapper_names, *parts]):
+    with local_ray.connected([options.task.name, *wrapper_names, *options.own_parts, *parts]):
         from gela_training.distributed.actor_pool import ActorPool  # only now, since Ray reads settings on import
 
         frames = FrameServers(envs) if has_resnets(options) else None

@@ -72,7 +72,8 @@ class RunInputs:
         self._files |= {_Role(what): [path] for what, path in _first_weights(config).items()}
 
         of_run = frame_inputs(policy.interface) | text_inputs(policy.config, tuned_too=True)
-        of_run |= code_inputs([config.task, config.policy, *wrappers]) | _unlisted(world.options, self._listed)
+        of_run |= code_inputs([config.task, config.policy, *wrappers, *world.options.own_parts])
+        of_run |= _unlisted(world.options, self._listed)
         if not self._listed:
             of_run["training instructions"] = (_instructions_digest(world),)
         of_run |= {_STORE: _store_digests(config, splits)} | _beginnings(config)
@@ -135,7 +136,7 @@ def _store_digests(config: TrainConfig, splits: Mapping[str, Splits]) -> tuple[s
         return ()
     world = splits[name].training[0].world
     wrappers = config.options.get("wrappers", ())
-    code = code_digests([config.task, *wrappers])
+    code = code_digests([config.task, *wrappers, *world.options.own_parts])
     if is_on_running_simulator(world.options) or not all(code.values()):
         return ()
     eyes = getattr(world, "eyes", None)

@@ -20,6 +20,7 @@ from gela_core.identity.digests import file_digest, source_digests
 from gela_core.identity.own_code import is_library, own_sources
 from gela_envs import World, WorldOptions
 from gela_envs.wrappers.base import WRAPPERS
+from gela_sim_bridge.opening import OWN_SIMULATORS
 from gela_sim_bridge.policy.client import PolicyClient
 from gela_training.config.places import placeless_options, without_paths
 from gela_training.data.describing import UNDESCRIBABLE, Describer
@@ -35,7 +36,8 @@ def fingerprint(agent: object, asked: WorldOptions, world: World, settings: Mapp
     What cannot be digested is not reused: the result is then one that no other call has.
     """
     wrappers = [WRAPPERS.find(each) if isinstance(each, str) else each for each in asked.wrappers]
-    parts = [type(asked.task), *wrappers, *(type(each) for each in _layers(world))]
+    simulators = map(OWN_SIMULATORS.find, asked.own_parts)
+    parts = [type(asked.task), *wrappers, *simulators, *(type(each) for each in _layers(world))]
     options = placeless_options(asked) | {"wrappers": None, "tokenizer": None}
     try:
         described = _digest_with_code(parts)

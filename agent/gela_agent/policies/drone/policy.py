@@ -18,6 +18,7 @@ from gela_agent.devices import on_device
 from gela_agent.encoders.frame_encoder import CELLS
 from gela_agent.grounding.landmark_search import LandmarkSearch, SearchOutputs, SearchState
 from gela_agent.grounding.pointer import Pointer, pointer_for
+from gela_agent.grounding.sign_reading import SeenSigns
 from gela_agent.interface import Interface
 from gela_agent.noise import generator, seeded
 from gela_agent.policies.drone.state import PATCHES, FlightEmbedding, Log, advance
@@ -29,6 +30,7 @@ from gela_envs.contracts.world import Arrays
 
 
 class FlightMemory(NamedTuple):
+    ids: np.ndarray  # the instruction's
     text: Tensor
     log: Log
     search: Any = SearchState()
@@ -44,6 +46,7 @@ class FlightStates(NamedTuple):
     previous_actions: Any  # (states,)
     odometry: Any  # (states, 4)
     history: Any  # (states, tokens, width)
+    signs: SeenSigns | None = None
 
 
 class FlightPass(NamedTuple):
@@ -61,7 +64,7 @@ class AerialGela(Backbone):
         self.frames = FramePatches(interface.eyes)
         self.flight = FlightEmbedding(config, self.frames)
         if config.pointer:
-            self.search = LandmarkSearch(config.hidden, self.frames.eyes)
+            self.search = LandmarkSearch(config.hidden, self.frames.eyes, interface.signs)
         initialise(self, config)
         self.critic = critic(config)
         self._spans = np.array(config.pooled_steps, np.int64)
@@ -72,7 +75,7 @@ class AerialGela(Backbone):
         context = self._context(states)
         search = None
         if self.pointer:
-            search = self.search(self.pointer, text, patches, context, per_episode, states.searches)
+            search = self.search(self.pointer, text, patches, context, per_episode, states.searches, states.signs)
             context = context + search.cue
         if wanted is not None:
             text = text.only(np.arange(len(per_episode)).repeat(per_episode)[wanted])
@@ -121,7 +124,8 @@ class AerialGela(Backbone):
 
     def _begin(self, instructions: Sequence[np.ndarray]) -> list[FlightMemory]:
         log = Log.empty(self.flight.history_tokens, self.frames.mean_width)
-        return [FlightMemory(text, log) for text in self.network.read(instructions).sequences()]
+        texts = self.network.read(instructions).sequences()
+        return [FlightMemory(ids, text, log) for ids, text in zip(instructions, texts, strict=True)]
 
     def _context(self, states: FlightStates) -> Tensor:
         """Returns (states, hidden), which every token of a state is told."""
@@ -150,6 +154,7 @@ class AerialGela(Backbone):
             previous_actions=actions,
             odometry=np.concatenate(odometry),
             history=np.concatenate(history),
+            signs=SeenSigns.of(seen, [each.ids for each in memories], per_episode) if self.interface.signs else None,
         )
         return states, logs
 
@@ -159,7 +164,7 @@ class AerialGela(Backbone):
         states, logs = self._states(memories, observation, per_episode)
         passed = self(states)
         searches = passed.search.after if passed.search else states.searches
-        after = [FlightMemory(memory.text, logs[row], searches[row]) for row, memory in enumerate(memories)]
+        after = [memory._replace(log=logs[row], search=searches[row]) for row, memory in enumerate(memories)]
         return self._decisions(states, passed), after
 
     def _decisions(self, states: FlightStates, passed: FlightPass) -> Decisions:

@@ -42,7 +42,7 @@ class LegAlignment(PhraseRows):
     """A guess at a phrase for each leg of a split's flights. It is learned once, and shared by every process."""
 
     def __init__(self, dataset: AerialDataset) -> None:
-        key = (3, PHRASES_VERSION, dataset.key)
+        key = (4, PHRASES_VERSION, dataset.key)
         super().__init__(cached("alignment", key, lambda folder: self.save(folder, _aligned(dataset))))
 
     def completing(self, episode: int, labels: list[FlightPhrase]) -> list[FlightPhrase]:

@@ -33,6 +33,7 @@ class FlightPhrase(msgspec.Struct, omit_defaults=True):
     box: tuple[Point, Point] | None = None  # opposite corners in the world, where that is known
     seen: list[Seen] = []  # or else its boxes in frames
     text: str = ""  # if given, it must be what the span holds
+    guessed: bool = False  # a rule has found it in people's words, so it may be wrong, or out of order
 
 
 class Labelled(msgspec.Struct):
@@ -57,17 +58,19 @@ class PhraseRows:
     def __init__(self, folder: Path) -> None:
         arrays = map_arrays(folder)
         self._rows, self.counts = Ragged.named("phrases", arrays), arrays["counts"]
+        self.has_guesses = bool(arrays["guessed"].any())
 
     def of(self, episode: int) -> list[FlightPhrase]:
         return msgspec.msgpack.decode(self._rows.row(episode).tobytes(), type=list[FlightPhrase])
 
     @staticmethod
     def save(folder: Path, episodes: Iterable[list[FlightPhrase]]) -> None:
-        rows, counts = RaggedBuilder("B"), []
+        rows, counts, guessed = RaggedBuilder("B"), [], []
         for phrases in episodes:
             rows.append(msgspec.msgpack.encode(phrases))
             counts.append(len(phrases))
-        save_arrays(folder, rows.arrays("phrases") | {"counts": np.array(counts)})
+            guessed.append(any(each.guessed for each in phrases))
+        save_arrays(folder, rows.arrays("phrases") | {"counts": np.array(counts), "guessed": np.array(guessed)})
 
 
 class Phrases(PhraseRows):
@@ -77,7 +80,7 @@ class Phrases(PhraseRows):
         self.path, self._dataset = labels_file(dataset, folder), dataset
         if not self.path.exists():
             raise InputError(f"{self.path} does not exist. Make it with `gela data ground --task aerial`.")
-        super().__init__(cached("phrases", (1, dataset.key, file_digest(self.path)), self._compile))
+        super().__init__(cached("phrases", (2, dataset.key, file_digest(self.path)), self._compile))
         self.any = bool(self.counts.any())
         self.whole = self.any and self.path == dataset.path  # a detector's leave most legs out
 

@@ -32,9 +32,21 @@ class SplitTargets:
         labels = self._labels.of(episode)
         if self._alignment:
             labels = self._alignment.completing(episode, labels)
+        if self._labels.has_guesses:
+            labels = told_in_order(labels)
         text = self._dataset.texts[episode]
         phrases = [(each, self._vocabulary.places(text, *each.span)) for each in labels]
-        return PhraseTargets(phrases, self._dataset.flight(episode).reference, tokens, guessed=bool(self._alignment))
+        reference = self._dataset.flight(episode).reference
+        return PhraseTargets(phrases, reference, tokens, guessed=self._labels.has_guesses or bool(self._alignment))
+
+
+def told_in_order(phrases: list[FlightPhrase]) -> list[FlightPhrase]:
+    """Returns the most phrases that the text has in the flight's order, since a pointer only moves forward."""
+    chains: list[list[FlightPhrase]] = [[]]  # the longest that ends in each phrase
+    for phrase in sorted(phrases, key=lambda each: each.span):
+        fitting = (chain for chain in chains if not chain or chain[-1].steps[1] <= phrase.steps[1])
+        chains.append([*max(fitting, key=len), phrase])
+    return max(chains, key=len)
 
 
 class PhraseTargets:

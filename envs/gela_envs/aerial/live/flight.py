@@ -16,9 +16,9 @@ from gela_core.errors import InputError, SimulatorFault, require_at_least
 from gela_core.files import append_line, write_json
 from gela_core.signals import uninterrupted
 from gela_envs.aerial.actions import NAMES, STOP, UP, after
-from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.live.world import LiveWorld, rehearse
 from gela_envs.aerial.records import row_pose, unlabelled_record
+from gela_envs.aerial.task import AERIAL
 from gela_envs.aerial.world.cameras import DEPTH_RANGE_M, has_collided
 from gela_envs.aerial.world.options import AerialOptions
 from gela_envs.aerial.world.results import flight_record
@@ -121,12 +121,12 @@ class LiveFlight:
 
     def of_episode(self, episode_id: str, text: str | None = None) -> Trajectory:
         """Fly one episode of the options' split, from its own start. `text` stands in for its instruction."""
-        dataset = AerialDataset(self.options.data, self.options.split)
+        dataset = self.options.dataset()
         episode = dataset.find(episode_id)
         flight = dataset.flight(episode)
         self.drone.showable([flight.scene])
         if text is None:
-            world = self._world(scenes=(flight.scene,))
+            world = LiveWorld(replace(self.options, scenes=(flight.scene,)), self._autopilot)
         else:
             self._require_whole(text)
             more: dict[str, Any] = {"episode_id": episode_id, "trajectory_id": dataset.trajectory_ids[episode]}
@@ -170,10 +170,9 @@ class LiveFlight:
         """Returns a world whose split is one episode, with a typed instruction."""
         episode = unlabelled_record(TYPED, "", scene, text, start)
         write_json(self.out / f"{TYPED}.json", {"episodes": [episode | more]}, indent=2)
-        return self._world(data=self.out, split=TYPED)
-
-    def _world(self, **changes: Any) -> LiveWorld:
-        return LiveWorld(replace(self.options, **changes), self._autopilot)
+        settings = {name: getattr(self.options, name) for name in AerialOptions.names()}
+        settings |= {"data": self.out, "split": TYPED, "teacher": AerialOptions.teacher}
+        return LiveWorld(AERIAL.options(**settings), self._autopilot)
 
     def _recorded(self, world: AerialWorld, episode: int, reader: _ReadingAgent) -> Trajectory:
         """Flies an episode. Its files are brought up to date at each step, so a killed flight leaves them too."""
@@ -197,7 +196,7 @@ class LiveFlight:
                 reference = flight.reference[:, 1::-1]
                 route = panels.map_panel(way, reference, drone.pose.yaw, LEAST_MAP_M)
                 seen = panels.frame_panel(step.observation["rgb"][0]), panels.depth_panel(step.observation["depth"][0])
-                film(panels.captioned([*seen, route], " ".join(str(decision).split()), text))
+                film(panels.captioned([*seen, route], " ".join(str(decision).split()), text, drone.credit))
                 commanded = world.route(0)
                 save(commanded, Ending.FAULT, {})
                 append_line(self.out / "steps.jsonl", {"version": _STEPS_VERSION} | decision._asdict())

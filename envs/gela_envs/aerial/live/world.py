@@ -7,11 +7,10 @@ from gela_envs.aerial.world.options import AerialOptions
 from gela_envs.aerial.world.world import AerialWorld
 from gela_envs.contracts.rollout import Agent, Behaviour, replay
 from gela_envs.contracts.world import Ending
-from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_sim_bridge.live.autopilot import Autopilot
 from gela_sim_bridge.live.multirotor import Collision
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import Frame
+from gela_sim_bridge.simulator import Frame, Simulator
 
 _STEPS = 2  # a policy's first step differs from its later ones
 
@@ -43,7 +42,7 @@ def rehearse(agent: Agent, options: AerialOptions, episode: int, frame: Frame) -
     list(replay(world, {episode: [FORWARD] * _STEPS}, agent, behaviour=Behaviour(keep_observations=False)))
 
 
-class _StillPicture(EmbeddedCities):
+class _StillPicture(Simulator):
     """Shows one frame at every pose."""
 
     def __init__(self, frame: Frame) -> None:

@@ -9,10 +9,11 @@ from gela_envs.aerial.dataset import Flight
 from gela_envs.aerial.teachers import planning
 from gela_envs.aerial.teachers.corners import Corners
 from gela_envs.aerial.teachers.progress import PathProgress
+from gela_envs.aerial.teachers.streets import StreetFollower
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Occupancy
 
-TeacherName = Literal["lag", "goal", "recorded", "corners"]
+TeacherName = Literal["lag", "goal", "recorded", "corners", "streets"]
 
 
 class Teacher:
@@ -23,6 +24,7 @@ class Teacher:
         self._plan: dict[Pose, int] = {}  # what to do at each pose of the latest detour
         self.unreachable = False  # the grid showed no way to the latest target, so the label heads straight for it
         self._corners = Corners(flight.reference)
+        self._streets = StreetFollower(flight.waypoints) if name == "streets" else None
         self._followed, self._actions_fit = 0, flight.actions_fit
         self.corner = 0.0, 0.0  # the bearing and the distance of the leg's end, at the latest label
 
@@ -37,6 +39,8 @@ class Teacher:
             self.corner, self._followed = self._corners.follow(pose), steps + 1
         if self._name == "corners":
             return self._round_obstacles(pose, self._corners.label(pose), self._corners.next_corner)
+        if self._streets:
+            return self._round_obstacles(pose, self._streets.label(pose), progress.points[progress.look_ahead()])
         if self._name == "recorded":
             return recorded.item(steps) if steps < len(recorded) else STOP
         if self._name == "goal":

@@ -6,6 +6,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
+from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.contracts.world import Ending
 from gela_envs.warping import begin_alignment, extend_alignment
 
@@ -14,6 +15,20 @@ METRICS = ("tl", "ne", "sr", "osr", "ndtw", "sdtw", "ne_3d", "sr_3d", "osr_3d", 
 _GAPS_AT_ONCE = 10**5  # between a path and its reference; all of a long flight's would take gigabytes
 
 Point = Sequence[float]
+
+
+class FlightJudge:
+    """Scores the flights of one split."""
+
+    names: tuple[str, ...] = METRICS
+    success = "sr"  # the metric that a reward goes by
+
+    def __init__(self, dataset: AerialDataset) -> None:
+        self.dataset = dataset
+
+    def scores(self, episode: int, visited: Sequence[Point], may_succeed: bool) -> dict[str, float]:
+        flight = self.dataset.flight(episode)
+        return flight_scores(visited, flight.goal, flight.reference, may_succeed)
 
 
 def may_succeed(ending: Ending, rule: str) -> bool:

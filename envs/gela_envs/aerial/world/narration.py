@@ -5,8 +5,10 @@ from math import degrees
 
 from gela_envs.aerial.actions import MOVES, NAMES, STOP, after
 from gela_envs.aerial.world.cameras import DEPTH_RANGE_M
+from gela_envs.aerial.world.signs import MOST_SIGNS
 from gela_envs.wrappers.narration import Row, bearing
 from gela_sim_bridge.pose import Pose
+from gela_sim_bridge.simulator import Sign
 
 
 class FlightNarrator:
@@ -28,13 +30,20 @@ class FlightNarrator:
         place = f"From the start, as you faced there, you are {', '.join(offsets)}, and facing {bearing(turn)}."
         so_far = f"So far: {flown}.\n{place}" if flown else "You are at the start."
         self.history = f"{so_far}\nSteps left, counting the stop: {self._max_steps - len(self._actions)}."
-        self.surroundings = _clearance(observation) if "depth" in observation else ""
+        lines = [_clearance(observation)] if "depth" in observation else []
+        lines += [f"Sign: {sign_line(each)}." for each in info.get("signs", ())[:MOST_SIGNS]]
+        self.surroundings = "\n".join(lines)
 
 
 def _told(action: int, times: int) -> str:
     *metres, turn = MOVES[action]
     amount = f"{times * abs(degrees(turn)):.0f}°" if turn else f"{times * max(map(abs, metres)):.0f} m"
     return "stop here" if action == STOP else f"{NAMES[action]} {amount}"
+
+
+def sign_line(sign: Sign) -> str:
+    what = f"{sign.name} ({sign.kind})" if sign.name else sign.kind
+    return f"{what}, {bearing(sign.bearing_rad)}, {sign.distance_m:.0f} m away"
 
 
 def _offset(metres: float, positive: str, negative: str) -> str:

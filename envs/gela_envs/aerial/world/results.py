@@ -13,7 +13,7 @@ from gela_core.files import write_json
 from gela_core.reading import read_json
 from gela_envs.aerial.actions import STEP_LIMIT, STEP_M
 from gela_envs.aerial.dataset import AerialDataset, Flight
-from gela_envs.aerial.world.metrics import SUCCESS_RADIUS_M, flight_scores, may_succeed
+from gela_envs.aerial.world.metrics import SUCCESS_RADIUS_M, FlightJudge, may_succeed
 from gela_envs.aerial.world.options import Success
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import Ending
@@ -57,11 +57,13 @@ def flight_record(
         "is_collisioned": ending == Ending.COLLIDED,
         "ending": ending.name.lower(),
         **{theirs: metrics[ours] for ours, theirs in _ORIGINAL_KEYS.items() if metrics},
+        **{name: value for name, value in metrics.items() if name not in FlightJudge.names},
     }
 
 
-def read_flights(path: Path, dataset: AerialDataset, partial: bool = False, success: Success = "stop") -> list[Attempt]:
+def read_flights(path: Path, judge: FlightJudge, partial: bool = False, success: Success = "stop") -> list[Attempt]:
     """Scores each episode from its trajectory alone. Scores in the file are ignored."""
+    dataset = judge.dataset
     flown: dict[str, Attempt] = {}
     for episode_id, raw in read_json(path, dict[str, msgspec.Raw], "an AerialVLN result file").items():
         if dataset.built_in and not flown and episode_id not in dataset.ids:
@@ -71,13 +73,13 @@ def read_flights(path: Path, dataset: AerialDataset, partial: bool = False, succ
             )
         try:
             record = msgspec.json.decode(raw, type=_FlightRecord, strict=False)
-            flight = dataset.flight(dataset.find(episode_id))
-            ending = _checked_ending(record, flight)
+            episode = dataset.find(episode_id)
+            ending = _checked_ending(record, dataset.flight(episode))
         except (InputError, msgspec.DecodeError) as error:
             raise InputError(f"{path}, episode {episode_id}: {error}") from None
         visited = [tuple(row[:3]) for row in record.trajectory]
         if dataset.labelled:
-            scores = flight_scores(visited, flight.goal, flight.reference, may_succeed(ending, success))
+            scores = judge.scores(episode, visited, may_succeed(ending, success))
         else:
             scores = {"tl": math.fsum(starmap(math.dist, pairwise(visited))), "steps": len(visited) - 1.0}
         flown[episode_id] = Attempt(episode_id, record.trajectory, ending, scores)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,24 +12,23 @@ from gymnasium import spaces
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from gela_core import InputError, SimulatorFault
-from gela_core.cache import cache_root
 from gela_envs.aerial.actions import ACTIONS, STEP_M, STOP, after
 from gela_envs.aerial.cities import VOCABULARY_FILE
-from gela_envs.aerial.dataset import AerialDataset, Flight
+from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.labels.phrases import labels_file
 from gela_envs.aerial.labels.targets import PhraseTargets, SplitTargets
 from gela_envs.aerial.records import pose_row, row_pose
 from gela_envs.aerial.teachers.progress import PathProgress
 from gela_envs.aerial.teachers.teachers import Teacher
 from gela_envs.aerial.world.cameras import Cameras, has_collided
-from gela_envs.aerial.world.metrics import METRICS, flight_scores, may_succeed
+from gela_envs.aerial.world.metrics import FlightJudge, may_succeed
 from gela_envs.aerial.world.options import AerialOptions
+from gela_envs.aerial.world.signs import SignEncoder, sign_spaces
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import Arrays, Ending, PartlyShared, World
 from gela_envs.language.vocabulary import Vocabulary, cut_and_pad
-from gela_sim_bridge.opening import open_simulator
 from gela_sim_bridge.pose import Pose
-from gela_sim_bridge.simulator import SIMULATORS, Simulator
+from gela_sim_bridge.simulator import Sign, Simulator
 
 LEAST_MAP_M = 100.0  # across a picture's map
 
@@ -38,34 +38,33 @@ class AerialWorld(PartlyShared, World):
 
     CHANGING = ("_cameras", "_drones", "_instructions", "faults")
     options: AerialOptions
-    metric_names = METRICS
 
     def __init__(
         self, options: AerialOptions, agents: int = 1, rank: int = 0, simulator: Simulator | None = None
     ) -> None:
         """Opens the options' split. A `simulator` stands in for the one that they name."""
-        if options.simulator == "embedded" and not options.built_in:
-            choices = SIMULATORS.removeprefix("'embedded', ")
-            raise InputError(f"Real episodes cannot be flown in the built-in city. Give a simulator: {choices}.")
+        simulator = simulator or options.open_simulator(rank)
         self.options = options
         self.agents = agents
         self.reopening = type(self), (options, agents, rank)
-        self.dataset = AerialDataset(options.data, options.split, options.scenes)
+        self.dataset = options.dataset()
         self.labelled = self.dataset.labelled
-        if options.teacher == "recorded" and self.labelled and not np.diff(self.dataset.actions.starts).all():
-            raise InputError(f"{self.dataset.path} has episodes without `actions`. Use the teacher 'lag'.")
+        _require_teachable(self.dataset, options.teacher)
         self.vocabulary = _vocabulary(options, self.dataset.folder)
         self._cameras: Cameras | None = None
-        simulator = simulator or open_simulator(options.simulator, options, cache_root(), rank)
         if simulator:
             scenes = set(self.dataset.scenes.tolist())
             shown = simulator.showable(scenes)
             if set(shown) != scenes:
-                self.dataset = AerialDataset(options.data, options.split, tuple(shown))
+                self.dataset = replace(options, scenes=tuple(shown)).dataset()
             self._cameras = Cameras(simulator, agents, options.rgb_size, options.depth_size, options.max_restarts)
         self._tokens = self.dataset.encode(self.vocabulary)
         sizes = (options.rgb_size, options.depth_size) if self._cameras else None
-        self.observation_space = aerial_space(len(self.vocabulary.tokens), options.max_tokens, sizes)
+        reads_signs = bool(simulator and simulator.has_signs) if options.signs is None else options.signs
+        self._signs = SignEncoder(self.vocabulary) if reads_signs else None
+        self.observation_space = aerial_space(len(self.vocabulary.tokens), options.max_tokens, sizes, reads_signs)
+        self._judge = options.judge(self.dataset)
+        self.metric_names = self._judge.names
         self.action_space = spaces.Discrete(ACTIONS)
         self.source = self.dataset.path
         self.episode_ids = self.dataset.ids
@@ -79,7 +78,14 @@ class AerialWorld(PartlyShared, World):
     @property
     def files(self) -> Sequence[Path]:
         labels = labels_file(self.dataset, self.options.phrase_labels)
-        return [self.dataset.path, labels] if labels != self.dataset.path and labels.exists() else [self.dataset.path]
+        has_labels = labels != self.dataset.path and labels.exists()
+        episodes = [self.dataset.path, labels] if has_labels else [self.dataset.path]
+        return [*episodes, *self.options.source_files(), *(self._cameras.simulator.files if self._cameras else ())]
+
+    @property
+    def credit(self) -> str:
+        """What pictures of its scenes must say of their data."""
+        return self._cameras.simulator.credit if self._cameras else ""
 
     @cached_property
     def typical_steps(self) -> float:
@@ -99,7 +105,7 @@ class AerialWorld(PartlyShared, World):
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         for slot, episode, seed in zip(slots.tolist(), episodes.tolist(), seeds.tolist(), strict=True):
-            self._drones[slot] = Drone(episode, self.dataset.flight(episode), self.options, seed)
+            self._drones[slot] = Drone(episode, self.dataset, self.options, seed)
             ids = self.instruction(episode)
             self._instructions[slot] = np.pad(ids, (0, self.options.max_tokens - len(ids)))
             self.faults.pop(slot, None)
@@ -115,7 +121,7 @@ class AerialWorld(PartlyShared, World):
                     drone.ending = Ending.STOPPED
                 else:
                     self._move(slot, action)
-            rewards[row] = drone.collect_reward() if self.labelled else 0
+            rewards[row] = drone.collect_reward(self._judge) if self.labelled else 0
             endings[row] = drone.ending
         return rewards, endings
 
@@ -134,6 +140,8 @@ class AerialWorld(PartlyShared, World):
             self.faults[slot] = fault
         elif self.options.collisions and has_collided(self._cameras.depth[slot]):
             drone.ending = Ending.COLLIDED
+        if self._signs and not fault:
+            drone.signs = self._cameras.simulator.signs(drone.flight.scene, drone.pose)
 
     def observe(self, slots: np.ndarray) -> Arrays:
         observation: Arrays = {
@@ -143,6 +151,8 @@ class AerialWorld(PartlyShared, World):
         }
         if self._cameras:
             observation |= {"rgb": self._cameras.rgb[slots], "depth": self._cameras.depth[slots]}
+        if self._signs:
+            observation |= self._signs([self._drones[slot].signs for slot in slots.tolist()])
         return observation
 
     def teach(self, slots: np.ndarray) -> np.ndarray:
@@ -171,13 +181,15 @@ class AerialWorld(PartlyShared, World):
             "pose": np.array([drone.pose for drone in drones]),
             "ending": np.array([drone.ending.name.lower() for drone in drones], object),
         }
+        if self._signs:
+            info["signs"] = np.fromiter((drone.signs for drone in drones), object, len(drones))
         if self.options.plan_round_obstacles and self.labelled:
             info["target_unreachable"] = np.array([bool(each.teacher and each.teacher.unreachable) for each in drones])
         return info
 
     def score(self, slots: np.ndarray) -> Arrays:
-        scores = [self._drones[slot].scores() for slot in slots.tolist() if self.labelled]
-        return {name: np.array([score[name] for score in scores]) for name in METRICS if scores}
+        scores = [self._drones[slot].scores(self._judge) for slot in slots.tolist() if self.labelled]
+        return {name: np.array([score[name] for score in scores]) for name in self.metric_names if scores}
 
     def route(self, slot: int) -> list[Any]:
         return [pose_row(pose) for pose in self._drones[slot].poses]
@@ -210,7 +222,8 @@ class AerialWorld(PartlyShared, World):
             flown, wanted = (np.stack([np.arange(len(rows)), -rows[:, 2]], axis=1) for rows in (route, reference))
             shown = [from_above, panels.map_panel(flown, wanted, np.pi / 2, LEAST_MAP_M)]
         status = f"{self.episode_ids[drone.episode]}  step {drone.steps}  up {0 - drone.pose.z:.0f} m"
-        return panels.captioned(shown, f"{status}  {drone.ending.name.lower()}", self.dataset.texts[drone.episode])
+        status += f"  {drone.ending.name.lower()}"
+        return panels.captioned(shown, status, self.dataset.texts[drone.episode], self.credit)
 
     def close(self) -> None:
         """End the simulators. Another episode would start them again."""
@@ -280,17 +293,27 @@ def _vocabulary(options: AerialOptions, folder: Path) -> Vocabulary:
     for path in (folder / VOCABULARY_FILE, folder.absolute().parent / "aerialvln" / VOCABULARY_FILE):
         if path.exists():
             return Vocabulary.load(path)
-    split = "train" if (folder / "train.json").exists() else options.split
-    return Vocabulary.from_aerial_corpus(AerialDataset(folder, split).texts)
+    has_train = "train" in options.task.splits(Path(options.data) if options.data else None)
+    return options.task.corpus_vocabulary(replace(options, split="train") if has_train else options)
+
+
+def _require_teachable(dataset: AerialDataset, teacher: str) -> None:
+    needs = {"recorded": ("actions", dataset.actions), "streets": ("waypoints", dataset.waypoints)}
+    if teacher in needs and dataset.labelled:
+        field, rows = needs[teacher]
+        if not np.diff(rows.starts).all():
+            raise InputError(f"{dataset.path} has episodes without `{field}`. Use the teacher 'lag'.")
 
 
 class Drone:
     """One drone on one episode: where it has been, what it earns, and how it scores."""
 
-    def __init__(self, episode: int, flight: Flight, options: AerialOptions, seed: int) -> None:
+    def __init__(self, episode: int, dataset: AerialDataset, options: AerialOptions, seed: int) -> None:
+        flight = dataset.flight(episode)
         self.episode, self.flight, self._options = episode, flight, options
         self.poses = [_pushed(flight.start, options.start_push_m, seed)]
         self.previous_action = STOP
+        self.signs: list[Sign] = []  # that it sees now
         self.ending = Ending.RUNNING
         self.progress = PathProgress([Pose(*row) for row in flight.reference.tolist()] or [flight.start])
         self.progress.update(self.pose)
@@ -315,21 +338,20 @@ class Drone:
         if self.steps >= self._options.max_steps:
             self.ending = Ending.OUT_OF_STEPS
 
-    def collect_reward(self) -> float:
+    def collect_reward(self, judge: FlightJudge) -> float:
         """Returns the latest step's: 2 + 2·nDTW for a STOP that succeeds, −2 for a failure, or a move's progress."""
         if self.ending == Ending.STOPPED:
-            scores = self.scores()
-            return 2 + 2 * scores["ndtw"] if scores["sr"] else -2.0
+            scores = self.scores(judge)
+            return 2 + 2 * scores["ndtw"] if scores[judge.success] else -2.0
         if self.ending == Ending.COLLIDED:
             return -2.0
         before_m = self._remaining_m
         self._remaining_m = self.progress.remaining_m(self.pose)
         return (before_m - self._remaining_m) / STEP_M
 
-    def scores(self) -> dict[str, float]:
+    def scores(self, judge: FlightJudge) -> dict[str, float]:
         visited = [pose.position for pose in self.poses]
-        counts = may_succeed(self.ending, self._options.success)
-        return flight_scores(visited, self.flight.goal, self.flight.reference, may_succeed=counts)
+        return judge.scores(self.episode, visited, may_succeed(self.ending, self._options.success))
 
 
 def _pushed(start: Pose, limit_m: float, seed: int) -> Pose:
@@ -342,7 +364,7 @@ def _pushed(start: Pose, limit_m: float, seed: int) -> Pose:
     return start.moved(ahead, right, -abs(up), rng.uniform(-math.pi, math.pi))
 
 
-def aerial_space(vocabulary_size: int, tokens: int, sizes: tuple[int, int] | None) -> spaces.Dict:
+def aerial_space(vocabulary_size: int, tokens: int, sizes: tuple[int, int] | None, signs: bool) -> spaces.Dict:
     """Returns the space that `AerialEnv` describes. `sizes` are the colour and depth frames', if there are any."""
     boxes: dict[str, spaces.Space] = {
         "instruction": spaces.Box(0, vocabulary_size - 1, (tokens,), np.int32),
@@ -352,4 +374,6 @@ def aerial_space(vocabulary_size: int, tokens: int, sizes: tuple[int, int] | Non
     if sizes:
         boxes["rgb"] = spaces.Box(0, 255, (sizes[0], sizes[0], 3), np.uint8)
         boxes["depth"] = spaces.Box(0, 1, (sizes[1], sizes[1], 1), np.float32)
+    if signs:
+        boxes |= sign_spaces(vocabulary_size)
     return spaces.Dict(boxes)

@@ -15,6 +15,7 @@ PRESET_GROUPS: dict[str, list[Callable[[], TrainConfig]]] = {
         aerial.aerial_cpu_text,
         aerial.aerial_cpu_pilot,
     ],
+    "Real streets, on a CPU": [aerial.map2seq_cpu, aerial.streets_cpu],
     "The map policy, on a CPU": [maps.r2r_map_quick, maps.r2r_map_cpu, maps.r2r_map_cpu_grounded, maps.reverie_cpu],
     "GELA, on a CPU": [indoor.r2r_cpu, indoor.r2r_cpu_grounded, indoor.cvdn_cpu, indoor.r4r_cpu, indoor.rxr_cpu],
     "The GELA paper's recipes, for a GPU": [indoor.r2r_paper, indoor.r2r_paper_grounded, indoor.cvdn_paper],
