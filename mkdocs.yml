@@ -56,6 +56,7 @@ nav:
       - how-to/own-task.md
       - how-to/real-r2r.md
       - how-to/real-aerialvln.md
+      - how-to/own-town.md
       - how-to/cluster.md
       - how-to/live-flight.md
       - how-to/language-model.md
@@ -63,6 +64,8 @@ nav:
       - data.md
       - environments.md
       - simulators.md
+      - maps.md
+      - map2seq.md
       - models.md
       - grounding.md
       - training.md

@@ -19,7 +19,7 @@ def depth_errors_m(path: Path, buildings: int, seed: int) -> list[float]:
     """Returns, for random buildings, the depth from the nearest street less the distance to the outline on that line.
 
     A building counts if it stands on the ground, is higher than the camera, has no other before it,
-    and is not built over that street.
+    and nothing is built over that street.
     """
     features = read_map(path)
     features.trees = []
@@ -33,7 +33,8 @@ def depth_errors_m(path: Path, buildings: int, seed: int) -> list[float]:
         middle = shapely.get_coordinates(outline.representative_point())[0]
         sight = shapely.LineString([street, middle])
         distance_m = shapely.Point(street).distance(sight.intersection(outline.exterior))
-        is_alone = shapely.intersects(sight, outlines).sum() == 1 and not shapely.intersects_xy(outline, *street)
+        is_alone = shapely.intersects(sight, outlines).sum() == 1
+        is_alone &= city.heights_m[city.cells(street)] == 0
         stands = not building.underside_m and (building.height_m or np.inf) > _HEIGHT_M + 1
         if is_alone and stands and distance_m < _FARTHEST_M and features.extent.holds(middle):
             north, east = street.tolist()

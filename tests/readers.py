@@ -15,6 +15,7 @@ from gela_envs import Behaviour, find_task, rollout
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.labels.phrases import Phrases
 from gela_envs.aerial.task import AERIAL
+from gela_envs.aerial.world.metrics import FlightJudge
 from gela_envs.aerial.world.results import read_flights
 from gela_envs.contracts.transcripts import read_transcript
 from gela_envs.indoor.data.caption_features import CaptionFeatures
@@ -105,7 +106,7 @@ def _labels(toy, path):
 
 def _flight_scores(toy, path):
     folder = toy.write("air/train.json", {"episodes": [episode("7", [1, 1])]}).parent
-    return read_flights(path, AerialDataset(folder, "train"))
+    return read_flights(path, FlightJudge(AerialDataset(folder, "train")))
 
 
 def _flight_labels(toy, path):

@@ -20,6 +20,8 @@ CASES = {
     "update": "model:update",
     "airsim": "wire:clients",
     "city": "collection:city",
+    "streets": "streets:frames",
+    "scenes": "streets:scenes",
     "ray": "collection:ray",
     "resnets": "frames:resnets",
     "encoder": "frames:encoder",
@@ -34,7 +36,7 @@ CASES = {
     "sharing": "growth:sharing",
     "long-run": "growth:long_run",
 }
-_ON_REAL_R2R = ("env", "open", "time-to-score", "growth", "sharing", "long-run")
+_ON_REAL_DATA = ("env", "open", "streets", "scenes", "time-to-score", "growth", "sharing", "long-run")
 
 
 def main(
@@ -49,7 +51,7 @@ def main(
     """Measure gela-nav beside its baselines. It keeps 2.4 GB of random features in the cache.
 
     Args:
-        data: The folder that holds real R2R. The model's cases can do with the built-in houses instead.
+        data: The folder that holds real R2R, map2seq/ and maps/. The model's cases can do with the built-in houses instead.
         routes: A model's result file for R2R's val_seen, which both forms of the network follow. Or the teacher.
         tokenizer: BERT's: a model's name or a vocab.txt.
         device: Of the model and the policy server: cpu, cuda or cuda:N.
@@ -59,7 +61,7 @@ def main(
     """
     for name in only:
         require_choice("case", name, CASES)
-    if data is None and (unfit := [name for name in only if name in _ON_REAL_R2R]):
+    if data is None and (unfit := [name for name in only if name in _ON_REAL_DATA]):
         raise SystemExit(f"Give --data, which {', '.join(unfit)} need; or choose other cases with --only.")
     print("| Work | Result | Target | Details |\n|---|---|---|---|", flush=True)
     failed = False

@@ -21,6 +21,7 @@ from gela_agent import RecurrentConfig, save_policy
 from gela_agent.registry import policy_class
 from gela_envs.aerial.actions import FORWARD, MOVE_RIGHT, NAMES, UP
 from gela_envs.aerial.dataset import AerialDataset
+from gela_envs.aerial.world.metrics import FlightJudge
 from gela_envs.aerial.world.results import read_flights
 from gela_sim_bridge.airsim.client import AirSimClient
 from gela_sim_bridge.airsim.settings import benchmark_settings
@@ -118,7 +119,7 @@ def test_a_multirotor_that_hits_a_wall_has_a_result_file_that_scores(gela, tmp_p
         flags = ["--simulator", f"airsim://127.0.0.1:{port}", "--no-limits", "--json", "--out", tmp_path / "a"]
         code, printed, errors = gela("fly", pilot, *FLIGHT, *flags)
     assert (code, "Collision: Drone_1 hit" in errors, record_of(tmp_path / "a")["ending"]) == (1, True, "collided")
-    (attempt,) = read_flights(tmp_path / "a/flight.json", AerialDataset(None, SPLIT), partial=True)
+    (attempt,) = read_flights(tmp_path / "a/flight.json", FlightJudge(AerialDataset(None, SPLIT)), partial=True)
     assert json.loads(printed).items() >= attempt.metrics.items()
 
 

@@ -19,6 +19,7 @@ from gela_agent import Interface
 from gela_agent.encoders.frame_encoder import Eyes, with_frame_encoder
 from gela_agent.grounding.sign_reading import SeenSigns
 from gela_agent.policies.drone.policy import AerialGela
+from gela_core.cache import digest
 from gela_core.identity.digests import file_digest
 from gela_envs import Behaviour, InputError, Sign, rollout
 from gela_envs.aerial.labels.phrases import FlightPhrase
@@ -78,16 +79,22 @@ def test_edit_distance_is_a_metric(first, second, third):
 
 
 def test_a_result_file_is_told_from_aerialvlns_and_scores_the_same(data, tmp_path, gela):
-    flags = ["--data", data, "--split", "dev", "--json"]
+    flags = ["--task", "map2seq", "--data", data, "--split", "dev", "--json"]
     small = ["--rgb-size", 16, "--depth-size", 16, "--out", tmp_path / "out.json"]
-    code, printed, errors = gela("eval", "teacher", "--task", "map2seq", *flags, *small)
+    code, printed, errors = gela("eval", "teacher", *flags, *small)
     assert code == 0, errors
     scored = json.loads(gela("score", tmp_path / "out.json", *flags)[1])
     assert scored == json.loads(printed)
     assert (scored["tc"], scored["sr"]) == (1, 1)
+    assert "TC" in gela("table", tmp_path / "out.json", "--data", data)[1]
     assert gela("data", "validate", "--task", "map2seq", "--data", data)[0] == 0
     stopped = evaluate("stop", "map2seq", "dev", data=data, envs=0, simulator="none").trajectories
     assert all(each.metrics["tc"] == 0 and each.metrics["spd"] > 20 for each in stopped)
+
+
+def test_the_built_in_town_never_changes():
+    digests = [file_digest(path) for path in sorted(built_in_folder().glob("*/**/*.*"))]
+    assert digest(digests) == "DIGEST"
 
 
 def test_no_observation_depends_on_the_route(data):
@@ -222,7 +229,7 @@ def test_the_presets_drone_replays_what_it_did_and_reads_its_signs():
     acted = {}
 
     def watch(step):
-        for episode, logits in zip(step.episodes.tolist(), step.logits, strict=True):
+        for episode, logits in zip(step.slots.tolist(), step.logits, strict=True):
             acted.setdefault(world.episode_ids[episode], []).append(logits)
 
     walked = list(rollout(world, policy, range(3), Behaviour(teacher_share=0.999999), watch))

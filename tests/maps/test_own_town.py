@@ -125,9 +125,9 @@ def test_a_served_policy_reads_signs_in_a_live_flight(own_town, tmp_path, gela):
 def test_a_run_on_ray_is_reported_on_the_scenes_map(own_town, tmp_path, gela, page):
     config = flight_config(imitation=1).with_settings(data=own_town, split="train@4", teacher="streets", max_steps=8)
     train(replace(config, envs=1, validation=replace(config.validation, split="val_seen")), tmp_path / "run")
-    assert gela("report", tmp_path / "run", "--out", tmp_path / "report.html")[0] == 0
+    assert gela("report", tmp_path / "run", "--out", tmp_path / "report.html", "--episodes", 1)[0] == 0
     page.goto((tmp_path / "report.html").as_uri())
-    page.locator("tbody tr[tabindex], .episode-row").first.click()
+    page.locator("#list button").first.click()
     assert page.locator("svg text", has_text="OpenStreetMap contributors").first.is_visible()
     assert page.locator("svg image").count()
 

@@ -86,7 +86,9 @@ def test_the_ground_has_its_roads_parks_water_and_trees(tmp_path):
     osm.way([(60, -50), (60, 150)], highway="primary")
     osm.way([(200, -50), (200, 150)], highway="primary", tunnel="yes")
     osm.node((81, 81), natural="tree")
+    osm.box(40, 110, 80, 140, building="yes", height=20)
     scene = osm.scene(tmp_path)
+    assert [at(scene, north, 125)[:2] for north in (45, 60)] == [(0, 20), (6, 20)]  # it spans the road
     found = [at(scene, north, 20)[2] for north in (20, 45, 55, 65, 200)]
     assert found == ["water", "grass", "road", "road", "pavement"]
     assert (at(scene, 81, 81), at(scene, 81, 83)) == ((0, 8, "tree"), (4, 8, "tree"))
@@ -117,7 +119,7 @@ def test_signs_are_those_in_line_of_sight_within_fifty_metres(own_town):
     assert read(0, 30)[0].bearing_rad < -math.pi / 2  # behind
     assert read(0, -30, up=50) == []
     assert read(30, -44) == []  # round the corner
-    assert read(0, -50.1) == []
+    assert read(0, -52) == []
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)

@@ -23,6 +23,7 @@ from tests.hub import require_model
 from tests.processes import SOAK, server
 from tests.released import TINY, fine_tuning_file, pretraining_file
 from tests.tiny import SMALL, drone_and_policy
+from tests.town import town
 
 from gela_agent import save_policy
 from gela_agent.importers.hamt import policy_from_hamt
@@ -44,6 +45,9 @@ FENCE = re.compile(r'```(\w+)(?: title="(.*?)")?\n(.*?)```', re.DOTALL)  # one w
 BRIEF = {  # flags that shorten a command, by the first pattern that fits it
     "train .*--seeds": "--envs 0 --jobs 1 --imitation.steps 1 --dagger.steps 0 --episodes 16 --validation.episodes 2",
     "train aerial-cpu": "--envs 0 --stop-after 0 --split short_val_unseen --validation.split short_val_unseen",
+    "train streets-cpu": "--envs 0 --stop-after 1 --episodes 4 --validation.episodes 1 --max-steps 4",
+    "data routes": "--routes 4",
+    "eval teacher --task map2seq": "--max-steps 2 --split dev@2",
     "train": "--envs 0 --stop-after 1",
     "eval (runs/corridor|random)": "",
     "eval": "--max-steps 2",
@@ -79,6 +83,9 @@ RUN_ELSEWHERE = {
     "gela data speak": "training/test_speaking.py",
     "gela train aerial-gela": "cli/test_doctor.py",
     "gela data ground --task aerial": "envs/aerial/test_labels.py",
+    "gela train map2seq-cpu": "maps/test_map2seq.py",
+    "gela eval runs/map2seq": "maps/test_map2seq.py",
+    "gela compare runs/map2seq-gains/": "experiments/test_sweeps.py",
     "gela train aerial-lag": "training/test_flying.py",
     "gela serve RUN --bind": "agent/test_serving.py, on loopback",
     "gela fly tcp://HOST": "agent/test_serving.py, on loopback",
@@ -157,6 +164,7 @@ def make_stand_ins():
         write_json(data / "R2R/views" / captions.name, dict.fromkeys(json.loads(captions.read_text()), views))
     for name in ("F", "CLIP-ViT-B-16-views.hdf5", "pth_vit_base_patch16_224_imagenet_r2r.e2e.ft.22k.hdf5"):
         Path(name).symlink_to(data / FEATURE_FILE)
+    Path("town.osm").write_text(town().text(), "utf-8")
     sizes = TINY | {"image": 64, "words": 30522}
     torch.save(fine_tuning_file(sizes), "best_val_unseen")
     save_policy(policy_from_hamt(pretraining_file(sizes), None, False), "runs/gela/pretrained.safetensors")

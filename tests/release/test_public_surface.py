@@ -33,6 +33,7 @@ METHODS = {
     "Objective": "losses",
     "Policy": "__init__ Config act attach device reads_text replay step tensor tokens",
     "Replay": "batch_steps joined logits output target where_acted",
+    "Simulator": "__init__ capture close files has_signs occupancy showable signs",
     "Stage": "__init__ batches imitation load_state_dict own_episodes state_dict teacher_episodes",
     "StageConfig": "build",
     "Subset": "__init__",

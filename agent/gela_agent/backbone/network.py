@@ -121,11 +121,13 @@ class Network(TextNetwork):
         """Pads a pass with every token, and one state for each text. The caller says which tokens show views.
 
         Proxy heads need words that have seen the views. So if the text does not see them in acting, a `pretrained`
-        network lets it do so through the last layer's text block, which acting never uses.
+        network lets it do so through the last layer's text block, which acting never uses. With no layer, each word
+        is given the state's summary.
         """
         text, vision = encoded.text.packing, encoded.vision.padded()
         words = encoded.text.values
         if not self.layers:
+            words = words + take(encoded.summary, text.owners)
             return MomentOutputs(text.pad(words), text.present, vision, token_views=np.empty(0))
         last = self.layers[-1]
         if pretrained and not self.config.text_sees_vision:

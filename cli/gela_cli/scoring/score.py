@@ -17,7 +17,7 @@ def command(file: Path, /, task: str, split: str, options: Any, partial: bool = 
 
     Args:
         file: Trajectories in the task's leaderboard format, or DUET's or NavGPT's; in the air, AerialVLN's records.
-        task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME.
+        task: r2r, cvdn, reverie, r4r, rxr, aerial, map2seq or my.module:NAME.
         split: The split that the file is for, or a sample of it such as val_unseen@200.
         partial: Score the episodes that the file has, even if it lacks some.
         json: Print one JSON object, with rates as fractions.

@@ -97,7 +97,9 @@ def _tokens(text: str) -> list[re.Match[str]]:
         if not tokens or tokens[-1][0] in ".!?":  # here a capital may only begin the sentence
             is_proper = name and name.end() > word.end() and may_name(word[0].lower())
         else:
-            is_proper = name and any(len(each) > 1 and may_name(each) for each in re.split(r"\W", name[0].lower()))
+            is_proper = name and any(
+                len(each) > 1 and may_name(each) for each in re.split(r"\W", name[0].lower().replace("&", ""))
+            )
         tokens.append(name if name and is_proper else word)
     return tokens
 

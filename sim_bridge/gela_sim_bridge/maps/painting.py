@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from gela_sim_bridge.city.terrain import MATERIALS, WALLS
 from gela_sim_bridge.maps.canvas import Canvas, Squares, chosen, whole_cells
-from gela_sim_bridge.maps.features import MapFeatures, MapPlace, Outline, along
+from gela_sim_bridge.maps.features import MapFeatures, MapPlace, Outline, StreetLinks, along
 from gela_sim_bridge.maps.scene import MapScene
 from gela_sim_bridge.maps.signs import Signboards
 from gela_sim_bridge.simulator import CELL_M
@@ -20,12 +20,14 @@ _CROWN_M, _CROWN_RADIUS_M = (4.0, 8.0), 2.9  # the underside and the top
 _LIGHT_M, _CROSSING_RADIUS_M = (6.0, 8.0), 4.0
 _STREET_SIDE_M = 30.0  # a long outline has signs only so near a street
 _FRONT_RADIUS_M = 4.5
+_PASSAGE_M, _PASSAGE_RADIUS_M = 6.0, 6.0  # its height, and half its width
 
 
 def paint(features: MapFeatures) -> MapScene:
     canvas = Canvas(features.extent, "pavement")
     lay_ground(canvas, features)
     raise_buildings(canvas, features)
+    _open_passages(canvas, features.streets)
     return furnish(canvas, features)
 
 
@@ -81,6 +83,17 @@ def _raise(canvas: Canvas, squares: Squares, outline: Outline, height_m: float, 
     material = canvas.material(outline.colour) if outline.colour else MATERIALS.index(any_wall)
     underside_m = whole_cells(outline.underside_m)
     canvas.hang(squares, underside_m, max(whole_cells(height_m), underside_m + CELL_M), material)
+
+
+def _open_passages(canvas: Canvas, streets: StreetLinks) -> None:
+    """Lifts a building off any street that it stands on. Maps often omit that one spans a street, or lies under it."""
+    middles = streets.nodes[streets.links].mean(axis=1)
+    points = np.concatenate([streets.nodes, middles])
+    for point in points[canvas.is_wall(canvas.under(points))]:
+        around = canvas.around(point, _PASSAGE_RADIUS_M)
+        passage = chosen(around, canvas.is_wall(around))
+        canvas.heights_m[passage] = np.maximum(canvas.heights_m[passage], _PASSAGE_M + CELL_M)
+        canvas.undersides_m[passage], canvas.bases[passage] = _PASSAGE_M, MATERIALS.index("road")
 
 
 def furnish(canvas: Canvas, features: MapFeatures) -> MapScene:

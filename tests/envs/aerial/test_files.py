@@ -11,6 +11,7 @@ from gela_envs import InputError
 from gela_envs.aerial.cities import SPLITS, VERSION, built_in_folder
 from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.task import AERIAL
+from gela_envs.aerial.world.metrics import FlightJudge
 from gela_envs.aerial.world.results import read_flights
 from gela_training import evaluate
 
@@ -100,11 +101,11 @@ def test_the_originals_result_records_are_scored_from_their_trajectories(tmp_pat
     path.write_text(
         json.dumps({"A": {"trajectory": rows, "success": 0}, "B": {"trajectory": rows, "is_collisioned": True}})
     )
-    assert [each.metrics["sr"] for each in read_flights(path, dataset)] == [1, 0]
-    assert [each.metrics["sr"] for each in read_flights(path, dataset, success="any_ending")] == [1, 1]
+    assert [each.metrics["sr"] for each in read_flights(path, FlightJudge(dataset))] == [1, 0]
+    assert [each.metrics["sr"] for each in read_flights(path, FlightJudge(dataset), success="any_ending")] == [1, 1]
     path.write_text(json.dumps({"A": {"trajectory": [rows[0], [10, 0, -70]]}}))
     with pytest.raises(InputError, match=r"episode A: step 1 jumps 10\.0 m"):
-        read_flights(path, dataset, partial=True)
+        read_flights(path, FlightJudge(dataset), partial=True)
 
 
 @pytest.mark.slow
