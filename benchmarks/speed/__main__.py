@@ -51,7 +51,7 @@ def main(
     """Measure gela-nav beside its baselines. It keeps 2.4 GB of random features in the cache.
 
     Args:
-        data: The folder that holds real R2R, map2seq/ and maps/. The model's cases can do with the built-in houses instead.
+        data: The folder that holds real R2R, map2seq/ and maps/. The model's cases can do without.
         routes: A model's result file for R2R's val_seen, which both forms of the network follow. Or the teacher.
         tokenizer: BERT's: a model's name or a vocab.txt.
         device: Of the model and the policy server: cpu, cuda or cuda:N.

@@ -77,6 +77,11 @@ class WorldOptions:
         return False
 
     @property
+    def has_one_scene(self) -> bool:
+        """Whether all splits share a scene, so that what is unseen is a part of it."""
+        return False
+
+    @property
     def own_parts(self) -> tuple[str, ...]:
         """The names of a user's parts that the world is opened with, besides its task and its wrappers."""
         return ()

@@ -90,6 +90,10 @@ class Simulator:
         """Returns the places in line of sight within 50 m, nearest first."""
         return []
 
+    def street_lines(self, scene: int) -> np.ndarray:
+        """Returns (lines, 2, 2): the ends of each stretch of street, north and east, for the map in a picture."""
+        return np.empty((0, 2, 2))
+
     def occupancy(self, agent: int, scene: int) -> Occupancy:
         """Returns where a scene is solid."""
         raise InputError(f"{type(self).__name__} has no `occupancy` to plan in. Leave out plan_round_obstacles.")

@@ -24,7 +24,7 @@ def preset_models():
     for name, recipe in PRESETS.items():
         config = recipe()
         if config.policy in ("gela", "map"):
-            task = config.task if config.task in ("aerial", "reverie") else "r2r"
+            task = {"aerial": "aerial", "map2seq": "aerial", "reverie": "reverie"}.get(config.task, "r2r")
             layers = {name: min(getattr(config.model, name), 2) for name in ("cross_layers", "panorama_layers")}
             named.setdefault((task, config.policy, replace(config.model, **SIZES, **layers)), name)
     return {name: model for model, name in named.items()}

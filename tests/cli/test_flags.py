@@ -60,7 +60,7 @@ def test_the_commands_help_has_a_line_for_each_preset(gela):
 
 def test_a_choice_that_several_tasks_have_is_listed_once(helped):
     choices = re.search(r"--teacher \{(.*?)\}", helped("eval"))[1].split(",")
-    assert sorted(choices) == ["any_goal", "corners", "goal", "lag", "recorded", "reference"]
+    assert sorted(choices) == ["any_goal", "corners", "goal", "lag", "recorded", "reference", "streets"]
 
 
 @pytest.fixture

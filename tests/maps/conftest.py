@@ -1,5 +1,5 @@
 import pytest
-from tests.town import town
+from tests.maps.town import town
 
 from gela_cli.main import main
 

@@ -94,7 +94,7 @@ def test_a_result_file_is_told_from_aerialvlns_and_scores_the_same(data, tmp_pat
 
 def test_the_built_in_town_never_changes():
     digests = [file_digest(path) for path in sorted(built_in_folder().glob("*/**/*.*"))]
-    assert digest(digests) == "DIGEST"
+    assert digest(digests) == "a3ea6c546cc978f55f02"
 
 
 def test_no_observation_depends_on_the_route(data):

@@ -68,7 +68,7 @@ def test_an_environment_gives_signs_as_tokens_and_as_words(own_town):
     assert env.unwrapped.world.vocabulary.tokens[observation["sign_name"][0, 0]] == "café"
     assert not observation["sign_kind"][len(info["signs"]) :].any()
     assert env.render().std() > 20
-    assert "sign_name" not in gym.make("gela_envs:AerialVLN-v0", data=own_town, signs=False).observation_space.keys()
+    assert "sign_name" not in gym.make("gela_envs:AerialVLN-v0", data=own_town, signs=False).reset()[0]
 
 
 def test_gela_sim_gives_the_same_frames_and_signs(own_town):

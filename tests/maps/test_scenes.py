@@ -11,7 +11,7 @@ import pytest
 from benchmarks.map_depth import depth_errors_m
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.town import EXTENT, Osm, town
+from tests.maps.town import EXTENT, Osm, town
 
 from gela_envs import InputError, Pose
 from gela_sim_bridge.city.render import SKY_DEPTH_M, render
@@ -119,7 +119,7 @@ def test_signs_are_those_in_line_of_sight_within_fifty_metres(own_town):
     assert read(0, 30)[0].bearing_rad < -math.pi / 2  # behind
     assert read(0, -30, up=50) == []
     assert read(30, -44) == []  # round the corner
-    assert read(0, -52) == []
+    assert read(-8, -50) == []  # between two that are just too far
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)

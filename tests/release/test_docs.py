@@ -20,10 +20,10 @@ import tyro
 from ruamel.yaml import YAML
 from tests.chat_server import chat_server
 from tests.hub import require_model
+from tests.maps.town import town
 from tests.processes import SOAK, server
 from tests.released import TINY, fine_tuning_file, pretraining_file
 from tests.tiny import SMALL, drone_and_policy
-from tests.town import town
 
 from gela_agent import save_policy
 from gela_agent.importers.hamt import policy_from_hamt

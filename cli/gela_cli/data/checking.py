@@ -47,7 +47,8 @@ def validate(
             print(f"failed  {split}: {error}")
             failed = True
     for split in (name for name in scenes if name in ("val_unseen", "test") or name.startswith("test_")):
-        if shared := scenes[split] & scenes.get("train", set()):
+        shared = scenes[split] & scenes.get("train", set())
+        if shared and not options.has_one_scene:
             print(f"failed  {split}: scene {min(shared)} is in train too. Keep unseen scenes apart.")
             failed = True
     return int(failed)

@@ -57,7 +57,8 @@ def command(
 
 
 def _scene_folder(folder: Path) -> Path:
-    if not any((folder / name).is_dir() for name in ("map2seq", "graph")):
+    has_graph = (folder / "graph").is_dir() or (folder / "map2seq/graph").is_dir()
+    if not has_graph:
         return folder
     from gela_envs.aerial.map2seq.task import MAP2SEQ  # slow to import
 

@@ -13,11 +13,24 @@ _PAPER, _INK, _FAINT = (250, 249, 246), (32, 33, 36), (196, 198, 204)
 _ROUTE, _REFERENCE, _GOAL = (226, 96, 32), (160, 208, 184), (24, 140, 88)
 _LINE, _LETTER = 20, 8.2  # pixels
 _TEXT_LINES = 5
+_MOST_NAMES = 4
 _MOST_LETTERS = 2000  # more than fit, so that a frame's time does not grow with the instruction
 
 
 def frame_panel(rgb: np.ndarray, side: int = SIDE) -> np.ndarray:
     return cv2.resize(rgb, (side, side), interpolation=cv2.INTER_AREA)
+
+
+def with_names(panel: np.ndarray, names: Sequence[tuple[str, float]]) -> np.ndarray:
+    """Writes names on a frame's panel, from its middle upwards. Each comes with a share of the width, from the left."""
+    for number, (name, across) in enumerate(names[:_MOST_NAMES]):
+        (width, height), _ = cv2.getTextSize(name, cv2.FONT_HERSHEY_SIMPLEX, 0.4, 1)
+        x, y = round(across * SIDE), SIDE // 2 - (number + 1) * _LINE
+        left = min(max(x - width // 2, 2), SIDE - width - 2)
+        cv2.line(panel, (x, y), (x, SIDE // 2), _PAPER, 1)
+        cv2.rectangle(panel, (left - 2, y - height - 2), (left + width + 2, y + 4), _PAPER, -1)
+        cv2.putText(panel, name, (left, y), cv2.FONT_HERSHEY_SIMPLEX, 0.4, _INK, 1, cv2.LINE_AA)
+    return panel
 
 
 def depth_panel(depth: np.ndarray, side: int = SIDE) -> np.ndarray:
@@ -46,7 +59,8 @@ def map_panel(
 
     panel = np.full((SIDE, SIDE, 3), _PAPER, np.uint8)
     if edges is not None:
-        cv2.polylines(panel, list(pixels(edges)), False, _FAINT, 1, cv2.LINE_AA)
+        near = edges[(np.abs(edges - middle) < SIDE / scale).all(axis=2).any(axis=1)]
+        cv2.polylines(panel, list(pixels(near)), False, _FAINT, 1, cv2.LINE_AA)
     if len(reference):
         cv2.polylines(panel, [pixels(reference)], False, _REFERENCE, 5, cv2.LINE_AA)
         cv2.circle(panel, pixels(reference)[-1].tolist(), 7, _GOAL, -1, cv2.LINE_AA)

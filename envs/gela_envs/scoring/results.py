@@ -111,7 +111,10 @@ def require_whole_split(path: Path, scored: Collection[str], episode_ids: Sequen
 
 
 def first_record(path: Path) -> dict[str, Any]:
-    """Returns the first record of an array or of JSON Lines. Of an object by episode, it returns the "episode_id"."""
+    """Returns the first record of an array or of JSON Lines. Of an object by episode, it returns the first's keys.
+
+    Only "episode_id" then has a value.
+    """
     what = "a result file"
     if starts_with(path, what, rb'\{[^\n]*"instruction_id"'):
         return next(read_lines(path, dict[str, Any], what))[1]
@@ -119,7 +122,9 @@ def first_record(path: Path) -> dict[str, Any]:
     if not records:
         raise _empty(path)
     if isinstance(records, dict):
-        return {"episode_id": next(iter(records))}
+        episode_id, raw = next(iter(records.items()))
+        record = msgspec.json.decode(raw, type=dict[str, msgspec.Raw]) if bytes(raw).startswith(b"{") else {}
+        return dict.fromkeys(record) | {"episode_id": episode_id}
     return {key: msgspec.json.decode(value) for key, value in records[0].items()}
 
 

@@ -10,6 +10,9 @@ from gela_sim_bridge.simulator import Frame, Simulator
 
 
 class EmbeddedCities(Simulator):
+    def __deepcopy__(self, _: object) -> "EmbeddedCities":
+        return self
+
     def city(self, scene: int) -> City:
         return build_city(scene)
 

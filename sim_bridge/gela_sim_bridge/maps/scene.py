@@ -168,6 +168,10 @@ class MapSimulator(EmbeddedCities):
     def city(self, scene: int) -> City:
         return self.scene(scene).city
 
+    def street_lines(self, scene: int) -> np.ndarray:
+        streets = self.scene(scene).streets
+        return streets.nodes[streets.links]
+
     def signs(self, scene: int, pose: Pose) -> list[Sign]:
         shown = self.scene(scene)
         return shown.signs.read(shown.city, pose)

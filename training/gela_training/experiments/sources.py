@@ -30,7 +30,7 @@ from gela_training.experiments.plan import PLAN, read_plan, runs_in
 from gela_training.runs.mirror import is_uri
 from gela_training.runs.run import Run
 
-_USUAL_SPLITS = ("val_unseen", "val_seen", "short_val_unseen", "short_val_seen", "train")
+_USUAL_SPLITS = ("val_unseen", "val_seen", "short_val_unseen", "short_val_seen", "train", "held_out")
 _COMPANIONS = (transcripts.ENDING, conditions.ENDING)  # the endings of what is kept beside a result file
 _ID_KEYS = ("episode_id", "inst_idx", "instr_id", "instruction_id")
 _HOW_TO_RUN = ("analysis", "labels", "sample", "seed", "envs", "agents", "device", "other_inputs")  # of `evaluate`

@@ -12,6 +12,7 @@ from gela_core.errors import InputError
 from gela_core.reading import file_of, files_by_stem, read_lines, text_lines
 
 FOLDER = "map2seq"
+ROUTES_FILE = "routes.nodes"  # ours, beside a split's episode file: JSON of each flight's nodes, by its id
 _LIMIT_BYTES = 200 * 10**6  # the largest has 4 MB
 _MAP_ENDINGS = (".osm", ".osm.bz2", ".osm.gz", ".osm.pbf")
 _Latitude = Annotated[float, msgspec.Meta(ge=-90, le=90)]
@@ -121,7 +122,12 @@ class Map2SeqFiles:
         """Returns each of a split's records, with the numbers of its nodes."""
         path = self.splits[split]
         records = read_lines(path, RouteRecord, "a split of map2seq, with a record on each line")
-        routes = [(each, self._numbered(each.route_panoids, numbers, path, line)) for line, each in records]
+        routes = []
+        lines: dict[str, int] = {}  # by id
+        for line, record in records:
+            if (first := lines.setdefault(str(record.instructions_id), line)) != line:
+                raise InputError(f"{path}, line {line}: line {first} has the same `instructions_id`. Change one.")
+            routes.append((record, self._numbered(record.route_panoids, numbers, path, line)))
         if not routes:
             raise InputError(f"{path} has no routes. Get it again.")
         return routes

@@ -9,7 +9,7 @@ import numpy as np
 
 from gela_core.reading import read_json
 from gela_envs.aerial.dataset import AerialDataset
-from gela_envs.aerial.map2seq.splits import ROUTES_FILE
+from gela_envs.aerial.map2seq.files import ROUTES_FILE
 from gela_envs.aerial.streets.graph import StreetGraph
 from gela_envs.aerial.world.metrics import FlightJudge, Point
 from gela_envs.scoring.scores import Metric

@@ -5,33 +5,17 @@ fit         the rest of train
 augmented   fit and its mirror image, with generated directions on new routes along fit's own streets
 """
 
-import math
-from collections.abc import Iterable, Iterator
-from functools import cached_property
 from pathlib import Path
-from random import Random
-from typing import Any
-
-import numpy as np
 
 from gela_core.cache import cached
 from gela_core.errors import require_choice
-from gela_core.files import write_json
 from gela_core.identity.digests import file_digest
-from gela_core.progress import tracked
-from gela_envs.aerial.map2seq.files import Map2SeqFiles, RouteRecord
+from gela_envs.aerial.map2seq.files import Map2SeqFiles
 from gela_envs.aerial.map2seq.scene import scene_folder
-from gela_sim_bridge.maps.scene import open_scene
 
 DERIVED = ("held_out", "fit", "augmented")
-ROUTES_FILE = "routes.nodes"  # JSON: the numbers of each flight's nodes, by its id
 
 _VERSION = 1  # raise it whenever the same files give other episodes
-_HELD_OUT_SHARE = 1 / 8
-_NEW_ROUTES = 3  # for each of fit's
-_TELLINGS = 3  # of each new route
-_REPEATS = 2  # of people's directions, which makes them three in ten of all
-_Route = tuple[RouteRecord, list[int]]
 
 
 def split_names(files: Map2SeqFiles) -> list[str]:
@@ -43,72 +27,14 @@ def episodes_folder(files: Map2SeqFiles, split: str) -> Path:
     """Returns the folder that holds a split's episode file, which is made on first use."""
     require_choice(f"split in {files.folder / 'data'}:", split, split_names(files))
     key = _VERSION, scene_folder(files).name, split, file_digest(source_file(files, split))
-    return cached("map2seq", key, lambda folder: _SplitWriter(files).write(split, folder))
+
+    def write(folder: Path) -> None:
+        from gela_envs.aerial.map2seq.writer import SplitWriter  # slow to import
+
+        SplitWriter(files).write(split, folder)
+
+    return cached("map2seq", key, write)
 
 
 def source_file(files: Map2SeqFiles, split: str) -> Path:
     return files.splits.get(split) or files.splits["train"]
-
-
-class _SplitWriter:
-    def __init__(self, files: Map2SeqFiles) -> None:
-        from gela_envs.aerial.streets.flights import Streetscape
-
-        self._files = files
-        self._streets = [Streetscape(open_scene(scene_folder(files), mirrored)) for mirrored in (False, True)]
-        self._numbers, _ = files.nodes()
-        self._nodes: dict[str, list[int]] = {}  # of each flight
-
-    def write(self, split: str, folder: Path) -> None:
-        if split in self._files.splits:
-            episodes = list(self._told_by_people(self._files.routes(split, self._numbers)))
-        elif split == "augmented":
-            episodes = list(self._augmented(self._parts["fit"]))
-        else:
-            episodes = list(self._told_by_people(self._parts[split]))
-        write_json(folder / f"{split}.json", {"episodes": episodes})
-        write_json(folder / ROUTES_FILE, self._nodes)
-
-    @cached_property
-    def _parts(self) -> dict[str, list[_Route]]:
-        routes = self._files.routes("train", self._numbers)
-        goals_north_m = self._streets[0].graph.nodes[[nodes[-1] for _, nodes in routes], 0]
-        held_out = set(np.argsort(goals_north_m, kind="stable")[: math.ceil(_HELD_OUT_SHARE * len(routes))].tolist())
-        return {
-            "held_out": [route for number, route in enumerate(routes) if number in held_out],
-            "fit": [route for number, route in enumerate(routes) if number not in held_out],
-        }
-
-    def _told_by_people(self, routes: Iterable[_Route], mirrored: bool = False) -> Iterator[dict[str, Any]]:
-        from gela_envs.aerial.streets.flights import StreetFlight
-        from gela_envs.aerial.streets.names import name_labels
-        from gela_envs.aerial.streets.sides import mirrored_text, turn_labels
-
-        names, texts, flights = [], [], []
-        for record, nodes in routes:
-            name, text = str(record.instructions_id), record.navigation_text
-            heading_rad = math.radians(record.start_heading)
-            if mirrored:
-                name, text, heading_rad = f"{name}-mirrored", mirrored_text(text), -heading_rad
-            names.append(name)
-            texts.append(text)
-            flights.append(StreetFlight(self._streets[mirrored], nodes, heading_rad))
-            self._nodes[name] = nodes
-        for name, text, flight, turns in zip(names, texts, flights, turn_labels(texts, flights), strict=True):
-            phrases = sorted(turns + name_labels(text, flight), key=lambda phrase: phrase.span)
-            yield flight.record(name, name, text, phrases)
-
-    def _augmented(self, routes: list[_Route]) -> Iterator[dict[str, Any]]:
-        from gela_envs.aerial.streets.generating import random_flights, told_episodes
-
-        allowed = np.zeros(len(self._numbers), bool)
-        allowed[[node for _, nodes in routes for node in nodes]] = True
-        rng = Random("augmented")
-        for mirrored, streets in enumerate(self._streets):
-            for episode in self._told_by_people(routes, bool(mirrored)):
-                yield from (episode | {"episode_id": f"{episode['episode_id']}_{copy}"} for copy in range(_REPEATS))
-            count = _NEW_ROUTES * len(routes) // 2
-            for flight in tracked(random_flights(streets, allowed, count, rng), "new routes", count):
-                name = f"new-{len(self._nodes)}"
-                self._nodes[name] = flight.nodes
-                yield from told_episodes(flight, name, _TELLINGS)

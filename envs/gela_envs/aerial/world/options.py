@@ -83,6 +83,10 @@ class AerialOptions(SimulatorOptions, TextOptions):
         return self.simulator.startswith(("airsim://", "unreal://"))
 
     @property
+    def has_one_scene(self) -> bool:
+        return self.map_folder is not None
+
+    @property
     def own_parts(self) -> tuple[str, ...]:
         return (self.simulator,) if is_own_simulator(self.simulator) else ()
 

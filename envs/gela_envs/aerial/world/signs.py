@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from gela_envs.contracts.world import Arrays
 from gela_envs.language.vocabulary import Vocabulary
-from gela_sim_bridge.simulator import SIGN_RANGE_M, Sign
+from gela_sim_bridge.simulator import FIELD_OF_VIEW_DEG, SIGN_RANGE_M, Sign
 
 MOST_SIGNS = 16  # the nearest
 NAME_TOKENS, KIND_TOKENS = 8, 4
@@ -32,6 +32,13 @@ def no_signs(agents: int) -> Arrays:
         SIGN_KINDS: np.zeros((agents, MOST_SIGNS, KIND_TOKENS), np.int32),
         SIGN_PLACES: np.zeros((agents, MOST_SIGNS, 2), np.float32),
     }
+
+
+def names_in_frame(signs: Sequence[Sign]) -> list[tuple[str, float]]:
+    """Returns what the signs in the camera's view say, each with a share of the frame's width, from the left."""
+    half_width = math.tan(math.radians(FIELD_OF_VIEW_DEG) / 2)
+    ahead = [sign for sign in signs if abs(sign.bearing_rad) < math.radians(FIELD_OF_VIEW_DEG) / 2]
+    return [(sign.name or sign.kind, 0.5 + math.tan(sign.bearing_rad) / half_width / 2) for sign in ahead]
 
 
 class SignEncoder:

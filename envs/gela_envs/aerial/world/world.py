@@ -23,7 +23,7 @@ from gela_envs.aerial.teachers.teachers import Teacher
 from gela_envs.aerial.world.cameras import Cameras, has_collided
 from gela_envs.aerial.world.metrics import FlightJudge, may_succeed
 from gela_envs.aerial.world.options import AerialOptions
-from gela_envs.aerial.world.signs import SignEncoder, sign_spaces
+from gela_envs.aerial.world.signs import SignEncoder, names_in_frame, sign_spaces
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import Arrays, Ending, PartlyShared, World
 from gela_envs.language.vocabulary import Vocabulary, cut_and_pad
@@ -215,9 +215,11 @@ class AerialWorld(PartlyShared, World):
         drone = self._drones[slot]
         route = np.array(drone.poses)
         reference = drone.flight.reference
-        from_above = panels.map_panel(route[:, 1::-1], reference[:, 1::-1], drone.pose.yaw, LEAST_MAP_M)
+        streets = self._cameras.simulator.street_lines(drone.flight.scene)[..., ::-1] if self._cameras else None
+        from_above = panels.map_panel(route[:, 1::-1], reference[:, 1::-1], drone.pose.yaw, LEAST_MAP_M, streets)
         if frames := self.frames(slot):
-            shown = [panels.frame_panel(frames[0]), panels.depth_panel(frames[1]), from_above]
+            colour = panels.with_names(panels.frame_panel(frames[0]), names_in_frame(drone.signs))
+            shown = [colour, panels.depth_panel(frames[1]), from_above]
         else:
             flown, wanted = (np.stack([np.arange(len(rows)), -rows[:, 2]], axis=1) for rows in (route, reference))
             shown = [from_above, panels.map_panel(flown, wanted, np.pi / 2, LEAST_MAP_M)]

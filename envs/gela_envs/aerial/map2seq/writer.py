@@ -1,0 +1,82 @@
+"""Writes one of map2seq's splits as an episode file, with the teacher's flights and the grounding labels."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from gela_core.files import write_json
+from gela_core.progress import tracked
+from gela_envs.aerial.map2seq.files import ROUTES_FILE, Map2SeqFiles, RouteRecord
+from gela_envs.aerial.map2seq.scene import scene_folder
+from gela_envs.aerial.streets.flights import StreetFlight, Streetscape
+from gela_envs.aerial.streets.generating import random_flights, told_episodes
+from gela_envs.aerial.streets.names import name_labels
+from gela_envs.aerial.streets.sides import mirrored_text, turn_labels
+from gela_sim_bridge.maps.scene import open_scene
+
+_HELD_OUT_SHARE = 1 / 8
+_NEW_ROUTES = 3  # for each of fit's
+_TELLINGS = 3  # of each new route
+_REPEATS = 2  # of people's directions, which makes them three in ten of all
+_Route = tuple[RouteRecord, list[int]]
+
+
+class SplitWriter:
+    def __init__(self, files: Map2SeqFiles) -> None:
+        self._files = files
+        self._streets = [Streetscape(open_scene(scene_folder(files), mirrored)) for mirrored in (False, True)]
+        self._numbers, _ = files.nodes()
+        self._nodes: dict[str, list[int]] = {}  # of each flight
+
+    def write(self, split: str, folder: Path) -> None:
+        if split in self._files.splits:
+            episodes = list(self._told_by_people(self._files.routes(split, self._numbers)))
+        elif split == "augmented":
+            episodes = list(self._augmented(self._parts["fit"]))
+        else:
+            episodes = list(self._told_by_people(self._parts[split]))
+        write_json(folder / f"{split}.json", {"episodes": episodes})
+        write_json(folder / ROUTES_FILE, self._nodes)
+
+    @cached_property
+    def _parts(self) -> dict[str, list[_Route]]:
+        routes = self._files.routes("train", self._numbers)
+        goals_north_m = self._streets[0].graph.nodes[[nodes[-1] for _, nodes in routes], 0]
+        held_out = set(np.argsort(goals_north_m, kind="stable")[: math.ceil(_HELD_OUT_SHARE * len(routes))].tolist())
+        return {
+            "held_out": [route for number, route in enumerate(routes) if number in held_out],
+            "fit": [route for number, route in enumerate(routes) if number not in held_out],
+        }
+
+    def _told_by_people(self, routes: Iterable[_Route], mirrored: bool = False) -> Iterator[dict[str, Any]]:
+        names, texts, flights = [], [], []
+        for record, nodes in routes:
+            name, text = str(record.instructions_id), record.navigation_text
+            heading_rad = math.radians(record.start_heading)
+            if mirrored:
+                name, text, heading_rad = f"{name}-mirrored", mirrored_text(text), -heading_rad
+            names.append(name)
+            texts.append(text)
+            flights.append(StreetFlight(self._streets[mirrored], nodes, heading_rad))
+            self._nodes[name] = nodes
+        for name, text, flight, turns in zip(names, texts, flights, turn_labels(texts, flights), strict=True):
+            phrases = sorted(turns + name_labels(text, flight), key=lambda phrase: phrase.span)
+            yield flight.record(name, name, text, phrases)
+
+    def _augmented(self, routes: list[_Route]) -> Iterator[dict[str, Any]]:
+        allowed = np.zeros(len(self._numbers), bool)
+        allowed[[node for _, nodes in routes for node in nodes]] = True
+        rng = Random("augmented")
+        for mirrored, streets in enumerate(self._streets):
+            for episode in self._told_by_people(routes, bool(mirrored)):
+                yield from (episode | {"episode_id": f"{episode['episode_id']}_{copy}"} for copy in range(_REPEATS))
+            count = _NEW_ROUTES * len(routes) // 2
+            for flight in tracked(random_flights(streets, allowed, count, rng), "new routes", count):
+                name = f"new-{len(self._nodes)}"
+                self._nodes[name] = flight.nodes
+                yield from told_episodes(flight, name, _TELLINGS)
