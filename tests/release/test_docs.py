@@ -85,7 +85,6 @@ RUN_ELSEWHERE = {
     "gela data ground --task aerial": "envs/aerial/test_labels.py",
     "gela train map2seq-cpu": "maps/test_map2seq.py",
     "gela eval runs/map2seq": "maps/test_map2seq.py",
-    "gela compare runs/map2seq-gains/": "experiments/test_sweeps.py",
     "gela train aerial-lag": "training/test_flying.py",
     "gela serve RUN --bind": "agent/test_serving.py, on loopback",
     "gela fly tcp://HOST": "agent/test_serving.py, on loopback",

@@ -29,7 +29,7 @@ def export_chat(
 
     Args:
         out: A new .jsonl or .jsonl.gz file.
-        task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME. Its options are flags too.
+        task: r2r, cvdn, reverie, r4r, rxr, aerial, map2seq or my.module:NAME. Its options are flags too.
         split: Such as train; train@200 is a fixed sample of 200.
         prompt: A template file. Give the same one to `gela eval`.
         frames: In the air: put each colour frame in its message, as a JPEG.

@@ -25,7 +25,7 @@ def validate(
     """Check every record of a dataset, and that its unseen scenes are not in train. The exit code is 1 on a fault.
 
     Args:
-        task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME.
+        task: r2r, cvdn, reverie, r4r, rxr, aerial, map2seq or my.module:NAME.
         data: Its folder. By default, the built-in world.
         splits: By default, all that it has.
         features: Indoors: a file that must cover every viewpoint.
@@ -67,7 +67,7 @@ def stats(
     """Count a dataset's scenes, paths, instructions and labels, and describe its paths and actions.
 
     Args:
-        task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME.
+        task: r2r, cvdn, reverie, r4r, rxr, aerial, map2seq or my.module:NAME.
         data: Its folder. By default, the built-in world.
         splits: By default, all that it has.
         labels: A folder of {split}_gel.jsonl. By default, the data's own if it has one.

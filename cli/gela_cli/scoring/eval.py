@@ -88,8 +88,8 @@ def command(
             action-sampling-counted (the train split's). Or chat:MODEL, a language model by the name that its server
             knows it by, whose flags `gela eval chat:MODEL --help` lists.
         split: Such as val_seen, val_unseen or test; val_unseen@200 is a fixed sample of 200.
-        task: r2r, cvdn, reverie, r4r, rxr, aerial or my.module:NAME. By default a run's own, or r2r for a language
-            model. Either way a run keeps its own data, features and options, unless flags override them.
+        task: r2r, cvdn, reverie, r4r, rxr, aerial, map2seq or my.module:NAME. By default a run's own, or r2r for a
+            language model. Either way a run keeps its own data, features and options, unless flags override them.
         out: Write the trajectories here, in the task's result format. A language model's prompts and answers go
             beside them, in NAME.chat.jsonl.
         json: Print one JSON object, with rates as fractions.

@@ -40,7 +40,10 @@ class Teacher:
         if self._name == "corners":
             return self._round_obstacles(pose, self._corners.label(pose), self._corners.next_corner)
         if self._streets:
-            return self._round_obstacles(pose, self._streets.label(pose), progress.points[progress.look_ahead()])
+            action = self._streets.label(pose)
+            if self._grid is None:  # then there is no need to look ahead, which is slow
+                return action
+            return self._round_obstacles(pose, action, progress.points[progress.look_ahead()])
         if self._name == "recorded":
             return recorded.item(steps) if steps < len(recorded) else STOP
         if self._name == "goal":

@@ -80,9 +80,7 @@ def map2seq_cpu() -> TrainConfig:
     base = aerial_cpu_text().for_task("map2seq").with_settings(split="augmented", teacher="streets")
     base = base.with_stage("imitation", steps=6000, batch_size=16, learning_rate=1.5e-3, validate_every=1500)
     base = base.with_stage("imitation", final_rate_share=0.3)
-    base = base.with_stage("dagger", steps=2000, batch_size=16, learning_rate=5e-4, validate_every=1000)
-    base = base.with_stage("dagger", steps_per_round=1000, episodes_per_round=1500, own_share=0.3)
-    base = base.with_stage("dagger", teacher_share=0.0, greedy=True, patience=4)
+    base = base.with_stage("dagger", steps=0)  # which made it worse
     return replace(
         base,
         model=replace(base.model, hidden=96, cross_layers=0, dropout=0.1),
@@ -95,7 +93,6 @@ def streets_cpu() -> TrainConfig:
     """map2seq-cpu's drone, more briefly, on the flights that `gela data routes` made in a scene of your own."""
     base = map2seq_cpu().for_task("aerial").with_settings(split="train", max_steps=250)
     base = base.with_stage("imitation", steps=2000, validate_every=1000)
-    base = base.with_stage("dagger", steps=500, steps_per_round=500, episodes_per_round=600)
     return replace(base, validation=ValidationConfig(episodes=200, metrics=("sr", "ndtw")))
 
 
