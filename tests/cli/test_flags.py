@@ -30,7 +30,7 @@ OWN = {"cvdn": {"--supervision"}, "reverie": {"--max-objects"}, "rxr": {"--langu
 @pytest.mark.parametrize("task", TASKS.built_in)
 def test_help_shows_only_what_applies(flags, task):
     every = INDOORS.union(IN_THE_AIR, *OWN.values())
-    expected = IN_THE_AIR if task == "aerial" else INDOORS | OWN.get(task, set())
+    expected = IN_THE_AIR if task in ("aerial", "map2seq") else INDOORS | OWN.get(task, set())
     assert flags("train", f"{task}-cpu") & every == flags("train", "houses-demo", "--task", task) & every == expected
     assert flags("eval", "--task", task, asked="--help") & every == {flag for flag in expected if "." not in flag}
 

@@ -7,9 +7,11 @@ import pytest
 
 from gela_envs.task import built_in_tasks
 
+WITH_HIDDEN_GOALS = [task for task in built_in_tasks() if task.name not in ("r4r", "map2seq")]
+
 
 @pytest.mark.matrix
-@pytest.mark.parametrize("task", [each for each in built_in_tasks() if each.name != "r4r"], ids=lambda task: task.name)
+@pytest.mark.parametrize("task", WITH_HIDDEN_GOALS, ids=lambda task: task.name)
 def test_a_submission_is_checked_for_missing_episodes_starts_and_edges(gela, tmp_path, task):
     split = next(name for name in task.splits(None) if name.startswith("test"))
     where, path = ["--task", task.name, "--split", split], tmp_path / "submit.json"

@@ -86,12 +86,14 @@ def test_the_ground_has_its_roads_parks_water_and_trees(tmp_path):
     osm.way([(60, -50), (60, 150)], highway="primary")
     osm.way([(200, -50), (200, 150)], highway="primary", tunnel="yes")
     osm.node((81, 81), natural="tree")
+    osm.node((79, 81), highway="traffic_signals")
     osm.box(40, 110, 80, 140, building="yes", height=20)
     scene = osm.scene(tmp_path)
     assert [at(scene, north, 125)[:2] for north in (45, 60)] == [(0, 20), (6, 20)]  # it spans the road
     found = [at(scene, north, 20)[2] for north in (20, 45, 55, 65, 200)]
     assert found == ["water", "grass", "road", "road", "pavement"]
     assert (at(scene, 81, 81), at(scene, 81, 83)) == ((0, 8, "tree"), (4, 8, "tree"))
+    assert at(scene, 79, 81) == (6, 8, "yellow")  # no crown hides a light
 
 
 def test_a_frame_shows_a_light_overhead_and_a_shops_kind(own_town):

@@ -83,7 +83,7 @@ RUN_ELSEWHERE = {
     "gela data speak": "training/test_speaking.py",
     "gela train aerial-gela": "cli/test_doctor.py",
     "gela data ground --task aerial": "envs/aerial/test_labels.py",
-    "gela train map2seq-cpu": "maps/test_map2seq.py",
+    "gela train map2seq-cpu": "training/test_flying.py",
     "gela eval runs/map2seq": "maps/test_map2seq.py",
     "gela train aerial-lag": "training/test_flying.py",
     "gela serve RUN --bind": "agent/test_serving.py, on loopback",

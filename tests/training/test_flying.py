@@ -157,9 +157,12 @@ def test_collisions_are_switched_for_each_stage(tmp_path, collisions):
 
 
 @pytest.mark.matrix
-@pytest.mark.parametrize("name", [name for name, recipe in PRESETS.items() if recipe().task == "aerial"])
+@pytest.mark.parametrize("name", [name for name, recipe in PRESETS.items() if recipe().task in ("aerial", "map2seq")])
 def test_every_aerial_preset_trains(tmp_path, name):
     config, small = preset(name), flight_config(dagger=1)
+    if config.teacher == "streets":  # which needs routes along streets
+        config = config.for_task("map2seq")
+        small = replace(small, split="dev@4", validation=replace(small.validation, split="dev"))
     if config.model.text_encoder:
         require_model(config.model.text_encoder)
     dagger = replace(small.dagger, steps=min(config.dagger.steps, 1))
@@ -170,7 +173,7 @@ def test_every_aerial_preset_trains(tmp_path, name):
     config = replace(config, rl=replace(config.rl, steps=min(config.rl.steps, 1), batch_size=2))
     shrunk = {name: getattr(small, name) for name in ("envs", "split", "eyes", "max_steps", "validation", "recurrent")}
     best = train(replace(config, imitation=replace(config.imitation, steps=1), dagger=dagger, **shrunk), tmp_path)
-    assert load_policy(best).interface.task == "aerial"
+    assert load_policy(best).interface.task == config.task
 
 
 def test_stages_that_draw_from_the_store_fly_the_teacher_once_and_rl_keeps_to_a_scene(tmp_path, monkeypatch):

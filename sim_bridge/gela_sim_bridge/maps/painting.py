@@ -97,16 +97,16 @@ def _open_passages(canvas: Canvas, streets: StreetLinks) -> None:
 
 
 def furnish(canvas: Canvas, features: MapFeatures) -> MapScene:
-    """Adds shop fronts, trees and traffic lights, and returns the scene."""
+    """Adds shop fronts, traffic lights, and trees where there is still room. Returns the scene."""
     signs = _put_up_signs(canvas, features)
-    for point in [*features.trees, *_trees_of_woods(canvas)]:
-        _plant(canvas, point)
     lights = np.reshape(features.lights, (-1, 2))
     lights = lights[features.extent.holds(lights)]
     for point in lights:
         crossing = canvas.around(point, _CROSSING_RADIUS_M)
         canvas.build(chosen(crossing, canvas.heights_m[crossing] == 0), 0, MATERIALS.index("marking"))
     canvas.hang(canvas.under(lights), *_LIGHT_M, MATERIALS.index("yellow"))
+    for point in [*features.trees, *_trees_of_woods(canvas)]:
+        _plant(canvas, point)
     return MapScene(features.extent, features.credit, canvas.city(), signs, features.streets, lights)
 
 
