@@ -82,8 +82,10 @@ class Pointer(nn.Module):
         leaving = torch.baddbmm(leaves + _LEAVE_BIAS, leave_queries, leave_keys.mT, alpha=_KEY**-0.5)
         fit = fit_queries @ fit_keys.mT / (_MOST_EVIDENCE * _KEY**0.5)
         if hints is not None:
-            leaving, fit = leaving + hints[..., 0], fit + hints[..., 1] / _MOST_EVIDENCE
-        leaving, evidence = leaving.sigmoid(), _MOST_EVIDENCE * fit.tanh()
+            leaving = leaving + hints[..., 0]
+            fit = fit + hints[..., 1] / _MOST_EVIDENCE
+        leaving = leaving.sigmoid()
+        evidence = _MOST_EVIDENCE * fit.tanh()
         first, jumps = next_stops(stops[..., 0] + _STOP_BIAS, text.packing.present)
         beliefs = [
             start if state.belief is None else functional.pad(state.belief, (0, start.shape[0] - state.belief.shape[0]))

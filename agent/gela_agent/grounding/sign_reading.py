@@ -23,6 +23,9 @@ _WHERE = len(_AHEAD_M) + 3  # and then its side, how far aside it is, and that i
 _KIND_ROWS, _KIND_CLASSES = 1021, 16  # token ids share the rows
 _ROLES, _KEY = 3, 16
 _REACH = 24  # words either way, within which a link knows how far it goes
+_FIRST_LINKS = ((0.0, 1.0), (5.0, 2.0), (12.0, 3.0))  # how many words on each role's links lead at first, give or take
+_NAME_BIAS, _KIND_BIAS = 2.0, -4.0  # at first a word's own tokens count, and the classes of kinds hardly do
+_WORD_PARTS = [1, _KIND_CLASSES, 2 * _WHERE, _ROLES * _KEY, _ROLES * _KEY]  # the widths of what is made of each word
 
 
 class SeenSigns(NamedTuple):
@@ -58,22 +61,19 @@ class SignReader(nn.Module):
         super().__init__()
         self.norm = nn.LayerNorm(hidden)
         self.kind_classes = nn.Parameter(torch.randn(_KIND_ROWS, _KIND_CLASSES))
-        self.words = nn.Linear(hidden, 1 + _KIND_CLASSES + 2 * _WHERE + 2 * _ROLES * _KEY)
+        self.words = nn.Linear(hidden, sum(_WORD_PARTS))
         offsets = torch.arange(-_REACH, _REACH + 1)
-        self.nearness = nn.Parameter(
-            1 - (offsets - torch.tensor([[0], [5], [12]])).abs() / torch.tensor([[1.0], [2], [3]])
-        )
+        centres, spreads = torch.tensor(_FIRST_LINKS).T[..., None]
+        self.nearness = nn.Parameter(1 - (offsets - centres).abs() / spreads)
         self.cue = nn.Linear(_ROLES * _WHERE, hidden)
 
     def forward(self, text: Tokens, signs: SeenSigns, steps: Packing) -> Found:
         words = text.packing.pad(self.words(self.norm(text.values[:, : self.norm.normalized_shape[0]])).float())
-        is_name, is_kind, hinting, queries, keys = words.split(
-            [1, _KIND_CLASSES, 2 * _WHERE, _ROLES * _KEY, _ROLES * _KEY], dim=2
-        )
+        is_name, is_kind, hinting, queries, keys = words.split(_WORD_PARTS, dim=2)
         episodes, length, _ = words.shape
         named = steps.pad(on_device(signs.named, words.device).flatten(1)).view(episodes, -1, length, _WHERE)
-        by_kind = torch.einsum("elc,etcw->etlw", (is_kind - 4).sigmoid(), self._by_class(signs, steps))
-        wheres = named * (is_name + 2).sigmoid()[:, None] + by_kind
+        by_kind = torch.einsum("elc,etcw->etlw", (is_kind + _KIND_BIAS).sigmoid(), self._by_class(signs, steps))
+        wheres = named * (is_name + _NAME_BIAS).sigmoid()[:, None] + by_kind
 
         places = torch.arange(length, device=words.device)
         nearness = self.nearness[:, (places - places[:, None]).clamp(-_REACH, _REACH) + _REACH]

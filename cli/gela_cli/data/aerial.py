@@ -67,16 +67,13 @@ def discretise(
     """
     require_at_least(0, max_gap_s=max_gap_s)
     flown = recordings.read_recording(recording, vehicle, max_gap_s)
-    known_scene, usual_simulator = flown.built_in_scene, "none" if flown.built_in_scene is None else "embedded"
-    if flown.map_scene:
-        known_scene, usual_simulator = flown.map_scene[0], f"map://{flown.map_scene[1]}"
-    scene = known_scene if scene is None else scene
+    scene = flown.scene if scene is None else scene
     if scene is None or not 0 <= scene < 2**31:
         raise InputError(f"{recording} does not say which scene it is in. Give its number as --scene.")
     name = name or (recording.absolute().parent.name if recording.stem == "airsim_rec" else recording.stem)
     if "/" in name or name.startswith("."):
         raise InputError(f"{name!r} cannot name a file. Give another --name.")
-    simulator = simulator or usual_simulator
+    simulator = simulator or flown.simulator
     draft = add_draft(out, name, flown, scene, scenario, simulator)
     across, up = draft.deviation_m
     print(f"{len(draft.moves)} moves, at most {across:.2f} m across and {up:.2f} m in height from the recording.")

@@ -49,10 +49,8 @@ def command(
     service = CityService(shown, text, dialect, gamepad)
     with RpcServer(service.settings.api_server_port if port is None else port, service.methods()) as server:
         print(f"airsim://127.0.0.1:{server.port}", flush=True)
-        print(
-            f"Showing {'built-in city' if isinstance(shown, int) else 'the scene in'} {scene}. Ctrl-C ends it.",
-            file=sys.stderr,
-        )
+        what = "built-in city" if isinstance(shown, int) else "the scene in"
+        print(f"Showing {what} {scene}. Ctrl-C ends it.", file=sys.stderr)
         server.serve_forever()
 
 

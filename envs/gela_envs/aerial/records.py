@@ -1,6 +1,6 @@
 """How AerialVLN's files write an episode and a pose."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gela_sim_bridge.pose import Pose
@@ -16,6 +16,11 @@ def unlabelled_record(name: str, flight: str, scene: int, text: str, start: Pose
         "start_position": start.position,
         "start_rotation": start.rotation_wxyz,
     }
+
+
+def reference_rows(poses: Iterable[Sequence[float]]) -> list[list[float]]:
+    """Returns poses as the rows of an episode's `reference_path`."""
+    return [[x, y, z, 0, 0, yaw] for x, y, z, yaw in poses]
 
 
 def pose_row(pose: Pose) -> list[float]:

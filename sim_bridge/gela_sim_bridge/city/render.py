@@ -95,7 +95,8 @@ def _walk(
             for above in range(first, row + 1):
                 distance = _meets(altitude, slopes[above], near, far, undersides[i, j], float(top))
                 if distance < far and depth[above, column] == SKY_DEPTH_M:
-                    lit = on_wall if distance == near else _UNDERNEATH if slopes[above] > 0 else 1.0
+                    on_flat = _UNDERNEATH if slopes[above] > 0 else 1.0
+                    lit = on_wall if distance == near else on_flat
                     _paint(rgb[above, column], palette[material], lit, distance * stretch, light)
                     depth[above, column] = distance * math.sqrt(stretch * stretch + slopes[above] * slopes[above])
             top, material = np.float32(0), bases[i, j]

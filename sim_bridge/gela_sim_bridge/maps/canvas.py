@@ -19,12 +19,12 @@ _FRACTION_BITS = 4  # of the coordinates that OpenCV draws by
 
 
 class Canvas:
-    def __init__(self, extent: Extent, material: str) -> None:
-        # A square of flat ground lies round the extent.
+    def __init__(self, extent: Extent) -> None:
+        """Begins with the extent paved, and a rim of one square round it."""
         self.shape = tuple(2 * math.ceil(side_m / 2 / CELL_M) + 2 for side_m in (extent.north_m, extent.east_m))
         self.heights_m = np.zeros(self.shape, np.float32)
         self.undersides_m = np.zeros(self.shape, np.float32)
-        self.materials = np.full(self.shape, MATERIALS.index(material), np.uint8)
+        self.materials = np.full(self.shape, MATERIALS.index("pavement"), np.uint8)
         self.bases = self.materials.copy()  # as the materials of a city's `Lowest`
         self._palette = PALETTE.tolist()
         self._numbers: dict[Colour, int] = {}

@@ -63,8 +63,12 @@ class Extent(NamedTuple):
         """Whether the box round some points reaches into it."""
         return len(points) > 0 and bool(self.holds(np.clip(0, points.min(axis=0), points.max(axis=0))))
 
+    @property
+    def is_too_large(self) -> bool:
+        return max(self.north_m, self.east_m) > LARGEST_SIDE_M
+
     def require_small(self, what: str, advice: str) -> None:
-        if max(self.north_m, self.east_m) > LARGEST_SIDE_M:
+        if self.is_too_large:
             raise InputError(
                 f"{what} is {self.east_m / 1000:,.1f} by {self.north_m / 1000:,.1f} km, and a scene is at most "
                 f"{LARGEST_SIDE_M / 1000:g} km each way. {advice}"

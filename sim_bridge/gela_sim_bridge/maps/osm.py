@@ -17,7 +17,7 @@ import shapely
 
 from gela_core.errors import InputError
 from gela_sim_bridge.maps import tags as meanings
-from gela_sim_bridge.maps.features import LARGEST_SIDE_M, Extent, Ground, MapFeatures, StreetLinks, Strip, along
+from gela_sim_bridge.maps.features import Extent, Ground, MapFeatures, StreetLinks, Strip, along
 from gela_sim_bridge.maps.tags import Tags
 
 LARGEST_FILE_BYTES = 10**9
@@ -47,7 +47,7 @@ def bounds(path: Path) -> Extent:
                 degrees.append((location.lat, location.lon))
             if len(degrees) == _NODES_AT_ONCE:
                 so_far = Extent.around(np.array(degrees))
-                if max(so_far.north_m, so_far.east_m) > LARGEST_SIDE_M:
+                if so_far.is_too_large:
                     return so_far
                 degrees = so_far.degrees(so_far.corners).tolist()
     if not degrees:
@@ -76,9 +76,9 @@ def _reading(path: Path) -> Iterator[osmium.io.File]:
     try:
         # osmium would hand a name such as "http:…" to curl, and an absolute path never looks like one.
         yield osmium.io.File(str(path.absolute()), _FORMATS[path.suffix.lower()])
+    except InputError:  # which is a ValueError too
+        raise
     except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
-        if isinstance(error, InputError):
-            raise
         raise InputError(f"{path} is not a whole OpenStreetMap file ({error}). Get it again.") from None
 
 

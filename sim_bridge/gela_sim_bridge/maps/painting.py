@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from gela_sim_bridge.city.terrain import MATERIALS, WALLS
 from gela_sim_bridge.maps.canvas import Canvas, Squares, chosen, whole_cells
-from gela_sim_bridge.maps.features import MapFeatures, MapPlace, Outline, StreetLinks, along
+from gela_sim_bridge.maps.features import MapFeatures, Outline, StreetLinks, along
 from gela_sim_bridge.maps.scene import MapScene
 from gela_sim_bridge.maps.signs import Signboards
 from gela_sim_bridge.simulator import CELL_M
@@ -24,7 +24,7 @@ _PASSAGE_M, _PASSAGE_RADIUS_M = 6.0, 6.0  # its height, and half its width
 
 
 def paint(features: MapFeatures) -> MapScene:
-    canvas = Canvas(features.extent, "pavement")
+    canvas = Canvas(features.extent)
     lay_ground(canvas, features)
     raise_buildings(canvas, features)
     _open_passages(canvas, features.streets)
@@ -78,7 +78,7 @@ def raise_buildings(canvas: Canvas, features: MapFeatures) -> None:
 
 
 def _raise(canvas: Canvas, squares: Squares, outline: Outline, height_m: float, whole: Outline) -> None:
-    """One with no colour gets a wall that depends only on the outline of the `whole` building."""
+    """Raises an outline. With no colour, it gets a wall that depends only on the outline of the `whole` building."""
     any_wall = list(WALLS)[crc32(whole.rings[0].round().astype(np.int64).tobytes()) % len(WALLS)]
     material = canvas.material(outline.colour) if outline.colour else MATERIALS.index(any_wall)
     underside_m = whole_cells(outline.underside_m)
@@ -134,7 +134,8 @@ def _put_up_signs(canvas: Canvas, features: MapFeatures) -> Signboards:
     places: list[tuple[str, str]] = []
     points, owners = [], []
     for place in features.places:
-        spots = _sign_spots(canvas, place._replace(points=place.points[features.extent.holds(place.points)]), streets)
+        inside = place.points[features.extent.holds(place.points)]
+        spots = _sign_spots(canvas, inside, streets)
         if place.front:
             for spot in spots:
                 front = canvas.around(spot, _FRONT_RADIUS_M)
@@ -146,14 +147,14 @@ def _put_up_signs(canvas: Canvas, features: MapFeatures) -> Signboards:
     return Signboards(places, np.reshape(points, (-1, 2)), np.array(owners, np.int64))
 
 
-def _sign_spots(canvas: Canvas, place: MapPlace, streets: KDTree) -> list[np.ndarray]:
+def _sign_spots(canvas: Canvas, points: np.ndarray, streets: KDTree) -> list[np.ndarray]:
     """Moves each of a place's points that is indoors towards the nearest street, until it is out of doors."""
-    if not streets.n or not len(place.points):
-        return list(place.points)
-    gaps_m, nearest = streets.query(place.points)
+    if not streets.n or not len(points):
+        return list(points)
+    gaps_m, nearest = streets.query(points)
     kept = gaps_m <= max(gaps_m.min(), _STREET_SIDE_M)
     spots = []
-    for point, street in zip(place.points[kept], streets.data[nearest[kept]], strict=True):
+    for point, street in zip(points[kept], streets.data[nearest[kept]], strict=True):
         way = along(np.array([point, street]), CELL_M / 2)
         outdoors = np.flatnonzero(~canvas.is_wall(canvas.under(way)))
         spots.append(way[outdoors[0]] if len(outdoors) else point)

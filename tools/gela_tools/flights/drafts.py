@@ -80,7 +80,7 @@ def add_draft(folder: Path, name: str, recording: Recording, scene: int, scenari
     moves, deviation = discretise(recording.poses)
     if not 1 <= len(moves) <= _MOST_MOVES:
         raise InputError(f"{name} has {len(moves):,} moves, and a flight needs from 1 to {_MOST_MOVES}. Fly it again.")
-    built_in = simulator == "embedded" or recording.built_in_scene is not None
+    built_in = "embedded" in (simulator, recording.simulator)
     draft = Draft(FORMAT_VERSION, scene, scenario, built_in, recording.poses[0], moves, deviation)
     if simulator != "none":
         with closing(Viewer(simulator)) as viewer:

@@ -12,7 +12,7 @@ from typing import Any
 from gela_core import InputError
 from gela_core.files import write_json
 from gela_envs.aerial.actions import STOP, poses_along
-from gela_envs.aerial.records import unlabelled_record
+from gela_envs.aerial.records import reference_rows, unlabelled_record
 from gela_envs.aerial.world.options import BUILT_IN_MARK
 from gela_sim_bridge.pose import Pose
 from gela_tools.flights.drafts import Draft
@@ -28,7 +28,7 @@ def episode_record(name: str, flight: str, scene: int, text: str, start: Pose, m
     poses = poses_along(start, moves)
     return unlabelled_record(name, flight, scene, text, start) | {
         "goals": [{"position": poses[-1].position}],
-        "reference_path": [[*pose.position, 0, 0, pose.yaw] for pose in poses],
+        "reference_path": reference_rows(poses),
         "actions": [*moves, STOP],
     }
 

@@ -26,8 +26,8 @@ _LIMIT_BYTES = 500_000_000  # an hour at the supplement's rate of one row a mill
 
 class Recording(NamedTuple):
     poses: list[Pose]
-    built_in_scene: int | None  # if it was flown in one of `gela sim`'s cities
-    map_scene: tuple[int, str] | None = None  # or in a map's: its number and its folder
+    scene: int | None = None  # if it was flown in `gela sim`
+    simulator: str = "none"  # the one that then shows that scene in this process
 
 
 class _Row(NamedTuple):
@@ -38,7 +38,8 @@ class _Row(NamedTuple):
 
 def record(client: AirSimClient, vehicle: str | None, path: Path, rate_hz: float, seconds: float) -> None:
     """Watch a vehicle that someone else flies. Each row is on disk at once, so Ctrl-C loses nothing."""
-    name, settings = vehicle or client.vehicles()[0], Settings.parse(client.settings(), "The simulator")
+    name = vehicle or client.vehicles()[0]
+    settings = Settings.parse(client.settings(), "The simulator")
     scene: dict[str, object] = {"GelaScene": settings.gela_scene}
     if settings.gela_scene_folder:
         scene["GelaSceneFolder"] = settings.gela_scene_folder
@@ -87,8 +88,8 @@ def read_recording(path: Path, vehicle: str | None = None, max_gap_s: float | No
     _require_no_gap(path, rows, max_gap_s)
     poses = [row.pose for row in rows]
     if not scene.isdecimal():
-        return Recording(poses, None)
-    return Recording(poses, None, (int(scene), folder)) if folder else Recording(poses, int(scene))
+        return Recording(poses)
+    return Recording(poses, int(scene), f"map://{folder}" if folder else "embedded")
 
 
 def _on_the_spot(first: _Row, second: _Row) -> bool:

@@ -164,7 +164,8 @@ class FlightView(PlainView):
         scenes = list(dict.fromkeys(record["scene"] for record in records))[:_MOST_CITIES]
         options = self.world.options
         is_named = options.simulator.startswith("map://")
-        if folder := options.simulator.removeprefix("map://") if is_named else options.map_folder:
+        folder = options.simulator.removeprefix("map://") if is_named else options.map_folder
+        if folder:
             shown = MapSimulator(folder, options)
             return {scene: _city_map(shown.city(int(scene))) | {"credit": shown.credit} for scene in scenes}
         return {scene: _city_map(build_city(int(scene))) for scene in scenes if options.built_in}

@@ -92,8 +92,8 @@ def _round_zero(folder: Path) -> Iterator[Trajectory]:
 def _every_change_shows(world: World, options: WorldOptions) -> bool:
     """Tells whether `_key` covers the flights. It cannot see a user's own code, a running simulator, or the seed."""
     only_resnets = options.task is AERIAL and has_resnets(options) and len(options.wrappers) == 1
-    is_elsewhere = is_on_running_simulator(options) or options.own_parts
-    return only_resnets and world.teacher_repeats and not is_elsewhere
+    has_our_simulator = not (is_on_running_simulator(options) or options.own_parts)
+    return only_resnets and world.teacher_repeats and has_our_simulator
 
 
 def _key(world: World, options: WorldOptions) -> object:

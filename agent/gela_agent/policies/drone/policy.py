@@ -146,6 +146,9 @@ class AerialGela(Backbone):
             odometry.append(own_odometry)
             history.append(own_history)
             logs.append(log)
+        signs = None
+        if self.pointer and self.interface.signs:  # only a pointer reads them
+            signs = SeenSigns.of(seen, [each.ids for each in memories], per_episode)
         states = FlightStates(
             text=Tokens.of([memory.text for memory in memories]),
             per_episode=per_episode,
@@ -154,7 +157,7 @@ class AerialGela(Backbone):
             previous_actions=actions,
             odometry=np.concatenate(odometry),
             history=np.concatenate(history),
-            signs=SeenSigns.of(seen, [each.ids for each in memories], per_episode) if self.interface.signs else None,
+            signs=signs,
         )
         return states, logs
 

@@ -14,7 +14,7 @@ from gela_envs.aerial.cities import SPLITS, VOCABULARY_FILE, directions, pilots,
 from gela_envs.aerial.cities.routes import plan_route
 from gela_envs.aerial.cities.stretches import Flown, Mention
 from gela_envs.aerial.cities.wording import UNSEEN_WRITERS, WRITERS
-from gela_envs.aerial.records import unlabelled_record
+from gela_envs.aerial.records import reference_rows, unlabelled_record
 from gela_envs.language.grammar import Passage
 from gela_envs.language.vocabulary import AERIAL_SPECIAL_TOKENS
 from gela_sim_bridge.city.pilot_plan import PILOT_SCENES
@@ -63,7 +63,7 @@ def _flights(split: str, scene: int) -> Iterator[tuple[str, Flown, _Told]]:
 
 
 def _episodes(name: str, scene: int, flown: Flown, told: _Told, labelled: bool) -> Iterator[dict[str, Any]]:
-    rows = np.round([(pose.x, pose.y, pose.z, 0, 0, pose.yaw) for pose in flown.poses], 4).tolist()
+    rows = np.round(reference_rows(flown.poses), 4).tolist()
     labels = {"goals": [{"position": rows[-1][:3]}], "reference_path": rows, "actions": [*flown.actions, STOP]}
     for index, passage in enumerate(told):
         record = unlabelled_record(f"{name}_{index}", name, scene, passage.text, flown.poses[0])

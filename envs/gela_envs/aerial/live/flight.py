@@ -17,7 +17,7 @@ from gela_core.files import append_line, write_json
 from gela_core.signals import uninterrupted
 from gela_envs.aerial.actions import NAMES, STOP, UP, after
 from gela_envs.aerial.live.world import LiveWorld, rehearse
-from gela_envs.aerial.records import row_pose, unlabelled_record
+from gela_envs.aerial.records import reference_rows, row_pose, unlabelled_record
 from gela_envs.aerial.task import AERIAL
 from gela_envs.aerial.world.cameras import DEPTH_RANGE_M, has_collided
 from gela_envs.aerial.world.options import AerialOptions
@@ -131,7 +131,7 @@ class LiveFlight:
             self._require_whole(text)
             more: dict[str, Any] = {"episode_id": episode_id, "trajectory_id": dataset.trajectory_ids[episode]}
             if dataset.labelled:
-                rows = [[*row[:3], 0, 0, row[3]] for row in flight.reference.tolist()]
+                rows = reference_rows(flight.reference.tolist())
                 more |= {"goals": [{"position": flight.goal}], "reference_path": rows}
             world = self._typed_world(text, flight.scene, flight.start, more)
         self.out.mkdir(parents=True, exist_ok=True)

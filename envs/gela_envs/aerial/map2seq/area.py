@@ -15,7 +15,7 @@ _LEAST_GROUND_M = 8.0  # half the width of a park or a car park whose outline is
 
 def build_scene(files: Map2SeqFiles, folder: Path) -> None:
     features = _features(files)
-    squares = canvas.Canvas(features.extent, "pavement")
+    squares = canvas.Canvas(features.extent)
     is_mapped = np.zeros(squares.shape, bool)
     if files.map:
         from gela_sim_bridge.maps.osm import bounds, read_map  # only this needs the `maps` extra

@@ -143,10 +143,8 @@ def _rows(path: Path, kind: type[_Row]) -> Iterator[tuple[int, _Row]]:
     fields: Any = kind._fields  # type: ignore[attr-defined]
     for number, line in text_lines(path, "one of map2seq's files", _LIMIT_BYTES):
         if line.strip():
+            cells = [each.strip() for each in line.split(",", len(fields) - 1)]
             try:
-                yield (
-                    number,
-                    msgspec.convert([each.strip() for each in line.split(",", len(fields) - 1)], kind, strict=False),
-                )
+                yield number, msgspec.convert(cells, kind, strict=False)
             except msgspec.ValidationError as error:
                 raise InputError(f"{path}, line {number}: {error}. Each line must be {','.join(fields)}.") from None

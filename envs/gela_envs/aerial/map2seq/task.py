@@ -71,11 +71,11 @@ class Map2SeqTask(AerialTask):
     }
 
     def splits(self, data: Path | None) -> list[str]:
-        """Leaves out those that are made from train."""
+        """Returns the files' own splits, without those that are made from train."""
         return list(_files(data).splits)
 
     def published_scores(self, split: str, data: str | Path | None) -> Rows:
-        """They are of the unseen splits, and are shown whichever files the data has."""
+        """Returns the scores on the unseen splits, whichever files the data has."""
         return Task.published_scores(self, "dev" if split == "val_unseen" else split, data)
 
 

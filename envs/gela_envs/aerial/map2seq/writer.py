@@ -29,40 +29,42 @@ _Route = tuple[RouteRecord, list[int]]
 class SplitWriter:
     def __init__(self, files: Map2SeqFiles) -> None:
         self._files = files
-        self._streets = [Streetscape(open_scene(scene_folder(files), mirrored)) for mirrored in (False, True)]
+        self._streets = Streetscape(open_scene(scene_folder(files)))
         self._numbers, _ = files.nodes()
         self._nodes: dict[str, list[int]] = {}  # of each flight
 
     def write(self, split: str, folder: Path) -> None:
         if split in self._files.splits:
-            episodes = list(self._told_by_people(self._files.routes(split, self._numbers)))
+            episodes = list(self._told_by_people(self._files.routes(split, self._numbers), self._streets))
         elif split == "augmented":
             episodes = list(self._augmented(self._parts["fit"]))
         else:
-            episodes = list(self._told_by_people(self._parts[split]))
+            episodes = list(self._told_by_people(self._parts[split], self._streets))
         write_json(folder / f"{split}.json", {"episodes": episodes})
         write_json(folder / ROUTES_FILE, self._nodes)
 
     @cached_property
     def _parts(self) -> dict[str, list[_Route]]:
         routes = self._files.routes("train", self._numbers)
-        goals_north_m = self._streets[0].graph.nodes[[nodes[-1] for _, nodes in routes], 0]
+        goals_north_m = self._streets.graph.nodes[[nodes[-1] for _, nodes in routes], 0]
         held_out = set(np.argsort(goals_north_m, kind="stable")[: math.ceil(_HELD_OUT_SHARE * len(routes))].tolist())
         return {
             "held_out": [route for number, route in enumerate(routes) if number in held_out],
             "fit": [route for number, route in enumerate(routes) if number not in held_out],
         }
 
-    def _told_by_people(self, routes: Iterable[_Route], mirrored: bool = False) -> Iterator[dict[str, Any]]:
+    def _told_by_people(self, routes: Iterable[_Route], streets: Streetscape) -> Iterator[dict[str, Any]]:
         names, texts, flights = [], [], []
         for record, nodes in routes:
             name, text = str(record.instructions_id), record.navigation_text
             heading_rad = math.radians(record.start_heading)
-            if mirrored:
-                name, text, heading_rad = f"{name}-mirrored", mirrored_text(text), -heading_rad
+            if streets.scene.is_mirrored:
+                name += "-mirrored"
+                text = mirrored_text(text)
+                heading_rad = -heading_rad
             names.append(name)
             texts.append(text)
-            flights.append(StreetFlight(self._streets[mirrored], nodes, heading_rad))
+            flights.append(StreetFlight(streets, nodes, heading_rad))
             self._nodes[name] = nodes
         for name, text, flight, turns in zip(names, texts, flights, turn_labels(texts, flights), strict=True):
             phrases = sorted(turns + name_labels(text, flight), key=lambda phrase: phrase.span)
@@ -72,8 +74,8 @@ class SplitWriter:
         allowed = np.zeros(len(self._numbers), bool)
         allowed[[node for _, nodes in routes for node in nodes]] = True
         rng = Random("augmented")
-        for mirrored, streets in enumerate(self._streets):
-            for episode in self._told_by_people(routes, bool(mirrored)):
+        for streets in (self._streets, Streetscape(self._streets.scene.mirrored())):
+            for episode in self._told_by_people(routes, streets):
                 yield from (episode | {"episode_id": f"{episode['episode_id']}_{copy}"} for copy in range(_REPEATS))
             count = _NEW_ROUTES * len(routes) // 2
             for flight in tracked(random_flights(streets, allowed, count, rng), "new routes", count):

@@ -81,8 +81,10 @@ class _Guide:
             self._go_through(waiting, only_lights=junction.has_light)
             self._pass_places(junction.at_m)
             which = "the (next|next|next|following|following|upcoming)" if alike else "the( next| next| first|||)"
-            is_block_end = not waiting and self._chance(0.1)
-            named = self._named(junction, *(("the", "end of the block") if is_block_end else (which,)))
+            if not waiting and self._chance(0.1):
+                named = self._named(junction, "the", "end of the block")
+            else:
+                named = self._named(junction, which)
         slots = self._corner_slots(junction, self._rng.choice(["with", "with", "after"]))
         self._say(rule, junction=named, side=self._side(junction), **slots)
 
@@ -99,9 +101,8 @@ class _Guide:
             if count > 1:
                 things = "{lights}" if first.has_light else "{crossings}"
                 more = " more" if told_light and self._chance(0.5) else ""
-                which = (
-                    f"{_NUMBERS[count - 1]}{more}" if more or self._chance(0.5) else f"the next {_NUMBERS[count - 1]}"
-                )
+                number = _NUMBERS[count - 1]
+                which = f"{number}{more}" if more or self._chance(0.5) else f"the next {number}"
                 rule, named = "{crossing_several}", self._named(last, which, things)
             elif not first.has_light and len(first.arms) == 2 and self._chance(0.6):
                 street = f"(side |)street on (the|your) {max(first.arms)}"
@@ -149,7 +150,8 @@ class _Guide:
 
     def _place_slots(self, place: Passed, junction: Junction) -> dict[str, Slot]:
         ahead_m, right_m = self._flight.seen_from(junction.at_m, place.point)
-        side, depth = "right" if right_m > 0 else "left", "far" if ahead_m > 0 else "near"
+        side = "right" if right_m > 0 else "left"
+        depth = "far" if ahead_m > 0 else "near"
         corner = f"on (the corner|the corner|(the|your) {side}( corner|)|the {depth} {side} corner|the {depth} corner)"
         name = partial(self._name, place, junction.row)
         return {"corner_name": name, "corner": corner, "corner_place": "{corner_name} {corner}"}
@@ -208,7 +210,8 @@ class _Guide:
         elif beyond:
             share = (end_m - latest_m) / (beyond.at_m - latest_m)
             fraction = min(WORDING["fractions"], key=lambda each: abs(float(each) - share))
-            rule, slots["fraction"] = "{stop_in_block}", self._rng.choice(WORDING["fractions"][fraction])
+            rule = "{stop_in_block}"
+            slots["fraction"] = self._rng.choice(WORDING["fractions"][fraction])
         else:
             rule = f"{{go}}{{ahead}} about {10 * round((end_m - latest_m) / 10)} (metres|meters) and {{stop}}. "
         start = len(self.telling.text)
@@ -231,7 +234,8 @@ class _Guide:
         later = [each for each in near if self._ahead_of_goal_m(each) > _AT_M / 2]
         if ahead_m < -_AT_M / 2 and later and self._chance(0.4):
             return "{between}", self._roadside_slots(place, self._last_row, min(later, key=self._ahead_of_goal_m))
-        rule = "{level_with}" if abs(ahead_m) < _AT_M else "{short_of}" if ahead_m > 0 else "{beyond}"
+        off_level = "{short_of}" if ahead_m > 0 else "{beyond}"
+        rule = "{level_with}" if abs(ahead_m) < _AT_M else off_level
         return rule, self._roadside_slots(place, self._last_row)
 
     def _is_by_goal(self, place: Passed) -> bool:

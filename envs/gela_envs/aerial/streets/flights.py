@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from gela_envs.aerial.actions import STEP_LIMIT, STOP, after
 from gela_envs.aerial.labels.phrases import FlightPhrase, Seen
 from gela_envs.aerial.landmarks import in_frame
-from gela_envs.aerial.records import unlabelled_record
+from gela_envs.aerial.records import reference_rows, unlabelled_record
 from gela_envs.aerial.streets.graph import StreetGraph
 from gela_envs.aerial.teachers.streets import StreetFollower
 from gela_sim_bridge.city.terrain import BASE_M
@@ -91,7 +91,7 @@ class StreetFlight:
     def _labels(self) -> dict[str, Any]:
         return {
             "goals": [{"position": [*self.line[-1].tolist(), -HEIGHT_M]}],
-            "reference_path": np.round([(x, y, z, 0, 0, yaw) for x, y, z, yaw in self.poses], 4).tolist(),
+            "reference_path": np.round(reference_rows(self.poses), 4).tolist(),
             "actions": [*self.actions, STOP],
             "waypoints": self.waypoints.tolist(),
         }
@@ -120,7 +120,7 @@ class StreetFlight:
 
     @cached_property
     def junctions(self) -> list[Junction]:
-        """In order. A light between junctions counts as one, and so does a sharp bend."""
+        """The junctions that it passes, in order. A light between two counts as one, and so does a sharp bend."""
         graph = self.streets.graph
         light_gaps_m = self.streets.lights.query(self.line)[0]
         around_m = np.pad(light_gaps_m, 1, constant_values=np.inf)
@@ -172,7 +172,7 @@ class StreetFlight:
 
     @cached_property
     def places(self) -> list[Passed]:
-        """In the order that they are passed."""
+        """The places whose signs it sees, in the order that it passes them."""
         scene = self.streets.scene
         sightings = defaultdict(list)  # by place
         for row, pose in enumerate(self.poses):

@@ -40,8 +40,8 @@ class StreetGraph:
         links = dijkstra(self.lengths_m, indices=goal, unweighted=True, limit=_NEAR_LINKS)
         if np.isinf(links[node]):
             links = dijkstra(self.lengths_m, indices=goal, unweighted=True)
-        joined = np.flatnonzero(np.isfinite(links))
         if np.isinf(links[node]):
+            joined = np.flatnonzero(np.isfinite(links))
             node = joined.item(np.linalg.norm(self.nodes[joined] - self.nodes[node], axis=1).argmin())
         return links.item(node)
 

@@ -86,12 +86,13 @@ def _matches(words: list[_Word], place: Passed, by_kind: bool) -> Iterator[_Matc
         share = letters / sum(map(len, name))
         telling = [word for word in words[first:end] if may_name(word.plain)]
         is_whole = share == 1 and (telling or words[first].is_proper)
-        if is_whole or (
-            telling and all(word.is_proper for word in telling) and _is_all_of_a_name(words, first, end, share)
-        ):
+        has_capitals = telling and all(word.is_proper for word in telling)
+        if is_whole or (has_capitals and _is_all_of_a_name(words, first, end, share)):
             yield _Match(first, end, share, place)
+    if not by_kind:
+        return
     kind = [word.plain for word in _words(place.kind)]
-    for first, end, letters in _runs(words, kind) if by_kind else ():
+    for first, end, letters in _runs(words, kind):
         if letters == sum(map(len, kind)):
             yield _Match(first, end, 0.0, place)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gela_envs.aerial.labels.phrases import FlightPhrase
 from gela_envs.aerial.streets.flights import Junction, StreetFlight
+from gela_envs.language.pace import lead, log_fit
 
 _SIDE = re.compile(r"\b(left|right)(?=(most|hand|s)?\b)", re.IGNORECASE)
 # "Right" means "just" before a word of place or time, unless it is a direction to go in, or a side to be on.
@@ -80,7 +81,7 @@ def _matched(words: list[_SideWord], flight: StreetFlight, odds: dict[str, float
         for count, word in enumerate(words):
             choices = [best[-1], (earlier[count + 1][0] + _UNTOLD, earlier[count + 1][1])]
             if word.side == turn.turn:
-                pace = -0.5 * ((word.share - turn.at_m / max(flight.length_m, 1)) / _SPREAD) ** 2
+                pace = log_fit(lead(turn.at_m / max(flight.length_m, 1), word.share, _SPREAD))
                 score = earlier[count][0] + sum(odds[each] for each in word.context) + pace
                 choices.append((score, [*earlier[count][1], (word, turn)]))
             best.append(max(choices, key=lambda choice: choice[0]))

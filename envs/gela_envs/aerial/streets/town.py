@@ -20,8 +20,8 @@ _VALIDATION_SHARE = 0.1  # as many routes as train has
 def write_town_splits(folder: Path, routes: int, instructions: int, seed: int) -> dict[str, int]:
     """Writes the splits into a scene's folder, and returns how many episodes each has.
 
-    val_unseen keeps to the streets at one end of the scene, which the others never enter. Every other flight of train
-    is in the scene's mirror image.
+    val_unseen keeps to the streets at one end of the scene, which the others never enter. Half of train's flights
+    are in the scene's mirror image.
     """
     require_at_least(1, routes=routes, instructions=instructions)
     streets, mirrored = (Streetscape(open_scene(folder, each)) for each in (False, True))

@@ -102,10 +102,11 @@ class AerialOptions(SimulatorOptions, TextOptions):
         return f"map://{absolute(folder)}" if folder else self.simulator
 
     def open_simulator(self, rank: int = 0) -> Simulator | None:
-        if self.address == "embedded" and not self.built_in:
+        address = self.address
+        if address == "embedded" and not self.built_in:
             choices = SIMULATORS.removeprefix("'embedded', ")
             raise InputError(f"Real episodes cannot be flown in the built-in city. Give a simulator: {choices}.")
-        return open_simulator(self.address, self, cache_root(), rank)
+        return open_simulator(address, self, cache_root(), rank)
 
     def dataset(self) -> AerialDataset:
         return AerialDataset(self.data, self.split, self.scenes)
@@ -132,9 +133,8 @@ class AerialOptions(SimulatorOptions, TextOptions):
 
     def for_baseline(self) -> Self:
         """Shrinks the colour frame, which nothing reads. The built-in city draws frames of one size in one pass."""
-        shrinks = (
-            self.simulator.partition("://")[0] in ("embedded", "map") and self.rgb_size == SimulatorOptions.rgb_size
-        )
+        is_drawn_here = self.simulator.partition("://")[0] in ("embedded", "map")
+        shrinks = is_drawn_here and self.rgb_size == SimulatorOptions.rgb_size
         return replace(super().for_baseline(), rgb_size=self.depth_size if shrinks else self.rgb_size)
 
     def identity(self) -> dict[str, Any]:

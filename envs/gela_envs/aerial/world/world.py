@@ -14,7 +14,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 from gela_core import InputError, SimulatorFault
 from gela_envs.aerial.actions import ACTIONS, STEP_M, STOP, after
 from gela_envs.aerial.cities import VOCABULARY_FILE
-from gela_envs.aerial.dataset import AerialDataset
+from gela_envs.aerial.dataset import AerialDataset, Flight
 from gela_envs.aerial.labels.phrases import labels_file
 from gela_envs.aerial.labels.targets import PhraseTargets, SplitTargets
 from gela_envs.aerial.records import pose_row, row_pose
@@ -105,7 +105,7 @@ class AerialWorld(PartlyShared, World):
 
     def start(self, slots: np.ndarray, episodes: np.ndarray, seeds: np.ndarray) -> None:
         for slot, episode, seed in zip(slots.tolist(), episodes.tolist(), seeds.tolist(), strict=True):
-            self._drones[slot] = Drone(episode, self.dataset, self.options, seed)
+            self._drones[slot] = Drone(episode, self.dataset.flight(episode), self.options, seed)
             ids = self.instruction(episode)
             self._instructions[slot] = np.pad(ids, (0, self.options.max_tokens - len(ids)))
             self.faults.pop(slot, None)
@@ -310,8 +310,7 @@ def _require_teachable(dataset: AerialDataset, teacher: str) -> None:
 class Drone:
     """One drone on one episode: where it has been, what it earns, and how it scores."""
 
-    def __init__(self, episode: int, dataset: AerialDataset, options: AerialOptions, seed: int) -> None:
-        flight = dataset.flight(episode)
+    def __init__(self, episode: int, flight: Flight, options: AerialOptions, seed: int) -> None:
         self.episode, self.flight, self._options = episode, flight, options
         self.poses = [_pushed(flight.start, options.start_push_m, seed)]
         self.previous_action = STOP
