@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim import AdamW, Optimizer
 
 from gela_agent import Policy, noise
 from gela_agent.devices import using_threads
 from gela_training.distributed.learner_group import ALONE, LearnerGroup
+from gela_training.engine.muon import Muon, layer_matrices
 from gela_training.stages.objectives import Divisible
 from gela_training.stages.stage import StageConfig
 
@@ -65,22 +67,18 @@ class Learner:
         self._config = config
         self._budget = micro_batch_tokens
         self._threads = threads
-        kinds = defaultdict[tuple[bool, float], dict[str, Tensor]](dict)
-        for name, weight in policy.named_parameters():
-            if weight.requires_grad:
-                is_exempt = weight.ndim == 1 and not config.decay_vectors
-                kinds[is_exempt, policy.rate_share(name)][name] = weight
-        self._trained: dict[str, Tensor] = {}
-        groups = []
-        for (is_exempt, rate_share), weights in sorted(kinds.items()):
-            self._trained |= weights
-            decay = 0.0 if is_exempt else config.weight_decay
-            groups.append({"params": list(weights.values()), "weight_decay": decay, "share": rate_share})
-        self._optimiser = torch.optim.AdamW(groups, betas=config.betas, eps=config.epsilon, fused=True)
+        trained = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
+        matrices = layer_matrices(policy) if config.optimiser == "muon" else set()
+        groups = self._groups({name: weight for name, weight in trained.items() if name not in matrices})
+        self._optimisers: list[Optimizer] = [AdamW(groups, betas=config.betas, eps=config.epsilon, fused=True)]
+        if groups := self._groups({name: weight for name, weight in trained.items() if name in matrices}):
+            self._optimisers.append(Muon(groups, threads.map))
+        self._trained = {name: trained[name] for optimiser in self._optimisers for name in _names(optimiser)}
 
     def backpropagate(self, batches: Sequence[Divisible], seed: int) -> dict[str, float]:
         """Leave the clipped gradient on the weights. Returns each loss, and the gradient's norm before clipping."""
-        self._optimiser.zero_grad()
+        for optimiser in self._optimisers:
+            optimiser.zero_grad()
         torch.manual_seed(seed + self._group.rank)
         parts = [(batch, items) for batch in batches if batch.items for items in self._divide(batch)]
         work = [_MicroBatch(batch, items, seed + number) for number, (batch, items) in enumerate(parts)]
@@ -106,26 +104,40 @@ class Learner:
         return report
 
     def apply(self, step: int) -> None:
-        for group in self._optimiser.param_groups:
-            group["lr"] = self._config.rate_at(step) * group["share"]
-        self._optimiser.step()
+        for optimiser in self._optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = self._config.rate_at(step) * group["share"]
+            optimiser.step()
 
     def state_dict(self) -> dict[str, Tensor]:
-        """Returns AdamW's moments, as flat tensors named after their weights."""
+        """Returns the optimisers' moments, as flat tensors named after their weights."""
         return {
             f"optimiser.{name}.{moment}": value
-            for name, weight in self._trained.items()
-            for moment, value in self._optimiser.state.get(weight, {}).items()
+            for optimiser in self._optimisers
+            for name in _names(optimiser)
+            for moment, value in optimiser.state.get(self._trained[name], {}).items()
         }
 
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
-        numbers = {name: number for number, name in enumerate(self._trained)}
-        state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        moments: dict[str, dict[str, Tensor]] = defaultdict(dict)
         for key, tensor in tensors.items():
             if key.startswith("optimiser."):
                 name, _, moment = key.removeprefix("optimiser.").rpartition(".")
-                state[numbers[name]][moment] = tensor
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": dict(state)})
+                moments[name][moment] = tensor
+        for optimiser in self._optimisers:
+            state = {number: moments[name] for number, name in enumerate(_names(optimiser)) if name in moments}
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+
+    def _groups(self, weights: dict[str, Tensor]) -> list[dict[str, Any]]:
+        """Returns an optimiser's groups: the weights that share a decay and a rate."""
+        kinds = defaultdict[tuple[bool, float], list[tuple[str, Tensor]]](list)
+        for name, weight in weights.items():
+            is_exempt = weight.ndim == 1 and not self._config.decay_vectors
+            kinds[is_exempt, self._policy.rate_share(name)].append((name, weight))
+        return [
+            {"params": named, "weight_decay": 0.0 if is_exempt else self._config.weight_decay, "share": rate_share}
+            for (is_exempt, rate_share), named in sorted(kinds.items())
+        ]
 
     def _differentiate_all(self, work: Sequence[_MicroBatch]) -> Iterator[_Gradients]:
         """Threads share the policy and so its mode, which changes only between batches."""
@@ -156,3 +168,8 @@ class Learner:
             if all(len(batch) == 1 or sizes[batch].sum() * threads <= self._budget for batch in batches):
                 break
         return [[whole.items[index] for index in batch] for batch in batches]
+
+
+def _names(optimiser: Optimizer) -> list[str]:
+    """Returns the names of its weights, in the order that it numbers them."""
+    return [name for group in optimiser.param_groups for name in group["param_names"]]

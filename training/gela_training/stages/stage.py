@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import get_annotations
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,19 +28,19 @@ from gela_training.stages.rounds import Best, Rounds
 
 @dataclass(frozen=True)
 class StageConfig:
-    """What every stage has. Each starts a fresh AdamW from the weights that the stage before it left.
+    """What every stage has. Each starts a fresh optimiser from the weights that the stage before it left.
 
     A subclass adds its own settings, and writes `build`.
     """
 
     steps: int = 0  # updates; 0 skips the stage
     batch_size: int = 64  # episodes in each update
-    learning_rate: float = 1e-3  # AdamW's, at its peak
+    learning_rate: float = 1e-3  # at its peak
     warmup_steps: int = 0  # the rate rises linearly over these
     final_rate_share: float = 1.0  # and then falls linearly, to this share of itself at the last step
     betas: tuple[float, float] = (0.9, 0.999)  # AdamW's
     epsilon: float = 1e-8  # AdamW's
-    weight_decay: float = 0.01  # AdamW's
+    weight_decay: float = 0.01  # decoupled, as in AdamW
     decay_vectors: bool = True  # False exempts biases and the norms' gains
     clip_norm: float = 40.0  # the gradient is clipped to this norm, but for the critic's part
     validate_every: int = 500  # steps; a stage's last step and the end of a DAgger round validate too
@@ -48,6 +48,8 @@ class StageConfig:
     features: str | None = only_with("features", None)  # its own file, in place of the run's features and mix_features
     # More losses on each of its batches: my.module:NAME, or "object" for naming an object wherever it is in sight.
     objectives: tuple[str | Objective, ...] = field(default=(), kw_only=True)
+    # "muon" moves the layers' matrices by Muon, and the rest by AdamW. A small model learns more from each update.
+    optimiser: Literal["adamw", "muon"] = field(default="adamw", kw_only=True)
 
     def __post_init__(self) -> None:
         if "__dataclass_fields__" not in vars(kind := type(self)) and get_annotations(kind):
