@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from itertools import pairwise
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -29,7 +30,7 @@ from gela_envs.aerial.map2seq.metrics import edit_distance, street_scores
 from gela_envs.aerial.map2seq.task import MAP2SEQ
 from gela_envs.aerial.streets.directions import describe
 from gela_envs.aerial.streets.flights import StreetFlight, Streetscape
-from gela_envs.aerial.streets.generating import random_flights
+from gela_envs.aerial.streets.generating import intricate_flights, random_flights
 from gela_envs.aerial.streets.graph import StreetGraph
 from gela_envs.aerial.streets.names import named_places
 from gela_envs.aerial.streets.sides import mirrored_text, turn_labels
@@ -94,7 +95,7 @@ def test_a_result_file_is_told_from_aerialvlns_and_scores_the_same(data, tmp_pat
 
 def test_the_built_in_town_never_changes():
     digests = [file_digest(path) for path in sorted(built_in_folder().glob("*/**/*.*"))]
-    assert digest(digests) == "a3ea6c546cc978f55f02"
+    assert digest(digests) == "00832120e5846fa08c88"
 
 
 def test_no_observation_depends_on_the_route(data):
@@ -170,6 +171,25 @@ def test_generated_directions_tell_each_turn_in_order_and_its_word_is_found_agai
         total += len(true)
     assert total > 60
     assert right / total > 0.9
+
+
+def test_a_turn_onto_a_divided_road_counts_once_whether_its_sides_count_apart_or_not():
+    route = [(10.0 * each, 0) for each in range(7)] + [(60, 10.0 * each) for each in range(1, 6)]
+    nodes = np.array([*route, (50, -10), (70, 0), (70, 10)])  # side streets at the corner, and before and after it
+    links = np.array([*pairwise(range(len(route))), (5, 12), (6, 13), (7, 14)])
+    streets = Streetscape(SimpleNamespace(streets=StreetLinks(nodes, links), lights=nodes[[5, 7]]))
+    flight = StreetFlight(streets, list(range(len(route))))
+    assert [(each.turn, each.is_double) for each in flight.junctions] == [("right", True)]
+    assert [(each.turn, each.is_double) for each in flight.crossings] == [("right", False), ("", False)]
+
+
+def test_intricate_flights_turn_more_than_random_ones(flights):
+    def turns(some):
+        return np.mean([sum(bool(junction.turn) for junction in each.junctions) for each in some])
+
+    chosen = list(intricate_flights(iter(flights), among=3))
+    assert len(chosen) == len(flights) // 3
+    assert turns(chosen) > turns(flights) + 0.3
 
 
 def test_names_are_found_as_people_write_them(flights):

@@ -25,6 +25,7 @@ _ROLES, _KEY = 3, 16
 _REACH = 24  # words either way, within which a link knows how far it goes
 _FIRST_LINKS = ((0.0, 1.0), (5.0, 2.0), (12.0, 3.0))  # how many words on each role's links lead at first, give or take
 _NAME_BIAS, _KIND_BIAS = 2.0, -4.0  # at first a word's own tokens count, and the classes of kinds hardly do
+_GAIN = 8.0  # the two tables and the cue's sparse input are scaled up, or they would learn far slower than the layers
 _WORD_PARTS = [1, _KIND_CLASSES, 2 * _WHERE, _ROLES * _KEY, _ROLES * _KEY]  # the widths of what is made of each word
 
 
@@ -57,14 +58,17 @@ class Found(NamedTuple):
 
 
 class SignReader(nn.Module):
+    first_nearness: Tensor
+
     def __init__(self, hidden: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(hidden)
-        self.kind_classes = nn.Parameter(torch.randn(_KIND_ROWS, _KIND_CLASSES))
+        self.kind_classes = nn.Parameter(torch.randn(_KIND_ROWS, _KIND_CLASSES) / _GAIN)
         self.words = nn.Linear(hidden, sum(_WORD_PARTS))
         offsets = torch.arange(-_REACH, _REACH + 1)
         centres, spreads = torch.tensor(_FIRST_LINKS).T[..., None]
-        self.nearness = nn.Parameter(1 - (offsets - centres).abs() / spreads)
+        self.register_buffer("first_nearness", 1 - (offsets - centres).abs() / spreads, persistent=False)
+        self.nearness = nn.Parameter(torch.zeros_like(self.first_nearness))
         self.cue = nn.Linear(_ROLES * _WHERE, hidden)
 
     def forward(self, text: Tokens, signs: SeenSigns, steps: Packing) -> Found:
@@ -76,7 +80,8 @@ class SignReader(nn.Module):
         wheres = named * (is_name + _NAME_BIAS).sigmoid()[:, None] + by_kind
 
         places = torch.arange(length, device=words.device)
-        nearness = self.nearness[:, (places - places[:, None]).clamp(-_REACH, _REACH) + _REACH]
+        by_offset = self.first_nearness + _GAIN * self.nearness
+        nearness = by_offset[:, (places - places[:, None]).clamp(-_REACH, _REACH) + _REACH]
         queries, keys = (each.unflatten(2, (_ROLES, _KEY)).transpose(1, 2) for each in (queries, keys))
         links = (queries @ keys.mT / math.sqrt(_KEY) + nearness).sigmoid() * text.packing.present[:, None, None]
         own_hints = torch.einsum("etlw,elhw->ehtl", wheres, hinting.unflatten(2, (2, _WHERE)))
@@ -86,14 +91,15 @@ class SignReader(nn.Module):
     def around(self, found: Found, belief: Tensor, steps: Packing) -> Tensor:
         """Returns (states, hidden): where the things are that matter at the words that the pointer is on."""
         weights = steps.pad(belief)[:, None] @ found.links
-        return self.cue(steps.unpad((weights.transpose(1, 2) @ found.wheres).flatten(2)))
+        return self.cue(_GAIN * steps.unpad((weights.transpose(1, 2) @ found.wheres).flatten(2)))
 
     def _by_class(self, signs: SeenSigns, steps: Packing) -> Tensor:
         """Returns (episodes, steps, classes, _WHERE): where the signs of each class of kinds are."""
         device = self.kind_classes.device
         kinds, which = np.unique(signs.kinds.reshape(-1, signs.kinds.shape[2]).view("V16"), return_inverse=True)
         tokens = on_device(kinds.view(np.int32).reshape(len(kinds), -1).astype(np.int64), device)
-        classes = (self.kind_classes[tokens % _KIND_ROWS] * (tokens != 0)[..., None]).sum(dim=1).softmax(dim=1)
+        of_tokens = _GAIN * self.kind_classes[tokens % _KIND_ROWS] * (tokens != 0)[..., None]
+        classes = of_tokens.sum(dim=1).softmax(dim=1)
         of_signs = classes.index_select(0, on_device(which.ravel(), device)).view(*signs.kinds.shape[:2], -1)
         by_class = of_signs.mT @ on_device(signs.wheres, device)
         return steps.pad(by_class.flatten(1)).unflatten(2, (_KIND_CLASSES, _WHERE))

@@ -16,7 +16,7 @@ from gela_envs.aerial.map2seq.scene import scene_folder
 from gela_sim_bridge.maps.features import Extent, along
 from gela_sim_bridge.maps.scene import open_scene
 
-_VERSION = 1
+_VERSION = 2
 _ROUTES = {"train": 240, "dev": 40, "test": 40}  # the last two are in the south, and train in the north
 _FRAME = Extent(0.0, -30.0, 0, 0)  # in the open sea
 _STREETS, _AVENUES = 14, 6

@@ -15,7 +15,7 @@ from gela_envs.aerial.map2seq.scene import scene_folder
 
 DERIVED = ("held_out", "fit", "augmented")
 
-_VERSION = 1  # raise it whenever the same files give other episodes
+_VERSION = 2  # raise it whenever the same files give other episodes
 
 
 def split_names(files: Map2SeqFiles) -> list[str]:

@@ -14,13 +14,14 @@ from gela_core.progress import tracked
 from gela_envs.aerial.map2seq.files import ROUTES_FILE, Map2SeqFiles, RouteRecord
 from gela_envs.aerial.map2seq.scene import scene_folder
 from gela_envs.aerial.streets.flights import StreetFlight, Streetscape
-from gela_envs.aerial.streets.generating import random_flights, told_episodes
+from gela_envs.aerial.streets.generating import intricate_flights, random_flights, told_episodes
 from gela_envs.aerial.streets.names import name_labels
 from gela_envs.aerial.streets.sides import mirrored_text, turn_labels
 from gela_sim_bridge.maps.scene import open_scene
 
 _HELD_OUT_SHARE = 1 / 8
 _NEW_ROUTES = 3  # for each of fit's
+_TRIES = 2  # for each new route; most random ones are too plain to teach much
 _TELLINGS = 3  # of each new route
 _REPEATS = 2  # of people's directions, which makes them three in ten of all
 _Route = tuple[RouteRecord, list[int]]
@@ -78,7 +79,8 @@ class SplitWriter:
             for episode in self._told_by_people(routes, streets):
                 yield from (episode | {"episode_id": f"{episode['episode_id']}_{copy}"} for copy in range(_REPEATS))
             count = _NEW_ROUTES * len(routes) // 2
-            for flight in tracked(random_flights(streets, allowed, count, rng), "new routes", count):
+            flights = intricate_flights(random_flights(streets, allowed, _TRIES * count, rng), _TRIES)
+            for flight in tracked(flights, "new routes", count):
                 name = f"new-{len(self._nodes)}"
                 self._nodes[name] = flight.nodes
                 yield from told_episodes(flight, name, _TELLINGS)

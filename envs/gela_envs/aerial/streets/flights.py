@@ -24,6 +24,7 @@ HEIGHT_M = 3.0  # of every flight: below the lights, and level with the signs
 
 _STRAIGHT_M = 2.5  # a leg strays no farther from its route
 _ONE_JUNCTION_M = 25.0  # nodes so near each other along a route are one junction, as on a divided road
+_ONE_CROSSING_M = 12.0  # and those that are farther apart within it are its crossings, one for each side of that road
 _ITS_LIGHT_M = 18.0
 _ARM_M = 20.0  # a street's direction at a junction is taken over so much of it
 _TURN_RAD = math.radians(40)
@@ -37,6 +38,8 @@ class Junction(NamedTuple):
     turn: str  # "left" or "right", or "" for straight on
     arms: frozenset[str]  # the ways on from it, likewise
     has_light: bool
+    turn_rad: float = 0.0
+    is_double: bool = False  # it has more than one crossing
 
 
 class Passed(NamedTuple):
@@ -78,6 +81,7 @@ class StreetFlight:
         while len(self.actions) < STEP_LIMIT and (action := teacher.label(self.poses[-1])) != STOP:
             self.actions.append(action)
             self.poses.append(after(self.poses[-1], action))
+        self.last_row = len(self.poses) - 1
         self._positions = np.array(self.poses)[:, :2]
         self._boxes: dict[tuple[float, float], list[Seen]] = {}  # by a place's point
         self._arrivals: dict[float, Pose] = {}  # by how far along the route they are
@@ -121,17 +125,30 @@ class StreetFlight:
     @cached_property
     def junctions(self) -> list[Junction]:
         """The junctions that it passes, in order. A light between two counts as one, and so does a sharp bend."""
+        return self._grouped(_ONE_JUNCTION_M)
+
+    @cached_property
+    def crossings(self) -> list[Junction]:
+        """The same, for one who counts each side of a divided road."""
+        return self._grouped(_ONE_CROSSING_M)
+
+    def _grouped(self, within_m: float) -> list[Junction]:
         graph = self.streets.graph
         light_gaps_m = self.streets.lights.query(self.line)[0]
         around_m = np.pad(light_gaps_m, 1, constant_values=np.inf)
         passes_light = (light_gaps_m < _ITS_LIGHT_M / 2) & (light_gaps_m <= np.minimum(around_m[:-2], around_m[2:]))
         groups: list[list[int]] = []
         for index in np.flatnonzero(graph.is_junction[self.nodes] | passes_light | self._bends()).tolist():
-            if groups and self._reached_m[index] - self._reached_m[groups[-1][0]] < _ONE_JUNCTION_M:
+            if groups and self._reached_m[index] - self._reached_m[groups[-1][0]] < within_m:
                 groups[-1].append(index)
             else:
                 groups.append([index])
-        return [self._junction(each[0], each[-1], bool(light_gaps_m[each].min() < _ITS_LIGHT_M)) for each in groups]
+        earlier_m = [-math.inf, *(self._reached_m.item(each[-1]) for each in groups)]
+        later_m = [*(self._reached_m.item(each[0]) for each in groups[1:]), math.inf]
+        return [
+            self._junction(each[0], each[-1], bool(light_gaps_m[each].min() < _ITS_LIGHT_M), from_m, to_m)
+            for each, from_m, to_m in zip(groups, earlier_m, later_m, strict=False)
+        ]
 
     def junction_ahead(self, most_m: float) -> Junction | None:
         """Returns the junction that the street leads to beyond the goal, if one is so near."""
@@ -142,7 +159,7 @@ class StreetFlight:
             onward = [other for other in graph.neighbours(node) if other != before]
             if gone_m and len(onward) > 1:
                 has_light = self.streets.lights.query(graph.nodes[node])[0] < _ITS_LIGHT_M
-                return Junction(self.length_m + gone_m, len(self.poses) - 1, "", frozenset(), bool(has_light))
+                return Junction(self.length_m + gone_m, self.last_row, "", frozenset(), bool(has_light))
             if len(onward) != 1:
                 break
             before, node = node, onward[0]
@@ -155,12 +172,15 @@ class StreetFlight:
         sharp = self.waypoints[1:-1, :2][np.abs(np.angle(ways[1:] * ways[:-1].conj())) > _TURN_RAD]
         return (np.abs(self.line[:, None] - sharp) < 0.1).all(axis=2).any(axis=1)
 
-    def _junction(self, first: int, last: int, has_light: bool) -> Junction:
+    def _junction(self, first: int, last: int, has_light: bool, from_m: float, to_m: float) -> Junction:
+        """Its turn is measured between the junctions before and after it, so that no turn counts twice."""
         graph = self.streets.graph
         enters_m, leaves_m = self._reached_m[[first, last]].tolist()
-        arriving_rad = self.course_rad(enters_m - _ARM_M, enters_m) if first else self.poses[0].yaw
+        arriving_rad = self.course_rad(max(enters_m - _ARM_M, from_m), enters_m) if first else self.poses[0].yaw
         goes_on = self.length_m - leaves_m > _ARM_M / 4
-        turn = _side(self.course_rad(leaves_m, leaves_m + _ARM_M) - arriving_rad) if goes_on else ""
+        leaving_rad = self.course_rad(leaves_m, min(leaves_m + _ARM_M, to_m)) if goes_on else arriving_rad
+        turn_rad = math.remainder(leaving_rad - arriving_rad, math.tau)
+        turn = _side(turn_rad)
         inside = self.nodes[max(first - 1, 0) : last + 1]
         arms = {turn} if goes_on else set()
         for node in self.nodes[first : last + 1]:
@@ -168,7 +188,8 @@ class StreetFlight:
                 north, east = (graph.nodes[other] - graph.nodes[node]).tolist()
                 arms.add(_side(math.atan2(east, north) - arriving_rad))
         row = max(self.row_at(self.line[first]), self.row_at(self.line[last]))
-        return Junction((enters_m + leaves_m) / 2, row, turn, frozenset(arms), has_light)
+        is_double = leaves_m - enters_m >= _ONE_CROSSING_M
+        return Junction((enters_m + leaves_m) / 2, row, turn, frozenset(arms), has_light, turn_rad, is_double)
 
     @cached_property
     def places(self) -> list[Passed]:

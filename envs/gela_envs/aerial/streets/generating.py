@@ -1,6 +1,7 @@
 """New episodes in a scene: random routes, each told in several ways."""
 
 from collections.abc import Iterator
+from itertools import islice
 from random import Random
 from typing import Any
 
@@ -31,6 +32,16 @@ def random_flights(streets: Streetscape, allowed: np.ndarray, count: int, rng: R
             yield flight
         else:
             failures += 1
+
+
+def intricate_flights(flights: Iterator[StreetFlight], among: int) -> Iterator[StreetFlight]:
+    """Yields, of each few flights, the one that has the most turns and the most junctions with no light or two."""
+
+    def intricacy(flight: StreetFlight) -> int:
+        return sum(bool(each.turn) + each.is_double + (not each.has_light) for each in flight.junctions)
+
+    while some := list(islice(flights, among)):
+        yield max(some, key=intricacy)
 
 
 def told_episodes(flight: StreetFlight, flight_id: str, tellings: int) -> Iterator[dict[str, Any]]:

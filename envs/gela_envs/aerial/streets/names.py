@@ -70,11 +70,11 @@ def _steps(place: Passed, flight: StreetFlight) -> tuple[int, int]:
     near = [each for each in flight.junctions if abs(each.at_m - place.at_m) < _TOGETHER_M]
     turns = [each for each in near if each.turn]
     if flight.length_m - place.at_m < _TOGETHER_M / 2:
-        row = len(flight.poses) - 1
+        row = flight.last_row
     elif turns:
         return turning_steps(turns[0])
     elif flight.length_m - place.at_m < _TOGETHER_M:
-        row = len(flight.poses) - 1
+        row = flight.last_row
     elif near:
         row = near[0].row
     return max(row - _PASSING_ROWS, 0), row

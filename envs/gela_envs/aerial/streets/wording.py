@@ -38,6 +38,14 @@ class Telling:
                 self.say(slot, **slots)
             self._add(after)
 
+    def chance(self, chance: float) -> bool:
+        return self.rng.random() < chance
+
+    def amount(self, table: str, amount: float) -> str:
+        """Returns words for the nearest amount that a table has."""
+        nearest = min(WORDING[table], key=lambda each: abs(float(each) - amount))
+        return self.rng.choice(WORDING[table][nearest])
+
     def mention(self, words: str, row: int, seen: list[Seen]) -> None:
         """Adds the words, as they are, for something that the flight has passed after that row."""
         self._mentions.append(((len(self.text), len(self.text) + len(words)), row, seen))
