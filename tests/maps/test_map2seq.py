@@ -121,7 +121,7 @@ def test_the_splits_made_from_train_keep_to_its_streets(data):
 
     whole, fit, held_out, augmented = map(episodes, ("train", "fit", "held_out", "augmented"))
     assert sorted(each["episode_id"] for each in fit + held_out) == sorted(each["episode_id"] for each in whole)
-    assert held_out[0]["goals"][0]["position"][0] <= min(each["goals"][0]["position"][0] for each in fit)
+    assert held_out[0]["goals"][0]["position"][0] >= max(each["goals"][0]["position"][0] for each in fit)
     routes = json.loads((MAP2SEQ.options(data=data, split="augmented").dataset().folder / "routes.nodes").read_text())
     allowed = {node for each in fit for node in routes[each["episode_id"]]}
     assert len(routes) > 2 * len(fit)

@@ -20,6 +20,7 @@ from gela_sim_bridge.maps import osm as reading
 from gela_sim_bridge.maps import tags
 from gela_sim_bridge.maps.features import Extent
 from gela_sim_bridge.maps.scene import open_scene
+from gela_sim_bridge.maps.variants import MIRRORED, VARIANTS
 
 
 def at(scene, north, east):
@@ -127,12 +128,29 @@ def test_signs_are_those_in_line_of_sight_within_fifty_metres(own_town):
 @settings(derandomize=True, max_examples=25, deadline=None)
 @given(st.floats(-400, 400), st.sampled_from([-49.3, 51.1]), st.floats(-3, 3))
 def test_the_mirror_image_is_one(own_town, north, east, yaw):
-    scene, mirrored = open_scene(own_town), open_scene(own_town, mirrored=True)
+    scene, mirrored = open_scene(own_town), open_scene(own_town, MIRRORED)
     pose, twin = Pose(north, east, -3, yaw), Pose(north, -east, -3, -yaw)
     depths = render(scene.city, pose, 16, 16).depth_m, render(mirrored.city, twin, 16, 16).depth_m
     assert np.isclose(depths[0], depths[1][:, ::-1], rtol=1e-3).mean() > 0.95
     signs = [sign._replace(bearing_rad=pytest.approx(-sign.bearing_rad)) for sign in scene.signs.read(scene.city, pose)]
     assert mirrored.signs.read(mirrored.city, twin) == signs
+
+
+@pytest.mark.parametrize("variant", range(1, len(VARIANTS)))
+def test_a_variant_keeps_its_streets_clear_its_lights_up_and_its_buildings_standing(own_town, variant):
+    scene, varied = open_scene(own_town), open_scene(own_town, variant)
+    assert varied.number == scene.number + variant
+    points = np.random.default_rng(0).uniform(-1, 1, (4000, 2)) * scene.extent.corners[0]
+    heights_m = scene.city.heights_m[scene.city.cells(points)]
+    alike = heights_m == varied.city.heights_m[varied.city.cells(points @ VARIANTS[variant])]
+    assert alike.mean() > 0.97
+    assert alike[heights_m > 8].mean() > 0.8
+    middles = (np.floor(scene.lights / 2) + 0.5) * 2 @ VARIANTS[variant]
+    hanging = scene.city.near_ground.undersides_m[scene.city.cells(scene.lights)] == 6
+    assert hanging.sum() > 10
+    assert (varied.city.near_ground.undersides_m[varied.city.cells(middles[hanging])] == 6).all()
+    nodes = varied.city.cells(varied.streets.nodes)
+    assert ((varied.city.heights_m[nodes] == 0) | (varied.city.near_ground.undersides_m[nodes] > 0)).all()
 
 
 def test_a_map_as_people_save_it_gives_the_same_scene(own_town, tmp_path, gela):

@@ -17,16 +17,15 @@ from gela_sim_bridge.city.embedded import EmbeddedCities
 from gela_sim_bridge.city.terrain import City, Light, Lowest
 from gela_sim_bridge.maps.features import Extent, StreetLinks
 from gela_sim_bridge.maps.signs import Signboards
+from gela_sim_bridge.maps.variants import VARIANTS, varied_city
 from gela_sim_bridge.pose import Pose
 from gela_sim_bridge.simulator import Sign, SimulatorOptions
 
 FORMAT_VERSION = 1
 DESCRIPTION, LAYERS, PICTURE = "scene.json", "scene.npz", "scene.png"
-MAP_SCENES = range(1_000_000, 10_000_000)  # an odd one is the mirror image of the one before
+MAP_SCENES = range(1_000_000, 10_000_000, len(VARIANTS))  # the ids between are their variants'
 # A wall that is not along the grid is a staircase, which would be striped if its two faces were lit differently.
 DAYLIGHT = Light(walls=(0.88, 0.88, 0.84, 0.84))
-
-_MIRROR = (1, -1)  # of north and east
 
 
 class _Description(msgspec.Struct):
@@ -49,29 +48,28 @@ class MapScene:
     signs: Signboards
     streets: StreetLinks
     lights: np.ndarray  # (lights, 2)
-    is_mirrored: bool = False
+    variant: int = 0  # of VARIANTS
 
     @property
     def number(self) -> int:
         """Its id in episode files. That depends only on its centre, so episodes outlive changes to the map."""
         centre = f"{self.extent.latitude:.6f} {self.extent.longitude:.6f}"
-        return MAP_SCENES[::2][crc32(centre.encode()) % (len(MAP_SCENES) // 2)] + self.is_mirrored
+        return MAP_SCENES[crc32(centre.encode()) % len(MAP_SCENES)] + self.variant
 
-    def mirrored(self) -> "MapScene":
-        """Returns it with east and west exchanged. Its signs still read forwards."""
+    @property
+    def is_mirrored(self) -> bool:
+        return bool(np.linalg.det(VARIANTS[self.variant]) < 0)
 
-        def flipped(layer: np.ndarray) -> np.ndarray:
-            return np.ascontiguousarray(layer[:, ::-1])
-
-        heights_m, materials = flipped(self.city.heights_m), flipped(self.city.materials)
-        lowest = Lowest(*map(flipped, self.city.near_ground))
+    def _varied(self, variant: int) -> "MapScene":
+        """Its signs still read forwards."""
+        change = VARIANTS[variant]
         return replace(
             self,
-            city=replace(self.city, heights_m=heights_m, materials=materials, lowest=lowest),
-            signs=replace(self.signs, points=self.signs.points * _MIRROR),
-            streets=self.streets._replace(nodes=self.streets.nodes * _MIRROR),
-            lights=self.lights * _MIRROR,
-            is_mirrored=not self.is_mirrored,
+            city=varied_city(self.city, variant, self.lights),
+            signs=replace(self.signs, points=self.signs.points @ change),
+            streets=self.streets._replace(nodes=self.streets.nodes @ change),
+            lights=self.lights @ change,
+            variant=variant,
         )
 
     def save(self, folder: Path) -> None:
@@ -98,19 +96,19 @@ def is_scene(folder: str | Path) -> bool:
     return (Path(folder).expanduser() / DESCRIPTION).is_file()
 
 
-def open_scene(folder: str | Path, mirrored: bool = False) -> MapScene:
+def open_scene(folder: str | Path, variant: int = 0) -> MapScene:
     """Reads a scene's folder, once in each process."""
     path = Path(folder).expanduser()
     if not is_scene(path):
         raise InputError(f"{path} holds no {DESCRIPTION}. Give a folder that `gela scene` has made.")
-    return _read(path.absolute(), file_digest(path / DESCRIPTION), mirrored)
+    return _read(path.absolute(), file_digest(path / DESCRIPTION), variant)
 
 
-@lru_cache(maxsize=4)
-def _read(folder: Path, content: str, mirrored: bool) -> MapScene:
+@lru_cache(maxsize=2 * len(VARIANTS))
+def _read(folder: Path, content: str, variant: int) -> MapScene:
     """`content` is there so that a folder which has changed is read again."""
-    if mirrored:
-        return _read(folder, content, False).mirrored()
+    if variant:
+        return _read(folder, content, 0)._varied(variant)
     described = read_own(folder / DESCRIPTION, _Description, "scene", FORMAT_VERSION)
     if not (folder / LAYERS).is_file() or file_digest(folder / LAYERS) != described.layers:
         raise InputError(f"{folder / LAYERS} is missing or damaged. Copy it again, or run `gela scene` again.")
@@ -142,7 +140,7 @@ def _start(city: City, streets: StreetLinks) -> Pose:
 
 
 class MapSimulator(EmbeddedCities):
-    """`map://FOLDER`: shows one scene, and its mirror image, in this process."""
+    """`map://FOLDER`: shows one scene, and its variants, in this process."""
 
     has_signs = True
 
@@ -155,10 +153,10 @@ class MapSimulator(EmbeddedCities):
         self.files = [self._folder / DESCRIPTION]  # which has the digest of the rest
 
     def scene(self, number: int) -> MapScene:
-        return _read(self._folder, self._content, number != self._number)
+        return _read(self._folder, self._content, number - self._number)
 
     def showable(self, scenes: Collection[int]) -> Collection[int]:
-        if others := set(scenes) - {self._number, self._number + 1}:
+        if others := set(scenes) - {self._number + variant for variant in range(len(VARIANTS))}:
             raise InputError(
                 f"{self._folder} is scene {self._number}, but the flights are in {min(others)}. Give the scene that "
                 "they were made in."

@@ -14,6 +14,7 @@ from gela_envs.aerial.streets.graph import StreetGraph
 from gela_envs.aerial.world.metrics import FlightJudge, Point
 from gela_envs.scoring.scores import Metric
 from gela_sim_bridge.maps.scene import open_scene
+from gela_sim_bridge.maps.variants import VARIANTS
 
 STREET_METRICS = (
     Metric(
@@ -33,10 +34,8 @@ class StreetJudge(FlightJudge):
         self._scene = scene
 
     def scores(self, episode: int, visited: Sequence[Point], may_succeed: bool) -> dict[str, float]:
-        graph = _graph(self._scene)
+        graph = _graph(self._scene, variant=self.dataset.scenes.item(episode) % len(VARIANTS))
         points = np.array(visited)[:, :2]
-        if self.dataset.scenes[episode] % 2:  # the mirror image
-            points[:, 1] *= -1
         nodes = [node for node, _ in groupby(graph.nearest(points).tolist())]
         route = self._routes[self.dataset.trajectory_ids[episode]]
         return street_scores(graph, nodes, route, may_succeed) | super().scores(episode, visited, may_succeed)
@@ -64,7 +63,7 @@ def edit_distance(first: Sequence[int], second: Sequence[int]) -> int:
     return costs[-1]
 
 
-@lru_cache(maxsize=2)
-def _graph(scene: Path) -> StreetGraph:
+@lru_cache(maxsize=2 * len(VARIANTS))
+def _graph(scene: Path, variant: int) -> StreetGraph:
     """The folder is the cache's, so its name tells its content."""
-    return StreetGraph(open_scene(scene).streets)
+    return StreetGraph(open_scene(scene, variant).streets)

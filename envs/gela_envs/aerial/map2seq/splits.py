@@ -1,8 +1,8 @@
 """map2seq's splits as AerialVLN's episode files, and the splits that are made from its training routes.
 
-held_out    the eighth of train that ends farthest south
+held_out    the eighth of train that ends farthest north
 fit         the rest of train
-augmented   fit and its mirror image, with generated directions on new routes along fit's own streets
+augmented   fit in each of the scene's variants, with generated directions on new routes along fit's own streets
 """
 
 from pathlib import Path
@@ -15,7 +15,7 @@ from gela_envs.aerial.map2seq.scene import scene_folder
 
 DERIVED = ("held_out", "fit", "augmented")
 
-_VERSION = 2  # raise it whenever the same files give other episodes
+_VERSION = 3  # raise it whenever the same files give other episodes
 
 
 def split_names(files: Map2SeqFiles) -> list[str]:

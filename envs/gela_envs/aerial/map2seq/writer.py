@@ -18,19 +18,20 @@ from gela_envs.aerial.streets.generating import intricate_flights, random_flight
 from gela_envs.aerial.streets.names import name_labels
 from gela_envs.aerial.streets.sides import mirrored_text, turn_labels
 from gela_sim_bridge.maps.scene import open_scene
+from gela_sim_bridge.maps.variants import VARIANTS
 
 _HELD_OUT_SHARE = 1 / 8
 _NEW_ROUTES = 3  # for each of fit's
-_TRIES = 2  # for each new route; most random ones are too plain to teach much
+_TRIES = 3  # for each new route; most random ones are too plain to teach much
 _TELLINGS = 3  # of each new route
-_REPEATS = 2  # of people's directions, which makes them three in ten of all
 _Route = tuple[RouteRecord, list[int]]
 
 
 class SplitWriter:
     def __init__(self, files: Map2SeqFiles) -> None:
         self._files = files
-        self._streets = Streetscape(open_scene(scene_folder(files)))
+        self._scene = scene_folder(files)
+        self._streets = Streetscape(open_scene(self._scene))
         self._numbers, _ = files.nodes()
         self._nodes: dict[str, list[int]] = {}  # of each flight
 
@@ -48,7 +49,7 @@ class SplitWriter:
     def _parts(self) -> dict[str, list[_Route]]:
         routes = self._files.routes("train", self._numbers)
         goals_north_m = self._streets.graph.nodes[[nodes[-1] for _, nodes in routes], 0]
-        held_out = set(np.argsort(goals_north_m, kind="stable")[: math.ceil(_HELD_OUT_SHARE * len(routes))].tolist())
+        held_out = set(np.argsort(-goals_north_m, kind="stable")[: math.ceil(_HELD_OUT_SHARE * len(routes))].tolist())
         return {
             "held_out": [route for number, route in enumerate(routes) if number in held_out],
             "fit": [route for number, route in enumerate(routes) if number not in held_out],
@@ -59,10 +60,12 @@ class SplitWriter:
         for record, nodes in routes:
             name, text = str(record.instructions_id), record.navigation_text
             heading_rad = math.radians(record.start_heading)
+            if variant := streets.scene.variant:
+                name += f"-variant-{variant}"
+                north, east = (math.cos(heading_rad), math.sin(heading_rad)) @ VARIANTS[variant]
+                heading_rad = math.atan2(east, north)
             if streets.scene.is_mirrored:
-                name += "-mirrored"
                 text = mirrored_text(text)
-                heading_rad = -heading_rad
             names.append(name)
             texts.append(text)
             flights.append(StreetFlight(streets, nodes, heading_rad))
@@ -75,10 +78,10 @@ class SplitWriter:
         allowed = np.zeros(len(self._numbers), bool)
         allowed[[node for _, nodes in routes for node in nodes]] = True
         rng = Random("augmented")
-        for streets in (self._streets, Streetscape(self._streets.scene.mirrored())):
-            for episode in self._told_by_people(routes, streets):
-                yield from (episode | {"episode_id": f"{episode['episode_id']}_{copy}"} for copy in range(_REPEATS))
-            count = _NEW_ROUTES * len(routes) // 2
+        for variant in range(len(VARIANTS)):
+            streets = Streetscape(open_scene(self._scene, variant))
+            yield from self._told_by_people(routes, streets)
+            count = _NEW_ROUTES * len(routes) // len(VARIANTS)
             flights = intricate_flights(random_flights(streets, allowed, _TRIES * count, rng), _TRIES)
             for flight in tracked(flights, "new routes", count):
                 name = f"new-{len(self._nodes)}"

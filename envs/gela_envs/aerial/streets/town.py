@@ -11,6 +11,7 @@ from gela_core.progress import tracked
 from gela_envs.aerial.streets.flights import Streetscape
 from gela_envs.aerial.streets.generating import random_flights, told_episodes
 from gela_sim_bridge.maps.scene import open_scene
+from gela_sim_bridge.maps.variants import MIRRORED
 
 SPLITS = ("train", "val_seen", "val_unseen")
 _UNSEEN_SHARE = 0.25  # of the streets
@@ -24,7 +25,7 @@ def write_town_splits(folder: Path, routes: int, instructions: int, seed: int) -
     are in the scene's mirror image.
     """
     require_at_least(1, routes=routes, instructions=instructions)
-    streets, mirrored = (Streetscape(open_scene(folder, each)) for each in (False, True))
+    streets, mirrored = (Streetscape(open_scene(folder, each)) for each in (0, MIRRORED))
     for split in SPLITS:
         require_new(folder / f"{split}.json")
     is_unseen = _at_one_end(streets.graph.nodes)

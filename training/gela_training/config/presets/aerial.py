@@ -78,15 +78,13 @@ def aerial_cpu_pilot() -> TrainConfig:
 def map2seq_cpu() -> TrainConfig:
     """A drone that follows people's directions through Manhattan, on two cores."""
     base = aerial_cpu_text().for_task("map2seq").with_settings(split="augmented", teacher="streets")
-    base = base.with_stage("imitation", steps=8000, batch_size=16, validate_every=2000, optimiser="muon")
-    base = base.with_stage(
-        "imitation", learning_rate=3e-3, final_rate_share=0.02, weight_decay=0.05, decay_vectors=False
-    )
+    base = base.with_stage("imitation", steps=8000, batch_size=16, validate_every=2000, final_rate_share=0.02)
+    base = base.with_stage("imitation", optimiser="muon", learning_rate=3e-3, weight_decay=0.05, decay_vectors=False)
     base = base.with_stage("dagger", steps=0)  # which made it worse
     return replace(
         base,
-        model=replace(base.model, hidden=96, cross_layers=0, dropout=0.1, pointer_weight=0.5),
-        inflection_weight=5.0,
+        model=replace(base.model, hidden=96, cross_layers=0, dropout=0.15, pointer_weight=0.5),
+        inflection_weight=4.0,
         validation=ValidationConfig(split="held_out", metrics=("tc", "ndtw")),
     )
 
