@@ -7,6 +7,7 @@ from itertools import pairwise
 from random import Random
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -39,6 +40,7 @@ from gela_envs.language.phrases import noun_phrases
 from gela_envs.language.vocabulary import Vocabulary
 from gela_sim_bridge.maps.features import StreetLinks
 from gela_sim_bridge.maps.scene import open_scene
+from gela_tools.flights.pilot import Logbook
 from gela_training import evaluate, preset, train
 from gela_training.stages.pretraining import PretrainConfig
 
@@ -96,6 +98,16 @@ def test_a_result_file_is_told_from_aerialvlns_and_scores_the_same(data, tmp_pat
 def test_the_built_in_town_never_changes():
     digests = [file_digest(path) for path in sorted(built_in_folder().glob("*/**/*.*"))]
     assert digest(digests) == "00832120e5846fa08c88"
+
+
+def test_a_pilots_flight_succeeds_by_task_completion_and_not_by_the_drones_radius(data, tmp_path):
+    options = MAP2SEQ.options(data=data, split="dev", simulator="none")
+    logbook = Logbook(tmp_path / "mine", options.dataset(), [0, 1], options)
+    first, second = rollout(options.open(1), None, [0, 1], Behaviour())
+    logbook.add(first)
+    logbook.add(msgspec.structs.replace(second, metrics=second.metrics | {"tc": 0.0, "sr": 1.0}))
+    assert logbook.successes == [first.episode_id]
+    assert logbook.summary == "1 of 2 flights succeeded."
 
 
 def test_no_observation_depends_on_the_route(data):

@@ -155,7 +155,12 @@ def test_a_variant_keeps_its_streets_clear_its_lights_up_and_its_buildings_stand
 
 def test_a_map_as_people_save_it_gives_the_same_scene(own_town, tmp_path, gela):
     text = town().text()
+    deleted = f"""<node id="9999" action="delete" lat="{EXTENT.latitude}" lon="{EXTENT.longitude}">
+        <tag k="amenity" v="cafe"/></node></osm>"""
+    edited = text.replace("<osm ", '<osm generator="JOSM" ').replace("</osm>", deleted).encode()
     forms = {
+        "edited.osm": edited,
+        "edited.osm.bz2": bz2.compress(edited),
         "a.osm.bz2": bz2.compress(text.encode()),
         "from Overpass.OSM": town().text(ways_first=True).encode(),
         "from JOSM.osm": town(first_id=-1, step=-1).text().encode(),

@@ -4,12 +4,15 @@ Files are taken as people save them: ways may come before their nodes, as Overpa
 JOSM's are; and a relation may lack members. osmium's own assembly of areas takes none of those, so shapely joins rings.
 """
 
+import bz2
+import gzip
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 import osmium
@@ -22,6 +25,7 @@ from gela_sim_bridge.maps.tags import Tags
 
 LARGEST_FILE_BYTES = 10**9
 _FORMATS = {".osm": "osm", ".xml": "osm", ".bz2": "osm.bz2", ".gz": "osm.gz", ".pbf": "pbf"}
+_UNPACKERS: dict[str, Any] = {".bz2": bz2.open, ".gz": gzip.open}
 _NODE_SPACING_M, _SIGN_SPACING_M = 10.0, 10.0
 _BUILDING_REACH_M, _REACH_M = 500.0, 5000.0  # a way whose first node is farther from the scene is not in it
 _NODES_AT_ONCE = 10_000
@@ -61,7 +65,20 @@ def read_map(path: Path, extent: Extent | None = None) -> MapFeatures:
         extent = bounds(path)
         extent.require_small(f"The map in {path}", _NARROW)
     with _reading(path) as file:
-        return _MapReader(file, extent, may_be_edited=path.suffix.lower() != ".pbf").read()
+        may_be_edited = path.suffix.lower() != ".pbf"
+        is_josms = may_be_edited and osmium.FileProcessor(file, osmium.osm.NOTHING).header.get("generator") == "JOSM"
+        return _MapReader(file, extent, may_be_edited, _deleted_in_josm(path) if is_josms else set()).read()
+
+
+def _deleted_in_josm(path: Path) -> set[tuple[str, int]]:
+    """Returns the kind and the id of each thing that JOSM keeps only to upload its deletion. osmium shows no mark."""
+    deleted = set()
+    with _UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        for _, element in ElementTree.iterparse(file):
+            if element.get("action") == "delete":
+                deleted.add((element.tag[0], int(element.get("id", 0))))
+            element.clear()
+    return deleted
 
 
 @contextmanager
@@ -78,15 +95,17 @@ def _reading(path: Path) -> Iterator[osmium.io.File]:
         yield osmium.io.File(str(path.absolute()), _FORMATS[path.suffix.lower()])
     except InputError:  # which is a ValueError too
         raise
-    except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
+    except (RuntimeError, ValueError, EOFError, OSError, ElementTree.ParseError, osmium.InvalidLocationError) as error:
         raise InputError(f"{path} is not a whole OpenStreetMap file ({error}). Get it again.") from None
 
 
 class _MapReader:
     """Goes through a file twice: for its nodes and relations, and then for its ways."""
 
-    def __init__(self, file: osmium.io.File, extent: Extent, may_be_edited: bool) -> None:
-        self._file, self._extent, self._may_be_edited = file, extent, may_be_edited
+    def __init__(
+        self, file: osmium.io.File, extent: Extent, may_be_edited: bool, deleted: set[tuple[str, int]]
+    ) -> None:
+        self._file, self._extent, self._may_be_edited, self._deleted = file, extent, may_be_edited, deleted
         self._features = MapFeatures(extent, meanings.CREDIT)
         self._locations = osmium.NodeLocationsForWays(osmium.index.create_map("flex_mem"))
         self._locations.ignore_errors()
@@ -112,6 +131,9 @@ class _MapReader:
         self._features.streets = _street_links(self._streets, self._extent)
         return self._features
 
+    def _is_there(self, item: Any) -> bool:
+        return item.visible and not (self._deleted and (item.type_str(), item.id) in self._deleted)
+
     def _is_near(self, latitude: float, longitude: float, reach_m: float) -> bool:
         extent, (north_m, east_m) = self._extent, self._metres_per_degree
         near_north = abs(latitude - extent.latitude) * north_m <= extent.north_m / 2 + reach_m
@@ -119,7 +141,7 @@ class _MapReader:
 
     def _add_node(self, node: osmium.osm.Node) -> None:
         location = node.location
-        if not (location.valid() and node.visible):
+        if not (location.valid() and self._is_there(node)):
             return
         if node.id < 0:
             self._new_nodes[node.id] = location.lat, location.lon
@@ -134,7 +156,7 @@ class _MapReader:
             self._features.places.append(place)
 
     def _note_relation(self, relation: osmium.osm.Relation) -> None:
-        if relation.tags.get("type") == "multipolygon" and relation.visible:
+        if relation.tags.get("type") == "multipolygon" and self._is_there(relation):
             ways = [(member.ref, member.role) for member in relation.members if member.type == "w"]
             outer = [way for way, role in ways if role != "inner"]
             inner = [way for way, role in ways if role == "inner"]
@@ -143,7 +165,7 @@ class _MapReader:
 
     def _add_way(self, way: Any) -> None:
         nodes = way.nodes
-        if len(nodes) < 2 or not way.visible:
+        if len(nodes) < 2 or not self._is_there(way):
             return
         is_member, first = way.id in self._members, nodes[0].location
         reach_m = _BUILDING_REACH_M if "building" in way.tags else _REACH_M

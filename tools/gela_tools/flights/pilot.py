@@ -22,7 +22,8 @@ from gela_envs.aerial.dataset import AerialDataset
 from gela_envs.aerial.records import row_pose
 from gela_envs.aerial.world.cameras import DEPTH_RANGE_M
 from gela_envs.aerial.world.narration import sign_line
-from gela_envs.aerial.world.results import flight_record
+from gela_envs.aerial.world.options import AerialOptions
+from gela_envs.aerial.world.results import flight_record, has_succeeded
 from gela_envs.aerial.world.world import AerialWorld
 from gela_envs.contracts.world import Arrays
 from gela_envs.pictures import panels
@@ -44,9 +45,9 @@ class _Press(msgspec.Struct):
 class Logbook:
     """A pilot's folder: results.json, and the successful flights as demonstrations in train.json."""
 
-    def __init__(self, folder: Path, dataset: AerialDataset, wanted: Sequence[int], built_in: bool) -> None:
+    def __init__(self, folder: Path, dataset: AerialDataset, wanted: Sequence[int], options: AerialOptions) -> None:
         """`dataset` has all the split's scenes, since the folder may have flights from a day with another."""
-        self._path, self._dataset, self._wanted, self._built_in = folder / "results.json", dataset, wanted, built_in
+        self._path, self._dataset, self._wanted, self._options = folder / "results.json", dataset, wanted, options
         self.records: dict[str, dict[str, Any]] = {}
         if self._path.exists():
             self.records = read_json(self._path, dict[str, dict[str, Any]], "a pilot's results")
@@ -60,9 +61,13 @@ class Logbook:
         return [episode for episode in self._wanted if self._dataset.ids[episode] not in self.records]
 
     @property
+    def successes(self) -> list[str]:
+        return [name for name, record in self.records.items() if has_succeeded(record, self._options.task)]
+
+    @property
     def summary(self) -> str:
-        flown, successes = len(self.records), sum(bool(record.get("success")) for record in self.records.values())
-        outcome = f"{successes} of {flown} flights succeeded."
+        flown = len(self.records)
+        outcome = f"{len(self.successes)} of {flown} flights succeeded."
         outcome = outcome if self._dataset.labelled else f"{flown} flights. Not scored: the split has no goals."
         if scenes := ", ".join(map(str, sorted(set(self._dataset.scenes[self.waiting].tolist())))):
             return f"{outcome} For more, start the simulator with another scene ({scenes}), and run the command again."
@@ -72,8 +77,8 @@ class Logbook:
         dataset, name = self._dataset, flown.episode_id
         self.records[name] = flight_record(dataset, name, flown.route, flown.ending, flown.metrics)
         write_json(self._path, self.records)
-        if shown := [self._demonstration(name) for name, record in self.records.items() if record.get("success")]:
-            write_episodes(self._path.with_name("train.json"), shown, self._built_in)
+        if shown := list(map(self._demonstration, self.successes)):
+            write_episodes(self._path.with_name("train.json"), shown, self._options.built_in)
 
     def _demonstration(self, name: str) -> dict[str, Any]:
         dataset, poses = self._dataset, list(map(row_pose, self.records[name]["trajectory"]))
@@ -159,7 +164,7 @@ def pilot(world: AerialWorld, names: Sequence[str], out: Path, port: int, ready:
     episodes = list(map(whole.find, dict.fromkeys(names))) or sorted(whole.first_episodes, key=whole.scenes.item)
     episodes = [each for each in episodes if options.scenes is None or whole.scenes[each] in options.scenes]
     with exclusively(out):
-        logbook, person = Logbook(out, whole, episodes, options.built_in), _HumanPilot(world)
+        logbook, person = Logbook(out, whole, episodes, options), _HumanPilot(world)
         if not (waiting := [whole.ids[each] for each in logbook.waiting if whole.ids[each] in shown]):
             return logbook
         page = whole_page(files(__package__), "pilot")

@@ -18,6 +18,7 @@ from gela_envs.aerial.world.options import Success
 from gela_envs.contracts.trajectory import Trajectory
 from gela_envs.contracts.world import Ending
 from gela_envs.scoring.results import Attempt, require_whole_split
+from gela_envs.task import Task
 
 _ORIGINAL_KEYS = {
     "ne": "distance_to_goal",
@@ -59,6 +60,11 @@ def flight_record(
         **{theirs: metrics[ours] for ours, theirs in _ORIGINAL_KEYS.items() if metrics},
         **{name: value for name, value in metrics.items() if name not in FlightJudge.names},
     }
+
+
+def has_succeeded(record: Mapping[str, Any], task: Task) -> bool:
+    """Tells whether a `flight_record` is a success by its task's own measure."""
+    return any(record.get(_ORIGINAL_KEYS.get(name, name)) for name in task.success_metrics)
 
 
 def read_flights(path: Path, judge: FlightJudge, partial: bool = False, success: Success = "stop") -> list[Attempt]:
