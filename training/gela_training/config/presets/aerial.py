@@ -80,7 +80,7 @@ def map2seq_cpu() -> TrainConfig:
     base = aerial_cpu_text().for_task("map2seq").with_settings(split="augmented", teacher="streets")
     base = base.with_stage("imitation", steps=8000, batch_size=16, validate_every=2000, final_rate_share=0.02)
     base = base.with_stage("imitation", optimiser="muon", learning_rate=3e-3, weight_decay=0.05, decay_vectors=False)
-    base = base.with_stage("dagger", steps=0)  # which made it worse
+    base = base.with_stage("dagger", steps=0)  # which is not shown to pay here
     return replace(
         base,
         model=replace(base.model, hidden=96, cross_layers=0, dropout=0.15, pointer_weight=0.5),
