@@ -76,7 +76,8 @@ class _Guide:
             self._places.tell_passing(self._told_m, junction.at_m)
             named = self._named(junction, "the", "{tee}")
         elif can_count and junction.turn and len(alike) == len(waiting) and self._chance(0.08):
-            rule, named = "{turning_after_blocks}", self._named(junction, _NUMBERS[len(alike)], "blocks")
+            rule = "{turning_after_blocks}"
+            named = self._named(junction, _NUMBERS[len(alike)], "blocks")
         elif can_count and self._chance(0.25):
             named = self._named(junction, f"the {_ORDINALS[len(alike)]}")
         else:
@@ -87,15 +88,17 @@ class _Guide:
 
     def _next_named(self, junction: Junction, passed: list[Junction]) -> Slot:
         """Names the junction that comes next, after some of its kind have been told of since the last turn."""
-        gone_m = junction.at_m - self._latest_before(junction.at_m)
+        latest_m = self._latest_before(junction.at_m)
+        gone_m = junction.at_m - latest_m
         if gone_m < min(NEAR_M, junction.at_m) and self._chance(0.6):
             return self._named(junction, "the", "{close_light}" if junction.has_light else "{close_crossing}")
         if 0 < len(passed) < len(_ORDINALS) and self._chance(0.4):  # the count goes on
             return self._named(junction, f"the {_ORDINALS[len(passed)]}")
         if passed:
             return self._named(junction, "the (next|next|next|following|following|upcoming)")
-        if self._chance(0.1) and self._latest_before(junction.at_m) <= self._told_m:
-            return self._named(junction, "the", f"end of the {'long ' * (gone_m > _LONG_BLOCK_M)}block")
+        if self._chance(0.1) and latest_m <= self._told_m:
+            block = "long block" if gone_m > _LONG_BLOCK_M else "block"
+            return self._named(junction, "the", f"end of the {block}")
         return self._named(junction, "the( next| next| first| 1st|||)")
 
     def _go_through(self, junctions: list[Junction], only_lights: bool = False) -> None:
@@ -165,19 +168,20 @@ class _Guide:
         self._go_through(waiting, only_lights=any(each.has_light for each in waiting))
         latest_m = self._latest_before(math.inf)
         beside, slots = self._places.beside_goal()
-        if end_m - latest_m < NEAR_M + AT_M and not (beside and self._chance(0.5)):
-            rule = "{stop_after_junction}" if end_m - latest_m < NEAR_M - AT_M else "{stop_after_steps}"
-            slots["steps"] = self.telling.amount("steps", end_m - latest_m)
+        gone_m = end_m - latest_m
+        if gone_m < NEAR_M + AT_M and not (beside and self._chance(0.5)):
+            rule = "{stop_after_junction}" if gone_m < NEAR_M - AT_M else "{stop_after_steps}"
+            slots["steps"] = self.telling.amount("steps", gone_m)
             slots["doing"] = "(crossing|going through)" if waiting else "(turning|the turn)"
         elif beside and (not beyond or self._chance(0.65)):
             self._places.tell_passing(self._told_m, end_m, NEAR_M / 2)
             rule = "{stop_on_reaching}" if beside == "{level_with}" and self._chance(0.25) else "{stop_by_place}"
         elif beyond:
-            share = (end_m - latest_m) / (beyond.at_m - latest_m)
+            share = gone_m / (beyond.at_m - latest_m)
             rule = "{stop_in_block}"
             slots["fraction"] = self.telling.amount("fractions", share)
         else:
-            rule = f"{{go}}{{ahead}} about {10 * round((end_m - latest_m) / 10)} (metres|meters) and {{stop}}. "
+            rule = f"{{go}}{{ahead}} about {10 * round(gone_m / 10)} (metres|meters) and {{stop}}. "
         start = len(self.telling.text)
         self._say(rule, beside=beside, **slots)
         self.telling.mark(start, self._flight.last_row)

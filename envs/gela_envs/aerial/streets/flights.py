@@ -132,23 +132,28 @@ class StreetFlight:
         """The same, for one who counts each side of a divided road."""
         return self._grouped(_ONE_CROSSING_M)
 
+    @cached_property
+    def _light_gaps_m(self) -> np.ndarray:
+        return self.streets.lights.query(self.line)[0]
+
+    @cached_property
+    def _marked(self) -> list[int]:
+        """The places in its list of nodes that have a junction, a light or a sharp bend."""
+        gaps_m = self._light_gaps_m
+        around_m = np.pad(gaps_m, 1, constant_values=np.inf)
+        passes_light = (gaps_m < _ITS_LIGHT_M / 2) & (gaps_m <= np.minimum(around_m[:-2], around_m[2:]))
+        return np.flatnonzero(self.streets.graph.is_junction[self.nodes] | passes_light | self._bends()).tolist()
+
     def _grouped(self, within_m: float) -> list[Junction]:
-        graph = self.streets.graph
-        light_gaps_m = self.streets.lights.query(self.line)[0]
-        around_m = np.pad(light_gaps_m, 1, constant_values=np.inf)
-        passes_light = (light_gaps_m < _ITS_LIGHT_M / 2) & (light_gaps_m <= np.minimum(around_m[:-2], around_m[2:]))
         groups: list[list[int]] = []
-        for index in np.flatnonzero(graph.is_junction[self.nodes] | passes_light | self._bends()).tolist():
+        for index in self._marked:
             if groups and self._reached_m[index] - self._reached_m[groups[-1][0]] < within_m:
                 groups[-1].append(index)
             else:
                 groups.append([index])
         earlier_m = [-math.inf, *(self._reached_m.item(each[-1]) for each in groups)]
         later_m = [*(self._reached_m.item(each[0]) for each in groups[1:]), math.inf]
-        return [
-            self._junction(each[0], each[-1], bool(light_gaps_m[each].min() < _ITS_LIGHT_M), from_m, to_m)
-            for each, from_m, to_m in zip(groups, earlier_m, later_m, strict=False)
-        ]
+        return list(map(self._junction, groups, earlier_m, later_m))
 
     def junction_ahead(self, most_m: float) -> Junction | None:
         """Returns the junction that the street leads to beyond the goal, if one is so near."""
@@ -172,8 +177,10 @@ class StreetFlight:
         sharp = self.waypoints[1:-1, :2][np.abs(np.angle(ways[1:] * ways[:-1].conj())) > _TURN_RAD]
         return (np.abs(self.line[:, None] - sharp) < 0.1).all(axis=2).any(axis=1)
 
-    def _junction(self, first: int, last: int, has_light: bool, from_m: float, to_m: float) -> Junction:
-        """Its turn is measured between the junctions before and after it, so that no turn counts twice."""
+    def _junction(self, group: list[int], from_m: float, to_m: float) -> Junction:
+        """Returns a group's junction. Its turn is measured between its neighbours, so that no turn counts twice."""
+        first, last = group[0], group[-1]
+        has_light = bool(self._light_gaps_m[group].min() < _ITS_LIGHT_M)
         graph = self.streets.graph
         enters_m, leaves_m = self._reached_m[[first, last]].tolist()
         arriving_rad = self.course_rad(max(enters_m - _ARM_M, from_m), enters_m) if first else self.poses[0].yaw

@@ -29,7 +29,8 @@ class PlaceWords:
             slots[used] = f"{{{used}_place}}"
             if used == "with" and len(places) > 1 and self._chance(0.25):
                 other = self.slots_at(places[1], junction)
-                slots["with"], slots["other_corner_name"] = "{with_places}", other["corner_name"]
+                slots["with"] = "{with_places}"
+                slots["other_corner_name"] = other["corner_name"]
                 slots["other_corner_place"] = partial(self._say, "{corner_place}", **other)
         return slots
 
@@ -87,9 +88,8 @@ class PlaceWords:
         ahead_m = self._ahead_of_goal_m(place)
         later = [each for each in near if self._ahead_of_goal_m(each) > AT_M / 2]
         if ahead_m < -AT_M / 2 and later and self._chance(0.4):
-            return "{between}", self._roadside_slots(
-                place, self._flight.last_row, min(later, key=self._ahead_of_goal_m)
-            )
+            next_place = min(later, key=self._ahead_of_goal_m)
+            return "{between}", self._roadside_slots(place, self._flight.last_row, next_place)
         off_level = "{short_of}" if ahead_m > 0 else "{beyond}"
         rule = "{level_with}" if abs(ahead_m) < AT_M else off_level
         return rule, self._roadside_slots(place, self._flight.last_row)
