@@ -146,9 +146,8 @@ def test_a_variant_keeps_its_streets_clear_its_lights_up_and_its_buildings_stand
     assert alike.mean() > 0.97
     assert alike[heights_m > 8].mean() > 0.8
     middles = (np.floor(scene.lights / 2) + 0.5) * 2 @ VARIANTS[variant]
-    hanging = scene.city.near_ground.undersides_m[scene.city.cells(scene.lights)] == 6
-    assert hanging.sum() > 10
-    assert (varied.city.near_ground.undersides_m[varied.city.cells(middles[hanging])] == 6).all()
+    assert len(middles) > 10
+    assert (varied.city.near_ground.undersides_m[varied.city.cells(middles)] == 6).all()
     nodes = varied.city.cells(varied.streets.nodes)
     assert ((varied.city.heights_m[nodes] == 0) | (varied.city.near_ground.undersides_m[nodes] > 0)).all()
 

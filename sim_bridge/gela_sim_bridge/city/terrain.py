@@ -78,6 +78,13 @@ class Lowest(NamedTuple):
     materials: np.ndarray  # of the ground beneath what hangs, and of the ground floor of what stands
 
 
+def squares_under(points: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the rows and columns under points (..., 2) in a town of that shape, or the nearest in town."""
+    sides = np.array(shape)
+    cells = (np.floor(points / CELL_M).astype(np.int64) + sides // 2).clip(0, sides - 1)
+    return cells[..., 0], cells[..., 1]
+
+
 @dataclass(frozen=True, eq=False)
 class City:
     """A town that is centred on the origin, with grass beyond it."""
@@ -102,10 +109,7 @@ class City:
         return self.lowest or Lowest(np.zeros_like(self.heights_m), self.materials)
 
     def cells(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The squares under points (..., 2); the nearest one for a point out of town."""
-        shape = np.array(self.heights_m.shape)
-        cells = (np.floor(points / CELL_M).astype(np.int64) + shape // 2).clip(0, shape - 1)
-        return cells[..., 0], cells[..., 1]
+        return squares_under(points, self.heights_m.shape)
 
     def solid(self, first: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
         north, east, down = (start + np.arange(size) for start, size in zip(first, shape, strict=True))

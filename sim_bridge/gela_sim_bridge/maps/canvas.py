@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from matplotlib.path import Path as Ring
 
-from gela_sim_bridge.city.terrain import MATERIALS, PALETTE, City, Lowest
+from gela_sim_bridge.city.terrain import MATERIALS, PALETTE, City, Lowest, squares_under
 from gela_sim_bridge.maps.features import Colour, Extent
 from gela_sim_bridge.maps.scene import DAYLIGHT
 from gela_sim_bridge.simulator import CELL_M
@@ -43,9 +43,7 @@ class Canvas:
         return points / CELL_M + np.array(self.shape) // 2 - 0.5
 
     def under(self, points: np.ndarray) -> Squares:
-        """Returns the squares under points (..., 2), or the nearest."""
-        cells = np.rint(self.in_cells(points)).astype(np.int64).clip(0, np.array(self.shape) - 1)
-        return cells[..., 0], cells[..., 1]
+        return squares_under(points, self.shape)
 
     def within(self, rings: list[np.ndarray]) -> Squares:
         """Returns the squares whose middles are inside an odd number of the rings."""
