@@ -8,7 +8,7 @@ from tests.tiny import HAMT, world_and_policy
 from gela_envs import Behaviour, rollout
 from gela_training import ActorCritic, Batch, Imitate, Replay
 from gela_training.engine.learner import Learner, replay_threads
-from gela_training.engine.muon import orthogonalised
+from gela_training.engine.muon import layer_matrices, orthogonalised
 from gela_training.stages.stage import StageConfig
 
 
@@ -69,3 +69,17 @@ def test_muon_learns_and_goes_on_exactly_from_its_saved_state():
     resumed = Learner(policy, config, 10**9)
     resumed.load_state_dict(moments)
     assert update(resumed, range(4, 8)) == late
+
+
+def test_muon_trains_a_policy_in_which_only_matrices_learn():
+    world, policy = world_and_policy(HAMT, max_steps=2)
+    matrices = layer_matrices(policy)
+    for name, weight in policy.named_parameters():
+        weight.requires_grad_(name in matrices)
+    before = deepcopy(policy.state_dict())
+    learner = Learner(policy, StageConfig(steps=1, optimiser="muon"), 10**9)
+    learner.backpropagate([Batch(list(rollout(world, policy, [0], Behaviour())), [Imitate()])], seed=0)
+    learner.apply(0)
+    moved = {name for name, weight in policy.state_dict().items() if not torch.equal(weight, before[name])}
+    assert moved
+    assert moved <= matrices

@@ -69,8 +69,9 @@ class Learner:
         self._threads = threads
         trained = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
         matrices = layer_matrices(policy) if config.optimiser == "muon" else set()
-        groups = self._groups({name: weight for name, weight in trained.items() if name not in matrices})
-        self._optimisers: list[Optimizer] = [AdamW(groups, betas=config.betas, eps=config.epsilon, fused=True)]
+        self._optimisers: list[Optimizer] = []
+        if groups := self._groups({name: weight for name, weight in trained.items() if name not in matrices}):
+            self._optimisers.append(AdamW(groups, betas=config.betas, eps=config.epsilon, fused=True))
         if groups := self._groups({name: weight for name, weight in trained.items() if name in matrices}):
             self._optimisers.append(Muon(groups, threads.map))
         self._trained = {name: trained[name] for optimiser in self._optimisers for name in _names(optimiser)}
