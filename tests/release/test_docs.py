@@ -61,7 +61,7 @@ FIRST_PAGES = ("how-to/real-r2r.md", "training.md", "data.md")  # they make the 
 LIVE_PAGES = ("how-to/live-flight.md", "live.md")
 TUTORIAL = "tutorial.md"
 HISTORY = Path("commands.txt")  # those that have been run in the working folder
-SWEEPS = ("sweep", "gains", "rl-gains", "air-gains")
+SWEEPS = ("sweep", "gains", "rl-gains", "air-gains", "street-gains")
 # Commands that this file only parses, since they take minutes or a person, and the test that runs their like.
 RUN_ELSEWHERE = {
     "datasets.md": "pages/test_pipelines.py, word for word",
