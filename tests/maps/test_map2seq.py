@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import unicodedata
 from dataclasses import replace
 from itertools import pairwise
 from random import Random
@@ -164,6 +165,9 @@ def test_files_as_people_save_them_read_the_same_and_bad_ones_are_named(data):
         path.write_bytes(whole + line.encode())
         with pytest.raises(InputError, match=message):
             read()
+        path.write_bytes(b"")
+        with pytest.raises(InputError, match=rf"{path.name} (is empty|has no routes)"):
+            read()
         path.write_bytes(whole)
     (data / "map2seq/osm/graph/pois.txt").unlink()
     with pytest.raises(InputError, match=r"pois\.txt does not exist"):
@@ -220,6 +224,14 @@ def test_names_are_found_as_people_write_them(flights):
         ("Chase", names[4]),
     ]
     assert found[-1][2] == 350
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_a_name_is_found_however_its_accents_are_saved(flights, form):
+    flight = StreetFlight(flights[0].streets, flights[0].nodes)
+    flight.places = [flights[0].places[0]._replace(name="Crème Brûlée")]
+    text = unicodedata.normalize(form, "Stop at Crème Brûlée.")
+    assert [span for span, _ in named_places(text, flight)] == [(len("Stop at "), len(text) - 1)]
 
 
 def test_a_pointer_is_taught_only_phrases_that_are_in_order():

@@ -116,6 +116,8 @@ class Map2SeqFiles:
                     f"{self._places}, line {line}: its tags are not JSON ({error}). Get it again."
                 ) from None
             places.append(TaggedPlace(tags, np.array(sorted(outlines[row.id]) or [(row.latitude, row.longitude)])))
+        if not places:
+            raise InputError(f"{self._places} is empty. Get it again.")
         return places
 
     def routes(self, split: str, numbers: dict[str, int]) -> list[tuple[RouteRecord, list[int]]]:

@@ -15,7 +15,7 @@ from gela_envs.aerial.map2seq.scene import scene_folder
 
 DERIVED = ("held_out", "fit", "augmented")
 
-_VERSION = 3  # raise it whenever the same files give other episodes
+_VERSION = 4  # raise it whenever the same files give other episodes
 
 
 def split_names(files: Map2SeqFiles) -> list[str]:

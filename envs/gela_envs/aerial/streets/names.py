@@ -13,7 +13,7 @@ from gela_envs.aerial.streets.flights import Passed, StreetFlight
 from gela_envs.aerial.streets.sides import turning_steps
 from gela_envs.language.phrases import may_name
 
-_WORD = re.compile(r"\w+(?:['’]\w+)?|&")
+_WORD = re.compile(r"[\w\u0300-\u036f]+(?:['’]\w+)?|&")  # an accent may be saved apart from its letter
 _SAME_SPELLING, _LEAST_MISSPELT = 0.85, 5  # a likeness, for words of at least so many letters
 _TOGETHER_M = 25.0
 _PASSING_ROWS = 3  # a drone is on a name for so many steps before it passes the place
