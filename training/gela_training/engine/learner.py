@@ -69,11 +69,13 @@ class Learner:
         self._threads = threads
         trained = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
         matrices = layer_matrices(policy) if config.optimiser == "muon" else set()
+        for_adamw = {name: weight for name, weight in trained.items() if name not in matrices}
+        for_muon = {name: weight for name, weight in trained.items() if name in matrices}
         self._optimisers: list[Optimizer] = []
-        if groups := self._groups({name: weight for name, weight in trained.items() if name not in matrices}):
-            self._optimisers.append(AdamW(groups, betas=config.betas, eps=config.epsilon, fused=True))
-        if groups := self._groups({name: weight for name, weight in trained.items() if name in matrices}):
-            self._optimisers.append(Muon(groups, threads.map))
+        if for_adamw:
+            self._optimisers.append(AdamW(self._groups(for_adamw), betas=config.betas, eps=config.epsilon, fused=True))
+        if for_muon:
+            self._optimisers.append(Muon(self._groups(for_muon), threads.map))
         self._trained = {name: trained[name] for optimiser in self._optimisers for name in _names(optimiser)}
 
     def backpropagate(self, batches: Sequence[Divisible], seed: int) -> dict[str, float]:
@@ -129,7 +131,7 @@ class Learner:
             state = {number: moments[name] for number, name in enumerate(_names(optimiser)) if name in moments}
             optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
 
-    def _groups(self, weights: dict[str, Tensor]) -> list[dict[str, Any]]:
+    def _groups(self, weights: Mapping[str, Tensor]) -> list[dict[str, Any]]:
         """Returns an optimiser's groups: the weights that share a decay and a rate."""
         kinds = defaultdict[tuple[bool, float], list[tuple[str, Tensor]]](list)
         for name, weight in weights.items():

@@ -92,20 +92,15 @@ class Map2SeqFiles:
     def nodes(self) -> tuple[dict[str, int], np.ndarray]:
         """Returns each node's number by its panoid, and all their latitudes and longitudes."""
         degrees = {row.panoid: (row.latitude, row.longitude) for _, row in _rows(self._nodes, _NodeRow)}
-        if not degrees:
-            raise InputError(f"{self._nodes} is empty. Get it again.")
         return {panoid: number for number, panoid in enumerate(degrees)}, np.array(list(degrees.values()))
 
     def links(self, numbers: dict[str, int]) -> np.ndarray:
         rows = _rows(self._links, _LinkRow)
-        links = [self._numbered([row.start, row.end], numbers, self._links, line) for line, row in rows]
-        if not links:
-            raise InputError(f"{self._links} is empty. Get it again.")
-        return np.array(links)
+        return np.array([self._numbered([row.start, row.end], numbers, self._links, line) for line, row in rows])
 
     def places(self) -> list[TaggedPlace]:
         outlines = defaultdict(set)
-        for _, link in _rows(self._place_links, _PlaceLinkRow):
+        for _, link in _rows(self._place_links, _PlaceLinkRow, may_be_empty=True):
             outlines[link.place].add((link.latitude, link.longitude))
         places = []
         for line, row in _rows(self._places, _PlaceRow):
@@ -116,8 +111,6 @@ class Map2SeqFiles:
                     f"{self._places}, line {line}: its tags are not JSON ({error}). Get it again."
                 ) from None
             places.append(TaggedPlace(tags, np.array(sorted(outlines[row.id]) or [(row.latitude, row.longitude)])))
-        if not places:
-            raise InputError(f"{self._places} is empty. Get it again.")
         return places
 
     def routes(self, split: str, numbers: dict[str, int]) -> list[tuple[RouteRecord, list[int]]]:
@@ -140,13 +133,17 @@ class Map2SeqFiles:
         return [numbers[each] for each in panoids]
 
 
-def _rows(path: Path, kind: type[_Row]) -> Iterator[tuple[int, _Row]]:
+def _rows(path: Path, kind: type[_Row], may_be_empty: bool = False) -> Iterator[tuple[int, _Row]]:
     """Yields a file's rows with their lines' numbers. The last field takes all that is left, commas too."""
     fields: Any = kind._fields  # type: ignore[attr-defined]
+    is_empty = True
     for number, line in text_lines(path, "one of map2seq's files", _LIMIT_BYTES):
         if line.strip():
+            is_empty = False
             cells = [each.strip() for each in line.split(",", len(fields) - 1)]
             try:
                 yield number, msgspec.convert(cells, kind, strict=False)
             except msgspec.ValidationError as error:
                 raise InputError(f"{path}, line {number}: {error}. Each line must be {','.join(fields)}.") from None
+    if is_empty and not may_be_empty:
+        raise InputError(f"{path} is empty. Get it again.")

@@ -6,7 +6,7 @@ from gela_core.cache import cached
 from gela_core.identity.digests import file_digest
 from gela_envs.aerial.map2seq.files import Map2SeqFiles
 
-_VERSION = 2  # raise it whenever the same files give another scene
+_VERSION = 3  # raise it whenever the same files give another scene
 
 
 def scene_folder(files: Map2SeqFiles) -> Path:
